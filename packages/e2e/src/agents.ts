@@ -1,0 +1,30 @@
+/** How to launch each of the two agents in a sandbox. */
+import { join } from "node:path"
+import type { Launch } from "./process.ts"
+import type { Sandbox } from "./sandbox.ts"
+
+/** The built `acp-lifetime` command. */
+export const builtCommand = join(import.meta.dirname, "..", "..", "..", "dist", "cli", "bin.mjs")
+
+/** OpenCode's own `opencode acp`. */
+export function stockAgent(sandbox: Sandbox): Launch {
+  return { command: sandbox.binary, args: ["acp"], cwd: sandbox.project, env: sandbox.env }
+}
+
+export interface LifetimeAgentOptions {
+  /** A server to join. Without one the agent starts its own. */
+  readonly server?: { readonly url: string }
+  readonly args?: ReadonlyArray<string>
+  readonly env?: Readonly<Record<string, string>>
+}
+
+/** `acp-lifetime opencode`. */
+export function lifetimeAgent(sandbox: Sandbox, { server, args = [], env }: LifetimeAgentOptions = {}): Launch {
+  const joined = server ? ["--server", server.url] : []
+  return {
+    command: process.execPath,
+    args: [builtCommand, "opencode", "--opencode-bin", sandbox.binary, ...joined, ...args],
+    cwd: sandbox.project,
+    env: { ...sandbox.env, ...env },
+  }
+}

@@ -1,0 +1,60 @@
+/** A child process that speaks in lines. */
+import { spawn } from "node:child_process"
+import { createInterface } from "node:readline"
+
+export interface Launch {
+  readonly command: string
+  readonly args: ReadonlyArray<string>
+  readonly cwd: string
+  readonly env: Readonly<Record<string, string>>
+}
+
+export interface Exit {
+  readonly code: number | null
+  readonly signal: NodeJS.Signals | null
+}
+
+export interface LineProcess {
+  readonly pid: number | undefined
+  /** Resolves when the process has exited and all of its stdout is read. */
+  readonly exited: Promise<Exit>
+  stderr(): string
+  writeLine(line: string): void
+  closeStdin(): void
+  signal(signal: NodeJS.Signals): void
+  /** Waits for the exit, and kills the process if that takes longer than the grace period. */
+  reap(): Promise<Exit>
+}
+
+const graceMillis = 15_000
+
+export function spawnLines({ command, args, cwd, env }: Launch, onLine: (line: string) => void): LineProcess {
+  const child = spawn(command, args, { cwd, env })
+  let stderr = ""
+  child.stderr.setEncoding("utf8").on("data", (chunk: string) => (stderr += chunk))
+  // Writing to a process that has gone is reported through `exited`.
+  child.stdin.on("error", () => {})
+  const lines = createInterface({ input: child.stdout }).on("line", onLine)
+  const drained = new Promise((resolve) => lines.once("close", resolve))
+  // Not the `close` event: a server that outlives the process may have inherited its stderr.
+  const exited = new Promise<Exit>((resolve) => {
+    child.once("exit", (code, signal) => void drained.then(() => resolve({ code, signal })))
+    child.once("error", (error) => {
+      stderr += error.message
+      resolve({ code: null, signal: null })
+    })
+  })
+
+  return {
+    pid: child.pid,
+    exited,
+    stderr: () => stderr,
+    writeLine: (line) => void child.stdin.write(`${line}\n`),
+    closeStdin: () => void child.stdin.end(),
+    signal: (signal) => void child.kill(signal),
+    reap() {
+      const timer = setTimeout(() => child.kill("SIGKILL"), graceMillis)
+      return exited.finally(() => clearTimeout(timer))
+    },
+  }
+}
