@@ -1,0 +1,295 @@
+/**
+ * The port between the library and whatever runs the model. `Backend` is required. Each other service here is an
+ * optional ability: provide it beside `Backend`, and the layers above use it.
+ *
+ * Calls need no deadlines or retries of their own, but must be interruptible. A reply may overtake the event stream.
+ */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type { Content } from "./Content.ts"
+import type { UserIntent } from "./InterruptionIntent.ts"
+import type * as SessionEvent from "./SessionEvent.ts"
+
+/** A backend call failed. `message` is shown to users, so it names the cause and holds no secret. */
+export class BackendError extends Schema.TaggedError<BackendError>()("BackendError", {
+  /**
+   * `uncertain` means that the call may have taken effect, as after a timeout or a cut connection. Every other
+   * reason means that it was refused. `unavailable` is a backend that could not be reached at all.
+   */
+  reason: Schema.Literals(["not-found", "invalid", "busy", "auth", "failed", "unavailable", "uncertain"]),
+  message: Schema.String,
+}) {}
+
+type Call<A = void> = Effect.Effect<A, BackendError>
+
+export interface SessionInfo {
+  readonly id: string
+  readonly directory: string
+  /** Set for a subagent's session. */
+  readonly parentId?: string | undefined
+  readonly title?: string | undefined
+  /** Milliseconds since the epoch. */
+  readonly updatedAt?: number | undefined
+  readonly additionalDirectories?: ReadonlyArray<string> | undefined
+}
+
+/** A session as the backend has stored it, at one moment. */
+export interface Snapshot {
+  readonly session: SessionInfo
+  /**
+   * The session's own events, without those of its children, in this order:
+   *
+   * 1. Each cycle that ended after the mark asked for, from `CycleStarted` to `CycleEnded`. An input appears as
+   *    `InputAdmitted` and `InputDelivered` where it was delivered, and a finished text as `TextEnded` alone. The
+   *    latest cycle starts at `started`. An earlier one whose mark is unknown starts at the end of the one before.
+   * 2. The running cycle so far. A text that is still streaming is a `TextStarted`.
+   * 3. `InputAdmitted` for each input in the inbox, each open request, and `ChildStarted` for each running child.
+   */
+  readonly events: ReadonlyArray<SessionEvent.SessionEvent>
+  readonly running: boolean
+  /** The marks of the latest cycle start and cycle end, or 0. A rollback does not lower `started`. */
+  readonly started: number
+  readonly ended: number
+  /** Whether a rollback was staged through this port, and neither committed nor cleared. */
+  readonly staged: boolean
+}
+
+export interface Admission {
+  readonly sessionId: string
+  readonly inputId: string
+  /** Stored with the input, and reported in its `InputAdmitted`, also in a fork. */
+  readonly turnId: string
+  readonly content: ReadonlyArray<Content>
+}
+
+/** The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`. */
+export type Answer =
+  | { readonly _tag: "Permission"; readonly decision: "once" | "always" | "reject" }
+  | { readonly _tag: "Reply"; readonly values: Readonly<Record<string, unknown>> }
+  /** With a `message` the model is told so and carries on. */
+  | { readonly _tag: "Dismiss"; readonly message?: string | undefined }
+
+export class Backend extends Context.Service<
+  Backend,
+  {
+    /**
+     * Subscribes to the events of all sessions, and returns once none can be missed. The stream fails or ends when
+     * the link is lost or has gone silent; `SessionEvents` then connects again.
+     */
+    readonly connect: Effect.Effect<
+      Stream.Stream<SessionEvent.SessionEvent | SessionEvent.CatalogChanged, BackendError>,
+      BackendError,
+      Scope.Scope
+    >
+    readonly create: (options: { readonly directory: string }) => Call<SessionInfo>
+    /** Deletes a session. An unknown id succeeds. */
+    readonly remove: (sessionId: string) => Call
+    /** `after` is a mark: 0 for the whole history, `Infinity` for the present alone. */
+    readonly snapshot: (sessionId: string, options: { readonly after: number }) => Call<Snapshot>
+    /** The input id for a host's message id: always the same for one pair, and different in another session. */
+    readonly inputId: (sessionId: string, messageId: string) => string
+    /**
+     * Puts an input in the inbox. A running cycle reads it before its next step; otherwise a cycle starts for it, and
+     * `barrier` waits for that cycle from the moment this returns. Admitting an id again adds nothing, but still runs
+     * a cycle, which is empty if the input has been delivered.
+     */
+    readonly admit: (admission: Admission) => Call
+    /** Takes an input out of the inbox. One that is not there succeeds. */
+    readonly withdraw: (sessionId: string, inputId: string) => Call
+    /**
+     * Stops the running cycle, if any, and leaves the inbox as it is. It may return before the cycle has ended. With
+     * `background` it also stops the session's background work, whose reports then cause no model call.
+     */
+    readonly interrupt: (sessionId: string, options: { readonly background: boolean }) => Call
+    /** Waits, for however long, until no cycle runs. Returns the mark of the latest cycle's start, or 0. */
+    readonly barrier: (sessionId: string) => Call<number>
+    /** Answers a request, under the id of the session that asked. One that is already settled succeeds. */
+    readonly answer: (sessionId: string, requestId: string, answer: Answer) => Call
+  }
+>()("acp-lifetime/Backend") {}
+
+export interface CommandInfo {
+  readonly name: string
+  readonly description?: string | undefined
+  /** Shown in place of the arguments until the user types some. */
+  readonly hint?: string | undefined
+}
+
+/** Commands whose executors run inside the backend. */
+export class BackendCommands extends Context.Service<
+  BackendCommands,
+  {
+    /** The complete list, even if the backend has to load the directory first. */
+    readonly list: (session: SessionInfo) => Call<ReadonlyArray<CommandInfo>>
+    /**
+     * Runs a command, and returns when its executor does, however long that takes. Interrupting the call tells the
+     * executor of a disconnect, unless `announce` came first. Snapshots give `turnId` to the inputs that it admitted.
+     */
+    readonly run: (
+      session: SessionInfo,
+      command: {
+        readonly name: string
+        readonly text: string
+        /** What was sent along with the command line, such as images. */
+        readonly attachments: ReadonlyArray<Content>
+        readonly turnId: string
+      },
+    ) => Call
+    /**
+     * Tells the backend's executors and hooks of a stop, and returns whether an executor heard it. If none did, `fence`
+     * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`.
+     */
+    readonly announce: (
+      session: SessionInfo,
+      stop: { readonly intent: UserIntent; readonly fence: boolean },
+    ) => Call<{ readonly heard: boolean }>
+  }
+>()("acp-lifetime/BackendCommands") {}
+
+/** Fork and rollback. `before` is the id of a delivered input: it and all that follows are left out. */
+export class BackendHistory extends Context.Service<
+  BackendHistory,
+  {
+    /** What is at work in the session, whoever started it. */
+    readonly activity: (sessionId: string) => Call<{ readonly running: boolean; readonly background: boolean }>
+    /** Returns the fork once it is idle in its directory, with `permissions` in place of the source's rules if given. */
+    readonly fork: (
+      sessionId: string,
+      options: {
+        readonly before?: string | undefined
+        readonly directory?: string | undefined
+        readonly permissions?: ReadonlyArray<PermissionRule> | undefined
+      },
+    ) => Call<SessionInfo>
+    /** Prepares a rollback, which the next admitted input would commit. `files` also restores the files. */
+    readonly stage: (sessionId: string, options: { readonly before: string; readonly files: boolean }) => Call
+    readonly commit: (sessionId: string) => Call
+    /** Undoes `stage`, if anything is staged. It may run an empty cycle, and returns once that is over. */
+    readonly clear: (sessionId: string) => Call
+  }
+>()("acp-lifetime/BackendHistory") {}
+
+export interface PermissionRule {
+  readonly action: string
+  readonly resource: string
+  readonly effect: "allow" | "deny" | "ask"
+}
+
+export type McpServer =
+  | {
+      readonly _tag: "Stdio"
+      readonly name: string
+      readonly command: string
+      readonly args: ReadonlyArray<string>
+      readonly env: Readonly<Record<string, string>>
+    }
+  | {
+      readonly _tag: "Http"
+      readonly name: string
+      readonly url: string
+      readonly headers: Readonly<Record<string, string>>
+    }
+
+/** Finding stored sessions. */
+export class BackendSessions extends Context.Service<
+  BackendSessions,
+  {
+    /** One page, latest first. The last page has no `cursor`. */
+    readonly list: (options: {
+      readonly directory?: string | undefined
+      readonly cursor?: string | undefined
+    }) => Call<{ readonly sessions: ReadonlyArray<SessionInfo>; readonly cursor?: string | undefined }>
+  }
+>()("acp-lifetime/BackendSessions") {}
+
+/** Giving a session the client's MCP servers and further directories. */
+export class BackendWorkspace extends Context.Service<
+  BackendWorkspace,
+  {
+    /** `additionalDirectories` replaces the session's earlier list. */
+    readonly attach: (
+      session: SessionInfo,
+      workspace: {
+        readonly mcpServers: ReadonlyArray<McpServer>
+        readonly additionalDirectories: ReadonlyArray<string>
+      },
+    ) => Call
+  }
+>()("acp-lifetime/BackendWorkspace") {}
+
+/** A setting of a session, with one value out of a list. */
+export interface SessionOption {
+  readonly id: string
+  readonly name: string
+  readonly description?: string | undefined
+  readonly category?: "model" | "mode" | "thought_level" | undefined
+  readonly value: string
+  readonly choices: ReadonlyArray<{
+    readonly value: string
+    readonly name: string
+    readonly description?: string | undefined
+  }>
+}
+
+/** The model, mode and other settings of a session. */
+export class BackendOptions extends Context.Service<
+  BackendOptions,
+  {
+    readonly get: (session: SessionInfo) => Call<ReadonlyArray<SessionOption>>
+    /** Returns all options, since one may depend on another. An unknown id or value is `invalid`. */
+    readonly set: (session: SessionInfo, id: string, value: string) => Call<ReadonlyArray<SessionOption>>
+  }
+>()("acp-lifetime/BackendOptions") {}
+
+/** What a session has cost, and how much its model can hold. */
+export class BackendUsage extends Context.Service<
+  BackendUsage,
+  {
+    /** `contextSize` is in tokens. `cost` is the session's total, in US dollars. */
+    readonly read: (
+      session: SessionInfo,
+    ) => Call<{ readonly contextSize?: number | undefined; readonly cost?: number | undefined }>
+  }
+>()("acp-lifetime/BackendUsage") {}
+
+export interface FileDiff {
+  readonly path: string
+  /** `null` for a new file. */
+  readonly oldText: string | null
+  readonly newText: string
+}
+
+/** A tool call as far as it has got. */
+export interface ToolCall {
+  readonly name: string
+  /** The session's directory. */
+  readonly directory: string
+  readonly input: Readonly<Record<string, unknown>>
+  readonly result?: Pick<SessionEvent.Of<"ToolEnded">, "content" | "metadata" | "error"> | undefined
+}
+
+/** How to show a tool call. */
+export interface ToolView {
+  readonly title: string
+  readonly kind: "read" | "edit" | "delete" | "move" | "search" | "execute" | "think" | "fetch" | "other"
+  /** Absolute paths. */
+  readonly locations: ReadonlyArray<string>
+  readonly input: unknown
+  readonly content: ReadonlyArray<Content>
+  readonly diffs: ReadonlyArray<FileDiff>
+  readonly output?: unknown
+}
+
+/** What the backend knows about its own tools. Without it a call is shown by its name, input and result. */
+export class BackendTools extends Context.Service<
+  BackendTools,
+  {
+    /** Must be pure. */
+    readonly view: (call: ToolCall) => ToolView
+    /** How to show a permission request, with the changes that it would allow. `call` is the call that asks. */
+    readonly preview: (request: SessionEvent.Of<"PermissionAsked">, call: ToolCall) => Effect.Effect<ToolView>
+  }
+>()("acp-lifetime/BackendTools") {}

@@ -1,0 +1,140 @@
+/**
+ * What a backend reports about a session. A minimal backend needs the input, cycle and text events only.
+ *
+ * New kinds of event may be added in any release, so ignore those you do not know.
+ */
+import * as Schema from "effect/Schema"
+import { Content } from "./Content.ts"
+
+const optionalString = Schema.optional(Schema.String)
+const Fields = Schema.Record(Schema.String, Schema.Unknown)
+
+/** Tokens spent. The five counts do not overlap. */
+export const Usage = Schema.Struct({
+  input: Schema.Number,
+  output: Schema.Number,
+  reasoning: Schema.Number,
+  cacheRead: Schema.Number,
+  cacheWrite: Schema.Number,
+})
+export type Usage = typeof Usage.Type
+
+/**
+ * Why work failed, in words that are safe to show. Codes with a meaning to the library are `auth`, `output-limit`,
+ * `content-filter`, `command` (the executor failed) and `unavailable` (the backend went away).
+ */
+export const Failure = Schema.Struct({ code: Schema.String, message: Schema.String, details: Schema.optional(Fields) })
+export type Failure = typeof Failure.Type
+
+/** How a cycle ended. `declined` means that the user rejected a permission or dismissed a question. */
+export const CycleOutcome = Schema.Union([
+  Schema.TaggedStruct("Completed", {}),
+  Schema.TaggedStruct("Interrupted", { reason: Schema.Literals(["user", "declined"]) }),
+  Schema.TaggedStruct("Failed", { failure: Failure }),
+])
+export type CycleOutcome = typeof CycleOutcome.Type
+
+/**
+ * Where an input came from: a prompt (`user`), a plugin or the backend speaking to the model (`synthetic`), the report
+ * of background work (`background`), or housekeeping that the model never reads, such as a move (`control`).
+ */
+export const Origin = Schema.Literals(["user", "synthetic", "background", "control"])
+export type Origin = typeof Origin.Type
+
+/** One field of a question. */
+export const Field = Schema.Struct({
+  key: Schema.String,
+  type: Schema.Literals(["string", "number", "integer", "boolean", "multiselect"]),
+  title: optionalString,
+  description: optionalString,
+  required: Schema.optional(Schema.Boolean),
+  options: Schema.optional(
+    Schema.Array(Schema.Struct({ value: Schema.String, label: Schema.String, description: optionalString })),
+  ),
+  /** Whether an answer outside `options` is accepted. */
+  custom: Schema.optional(Schema.Boolean),
+  /** Further JSON Schema keywords, such as `minimum`, `pattern` or `default`. */
+  constraints: Schema.optional(Fields),
+})
+export type Field = typeof Field.Type
+
+const event = <const Tag extends string, const F extends Schema.Struct.Fields>(tag: Tag, fields: F) =>
+  Schema.TaggedStruct(tag, { sessionId: Schema.String, ...fields })
+
+const input = { inputId: Schema.String }
+/** `partId` is unique in the session, and the same in a snapshot as it was live. */
+const part = { messageId: Schema.String, partId: Schema.String, kind: Schema.Literals(["text", "thought"]) }
+/** `callId` is unique within its message only: some models number their calls from zero in each. */
+const call = { messageId: Schema.String, callId: Schema.String }
+const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString }
+
+export const SessionEvent = Schema.Union([
+  /** `turnId` is the one it was admitted with. `at` survives a fork, and names the turn of an input that has none. */
+  event("InputAdmitted", {
+    ...input,
+    origin: Origin,
+    content: Schema.Array(Content),
+    turnId: optionalString,
+    at: Schema.Number,
+  }),
+  /** Follows the `CycleStarted` of the cycle that reads the input. */
+  event("InputDelivered", input),
+  event("InputWithdrawn", input),
+  /** `at` is a mark: a positive number, such as a time, that grows from cycle to cycle, as do those of the ends. */
+  event("CycleStarted", { at: Schema.Number }),
+  /** `at` is no less than the mark of the cycle's start, and no more than that of the next start. */
+  event("CycleEnded", { at: Schema.Number, outcome: CycleOutcome }),
+  /** One model call. A retry may start the same message again. */
+  event("StepStarted", { messageId: Schema.String }),
+  event("StepEnded", { messageId: Schema.String, usage: Schema.optional(Usage) }),
+  event("TextStarted", part),
+  event("TextDelta", { ...part, text: Schema.String }),
+  /** `text` is the whole part. */
+  event("TextEnded", { ...part, text: Schema.String }),
+  event("ToolStarted", { ...call, name: Schema.String }),
+  event("ToolCalled", { ...call, input: Fields }),
+  event("ToolProgress", { ...call, metadata: Fields }),
+  /** `error` is set if the call failed. */
+  event("ToolEnded", {
+    ...call,
+    content: Schema.Array(Content),
+    metadata: Schema.optional(Fields),
+    error: optionalString,
+  }),
+  event("PermissionAsked", {
+    ...request,
+    action: Schema.String,
+    resources: Schema.Array(Schema.String),
+    metadata: Schema.optional(Fields),
+  }),
+  /** No `fields` means that the question cannot be put as a form. */
+  event("QuestionAsked", { ...request, title: Schema.String, fields: Schema.Array(Field) }),
+  /** A permission request or question needs no answer any more. The end of its cycle implies this. */
+  event("RequestSettled", { requestId: Schema.String }),
+  /** `at` is the time of the next attempt, in milliseconds since the epoch. */
+  event("RetryScheduled", { attempt: Schema.Number, at: Schema.Number, failure: Failure }),
+  /** `compactionId` is the same in a snapshot as it was live. Later events concern the latest compaction. */
+  event("CompactionStarted", { compactionId: Schema.String, reason: Schema.Literals(["auto", "manual"]) }),
+  event("CompactionDelta", { text: Schema.String }),
+  event("CompactionEnded", {
+    summary: optionalString,
+    usage: Schema.optional(Usage),
+    failure: Schema.optional(Failure),
+  }),
+  /** Precedes the child's own events. It may come again, with the id of each tool call that hands the child work. */
+  event("ChildStarted", { childId: Schema.String, title: optionalString, callId: optionalString }),
+  event("TitleChanged", { title: Schema.String }),
+  /** The session's model, mode or another option has a new value. */
+  event("OptionsChanged", {}),
+  event("SessionDeleted", {}),
+])
+export type SessionEvent = typeof SessionEvent.Type
+
+/** The event with this tag. */
+export type Of<Tag extends SessionEvent["_tag"]> = Extract<SessionEvent, { readonly _tag: Tag }>
+
+/** The commands or options on offer have changed, in one directory or in all. It belongs to no session. */
+export interface CatalogChanged {
+  readonly _tag: "CatalogChanged"
+  readonly directory?: string | undefined
+}
