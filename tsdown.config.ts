@@ -1,0 +1,36 @@
+import { existsSync } from "node:fs"
+import type { UserConfig } from "tsdown"
+import { entries } from "./scripts/entries.ts"
+import { notices } from "./scripts/notices.ts"
+
+/** Dependencies and peers stay external by default. This makes inlining any other package an error. */
+const ownCodeOnly = { onlyBundle: [] }
+
+export default [
+  // One file for each module, so that all entry points share one copy of core.
+  {
+    entry: entries.map(({ source }) => source).filter((source) => existsSync(source)),
+    outDir: "dist/lib",
+    unbundle: true,
+    root: "packages",
+    dts: true,
+    deps: ownCodeOnly,
+  },
+  // The command inlines everything, since loading effect file by file would triple its start-up time.
+  {
+    entry: { bin: "packages/cli/src/bin.ts" },
+    outDir: "dist/cli",
+    dts: false,
+    minify: true,
+    deps: { alwaysBundle: [/./], onlyBundle: false },
+    plugins: [notices()],
+  },
+  // OpenCode loads a plugin directory's `index.js`, and supplies `effect` and `@opencode/plugin` itself.
+  {
+    entry: { index: "packages/plugin/src/companion.ts" },
+    outDir: "dist/companion",
+    dts: false,
+    fixedExtension: false,
+    deps: ownCodeOnly,
+  },
+] satisfies Array<UserConfig>
