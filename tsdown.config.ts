@@ -14,6 +14,8 @@ export default [
     unbundle: true,
     root: "packages",
     dts: true,
+    // TypeScript stays at 7.0, the compiler that Effect's diagnostics embed.
+    suppressWarnings: [/generator on TypeScript 7\.0 is deprecated/],
     deps: ownCodeOnly,
   },
   // The command inlines everything, since loading effect file by file would triple its start-up time.
