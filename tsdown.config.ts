@@ -13,6 +13,7 @@ export default [
     outDir: "dist/lib",
     unbundle: true,
     root: "packages",
+    tsconfig: "tsconfig.lib.json",
     dts: true,
     // TypeScript stays at 7.0, the compiler that Effect's diagnostics embed.
     suppressWarnings: [/generator on TypeScript 7\.0 is deprecated/],

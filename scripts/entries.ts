@@ -13,7 +13,7 @@ export interface Entry {
 }
 
 export const entries: ReadonlyArray<Entry> = Object.entries(manifest.exports).flatMap(([subpath, target]) => {
-  const name = /^\.\/dist\/lib\/([^/]+)\//.exec(target)?.[1]
+  const name = typeof target === "string" ? /^\.\/dist\/lib\/([^/]+)\//.exec(target)?.[1] : undefined
   if (name === undefined) return []
   return { specifier: manifest.name + subpath.slice(1), name, source: join(root, "packages", name, "src", "index.ts") }
 })
