@@ -1,0 +1,2 @@
+export * as LifetimePlugin from "./LifetimePlugin.ts"
+export { withLifetime } from "./LifetimePlugin.ts"

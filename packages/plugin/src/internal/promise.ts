@@ -1,0 +1,68 @@
+/** Runs a Promise plugin as an Effect plugin, through the adapter that OpenCode itself uses. */
+import { AsyncLocalStorage } from "node:async_hooks"
+import type { Context as Host } from "@opencode/plugin/promise/plugin"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Command, EffectContext, EffectPlugin, PromiseContext, PromisePlugin, Signal } from "../LifetimePlugin.ts"
+
+/** The executor that a call comes from. Work that it left behind is on its own once it has settled. */
+const caller = new AsyncLocalStorage<{ readonly sessionID: string; readonly signal: Signal; settled: boolean }>()
+
+const toEffect = (command: Command<PromiseLike<unknown> | void>): Command<Effect.Effect<unknown>> => ({
+  ...command,
+  execute: (input, options) =>
+    Effect.promise(async () => {
+      const run = { sessionID: input.sessionID, signal: options.signal, settled: false }
+      try {
+        await caller.run(run, () => command.execute(input, options))
+      } finally {
+        run.settled = true
+      }
+    }),
+})
+
+/** A Promise cannot be interrupted, so one that ignores the user's stop is ended when it next asks for a cycle. */
+const guarded =
+  <Input extends { readonly sessionID: string; readonly resume?: boolean | null | undefined }, Output>(
+    admit: (input: Input) => Promise<Output>,
+  ) =>
+  (input: Input): Promise<Output> => {
+    const run = caller.getStore()
+    const reason = run?.sessionID === input.sessionID && !run.settled ? run.signal.reason : undefined
+    return reason && reason.intent !== "disconnect" && input.resume !== false ? Promise.reject(reason) : admit(input)
+  }
+
+const contextOf = (
+  adapted: Host,
+  ctx: EffectContext,
+  run: <A>(effect: Effect.Effect<A, never, Scope.Scope>) => Promise<A>,
+): PromiseContext => ({
+  ...adapted,
+  session: {
+    ...adapted.session,
+    // The adapter passes any hook's name on to the kit.
+    hook: adapted.session.hook as PromiseContext["session"]["hook"],
+    prompt: guarded(adapted.session.prompt),
+    synthetic: guarded(adapted.session.synthetic),
+  },
+  command: {
+    ...adapted.command,
+    // The adapter's own transform drops an executor's second argument.
+    transform: async (edit) => {
+      const { dispose } = await run(
+        ctx.command.transform((editor) => edit({ add: (command) => editor.add(toEffect(command)) })),
+      )
+      return { dispose: () => run(dispose) }
+    },
+  },
+})
+
+export const adapt = (plugin: PromisePlugin): EffectPlugin => ({
+  id: plugin.id,
+  effect: Effect.fnUntraced(function* (ctx) {
+    // OpenCode supplies this module. Elsewhere it may not be installed.
+    const { fromPromise } = yield* Effect.promise(() => import("@opencode/plugin/promise/adapter"))
+    const run = Effect.runPromiseWith(yield* Effect.context<Scope.Scope>())
+    yield* fromPromise({ id: plugin.id, setup: (adapted) => plugin.setup(contextOf(adapted, ctx, run)) }).effect(ctx)
+  }),
+})
