@@ -1,0 +1,155 @@
+/** The inbox and the cycles that empty it. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import * as Content from "../../Content.ts"
+import type { Step } from "../../InProcessBackend.ts"
+import type { CycleOutcome, Of } from "../../SessionEvent.ts"
+import { failureOf } from "./failure.ts"
+import type { Running, Session } from "./session.ts"
+import { runStep } from "./step.ts"
+import { messagesOf } from "./transcript.ts"
+
+type Input = Pick<Of<"InputAdmitted">, "inputId" | "origin" | "content" | "turnId">
+
+export interface Cycles {
+  readonly enqueue: (session: Session, input: Input, wake: boolean) => Effect.Effect<void>
+  /** Starts a cycle if one is due. */
+  readonly resume: (session: Session) => Effect.Effect<void>
+  readonly interrupt: (session: Session, background: boolean) => Effect.Effect<void>
+  readonly background: <R>(
+    session: Session,
+    work: Effect.Effect<Content.Input, unknown, R>,
+  ) => Effect.Effect<void, never, R>
+}
+
+const interrupted: CycleOutcome = { _tag: "Interrupted", reason: "user" }
+
+const begin = (session: Session): Running | undefined => {
+  if (session.due.size === 0 || session.staged || session.removed) return undefined
+  const at = session.mark()
+  const started = { _tag: "CycleStarted", sessionId: session.id, at } as const
+  session.header = { ...session.header, started: at, updatedAt: at }
+  session.running = { entries: [started], stop: Deferred.makeUnsafe() }
+  session.idle.closeUnsafe()
+  session.shared.publish(started)
+  return session.running
+}
+
+/** Empties the inbox, and returns whether the model has something new to read. */
+const deliver = (session: Session, running: Running): boolean => {
+  const inputs = [...session.inbox.values()]
+  session.inbox.clear()
+  session.due.clear()
+  for (const input of inputs) {
+    const delivered = { _tag: "InputDelivered", sessionId: session.id, inputId: input.inputId } as const
+    session.delivered.add(input.inputId)
+    running.entries.push(input, delivered)
+    session.shared.publish(delivered)
+  }
+  return inputs.length > 0 && session.messages.length < session.messages.push(...messagesOf(inputs))
+}
+
+/** Stores the cycle before anyone hears that it has ended. Returns the next one, if that is due. */
+const finish = Effect.fnUntraced(function* (session: Session, running: Running, outcome: CycleOutcome) {
+  const at = session.mark()
+  const header = { ...session.header, ended: at, updatedAt: at }
+  const endOf = (outcome: CycleOutcome) => ({ _tag: "CycleEnded", sessionId: session.id, at, outcome }) as const
+  const cycleOf = (outcome: CycleOutcome) => ({
+    started: header.started,
+    ended: at,
+    entries: [...running.entries, endOf(outcome)],
+  })
+  const final = yield* session.save(header, session.cycles.length, [cycleOf(outcome)]).pipe(
+    Effect.as(outcome),
+    Effect.catchCause((cause) =>
+      Effect.succeed<CycleOutcome>({ _tag: "Failed", failure: { ...failureOf(cause), code: "storage" } }),
+    ),
+  )
+  session.header = header
+  session.cycles.push(cycleOf(final))
+  session.running = undefined
+  session.shared.publish(endOf(final))
+  const next = begin(session)
+  if (!next) session.idle.openUnsafe()
+  return next
+})
+
+export const make = Effect.fnUntraced(function* (step: Step): Effect.fn.Return<Cycles, never, Scope.Scope> {
+  const scope = yield* Effect.scope
+
+  const steps = Effect.fnUntraced(function* (session: Session, running: Running) {
+    let more = false
+    while (!Deferred.isDoneUnsafe(running.stop)) {
+      if (!deliver(session, running) && !more) return { _tag: "Completed" } satisfies CycleOutcome
+      more = yield* runStep(step, session, running, (work) => background(session, work))
+      // A step that never waits must still let a stop in.
+      if (more) yield* Effect.yieldNow
+    }
+    return yield* Deferred.await(running.stop)
+  })
+
+  const drive = (session: Session, first: Running) =>
+    Effect.uninterruptibleMask(
+      Effect.fnUntraced(function* () {
+        let running: Running | undefined = first
+        while (running) {
+          const race = Effect.raceFirst(Deferred.await(running.stop), steps(session, running))
+          const exit: Exit.Exit<CycleOutcome, unknown> = yield* Effect.exit(Effect.interruptible(race))
+          const outcome: CycleOutcome = Exit.isSuccess(exit)
+            ? exit.value
+            : Exit.hasInterrupts(exit)
+              ? interrupted
+              : { _tag: "Failed", failure: failureOf(exit.cause) }
+          if (scope.state._tag === "Closed") session.due.clear()
+          running = yield* finish(session, running, outcome)
+        }
+      }),
+    )
+
+  const resume = (session: Session) =>
+    Effect.suspend(() => {
+      const running = session.running ? undefined : begin(session)
+      return running ? Effect.asVoid(Effect.forkIn(drive(session, running), scope)) : Effect.void
+    }).pipe(Effect.uninterruptible)
+
+  const enqueue: Cycles["enqueue"] = (session, input, wake) =>
+    Effect.suspend(() => {
+      if (!session.inbox.has(input.inputId) && !session.delivered.has(input.inputId)) {
+        const admitted = { _tag: "InputAdmitted", sessionId: session.id, ...input, at: session.mark() } as const
+        session.inbox.set(input.inputId, admitted)
+        session.shared.publish(admitted)
+      }
+      if (wake) session.due.add(input.inputId)
+      return resume(session)
+    }).pipe(Effect.uninterruptible)
+
+  const background: Cycles["background"] = Effect.fnUntraced(function* (session, work) {
+    const report = (content: Content.Input) =>
+      Effect.withFiber((fiber) =>
+        session.background.delete(fiber)
+          ? enqueue(session, { inputId: session.newId(), origin: "background", content: Content.from(content) }, true)
+          : Effect.void,
+      )
+    const fiber = yield* Effect.interruptible(work).pipe(
+      Effect.catchCause((cause) => Effect.succeed(`Background work failed: ${failureOf(cause).message}`)),
+      Effect.flatMap(report),
+      Effect.interruptible,
+      Effect.forkIn(scope),
+    )
+    session.background.add(fiber)
+  }, Effect.uninterruptible)
+
+  const interrupt: Cycles["interrupt"] = (session, withBackground) =>
+    Effect.suspend(() => {
+      const jobs = withBackground ? [...session.background] : []
+      for (const job of jobs) session.background.delete(job)
+      session.due.clear()
+      if (session.running) Deferred.doneUnsafe(session.running.stop, Effect.succeed(interrupted))
+      return jobs.length > 0 ? Effect.asVoid(Effect.forkIn(Fiber.interruptAll(jobs), scope)) : Effect.void
+    }).pipe(Effect.uninterruptible)
+
+  return { enqueue, resume, interrupt, background }
+})

@@ -1,0 +1,19 @@
+import * as Cause from "effect/Cause"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import type { Failure } from "../../SessionEvent.ts"
+
+/** Fails a cycle with a code of your choice, such as `auth`. `message` is shown to the user. */
+export class StepFailed extends Schema.TaggedError<StepFailed>()("StepFailed", {
+  code: Schema.String,
+  message: Schema.String,
+  details: Schema.optional(Schema.Record(Schema.String, Schema.Unknown)),
+}) {}
+
+export const failureOf = (cause: Cause.Cause<unknown>): Failure => {
+  const error = Cause.squash(cause)
+  if (error instanceof StepFailed)
+    return { code: error.code, message: error.message, ...(error.details && { details: error.details }) }
+  const told = Predicate.hasProperty(error, "message") && Predicate.isString(error.message) && error.message
+  return { code: "step", message: told || String(Predicate.hasProperty(error, "_tag") ? error._tag : error) }
+}

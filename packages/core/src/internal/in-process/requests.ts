@@ -1,0 +1,97 @@
+/** Permission requests and questions: asking, waiting, and what each answer does to the cycle. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import { type Answer, BackendError, type PermissionRule } from "../../Backend.ts"
+import type { Asker } from "../../InProcessBackend.ts"
+import { StepFailed } from "./failure.ts"
+import type { Request, Running, Session } from "./session.ts"
+
+/** `*` stands for any text. Taking each piece at its first place is enough, and cannot backtrack. */
+const matches = (pattern: string, text: string): boolean => {
+  const [first = "", ...pieces] = pattern.split("*")
+  const last = pieces.pop()
+  if (last === undefined) return text === first
+  if (!text.startsWith(first)) return false
+  let from = first.length
+  for (const piece of pieces) {
+    const at = text.indexOf(piece, from)
+    if (at < 0) return false
+    from = at + piece.length
+  }
+  return text.slice(from).endsWith(last)
+}
+
+const grantOf = (action: string, resource: string): string => JSON.stringify([action, resource])
+
+const ruling = (session: Session, action: string, resource: string): PermissionRule["effect"] => {
+  const rule = session.header.permissions.findLast(
+    (rule) => matches(rule.action, action) && matches(rule.resource, resource),
+  )
+  if (rule && rule.effect !== "ask") return rule.effect
+  return session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
+}
+
+export const makeAsker = (
+  session: Session,
+  running: Running,
+  source: { readonly messageId: string; readonly callId?: string },
+): Asker => {
+  const base = () => ({ sessionId: session.id, requestId: session.newId(), ...source })
+
+  const ask = (event: Request["event"]): Effect.Effect<Answer> =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => {
+        const answer = Deferred.makeUnsafe<Answer>()
+        session.requests.set(event.requestId, { event, answer })
+        session.shared.publish(event)
+        return answer
+      }),
+      Deferred.await,
+      () => Effect.sync(() => session.settle(event.requestId)),
+    )
+
+  const decline = Effect.andThen(
+    Deferred.succeed(running.stop, { _tag: "Interrupted", reason: "declined" }),
+    Effect.never,
+  )
+
+  return {
+    permission: Effect.fnUntraced(function* ({ action, resources = [], metadata }) {
+      const subjects = resources.length > 0 ? resources : [""]
+      const rulings = subjects.map((resource) => ruling(session, action, resource))
+      if (rulings.includes("deny"))
+        return yield* new StepFailed({ code: "denied", message: `The session's rules do not allow "${action}".` })
+      if (!rulings.includes("ask")) return
+      const answer = yield* ask({
+        _tag: "PermissionAsked",
+        ...base(),
+        action,
+        resources,
+        ...(metadata && { metadata }),
+      })
+      if (answer._tag === "Dismiss" && answer.message)
+        return yield* new StepFailed({ code: "dismissed", message: answer.message })
+      if (answer._tag !== "Permission" || answer.decision === "reject") return yield* decline
+      if (answer.decision === "always") for (const resource of subjects) session.granted.add(grantOf(action, resource))
+    }),
+    question: Effect.fnUntraced(function* ({ title, fields }) {
+      const answer = yield* ask({ _tag: "QuestionAsked", ...base(), title, fields })
+      if (answer._tag === "Reply") return answer.values
+      if (answer._tag === "Dismiss" && answer.message)
+        return yield* new StepFailed({ code: "dismissed", message: answer.message })
+      return yield* decline
+    }),
+  }
+}
+
+export const answer = (session: Session, requestId: string, given: Answer): Effect.Effect<void, BackendError> =>
+  Effect.suspend(() => {
+    const request = session.requests.get(requestId)
+    if (!request) return Effect.void
+    const expected = request.event._tag === "PermissionAsked" ? "Permission" : "Reply"
+    if (given._tag !== expected && given._tag !== "Dismiss")
+      return Effect.fail(new BackendError({ reason: "invalid", message: `This request takes a ${expected} answer.` }))
+    session.settle(requestId)
+    Deferred.doneUnsafe(request.answer, Effect.succeed(given))
+    return Effect.void
+  })

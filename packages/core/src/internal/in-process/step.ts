@@ -1,0 +1,130 @@
+/** Runs the host's step once, turns what it reports into events, and closes whatever it leaves open. */
+import * as Effect from "effect/Effect"
+import * as Content from "../../Content.ts"
+import type { Step, StepContext, ToolResult } from "../../InProcessBackend.ts"
+import type { Of, SessionEvent, Usage } from "../../SessionEvent.ts"
+import { failureOf } from "./failure.ts"
+import { makeAsker } from "./requests.ts"
+import { infoOf, type Running, type Session } from "./session.ts"
+import { messagesOf } from "./transcript.ts"
+
+/** Returns whether another step is needed. */
+export const runStep = (
+  step: Step,
+  session: Session,
+  running: Running,
+  background: StepContext["background"],
+): Effect.Effect<boolean, unknown> => {
+  const { entries } = running
+  const sessionId = session.id
+  const messageId = session.newId()
+  const message = { sessionId, messageId }
+  const first = entries.length
+  const calls = new Map<string, "open" | "ended">()
+  let streaming:
+    | { readonly start: Of<"TextStarted">; readonly index: number; readonly chunks: Array<string> }
+    | undefined
+  let usage: Usage | undefined
+  let over = false
+
+  /** A fiber that outlives its step must not write into a later one. */
+  const during = (report: () => void) => Effect.sync(() => (over ? undefined : report()))
+
+  const record = (event: SessionEvent) => {
+    entries.push(event)
+    session.shared.publish(event)
+  }
+
+  const endText = () => {
+    if (!streaming) return
+    const ended: SessionEvent = { ...streaming.start, _tag: "TextEnded", text: streaming.chunks.join("") }
+    entries[streaming.index] = ended
+    streaming = undefined
+    session.shared.publish(ended)
+  }
+
+  const write = (kind: "text" | "thought") => (text: string) =>
+    during(() => {
+      if (text === "") return
+      if (streaming?.start.kind !== kind) {
+        endText()
+        const index = entries.length
+        const start = { _tag: "TextStarted", ...message, partId: `${messageId}.${index - first}`, kind } as const
+        streaming = { start, index, chunks: [] }
+        record(start)
+      }
+      streaming.chunks.push(text)
+      session.shared.publish({ ...streaming.start, _tag: "TextDelta", text })
+    })
+
+  const endCall = (callId: string, { content, metadata, error }: ToolResult) => {
+    calls.set(callId, "ended")
+    record({
+      _tag: "ToolEnded",
+      ...message,
+      callId,
+      content,
+      ...(metadata && { metadata }),
+      ...(error !== undefined && { error }),
+    })
+  }
+
+  const tool: StepContext["tool"] = Effect.fnUntraced(function* ({ name, input = {}, ...given }, run) {
+    let callId = given.callId ?? `call_${calls.size}`
+    while (calls.has(callId)) callId += "_"
+    yield* during(() => {
+      endText()
+      calls.set(callId, "open")
+      record({ _tag: "ToolStarted", ...message, callId, name })
+      record({ _tag: "ToolCalled", ...message, callId, input })
+    })
+    const result = yield* Effect.suspend(() =>
+      run({
+        ...makeAsker(session, running, { messageId, callId }),
+        progress: (metadata) =>
+          during(() => session.shared.publish({ _tag: "ToolProgress", ...message, callId, metadata })),
+      }),
+    ).pipe(
+      Effect.map((output): ToolResult => (typeof output === "string" ? { content: Content.from(output) } : output)),
+      Effect.catchCause((cause) => Effect.succeed<ToolResult>({ content: [], error: failureOf(cause).message })),
+    )
+    yield* during(() => endCall(callId, result))
+    return result
+  })
+
+  const context: StepContext = {
+    ...makeAsker(session, running, { messageId }),
+    session: infoOf(session.header),
+    history: session.messages,
+    text: write("text"),
+    thought: write("thought"),
+    tool,
+    background,
+    usage: (spent) => during(() => void (usage = spent)),
+    memo: (value) => during(() => void entries.push({ _tag: "Memo", messageId, value })),
+    report: (notice) =>
+      during(() => {
+        const event = { ...notice, sessionId }
+        if (event._tag === "TitleChanged") session.header = { ...session.header, title: event.title }
+        if (event._tag !== "CompactionStarted" && event._tag !== "CompactionEnded") return session.shared.publish(event)
+        endText()
+        record(event)
+      }),
+  }
+
+  const close = () => {
+    over = true
+    endText()
+    for (const requestId of session.requests.keys()) session.settle(requestId)
+    for (const [callId, state] of calls)
+      if (state === "open") endCall(callId, { content: [], error: "The tool call was interrupted." })
+    record({ _tag: "StepEnded", ...message, ...(usage && { usage }) })
+    session.messages.push(...messagesOf(entries.slice(first)))
+  }
+
+  return Effect.acquireUseRelease(
+    Effect.sync(() => record({ _tag: "StepStarted", ...message })),
+    () => Effect.map(Effect.scoped(Effect.suspend(() => step(context))), (next) => next === "continue"),
+    () => Effect.sync(close),
+  )
+}

@@ -1,0 +1,94 @@
+/** A session's finished cycles, and the pure operations on them. */
+import * as Schema from "effect/Schema"
+import type { Message, Part } from "../../InProcessBackend.ts"
+import { type Of, SessionEvent } from "../../SessionEvent.ts"
+
+/** What a step keeps for later steps. Clients never see it. */
+const Memo = Schema.TaggedStruct("Memo", { messageId: Schema.String, value: Schema.Unknown })
+
+const Entry = Schema.Union([SessionEvent, Memo])
+export type Entry = typeof Entry.Type
+
+/** `entries` are as a snapshot shows them, from `CycleStarted` to `CycleEnded`. */
+export const Cycle = Schema.Struct({ started: Schema.Finite, ended: Schema.Finite, entries: Schema.Array(Entry) })
+export type Cycle = typeof Cycle.Type
+
+export const isEvent = (entry: Entry): entry is SessionEvent => entry._tag !== "Memo"
+
+export const inputsOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Of<"InputAdmitted">> =>
+  entries.filter((entry) => entry._tag === "InputAdmitted")
+
+/** What the model reads of these entries. A step that produced nothing is left out. */
+export const messagesOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Message> => {
+  const messages: Array<Message> = []
+  const results = new Map<string, Of<"ToolEnded">>()
+  const inputs = new Map<string, Of<"ToolCalled">["input"]>()
+  let step: Array<Of<"TextEnded" | "ToolStarted">> = []
+  let memo: unknown
+
+  const partOf = (entry: Of<"TextEnded" | "ToolStarted">): Part => {
+    if (entry._tag === "TextEnded") return { _tag: entry.kind === "text" ? "Text" : "Thought", text: entry.text }
+    const { callId, name } = entry
+    const { content = [], metadata, error } = results.get(callId) ?? {}
+    return { _tag: "Tool", callId, name, input: inputs.get(callId) ?? {}, result: { content, metadata, error } }
+  }
+
+  for (const entry of entries) {
+    if (entry._tag === "InputAdmitted" && entry.origin !== "control")
+      messages.push({ _tag: "Input", origin: entry.origin, content: entry.content })
+    else if (entry._tag === "TextEnded" || entry._tag === "ToolStarted") step.push(entry)
+    else if (entry._tag === "ToolCalled") inputs.set(entry.callId, entry.input)
+    else if (entry._tag === "ToolEnded") results.set(entry.callId, entry)
+    else if (entry._tag === "Memo") memo = entry.value
+    else if (entry._tag === "StepEnded") {
+      if (step.length > 0 || memo !== undefined) messages.push({ _tag: "Reply", parts: step.map(partOf), memo })
+      step = []
+      memo = undefined
+    }
+  }
+  return messages
+}
+
+export interface Cut {
+  /** How many cycles stay whole. */
+  readonly keep: number
+  /** What stays of the cycle that is cut, if it read an earlier input. */
+  readonly rest: ReadonlyArray<Cycle>
+  /** The mark of the first input that is left out. */
+  readonly at: number
+}
+
+export const cutBefore = (cycles: ReadonlyArray<Cycle>, inputId: string): Cut | undefined => {
+  for (let keep = cycles.length - 1; keep >= 0; keep--) {
+    const cycle = cycles[keep]
+    const input = cycle && inputsOf(cycle.entries).find((entry) => entry.inputId === inputId)
+    if (!input) continue
+    const before = cycle.entries.slice(0, cycle.entries.indexOf(input))
+    const end: Entry = {
+      _tag: "CycleEnded",
+      sessionId: input.sessionId,
+      at: cycle.ended,
+      outcome: { _tag: "Completed" },
+    }
+    return { keep, rest: inputsOf(before).length > 0 ? [{ ...cycle, entries: [...before, end] }] : [], at: input.at }
+  }
+  return undefined
+}
+
+/** Copies cycles into another session, under ids of its own. */
+export const copyTo = (sessionId: string, cycles: ReadonlyArray<Cycle>): Array<Cycle> => {
+  const names = new Map<string, string>()
+  const rename = (id: string): string => {
+    const name = names.get(id) ?? `${sessionId}~${names.size}`
+    names.set(id, name)
+    return name
+  }
+  const copy = (entry: Entry): Entry => ({
+    ...entry,
+    ...("sessionId" in entry && { sessionId }),
+    ...("inputId" in entry && { inputId: rename(entry.inputId) }),
+    ...("messageId" in entry && entry.messageId !== undefined && { messageId: rename(entry.messageId) }),
+    ...("partId" in entry && { partId: rename(entry.partId) }),
+  })
+  return cycles.map((cycle) => ({ ...cycle, entries: cycle.entries.map(copy) }))
+}

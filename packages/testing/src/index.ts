@@ -1,0 +1,1 @@
+export * as ScriptedBackend from "./ScriptedBackend.ts"

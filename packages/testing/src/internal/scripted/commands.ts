@@ -1,0 +1,115 @@
+/** Commands whose executors run inside the scripted backend, as a plugin's do. */
+import { Backend, type InProcessBackend, type InterruptionIntent, type SessionEvent } from "@acp-lifetime/core"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import type { RemoteCommand, RemoteRun } from "../../ScriptedBackend.ts"
+
+export interface Commands {
+  readonly service: Backend.BackendCommands["Service"]
+  readonly register: (command: RemoteCommand) => Effect.Effect<void>
+  /** The host has spoken again, which lifts the session's fence. */
+  readonly unfence: (sessionId: string) => void
+  /** Gives an input the turn of the command that admitted it, as snapshots do. */
+  readonly attribute: (event: SessionEvent.SessionEvent) => SessionEvent.SessionEvent
+}
+
+interface Running {
+  readonly sessionId: string
+  readonly hears: boolean
+  readonly stop: (intent: InterruptionIntent.Intent) => void
+}
+
+export const makeCommands = Effect.fnUntraced(function* (
+  backend: Backend.Backend["Service"],
+  host: InProcessBackend.InProcessBackend["Service"],
+  canFence: boolean,
+): Effect.fn.Return<Commands, never, Scope.Scope> {
+  const scope = yield* Effect.scope
+  const commands = new Map<string, RemoteCommand>()
+  const running = new Set<Running>()
+  const fenced = new Set<string>()
+  const turns = new Map<string, string>()
+  // A fork renames inputs, but keeps their marks.
+  const turnsByMark = new Map<number, string>()
+
+  const run: Commands["service"]["run"] = Effect.fnUntraced(function* ({ id: sessionId }, call) {
+    const command = commands.get(call.name)
+    if (!command)
+      return yield* new Backend.BackendError({ reason: "not-found", message: `There is no command "${call.name}".` })
+    fenced.delete(sessionId)
+    let intent: InterruptionIntent.Intent | undefined
+
+    const admit: RemoteRun["admit"] = Effect.fnUntraced(function* (content, options) {
+      if (fenced.has(sessionId))
+        return yield* new Backend.BackendError({ reason: "failed", message: "The command was stopped by the user." })
+      const inputId = yield* host.post(sessionId, content, { origin: "user", ...options })
+      turns.set(inputId, call.turnId)
+      return inputId
+    })
+    const wait = Effect.asVoid(backend.barrier(sessionId))
+    const context: RemoteRun = {
+      sessionId,
+      text: call.text,
+      attachments: call.attachments,
+      admit,
+      wait,
+      cycle: (content) => Effect.andThen(admit(content), wait),
+      intent: Effect.sync(() => intent),
+    }
+
+    const fiber = yield* Effect.forkIn(
+      Effect.suspend(() => command.execute(context)),
+      scope,
+    )
+    const hears = command.onStop !== "ignore"
+    const entry: Running = {
+      sessionId,
+      hears,
+      stop: (given) => {
+        if (!hears || intent) return
+        intent = given
+        fiber.interruptUnsafe()
+      },
+    }
+    running.add(entry)
+    fiber.addObserver(() => running.delete(entry))
+
+    const exit = yield* Fiber.await(fiber).pipe(Effect.onInterrupt(() => Effect.sync(() => entry.stop("disconnect"))))
+    if (exit._tag === "Success" || Cause.hasInterruptsOnly(exit.cause)) return
+    const error = Cause.squash(exit.cause)
+    const message = error instanceof Error ? error.message : String(error)
+    return yield* new Backend.BackendError({ reason: "failed", message })
+  })
+
+  return {
+    service: {
+      list: () =>
+        Effect.sync(() =>
+          Array.from(commands.values(), ({ name, description, hint }) => ({ name, description, hint })),
+        ),
+      run,
+      announce: ({ id }, { intent, fence }) =>
+        Effect.sync(() => {
+          const hearers = [...running].filter((entry) => entry.sessionId === id && entry.hears)
+          for (const entry of hearers) entry.stop(intent)
+          if (hearers.length === 0 && fence && canFence) fenced.add(id)
+          return { heard: hearers.length > 0 }
+        }),
+    },
+    register: (command) =>
+      Effect.suspend(() => {
+        commands.set(command.name, command)
+        return host.publish({ _tag: "CatalogChanged" })
+      }),
+    unfence: (sessionId) => void fenced.delete(sessionId),
+    attribute: (event) => {
+      if (event._tag !== "InputAdmitted" || event.turnId !== undefined) return event
+      const turnId = turns.get(event.inputId) ?? turnsByMark.get(event.at)
+      if (turnId === undefined) return event
+      turnsByMark.set(event.at, turnId)
+      return { ...event, turnId }
+    },
+  }
+})

@@ -1,0 +1,42 @@
+/** The event stream between the backend and its subscribers, with the ways in which it goes wrong. */
+import { Backend } from "@acp-lifetime/core"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Stream from "effect/Stream"
+import type { Link } from "../../ScriptedBackend.ts"
+
+type Connect = Backend.Backend["Service"]["connect"]
+
+const unavailable = (message: string): Backend.BackendError =>
+  new Backend.BackendError({ reason: "unavailable", message })
+
+export const makeLink = (inner: Connect): { readonly link: Link; readonly connect: Connect } => {
+  const flowing = Latch.makeUnsafe(true)
+  let lost = Deferred.makeUnsafe<never, Backend.BackendError>()
+  let refusing = false
+
+  return {
+    link: {
+      pause: Effect.asVoid(flowing.close),
+      resume: Effect.asVoid(flowing.open),
+      cut: Effect.suspend(() => {
+        const current = lost
+        lost = Deferred.makeUnsafe()
+        return Effect.asVoid(Deferred.fail(current, unavailable("The event stream was cut.")))
+      }),
+      refuse: Effect.sync(() => void (refusing = true)),
+      accept: Effect.sync(() => void (refusing = false)),
+    },
+    connect: Effect.gen(function* () {
+      if (refusing) return yield* unavailable("The connection was refused.")
+      const mine = lost
+      const pass = Effect.suspend(() => (Deferred.isDoneUnsafe(mine) ? Deferred.await(mine) : Effect.void))
+      return (yield* inner).pipe(
+        Stream.rechunk(1),
+        Stream.tap(() => Effect.andThen(flowing.await, pass)),
+        Stream.interruptWhen(Deferred.await(mine)),
+      )
+    }),
+  }
+}

@@ -1,0 +1,111 @@
+/** The services of the port, each call of which goes through the log and the faults. */
+import { Backend, type InProcessBackend } from "@acp-lifetime/core"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { Method, Options, Ports } from "../../ScriptedBackend.ts"
+import type { Children } from "./children.ts"
+import type { Commands } from "./commands.ts"
+import type { Intercept } from "./faults.ts"
+
+interface Parts {
+  readonly inner: Context.Context<InProcessBackend.Services>
+  readonly host: InProcessBackend.InProcessBackend["Service"]
+  readonly connect: Backend.Backend["Service"]["connect"]
+  readonly commands: Commands
+  readonly children: Children
+  readonly intercept: Intercept
+  readonly options: Options
+}
+
+type Subject = string | Backend.SessionInfo | Backend.Admission
+
+const idOf = (subject: Subject): string =>
+  typeof subject === "string" ? subject : "id" in subject ? subject.id : subject.sessionId
+
+export const makePorts = (parts: Parts): Context.Context<Ports> => {
+  const { inner, host, commands, children, intercept, options } = parts
+  const backend = Context.get(inner, Backend.Backend)
+  const history = Context.get(inner, Backend.BackendHistory)
+  const settings = new Map<string, ReadonlyArray<Backend.SessionOption>>()
+  const settingsOf = (sessionId: string) => settings.get(sessionId) ?? options.options ?? []
+
+  const port =
+    <Args extends readonly [Subject, ...Array<unknown>], A>(
+      method: Method,
+      call: (...args: Args) => Effect.Effect<A, Backend.BackendError>,
+    ) =>
+    (...args: Args) =>
+      intercept(
+        method,
+        idOf(args[0]),
+        args,
+        Effect.suspend(() => call(...args)),
+      )
+
+  const snapshot: typeof backend.snapshot = Effect.fnUntraced(function* (sessionId, range) {
+    const own = children.snapshot(sessionId, range.after) ?? (yield* backend.snapshot(sessionId, range))
+    return { ...own, events: [...own.events.map(commands.attribute), ...children.runningUnder(sessionId)] }
+  })
+
+  const answer: typeof backend.answer = (sessionId, requestId, given) => {
+    if (!children.has(sessionId)) return backend.answer(sessionId, requestId, given)
+    const settled = { _tag: "RequestSettled", sessionId, requestId } as const
+    children.observe(settled)
+    return host.publish(settled)
+  }
+
+  const setOption = Effect.fnUntraced(function* (session: Backend.SessionInfo, id: string, value: string) {
+    const current = settingsOf(session.id)
+    if (!current.some((option) => option.id === id && option.choices.some((choice) => choice.value === value)))
+      return yield* new Backend.BackendError({ reason: "invalid", message: `"${value}" is not a value of "${id}".` })
+    const next = current.map((option) => (option.id === id ? { ...option, value } : option))
+    settings.set(session.id, next)
+    yield* host.publish({ _tag: "OptionsChanged", sessionId: session.id })
+    return next
+  })
+
+  return Context.make(Backend.Backend, {
+    connect: intercept("connect", undefined, [], parts.connect),
+    create: (given) => intercept("create", undefined, [given], backend.create(given)),
+    remove: port("remove", backend.remove),
+    snapshot: port("snapshot", snapshot),
+    inputId: backend.inputId,
+    admit: port("admit", (admission: Backend.Admission) => {
+      commands.unfence(admission.sessionId)
+      return backend.admit(admission)
+    }),
+    withdraw: port("withdraw", backend.withdraw),
+    interrupt: port("interrupt", (sessionId: string, how: { readonly background: boolean }) =>
+      children.has(sessionId) ? Effect.void : backend.interrupt(sessionId, how),
+    ),
+    barrier: port("barrier", backend.barrier),
+    answer: port("answer", answer),
+  }).pipe(
+    Context.add(Backend.BackendHistory, {
+      activity: port("activity", history.activity),
+      fork: port("fork", (...args: Parameters<typeof history.fork>) =>
+        Effect.andThen(Effect.ignore(snapshot(args[0], { after: 0 })), history.fork(...args)),
+      ),
+      stage: port("stage", (sessionId: string, cut: { readonly before: string; readonly files: boolean }) =>
+        history.stage(sessionId, { ...cut, files: false }),
+      ),
+      commit: port("commit", history.commit),
+      clear: port("clear", history.clear),
+    }),
+    Context.add(Backend.BackendSessions, {
+      list: (page) => intercept("sessions", undefined, [page], Context.get(inner, Backend.BackendSessions).list(page)),
+    }),
+    Context.add(Backend.BackendCommands, {
+      list: port("commands", commands.service.list),
+      run: port("run", commands.service.run),
+      announce: port("announce", commands.service.announce),
+    }),
+    Context.add(Backend.BackendOptions, {
+      get: port("getOptions", (session: Backend.SessionInfo) => Effect.succeed(settingsOf(session.id))),
+      set: port("setOption", setOption),
+    }),
+    Context.add(Backend.BackendUsage, {
+      read: port("usage", (_: Backend.SessionInfo) => Effect.succeed(options.usage ?? {})),
+    }),
+  )
+}
