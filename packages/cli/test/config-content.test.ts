@@ -1,0 +1,34 @@
+import { expect, it } from "@effect/vitest"
+import * as Result from "effect/Result"
+import { withPlugin } from "../src/config-content.ts"
+
+const merged = (content: string) => Result.getOrThrow(withPlugin(content, "/a dir"))
+
+it.each(["", " \r\n", "{}", "\uFEFF{}", "// nothing"])("adds the plugin to %j", (content) => {
+  expect(merged(content)).toBe('{"plugins":["/a dir"]}')
+})
+
+it("keeps the user's settings, and their plugins first", () => {
+  const config = { model: "a/b", plugins: ["-opencode.goal", { package: "x", options: { n: null } }] }
+  expect(JSON.parse(merged(JSON.stringify(config)))).toEqual({ ...config, plugins: [...config.plugins, "/a dir"] })
+})
+
+it("reads comments and trailing commas, but not within strings", () => {
+  const content = `{ // the "model\r\n "url": "http://x/*y*/,]\\"", /* " */ "plugins": ["p", /* last */ ], }`
+  expect(JSON.parse(merged(content))).toEqual({ url: 'http://x/*y*/,]"', plugins: ["p", "/a dir"] })
+})
+
+it("leaves OpenCode's variables for it to fill in", () => {
+  const result = merged('{ "limit": {env:LIMIT}, "key": "{file:~/key}" }')
+  expect(result).toContain('"limit":{env:LIMIT}')
+  expect(result).toContain('"key":"{file:~/key}"')
+})
+
+it.each(['{"key": "secret"', '["secret"]', '{"plugins": "secret"}', "secret"])(
+  "refuses %j without quoting it",
+  (content) => {
+    const { message } = Result.getOrThrow(Result.flip(withPlugin(content, "/a dir")))
+    expect(message).toContain("OPENCODE_CONFIG_CONTENT must be")
+    expect(message).not.toContain("secret")
+  },
+)
