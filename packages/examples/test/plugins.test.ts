@@ -23,19 +23,19 @@ async function start(marker: string) {
 
 describe.concurrent("/pursue", () => {
   it("runs until the model finishes, and reports a plan and its status", async () => {
-    const { marker } = host.model.script(["One", "Two", finish, "Done"])
+    const script = host.model.script(["One", "Two", finish, "Done", "It is complete"])
+    const { marker } = script
     const { session, command, goal } = await start(marker)
     expect(await command.done).toMatchObject({ status: 204 })
     expect(await goal()).toEqual({ objective: marker, status: "completed", cycles: 3 })
-    const own = (type: string, text = "") =>
-      host.events.waitFor(
-        (event) => event.type === type && event.data.sessionID === session.id && JSON.stringify(event).includes(text),
-      )
-    expect((await own("session.tool.success")).data.metadata).toMatchObject({
+    const tool = await host.events.waitFor(
+      ({ type, data }) => type === "session.tool.success" && data.sessionID === session.id,
+    )
+    expect(tool.data.metadata).toMatchObject({
       acp: { plan: { entries: [{ content: marker, status: "completed" }] } },
     })
     await session.post("pursue", " Status\r\n").done
-    await own("session.inbox.enqueued", "Goal completed after 3 cycles")
+    expect((await script.request(4)).last).toContain("Goal completed after 3 cycles")
   })
 
   it("stores a cancellation, which cannot be resumed", async () => {

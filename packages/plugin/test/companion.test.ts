@@ -1,6 +1,8 @@
+import { join } from "node:path"
 import { Latch, messageText } from "@acp-lifetime/e2e"
 import { metadataKey, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
+import { build } from "rolldown"
 import { fixture, type Host, startHost } from "./host.ts"
 
 let host: Host
@@ -42,6 +44,7 @@ describe.concurrent("the companion", () => {
     await session.prompt(next.marker, {})
     await session.wait()
     expect(next.requests).toHaveLength(2)
+    await host.events.waitFor(({ type, data }) => type === "session.renamed" && data.sessionID === session.id)
   })
 
   it("interrupts every synthetic cycle", async () => {
@@ -98,5 +101,44 @@ describe.concurrent("the companion", () => {
     await session.synthetic("Go on")
     await session.wait()
     expect(parent.requests).toHaveLength(4)
+  })
+})
+
+describe("beside a plugin that has bundled the kit", () => {
+  let directory: string
+
+  beforeAll(async () => {
+    directory = join(host.sandbox.root, "bundled")
+    await build({
+      input: join(fixture("promise"), "index.ts"),
+      platform: "node",
+      external: [/^effect(\/|$)/, /^@opencode\/plugin(\/|$)/],
+      output: { file: join(directory, ".opencode", "plugins", "bundled.js") },
+    })
+  })
+
+  it("does not fence the kit's command", async () => {
+    expect(await host.rpc(rpcId, "hello", {}, directory)).toEqual({ version: 1, plugins: ["promise"], fence: true })
+    const session = await host.session(directory)
+    const script = host.model.script(() => "Done")
+    await session.command("promise", script.marker)
+    await session.until("gap")
+    expect(await session.stop()).toEqual({ heard: true })
+    await session.prompt(script.marker, {})
+    await session.wait()
+    expect(script.requests).toHaveLength(2)
+    expect(await session.notes()).toContain("abort cancel")
+  })
+
+  it("fires the hooks once for a fenced command, whatever the fence interrupts", async () => {
+    const session = await host.session(directory)
+    const command = await session.command("plain-synthetic", "Go on")
+    await session.until("gap")
+    await session.stop("close")
+    await session.open()
+    await command.done
+    await host.settled(directory)
+    expect(await session.notes()).toContain("cycle interrupted")
+    expect(await session.hooks()).toEqual(["hook promise close"])
   })
 })

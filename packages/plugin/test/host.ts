@@ -84,13 +84,13 @@ export async function startHost(plugins: NonNullable<SandboxOptions["plugins"]>)
     commands: async () =>
       (await server.api<{ data: Array<object> }>("GET", `/api/command?${at(sandbox.project)}`)).data,
     /** Returns once the kit has acted on every event so far, by sending one more interruption down the same path. */
-    async settled() {
-      const scratch = await session()
+    async settled(directory?: string) {
+      const scratch = await session(directory)
       const script = hanging()
       await scratch.prompt(script.marker)
       await script.request()
       await scratch.interrupt()
-      await scratch.until("hook effect cancel")
+      await scratch.until("hook promise cancel")
     },
     async close() {
       await server.close()

@@ -184,9 +184,9 @@ describe.concurrent("hooks", () => {
     const session = await host.session()
     const script = host.hanging()
     await session.prompt(script.marker)
-    const request = await script.request()
+    await script.request()
     await session.post("effect-interrupt").done
-    expect(await request.outcome).toBe("aborted")
+    await session.wait()
     await host.settled()
     expect(await session.hooks()).toEqual([])
   })

@@ -44,7 +44,11 @@ export default withLifetime({
           if (text === "") return yield* new GoalError({ message: usage })
           if (word === "status") {
             const status = goal ? `Goal ${goal.status} after ${goal.cycles} cycles: ${goal.objective}` : "No goal."
-            return yield* ctx.session.synthetic({ sessionID, text: status, description: status, resume: false })
+            // A command has no output of its own, so the model passes this on.
+            return yield* ctx.session.synthetic({
+              sessionID,
+              text: `Tell the user this, and do nothing else: ${status}`,
+            })
           }
           if (word === "resume" && goal?.status !== "active")
             return yield* new GoalError({ message: `There is no active goal to resume. ${usage}` })
