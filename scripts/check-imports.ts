@@ -17,7 +17,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   rpc: [effect],
   acp: [effect, workspace("core"), sdk],
   opencode: [effect, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
-  plugin: [effectWithoutHttp, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/],
+  plugin: [effectWithoutHttp, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/, /^node:async_hooks$/],
   testing: [effect, workspace("core", "acp"), sdk, /^@effect\/vitest(\/|$)/],
   cli: [thirdParty, workspace("core", "acp", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
