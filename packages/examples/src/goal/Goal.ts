@@ -12,7 +12,9 @@ export const Goal = Schema.Struct({
 })
 export type Goal = typeof Goal.Type
 
-export class GoalError extends Schema.TaggedError<GoalError>()("GoalError", { message: Schema.String }) {}
+export class GoalError extends Schema.TaggedError<GoalError, { readonly brand: unique symbol }>()("GoalError", {
+  message: Schema.String,
+}) {}
 
 export class Goals extends Context.Service<
   Goals,
