@@ -1,0 +1,100 @@
+/** One session's requests to the client, and the way of their answers to the backend. */
+import type { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberMap from "effect/FiberMap"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { Output } from "../AcpTranslation.ts"
+import type { Peer, Services } from "./services.ts"
+
+type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
+type Ref = Pick<Of<"Withdraw">, "sessionId" | "requestId">
+
+export interface Asks {
+  /** Waits neither for the client nor for the backend. */
+  readonly perform: (output: Of<"AskPermission" | "AskQuestion" | "Withdraw" | "Answer">) => Effect.Effect<void>
+  readonly withdrawAll: Effect.Effect<void>
+}
+
+const prefixOf = (sessionId: string): string => `${sessionId}\n`
+const keyOf = ({ sessionId, requestId }: Ref): string => prefixOf(sessionId) + requestId
+
+/** `ready` waits until the client knows the session. */
+export const make = Effect.fnUntraced(function* (
+  { backend, call }: Services,
+  peer: Peer,
+  ready: Effect.Effect<void>,
+): Effect.fn.Return<Asks, never, Scope.Scope> {
+  const open = yield* FiberMap.make<string>()
+  const onePermission = yield* Semaphore.make(1)
+
+  const openKeys = (): ReadonlyArray<string> => Array.from(open, ([key]) => key).toReversed()
+  const withdraw = (keys: ReadonlyArray<string>): Effect.Effect<void> =>
+    Effect.forEach(keys, (key) => FiberMap.remove(open, key), { discard: true })
+
+  /** Interrupting it sends `$/cancel_request`. A closed connection is not the user's answer, so it never returns then. */
+  const request = <Response>(method: string, params: unknown): Effect.Effect<Response | undefined> =>
+    Effect.tryPromise((cancellationSignal) =>
+      peer.connection().client.request<Response>(method, params, { cancellationSignal, stopWaitingOnCancel: true }),
+    ).pipe(Effect.catch(() => (peer.connection().signal.aborted ? Effect.never : Effect.undefined)))
+
+  /** The request may be reported as settled, and so withdrawn, while the backend is still busy with this call. */
+  const deliver = ({ sessionId, requestId }: Ref, answer: Backend.Answer): Effect.Effect<void, Backend.BackendError> =>
+    Effect.suspend(() =>
+      call(backend.answer(sessionId, requestId, answer)).pipe(
+        Effect.retry({
+          schedule: Schedule.exponential("200 millis"),
+          times: 3,
+          while: ({ reason }) => reason !== "invalid" && reason !== "not-found",
+        }),
+        peer.insist,
+        Fiber.join,
+      ),
+    )
+
+  const ask = <Response>(
+    method: string,
+    output: Ref & {
+      readonly request: Effect.Effect<unknown>
+      readonly answer: (response?: Response) => Backend.Answer
+    },
+  ): Effect.Effect<void, Backend.BackendError> =>
+    Effect.gen(function* () {
+      const answer = output.answer(yield* request<Response>(method, yield* output.request))
+      // A rejection ends the cycle, but the events that say so arrive after the next ask would have been shown.
+      const rejected = answer._tag === "Permission" && answer.decision === "reject"
+      const doomed = rejected ? openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId))) : []
+      yield* deliver(output, answer)
+      yield* withdraw(doomed.filter((key) => key !== keyOf(output)))
+    }).pipe(
+      // The backend still waits, so asking again is the only way on but a Cancel.
+      Effect.retry({ times: 2, while: ({ reason }) => reason !== "not-found" }),
+    )
+
+  const start = (ref: Ref, work: Effect.Effect<void, Backend.BackendError>): Effect.Effect<void> =>
+    ready.pipe(
+      Effect.andThen(work),
+      Effect.catch((error) => Effect.logWarning("An answer did not reach the backend", error)),
+      Effect.catchDefect((defect) => Effect.logError("A request could not be put to the client", defect)),
+      FiberMap.run(open, keyOf(ref), { onlyIfMissing: true, startImmediately: true }),
+      Effect.asVoid,
+    )
+
+  return {
+    withdrawAll: Effect.suspend(() => withdraw(openKeys())),
+    perform: (output) => {
+      switch (output._tag) {
+        case "AskPermission":
+          return start(output, onePermission.withPermit(ask("session/request_permission", output)))
+        case "AskQuestion":
+          return start(output, ask("elicitation/create", output))
+        case "Answer":
+          return start(output, deliver(output, output.answer))
+        case "Withdraw":
+          return FiberMap.remove(open, keyOf(output))
+      }
+    },
+  }
+})

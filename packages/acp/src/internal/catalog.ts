@@ -1,0 +1,136 @@
+/** One session's commands and config options: cached, and sent again only when they differ. */
+import type { Backend } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import { InvalidParams } from "./errors.ts"
+import { type Peer, sendUpdate, type Services } from "./services.ts"
+
+export type Command = Backend.CommandInfo & { readonly builtIn?: "undo" | "fork" }
+type Part = "commands" | "options" | "host"
+type ConfigOptions = Array<Acp.SessionConfigOption>
+
+export interface Catalog {
+  /** Reads everything from the backend, and returns the options for an answer. The next `changed` sends the commands. */
+  readonly load: Effect.Effect<{ configOptions?: ConfigOptions }, Backend.BackendError>
+  /** Never suspends, so that a prompt keeps its place before a Cancel. */
+  readonly commands: Effect.Effect<ReadonlyArray<Command>>
+  /** Brings the client up to date in the background. `host` is the executor's commands, which need no backend call. */
+  readonly changed: (...parts: ReadonlyArray<Part>) => void
+  readonly set: (
+    id: string,
+    value: string | boolean,
+  ) => Effect.Effect<ConfigOptions, Backend.BackendError | InvalidParams>
+  readonly setMode: (mode: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
+}
+
+const builtIns: ReadonlyArray<Command> = [
+  {
+    name: "undo",
+    builtIn: "undo",
+    description: "Take back the last turns, leaving files as they are",
+    hint: "turns (1)",
+  },
+  { name: "fork", builtIn: "fork", description: "Copy this session into a new one" },
+]
+
+const toCommand = ({ name, description = "", hint }: Command): Acp.AvailableCommand => ({
+  name,
+  description,
+  ...(hint && { input: { hint } }),
+})
+
+const toOption = (option: Backend.SessionOption): Acp.SessionConfigOption => ({
+  id: option.id,
+  name: option.name,
+  ...(option.description && { description: option.description }),
+  ...(option.category && { category: option.category }),
+  type: "select",
+  currentValue: option.value,
+  options: option.choices.map(({ value, name, description }) => ({ value, name, ...(description && { description }) })),
+})
+
+/** `ready` waits until the client knows the session. */
+export const make = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+  session: Backend.SessionInfo,
+  ready: Effect.Effect<void>,
+): Effect.fn.Return<Catalog, never, Scope.Scope> {
+  const { call } = services
+  // A read that began before a change must not be stored after it.
+  const inOrder = Semaphore.withPermit(yield* Semaphore.make(1))
+  const stale = new Set<Part>()
+  const anyStale = yield* Latch.make()
+  let ofBackend: ReadonlyArray<Command> = []
+  let sentCommands: Array<Acp.AvailableCommand> | undefined
+  let options: ConfigOptions = []
+
+  const commands = Effect.map(services.executor.list, (ofHost) => {
+    const byName = new Map<string, Command>([...ofBackend, ...ofHost].map((command) => [command.name, command]))
+    return [...byName.values(), ...builtIns.filter(({ name }) => services.history && !byName.has(name))]
+  })
+
+  const readCommands = Effect.gen(function* () {
+    if (services.commands) ofBackend = yield* call(services.commands.list(session))
+  })
+
+  const readOptions = Effect.gen(function* () {
+    if (services.options) options = (yield* call(services.options.get(session))).map(toOption)
+  })
+
+  const sendCommands = Effect.gen(function* () {
+    const availableCommands = (yield* commands).map(toCommand)
+    if (Equal.equals(availableCommands, sentCommands)) return
+    sentCommands = availableCommands
+    yield* sendUpdate(peer, session.id, { sessionUpdate: "available_commands_update", availableCommands })
+  })
+
+  const refreshOptions = Effect.gen(function* () {
+    const before = options
+    yield* readOptions
+    if (Equal.equals(options, before)) return
+    yield* sendUpdate(peer, session.id, { sessionUpdate: "config_option_update", configOptions: options })
+  })
+
+  const logged = Effect.catchCause((cause) => Effect.logWarning("The commands or options could not be read", cause))
+
+  yield* Effect.gen(function* () {
+    yield* anyStale.await
+    yield* ready
+    anyStale.closeUnsafe()
+    if (stale.delete("host")) yield* sendCommands
+    if (stale.delete("commands")) yield* readCommands.pipe(Effect.andThen(sendCommands), logged)
+    if (stale.delete("options")) yield* refreshOptions.pipe(inOrder, logged)
+  }).pipe(Effect.forever, Effect.forkScoped)
+
+  const set: Catalog["set"] = Effect.fnUntraced(function* (configId, value) {
+    if (!services.options || typeof value !== "string") {
+      return yield* new InvalidParams({ message: `unknown config option: ${configId}`, data: { configId } })
+    }
+    return (options = (yield* call(services.options.set(session, configId, value))).map(toOption))
+  }, inOrder)
+
+  return {
+    commands,
+    set,
+    load: Effect.all([readCommands, inOrder(readOptions)], { concurrency: 2 }).pipe(
+      Effect.map(() => {
+        sentCommands = undefined
+        return services.options ? { configOptions: options } : {}
+      }),
+    ),
+    changed: (...parts) => {
+      for (const part of parts) stale.add(part)
+      anyStale.openUnsafe()
+    },
+    setMode: Effect.fnUntraced(function* (mode) {
+      const option = options.find(({ category }) => category === "mode")
+      if (!option) return yield* new InvalidParams({ message: `mode not found: ${mode}`, data: { mode } })
+      yield* set(option.id, mode)
+    }),
+  }
+})

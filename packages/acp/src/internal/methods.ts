@@ -1,0 +1,142 @@
+/** Every method that the agent serves. */
+import type { Backend } from "@acp-lifetime/core"
+import * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Schema from "effect/Schema"
+import type { Options } from "../AcpAgent.ts"
+import * as BuiltIns from "./builtins.ts"
+import { type AgentError, InvalidParams, Unsupported } from "./errors.ts"
+import { initializeResponse } from "./initialize.ts"
+import * as Prompts from "./prompts.ts"
+import type { Peer, Services } from "./services.ts"
+import type { Opened, Sessions } from "./sessions.ts"
+import * as Workspace from "./workspace.ts"
+
+export interface Host {
+  readonly services: Services
+  readonly peer: Peer
+  readonly sessions: Sessions
+  readonly options: Options
+  readonly onInitialize: (capabilities: Acp.ClientCapabilities) => void
+  /** Starts a handler at once. It rejects with a JSON-RPC error only. */
+  readonly handle: <A>(effect: Effect.Effect<A, AgentError>) => Promise<A>
+}
+
+const RewindParams = Schema.Struct({ sessionId: Schema.String, cursorId: Schema.String })
+
+const decode = <A>(schema: Schema.Decoder<A>, params: unknown): Effect.Effect<A, InvalidParams> =>
+  Effect.mapError(Schema.decodeUnknownEffect(schema)(params), ({ message }) => new InvalidParams({ message, data: {} }))
+
+const unparsed = (params: unknown): unknown => params
+
+const need = <S>(service: S | undefined, method: string): Effect.Effect<S, Unsupported> =>
+  service ? Effect.succeed(service) : Effect.fail(new Unsupported({ method }))
+
+const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
+  sessionId: session.id,
+  cwd: session.directory,
+  ...(session.title && { title: session.title }),
+  ...(session.updatedAt !== undefined && { updatedAt: DateTime.formatIso(DateTime.makeUnsafe(session.updatedAt)) }),
+  ...(session.additionalDirectories?.length && { additionalDirectories: [...session.additionalDirectories] }),
+})
+
+export const app = ({ services, peer, sessions, options, onInitialize, handle }: Host): Acp.AgentApp => {
+  const { backend, call } = services
+
+  /** The SDK queues the answer within the microtasks after the handler, so the next task is after it. */
+  const opening = async <A>(effect: Effect.Effect<Opened & { response: A }, AgentError>): Promise<A> => {
+    const { response, afterwards } = await handle(effect)
+    peer.insist(Effect.map(Effect.yieldNow, afterwards))
+    return response
+  }
+
+  const adopt = (session: Backend.SessionInfo, workspace: Workspace.Workspace) =>
+    Effect.map(sessions.adopt(session, workspace), (opened) => ({
+      ...opened,
+      response: { sessionId: session.id, ...opened.response },
+    }))
+
+  const reopen = (params: Acp.ResumeSessionRequest, history: boolean): Promise<Opened["response"]> =>
+    opening(Effect.flatMap(Workspace.parse(params), (workspace) => sessions.open(params.sessionId, workspace, history)))
+
+  const insisting = (effect: Effect.Effect<void, AgentError>): Promise<object> =>
+    handle(Effect.as(Fiber.join(peer.insist(effect)), {}))
+
+  const create = Effect.fnUntraced(function* (params: Acp.NewSessionRequest) {
+    const workspace = yield* Workspace.parse(params)
+    return yield* adopt(yield* call(backend.create({ directory: workspace.directory })), workspace)
+  })
+
+  const fork = Effect.fnUntraced(function* (params: Acp.ForkSessionRequest) {
+    const history = yield* need(services.history, "session/fork")
+    const workspace = yield* Workspace.parse(params)
+    const at = typeof params.cursorId === "string" ? { before: params.cursorId } : undefined
+    return yield* adopt(yield* history.fork(params.sessionId, { at, directory: workspace.directory }), workspace)
+  })
+
+  const list = Effect.fnUntraced(function* ({ cwd, cursor }: Acp.ListSessionsRequest) {
+    const stored = yield* need(services.sessions, "session/list")
+    const directory = cwd ? yield* Workspace.directoryOf(cwd) : undefined
+    const page = yield* call(stored.list({ directory, cursor: cursor ?? undefined }))
+    return { sessions: page.sessions.map(toSessionInfo), ...(page.cursor && { nextCursor: page.cursor }) }
+  })
+
+  const authenticate = Effect.fnUntraced(function* ({ methodId }: Acp.AuthenticateRequest) {
+    if (options.authMethods?.(peer.capabilities()).some(({ id }) => id === methodId)) return {}
+    return yield* new InvalidParams({ message: `unknown auth method: ${methodId}`, data: { methodId } })
+  })
+
+  const steer = Effect.fnUntraced(function* (raw: unknown) {
+    const params = yield* decode(Prompts.SteerParams, raw)
+    return yield* Prompts.steer(services, yield* sessions.get(params.sessionId), params)
+  })
+
+  const rewind = Effect.fnUntraced(function* (raw: unknown) {
+    const history = yield* need(services.history, "_session/rewind")
+    const params = yield* decode(RewindParams, raw)
+    return yield* BuiltIns.rewind(history, params, sessions.find(params.sessionId))
+  })
+
+  return Acp.agent()
+    .onRequest("initialize", ({ params: { clientCapabilities = {} } }) => {
+      onInitialize(clientCapabilities)
+      return handle(Effect.sync(() => initializeResponse(services, options, clientCapabilities)))
+    })
+    .onRequest("session/prompt", ({ params, signal }) =>
+      handle(
+        Effect.flatMap(sessions.get(params.sessionId), (session) =>
+          Prompts.prompt(services, peer, session, params.prompt, signal),
+        ),
+      ),
+    )
+    .onNotification("session/cancel", ({ params }) => {
+      const session = sessions.find(params.sessionId)
+      if (session) peer.insist(session.stop("cancel"))
+    })
+    .onRequest("authenticate", ({ params }) => handle(authenticate(params)))
+    .onRequest("session/new", ({ params }) => opening(create(params)))
+    .onRequest("session/load", ({ params }) => reopen(params, true))
+    .onRequest("session/resume", ({ params }) => reopen(params, false))
+    .onRequest("session/fork", ({ params }) => opening(fork(params)))
+    .onRequest("session/list", ({ params }) => handle(list(params)))
+    .onRequest("session/close", ({ params }) => insisting(sessions.close(params.sessionId)))
+    .onRequest("session/delete", ({ params }) => insisting(sessions.remove(params.sessionId)))
+    .onRequest("session/set_config_option", ({ params }) =>
+      sessions.get(params.sessionId).pipe(
+        Effect.flatMap(({ catalog }) => catalog.set(params.configId, params.value)),
+        Effect.map((configOptions) => ({ configOptions })),
+        handle,
+      ),
+    )
+    .onRequest("session/set_mode", ({ params }) =>
+      sessions.get(params.sessionId).pipe(
+        Effect.flatMap(({ catalog }) => catalog.setMode(params.modeId)),
+        Effect.as({}),
+        handle,
+      ),
+    )
+    .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
+    .onRequest("_session/rewind", unparsed, ({ params }) => handle(rewind(params)))
+}

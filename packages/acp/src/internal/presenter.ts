@@ -1,0 +1,99 @@
+/** Runs one session's updates through the translation, and performs its outputs. */
+import type { Backend, Turn } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
+import * as Asks from "./asks.ts"
+import { notify, type Peer, sendUpdate, type Services } from "./services.ts"
+
+type Meta = Readonly<Record<string, unknown>>
+
+export interface Presenter {
+  readonly show: (update: Turn.Update | Input) => Effect.Effect<void>
+  /** Sends no updates from now until the `Replayed` that `reload` brings about, since that will hold them all. */
+  readonly muted: <A, E>(reload: Effect.Effect<A, E>) => Effect.Effect<A, E>
+  /** Hands over, once, what the translation added to a turn's result. */
+  readonly takeMeta: (turnId: string) => Meta | undefined
+}
+
+/** The prompt's answer waits for this read. */
+const usageDeadline = "1 second"
+
+export const make = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+  session: Backend.SessionInfo,
+  ready: Effect.Effect<void>,
+): Effect.fn.Return<Presenter, never, Scope.Scope> {
+  const asks = yield* Asks.make(services, peer, ready)
+  const { translation, tools, history, usage } = services
+  const start = (): Fold => translation.start({ session, capabilities: peer.capabilities(), tools, history: !!history })
+  const metas = new Map<string, Meta>()
+  let fold = start()
+  let muted = false
+
+  const reportUsage = Effect.fnUntraced(
+    function* (used: number) {
+      if (!usage || peer.connection().signal.aborted) return
+      const { contextSize: size, cost: amount } = yield* Effect.timeout(usage.read(session), usageDeadline)
+      if (!size) return
+      const cost = amount === undefined ? {} : { cost: { amount, currency: "USD" } }
+      yield* sendUpdate(peer, session.id, { sessionUpdate: "usage_update", used, size, ...cost })
+    },
+    Effect.catch((error) => Effect.logDebug("The usage could not be read", error)),
+  )
+
+  const perform = (output: Output, input: Input): Effect.Effect<void> => {
+    switch (output._tag) {
+      case "Update":
+        return muted ? Effect.void : sendUpdate(peer, output.sessionId, output.update)
+      case "Notify":
+        return muted ? Effect.void : notify(peer, output.method, output.params)
+      case "AskPermission":
+      case "AskQuestion":
+      case "Answer":
+      case "Withdraw":
+        return asks.perform(output)
+      case "Usage":
+        return reportUsage(output.used)
+      case "ResultMeta":
+        // Nobody would collect that of a wake.
+        if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
+        return Effect.sync(() => void metas.set(output.turnId, { ...metas.get(output.turnId), ...output.meta }))
+      case "ChildChanged":
+        return Effect.void
+    }
+  }
+
+  const feed = (input: Input, phase: Phase): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      const [next, outputs] = fold(input, phase)
+      fold = next
+      if (outputs.length > 1) return Effect.forEach(outputs, (output) => perform(output, input), { discard: true })
+      return outputs[0] ? perform(outputs[0], input) : Effect.void
+    }).pipe(Effect.catchDefect((defect) => Effect.logError(`A ${input._tag} could not be shown`, defect)))
+
+  const replay = Effect.fnUntraced(function* ({ history, updates }: Extract<Turn.Update, { _tag: "Replayed" }>) {
+    yield* asks.withdrawAll
+    fold = start()
+    muted = false
+    for (const update of updates) yield* feed(update, history ? "load" : "resume")
+  })
+
+  return {
+    show: (update) => (update._tag === "Replayed" ? replay(update) : feed(update, "live")),
+    muted: (reload) =>
+      Effect.suspend(() => {
+        muted = true
+        return Effect.ensuring(
+          reload,
+          Effect.sync(() => (muted = false)),
+        )
+      }),
+    takeMeta: (turnId) => {
+      const meta = metas.get(turnId)
+      metas.delete(turnId)
+      return meta
+    },
+  }
+})

@@ -1,0 +1,109 @@
+/**
+ * Prompts and steers. Nothing here suspends before `Turns` has the message, so that a Cancel sent just after it finds
+ * it, and one sent just before cannot.
+ */
+import { Content, type Turn } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as BuiltIns from "./builtins.ts"
+import type { Command } from "./catalog.ts"
+import { Block, fromBlocks, nullable } from "./content.ts"
+import { type AgentError, toRequestError } from "./errors.ts"
+import { responseOf } from "./result.ts"
+import type { Peer, Services } from "./services.ts"
+import type { OpenSession } from "./session.ts"
+
+export const SteerParams = Schema.Struct({
+  sessionId: Schema.String,
+  prompt: Schema.NonEmptyArray(Block),
+  _meta: nullable(
+    Schema.Struct({ steering: nullable(Schema.Struct({ idleBehavior: nullable(Schema.Literal("promptRequired")) })) }),
+  ),
+})
+
+export type Steered =
+  | { outcome: "injected" | "startedNewTurn" }
+  | { outcome: "promptRequired"; reason: "noRunningTurn" }
+
+const isTyped = (block: Content.Content): boolean => block._tag === "Text" && block.audience === undefined
+
+/** Text that starts with a slash but names no command is an ordinary prompt. */
+const parse = (
+  content: ReadonlyArray<Content.Content>,
+  commands: ReadonlyArray<Command>,
+): Turn.Request & Pick<Command, "builtIn"> => {
+  const line = Content.textOf(content.filter(isTyped)).trimStart()
+  const name = /^\/(\S+)/.exec(line)?.[1]
+  const command = commands.find((each) => each.name === name)
+  if (!command) return { content }
+  return {
+    content: content.filter((block) => !isTyped(block)),
+    command: { name: command.name, text: line.slice(command.name.length + 1).trim() },
+    ...(command.builtIn && { builtIn: command.builtIn }),
+  }
+}
+
+/** Starts or queues the turn. What it returns waits for the answer. */
+const begin = Effect.fnUntraced(function* (
+  { history }: Services,
+  session: OpenSession,
+  content: ReadonlyArray<Content.Content>,
+): Effect.fn.Return<
+  { readonly answer: Effect.Effect<Acp.PromptResponse, AgentError>; readonly cancel: Effect.Effect<void> },
+  Turn.Refused
+> {
+  const { builtIn, ...request } = parse(content, yield* session.catalog.commands)
+  if (builtIn && history) {
+    // A cut that has begun is seen through, and its reply says what became of it.
+    const stops = session.stops()
+    const answer = Effect.map(BuiltIns.run(history, session, builtIn, request.command?.text ?? ""), () => ({
+      stopReason: session.stops() === stops ? ("end_turn" as const) : ("cancelled" as const),
+    }))
+    return { answer, cancel: Effect.void }
+  }
+  const { result, cancel } = yield* session.turns.submit(request)
+  return { cancel, answer: Effect.flatMap(result, (each) => responseOf(each, session.presenter.takeMeta(each.turnId))) }
+})
+
+/** Makes closing the session wait for the fiber that runs `effect`. */
+const awaited = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  Effect.withFiber((fiber) => {
+    session.prompts.add(fiber)
+    fiber.addObserver(() => session.prompts.delete(fiber))
+    return effect
+  })
+
+export const prompt = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+  session: OpenSession,
+  blocks: ReadonlyArray<Block>,
+  signal: AbortSignal,
+): Effect.fn.Return<Acp.PromptResponse, AgentError> {
+  const { answer, cancel } = yield* begin(services, session, fromBlocks(blocks))
+  // The signal also fires when the connection is lost, which says nothing about what the user wants.
+  const onAbort = (): void => void (peer.connection().signal.aborted || peer.insist(cancel))
+  signal.addEventListener("abort", onAbort, { once: true })
+  return yield* awaited(session, answer)
+})
+
+export const steer = Effect.fnUntraced(function* (
+  services: Services,
+  session: OpenSession,
+  params: typeof SteerParams.Type,
+): Effect.fn.Return<Steered, AgentError> {
+  const content = fromBlocks(params.prompt)
+  const stops = session.stops()
+  if ((yield* session.turns.steer({ content }))._tag === "Injected") return { outcome: "injected" }
+  // A steer that a later stop overtook must not start the work again.
+  if (params._meta?.steering?.idleBehavior || session.stops() !== stops) {
+    return { outcome: "promptRequired", reason: "noRunningTurn" }
+  }
+  const { answer } = yield* begin(services, session, content)
+  const report = Effect.catch(answer, (error) =>
+    BuiltIns.say(session, `The turn failed. ${toRequestError(error).message}`),
+  )
+  yield* Effect.forkIn(awaited(session, report), session.scope, { startImmediately: true })
+  return { outcome: "startedNewTurn" }
+})

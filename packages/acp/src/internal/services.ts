@@ -1,0 +1,71 @@
+/** The services that a connection works with, and what it knows of its client. */
+import { Backend, CommandExecutor, History, Limits, Turns } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
+import type { Requirements } from "../AcpAgent.ts"
+import { AcpTranslation } from "../AcpTranslation.ts"
+
+export interface Services {
+  readonly backend: Backend.Backend["Service"]
+  readonly turns: Turns.Turns["Service"]
+  readonly executor: CommandExecutor.CommandExecutor["Service"]
+  readonly translation: AcpTranslation["Service"]
+  readonly limits: Limits.Settings
+  /** Absent unless the backend can fork and roll back. */
+  readonly history: History.History["Service"] | undefined
+  readonly commands: Backend.BackendCommands["Service"] | undefined
+  readonly sessions: Backend.BackendSessions["Service"] | undefined
+  readonly workspace: Backend.BackendWorkspace["Service"] | undefined
+  readonly options: Backend.BackendOptions["Service"] | undefined
+  readonly usage: Backend.BackendUsage["Service"] | undefined
+  readonly tools: Backend.BackendTools["Service"] | undefined
+  /** Puts the deadline on a backend call. */
+  readonly call: <A>(call: Effect.Effect<A, Backend.BackendError>) => Effect.Effect<A, Backend.BackendError>
+}
+
+export interface Peer {
+  readonly connection: () => Acp.AgentConnection
+  readonly capabilities: () => Acp.ClientCapabilities
+  /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
+  readonly insist: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
+}
+
+const optional = <I, S>(key: Context.Key<I, S>): Effect.Effect<S | undefined> =>
+  Effect.map(Effect.serviceOption(key), Option.getOrUndefined)
+
+const timedOut = (): Effect.Effect<never, Backend.BackendError> =>
+  Effect.fail(
+    new Backend.BackendError({ reason: "uncertain", message: "The backend did not answer in time. Try again." }),
+  )
+
+export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(function* () {
+  const limits = yield* Limits.Limits
+  return {
+    backend: yield* Backend.Backend,
+    turns: yield* Turns.Turns,
+    executor: yield* CommandExecutor.CommandExecutor,
+    translation: yield* AcpTranslation,
+    limits,
+    history: (yield* optional(Backend.BackendHistory)) && (yield* optional(History.History)),
+    commands: yield* optional(Backend.BackendCommands),
+    sessions: yield* optional(Backend.BackendSessions),
+    workspace: yield* optional(Backend.BackendWorkspace),
+    options: yield* optional(Backend.BackendOptions),
+    usage: yield* optional(Backend.BackendUsage),
+    tools: yield* optional(Backend.BackendTools),
+    call: (call) => Effect.timeoutOrElse(call, { duration: limits.callDeadline, orElse: timedOut }),
+  }
+})
+
+/** Waits until the transport has taken the message, which is the back-pressure. A closed connection is no error. */
+export const notify = (peer: Peer, method: string, params: unknown): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    const done = (): void => resume(Effect.void)
+    peer.connection().client.notify(method, params).then(done, done)
+  })
+
+export const sendUpdate = (peer: Peer, sessionId: string, update: Acp.SessionUpdate): Effect.Effect<void> =>
+  notify(peer, "session/update", { sessionId, update })

@@ -1,0 +1,83 @@
+/** A session that the client has open, for as long as its scope. */
+import type { Turn, Turns } from "@acp-lifetime/core"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import * as Catalog from "./catalog.ts"
+import type { AgentError } from "./errors.ts"
+import * as Presenter from "./presenter.ts"
+import type { Peer, Services } from "./services.ts"
+
+export interface OpenSession {
+  readonly scope: Scope.Scope
+  readonly turns: Turns.Session
+  readonly presenter: Presenter.Presenter
+  readonly catalog: Catalog.Catalog
+  /** The handlers that have a prompt to answer. */
+  readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
+  /** Stops the session's turns, and counts. The count is for the built-in commands, which are no turns. */
+  readonly stop: Turns.Session["stop"]
+  readonly stops: () => number
+  /** Shows the `Replayed` with which the session was opened. Run it once. */
+  readonly showPast: Effect.Effect<void>
+  /** Lets live updates, requests and the command list go out. Call it once the client has its answer. */
+  readonly goLive: () => void
+}
+
+export const open = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+  sessionId: string,
+  options: { readonly history: boolean; readonly onDeleted: () => void },
+): Effect.fn.Return<OpenSession, AgentError, Scope.Scope> {
+  // The first update comes before `open` has returned the directory that it must be checked against and shown with.
+  let past: Turn.Update | undefined
+  let onUpdate = (update: Turn.Update): Effect.Effect<void> =>
+    Effect.sync(() => {
+      past = update
+      onUpdate = (later) => Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? onUpdate(later) : Effect.void))
+    })
+  const live = yield* Deferred.make<boolean>()
+  const turns = yield* services.turns.open(sessionId, {
+    history: options.history,
+    onUpdate: (update) => onUpdate(update),
+  })
+  yield* Effect.addFinalizer(() => Deferred.succeed(live, false))
+
+  const ready = Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never))
+  const presenter = yield* Presenter.make(services, peer, turns.info, ready)
+  const catalog = yield* Catalog.make(services, peer, turns.info, ready)
+  let stops = 0
+
+  const follow = (update: Turn.Update): Effect.Effect<void> => {
+    if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
+    else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
+    else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
+    return presenter.show(update)
+  }
+
+  return {
+    scope: yield* Effect.scope,
+    turns,
+    presenter,
+    catalog,
+    prompts: new Set(),
+    stop: (intent) =>
+      Effect.suspend(() => {
+        stops++
+        return turns.stop(intent)
+      }),
+    stops: () => stops,
+    showPast: Effect.suspend(() => {
+      const update = past
+      past = undefined
+      return update ? presenter.show(update) : Effect.void
+    }),
+    goLive: () => {
+      onUpdate = follow
+      catalog.changed("host")
+      Deferred.doneUnsafe(live, Effect.succeed(true))
+    },
+  }
+})

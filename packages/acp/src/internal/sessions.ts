@@ -1,0 +1,141 @@
+/** The sessions of one connection: opening, finding and releasing them. */
+import type { Backend } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import { type AgentError, type InvalidParams, sessionNotFound } from "./errors.ts"
+import type { Peer, Services } from "./services.ts"
+import * as Session from "./session.ts"
+import { checkOwner, type Workspace } from "./workspace.ts"
+
+/** The answer to a request that opens a session, and what to do once it has been sent. */
+export interface Opened {
+  readonly response: { configOptions?: Array<Acp.SessionConfigOption> }
+  readonly afterwards: () => void
+}
+
+export interface Sessions {
+  readonly find: (sessionId: string) => Session.OpenSession | undefined
+  readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, InvalidParams>
+  /** Opens a stored session, or brings an open one up to date. With `history` the client is sent all of it. */
+  readonly open: (sessionId: string, workspace: Workspace, history: boolean) => Effect.Effect<Opened, AgentError>
+  /** Opens a session that was just made, and deletes it if that fails, since the client never learns its id. */
+  readonly adopt: (session: Backend.SessionInfo, workspace: Workspace) => Effect.Effect<Opened, AgentError>
+  readonly close: (sessionId: string) => Effect.Effect<void>
+  readonly remove: (sessionId: string) => Effect.Effect<void, Backend.BackendError>
+}
+
+export const make = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+): Effect.fn.Return<Sessions, never, Scope.Scope> {
+  const { backend, call } = services
+  const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const entries = new Map<string, { readonly session: Session.OpenSession; readonly scope: Scope.Closeable }>()
+  const locks = new Map<string, { readonly semaphore: Semaphore.Semaphore; users: number }>()
+
+  yield* Stream.runForEach(services.executor.changes, () =>
+    Effect.sync(() => entries.forEach(({ session }) => session.catalog.changed("host"))),
+  ).pipe(Effect.forkScoped)
+
+  /** One opening or closing of a session at a time. It does not suspend when there is no other. */
+  const locked = <A, E>(sessionId: string, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.suspend(() => {
+      const lock = locks.get(sessionId) ?? { semaphore: Semaphore.makeUnsafe(1), users: 0 }
+      locks.set(sessionId, lock)
+      lock.users++
+      return lock.semaphore
+        .withPermit(effect)
+        .pipe(Effect.ensuring(Effect.sync(() => --lock.users === 0 && locks.delete(sessionId))))
+    })
+
+  /** Closing the scope is a disconnect, so the stop comes first. Its prompts are answered before the caller is. */
+  const release = Effect.fnUntraced(function* (sessionId: string, intent?: "close" | "delete") {
+    const entry = entries.get(sessionId)
+    if (!entry) return
+    entries.delete(sessionId)
+    entry.session.goLive()
+    if (intent) yield* entry.session.stop(intent)
+    const answered = Fiber.awaitAll([...entry.session.prompts])
+    yield* Effect.timeoutOption(answered, services.limits.stopDeadline)
+    yield* Scope.close(entry.scope, Exit.void)
+  })
+
+  const prepare = Effect.fnUntraced(function* (
+    session: Session.OpenSession,
+    { mcpServers, additionalDirectories }: Workspace,
+    replay: Effect.Effect<void, Backend.BackendError>,
+  ): Effect.fn.Return<Opened, Backend.BackendError> {
+    const attach = services.workspace
+      ? call(services.workspace.attach(session.turns.info, { mcpServers, additionalDirectories }))
+      : mcpServers.length > 0
+        ? Effect.logWarning("This backend takes no MCP servers, so the client's are ignored")
+        : Effect.void
+    const [, response] = yield* Effect.all([replay, Effect.andThen(attach, session.catalog.load)], { concurrency: 2 })
+    return { response, afterwards: session.goLive }
+  })
+
+  const openAnew = Effect.fnUntraced(function* (
+    sessionId: string,
+    workspace: Workspace,
+    history: boolean,
+    stored: boolean,
+  ) {
+    const scope = yield* Scope.fork(parent)
+    const onDeleted = (): void => void peer.insist(locked(sessionId, release(sessionId)))
+    return yield* Effect.gen(function* () {
+      const session = yield* Session.open(services, peer, sessionId, { history, onDeleted }).pipe(
+        Scope.provide(scope),
+        Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),
+      )
+      if (stored) yield* checkOwner(session.turns.info, workspace.directory)
+      const opened = yield* prepare(session, workspace, session.showPast)
+      entries.set(sessionId, { session, scope })
+      return opened
+    }).pipe(Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))))
+  })
+
+  const open = Effect.fnUntraced(function* (sessionId: string, workspace: Workspace, history: boolean) {
+    const session = entries.get(sessionId)?.session
+    if (!session) return yield* openAnew(sessionId, workspace, history, true)
+    yield* checkOwner(session.turns.info, workspace.directory)
+    if (history) yield* session.presenter.muted(session.turns.replay)
+    return yield* prepare(session, workspace, Effect.void)
+  })
+
+  /** A session that is not open here may be running all the same, and the hooks want to know either way. */
+  const stopUnopened = (sessionId: string): Effect.Effect<void> =>
+    services.turns.open(sessionId).pipe(
+      Effect.flatMap((session) => session.stop("delete")),
+      Effect.scoped,
+      Effect.ignore,
+    )
+
+  const remove = Effect.fnUntraced(function* (sessionId: string) {
+    yield* entries.has(sessionId) ? release(sessionId, "delete") : stopUnopened(sessionId)
+    yield* Effect.catchIf(call(backend.remove(sessionId)), isUnknown, () => Effect.void)
+  })
+
+  return {
+    find: (sessionId) => entries.get(sessionId)?.session,
+    get: (sessionId) =>
+      Effect.suspend(() => {
+        const entry = entries.get(sessionId)
+        return entry ? Effect.succeed(entry.session) : Effect.fail(sessionNotFound(sessionId))
+      }),
+    open: (sessionId, workspace, history) => locked(sessionId, open(sessionId, workspace, history)),
+    adopt: ({ id }, workspace) =>
+      locked(id, openAnew(id, workspace, false, false)).pipe(
+        Effect.tapError(() => Effect.ignore(call(backend.remove(id)))),
+      ),
+    close: (sessionId) => locked(sessionId, release(sessionId, "close")),
+    remove: (sessionId) => locked(sessionId, remove(sessionId)),
+  }
+})
+
+const isUnknown = (error: AgentError): boolean =>
+  error._tag === "BackendError" && (error.reason === "not-found" || error.reason === "invalid")

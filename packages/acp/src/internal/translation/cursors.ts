@@ -1,0 +1,91 @@
+/** Turn boundaries as cursors. A cursor's first update must name something that the client already holds. */
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import type { Input, Output, Phase } from "../../AcpTranslation.ts"
+import type { Step } from "./lane.ts"
+
+/** A list, latest first, so that adding a turn copies nothing. */
+interface Turns {
+  readonly turnId: string
+  /** What `last` was when the turn began, and is again after a rollback to it. */
+  readonly last: Acp.CursorAnchor | undefined
+  readonly announced: boolean
+  readonly earlier: Turns | undefined
+}
+
+export interface Cursors {
+  readonly sessionId: string
+  /** The place after the client's latest item. A live prompt is not echoed, so it cannot be an anchor. */
+  readonly last?: Acp.CursorAnchor | undefined
+  /** A replayed turn whose first message is about to be delivered. */
+  readonly waiting?: string | undefined
+  readonly turns?: Turns | undefined
+}
+
+export const initial = (sessionId: string): Cursors => ({ sessionId })
+
+/** `rewind` is not in the schema: it is how clients of `_session/rewind` know where they may use it. */
+const capabilities = { fork: {}, rewind: {} }
+
+const send = ({ sessionId }: Cursors, cursor: Acp.CursorUpdate): Output => ({
+  _tag: "Update",
+  sessionId,
+  update: { sessionUpdate: "cursor_update", ...cursor },
+})
+
+const placeAfter = (update: Acp.SessionUpdate): Acp.CursorAnchor | undefined => {
+  const position = "after"
+  switch (update.sessionUpdate) {
+    case "agent_message_chunk":
+      return { type: "agent_message", messageId: update.messageId, position }
+    case "agent_thought_chunk":
+      return { type: "agent_thought", messageId: update.messageId, position }
+    case "user_message_chunk":
+      return { type: "user_message", messageId: update.messageId, position }
+    case "tool_call":
+      return { type: "tool_call", toolCallId: update.toolCallId, position }
+    case "compaction_update":
+      return { type: "compaction", compactionId: update.compactionId, position }
+    default:
+      return undefined
+  }
+}
+
+const announce = (cursors: Cursors, turnId: string, anchor: Acp.CursorAnchor | undefined): Step<Cursors> => [
+  {
+    ...cursors,
+    waiting: undefined,
+    turns: { turnId, last: cursors.last, announced: !!anchor, earlier: cursors.turns },
+  },
+  anchor ? [send(cursors, { cursorId: turnId, capabilities, anchor })] : [],
+]
+
+const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursors> => {
+  const removed = new Set(turnIds)
+  const outputs: Array<Output> = []
+  let { turns, last } = cursors
+  for (; turns && removed.delete(turns.turnId); turns = turns.earlier) {
+    if (turns.announced) outputs.push(send(cursors, { cursorId: turns.turnId, capabilities: null }))
+    last = turns.last
+  }
+  return [{ ...cursors, turns, last: removed.size > 0 ? undefined : last }, outputs]
+}
+
+const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {
+  if (input._tag === "RolledBack") return rollBack(cursors, input.turnIds)
+  if (input._tag === "Boundary" && phase === "live") return announce(cursors, input.turnId, cursors.last)
+  if (input._tag === "Boundary" && phase === "load") return [{ ...cursors, waiting: input.turnId }, []]
+  if (input._tag !== "InputDelivered" || cursors.waiting === undefined) return [cursors, []]
+  const before = { type: "user_message", messageId: input.inputId, position: "before" }
+  return announce(cursors, cursors.waiting, shown.length > 0 ? before : cursors.last)
+}
+
+/** Adds cursor updates to `shown`, the other outputs for this input. */
+export const step = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {
+  const [next, outputs] = own(cursors, input, phase, shown)
+  let { last } = next
+  for (const output of shown) {
+    // A decorator may send a subagent's items elsewhere, so they are no anchors.
+    if (output._tag === "Update" && !output.child) last = placeAfter(output.update) ?? last
+  }
+  return [last === next.last ? next : { ...next, last }, outputs.length === 0 ? shown : [...shown, ...outputs]]
+}

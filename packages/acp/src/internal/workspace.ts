@@ -1,0 +1,55 @@
+/** The directories and MCP servers of a request that opens a session. */
+import { isAbsolute, resolve } from "node:path"
+import type { Backend } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import { InvalidParams } from "./errors.ts"
+
+export interface Workspace {
+  readonly directory: string
+  readonly additionalDirectories: ReadonlyArray<string>
+  readonly mcpServers: ReadonlyArray<Backend.McpServer>
+}
+
+export const directoryOf = (cwd: string): Effect.Effect<string, InvalidParams> =>
+  isAbsolute(cwd)
+    ? Effect.succeed(resolve(cwd))
+    : Effect.fail(new InvalidParams({ message: `cwd must be an absolute path: ${cwd}`, data: { field: "cwd" } }))
+
+export const checkOwner = (session: Backend.SessionInfo, cwd: string): Effect.Effect<void, InvalidParams> => {
+  if (resolve(session.directory) === cwd) return Effect.void
+  const message = `session ${session.id} does not belong to cwd: ${cwd}`
+  return Effect.fail(new InvalidParams({ message, data: { sessionId: session.id, cwd } }))
+}
+
+/** A backend may turn the directory into a permission pattern, where a wildcard would allow much more. */
+const additionalOf = (additionalDirectory: string): Effect.Effect<string, InvalidParams> => {
+  if (isAbsolute(additionalDirectory) && !/[*?]/.test(additionalDirectory))
+    return Effect.succeed(resolve(additionalDirectory))
+  const message = `additional directory must be an absolute path without glob characters: ${additionalDirectory}`
+  return Effect.fail(new InvalidParams({ message, data: { additionalDirectory } }))
+}
+
+const record = (pairs: ReadonlyArray<{ readonly name: string; readonly value: string }>): Record<string, string> =>
+  Object.fromEntries(pairs.map(({ name, value }) => [name, value]))
+
+const serverOf = (server: Acp.McpServer): Effect.Effect<Backend.McpServer, InvalidParams> => {
+  const { name } = server
+  if ("command" in server) {
+    return Effect.succeed({ _tag: "Stdio", name, command: server.command, args: server.args, env: record(server.env) })
+  }
+  if (server.type === "http")
+    return Effect.succeed({ _tag: "Http", name, url: server.url, headers: record(server.headers) })
+  const message = "Only stdio and HTTP MCP servers are supported"
+  return Effect.fail(new InvalidParams({ message, data: { field: "mcpServers" } }))
+}
+
+export const parse = Effect.fnUntraced(function* (
+  params: Pick<Acp.ResumeSessionRequest, "cwd" | "additionalDirectories" | "mcpServers">,
+): Effect.fn.Return<Workspace, InvalidParams> {
+  const directory = yield* directoryOf(params.cwd)
+  const additional = new Set(yield* Effect.forEach(params.additionalDirectories ?? [], additionalOf))
+  additional.delete(directory)
+  const mcpServers = yield* Effect.forEach(params.mcpServers ?? [], serverOf)
+  return { directory, additionalDirectories: [...additional], mcpServers }
+})
