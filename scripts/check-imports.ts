@@ -18,7 +18,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   acp: [effect, workspace("core"), sdk],
   opencode: [effect, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
   plugin: [effectWithoutHttp, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/, /^node:async_hooks$/],
-  testing: [effect, workspace("core", "acp"), sdk, /^@effect\/vitest(\/|$)/],
+  testing: [effect, workspace("core", "acp"), sdk, /^@effect\/vitest(\/|$)/, /^node:assert\/strict$/],
   cli: [thirdParty, workspace("core", "acp", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty],

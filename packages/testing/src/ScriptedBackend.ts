@@ -255,7 +255,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
   const scripted = ScriptedBackend.of({
     reply: model.reply,
     requests: model.requests.all,
-    requested: (count) => model.requests.wait((_): _ is ModelRequest => true, count),
+    requested: (count) => model.requests.wait((_request): _request is ModelRequest => true, count),
     calls: calls.all,
     called: (method, count) => calls.wait((call): call is Call => call.method === method, count),
     emitted: (tag, count) => events.wait((event): event is SessionEvent.Of<typeof tag> => event._tag === tag, count),

@@ -1,1 +1,2 @@
+export * as BackendContract from "./BackendContract.ts"
 export * as ScriptedBackend from "./ScriptedBackend.ts"

@@ -96,7 +96,10 @@ export const make = Effect.fnUntraced(function* (step: Step): Effect.fn.Return<C
       Effect.fnUntraced(function* () {
         let running: Running | undefined = first
         while (running) {
-          const race = Effect.raceFirst(Deferred.await(running.stop), steps(session, running))
+          const race: Effect.Effect<CycleOutcome, unknown> = Effect.raceFirst(
+            Deferred.await(running.stop),
+            steps(session, running),
+          )
           const exit: Exit.Exit<CycleOutcome, unknown> = yield* Effect.exit(Effect.interruptible(race))
           const outcome: CycleOutcome = Exit.isSuccess(exit)
             ? exit.value

@@ -53,7 +53,7 @@ export class Session {
   readonly requests = new Map<string, Request>()
   /** What the user has allowed with `always`. */
   readonly granted = new Set<string>()
-  readonly background = new Set<Fiber.Fiber<unknown>>()
+  readonly background = new Set<Fiber.Fiber<unknown, unknown>>()
   readonly idle = Latch.makeUnsafe(true)
   /** Orders admissions, cuts and removal, which may wait for the store. */
   readonly lock = Semaphore.makeUnsafe(1)

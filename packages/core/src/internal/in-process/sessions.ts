@@ -43,7 +43,7 @@ export const make = (shared: Shared): Sessions => {
     const session = new Session(shared, stored)
     loaded.set(sessionId, session)
     return session
-  }, loading.withPermit)
+  }, loading.withPermits(1))
 
   const get: Sessions["get"] = (sessionId) =>
     Effect.suspend(() => {
@@ -57,7 +57,7 @@ export const make = (shared: Shared): Sessions => {
       Effect.flatMap(get(sessionId), (session) =>
         Effect.suspend(() => (session.removed ? Effect.fail(notFound(sessionId)) : change(session))).pipe(
           Effect.uninterruptible,
-          session.lock.withPermit,
+          session.lock.withPermits(1),
         ),
       ),
     add: Effect.fnUntraced(function* (given, cycles) {

@@ -105,7 +105,7 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
       set: port("setOption", setOption),
     }),
     Context.add(Backend.BackendUsage, {
-      read: port("usage", (_: Backend.SessionInfo) => Effect.succeed(options.usage ?? {})),
+      read: port("usage", (_session: Backend.SessionInfo) => Effect.succeed(options.usage ?? {})),
     }),
   )
 }

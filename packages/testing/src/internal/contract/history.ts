@@ -1,0 +1,131 @@
+/** Fork and rollback. */
+import assert from "node:assert/strict"
+import { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import { gate } from "../../ScriptedBackend.ts"
+import { type Check, check, only, outline, type Probe, refusal, say, service, type Subject } from "./probe.ts"
+
+const turnsOf = (session: Subject): Effect.Effect<ReadonlyArray<string | undefined>, Backend.BackendError> =>
+  Effect.map(session.snapshot(), ({ events }) =>
+    only(events, "InputAdmitted").flatMap((event) => (event.origin === "user" ? [event.turnId] : [])),
+  )
+
+const twoTurns = Effect.fnUntraced(function* ({ start }: Probe) {
+  const history = yield* service(Backend.BackendHistory)
+  const session = yield* start(say("one"), say("two"), say("three"))
+  yield* session.turn("apple")
+  return { history, session, before: yield* session.turn("banana") }
+})
+
+export const historyChecks: ReadonlyArray<Check> = [
+  check(
+    "a fork keeps turn ids and input marks, and can be forked by its own ids",
+    function* (probe) {
+      const { history, session } = yield* twoTurns(probe)
+      const fork = probe.follow(yield* history.fork(session.id, {}), session.marker)
+      const [source, copy] = [yield* session.snapshot(), yield* fork.snapshot()]
+      assert.notEqual(fork.id, session.id)
+      assert.equal(fork.info.directory, session.info.directory)
+      assert.equal(copy.running, false)
+      assert.ok(copy.events.every((event) => event.sessionId === fork.id))
+      assert.deepEqual(outline(copy.events), outline(source.events))
+      const inputs = only(copy.events, "InputAdmitted")
+      assert.deepEqual(
+        inputs.map((input) => input.at),
+        only(source.events, "InputAdmitted").map((input) => input.at),
+      )
+      const second = probe.follow(yield* history.fork(fork.id, { before: inputs[1]?.inputId }), session.marker)
+      assert.deepEqual(yield* turnsOf(second), ["apple"])
+    },
+    "history",
+  ),
+
+  check(
+    "a fork before an input goes on without it, and leaves the source alone",
+    function* (probe) {
+      const { history, session, before } = yield* twoTurns(probe)
+      const fork = probe.follow(yield* history.fork(session.id, { before }), session.marker)
+      yield* fork.turn("cherry")
+      const sent = (yield* session.requests)[2] ?? ""
+      assert.match(sent, /apple.*cherry/s)
+      assert.doesNotMatch(sent, /banana/)
+      assert.deepEqual(yield* turnsOf(fork), ["apple", "cherry"])
+      assert.deepEqual(yield* turnsOf(session), ["apple", "banana"])
+    },
+    "history",
+  ),
+
+  check(
+    "a cut before an unknown input is not found",
+    function* (probe) {
+      const { history, session } = yield* twoTurns(probe)
+      const before = probe.backend.inputId(session.id, "unknown")
+      assert.equal(yield* refusal(history.fork(session.id, { before })), "not-found")
+      assert.equal(yield* refusal(history.stage(session.id, { before, files: false })), "not-found")
+    },
+    "history",
+  ),
+
+  check(
+    "a commit removes what was staged, and does not lower the start mark",
+    function* (probe) {
+      const { history, session, before } = yield* twoTurns(probe)
+      const { started } = yield* session.snapshot()
+      yield* history.stage(session.id, { before, files: false })
+      assert.equal((yield* session.snapshot()).staged, true)
+      yield* history.commit(session.id)
+      const after = yield* session.snapshot()
+      assert.deepEqual([after.staged, after.started], [false, started])
+      assert.deepEqual(yield* turnsOf(session), ["apple"])
+      yield* session.turn("banana")
+      assert.deepEqual(yield* turnsOf(session), ["apple", "banana"])
+    },
+    "history",
+  ),
+
+  check(
+    "a clear undoes the stage, and calls no model",
+    function* (probe) {
+      const { history, session, before } = yield* twoTurns(probe)
+      yield* history.stage(session.id, { before, files: false })
+      yield* history.clear(session.id)
+      const { staged, running } = yield* session.snapshot()
+      assert.deepEqual([staged, running], [false, false])
+      yield* history.clear(session.id)
+      assert.equal((yield* session.requests).length, 2)
+      yield* session.turn("cherry")
+      assert.deepEqual(yield* turnsOf(session), ["apple", "banana", "cherry"])
+    },
+    "history",
+  ),
+
+  check(
+    "the next input commits a staged rollback",
+    function* (probe) {
+      const { history, session, before } = yield* twoTurns(probe)
+      yield* history.stage(session.id, { before, files: false })
+      yield* session.turn("cherry")
+      assert.deepEqual(yield* turnsOf(session), ["apple", "cherry"])
+      assert.doesNotMatch((yield* session.requests)[2] ?? "", /banana/)
+      assert.equal((yield* session.snapshot()).staged, false)
+    },
+    "history",
+  ),
+
+  check(
+    "a running session says so, and cannot be staged",
+    function* ({ start }) {
+      const history = yield* service(Backend.BackendHistory)
+      const held = gate()
+      const session = yield* start(say("one", held.wait))
+      const before = yield* session.send("apple")
+      yield* session.seen("TextStarted")
+      assert.deepEqual(yield* history.activity(session.id), { running: true, background: false })
+      assert.equal(yield* refusal(history.stage(session.id, { before, files: false })), "busy")
+      yield* held.open
+      yield* session.rest
+      assert.deepEqual(yield* history.activity(session.id), { running: false, background: false })
+    },
+    "history",
+  ),
+]

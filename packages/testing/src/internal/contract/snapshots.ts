@@ -1,0 +1,55 @@
+/** A snapshot tells the same story as the stream. */
+import assert from "node:assert/strict"
+import { gate } from "../../ScriptedBackend.ts"
+import { type Check, check, only, outline, say } from "./probe.ts"
+
+export const snapshotChecks: ReadonlyArray<Check> = [
+  check("a snapshot shows each input where it was delivered, under the live ids", function* ({ start }) {
+    const session = yield* start(say("one"), say("two"))
+    yield* session.turn("apple")
+    yield* session.turn("banana")
+    const live = yield* session.live
+    const { events, ...state } = yield* session.snapshot()
+    assert.deepEqual(outline(events), [
+      ...["start", "admitted apple", "delivered", "said one", "Completed"],
+      ...["start", "admitted banana", "delivered", "said two", "Completed"],
+    ])
+    assert.deepEqual(only(events, "TextStarted", "TextDelta"), [])
+    assert.deepEqual(only(events, "TextEnded"), only(live, "TextEnded"))
+    const inputs = (from: typeof live) => only(from, "InputAdmitted").map(({ inputId, content }) => [inputId, content])
+    assert.deepEqual(inputs(events), inputs(live))
+    assert.equal(state.running, false)
+    assert.equal(state.started, (yield* session.seen("CycleStarted", 2)).at)
+    assert.equal(state.ended, (yield* session.seen("CycleEnded", 2)).at)
+    assert.equal(only(events, "CycleStarted").at(-1)?.at, state.started)
+  }),
+
+  check("a snapshot after a mark holds only the cycles that ended later", function* ({ start }) {
+    const session = yield* start(say("one"), say("two"))
+    yield* session.turn("apple")
+    yield* session.turn("banana")
+    const later = yield* session.snapshot((yield* session.seen("CycleEnded")).at)
+    assert.deepEqual(outline(later.events), ["start", "admitted banana", "delivered", "said two", "Completed"])
+    assert.deepEqual((yield* session.snapshot(later.ended)).events, [])
+    assert.deepEqual((yield* session.snapshot(Infinity)).events, [])
+  }),
+
+  check("a snapshot of the present holds the running cycle, then the inbox", function* ({ start }) {
+    const held = gate()
+    const session = yield* start(say("one"), say("two", held.wait), say("three"))
+    yield* session.turn("apple")
+    yield* session.send("banana")
+    const { partId } = yield* session.seen("TextStarted", 2)
+    yield* session.send("cherry")
+    const { events, running, started } = yield* session.snapshot(Infinity)
+    assert.deepEqual(outline(events), ["start", "admitted banana", "delivered", "admitted cherry"])
+    assert.deepEqual(
+      only(events, "TextStarted").map((event) => event.partId),
+      [partId],
+    )
+    assert.equal(running, true)
+    assert.equal(started, (yield* session.seen("CycleStarted", 2)).at)
+    yield* held.open
+    yield* session.rest
+  }),
+]
