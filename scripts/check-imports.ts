@@ -6,6 +6,7 @@ import { importsOf } from "./imports.ts"
 
 const effect = /^effect(\/|$)/
 const effectWithoutHttp = /^effect(\/(?!http)|$)/
+const node = /^node:/
 const sdk = /^@agentclientprotocol\/sdk(\/|$)/
 const workspace = (...names: Array<string>): RegExp => new RegExp(`^@acp-lifetime/(${names.join("|")})$`)
 const published = /^acp-lifetime(\/|$)/
@@ -15,10 +16,10 @@ const thirdParty = /^(?!@?acp-lifetime(\/|$))/
 const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   core: [effect],
   rpc: [effect],
-  acp: [effect, workspace("core"), sdk],
-  opencode: [effect, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
-  plugin: [effectWithoutHttp, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/, /^node:async_hooks$/],
-  testing: [effect, workspace("core", "acp"), sdk, /^@effect\/vitest(\/|$)/, /^node:assert\/strict$/],
+  acp: [effect, node, workspace("core"), sdk],
+  opencode: [effect, node, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
+  plugin: [effectWithoutHttp, node, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/],
+  testing: [effect, node, workspace("core", "acp"), sdk, /^@effect\/vitest(\/|$)/, /^node:assert\/strict$/],
   cli: [thirdParty, workspace("core", "acp", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty],
