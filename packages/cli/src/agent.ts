@@ -1,0 +1,61 @@
+/** The one place where the layers meet: ACP on stdio, over core, over OpenCode. */
+import { AcpAgent } from "@acp-lifetime/acp"
+import { Lifetime } from "@acp-lifetime/core"
+import { OpenCodeBackend } from "@acp-lifetime/opencode"
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
+import { HttpClient } from "effect/http/HttpClient"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import type { Stdio } from "effect/Stdio"
+import type { Server } from "./server.ts"
+import * as StockExtensions from "./stock-extensions.ts"
+
+export interface Options {
+  readonly server: Server
+  readonly binary: string
+  readonly version: string
+}
+
+/** Stock's one method, in both of the forms in which a client can run it. */
+const authMethods =
+  (binary: string): AcpAgent.Options["authMethods"] =>
+  (client) => [
+    {
+      id: "opencode-login",
+      name: "Login with opencode",
+      description: "Run `opencode auth login` in the terminal",
+      ...(client.auth?.terminal === true && { type: "terminal", args: ["--login"] }),
+      ...(client._meta?.["terminal-auth"] === true && {
+        _meta: { "terminal-auth": { command: binary, args: ["auth", "login"], label: "OpenCode Login" } },
+      }),
+    },
+  ]
+
+const telemetry = Effect.fnUntraced(function* (
+  version: string,
+): Effect.fn.Return<Layer.Layer<never, never, HttpClient>> {
+  const endpoints = ["", "TRACES_", "METRICS_"].map((signal) =>
+    Config.option(Config.String(`OTEL_EXPORTER_OTLP_${signal}ENDPOINT`)),
+  )
+  if ((yield* Effect.orDie(Config.all(endpoints))).every(Option.isNone)) return Layer.empty
+  const { telemetryLayer } = yield* Effect.promise(() => import("./telemetry.ts"))
+  return telemetryLayer(version)
+})
+
+/** Serves until the client goes away. */
+export const serve = ({ server, binary, version }: Options): Effect.Effect<void, never, HttpClient | Stdio> => {
+  const backend = OpenCodeBackend.layer({ server: server.endpoint }).pipe(
+    Layer.provide(Layer.succeed(HttpClient, server.client)),
+  )
+  const services = Layer.merge(Lifetime.layer, StockExtensions.layer).pipe(
+    Layer.provideMerge(backend),
+    // Built first and released last, so that the spans of a disconnect are still exported.
+    Layer.provideMerge(Layer.unwrap(telemetry(version))),
+  )
+  return AcpAgent.serveStdio({
+    info: { name: "acp-lifetime", title: "OpenCode (acp-lifetime)", version },
+    authMethods: authMethods(binary),
+    capabilitiesMeta: StockExtensions.capabilitiesMeta,
+  }).pipe(Effect.provide(services))
+}

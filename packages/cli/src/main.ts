@@ -1,0 +1,112 @@
+/** The command line. All that a run may not need is loaded on demand, because an editor waits for `initialize`. */
+import * as NodeChildProcessSpawner from "@effect/platform-node-shared/NodeChildProcessSpawner"
+import * as NodeFileSystem from "@effect/platform-node-shared/NodeFileSystem"
+import * as NodePath from "@effect/platform-node-shared/NodePath"
+import * as NodeRuntime from "@effect/platform-node-shared/NodeRuntime"
+import * as NodeStdio from "@effect/platform-node-shared/NodeStdio"
+import * as NodeTerminal from "@effect/platform-node-shared/NodeTerminal"
+import * as Cause from "effect/Cause"
+import * as CliConfig from "effect/cli/CliConfig"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as GlobalFlag from "effect/cli/GlobalFlag"
+import * as Config from "effect/Config"
+import * as Console from "effect/Console"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Runtime from "effect/Runtime"
+import { version } from "../../../package.json" with { type: "json" }
+import { login } from "./binary.ts"
+import { outputLayer } from "./output.ts"
+import { httpLayer, openServer } from "./server.ts"
+import { type Input, parseTarget, type Target } from "./target.ts"
+
+/** Ends the command with an exit code. The reason has been printed. */
+class Exit extends Data.TaggedError("Exit")<{ readonly code: number }> {
+  override readonly [Runtime.errorExitCode] = this.code
+}
+
+const abort = (message: string): Effect.Effect<never, Exit> =>
+  Effect.andThen(Console.error(`acp-lifetime: error: ${message}`), Effect.fail(new Exit({ code: 1 })))
+
+const serverFlags = {
+  server: Flag.String("server").pipe(
+    Flag.withMetavar("URL"),
+    Flag.withDescription("Join a running OpenCode server, with its password in OPENCODE_PASSWORD"),
+    Flag.withDefault(undefined),
+  ),
+  service: Flag.Boolean("service").pipe(
+    Flag.withDescription("Join OpenCode's background service, and start it if it is not running"),
+    Flag.withDefault(false),
+  ),
+  binary: Flag.String("opencode-bin").pipe(
+    Flag.withMetavar("PATH"),
+    Flag.withDescription("The OpenCode binary, instead of the opencode on PATH"),
+    Flag.withDefault(undefined),
+  ),
+}
+
+const targetOf = (flags: Input): Effect.Effect<Target, Exit> =>
+  Config.Redacted("OPENCODE_PASSWORD").pipe(
+    Config.withDefault(undefined),
+    Effect.orDie,
+    Effect.flatMap((password) => Effect.fromResult(parseTarget({ ...flags, password }))),
+    Effect.catch(abort),
+  )
+
+const opencode = Command.make(
+  "opencode",
+  {
+    ...serverFlags,
+    login: Flag.Boolean("login").pipe(
+      Flag.withDescription('Run "opencode auth login" instead of the agent'),
+      Flag.withDefault(false),
+    ),
+  },
+  Effect.fnUntraced(function* (flags) {
+    const target = yield* targetOf(flags)
+    if (flags.login) {
+      return yield* new Exit({ code: yield* Effect.catch(login(target.binary), ({ message }) => abort(message)) })
+    }
+    // The server boots while the agent loads, and is stopped only after the agent has let go of its commands.
+    const server = yield* openServer(target)
+    const { serve } = yield* Effect.promise(() => import("./agent.ts"))
+    return yield* serve({ server, binary: target.binary, version })
+  }, Effect.scoped),
+).pipe(Command.withDescription("Serve ACP on stdin and stdout for OpenCode 2, by default on a private server"))
+
+const doctor = Command.make(
+  "doctor",
+  serverFlags,
+  Effect.fnUntraced(function* (flags) {
+    const target = yield* targetOf(flags)
+    const { examine } = yield* Effect.promise(() => import("./doctor.ts"))
+    return yield* new Exit({ code: (yield* examine(target)) ? 0 : 1 })
+  }),
+).pipe(Command.withDescription("Check OpenCode, the server and the plugins, and print the editor setting"))
+
+const platform = Layer.mergeAll(
+  NodeChildProcessSpawner.layer.pipe(Layer.provideMerge([NodeFileSystem.layer, NodePath.layer])),
+  NodeStdio.layer,
+  NodeTerminal.layer,
+  httpLayer,
+  outputLayer,
+  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.LogLevel] }),
+)
+
+// `runMain` knows only SIGINT and SIGTERM.
+process.on("SIGHUP", () => process.emit("SIGTERM"))
+
+Command.make("acp-lifetime").pipe(
+  Command.withDescription("An ACP agent whose long-running commands stream every cycle and can be cancelled"),
+  Command.withSubcommands([opencode, doctor]),
+  Command.run({ version }),
+  // `runMain` would report a defect outside these layers, where the logger writes to stdout.
+  Effect.tapDefect((defect) => Effect.logFatal(Cause.die(defect))),
+  Effect.provide(platform),
+  NodeRuntime.runMain({
+    disableErrorReporting: true,
+    teardown: (exit) => Runtime.defaultTeardown(exit, (code) => process.exit(code)),
+  }),
+)
