@@ -1,0 +1,105 @@
+/**
+ * The backend for an OpenCode 2 server, over its HTTP API and event stream.
+ *
+ * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
+ * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
+ */
+import { Backend } from "@acp-lifetime/core"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as HttpClient from "effect/http/HttpClient"
+import * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
+import { makeApi } from "./internal/api.ts"
+import { makeBackground } from "./internal/background.ts"
+import { makeCatalog } from "./internal/catalog.ts"
+import { makeCommands } from "./internal/commands.ts"
+import { makeFeed } from "./internal/feed.ts"
+import { makeHistory } from "./internal/history.ts"
+import { makeHttp } from "./internal/http.ts"
+import { inputId, makeInbox } from "./internal/inbox.ts"
+import { makeOptions, makeUsage } from "./internal/options.ts"
+import { makeRecords } from "./internal/records.ts"
+import { makeAnswer } from "./internal/requests.ts"
+import { makeSessions } from "./internal/sessions.ts"
+import { makeSnapshots } from "./internal/snapshot.ts"
+import { makeTools } from "./internal/tools.ts"
+import { Tracker } from "./internal/tracker.ts"
+import { makeWorkspace } from "./internal/workspace.ts"
+
+export interface Server {
+  /** Such as `http://127.0.0.1:4096`. It may have a path prefix. */
+  readonly url: string
+  readonly password: Redacted.Redacted<string> | undefined
+}
+
+export interface Options {
+  /** Runs before each call, so the address may change, as when the server restarts. */
+  readonly server: Effect.Effect<Server, Backend.BackendError>
+}
+
+/** Provides `Backend` and every optional ability. Building it makes no call. */
+export const layer = (
+  options: Options,
+): Layer.Layer<
+  | Backend.Backend
+  | Backend.BackendCommands
+  | Backend.BackendHistory
+  | Backend.BackendOptions
+  | Backend.BackendSessions
+  | Backend.BackendTools
+  | Backend.BackendUsage
+  | Backend.BackendWorkspace,
+  never,
+  HttpClient.HttpClient
+> =>
+  Layer.effectContext(
+    Effect.gen(function* () {
+      const api = makeApi(yield* makeHttp(options.server))
+      const tracker = new Tracker()
+      const catalog = yield* makeCatalog(api)
+      const records = yield* makeRecords(api)
+      const inbox = yield* makeInbox(api)
+      const background = yield* makeBackground(api, records, inbox)
+      const sessions = makeSessions(api)
+
+      return Context.make(Backend.Backend, {
+        connect: makeFeed(api, catalog, tracker),
+        create: sessions.create,
+        remove: sessions.remove,
+        ...makeSnapshots(api, catalog, tracker),
+        inputId,
+        admit: inbox.admit,
+        withdraw: inbox.withdraw,
+        interrupt: background.interrupt,
+        answer: yield* makeAnswer(api, inbox),
+      }).pipe(
+        Context.add(Backend.BackendCommands, yield* makeCommands(api, catalog, records, inbox)),
+        Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
+        Context.add(Backend.BackendOptions, makeOptions(api, catalog)),
+        Context.add(Backend.BackendSessions, { list: sessions.list }),
+        Context.add(Backend.BackendTools, makeTools(api)),
+        Context.add(Backend.BackendUsage, makeUsage(api, catalog, tracker)),
+        Context.add(Backend.BackendWorkspace, makeWorkspace(api, records)),
+      )
+    }),
+  )
+
+export interface Probe {
+  /** The server's version. */
+  readonly version: string
+  /** The plugins that use the kit, and whether the companion is loaded. `undefined` if the directory has neither. */
+  readonly kit:
+    | { readonly version: number; readonly plugins: ReadonlyArray<string>; readonly fence: boolean }
+    | undefined
+}
+
+/** Checks that the server answers and can load a directory, and reports what it found there. */
+export const probe = (
+  options: Options & { readonly directory: string },
+): Effect.Effect<Probe, Backend.BackendError, HttpClient.HttpClient> =>
+  Effect.gen(function* () {
+    const api = makeApi(yield* makeHttp(options.server))
+    const { version } = yield* api.info
+    return { version, kit: yield* api.rpc("hello", options.directory, {}) }
+  })

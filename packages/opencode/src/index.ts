@@ -1,0 +1,1 @@
+export * as OpenCodeBackend from "./OpenCodeBackend.ts"

@@ -1,0 +1,126 @@
+/** Finding and stopping a session's work, with that of its background shells and subagents. */
+import type { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { type Api, data } from "./api.ts"
+import { originOf } from "./convert.ts"
+import { stage, unmark } from "./history.ts"
+import { type Call, ignoreNotFound } from "./http.ts"
+import type { Inbox } from "./inbox.ts"
+import type { Records } from "./records.ts"
+import * as Wire from "./wire.ts"
+
+interface Work {
+  readonly session: Wire.Session
+  readonly running: boolean
+  readonly shells: ReadonlyArray<string>
+  /** Only those with work of their own. */
+  readonly children: ReadonlyArray<Work>
+}
+
+type Background = Pick<Backend.Backend["Service"], "interrupt"> & Pick<Backend.BackendHistory["Service"], "activity">
+
+const Shells = data(Schema.Array(Wire.Shell))
+const Interrupted = Schema.Struct({ interrupted: Schema.Boolean })
+
+const hasJobs = ({ shells, children }: Work): boolean => shells.length + children.length > 0
+
+const survey = Effect.fnUntraced(function* (api: Api, sessionId: string): Effect.fn.Return<Work, Backend.BackendError> {
+  const [root, active] = yield* Effect.all([api.session(sessionId), api.active], { concurrency: 2 })
+  const listed = api.json({ method: "GET", path: ["shell"], directory: root.location.directory }, Shells)
+  const shells = (yield* ignoreNotFound(listed))?.data ?? []
+  const others = [...active, ...shells.map(({ metadata }) => metadata?.sessionID)].some((id) => id !== sessionId)
+
+  const visit = (session: Wire.Session): Call<Work> =>
+    (others ? api.children(session.id) : Effect.succeed([])).pipe(
+      Effect.flatMap((children) => Effect.forEach(children, visit, { concurrency: 8 })),
+      Effect.map((children) => ({
+        session,
+        running: active.has(session.id),
+        shells: shells.filter(({ metadata }) => metadata?.sessionID === session.id).map(({ id }) => id),
+        children: children.filter((child) => child.running || hasJobs(child)),
+      })),
+    )
+  return yield* visit(root)
+})
+
+export const makeBackground = Effect.fnUntraced(function* (
+  api: Api,
+  records: Records,
+  inbox: Inbox,
+): Effect.fn.Return<Background, never, Scope.Scope> {
+  const scope = yield* Effect.scope
+
+  const interrupt = (sessionId: string): Call<boolean> =>
+    Effect.map(api.ask("POST", sessionId, ["interrupt"], Interrupted), ({ interrupted }) => interrupted)
+
+  const halt = (sessionId: string): Call => Effect.andThen(interrupt(sessionId), api.wait(sessionId))
+
+  /**
+   * A job that is stopped reports to its session, and so wakes it, unless a revert is staged. The revert is staged at
+   * the closing `idle` message, so nothing of the conversation is lost if another client's prompt commits it.
+   */
+  const muted = Effect.fnUntraced(function* (session: Wire.Session, action: Call) {
+    const last = (yield* api.messages(session.id, 5)).messages[0]
+    if (session.revert !== undefined) return yield* action
+    const staged =
+      last?.type === "idle" &&
+      (yield* Effect.isSuccess(stage(api, records, session.id, { before: last.id, files: false })))
+    if (!staged) return yield* Effect.andThen(action, halt(session.id))
+    const release = inbox
+      .runEmptyCycle(session.id)
+      .pipe(
+        Effect.andThen(api.wait(session.id)),
+        Effect.andThen(unmark(records, session.id)),
+        Effect.timeout("5 seconds"),
+        Effect.ignore({ log: "Warn" }),
+      )
+    yield* Effect.ensuring(action, release)
+  })
+
+  const stopJobs = Effect.fnUntraced(function* ({ session, shells, children }: Work) {
+    const { directory } = session.location
+    const kill = (id: string): Call => api.send({ method: "DELETE", path: ["shell", id], directory })
+    yield* Effect.all([...shells.map(kill), ...children.map(stopChild)].map(ignoreNotFound), { concurrency: 8 })
+    const expected = shells.length + children.filter(({ running }) => running).length
+    const reports = yield* api.inbox(session.id).pipe(
+      Effect.map((items) => items.filter(({ type, payload }) => originOf(type, payload) === "background")),
+      Effect.repeat({ until: (found) => found.length >= expected, schedule: Schedule.spaced("50 millis"), times: 10 }),
+    )
+    yield* Effect.forEach(reports, ({ id }) => inbox.cancel(session.id, id))
+  })
+
+  const stopChild = (work: Work): Call =>
+    Effect.andThen(halt(work.session.id), () => (hasJobs(work) ? muted(work.session, stopJobs(work)) : Effect.void))
+
+  const sweep = Effect.fnUntraced(function* (sessionId: string, interrupted: boolean) {
+    let work = yield* survey(api, sessionId)
+    if (hasJobs(work) && interrupted) {
+      // Foreground shells and subagents end by themselves, the latter a moment after their parent.
+      yield* api.wait(sessionId)
+      const ending = Effect.forEach(work.children, ({ session }) => ignoreNotFound(api.wait(session.id)))
+      yield* Effect.timeoutOption(ending, "200 millis")
+      work = yield* survey(api, sessionId)
+    }
+    if (hasJobs(work)) yield* muted(work.session, stopJobs(work))
+  })
+
+  return {
+    interrupt: Effect.fnUntraced(function* (sessionId, { background }) {
+      const interrupted = yield* interrupt(sessionId)
+      if (!background) return
+      // It has a fiber of its own, since a caller that gives up must not leave it half done.
+      const sweeping = yield* sweep(sessionId, interrupted).pipe(
+        Effect.timeoutOption("15 seconds"),
+        inbox.lock(sessionId),
+        Effect.forkIn(scope),
+      )
+      yield* Fiber.join(sweeping)
+    }),
+    activity: (sessionId) =>
+      Effect.map(survey(api, sessionId), (work) => ({ running: work.running, background: hasJobs(work) })),
+  }
+})

@@ -1,0 +1,85 @@
+/** Content to and from OpenCode's prompts, by the rules of stock `opencode acp`. */
+import { basename, resolve } from "node:path"
+import { fileURLToPath, pathToFileURL } from "node:url"
+import type { Content } from "@acp-lifetime/core"
+import * as Option from "effect/Option"
+import type * as Wire from "./wire.ts"
+
+export interface Prompt {
+  readonly text: string
+  readonly files: ReadonlyArray<{ readonly uri: string; readonly name: string }>
+  /** Text for the model alone. */
+  readonly context: ReadonlyArray<string>
+}
+
+const toPath = Option.liftThrowable((uri: string) => fileURLToPath(uri))
+
+/** The path that a `file:` URI names. */
+export const pathOf = (uri: string): string | undefined => Option.getOrUndefined(toPath(uri))
+
+const nameOf = (uri: string): string => basename(pathOf(uri) ?? uri)
+
+/** The `file:` URI that the server should read for a link, if any. */
+const fileOf = (uri: string): string | undefined => {
+  if (pathOf(uri) !== undefined) return uri
+  const path = uri.startsWith("zed://") && URL.canParse(uri) ? new URL(uri).searchParams.get("path") : null
+  return path ? pathToFileURL(path).href : undefined
+}
+
+const labelOf = (uri: string): string => {
+  const path = pathOf(uri)
+  if (path === undefined) return uri
+  const line = /#L(\d+)/.exec(uri)?.[1]
+  return line === undefined ? path : `${path}:${line}`
+}
+
+/** A link to a file in `unreadable` becomes text, like a link to anything else. */
+export const toPrompt = (content: ReadonlyArray<Content.Content>, unreadable: ReadonlyArray<string> = []): Prompt => {
+  const text: Array<string> = []
+  const context: Array<string> = []
+  const files: Array<Prompt["files"][number]> = []
+  const link = (uri: string, name = nameOf(uri)): void => {
+    const file = fileOf(uri)
+    if (file === undefined || unreadable.includes(file)) text.push(`[${name}](${uri})`)
+    else files.push({ uri: file, name })
+  }
+  for (const block of content) {
+    if (block._tag === "Text") {
+      if (block.audience === undefined) text.push(block.text)
+      else if (block.audience === "assistant") context.push(block.text)
+    } else if (block._tag === "Document") text.push(`[${labelOf(block.uri)}]\n${block.text}`)
+    else if (block._tag === "Link") link(block.uri, block.name)
+    else if (block.data === "") {
+      if (block.uri !== undefined) link(block.uri, block.name)
+    } else if (!block.mime.startsWith("audio/")) {
+      const named = block.uri === undefined || block.uri.startsWith("data:") ? "" : nameOf(block.uri)
+      const name = block.name ?? (named || (block.mime.startsWith("image/") ? "image" : "file"))
+      files.push({ uri: `data:${block.mime};base64,${block.data}`, name })
+    }
+  }
+  return { text: text.join("\n"), files, context }
+}
+
+const fromAttachment = (file: typeof Wire.Attachment.Type, directory: string): Content.Content => {
+  const { mime, data, name } = file
+  if (file.source.uri !== undefined) return { _tag: "Link", uri: file.source.uri, name, mime }
+  const uri = pathToFileURL(resolve(directory, name ?? "file")).href
+  return mime.startsWith("text/")
+    ? { _tag: "Document", uri, mime, text: Buffer.from(data, "base64").toString() }
+    : { _tag: "Media", mime, data, name, uri }
+}
+
+export const fromPayload = (payload: Wire.Payload, directory: string): ReadonlyArray<Content.Content> => [
+  { _tag: "Text", text: payload.text ?? "" },
+  ...(payload.files ?? []).map((file) => fromAttachment(file, directory)),
+]
+
+export const fromTool = (content: typeof Wire.ToolContent.Type = []): ReadonlyArray<Content.Content> =>
+  content.flatMap(({ text, uri, mime, name }): ReadonlyArray<Content.Content> => {
+    if (text !== undefined) return [{ _tag: "Text", text }]
+    if (uri === undefined) return []
+    const inline = /^data:([^;,]*)[^,]*;base64,/.exec(uri)
+    return inline === null
+      ? [{ _tag: "Link", uri, mime, name: name ?? undefined }]
+      : [{ _tag: "Media", mime: mime ?? inline[1] ?? "", data: uri.slice(inline[0].length) }]
+  })

@@ -1,0 +1,145 @@
+/** Conversions that live events and snapshots share, so that the two agree. */
+import { type Backend, SessionEvent } from "@acp-lifetime/core"
+import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
+import { fromPayload, fromTool } from "./content.ts"
+import { directoriesOf, turnOf } from "./stored.ts"
+import type * as Wire from "./wire.ts"
+
+export const sessionInfo = (session: Wire.Session): Backend.SessionInfo => ({
+  id: session.id,
+  directory: session.location.directory,
+  parentId: session.parentID,
+  title: session.title,
+  updatedAt: session.time.updated,
+  additionalDirectories: directoriesOf(session),
+})
+
+export const usage = (tokens: typeof Wire.Tokens.Type | undefined): SessionEvent.Usage | undefined =>
+  tokens && {
+    input: tokens.input,
+    output: tokens.output,
+    reasoning: tokens.reasoning,
+    cacheRead: tokens.cache.read,
+    cacheWrite: tokens.cache.write,
+  }
+
+const codes = new Map([
+  ["provider.auth", "auth"],
+  ["provider.content-filter", "content-filter"],
+])
+
+export const failure = ({ type, message, status, response }: typeof Wire.Problem.Type): SessionEvent.Failure => {
+  // OpenCode quotes the whole body if it finds no message in it.
+  const body = response?.body.trim().slice(0, 200)
+  const quoted = body ? message.indexOf(body) : -1
+  const safe = quoted < 0 ? message : message.slice(0, quoted).replace(/[:\s]+$/, "")
+  return {
+    code: codes.get(type) ?? type,
+    message: safe || `The request to the model failed (${status ?? type}).`,
+    details: status === undefined ? { type } : { type, status },
+  }
+}
+
+export const declined: SessionEvent.CycleOutcome = { _tag: "Interrupted", reason: "declined" }
+
+export const abandoned: SessionEvent.CycleOutcome = {
+  _tag: "Failed",
+  failure: { code: "unavailable", message: "OpenCode stopped before this work was finished." },
+}
+
+/** A tool's error is the only trace that a bare rejection or dismissal leaves. */
+export const isDecline = (error: typeof Wire.Problem.Type | undefined): boolean =>
+  error?.type === "aborted" && /^The user (declined|dismissed)/.test(error.message)
+
+/** OpenCode numbers texts and thoughts separately. */
+export const partId = (messageId: string, kind: "text" | "thought", ordinal: number): string =>
+  `${messageId}:${kind === "text" ? "text" : "reasoning"}:${ordinal}`
+
+export const originOf = (type: string, { metadata }: Wire.Payload): SessionEvent.Origin => {
+  if (type === "user") return "user"
+  if (type !== "synthetic") return "control"
+  // A shell report without a job is that of a command which the user ran.
+  const report = metadata?.source === "subagent" || (metadata?.source === "shell" && metadata.jobID !== undefined)
+  return report ? "background" : "synthetic"
+}
+
+export const admitted = (
+  sessionId: string,
+  directory: string,
+  item: Omit<Wire.InboxItem, "delivery">,
+): SessionEvent.Of<"InputAdmitted"> => {
+  const origin = originOf(item.type, item.payload)
+  return {
+    _tag: "InputAdmitted",
+    sessionId,
+    inputId: item.id,
+    origin,
+    content: origin === "control" ? [] : fromPayload(item.payload, directory),
+    turnId: turnOf(item.payload.metadata),
+    at: item.time.created,
+  }
+}
+
+export const toolEnded = (
+  call: { readonly sessionId: string; readonly messageId: string; readonly callId: string },
+  result: {
+    readonly content?: typeof Wire.ToolContent.Type | undefined
+    readonly metadata?: Wire.Fields | undefined
+    readonly error?: typeof Wire.Problem.Type | undefined
+  },
+): SessionEvent.Of<"ToolEnded"> => ({
+  _tag: "ToolEnded",
+  ...call,
+  content: fromTool(result.content),
+  metadata: result.metadata,
+  error: result.error && failure(result.error).message,
+})
+
+export const permissionAsked = (request: typeof Wire.Permission.Type): SessionEvent.Of<"PermissionAsked"> => ({
+  _tag: "PermissionAsked",
+  sessionId: request.sessionID,
+  requestId: request.id,
+  messageId: request.source?.messageID,
+  callId: request.source?.id,
+  action: request.action,
+  resources: request.resources,
+  metadata: request.metadata,
+})
+
+const isField = Schema.is(SessionEvent.Field)
+const isToolRef = Schema.is(Schema.Struct({ messageID: Schema.String, id: Schema.String }))
+const described = ["key", "type", "title", "description", "required", "options", "custom"]
+const keywords = [
+  "format",
+  "minLength",
+  "maxLength",
+  "pattern",
+  "minimum",
+  "maximum",
+  "minItems",
+  "maxItems",
+  "default",
+]
+
+const field = (source: Wire.Fields): unknown => {
+  const constraints = Struct.pick(source, keywords)
+  return { ...Struct.pick(source, described), ...(Object.keys(constraints).length > 0 && { constraints }) }
+}
+
+export const questionAsked = (form: typeof Wire.Form.Type): SessionEvent.Of<"QuestionAsked"> => {
+  const tool = isToolRef(form.metadata?.tool) ? form.metadata.tool : undefined
+  const shown = form.fields.filter(({ hidden }) => hidden !== true)
+  const fields = shown.map(field)
+  // A flat form cannot hold a field that depends on another's answer.
+  const flat = shown.every(({ when }) => !Array.isArray(when) || when.length === 0)
+  return {
+    _tag: "QuestionAsked",
+    sessionId: form.sessionID,
+    requestId: form.id,
+    messageId: tool?.messageID,
+    callId: tool?.id,
+    title: form.title,
+    fields: flat && fields.every(isField) ? fields : [],
+  }
+}

@@ -1,0 +1,107 @@
+/**
+ * Whole-file diffs. OpenCode reports hunks, so the rest of the text is read from the server. A file that is too large,
+ * is outside the session's directory or has changed since is shown by its hunks alone.
+ */
+import { isAbsolute, relative, resolve, sep } from "node:path"
+import { type Backend, type SessionEvent } from "@acp-lifetime/core"
+import { metadataKey } from "@acp-lifetime/rpc"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Api } from "./api.ts"
+import * as Patch from "./patch.ts"
+import * as Wire from "./wire.ts"
+
+const largestFile = 1024 * 1024
+/** For one event or snapshot. */
+const mostFiles = 32
+const mostText = 8 * largestFile
+
+const isChange = Schema.is(Wire.FileChange)
+const isDiffs = Schema.is(
+  Schema.Array(Schema.Struct({ path: Schema.String, oldText: Schema.NullOr(Schema.String), newText: Schema.String })),
+)
+
+export const changesOf = (metadata: Wire.Fields | undefined): ReadonlyArray<Wire.FileChange> =>
+  Array.isArray(metadata?.files) ? metadata.files.filter(isChange) : []
+
+/** The hunks of an added or deleted file hold all of it. */
+const isPartial = ({ status }: Wire.FileChange): boolean => status !== "added" && status !== "deleted"
+
+const diffOf = (directory: string, change: Wire.FileChange, side: Patch.Side, file?: string): Backend.FileDiff => {
+  const path = resolve(directory, change.file)
+  const hunks = Patch.parse(change.patch)
+  const other = file === undefined || !isPartial(change) ? undefined : Patch.apply(hunks, file, side)
+  if (file !== undefined && other !== undefined) {
+    return side === "old" ? { path, oldText: file, newText: other } : { path, oldText: other, newText: file }
+  }
+  const oldText = change.status === "added" ? null : Patch.excerpt(hunks, "old")
+  return { path, oldText, newText: Patch.excerpt(hunks, "new") }
+}
+
+const read = (api: Api, directory: string, file: string): Effect.Effect<string | undefined> => {
+  const path = relative(directory, resolve(directory, file))
+  if (isAbsolute(path)) return Effect.undefined
+  const headers = { range: `bytes=0-${largestFile}` }
+  return api.open({ method: "GET", path: ["fs", "read", ...path.split(sep)], directory, headers }).pipe(
+    Effect.flatMap((response) => response.arrayBuffer),
+    Effect.map((bytes) => (bytes.byteLength > largestFile ? undefined : new TextDecoder().decode(bytes))),
+    // Live events wait for this.
+    Effect.timeout("2 seconds"),
+    Effect.orElseSucceed(() => undefined),
+  )
+}
+
+const readAll = (
+  api: Api,
+  directory: string,
+  changes: ReadonlyArray<Wire.FileChange>,
+): Effect.Effect<Map<string, string | undefined>> =>
+  Effect.forEach(
+    [...new Set(changes.filter(isPartial).map(({ file }) => file))].slice(0, mostFiles),
+    (file) => Effect.map(read(api, directory, file), (text) => [file, text] as const),
+    { concurrency: 8 },
+  ).pipe(Effect.map((entries) => new Map(entries)))
+
+/** The diffs of changes that have not been made yet. */
+export const proposed = (
+  api: Api,
+  directory: string,
+  metadata: Wire.Fields | undefined,
+): Effect.Effect<ReadonlyArray<Backend.FileDiff>> => {
+  const changes = changesOf(metadata)
+  return Effect.map(readAll(api, directory, changes), (files) =>
+    changes.map((change) => diffOf(directory, change, "old", files.get(change.file))),
+  )
+}
+
+/** Puts whole-file diffs into the metadata of finished calls, undoing the changes one by one from the latest. */
+export const withDiffs = Effect.fnUntraced(function* (
+  api: Api,
+  directory: string,
+  events: ReadonlyArray<SessionEvent.SessionEvent>,
+): Effect.fn.Return<ReadonlyArray<SessionEvent.SessionEvent>> {
+  const latestFirst = events.toReversed()
+  const changes = latestFirst.flatMap((event) => (event._tag === "ToolEnded" ? changesOf(event.metadata) : []))
+  if (!changes.some(isPartial)) return events
+  const files = yield* readAll(api, directory, changes)
+  let budget = mostText
+  return latestFirst
+    .map((event) => {
+      if (event._tag !== "ToolEnded" || !changesOf(event.metadata).some(isPartial)) return event
+      const diffs = changesOf(event.metadata).map((change) => {
+        const file = budget > 0 ? files.get(change.file) : undefined
+        const diff = diffOf(directory, change, "new", file)
+        files.set(change.file, diff.newText === file ? (diff.oldText ?? undefined) : undefined)
+        budget -= 2 * (file?.length ?? 0)
+        return diff
+      })
+      return { ...event, metadata: { ...event.metadata, [metadataKey]: diffs } }
+    })
+    .toReversed()
+})
+
+/** The diffs of a finished call. */
+export const made = (directory: string, metadata: Wire.Fields | undefined): ReadonlyArray<Backend.FileDiff> => {
+  const whole = metadata?.[metadataKey]
+  return isDiffs(whole) ? whole : changesOf(metadata).map((change) => diffOf(directory, change, "new"))
+}

@@ -1,0 +1,99 @@
+/** The subscription to the server's events. */
+import type { Backend } from "@acp-lifetime/core"
+import * as Arr from "effect/Array"
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Sse from "effect/encoding/Sse"
+import * as Pull from "effect/Pull"
+import * as Stream from "effect/Stream"
+import type { Api } from "./api.ts"
+import type { Catalog } from "./catalog.ts"
+import { decode, type Event, type Sink } from "./decode.ts"
+import { changesOf, withDiffs } from "./diffs.ts"
+import { refuse } from "./http.ts"
+import { hasFailure, redacted } from "./redaction.ts"
+import type { Tracker } from "./tracker.ts"
+
+/** Three missed heartbeats. */
+const silence = "45 seconds"
+
+/** An event repeats a prompt with all its attachments. */
+const maxEventSize = 256 * 1024 * 1024
+
+const lost = (): Backend.BackendError => refuse("unavailable", "The connection to OpenCode's events was lost.")
+
+export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Backend.Backend["Service"]["connect"] =>
+  Effect.gen(function* () {
+    const opened = Effect.flatMap(api.open({ method: "GET", path: ["event"] }), (response) =>
+      Effect.succeed(Stream.mapError(response.stream, lost)),
+    )
+    const bytes = yield* Stream.unwrap(opened).pipe(
+      Stream.timeoutOrElse({
+        duration: silence,
+        orElse: () => Stream.fail(refuse("unavailable", `OpenCode has sent nothing for ${silence}.`)),
+      }),
+      Stream.toPull,
+    )
+
+    let connected = false
+    let events: Array<Event> = []
+    /** What must be done before `events` are handed on. Most chunks need nothing. */
+    let chores: Array<Effect.Effect<unknown>> = []
+    const logged = new Set<string>()
+
+    const revise = (revised: Effect.Effect<ReadonlyArray<Event>>): void => {
+      const index = events.length - 1
+      chores.push(Effect.map(revised, (replacement) => events.splice(index, 1, ...replacement)))
+    }
+
+    const sink: Sink = {
+      tracker,
+      connected: () => {
+        connected = true
+      },
+      emit: (event, directory) => {
+        events.push(event)
+        if (event._tag === "TextDelta") return
+        if (event._tag === "CatalogChanged") chores.push(catalog.invalidate(event.directory))
+        else if (hasFailure(event)) revise(redacted(api, catalog, event.sessionId, [event]))
+        else if (event._tag === "ToolEnded" && directory !== undefined && changesOf(event.metadata).length > 0) {
+          revise(withDiffs(api, directory, [event]))
+        }
+      },
+      skip: (type, why) => {
+        if (logged.has(type)) return
+        logged.add(type)
+        chores.push(Effect.logWarning(`Skipping OpenCode events of unknown ${why}: ${type.slice(0, 100)}`))
+      },
+    }
+
+    const text = new TextDecoder()
+    const parser = Sse.makeParser((frame) => frame._tag === "Event" && decode(frame.data, sink), { maxEventSize })
+
+    const read = Effect.flatMap(bytes, (chunks) => {
+      for (const chunk of chunks) {
+        if (parser.feed(text.decode(chunk, { stream: true })) !== undefined) return Effect.fail(lost())
+      }
+      if (chores.length === 0) return Effect.void
+      const due = chores
+      chores = []
+      return Effect.all(due, { concurrency: 8, discard: true })
+    })
+
+    const next: Effect.Effect<Arr.NonEmptyArray<Event>, Backend.BackendError | Cause.Done> = Effect.suspend(() => {
+      if (!Arr.isArrayNonEmpty(events)) return Effect.andThen(read, next)
+      const ready = events
+      events = []
+      return Effect.succeed(ready)
+    })
+
+    tracker.gap()
+    yield* Effect.whileLoop({ while: () => !connected, body: () => read, step: () => {} }).pipe(
+      Pull.catchDone(() =>
+        Effect.fail(refuse("unavailable", "No events came. Check that the URL names a running OpenCode 2 server.")),
+      ),
+    )
+    yield* catalog.watch
+    yield* Effect.addFinalizer(() => Effect.sync(() => tracker.gap()))
+    return Stream.fromPull(Effect.succeed(next))
+  })

@@ -1,0 +1,69 @@
+/** Fork and revert. */
+import type { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import { type Api, OneSession } from "./api.ts"
+import { sessionInfo } from "./convert.ts"
+import { type Call, refuse } from "./http.ts"
+import { type Inbox, isMessageId } from "./inbox.ts"
+import type { Records } from "./records.ts"
+import { checkDirectory, withoutSlash } from "./sessions.ts"
+import { recordOf } from "./stored.ts"
+
+const checkMessage = (id: string | undefined): Call =>
+  id === undefined || isMessageId(id) ? Effect.void : Effect.fail(refuse("not-found", "Message not found."))
+
+const mark = (records: Records, sessionId: string, staged: string | undefined): ReturnType<Records["update"]> =>
+  records.update(sessionId, (record) => ({ ...record, staged }))
+
+/** A mark that is left behind names no staged revert, so it does no harm. */
+export const unmark = (records: Records, sessionId: string): Effect.Effect<void> =>
+  Effect.ignore(mark(records, sessionId, undefined))
+
+/** The mark goes first, so that no crash leaves a revert of ours that looks like the user's own. */
+export const stage = Effect.fnUntraced(function* (
+  api: Api,
+  records: Records,
+  sessionId: string,
+  options: { readonly before: string; readonly files: boolean },
+): Effect.fn.Return<void, Backend.BackendError> {
+  yield* checkMessage(options.before)
+  const earlier = recordOf(yield* mark(records, sessionId, options.before)).staged
+  const body = { messageID: options.before, files: options.files }
+  yield* Effect.tapError(api.act("POST", sessionId, ["revert", "stage"], { body }), ({ reason }) =>
+    reason === "uncertain" ? Effect.void : Effect.ignore(mark(records, sessionId, earlier)),
+  )
+})
+
+export const makeHistory = (
+  api: Api,
+  records: Records,
+  inbox: Inbox,
+): Omit<Backend.BackendHistory["Service"], "activity"> => ({
+  fork: Effect.fnUntraced(function* (sessionId, { before, permissions, ...options }) {
+    const directory = options.directory && withoutSlash(options.directory)
+    yield* checkMessage(before)
+    if (directory) yield* checkDirectory(api, directory)
+    const { data: fork } = yield* api.ask("POST", sessionId, ["fork"], OneSession, { body: { before } })
+    return yield* Effect.gen(function* () {
+      if (permissions !== undefined) yield* api.act("PATCH", fork.id, [], { body: { permissions } })
+      if (!directory || directory === fork.location.directory) return sessionInfo(fork)
+      yield* api.act("POST", fork.id, ["move"], { body: { directory } })
+      yield* api.wait(fork.id)
+      return sessionInfo(yield* api.session(fork.id))
+    }).pipe(Effect.onError(() => api.act("DELETE", fork.id, []).pipe(Effect.timeout("2 seconds"), Effect.ignore)))
+  }),
+
+  stage: (sessionId, options) => inbox.lock(sessionId)(stage(api, records, sessionId, options)),
+
+  commit: (sessionId) => Effect.andThen(api.act("POST", sessionId, ["revert", "commit"]), unmark(records, sessionId)),
+
+  clear: Effect.fnUntraced(function* (sessionId) {
+    const cleared = yield* Effect.gen(function* () {
+      if ((yield* api.session(sessionId)).revert === undefined) return false
+      yield* inbox.runEmptyCycle(sessionId)
+      return true
+    }).pipe(inbox.lock(sessionId))
+    if (cleared) yield* api.wait(sessionId)
+    yield* unmark(records, sessionId)
+  }),
+})

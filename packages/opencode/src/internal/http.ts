@@ -1,0 +1,164 @@
+/** Requests to the server, and the one place where their failures become `BackendError`s. */
+import { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Base64 from "effect/encoding/Base64"
+import * as HttpClient from "effect/http/HttpClient"
+import * as HttpClientRequest from "effect/http/HttpClientRequest"
+import type * as HttpClientResponse from "effect/http/HttpClientResponse"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import type { Server } from "../OpenCodeBackend.ts"
+import { Secrets } from "./secrets.ts"
+
+export type Call<A = void> = Effect.Effect<A, Backend.BackendError>
+type Reason = Backend.BackendError["reason"]
+
+export const refuse = (reason: Reason, message: string): Backend.BackendError =>
+  new Backend.BackendError({ reason, message })
+
+export const ignoreNotFound = <A>(call: Call<A>): Call<A | undefined> =>
+  Effect.catchIf(
+    call,
+    ({ reason }) => reason === "not-found",
+    () => Effect.undefined,
+  )
+
+export interface Request {
+  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE"
+  /** The segments after `/api`, not yet encoded. */
+  readonly path: ReadonlyArray<string>
+  readonly directory?: string
+  readonly query?: Readonly<Record<string, string | number | undefined>>
+  readonly headers?: Readonly<Record<string, string>>
+  readonly body?: unknown
+  /** Set for a POST that changes nothing. */
+  readonly readOnly?: boolean
+  /** The `_tag` or `type` of an error that is no failure to this caller. The answer is then `undefined`. */
+  readonly tolerate?: string
+}
+
+export interface Http {
+  readonly secrets: Secrets
+  /** Returns a successful response with its body unread. */
+  readonly open: (request: Request) => Call<HttpClientResponse.HttpClientResponse>
+  readonly send: (request: Request) => Call
+  readonly json: <A>(request: Request, schema: Schema.Decoder<A>) => Call<A>
+}
+
+const decodeRefusal = Schema.decodeUnknownOption(
+  Schema.fromJsonString(
+    Schema.Struct({
+      _tag: Schema.String,
+      message: Schema.optional(Schema.String),
+      type: Schema.optional(Schema.String),
+      kind: Schema.optional(Schema.String),
+    }),
+  ),
+)
+type Refusal = Option.Option.Value<ReturnType<typeof decodeRefusal>>
+
+const neverConnected =
+  /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|ConnectionRefused|UND_ERR_CONNECT_TIMEOUT)$|CERT/
+
+const codeOf = (error: unknown): string | undefined => {
+  if (Predicate.hasProperty(error, "code") && Predicate.isString(error.code)) return error.code
+  return Predicate.hasProperty(error, "cause") ? codeOf(error.cause) : undefined
+}
+
+const changes = (request: Request): boolean => request.method !== "GET" && request.readOnly !== true
+
+const lost = (request: Request, error: unknown, origin = "its address"): Backend.BackendError => {
+  const code = codeOf(error)
+  if (code !== undefined && neverConnected.test(code)) {
+    return refuse("unavailable", `Cannot reach OpenCode at ${origin} (${code}). Check that the server is running.`)
+  }
+  const message = `The connection to OpenCode was lost${code === undefined ? "" : ` (${code})`}.`
+  return refuse(changes(request) ? "uncertain" : "unavailable", message)
+}
+
+const explain = (request: Request, status: number, refusal: Refusal | undefined): readonly [Reason, string] => {
+  const message = refusal?.message || `OpenCode answered with status ${status}.`
+  if (status === 401) return ["auth", "The OpenCode server's password is wrong or missing. Check OPENCODE_PASSWORD."]
+  if (status === 503) return ["unavailable", "OpenCode is starting or stopping. Try again in a moment."]
+  if (status >= 500 && refusal?._tag !== "CommandExecutionError") {
+    return [changes(request) ? "uncertain" : status === 500 ? "failed" : "unavailable", message]
+  }
+  // Without a tag the answer is not from a route of OpenCode's, so it says nothing about what exists.
+  if (refusal === undefined) return ["failed", `${message} Check that the URL names an OpenCode 2 server.`]
+  switch (refusal._tag) {
+    case "CommandExecutionError":
+      return ["failed", refusal.message || "The command failed."]
+    case "LocationNotFoundError":
+      return ["not-found", message.replace("Location", "Directory")]
+    case "SessionBusyError":
+      return ["busy", message]
+  }
+  if (status === 404 || refusal.kind === "Params") return ["not-found", message]
+  return [status === 400 || status === 409 ? "invalid" : "failed", message]
+}
+
+// URL parsing would resolve a dot segment, and so address another route.
+const addressable = (segment: string): boolean => !/^\.{0,2}$/.test(segment) && segment.isWellFormed()
+
+export const makeHttp = Effect.fnUntraced(function* (
+  server: Call<Server>,
+): Effect.fn.Return<Http, never, HttpClient.HttpClient> {
+  const client = yield* HttpClient.HttpClient
+  const secrets = new Secrets()
+
+  const execute = Effect.fnUntraced(function* (request: Request) {
+    if (!request.path.every(addressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
+    const { url, password } = yield* server
+    const base = URL.canParse(url) ? new URL(url) : undefined
+    if (base === undefined || !/^https?:$/.test(base.protocol)) {
+      return yield* refuse("invalid", "The OpenCode server's URL must start with http:// or https://.")
+    }
+    const headers = { ...request.headers }
+    if (password !== undefined) {
+      secrets.add(Redacted.value(password))
+      headers.authorization = `Basic ${Base64.encode(`opencode:${Redacted.value(password)}`)}`
+    }
+    const path = `${base.pathname.replace(/\/+$/, "")}/api/${request.path.map(encodeURIComponent).join("/")}`
+    const urlParams = { ...request.query, "location[directory]": request.directory }
+    const bare = HttpClientRequest.make(request.method)(base.origin + path, { headers, urlParams })
+    return yield* client
+      .execute(request.body === undefined ? bare : HttpClientRequest.bodyJsonUnsafe(bare, request.body))
+      .pipe(Effect.mapError((error) => lost(request, error.reason, base.origin)))
+  })
+
+  const check = Effect.fnUntraced(function* (request: Request, response: HttpClientResponse.HttpClientResponse) {
+    const refusal = Option.getOrUndefined(decodeRefusal(yield* Effect.orElseSucceed(response.text, () => "")))
+    if (request.tolerate !== undefined && [refusal?._tag, refusal?.type].includes(request.tolerate)) return undefined
+    const [reason, message] = explain(request, response.status, refusal)
+    return yield* refuse(reason, secrets.redact(message))
+  })
+
+  const body = (request: Request): Call<string | undefined> =>
+    Effect.flatMap(execute(request), (response) =>
+      response.status >= 300
+        ? check(request, response)
+        : Effect.mapError(response.text, (error) => lost(request, error.reason)),
+    )
+
+  return {
+    secrets,
+    open: (request) =>
+      Effect.tap(execute(request), (response) => (response.status >= 300 ? check(request, response) : Effect.void)),
+    send: (request) => Effect.asVoid(body(request)),
+    json: (request, schema) =>
+      Effect.flatMap(body(request), (text) =>
+        Effect.try((): unknown => (text === undefined ? undefined : JSON.parse(text))).pipe(
+          Effect.flatMap(Schema.decodeUnknownEffect(schema)),
+          // The decoding error is dropped, since it may quote an API key.
+          Effect.mapError(() =>
+            refuse(
+              changes(request) ? "uncertain" : "failed",
+              `The answer to /api/${request.path[0]} was not understood. Check that the URL names OpenCode 2.1.2 or later.`,
+            ),
+          ),
+        ),
+      ),
+  }
+})

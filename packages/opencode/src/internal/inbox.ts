@@ -1,0 +1,106 @@
+/** Putting inputs into a session's inbox, taking them out, and running a cycle past them. */
+import { createHash } from "node:crypto"
+import type { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { type Api, longestId } from "./api.ts"
+import { toPrompt } from "./content.ts"
+import { type Call, ignoreNotFound } from "./http.ts"
+import { type Lock, makeLock } from "./lock.ts"
+import { tag } from "./stored.ts"
+import type * as Wire from "./wire.ts"
+
+export interface Inbox extends Pick<Backend.Backend["Service"], "admit" | "withdraw"> {
+  /** While it is held, this process admits and withdraws nothing. The calls below do not take it. */
+  readonly lock: Lock
+  /** Parks text for the model alone, to be read along with the input that follows. */
+  readonly parkContext: (admission: Omit<Backend.Admission, "content">, context: ReadonlyArray<string>) => Call
+  readonly cancel: (sessionId: string, itemId: string) => Call
+  /** Clears a staged revert, if any, which always runs a cycle. Parked inputs are kept out of that cycle. */
+  readonly runEmptyCycle: (sessionId: string) => Call
+}
+
+/** Changing this would make a retry after an upgrade a second message. */
+export const inputId = (sessionId: string, messageId: string): string =>
+  `msg_${createHash("sha256")
+    .update(JSON.stringify([sessionId, messageId]))
+    .digest("hex")
+    .slice(0, 32)}`
+
+export const contextId = (id: string): string => `${id}_context`
+
+export const isMessageId = (id: string): boolean => id.startsWith("msg_") && id.length <= longestId
+
+export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Inbox, never, Scope.Scope> {
+  const lock = yield* makeLock
+
+  const cancel: Inbox["cancel"] = (sessionId, itemId) =>
+    isMessageId(itemId) ? ignoreNotFound(api.act("DELETE", sessionId, ["inbox", itemId])) : Effect.void
+
+  const parkContext: Inbox["parkContext"] = ({ sessionId, inputId, turnId }, context) =>
+    context.length === 0
+      ? Effect.void
+      : api.act("POST", sessionId, ["synthetic"], {
+          body: {
+            id: contextId(inputId),
+            text: context.join("\n"),
+            description: "ACP embedded context",
+            metadata: tag(turnId),
+            delivery: "steer",
+            resume: false,
+          },
+        })
+
+  // Only the server knows which files it can read. It names the first that it cannot, and admits nothing.
+  const prompt = (admission: Backend.Admission, unreadable: ReadonlyArray<string>): Call => {
+    const { text, files } = toPrompt(admission.content, unreadable)
+    const body = { id: admission.inputId, text, files, metadata: tag(admission.turnId), delivery: "steer" }
+    return Effect.catch(api.act("POST", admission.sessionId, ["prompt"], { body }), (error) => {
+      const file = files.find(({ uri }) => uri.startsWith("file:") && error.message.endsWith(uri))
+      return error.reason === "invalid" && file ? prompt(admission, [...unreadable, file.uri]) : Effect.fail(error)
+    })
+  }
+
+  const admit = Effect.fnUntraced(function* (admission: Backend.Admission) {
+    const { context } = toPrompt(admission.content)
+    yield* parkContext(admission, context)
+    yield* Effect.tapError(prompt(admission, []), ({ reason }) =>
+      context.length === 0 || reason === "uncertain"
+        ? Effect.void
+        : Effect.ignore(cancel(admission.sessionId, contextId(admission.inputId))),
+    )
+  })
+
+  const parkAgain = (sessionId: string, { id, type, payload, delivery }: Wire.InboxItem): Call => {
+    const files = payload.files?.map(({ mime, data, name }) => ({ uri: `data:${mime};base64,${data}`, name }))
+    const body = { ...payload, id, files, delivery, resume: false }
+    return api.act("POST", sessionId, [type === "user" ? "prompt" : "synthetic"], { body })
+  }
+
+  const runEmptyCycle = Effect.fnUntraced(function* (sessionId: string) {
+    const clear = api.act("DELETE", sessionId, ["revert"])
+    const parked = (yield* api.inbox(sessionId)).filter(({ type }) => type === "user" || type === "synthetic")
+    if (parked.length === 0) return yield* clear
+    yield* Effect.forEach(parked, ({ id }) => cancel(sessionId, id)).pipe(
+      Effect.andThen(clear),
+      // Another client's prompt may join the cycle and keep it running.
+      Effect.andThen(Effect.timeoutOption(api.wait(sessionId), "5 seconds")),
+      Effect.ensuring(
+        Effect.forEach(parked, (item) => parkAgain(sessionId, item)).pipe(
+          Effect.timeout("5 seconds"),
+          Effect.catch((error) => Effect.logWarning(`Could not put back a parked input: ${error.message}`)),
+        ),
+      ),
+    )
+  })
+
+  return {
+    lock,
+    parkContext,
+    cancel,
+    runEmptyCycle,
+    admit: (admission) => lock(admission.sessionId)(admit(admission)),
+    withdraw: (sessionId, id) =>
+      lock(sessionId)(Effect.andThen(cancel(sessionId, id), cancel(sessionId, contextId(id)))),
+  }
+})

@@ -1,0 +1,55 @@
+/** Answering permission requests and questions. */
+import type { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import { type Api, longestId } from "./api.ts"
+import { type Call, ignoreNotFound } from "./http.ts"
+import type { Inbox } from "./inbox.ts"
+import { wasDeclined } from "./transcript.ts"
+
+const send = (api: Api, sessionId: string, requestId: string, answer: Backend.Answer): Call => {
+  const tolerate = "FormAlreadySettledError"
+  switch (answer._tag) {
+    case "Permission":
+      return api.act("POST", sessionId, ["permission", requestId, "reply"], { body: { decision: answer.decision } })
+    case "Reply":
+      return api.act("POST", sessionId, ["form", requestId, "reply"], { body: { answer: answer.values }, tolerate })
+    case "Dismiss":
+      return api.act("DELETE", sessionId, ["form", requestId], { query: { message: answer.message }, tolerate })
+  }
+}
+
+const declines = (answer: Backend.Answer): boolean =>
+  answer._tag === "Permission" ? answer.decision === "reject" : answer._tag === "Dismiss" && !answer.message
+
+export const makeAnswer = Effect.fnUntraced(function* (
+  api: Api,
+  inbox: Inbox,
+): Effect.fn.Return<Backend.Backend["Service"]["answer"], never, Scope.Scope> {
+  const scope = yield* Effect.scope
+
+  // OpenCode counts a declined cycle as unfinished, and its background service would resume it at its next start.
+  const seal = Effect.fnUntraced(function* (sessionId: string) {
+    const [session, { messages }] = yield* Effect.all([api.session(sessionId), api.messages(sessionId, 5)], {
+      concurrency: 2,
+    })
+    const last = messages[0]
+    if (session.revert === undefined && last !== undefined && wasDeclined(last)) yield* inbox.runEmptyCycle(sessionId)
+  })
+
+  return Effect.fnUntraced(function* (sessionId, requestId, answer) {
+    if (requestId.length > longestId) return
+    yield* ignoreNotFound(send(api, sessionId, requestId, answer))
+    if (!declines(answer)) return
+    const sealing = yield* api
+      .wait(sessionId)
+      .pipe(
+        Effect.andThen(inbox.lock(sessionId)(Effect.timeout(seal(sessionId), "15 seconds"))),
+        Effect.ignore({ log: "Debug" }),
+        Effect.forkIn(scope),
+      )
+    // A waiting steer starts another cycle at once, which may run for any time.
+    yield* Effect.timeoutOption(Fiber.await(sealing), "2 seconds")
+  })
+})

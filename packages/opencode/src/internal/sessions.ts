@@ -1,0 +1,51 @@
+/** Creating, deleting and listing sessions. */
+import type { Backend } from "@acp-lifetime/core"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import { type Api, OneSession } from "./api.ts"
+import { sessionInfo } from "./convert.ts"
+import { type Call, ignoreNotFound, refuse } from "./http.ts"
+import type * as Wire from "./wire.ts"
+
+const pageSize = 100
+
+/** OpenCode 2.1 takes a trailing slash to name another directory. */
+export const withoutSlash = (directory: string): string => directory.replace(/(?<=[^/\\:])[/\\]+$/, "")
+
+/** The server would accept any path, and fail only at the first prompt. */
+export const checkDirectory = (api: Api, directory: string): Call =>
+  Effect.mapError(api.send({ method: "GET", path: ["location"], directory }), (error) => {
+    if (error.reason === "not-found") return refuse("invalid", `The directory ${directory} does not exist.`)
+    if (error.reason !== "failed") return error
+    return refuse("failed", `OpenCode cannot open ${directory} as a directory. ${error.message}`)
+  })
+
+const listed = (session: Wire.Session): Backend.SessionInfo => ({
+  ...sessionInfo(session),
+  title: session.title ?? `New session - ${DateTime.formatIso(DateTime.makeUnsafe(session.time.created))}`,
+})
+
+export const makeSessions = (
+  api: Api,
+): Pick<Backend.Backend["Service"], "create" | "remove"> & Backend.BackendSessions["Service"] => ({
+  create: Effect.fnUntraced(function* (options) {
+    const directory = withoutSlash(options.directory)
+    yield* checkDirectory(api, directory)
+    const created = yield* api.json(
+      { method: "POST", path: ["session"], body: { location: { directory } } },
+      OneSession,
+    )
+    return sessionInfo(created.data)
+  }),
+
+  remove: (sessionId) => ignoreNotFound(api.act("DELETE", sessionId, [])),
+
+  list: Effect.fnUntraced(function* ({ directory, cursor }) {
+    // A cursor carries the filter of the first page.
+    const filter = cursor === undefined ? { directory: directory && withoutSlash(directory) } : { cursor }
+    const page = yield* api.sessions({ ...filter, limit: pageSize })
+    const next = page.data.length < pageSize ? undefined : (page.cursor.next ?? undefined)
+    const more = next !== undefined && (yield* api.sessions({ cursor: next, limit: 1 })).data.length > 0
+    return { sessions: page.data.map(listed), cursor: more ? next : undefined }
+  }),
+})

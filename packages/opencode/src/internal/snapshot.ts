@@ -1,0 +1,130 @@
+/** Reads a session's state at one moment, from routes that each answer for a moment of their own. */
+import type { Backend, SessionEvent } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Api, data } from "./api.ts"
+import type { Catalog } from "./catalog.ts"
+import { permissionAsked, questionAsked, sessionInfo } from "./convert.ts"
+import { withDiffs } from "./diffs.ts"
+import { type Call, ignoreNotFound } from "./http.ts"
+import { redacted } from "./redaction.ts"
+import { recordOf } from "./stored.ts"
+import type { Tracker } from "./tracker.ts"
+import { transcribe } from "./transcript.ts"
+import * as Wire from "./wire.ts"
+
+const Permissions = data(Schema.Array(Wire.Permission))
+const Forms = data(Schema.Array(Wire.Form))
+
+const attempts = 20
+const largestPage = 200
+
+interface Reading {
+  readonly session: Wire.Session
+  readonly active: ReadonlySet<string>
+}
+
+const moved = (a: Reading, b: Reading): boolean =>
+  a.session.time.busy !== b.session.time.busy ||
+  a.session.time.idle !== b.session.time.idle ||
+  a.active.has(a.session.id) !== b.active.has(b.session.id)
+
+/**
+ * Newest first, back to an `idle` message at or before `after`. It is never the newest message, so that the latest
+ * cycle is always whole. What precedes an `idle` message does not change, so a second attempt reuses `earlier`.
+ */
+const readMessages = Effect.fnUntraced(function* (
+  api: Api,
+  sessionId: string,
+  after: number,
+  earlier: ReadonlyArray<Wire.Message>,
+): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {
+  const messages: Array<Wire.Message> = []
+  let limit = after === 0 && earlier.length === 0 ? largestPage : 20
+  let cursor: string | undefined
+  do {
+    const page = yield* api.messages(sessionId, limit, cursor)
+    for (const message of page.messages) {
+      if (message.type === "idle") {
+        const index = earlier.findIndex(({ id }) => id === message.id)
+        if (index >= 0 && messages.length > 0) return [...messages, ...earlier.slice(index)]
+        if (message.time.created <= after && messages.length > 0) return [...messages, message]
+      }
+      messages.push(message)
+    }
+    cursor = page.next
+    limit = largestPage
+  } while (cursor !== undefined)
+  return messages
+})
+
+export const makeSnapshots = (
+  api: Api,
+  catalog: Catalog,
+  tracker: Tracker,
+): Pick<Backend.Backend["Service"], "snapshot" | "barrier"> => {
+  const read = (sessionId: string): Call<Reading> =>
+    Effect.all({ session: api.session(sessionId), active: api.active }, { concurrency: 2 })
+
+  // These two routes fail once the session's directory is gone, but its history can still be read.
+  const requests = (sessionId: string): Call<ReadonlyArray<SessionEvent.SessionEvent>> =>
+    Effect.zipWith(
+      api.ask("GET", sessionId, ["permission"], Permissions),
+      api.ask("GET", sessionId, ["form"], Forms),
+      (permissions, forms) => [...permissions.data.map(permissionAsked), ...forms.data.map(questionAsked)],
+      { concurrent: true },
+    ).pipe(
+      ignoreNotFound,
+      Effect.map((events) => events ?? []),
+    )
+
+  const children = Effect.fnUntraced(function* ({ session: { id: sessionId }, active }: Reading) {
+    if (active.size === (active.has(sessionId) ? 1 : 0)) return []
+    return (yield* api.children(sessionId))
+      .filter(({ id }) => active.has(id))
+      .map(({ id, title }): SessionEvent.SessionEvent => ({ _tag: "ChildStarted", sessionId, childId: id, title }))
+  })
+
+  const consistent = Effect.fnUntraced(function* (sessionId: string, after: number) {
+    let before = yield* read(sessionId)
+    let messages: ReadonlyArray<Wire.Message> = []
+    for (let attempt = 1; ; attempt++) {
+      const seenStart = tracker.get(sessionId)?.started
+      // Requests are read first, so that the calls that made them are among the messages.
+      const [inbox, open] = yield* Effect.all([api.inbox(sessionId), requests(sessionId)], { concurrency: 2 })
+      messages = yield* readMessages(api, sessionId, after, messages)
+      const now = yield* read(sessionId)
+      const steady = !moved(before, now) && seenStart === tracker.get(sessionId)?.started
+      if (steady || attempt === attempts) {
+        const { session, active } = before
+        const state = { session, active: active.has(sessionId), messages: messages.toReversed(), inbox, seenStart }
+        return { ...transcribe(state, after), open, now }
+      }
+      before = now
+    }
+  })
+
+  return {
+    snapshot: Effect.fnUntraced(function* (sessionId, { after }) {
+      const { events, open, now, ...marks } = yield* consistent(sessionId, after)
+      const { session } = now
+      const safe = yield* redacted(api, catalog, sessionId, events)
+      return {
+        session: sessionInfo(session),
+        events: [...(yield* withDiffs(api, session.location.directory, safe)), ...open, ...(yield* children(now))],
+        ...marks,
+        staged: session.revert !== undefined && session.revert.messageID === recordOf(session).staged,
+      }
+    }),
+
+    barrier: Effect.fnUntraced(function* (sessionId) {
+      yield* api.wait(sessionId)
+      const { time } = yield* api.session(sessionId)
+      if (time.busy !== undefined) return time.busy
+      // OpenCode 2.1 stores no start. If the stream has not shown the whole cycle, the end before it is a lower bound.
+      const seen = tracker.get(sessionId)
+      if (seen?.ended !== undefined && seen.ended >= (time.idle ?? 0)) return seen.started
+      return (yield* consistent(sessionId, Infinity)).started
+    }),
+  }
+}

@@ -1,0 +1,88 @@
+/** How OpenCode's built-in tools are shown, as stock `opencode acp` shows them. */
+import { resolve } from "node:path"
+import type { Backend } from "@acp-lifetime/core"
+import { metadataKey } from "@acp-lifetime/rpc"
+import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
+import type { Api } from "./api.ts"
+import { made, proposed } from "./diffs.ts"
+
+const kinds = new Map<string, Backend.ToolView["kind"]>([
+  ["shell", "execute"],
+  ["read", "read"],
+  ["write", "edit"],
+  ["edit", "edit"],
+  ["patch", "edit"],
+  ["glob", "search"],
+  ["grep", "search"],
+  ["webfetch", "fetch"],
+  ["subagent", "think"],
+])
+
+const patchedFile = /^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)/gm
+
+const textOf = (value: unknown): string | undefined => (typeof value === "string" && value !== "" ? value : undefined)
+
+const pathsOf = ({ name, input, directory }: Backend.ToolCall): ReadonlyArray<string | undefined> => {
+  switch (name) {
+    case "shell":
+      return [textOf(input.workdir) ?? directory]
+    case "patch":
+      return Array.from(textOf(input.patchText)?.matchAll(patchedFile) ?? [], (match) => match[1])
+    case "read":
+    case "write":
+    case "edit":
+    case "glob":
+    case "grep":
+      return [textOf(input.path)]
+    default:
+      return []
+  }
+}
+
+const view = (call: Backend.ToolCall): Backend.ToolView => {
+  const { name, input, directory, result } = call
+  const shell = name === "shell"
+  const metadata = result?.metadata && Struct.omit(result.metadata, [metadataKey])
+  const error = result?.error
+  return {
+    title: (shell ? textOf(input.command) : undefined) ?? name,
+    kind: kinds.get(name) ?? "other",
+    locations: [...new Set(pathsOf(call).flatMap((path) => (path === undefined ? [] : [resolve(directory, path)])))],
+    input: shell && textOf(input.workdir) === undefined ? { ...input, cwd: directory } : input,
+    content: [...(result?.content ?? []), ...(error === undefined ? [] : [{ _tag: "Text" as const, text: error }])],
+    diffs: error === undefined ? made(directory, result?.metadata) : [],
+    output: result && { ...(metadata && { metadata }), ...(error !== undefined && { error }) },
+  }
+}
+
+/** What a permission request is about. */
+const subjectOf = ({ name, input }: Backend.ToolCall, diffs: ReadonlyArray<Backend.FileDiff>): string | undefined => {
+  switch (name) {
+    case "read":
+    case "write":
+    case "edit":
+      return textOf(input.path)
+    case "glob":
+    case "grep":
+      return textOf(input.pattern)
+    case "webfetch":
+      return textOf(input.url)
+    case "websearch":
+      return textOf(input.query)
+    case "patch":
+      return diffs.length > 1 ? `${diffs.length} files` : diffs[0]?.path
+    default:
+      return undefined
+  }
+}
+
+export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
+  view,
+  preview: (request, call) =>
+    Effect.map(proposed(api, call.directory, request.metadata), (diffs) => {
+      const plain = view(call)
+      const locations = plain.locations.length > 0 ? plain.locations : diffs.map(({ path }) => path)
+      return { ...plain, title: subjectOf(call, diffs) ?? plain.title, locations, diffs }
+    }),
+})

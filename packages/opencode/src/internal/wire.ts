@@ -1,0 +1,184 @@
+/** The parts of OpenCode's data that the backend reads. Other fields are ignored. */
+import type * as Client from "@opencode/client/promise"
+import * as Schema from "effect/Schema"
+
+const { String, Finite, Boolean, Struct, Literal, Literals, Union, Array, optional } = Schema
+
+export const Fields = Schema.Record(String, Schema.Unknown)
+export type Fields = typeof Fields.Type
+
+const Created = Struct({ created: Finite })
+
+export const Tokens = Struct({
+  input: Finite,
+  output: Finite,
+  reasoning: Finite,
+  cache: Struct({ read: Finite, write: Finite }),
+})
+
+export const Problem = Struct({
+  type: String,
+  message: String,
+  status: optional(Finite),
+  response: optional(Struct({ body: String })),
+})
+
+export const ModelRef = Struct({ id: String, providerID: String, variant: optional(String) })
+export type ModelRef = typeof ModelRef.Type
+
+export const Session = Struct({
+  id: String,
+  parentID: optional(String),
+  title: optional(String),
+  agent: optional(String),
+  model: optional(ModelRef),
+  cost: Finite,
+  /** OpenCode 2.1 has no `busy`. */
+  time: Struct({ created: Finite, updated: Finite, busy: optional(Finite), idle: optional(Finite) }),
+  location: Struct({ directory: String }),
+  metadata: optional(Fields),
+  permissions: optional(Array(Struct({ action: String, resource: String, effect: String }))),
+  revert: optional(Struct({ messageID: String })),
+})
+export type Session = typeof Session.Type
+
+export const Attachment = Struct({
+  data: String,
+  mime: String,
+  name: optional(String),
+  source: Struct({ type: String, uri: optional(String) }),
+})
+
+export const Payload = Struct({
+  text: optional(String),
+  description: optional(String),
+  files: optional(Array(Attachment)),
+  metadata: optional(Fields),
+  agents: optional(Schema.Unknown),
+  skills: optional(Schema.Unknown),
+})
+export type Payload = typeof Payload.Type
+
+export const InboxItem = Struct({ id: String, type: String, time: Created, payload: Payload, delivery: String })
+export type InboxItem = typeof InboxItem.Type
+
+export const ToolContent = Array(
+  Struct({
+    type: String,
+    text: optional(String),
+    uri: optional(String),
+    mime: optional(String),
+    name: optional(Schema.NullOr(String)),
+  }),
+)
+
+export const Part = Union([
+  Struct({
+    type: Literals(["text", "reasoning"]),
+    text: String,
+    time: optional(Struct({ completed: optional(Finite) })),
+  }),
+  Struct({
+    type: Literal("tool"),
+    id: String,
+    name: String,
+    state: Struct({
+      status: String,
+      input: Union([String, Fields]),
+      content: optional(ToolContent),
+      metadata: optional(Fields),
+      error: optional(Problem),
+    }),
+  }),
+])
+
+export const Assistant = Struct({
+  type: Literal("assistant"),
+  id: String,
+  time: Struct({ created: Finite, streamed: optional(Finite), completed: optional(Finite) }),
+  /** Checked one by one, so that a new kind of part costs only itself. */
+  content: Array(Schema.Unknown),
+  tokens: optional(Tokens),
+  error: optional(Problem),
+  retry: optional(Struct({ attempt: Finite, at: Finite, error: Problem })),
+})
+export type Assistant = typeof Assistant.Type
+
+export const Message = Union([
+  Struct({ type: Literals(["user", "synthetic"]), id: String, time: Created, ...Payload.fields }),
+  Assistant,
+  Struct({
+    type: Literal("compaction"),
+    id: String,
+    time: Created,
+    status: String,
+    reason: Literals(["auto", "manual"]),
+    summary: optional(String),
+    tokens: optional(Tokens),
+    error: optional(Problem),
+  }),
+  Struct({ type: Literal("idle"), id: String, time: Created, outcome: String, error: optional(Problem) }),
+])
+export type Message = typeof Message.Type
+
+export const Permission = Struct({
+  id: String,
+  sessionID: String,
+  action: String,
+  resources: Array(String),
+  metadata: optional(Fields),
+  source: optional(Struct({ messageID: optional(String), id: optional(String) })),
+})
+
+export const Form = Struct({
+  id: String,
+  sessionID: String,
+  title: String,
+  metadata: optional(Fields),
+  fields: Array(Fields),
+})
+
+export const Model = Struct({
+  id: String,
+  providerID: String,
+  name: String,
+  enabled: optional(Boolean),
+  variants: Array(Struct({ id: String })),
+  limit: Struct({ context: Finite }),
+  settings: optional(Fields),
+})
+export type Model = typeof Model.Type
+
+export const Agent = Struct({
+  id: String,
+  name: String,
+  description: optional(String),
+  mode: String,
+  hidden: Boolean,
+  model: optional(ModelRef),
+})
+export type Agent = typeof Agent.Type
+
+export const Command = Struct({ name: String, description: optional(String) })
+
+export const Shell = Struct({ id: String, metadata: optional(Fields) })
+
+export const FileChange = Struct({ file: String, patch: String, status: optional(String) })
+export type FileChange = typeof FileChange.Type
+
+/** Does not compile unless the schema accepts all that OpenCode's client says the server sends. */
+type Accepts<S extends Schema.Top, Sent extends S["Type"]> = Sent
+
+export type Conformance = [
+  Accepts<typeof Session, Client.SessionInfo>,
+  Accepts<typeof InboxItem, Client.SessionInboxUser | Client.SessionInboxSynthetic | Client.SessionInboxCompaction>,
+  Accepts<typeof Message, Extract<Client.SessionMessageInfo, { type: Message["type"] }>>,
+  Accepts<typeof Part, Client.SessionMessageAssistant["content"][number]>,
+  Accepts<typeof Permission, Client.PermissionRequest>,
+  Accepts<typeof Form, Client.FormInfo>,
+  Accepts<typeof Model, Client.ModelInfo>,
+  Accepts<typeof Agent, Client.AgentInfo>,
+  Accepts<typeof Command, Client.CommandInfo>,
+  Accepts<typeof Shell, Client.ShellInfo>,
+  Accepts<typeof FileChange, Client.FileDiffInfo>,
+]
