@@ -1,10 +1,12 @@
 /** Fork and rollback. Both cut between turns, behind the gate that `Turns` also takes. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import type { BackendError, PermissionRule, SessionInfo } from "./Backend.ts"
+import * as Layer from "effect/Layer"
+import type { Backend, BackendError, PermissionRule, SessionInfo } from "./Backend.ts"
 import type { Content } from "./Content.ts"
+import { make, NoSuchCut } from "./internal/history.ts"
 import type { Busy } from "./Turn.ts"
+import type { Turns } from "./Turns.ts"
 
 /** A turn in a session's history. Wakes are not listed: each stays with the turn before it. */
 export interface Entry {
@@ -18,11 +20,7 @@ export interface Entry {
 /** Where to cut: before a turn, after a turn, or before the last so many turns. */
 export type Cut = { readonly before: string } | { readonly after: string } | { readonly last: number }
 
-/** There is no such place to cut. `turns` lists the places there are. */
-export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {
-  reason: Schema.Literals(["unknown-turn", "too-few-turns", "subagent"]),
-  message: Schema.String,
-}) {}
+export { NoSuchCut }
 
 export interface ForkOptions {
   /** Without it the fork gets the whole history. */
@@ -53,3 +51,6 @@ export class History extends Context.Service<
     >
   }
 >()("acp-lifetime/History") {}
+
+/** Without `BackendHistory`, fork and rollback fail as `invalid`. */
+export const layer: Layer.Layer<History, never, Backend | Turns> = Layer.effect(History, make)

@@ -28,7 +28,7 @@ export interface Settings {
 
 const defaults: Settings = {
   stopDeadline: "5 seconds",
-  announceDeadline: "1 second",
+  announceDeadline: "2 seconds",
   hookGrace: "1 second",
   callDeadline: "60 seconds",
   cutDeadline: "30 seconds",

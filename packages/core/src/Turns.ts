@@ -15,12 +15,15 @@
  */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import type { BackendError, SessionInfo } from "./Backend.ts"
-import type { Invocation } from "./CommandExecutor.ts"
+import type { Backend, BackendError, SessionInfo } from "./Backend.ts"
+import type { CommandExecutor, Invocation } from "./CommandExecutor.ts"
 import type * as Content from "./Content.ts"
-import type { UserIntent } from "./InterruptionIntent.ts"
+import { make } from "./internal/turns/registry.ts"
+import type { InterruptionIntent, UserIntent } from "./InterruptionIntent.ts"
 import type { CycleOutcome } from "./SessionEvent.ts"
+import type { SessionEvents } from "./SessionEvents.ts"
 import type * as Turn from "./Turn.ts"
 
 export interface OpenOptions {
@@ -76,7 +79,7 @@ export interface Session {
   >
   /**
    * Stops the running turn and those in the queue, and fires the interrupt hooks, also when idle. `close` and `delete`
-   * stop background work too. Returns, within `stopDeadline`, when the backend is at rest.
+   * stop background work too. Returns when the backend is at rest, or once `stopDeadline` has passed.
    */
   readonly stop: (intent: Exclude<UserIntent, "request-cancel">) => Effect.Effect<void>
   readonly queue: Queue
@@ -113,3 +116,6 @@ export class Turns extends Context.Service<
     ) => Effect.Effect<A, E | Turn.Busy, R>
   }
 >()("acp-lifetime/Turns") {}
+
+export const layer: Layer.Layer<Turns, never, Backend | SessionEvents | CommandExecutor | InterruptionIntent> =
+  Layer.effect(Turns, make)

@@ -1,0 +1,178 @@
+/**
+ * What one consumer has been told about one session, so that a snapshot and the live stream can overlap freely and each
+ * thing still gets through once.
+ */
+import type { Snapshot } from "../../Backend.ts"
+import type { Of, SessionEvent } from "../../SessionEvent.ts"
+
+interface Part {
+  sent: number
+  /** Deltas have no offsets, so after a gap a part is `stale`, and its rest is taken from its end event. */
+  state: "streaming" | "stale" | "ended"
+}
+
+type Emit = (event: SessionEvent) => void
+
+const toolStage = { ToolStarted: 1, ToolCalled: 2, ToolEnded: 3 }
+
+export class Ledger {
+  started = 0
+  ended = 0
+  running = false
+  readonly #sessionId: string
+  /** The stream has passed the latest snapshot, so its cycle events need no checking. Two may share a mark. */
+  #ahead = false
+  readonly #inbox = new Set<string>()
+  /** Open requests, and whether each was learned from the live stream. */
+  readonly #requests = new Map<string, boolean>()
+  // These three are emptied at a cycle end that only the live stream has shown: no snapshot reaches past that.
+  readonly #seen = new Set<string>()
+  readonly #parts = new Map<string, Part>()
+  readonly #tools = new Map<string, number>()
+  /** The latest compaction in each source. Its deltas are dropped after a gap, since its end has the whole summary. */
+  #compaction = { live: "", snapshot: "", streaming: false }
+
+  constructor(sessionId: string) {
+    this.#sessionId = sessionId
+  }
+
+  live(event: SessionEvent, emit: Emit): void {
+    this.#accept(event, true, emit)
+  }
+
+  /** Emits what the snapshot adds, then what must have happened for it to lack the rest. */
+  catchUp(snapshot: Snapshot, emit: Emit): void {
+    const sessionId = this.#sessionId
+    for (const part of this.#parts.values()) if (part.state === "streaming") part.state = "stale"
+    this.#compaction.streaming = false
+    this.#ahead = false
+    const present = new Set<string>()
+    for (const event of snapshot.events) {
+      if (event._tag === "InputAdmitted") present.add(event.inputId)
+      else if (event._tag === "PermissionAsked" || event._tag === "QuestionAsked") present.add(event.requestId)
+      this.#accept(event, false, emit)
+    }
+    for (const inputId of this.#inbox) {
+      if (!present.has(inputId)) this.#accept({ _tag: "InputWithdrawn", sessionId, inputId }, false, emit)
+    }
+    this.#settle((requestId) => !present.has(requestId), emit)
+    if (this.running && !snapshot.running) {
+      const failure = { code: "unavailable", message: "The backend stopped before it had finished. Try again." }
+      const at = Math.max(this.started, snapshot.started, snapshot.ended)
+      this.#endCycle({ _tag: "CycleEnded", sessionId, at, outcome: { _tag: "Failed", failure } }, emit)
+    }
+    this.started = Math.max(this.started, snapshot.started)
+    this.ended = Math.max(this.ended, snapshot.ended)
+  }
+
+  #first(key: string): boolean {
+    return this.#seen.size < this.#seen.add(key).size
+  }
+
+  #settle(matches: (requestId: string, live: boolean) => boolean, emit: Emit): void {
+    for (const [requestId, live] of this.#requests) {
+      if (!matches(requestId, live)) continue
+      this.#requests.delete(requestId)
+      emit({ _tag: "RequestSettled", sessionId: this.#sessionId, requestId })
+    }
+  }
+
+  #endCycle(event: Of<"CycleEnded">, emit: Emit): void {
+    this.#settle(() => true, emit)
+    this.running = false
+    this.ended = Math.max(this.ended, event.at)
+    emit(event)
+  }
+
+  #text(event: Of<"TextStarted" | "TextDelta" | "TextEnded">, live: boolean, emit: Emit): void {
+    let part = this.#parts.get(event.partId)
+    if (!part) {
+      part = { sent: 0, state: live && event._tag === "TextStarted" ? "streaming" : "stale" }
+      this.#parts.set(event.partId, part)
+    }
+    if (event._tag === "TextDelta" && part.state === "streaming") {
+      part.sent += event.text.length
+      emit(event)
+    } else if (event._tag === "TextEnded" && part.state !== "ended") {
+      part.state = "ended"
+      if (event.text.length > part.sent) emit({ ...event, _tag: "TextDelta", text: event.text.slice(part.sent) })
+      emit(event)
+    }
+  }
+
+  #accept(event: SessionEvent, live: boolean, emit: Emit): void {
+    if (event._tag === "TextDelta" || event._tag === "TextStarted" || event._tag === "TextEnded") {
+      return this.#text(event, live, emit)
+    }
+    if (event._tag !== "CycleEnded") return this.#isNews(event, live) ? emit(event) : undefined
+    // A request that the stream showed late, from a cycle that a snapshot has already ended, is over now as well.
+    if (live && !this.#ahead && event.at <= this.ended) return this.#settle((_, askedLive) => askedLive, emit)
+    this.#endCycle(event, emit)
+    if (!live) return
+    this.#ahead = true
+    this.#seen.clear()
+    this.#parts.clear()
+    this.#tools.clear()
+  }
+
+  #isNews(event: SessionEvent, live: boolean): boolean {
+    const source = live ? "live" : "snapshot"
+    switch (event._tag) {
+      case "CycleStarted":
+        if (live ? !this.#ahead && (event.at <= this.started || event.at < this.ended) : this.running) return false
+        this.#ahead = live
+        this.started = Math.max(this.started, event.at)
+        return (this.running = true)
+      case "InputAdmitted":
+        if (this.#inbox.has(event.inputId) || this.#seen.has(`input ${event.inputId}`)) return false
+        this.#inbox.add(event.inputId)
+        return true
+      case "InputDelivered":
+        this.#inbox.delete(event.inputId)
+        return this.#first(`input ${event.inputId}`)
+      case "InputWithdrawn":
+        return this.#inbox.delete(event.inputId)
+      case "StepStarted":
+        return this.#first(`step ${event.messageId}`) || (live && !this.#seen.has(`stepped ${event.messageId}`))
+      case "StepEnded":
+        return this.#first(`stepped ${event.messageId}`)
+      case "ToolStarted":
+      case "ToolCalled":
+      case "ToolEnded": {
+        const key = `${event.messageId} ${event.callId}`
+        if (toolStage[event._tag] <= (this.#tools.get(key) ?? 0)) return false
+        this.#tools.set(key, toolStage[event._tag])
+        return true
+      }
+      case "ToolProgress":
+        return this.#tools.get(`${event.messageId} ${event.callId}`) !== toolStage.ToolEnded
+      case "PermissionAsked":
+      case "QuestionAsked":
+        if (!this.#first(`request ${event.requestId}`)) return false
+        this.#requests.set(event.requestId, live)
+        return true
+      case "RequestSettled":
+        return this.#requests.delete(event.requestId)
+      case "RetryScheduled":
+        return this.#first(`retry ${event.at}`)
+      case "CompactionStarted": {
+        const first = this.#first(`compaction ${event.compactionId}`)
+        this.#compaction = { ...this.#compaction, [source]: event.compactionId, streaming: live && first }
+        if (!live) this.#compaction.live ||= event.compactionId
+        return first
+      }
+      case "CompactionDelta":
+        return this.#compaction.streaming
+      case "CompactionEnded": {
+        const id = this.#compaction[source]
+        this.#compaction = { ...this.#compaction, [source]: "", streaming: false }
+        if (!live && this.#compaction.live === id) this.#compaction.live = ""
+        return id !== "" && this.#first(`compacted ${id}`)
+      }
+      case "ChildStarted":
+        return this.#first(`child ${event.childId} ${event.callId}`)
+      default:
+        return true
+    }
+  }
+}

@@ -1,0 +1,230 @@
+/** One consumer's view of a session and its children: a bounded buffer that falls back on snapshots. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { BackendError, type Snapshot } from "../../Backend.ts"
+import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
+import type { Item, Replayed } from "../../SessionEvents.ts"
+import { Ledger } from "./ledger.ts"
+
+export interface Source {
+  readonly snapshot: (sessionId: string, after: number) => Effect.Effect<Snapshot, BackendError>
+  /** Starts passing a session's events to the subscriber. Returns the function that stops it. */
+  readonly route: (sessionId: string, subscriber: Subscriber) => () => void
+  readonly connected: () => boolean
+  readonly capacity: number
+}
+
+type Ledgers = Map<string, Ledger>
+
+/** Snapshots of a session and of the children that it names, by session id. */
+type Family = ReadonlyMap<string, Snapshot>
+
+function ledgerOf(ledgers: Ledgers, sessionId: string): Ledger {
+  const ledger = ledgers.get(sessionId) ?? new Ledger(sessionId)
+  ledgers.set(sessionId, ledger)
+  return ledger
+}
+
+/** A child's events go where its parent first names it, which is inside the tool call that waits for it. */
+function catchUp(ledgers: Ledgers, family: Family): Array<SessionEvent> {
+  const events: Array<SessionEvent> = []
+  const left = new Map(family)
+  const visit = (sessionId: string): void => {
+    const snapshot = left.get(sessionId)
+    if (!snapshot) return
+    left.delete(sessionId)
+    const ledger = ledgerOf(ledgers, sessionId)
+    // Children that the consumer knows come first, or their output would follow the end of the turn.
+    for (const [id, { session }] of left) if (session.parentId === sessionId && ledgers.has(id)) visit(id)
+    ledger.catchUp(snapshot, (event) => {
+      events.push(event)
+      if (event._tag === "ChildStarted") visit(event.childId)
+    })
+  }
+  for (const sessionId of family.keys()) visit(sessionId)
+  return events
+}
+
+const closed = Effect.suspend(() => new BackendError({ reason: "failed", message: "The session has been closed." }))
+
+function answer(
+  waiting: Array<Deferred.Deferred<void, BackendError>>,
+  result: Effect.Effect<void, BackendError>,
+): void {
+  for (const done of waiting.splice(0)) Deferred.doneUnsafe(done, result)
+}
+
+export class Subscriber {
+  readonly #sessionId: string
+  readonly #source: Source
+  readonly #routes = new Map<string, () => void>()
+  readonly #ready = Latch.makeUnsafe()
+  #ledgers: Ledgers = new Map()
+  #buffer: Array<SessionEvent | CatalogChanged> = []
+  #replays: Array<Deferred.Deferred<void, BackendError>> = []
+  /** Replays that are with the consumer. They are over when it asks for more. */
+  #replaying: Array<Deferred.Deferred<void, BackendError>> = []
+  #first: Replayed | undefined
+  #gap = false
+  #closed = false
+  #outage: BackendError | undefined
+
+  constructor(sessionId: string, source: Source) {
+    this.#sessionId = sessionId
+    this.#source = source
+    this.#follow(sessionId)
+  }
+
+  close(): void {
+    for (const stop of this.#routes.values()) stop()
+    this.#closed = true
+    answer(this.#replaying, closed)
+    answer(this.#replays, closed)
+  }
+
+  /** Never blocks: the upstream reader calls it for every subscriber. */
+  offer(event: SessionEvent | CatalogChanged): void {
+    if (event._tag === "ChildStarted") this.#follow(event.childId)
+    if (this.#buffer.length >= this.#source.capacity) this.missed()
+    else if (!this.#gap) this.#buffer.push(event)
+    this.#ready.openUnsafe()
+  }
+
+  /** Events have been lost. Those in the buffer came before the gap, and still go out first. */
+  missed(): void {
+    this.#gap = true
+    this.#outage = undefined
+    this.#ready.openUnsafe()
+  }
+
+  unavailable(error: BackendError): void {
+    this.#outage = error
+    this.#ready.openUnsafe()
+  }
+
+  readonly replay: Effect.Effect<void, BackendError> = Effect.suspend(() => {
+    if (this.#closed) return closed
+    const done = Deferred.makeUnsafe<void, BackendError>()
+    this.#replays.push(done)
+    this.#ready.openUnsafe()
+    return Deferred.await(done)
+  })
+
+  /** Prepares the first item, and returns the snapshot that it was made from. */
+  open(history: boolean): Effect.Effect<Snapshot, BackendError> {
+    return Effect.map(
+      this.#read(() => (history ? 0 : Infinity)),
+      ([root, family]) => {
+        this.#first = { _tag: "Replayed", history, events: catchUp(this.#ledgers, family) }
+        return root
+      },
+    )
+  }
+
+  /** The next items. It may return none. */
+  readonly take: Effect.Effect<ReadonlyArray<Item>> = Effect.suspend(() => {
+    answer(this.#replaying, Effect.void)
+    if (this.#first) {
+      const items = [this.#first]
+      this.#first = undefined
+      return Effect.succeed(items)
+    }
+    if (this.#buffer.length > 0) return Effect.succeed(this.#flush())
+    if (this.#outage) {
+      const error = this.#outage
+      this.#outage = undefined
+      answer(this.#replays, Effect.fail(error))
+      return Effect.succeed([{ _tag: "Unavailable", error }])
+    }
+    if (this.#source.connected() && (this.#gap || this.#replays.length > 0)) return this.#resync()
+    this.#ready.closeUnsafe()
+    return Effect.andThen(this.#ready.await, this.take)
+  })
+
+  #follow(sessionId: string): void {
+    if (!this.#routes.has(sessionId)) this.#routes.set(sessionId, this.#source.route(sessionId, this))
+  }
+
+  #flush(): ReadonlyArray<Item> {
+    const items: Array<Item> = []
+    const emit = (event: SessionEvent): void => void items.push(event)
+    for (const event of this.#buffer.splice(0)) {
+      if (event._tag === "CatalogChanged") items.push(event)
+      else ledgerOf(this.#ledgers, event.sessionId).live(event, emit)
+    }
+    return items
+  }
+
+  /** Each session is routed before it is read, so that nothing falls between its snapshot and the stream. */
+  #read(after: (sessionId: string) => number): Effect.Effect<readonly [Snapshot, Family], BackendError> {
+    const family = new Map<string, Snapshot>()
+    const asked = new Set([this.#sessionId])
+    const read = (sessionId: string): Effect.Effect<Snapshot, BackendError> =>
+      Effect.tap(this.#source.snapshot(sessionId, after(sessionId)), (snapshot) => {
+        family.set(sessionId, snapshot)
+        return readAll(snapshot.events.flatMap((event) => (event._tag === "ChildStarted" ? [event.childId] : [])))
+      })
+    const readAll = (children: ReadonlyArray<string>): Effect.Effect<void, BackendError> => {
+      const fresh = children.filter((id) => asked.size < asked.add(id).size)
+      for (const id of fresh) this.#follow(id)
+      const readChild = (id: string) =>
+        Effect.catchIf(
+          read(id),
+          ({ reason }) => reason === "not-found",
+          () => Effect.void,
+        )
+      return Effect.forEach(fresh, readChild, { concurrency: 8, discard: true })
+    }
+    const unfinished = (): ReadonlyArray<string> =>
+      [...this.#routes.keys()].filter((id) => this.#ledgers.get(id)?.running ?? true)
+    return read(this.#sessionId).pipe(
+      Effect.tap(() => readAll(unfinished())),
+      Effect.map((root) => [root, family]),
+    )
+  }
+
+  #resync(): Effect.Effect<ReadonlyArray<Item>> {
+    this.#replaying = this.#replays.splice(0)
+    const history = this.#replaying.length > 0
+    const hadGap = this.#gap
+    this.#gap = false
+    const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.ended ?? 0
+    return this.#read((sessionId) => (history ? 0 : after(sessionId))).pipe(
+      Effect.map(([root, family]): ReadonlyArray<Item> => {
+        const news = history ? new Map([...family].map(([id, whole]) => [id, since(whole, after(id))])) : family
+        const items: Array<Item> = catchUp(this.#ledgers, news)
+        items.push({ _tag: "Resynced", started: root.started })
+        if (hadGap) items.push(...lost(root))
+        if (history) items.push({ _tag: "Replayed", history, events: catchUp((this.#ledgers = new Map()), family) })
+        return items
+      }),
+      Effect.catch((error) => {
+        answer(this.#replaying, Effect.fail(error))
+        if (error.reason === "not-found") {
+          return Effect.succeed<ReadonlyArray<Item>>([{ _tag: "SessionDeleted", sessionId: this.#sessionId }])
+        }
+        if (!hadGap) return Effect.succeed([])
+        // What the stream has brought meanwhile lies beyond the gap, and the next snapshot will cover it.
+        this.#buffer = []
+        this.#gap = true
+        // A lost connection is reported in its own time.
+        const report = (): ReadonlyArray<Item> => (this.#source.connected() ? [{ _tag: "Unavailable", error }] : [])
+        return Effect.map(Effect.sleep("1 second"), report)
+      }),
+    )
+  }
+}
+
+/** A whole snapshot, less the cycles that ended by this mark. */
+function since(snapshot: Snapshot, mark: number): Snapshot {
+  const last = snapshot.events.findLastIndex((event) => event._tag === "CycleEnded" && event.at <= mark)
+  return { ...snapshot, events: snapshot.events.slice(last + 1) }
+}
+
+/** Changes that leave no trace in a snapshot's events, and may have fallen into a gap. */
+function lost({ session }: Snapshot): ReadonlyArray<Item> {
+  const items: Array<Item> = [{ _tag: "CatalogChanged", directory: session.directory }]
+  if (session.title !== undefined) items.push({ _tag: "TitleChanged", sessionId: session.id, title: session.title })
+  return items
+}

@@ -1,0 +1,122 @@
+/** Fork and rollback over the backend port. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { Backend, BackendError, BackendHistory, type Snapshot } from "../Backend.ts"
+import type { Cut, Entry, History } from "../History.ts"
+import { Limits } from "../Limits.ts"
+import { Busy } from "../Turn.ts"
+import { Turns } from "../Turns.ts"
+import { entries } from "./boundaries.ts"
+import { retried, within } from "./calls.ts"
+
+/** There is no such place to cut. `History.turns` lists the places there are. */
+export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {
+  reason: Schema.Literals(["unknown-turn", "too-few-turns", "subagent"]),
+  message: Schema.String,
+}) {}
+
+/** How many turns lie before the cut. */
+function position(turns: ReadonlyArray<Entry>, cut: Cut): Effect.Effect<number, NoSuchCut> {
+  if ("last" in cut) {
+    if (Number.isInteger(cut.last) && cut.last >= 0 && cut.last <= turns.length) {
+      return Effect.succeed(turns.length - cut.last)
+    }
+    const message = `The session has ${turns.length} ${turns.length === 1 ? "turn" : "turns"}, so ${cut.last} cannot be cut off.`
+    return Effect.fail(new NoSuchCut({ reason: "too-few-turns", message }))
+  }
+  const turnId = "before" in cut ? cut.before : cut.after
+  const index = turns.findIndex((turn) => turn.turnId === turnId)
+  if (index >= 0) return Effect.succeed("before" in cut ? index : index + 1)
+  const message = `The session has no turn ${turnId}. It may have been rolled back, or have never reached the model.`
+  return Effect.fail(new NoSuchCut({ reason: "unknown-turn", message }))
+}
+
+/** Inputs that a host sent, and that no cycle has read. */
+function stranded({ events }: Snapshot): ReadonlySet<string> {
+  const inputIds = new Set<string>()
+  for (const event of events) {
+    if (event._tag === "InputAdmitted" && event.turnId !== undefined) inputIds.add(event.inputId)
+    else if (event._tag === "InputDelivered") inputIds.delete(event.inputId)
+  }
+  return inputIds
+}
+
+export const make = Effect.gen(function* () {
+  const backend = yield* Backend
+  const turns = yield* Turns
+  const { callDeadline, cutDeadline } = yield* Limits
+  const port = yield* Effect.serviceOption(BackendHistory)
+
+  const read = (sessionId: string): Effect.Effect<Snapshot, BackendError> =>
+    retried(backend.snapshot(sessionId, { after: 0 })).pipe(within(callDeadline, "read the session"))
+
+  /** The one busy check. The gate has ruled out this host's turns; only the backend knows of anyone else's. */
+  const inspect = Effect.fnUntraced(function* (sessionId: string, options: { readonly background: boolean }) {
+    if (Option.isNone(port)) {
+      return yield* new BackendError({ reason: "invalid", message: "This backend cannot fork or roll back." })
+    }
+    const history = port.value
+    const activity = yield* retried(history.activity(sessionId)).pipe(within(cutDeadline, "say what is running"))
+    const snapshot = activity.running ? undefined : yield* read(sessionId)
+    if (!snapshot || snapshot.running) return yield* foreignRun()
+    if (activity.background && !options.background) {
+      const message = "Background work has yet to report back. Wait for it, or close the session to stop it."
+      return yield* new Busy({ reason: "background", message })
+    }
+    return { history, snapshot, all: entries(sessionId, snapshot.events) }
+  })
+
+  const fork: History["Service"]["fork"] = (sessionId, { at, ...target } = {}) =>
+    turns.exclusive(
+      sessionId,
+      Effect.fn("History.fork")(function* () {
+        const { history, snapshot, all } = yield* inspect(sessionId, { background: true })
+        if (snapshot.session.parentId !== undefined) {
+          const message = `A subagent's session cannot be forked. Fork its parent, ${snapshot.session.parentId}.`
+          return yield* new NoSuchCut({ reason: "subagent", message })
+        }
+        const before = at && all[yield* position(all, at)]?.inputId
+        return yield* history.fork(sessionId, { ...target, before }).pipe(within(callDeadline, "fork the session"))
+      }),
+    )
+
+  const rollback: History["Service"]["rollback"] = (sessionId, at, options) =>
+    turns.exclusive(
+      sessionId,
+      Effect.fn("History.rollback")(function* (gate) {
+        const { history, snapshot, all } = yield* inspect(sessionId, { background: false })
+        const index = yield* position(all, at)
+        const result = { kept: all.slice(0, index), removed: all.slice(index) }
+        const before = result.removed[0]?.inputId
+        if (before === undefined) return result
+
+        // The clear runs a cycle, which would deliver anything left in the inbox.
+        const undo = Effect.forEach(stranded(snapshot), (inputId) => backend.withdraw(sessionId, inputId)).pipe(
+          Effect.andThen(history.clear(sessionId)),
+          within(cutDeadline, "clear the rollback"),
+        )
+        const abandon = Effect.fnUntraced(function* () {
+          // Owed even if this clear works: a stage that timed out may still land after it.
+          yield* gate.leftStaged
+          yield* Effect.catch(undo, ({ message }) => Effect.logWarning(`A rollback is still staged. ${message}`))
+        })
+        yield* history.stage(sessionId, { before, files: options?.restoreFiles ?? false }).pipe(
+          within(cutDeadline, "stage the rollback"),
+          Effect.andThen(history.commit(sessionId).pipe(within(cutDeadline, "commit the rollback"))),
+          Effect.onError(abandon),
+          Effect.mapError((error) => (error.reason === "busy" ? foreignRun() : error)),
+        )
+        return result
+      }),
+    )
+
+  return {
+    turns: (sessionId) => Effect.map(read(sessionId), ({ events }) => entries(sessionId, events)),
+    fork,
+    rollback,
+  } satisfies History["Service"]
+})
+
+const foreignRun = (): Busy =>
+  new Busy({ reason: "foreign-run", message: "The backend is still running this session. Wait for it, or stop it." })
