@@ -1,7 +1,8 @@
 /** Puts the parts together as the services of the port. */
+import type * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as PubSub from "effect/PubSub"
+import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 import type { Backend } from "../../Backend.ts"
 import * as Content from "../../Content.ts"
@@ -14,10 +15,14 @@ import type { Session } from "./session.ts"
 import * as Sessions from "./sessions.ts"
 import type { Store } from "./store.ts"
 
+type Event = SessionEvent | CatalogChanged
+
 export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
   const clock = yield* Clock.Clock
-  const events = yield* Effect.acquireRelease(PubSub.unbounded<SessionEvent | CatalogChanged>(), PubSub.shutdown)
-  const publish = (event: SessionEvent | CatalogChanged): void => void PubSub.publishUnsafe(events, event)
+  // Not a PubSub, which runs a waiting subscriber at once: it could call back in the middle of a change of state.
+  const subscribers = new Set<Queue.Queue<Event, Cause.Done>>()
+  yield* Effect.addFinalizer(() => Effect.forEach(subscribers, Queue.end))
+  const publish = (event: Event): void => subscribers.forEach((queue) => Queue.offerUnsafe(queue, event))
   let latest = 0
   const mark = (floor: number): number => (latest = Math.max(clock.currentTimeMillisUnsafe(), latest + 1, floor + 1))
   const sessions = Sessions.make({ store, publish, mark })
@@ -32,7 +37,14 @@ export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
   })
 
   const backend: Backend["Service"] = {
-    connect: Effect.map(PubSub.subscribe(events), Stream.fromSubscription),
+    connect: Effect.gen(function* () {
+      const queue = yield* Queue.unbounded<Event, Cause.Done>()
+      yield* Effect.acquireRelease(
+        Effect.sync(() => subscribers.add(queue)),
+        () => Effect.sync(() => subscribers.delete(queue)),
+      )
+      return Stream.fromQueue(queue)
+    }),
     create: ({ directory }) => sessions.add({ directory, permissions: [] }, []),
     remove: (sessionId) =>
       sessions

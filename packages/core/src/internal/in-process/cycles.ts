@@ -1,7 +1,7 @@
 /** The inbox and the cycles that empty it. */
+import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import * as Content from "../../Content.ts"
@@ -27,8 +27,11 @@ export interface Cycles {
 
 const interrupted: CycleOutcome = { _tag: "Interrupted", reason: "user" }
 
+const outcomeOf = (cause: Cause.Cause<unknown>): CycleOutcome =>
+  Cause.hasInterruptsOnly(cause) ? interrupted : { _tag: "Failed", failure: failureOf(cause) }
+
 const begin = (session: Session): Running | undefined => {
-  if (session.due.size === 0 || session.staged || session.removed) return undefined
+  if (session.running || session.due.size === 0 || session.staged || session.removed) return undefined
   const at = session.mark()
   const started = { _tag: "CycleStarted", sessionId: session.id, at } as const
   session.header = { ...session.header, started: at, updatedAt: at }
@@ -49,7 +52,9 @@ const deliver = (session: Session, running: Running): boolean => {
     running.entries.push(input, delivered)
     session.shared.publish(delivered)
   }
-  return inputs.length > 0 && session.messages.length < session.messages.push(...messagesOf(inputs))
+  const messages = messagesOf(inputs)
+  session.messages.push(...messages)
+  return messages.length > 0
 }
 
 /** Stores the cycle before anyone hears that it has ended. Returns the next one, if that is due. */
@@ -91,30 +96,21 @@ export const make = Effect.fnUntraced(function* (step: Step): Effect.fn.Return<C
     return yield* Deferred.await(running.stop)
   })
 
-  const drive = (session: Session, first: Running) =>
-    Effect.uninterruptibleMask(
-      Effect.fnUntraced(function* () {
-        let running: Running | undefined = first
-        while (running) {
-          const race: Effect.Effect<CycleOutcome, unknown> = Effect.raceFirst(
-            Deferred.await(running.stop),
-            steps(session, running),
-          )
-          const exit: Exit.Exit<CycleOutcome, unknown> = yield* Effect.exit(Effect.interruptible(race))
-          const outcome: CycleOutcome = Exit.isSuccess(exit)
-            ? exit.value
-            : Exit.hasInterrupts(exit)
-              ? interrupted
-              : { _tag: "Failed", failure: failureOf(exit.cause) }
-          if (scope.state._tag === "Closed") session.due.clear()
-          running = yield* finish(session, running, outcome)
-        }
-      }),
-    )
+  const drive = Effect.fnUntraced(function* (session: Session, first: Running) {
+    let running: Running | undefined = first
+    while (running) {
+      const outcome: CycleOutcome = yield* Effect.raceFirst(Deferred.await(running.stop), steps(session, running)).pipe(
+        Effect.interruptible,
+        Effect.catchCause((cause) => Effect.succeed(outcomeOf(cause))),
+      )
+      if (scope.state._tag === "Closed") session.due.clear()
+      running = yield* finish(session, running, outcome)
+    }
+  }, Effect.uninterruptible)
 
   const resume = (session: Session) =>
     Effect.suspend(() => {
-      const running = session.running ? undefined : begin(session)
+      const running = begin(session)
       return running ? Effect.asVoid(Effect.forkIn(drive(session, running), scope)) : Effect.void
     }).pipe(Effect.uninterruptible)
 

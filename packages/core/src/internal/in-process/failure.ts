@@ -7,7 +7,7 @@ import type { Failure } from "../../SessionEvent.ts"
 export class StepFailed extends Schema.TaggedError<StepFailed>()("StepFailed", {
   code: Schema.String,
   message: Schema.String,
-  details: Schema.optional(Schema.Record(Schema.String, Schema.Unknown)),
+  details: Schema.optional(Schema.Record(Schema.String, Schema.Json)),
 }) {}
 
 export const failureOf = (cause: Cause.Cause<unknown>): Failure => {

@@ -10,7 +10,7 @@ import * as Schema from "effect/Schema"
 import { BackendError } from "../../Backend.ts"
 
 const version = 1
-const Versioned = Schema.fromJsonString(Schema.Struct({ version: Schema.Int, data: Schema.Unknown }))
+const Versioned = Schema.fromJsonString(Schema.Struct({ version: Schema.Int, data: Schema.optional(Schema.Unknown) }))
 const Head = Schema.Struct({ length: Schema.Int.check(Schema.isGreaterThanOrEqualTo(0)) })
 
 type Call<A = void> = Effect.Effect<A, BackendError>
@@ -30,6 +30,8 @@ const unreachable = (error: KeyValueStoreError): BackendError => failed(`The his
 const damaged = (key: string): BackendError =>
   failed(`The stored record "${key}" is damaged or missing. It was left as it is: restore it from a backup.`)
 
+const unstorable = failed("The history holds a value that cannot be stored as JSON.")
+
 const decode = Effect.fnUntraced(function* <A>(schema: Schema.Codec<A, unknown>, key: string, text?: string) {
   const record = yield* Effect.mapError(Schema.decodeUnknownEffect(Versioned)(text), () => damaged(key))
   if (record.version > version)
@@ -44,11 +46,9 @@ export const make = <A>(store: KeyValueStore, name: string, schema: Schema.Codec
   const keyOf = (index: number) => `${name}.${index}`
   const get = (key: string) => Effect.mapError(store.get(key), unreachable)
   const remove = (key: string) => Effect.mapError(store.remove(key), unreachable)
-  const set = (key: string, data: unknown) =>
-    Schema.encodeEffect(Versioned)({ version, data }).pipe(
-      Effect.mapError(() => failed("The history holds a value that JSON cannot, such as a BigInt or a cycle.")),
-      Effect.flatMap((text) => Effect.mapError(store.set(key, text), unreachable)),
-    )
+  const encode = (data: unknown) => Effect.mapError(Schema.encodeEffect(Versioned)({ version, data }), () => unstorable)
+  const set = (key: string, text: string) => Effect.mapError(store.set(key, text), unreachable)
+  const setHead = (length: number) => Effect.flatMap(encode({ length }), (text) => set(headKey, text))
 
   const head = Effect.gen(function* () {
     const text = yield* get(headKey)
@@ -62,17 +62,20 @@ export const make = <A>(store: KeyValueStore, name: string, schema: Schema.Codec
     length: Effect.map(head, ({ length }) => length),
     read: (index) => Effect.flatMap(get(keyOf(index)), (text) => decode(schema, keyOf(index), text)),
     append: Effect.fnUntraced(function* (record, at) {
+      const text = yield* encode(record)
+      // One record that cannot be read back would make the whole log unreadable.
+      yield* Effect.mapError(decode(schema, name, text), () => unstorable)
       const { length, written } = yield* head
       if (at !== undefined && at !== length)
         return yield* failed("Another process has changed this session. Restart this one to load the change.")
-      if (!written) yield* set(headKey, { length })
-      yield* set(keyOf(length), record)
+      if (!written) yield* setHead(length)
+      yield* set(keyOf(length), text)
       // A head that could not be written may still have been emptied, which counts the record.
-      yield* set(headKey, { length: length + 1 }).pipe(Effect.tapError(() => Effect.ignore(remove(keyOf(length)))))
+      yield* setHead(length + 1).pipe(Effect.tapError(() => Effect.ignore(remove(keyOf(length)))))
     }, Effect.uninterruptible),
     remove: Effect.gen(function* () {
       const { length } = yield* head
-      yield* set(headKey, { length: 0 })
+      yield* setHead(0)
       for (let index = length; index >= 0; index--) yield* remove(keyOf(index))
       yield* remove(headKey)
     }).pipe(Effect.uninterruptible),

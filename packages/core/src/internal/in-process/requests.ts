@@ -35,20 +35,23 @@ export const makeAsker = (
   session: Session,
   running: Running,
   source: { readonly messageId: string; readonly callId?: string },
+  isOver: () => boolean,
 ): Asker => {
   const base = () => ({ sessionId: session.id, requestId: session.newId(), ...source })
 
-  const ask = (event: Request["event"]): Effect.Effect<Answer> =>
-    Effect.acquireUseRelease(
-      Effect.sync(() => {
-        const answer = Deferred.makeUnsafe<Answer>()
-        session.requests.set(event.requestId, { event, answer })
-        session.shared.publish(event)
-        return answer
-      }),
-      Deferred.await,
-      () => Effect.sync(() => session.settle(event.requestId)),
-    )
+  const ask = (event: Request["event"]): Effect.Effect<Answer, StepFailed> =>
+    isOver()
+      ? Effect.fail(new StepFailed({ code: "step", message: "The step that asks has ended." }))
+      : Effect.acquireUseRelease(
+          Effect.sync(() => {
+            const answer = Deferred.makeUnsafe<Answer>()
+            session.requests.set(event.requestId, { event, answer })
+            session.shared.publish(event)
+            return answer
+          }),
+          Deferred.await,
+          () => Effect.sync(() => session.settle(event.requestId)),
+        )
 
   const decline = Effect.andThen(
     Deferred.succeed(running.stop, { _tag: "Interrupted", reason: "declined" }),

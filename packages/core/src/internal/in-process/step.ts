@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Content from "../../Content.ts"
 import type { Step, StepContext, ToolResult } from "../../InProcessBackend.ts"
-import type { Of, SessionEvent, Usage } from "../../SessionEvent.ts"
+import { type Of, SessionEvent, Usage } from "../../SessionEvent.ts"
 import { failureOf } from "./failure.ts"
 import { makeAsker } from "./requests.ts"
 import { infoOf, type Running, type Session } from "./session.ts"
-import { messagesOf } from "./transcript.ts"
+import { asStored, Entry, messagesOf } from "./transcript.ts"
 
 /** Returns whether another step is needed. */
 export const runStep = (
@@ -58,15 +58,8 @@ export const runStep = (
     })
 
   const endCall = (callId: string, { content, metadata, error }: ToolResult) => {
+    record(asStored(SessionEvent, { _tag: "ToolEnded", ...message, callId, content, metadata, error }))
     calls.set(callId, "ended")
-    record({
-      _tag: "ToolEnded",
-      ...message,
-      callId,
-      content,
-      ...(metadata && { metadata }),
-      ...(error !== undefined && { error }),
-    })
   }
 
   const tool: StepContext["tool"] = Effect.fnUntraced(function* ({ name, input = {}, ...given }, run) {
@@ -76,11 +69,11 @@ export const runStep = (
       endText()
       calls.set(callId, "open")
       record({ _tag: "ToolStarted", ...message, callId, name })
-      record({ _tag: "ToolCalled", ...message, callId, input })
+      record(asStored(SessionEvent, { _tag: "ToolCalled", ...message, callId, input }))
     })
     const result = yield* Effect.suspend(() =>
       run({
-        ...makeAsker(session, running, { messageId, callId }),
+        ...makeAsker(session, running, { messageId, callId }, () => over),
         progress: (metadata) =>
           during(() => session.shared.publish({ _tag: "ToolProgress", ...message, callId, metadata })),
       }),
@@ -93,18 +86,18 @@ export const runStep = (
   })
 
   const context: StepContext = {
-    ...makeAsker(session, running, { messageId }),
+    ...makeAsker(session, running, { messageId }, () => over),
     session: infoOf(session.header),
     history: session.messages,
     text: write("text"),
     thought: write("thought"),
     tool,
     background,
-    usage: (spent) => during(() => void (usage = spent)),
-    memo: (value) => during(() => void entries.push({ _tag: "Memo", messageId, value })),
+    usage: (spent) => during(() => void (usage = asStored(Usage, spent))),
+    memo: (value) => during(() => void entries.push(asStored(Entry, { _tag: "Memo", messageId, value }))),
     report: (notice) =>
       during(() => {
-        const event = { ...notice, sessionId }
+        const event = asStored(SessionEvent, { ...notice, sessionId })
         if (event._tag === "TitleChanged") session.header = { ...session.header, title: event.title }
         if (event._tag !== "CompactionStarted" && event._tag !== "CompactionEnded") return session.shared.publish(event)
         endText()

@@ -4,14 +4,18 @@ import type { Message, Part } from "../../InProcessBackend.ts"
 import { type Of, SessionEvent } from "../../SessionEvent.ts"
 
 /** What a step keeps for later steps. Clients never see it. */
-const Memo = Schema.TaggedStruct("Memo", { messageId: Schema.String, value: Schema.Unknown })
+const Memo = Schema.TaggedStruct("Memo", { messageId: Schema.String, value: Schema.optional(Schema.Unknown) })
 
-const Entry = Schema.Union([SessionEvent, Memo])
+export const Entry = Schema.Union([SessionEvent, Memo])
 export type Entry = typeof Entry.Type
 
 /** `entries` are as a snapshot shows them, from `CycleStarted` to `CycleEnded`. */
 export const Cycle = Schema.Struct({ started: Schema.Finite, ended: Schema.Finite, entries: Schema.Array(Entry) })
 export type Cycle = typeof Cycle.Type
+
+/** A copy of a value from the host, as it will be read back. Throws if JSON cannot hold it. */
+export const asStored = <A>(schema: Schema.Codec<A, unknown>, value: A): A =>
+  Schema.decodeUnknownSync(schema)(JSON.parse(JSON.stringify(value)))
 
 export const isEvent = (entry: Entry): entry is SessionEvent => entry._tag !== "Memo"
 

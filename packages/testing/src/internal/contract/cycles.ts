@@ -71,8 +71,13 @@ export const cycleChecks: ReadonlyArray<Check> = [
     assert.equal(yield* Fiber.join(barrier), (yield* session.seen("CycleStarted")).at)
     yield* session.rest
     assert.deepEqual(outline(yield* session.live).slice(3), [
-      ...["admitted banana", "admitted cherry", "said one"],
-      ...["delivered", "delivered", "said two", "Completed"],
+      "admitted banana",
+      "admitted cherry",
+      "said one",
+      "delivered",
+      "delivered",
+      "said two",
+      "Completed",
     ])
     assert.match((yield* session.requests)[1] ?? "", /banana.*cherry/s)
   }),

@@ -11,8 +11,16 @@ export const snapshotChecks: ReadonlyArray<Check> = [
     const live = yield* session.live
     const { events, ...state } = yield* session.snapshot()
     assert.deepEqual(outline(events), [
-      ...["start", "admitted apple", "delivered", "said one", "Completed"],
-      ...["start", "admitted banana", "delivered", "said two", "Completed"],
+      "start",
+      "admitted apple",
+      "delivered",
+      "said one",
+      "Completed",
+      "start",
+      "admitted banana",
+      "delivered",
+      "said two",
+      "Completed",
     ])
     assert.deepEqual(only(events, "TextStarted", "TextDelta"), [])
     assert.deepEqual(only(events, "TextEnded"), only(live, "TextEnded"))
