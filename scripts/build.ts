@@ -31,7 +31,15 @@ async function moveIn(staging: string, directory: string): Promise<void> {
 async function buildTarget(target: UserConfig & { outDir: string }): Promise<void> {
   const staging = await mkdtemp(join(root, ".cache", "build-"))
   try {
-    await build({ ...target, config: false, cwd: root, outDir: staging, logLevel: "warn", report: false })
+    await build({
+      ...target,
+      config: false,
+      cwd: root,
+      outDir: staging,
+      logLevel: "warn",
+      report: false,
+      checks: { bundlerTimings: false },
+    })
     await moveIn(staging, join(root, target.outDir))
   } catch (error) {
     console.error(`${target.outDir} was not built:`, error instanceof Error ? error.message : error)
