@@ -87,6 +87,7 @@ describe("a fork", () => {
     Effect.gen(function* () {
       const host = yield* open()
       yield* host.backend.emit({ _tag: "ChildStarted", sessionId: host.id, childId: "child" })
+      yield* host.backend.emit({ _tag: "CycleEnded", sessionId: "child", at: 1, outcome: { _tag: "Completed" } })
       expect(yield* Effect.flip(host.history.fork("child"))).toMatchObject({ _tag: "NoSuchCut", reason: "subagent" })
     }).pipe(Effect.provide(layer())),
   )

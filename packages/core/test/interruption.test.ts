@@ -260,7 +260,7 @@ describe("a disconnect", () => {
     Effect.gen(function* () {
       const host = yield* looping("continue")
       const held = gate()
-      yield* host.backend.reply(held.wait)
+      yield* host.backend.reply([held.wait, "ok"])
       yield* host.run("loop")
       yield* held.reached
       yield* host.disconnect

@@ -24,7 +24,7 @@ export const make = Effect.gen(function* () {
   const context = yield* Effect.context()
   /** A session is here from the start of its opening to the end of its closing, with an interpreter once it has one. */
   const sessions = new Map<string, Interpreter | undefined>()
-  const locks = yield* RcMap.make({ lookup: (_: string) => Semaphore.make(1) })
+  const locks = yield* RcMap.make({ lookup: (_sessionId: string) => Semaphore.make(1) })
 
   const locked = <A, E, R>(sessionId: string, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
     Effect.scopedWith((scope) =>
@@ -47,7 +47,7 @@ export const make = Effect.gen(function* () {
     const subscription = yield* events.subscribe(sessionId, options)
     const fibers = yield* FiberSet.make()
     // A session's fibers outlive the call that opened it, so they take the layer's services and not the caller's.
-    const fork = yield* Effect.updateContext(FiberSet.runtime(fibers)(), (_: Context.Context<never>) => context)
+    const fork = yield* Effect.updateContext(FiberSet.runtime(fibers)(), (_caller: Context.Context<never>) => context)
     const interpreter = new Interpreter(shared, subscription.snapshot.session, fork)
     const observer = new Observer(interpreter, subscription.snapshot)
     const opened = Deferred.makeUnsafe<void>()

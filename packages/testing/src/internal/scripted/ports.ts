@@ -82,7 +82,10 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
     answer: port("answer", answer),
   }).pipe(
     Context.add(Backend.BackendHistory, {
-      activity: port("activity", history.activity),
+      activity: port("activity", (sessionId: string) => {
+        const child = children.snapshot(sessionId, Infinity)
+        return child ? Effect.succeed({ running: child.running, background: false }) : history.activity(sessionId)
+      }),
       fork: port("fork", (...args: Parameters<typeof history.fork>) =>
         Effect.andThen(Effect.ignore(snapshot(args[0], { after: 0 })), history.fork(...args)),
       ),
