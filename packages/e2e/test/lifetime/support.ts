@@ -1,0 +1,60 @@
+/** A server with the kit's fixture plugins, whose gaps last until a test ends them, and editors that join it. */
+import { join } from "node:path"
+import { fixture } from "../../../plugin/test/host.ts"
+import { createSandbox, Editor, lifetimeAgent, type SandboxOptions, startModel, startServer } from "../../src/index.ts"
+
+export const executors = join(import.meta.dirname, "fixtures", "executors")
+
+export type Stage = Awaited<ReturnType<typeof startStage>>
+
+export async function startStage(plugins: ReadonlyArray<string>, options: Partial<SandboxOptions> = {}) {
+  const model = await startModel()
+  const sandbox = await createSandbox({
+    model,
+    plugins: [...["probe", ...plugins].map(fixture), executors],
+    ...options,
+  })
+  const server = await startServer(sandbox)
+  const events = await server.events()
+  const at = new URLSearchParams({ "location[directory]": sandbox.project }).toString()
+
+  async function connect() {
+    const editor = new Editor(lifetimeAgent(sandbox, { server }))
+    await editor.initialize()
+    return editor
+  }
+  const editor = await connect()
+
+  async function session(on = editor) {
+    const { sessionId: id } = await on.newSession()
+    const probe = async <A>(method: string, input = {}) => {
+      const body = { input: { sessionID: id, ...input } }
+      return (await server.api<{ output: A }>("POST", `/api/rpc/probe/${method}?${at}`, body)).output
+    }
+    const notes = () => probe<Array<string>>("read")
+    return {
+      id,
+      prompt: (text: string) => on.prompt(id, text),
+      text: () => on.text(id),
+      /** What the fixtures have noted for this session. */
+      notes,
+      hooks: async () => (await notes()).filter((note) => note.startsWith("hook")).toSorted(),
+      until: (entry: string, count = 1) => probe("until", { entry, count }),
+      endGap: () => probe("open"),
+      /** The server's events of this type so far. */
+      events: (type: string) => events.entries.filter((event) => event.type === type && event.data.sessionID === id),
+    }
+  }
+
+  return {
+    model,
+    editor,
+    connect,
+    session,
+    async close() {
+      await editor.close()
+      await server.close()
+      await Promise.all([sandbox.close(), model.close()])
+    },
+  }
+}
