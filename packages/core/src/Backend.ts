@@ -140,11 +140,12 @@ export class BackendCommands extends Context.Service<
     ) => Call
     /**
      * Tells the backend's executors and hooks of a stop, and returns whether an executor heard it. If none did, `fence`
-     * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`.
+     * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`. An `admit` of
+     * the stopped turn, `turnId`, may still be on its way.
      */
     readonly announce: (
       session: SessionInfo,
-      stop: { readonly intent: UserIntent; readonly fence: boolean },
+      stop: { readonly intent: UserIntent; readonly fence: boolean; readonly turnId?: string | undefined },
     ) => Call<{ readonly heard: boolean }>
   }
 >()("acp-lifetime/BackendCommands") {}

@@ -1,6 +1,6 @@
 import { mkdir } from "node:fs/promises"
 import { join } from "node:path"
-import { rpcId } from "@acp-lifetime/rpc"
+import { metadataKey, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { fixture, type Host, startHost } from "./host.ts"
 
@@ -35,6 +35,18 @@ async function atWork(name: string) {
   await script.request()
   return { session, script, command }
 }
+
+it("takes a prompt that its stop overtook as part of that stop", async () => {
+  const session = await host.session()
+  const script = host.hanging()
+  await session.call(rpcId, "interrupt", { intent: "cancel", fence: false, turn: "stopped" })
+  await session.prompt(script.marker, { [metadataKey]: { turn: "stopped" } })
+  await script.request()
+  await session.interrupt()
+  await session.wait()
+  await host.settled()
+  expect(await session.hooks()).toEqual(onceEach("cancel"))
+})
 
 it("names the plugins that use the kit", async () => {
   const hello = await host.rpc(rpcId, "hello", {})

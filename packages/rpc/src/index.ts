@@ -32,6 +32,8 @@ export const methods = {
       sessionID: Schema.String,
       intent: Schema.Literals(["cancel", "request-cancel", "close", "delete"]),
       fence: Schema.Boolean,
+      /** The stopped turn, as in the `metadata` of its prompts. One that is still on its way is no new work. */
+      turn: Schema.optionalKey(Schema.String),
     }),
     output: Schema.Struct({ heard: Schema.Boolean }),
   },

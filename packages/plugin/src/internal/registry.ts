@@ -25,6 +25,8 @@ export interface Session {
   command?: { readonly name: string; claimed: boolean; stoppedAt?: number } | undefined
   /** A cycle that started before this time is being stopped by us, so its interruption is no new stop. */
   stoppingUntil?: number | undefined
+  /** The turn that the host stopped last. */
+  stoppedTurn?: string | undefined
   /** The hooks have been told of the deletion that is to come. */
   deleting?: boolean | undefined
   /** The id of an interruption by another client, while it may still turn out to be a deletion. */

@@ -3,6 +3,7 @@ import type { InterruptionIntent } from "@acp-lifetime/core"
 import { type Input, metadataKey } from "@acp-lifetime/rpc"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import { type Kit, registry, touch } from "./registry.ts"
 
 /** The longest that a host takes over one stop, in milliseconds: twice its default `stopDeadline`. */
@@ -31,7 +32,7 @@ export const deliver = Effect.fnUntraced(function* (
 /** The host's stop. Returns whether its command runs on the kit. */
 export const announce = Effect.fnUntraced(function* (
   directory: string,
-  { sessionID, intent, fence }: Input<"interrupt">,
+  { sessionID, intent, fence, turn }: Input<"interrupt">,
 ): Effect.fn.Return<boolean> {
   const now = yield* Clock.currentTimeMillis
   const session = touch(sessionID)
@@ -39,6 +40,7 @@ export const announce = Effect.fnUntraced(function* (
   session.directory = directory
   session.deleting = intent === "delete"
   session.stoppingUntil = now + stopWindow
+  session.stoppedTurn = turn
   if (command) command.stoppedAt ??= now
   const running = yield* deliver(sessionID, intent)
   const heard = command
@@ -85,13 +87,16 @@ export const claim = Effect.fnUntraced(function* (
   return true
 })
 
-/** A prompt is being admitted. Behind a fence only the host's counts as new work. */
+/** A prompt is being admitted. Behind a fence only the host's counts as new work, and never one that its stop overtook. */
 export const prompted = (
   directory: string,
   { sessionID, metadata }: { readonly sessionID: string; readonly metadata?: Record<string, unknown> },
 ): Effect.Effect<void> =>
-  Effect.suspend(() => {
+  Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const session = touch(sessionID)
+    const tag = metadata?.[metadataKey]
+    const overtaken = Predicate.hasProperty(tag, "turn") && tag.turn === session.stoppedTurn
+    if (overtaken && now < (session.stoppingUntil ?? 0)) return Effect.void
     if (fromHost(metadata)) {
       session.fence = undefined
       if (session.command?.claimed) session.command = undefined
