@@ -1,2 +1,3 @@
 export * as BackendContract from "./BackendContract.ts"
 export * as ScriptedBackend from "./ScriptedBackend.ts"
+export * as TestClient from "./TestClient.ts"

@@ -83,7 +83,9 @@ export const prompt = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const { answer, cancel } = yield* begin(services, session, fromBlocks(blocks))
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
-  const onAbort = (): void => void (peer.connection().signal.aborted || peer.insist(cancel))
+  const onAbort = (): void => {
+    if (!peer.connection().signal.aborted) peer.insist(cancel)
+  }
   signal.addEventListener("abort", onAbort, { once: true })
   return yield* awaited(session, answer)
 })

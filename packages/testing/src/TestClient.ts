@@ -1,0 +1,197 @@
+/**
+ * An ACP client in memory. It uses no timer, so it works under `TestClock`, and it checks the agent as it goes:
+ *
+ * - Every request is answered, once.
+ * - A prompt is answered after its updates, with its tool calls closed and its requests answered or withdrawn.
+ * - A prompt is answered `cancelled` only if the client stopped it, or answered a request, after sending it.
+ * - Nothing is sent for a session before the client has its id, or after it is closed.
+ * - No frame reaches the 32 MiB at which the SDK's clients hang up.
+ *
+ * A broken rule is a defect of every wait, and of closing the scope. Closing it also runs `verify`, so a test that
+ * leaves a prompt open ends with `disconnect`.
+ *
+ * @example
+ * ```ts
+ * import { Lifetime } from "acp-lifetime"
+ * import { AcpTranslation } from "acp-lifetime/acp"
+ * import { ScriptedBackend, TestClient } from "acp-lifetime/testing"
+ * import { Effect, Layer } from "effect"
+ *
+ * const agent = Layer.merge(Lifetime.layer, AcpTranslation.layer).pipe(Layer.provideMerge(ScriptedBackend.layer()))
+ *
+ * const test = Effect.gen(function* () {
+ *   const client = yield* TestClient.make()
+ *   const sessionId = yield* client.newSession()
+ *   const { stopReason } = yield* client.prompt(sessionId, "Hello")
+ *   return [stopReason, client.text(sessionId)]
+ * }).pipe(Effect.scoped, Effect.provide(agent))
+ * ```
+ */
+import { AcpAgent } from "@acp-lifetime/acp"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { makeConnection, RpcError } from "./internal/client/connection.ts"
+
+export { RpcError }
+
+export interface Message {
+  readonly id?: Acp.RequestId | undefined
+  readonly method?: string | undefined
+  readonly params?: unknown
+  readonly result?: unknown
+  readonly error?: { readonly code: number; readonly message: string; readonly data?: unknown } | undefined
+}
+
+export interface Frame extends Message {
+  readonly from: "agent" | "client"
+}
+
+/** A request that the agent has received. */
+export interface Call<A> {
+  readonly id: number
+  readonly response: Effect.Effect<A, RpcError>
+  readonly answered: () => boolean
+  /** Sends `$/cancel_request`. */
+  readonly cancel: Effect.Effect<void>
+}
+
+/** A request from the agent, for a permission or an answer. It stays open until the test answers it. */
+export interface Ask {
+  readonly method: string
+  readonly params: unknown
+  readonly state: () => "open" | "answered" | "withdrawn"
+  readonly respond: (result: unknown) => Effect.Effect<void>
+  readonly fail: (error: NonNullable<Message["error"]>) => Effect.Effect<void>
+  /** Answers a permission request with its option of this kind. */
+  readonly choose: (kind: Acp.PermissionOptionKind) => Effect.Effect<void>
+}
+
+/** Whatever sends a message returns once the agent has begun to handle it, so the clock can be moved next. */
+export interface Connection {
+  /** The frames of both directions so far, in the order in which the client wrote and read them. */
+  readonly frames: ReadonlyArray<Frame>
+  /** Sends a request, without waiting for its answer. */
+  readonly start: <A = unknown>(method: string, params?: unknown) => Effect.Effect<Call<A>>
+  /** `start`, then the response. */
+  readonly request: <A = unknown>(method: string, params?: unknown) => Effect.Effect<A, RpcError>
+  readonly notify: (method: string, params?: unknown) => Effect.Effect<void>
+  /** The agent's first frame that matches, past or future. */
+  readonly waitFor: (matches: (frame: Frame) => unknown) => Effect.Effect<Frame>
+  /** Waits for the agent's `count`th request, counted from 1. */
+  readonly asked: (count?: number) => Effect.Effect<Ask>
+  /** Stops reading, so that the agent's next write blocks. Sending still works. */
+  readonly pause: Effect.Effect<void>
+  readonly resume: Effect.Effect<void>
+  /** Lets the agent run until it has gone quiet, without moving the clock: for checking that something has not come. */
+  readonly settle: Effect.Effect<void>
+  /** Reads on, and dies if a rule was broken or if, while connected, a request or tool call is left open. */
+  readonly verify: Effect.Effect<void>
+  /** Closes the connection, as an editor that quits does, and settles. */
+  readonly disconnect: Effect.Effect<void>
+  /** Waits until the agent has stopped serving. A stop that it must see through may need the clock first. */
+  readonly closed: Effect.Effect<void>
+}
+
+export type UpdateKind = Acp.SessionUpdate["sessionUpdate"]
+export type Update<Kind extends UpdateKind> = Extract<Acp.SessionUpdate, { readonly sessionUpdate: Kind }>
+export type Prompt = string | ReadonlyArray<Acp.ContentBlock>
+
+export interface TestClient extends Connection {
+  readonly initialized: Acp.InitializeResponse
+  /** Returns the session's id. The default `cwd` is `/project`. */
+  readonly newSession: (params?: Partial<Acp.NewSessionRequest>) => Effect.Effect<string, RpcError>
+  readonly loadSession: (
+    sessionId: string,
+    params?: Partial<Acp.LoadSessionRequest>,
+  ) => Effect.Effect<Acp.LoadSessionResponse, RpcError>
+  /** Sends a prompt, without waiting for its answer. */
+  readonly submit: (sessionId: string, prompt: Prompt) => Effect.Effect<Call<Acp.PromptResponse>>
+  /** `submit`, then the response. */
+  readonly prompt: (sessionId: string, prompt: Prompt) => Effect.Effect<Acp.PromptResponse, RpcError>
+  /** Sends `session/cancel`. */
+  readonly cancel: (sessionId: string) => Effect.Effect<void>
+  /** A session's updates so far, optionally of one kind. */
+  readonly updates: <Kind extends UpdateKind = UpdateKind>(sessionId: string, kind?: Kind) => Array<Update<Kind>>
+  /** All the text of the agent's messages so far. */
+  readonly text: (sessionId: string) => string
+  /** A session's first update of this kind that matches, past or future. */
+  readonly waitForUpdate: <Kind extends UpdateKind>(
+    sessionId: string,
+    kind: Kind,
+    matches?: (update: Update<Kind>) => unknown,
+  ) => Effect.Effect<Update<Kind>>
+  /** Waits until `text` holds this string, however it was split into chunks. */
+  readonly waitForText: (sessionId: string, text: string) => Effect.Effect<void>
+}
+
+export interface Options {
+  readonly capabilities?: Acp.ClientCapabilities | undefined
+  /**
+   * Set it if sessions do things that this client did not ask for: wakes, subagents in the background, a turn that was
+   * running before the load, a stop from elsewhere. Updates may then come at any time, a prompt may be `cancelled` for
+   * no visible reason, and what is open is checked only by `verify`.
+   */
+  readonly background?: boolean | undefined
+}
+
+const workspace = { cwd: "/project", mcpServers: [] }
+
+const updateOf = <Kind extends UpdateKind>(frame: Frame, sessionId: string, kind?: Kind): Array<Update<Kind>> => {
+  if (frame.from !== "agent" || frame.method !== "session/update") return []
+  const params = frame.params as Acp.SessionNotification
+  const matches = params.sessionId === sessionId && (!kind || params.update.sessionUpdate === kind)
+  return matches ? [params.update as Update<Kind>] : []
+}
+
+const textOf = ({ content }: Acp.ContentChunk): string => (content.type === "text" ? content.text : "")
+
+/** Connects to any agent that `serve` runs on the stream, and initializes. `serve` lasts as long as the connection. */
+export const connect: <R>(
+  serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
+  options?: Options,
+) => Effect.Effect<TestClient, never, R | Scope.Scope> = Effect.fnUntraced(function* <R>(
+  serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
+  { capabilities: clientCapabilities = {}, background = false }: Options = {},
+): Effect.fn.Return<TestClient, never, R | Scope.Scope> {
+  const connection = yield* makeConnection(serve, background)
+  const { frames, request, start, waitFor } = connection
+  const initialize = request<Acp.InitializeResponse>("initialize", { protocolVersion: 1, clientCapabilities })
+
+  const submit: TestClient["submit"] = (sessionId, prompt) =>
+    start("session/prompt", {
+      sessionId,
+      prompt: typeof prompt === "string" ? [{ type: "text", text: prompt }] : prompt,
+    })
+  const updates: TestClient["updates"] = (sessionId, kind) =>
+    frames.flatMap((frame) => updateOf(frame, sessionId, kind))
+  const waitForUpdate: TestClient["waitForUpdate"] = (sessionId, kind, matches = () => true) =>
+    waitFor((frame) => updateOf(frame, sessionId, kind).some(matches)).pipe(
+      Effect.map(({ params }) => (params as Acp.SessionNotification).update as Update<typeof kind>),
+    )
+
+  return {
+    ...connection,
+    initialized: yield* Effect.orDie(initialize),
+    newSession: (params) =>
+      Effect.map(request<Acp.NewSessionResponse>("session/new", { ...workspace, ...params }), (it) => it.sessionId),
+    loadSession: (sessionId, params) => request("session/load", { sessionId, ...workspace, ...params }),
+    submit,
+    prompt: (sessionId, prompt) => Effect.flatMap(submit(sessionId, prompt), (call) => call.response),
+    cancel: (sessionId) => connection.notify("session/cancel", { sessionId }),
+    updates,
+    text: (sessionId) => updates(sessionId, "agent_message_chunk").map(textOf).join(""),
+    waitForUpdate,
+    waitForText: (sessionId, text) =>
+      Effect.suspend(() => {
+        let tail = ""
+        const completes = (chunk: Acp.ContentChunk): boolean =>
+          (tail = tail.slice(-text.length) + textOf(chunk)).includes(text)
+        return Effect.asVoid(waitForUpdate(sessionId, "agent_message_chunk", completes))
+      }),
+  }
+})
+
+/** `connect`, to an `AcpAgent` on the services at hand. */
+export const make = (options?: Options): Effect.Effect<TestClient, never, AcpAgent.Requirements | Scope.Scope> =>
+  connect((stream) => AcpAgent.serve(stream), options)
