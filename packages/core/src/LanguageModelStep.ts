@@ -69,6 +69,15 @@ const unfinished: Partial<Record<Response.FinishReason, Failure>> = {
   error: { code: "provider", message: "The provider failed in the middle of the reply." },
 }
 
+const cutShort: Failure = {
+  code: "provider",
+  message: "The provider's reply ended before it was complete. Try again, and check the provider's URL if it goes on.",
+}
+
+/** A provider package may drop what it cannot read, such as an error inside the stream, and then report a normal end. */
+const isBlank = (parts: ReadonlyArray<Response.AnyPart>): boolean =>
+  parts.every((part) => (part.type === "finish" ? !part.usage.inputTokens.total : part.type === "response-metadata"))
+
 const failureOf = ({ reason }: AiError.AiError): Failure => ({
   code: codes[reason._tag] ?? "provider",
   message: reason.message,
@@ -166,7 +175,8 @@ export const make = <Tools extends Record<string, Tool.Any> = {}>(
     if (finish) yield* step.usage(usageOf(finish.usage))
     const error = parts.find((part) => part.type === "error")
     if (error) return yield* Effect.fail(error.error)
-    const failure = finish && unfinished[finish.reason]
+    if (!finish) return yield* new StepFailed(cutShort)
+    const failure = unfinished[finish.reason] ?? (isBlank(parts) ? cutShort : undefined)
     if (failure) return yield* new StepFailed(failure)
 
     const calls = parts.flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? [part] : []))
@@ -174,6 +184,6 @@ export const make = <Tools extends Record<string, Tool.Any> = {}>(
     // Only now does every call in the memo have a result, and under its own id only if no two calls share one.
     const memo = memoOf(Prompt.fromResponseParts(parts))
     if (Option.isSome(memo) && new Set(calls.map((call) => call.id)).size === calls.length) yield* step.memo(memo.value)
-    return calls.length > 0 || finish?.reason === "pause" ? "continue" : undefined
+    return calls.length > 0 || finish.reason === "pause" ? "continue" : undefined
   })
 }

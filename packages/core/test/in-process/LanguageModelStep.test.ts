@@ -176,18 +176,28 @@ test(
   },
 )
 
-for (const [code, reply] of [
-  ["auth", { status: 401 }],
-  ["output-limit", ["Long", { tool: "erase", input: { path: "scratch" } }, { finish: "length" }]],
-  ["content-filter", ["Rude", { finish: "content_filter" }]],
-  ["provider", ["Half", { cut: true }]],
+for (const [cause, code, reply] of [
+  ["a wrong key", "auth", { status: 401 }],
+  ["a URL that answers with no stream", "provider", { status: 200, body: { hello: "world" } }],
+  ["a stream that holds nothing", "provider", { usage: { input: 0, output: 0 } }],
+  [
+    "a reply that is too long",
+    "output-limit",
+    ["Long", { tool: "erase", input: { path: "scratch" } }, { finish: "length" }],
+  ],
+  ["a filtered reply", "content-filter", ["Rude", { finish: "content_filter" }]],
+  ["a cut connection", "provider", ["Half", { cut: true }]],
 ] as const)
-  test(`fails the cycle with ${code}`, [reply], function* (id, { erased }) {
+  test(`${cause} fails the cycle with ${code}`, [reply], function* (id, { erased }) {
     const { outcome } = yield* turn(id, "Go")
     expect(outcome).toMatchObject({ failure: { code } })
     expect(JSON.stringify(outcome)).not.toContain("test-key")
     expect(erased).toEqual([])
   })
+
+test("a model that chooses to say nothing completes the cycle", [[]], function* (id) {
+  expect((yield* turn(id, "Go")).outcome).toEqual({ _tag: "Completed" })
+})
 
 test("sends images, documents and links, but no text that is meant for the user", ["Seen"], function* (id, { script }) {
   yield* turn(id, [
@@ -213,6 +223,7 @@ it.effect("gives a provider its reasoning signature back, also after a restart",
           { type: "reasoning-start", id: "r" },
           { type: "reasoning-delta", id: "r", delta: "hm" },
           { type: "reasoning-end", id: "r", metadata },
+          { type: "finish", reason: "stop", usage: { inputTokens: {}, outputTokens: {} } },
         )
       },
     })
@@ -223,7 +234,7 @@ it.effect("gives a provider its reasoning signature back, also after a restart",
       { local: true },
     )
     const id = yield* boot(Effect.tap(create, (id) => turn(id, "One")))
-    yield* boot(turn(id, "Two"))
+    expect((yield* boot(turn(id, "Two"))).outcome).toEqual({ _tag: "Completed" })
     expect(prompts[1]?.content[1]?.content).toMatchObject([{ type: "reasoning", text: "hm", options: metadata }])
   }).pipe(Effect.provide(KeyValueStore.layerMemory)),
 )
