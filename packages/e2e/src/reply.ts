@@ -44,8 +44,9 @@ export async function writeReply(response: ServerResponse, reply: Reply, beforeE
   }
 
   const closed = new Promise<void>((resolve) => response.once("close", resolve))
+  const head = { id: `chatcmpl-${randomUUID()}`, object: "chat.completion.chunk", created: 1, model: "scripted" }
   const send = (delta: object, finish: string | null = null, rest: object = {}) => {
-    const chunk = { object: "chat.completion.chunk", choices: [{ index: 0, delta, finish_reason: finish }], ...rest }
+    const chunk = { ...head, choices: [{ index: 0, delta, finish_reason: finish }], ...rest }
     response.write(`data: ${JSON.stringify(chunk)}\n\n`)
   }
   let usage: TokenUsage = { input: 10, output: 5 }
