@@ -36,6 +36,14 @@ test(
 )
 
 test(
+  "a rejected Promise is reported in its own words",
+  () => Effect.tryPromise(() => Promise.reject(new Error("No such file"))),
+  function* (id) {
+    expect((yield* turn(id, "one")).outcome).toMatchObject({ failure: { message: "No such file" } })
+  },
+)
+
+test(
   "a step that continues for ever can be stopped",
   () => Effect.succeed("continue"),
   function* (id) {

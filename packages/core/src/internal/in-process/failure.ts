@@ -1,7 +1,7 @@
 import * as Cause from "effect/Cause"
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Failure } from "../../SessionEvent.ts"
+import { messageOf } from "../message.ts"
 
 /** Fails a cycle with a code of your choice, such as `auth`. `message` is shown to the user. */
 export class StepFailed extends Schema.TaggedError<StepFailed>()("StepFailed", {
@@ -14,6 +14,5 @@ export const failureOf = (cause: Cause.Cause<unknown>): Failure => {
   const error = Cause.squash(cause)
   if (error instanceof StepFailed)
     return { code: error.code, message: error.message, ...(error.details && { details: error.details }) }
-  const told = Predicate.hasProperty(error, "message") && Predicate.isString(error.message) && error.message
-  return { code: "step", message: told || String(Predicate.hasProperty(error, "_tag") ? error._tag : error) }
+  return { code: "step", message: messageOf(error) }
 }
