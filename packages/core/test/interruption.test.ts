@@ -100,6 +100,7 @@ describe("a stop", () => {
       yield* announce.open
       yield* turn.result
       expect(heard).toEqual(["request-cancel"])
+      expect((yield* host.backend.called("announce")).args.at(-1)).toMatchObject({ turnId: turn.turnId })
     }).pipe(Effect.provide(layer())),
   )
 

@@ -55,16 +55,16 @@ function caughtUp(draft: Draft): boolean {
 
 function outcomeOf(turn: Turn): Outcome {
   if (turn.failure) return failed(turn.failure)
-  if (turn.outcome) return turn.outcome
-  if (turn.opener === undefined) return { _tag: "Completed" }
+  if (turn.opener === undefined) return turn.outcome ?? { _tag: "Completed" }
+  if (turn.outcome && !(turn.fresh && turn.outcome._tag === "Completed")) return turn.outcome
   return failed({ code: "unavailable", message: "The backend stopped before it read the prompt. Send it again." })
 }
 
 function advanceTurn(draft: Draft, turn: Turn): void {
-  if (turn.sending !== undefined) return
+  if (turn.sending !== undefined || turn.sweep === "running") return
   const [next, ...unsent] = turn.unsent
   if (next !== undefined) {
-    updateTurn(draft, () => ({ unsent, sending: next, pending: [...turn.pending, next] }))
+    updateTurn(draft, () => ({ unsent, sending: next, pending: [...turn.pending, next], sweep: "none" }))
     draft.barrier = "none"
     draft.actions.push({ _tag: "Send", inputId: next })
     return
@@ -74,6 +74,12 @@ function advanceTurn(draft: Draft, turn: Turn): void {
   const drained = turn.kind === "command" && !turn.executing
   if ((drained || (turn.doubt && turn.pending.length > 0)) && !caughtUp(draft)) return
   if (turn.pending.length > 0 && !turn.doubt && !drained) return
+  // Before the end, or a wake could read them outside their turn.
+  if (turn.pending.length > 0 && turn.sweep === "none") {
+    updateTurn(draft, () => ({ sweep: "running" }))
+    draft.actions.push({ _tag: "Sweep", withdraw: turn.pending })
+    return
+  }
   if (!turn.executing) return end(draft, turn, outcomeOf(turn))
   owe(draft, turn.pending)
   release(draft, turn.pending)
@@ -104,11 +110,13 @@ function start(draft: Draft, id: string, kind: Kind, opener?: string): void {
     kind,
     executing: kind === "command",
     opener,
+    fresh: false,
     unsent: opener === undefined ? [] : [opener],
     sending: undefined,
     pending: [],
     strays: [],
     doubt: false,
+    sweep: "none",
     begun: kind === "wake",
     outcome: undefined,
     failure: undefined,
@@ -158,7 +166,9 @@ export function advance(draft: Draft): void {
   if (draft.activity._tag === "Running") advanceTurn(draft, draft.activity.turn)
   else if (draft.activity._tag === "Stopping") advanceStop(draft, draft.activity)
   if (draft.closed) return
-  if (draft.activity._tag === "Idle" && draft.cycle === "working") start(draft, wakePrefix + draft.started, "wake")
+  if (draft.activity._tag === "Idle" && draft.cycle === "working") {
+    start(draft, `${wakePrefix}${draft.started}.${++draft.wakes}`, "wake")
+  }
   refuseCuts(draft)
   if (draft.activity._tag === "Idle" && draft.gate._tag === "Open" && draft.signalling === 0) advanceQueue(draft)
 }

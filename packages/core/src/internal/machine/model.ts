@@ -10,6 +10,8 @@ export interface Turn {
   readonly executing: boolean
   /** A prompt's own message, until it is delivered. */
   readonly opener: string | undefined
+  /** The stream has shown the opener in the inbox, as it never does for the retry of one that was delivered. */
+  readonly fresh: boolean
   /** Inputs go out one at a time, which keeps their order. */
   readonly unsent: ReadonlyArray<string>
   readonly sending: string | undefined
@@ -19,6 +21,8 @@ export interface Turn {
   readonly strays: ReadonlyArray<string>
   /** A pending input may have been left in the inbox with no cycle to read it. */
   readonly doubt: boolean
+  /** The withdrawal of the inputs that were left so. */
+  readonly sweep: "none" | "running" | "done"
   /** One of its messages has been delivered. */
   readonly begun: boolean
   /** The latest cycle's. An empty one does not replace that of a cycle which did some work. */
@@ -72,6 +76,8 @@ export interface State {
   readonly cycle: "none" | "empty" | "working" | "abandoned" | "dying"
   /** The mark of the latest cycle start in the stream. */
   readonly started: number
+  /** How many wakes have begun. One cycle can have two, either side of an outage. */
+  readonly wakes: number
   /** A number is the mark that the stream must reach to have caught up. */
   readonly barrier: "none" | "asked" | number
   /** Stops whose intent is still on its way to executors and hooks. No turn starts under one. */
@@ -110,6 +116,7 @@ export type Input =
   // Replies to actions. The interpreter drops those of an ended turn, and of a barrier or deadline that was replaced.
   | { readonly _tag: "Sent" }
   | { readonly _tag: "SendFailed"; readonly failure: Failure; readonly uncertain: boolean }
+  | { readonly _tag: "Swept" }
   | { readonly _tag: "Returned"; readonly failure: Failure | undefined }
   | { readonly _tag: "BarrierReached"; readonly mark: number }
   | { readonly _tag: "BarrierFailed"; readonly failure: Failure }
@@ -128,6 +135,8 @@ export type Action =
   | { readonly _tag: "Send"; readonly inputId: string }
   /** The turn goes on without this input. `End` releases all that are left. */
   | { readonly _tag: "Release"; readonly inputId: string }
+  /** Withdraws inputs that no cycle is going to read. */
+  | { readonly _tag: "Sweep"; readonly withdraw: ReadonlyArray<string> }
   | { readonly _tag: "Barrier" }
   /** Tells executors and hooks of a stop. */
   | { readonly _tag: "Signal"; readonly intent: UserIntent }
@@ -155,6 +164,7 @@ export const initial: State = {
   debt: { withdraw: [], clear: false, fresh: false },
   cycle: "none",
   started: 0,
+  wakes: 0,
   barrier: "none",
   signalling: 0,
   fenced: false,
@@ -163,6 +173,10 @@ export const initial: State = {
 }
 
 export const turnOf = ({ activity }: State): Turn | undefined => (activity._tag === "Idle" ? undefined : activity.turn)
+
+/** A wake starts whatever the gate says. A steer into it could then commit a staged rollback, or be cleaned away. */
+export const takesSteers = ({ activity, gate, debt }: State): boolean =>
+  activity._tag === "Running" && gate._tag === "Open" && !debt.clear
 
 /** Whether every stop so far has run its course. */
 export const atRest = (state: State): boolean => state.activity._tag !== "Stopping" && state.signalling === 0

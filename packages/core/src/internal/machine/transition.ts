@@ -2,7 +2,17 @@
 import type { UserIntent } from "../../InterruptionIntent.ts"
 import type { Outcome } from "../../Turn.ts"
 import { advance, end, giveUp, release, updateTurn } from "./advance.ts"
-import { type Action, type Draft, failed, type Input, type State, stopped, turnOf, type Waiting } from "./model.ts"
+import {
+  type Action,
+  type Draft,
+  failed,
+  type Input,
+  type State,
+  stopped,
+  takesSteers,
+  turnOf,
+  type Waiting,
+} from "./model.ts"
 
 type Of<Tag extends Input["_tag"]> = Extract<Input, { readonly _tag: Tag }>
 
@@ -70,6 +80,7 @@ function admitted(draft: Draft, { inputId, origin, turnId }: Of<"Admitted">): vo
   const turn = turnOf(draft)
   // Another host's prompt is the user's next message too.
   if (!turn && turnId !== undefined && inputId !== draft.disowned) draft.fenced = false
+  if (turn?.opener === inputId) updateTurn(draft, () => ({ fresh: true }))
   if (!turn || turn.pending.includes(inputId)) return
   // A wake may be the turn of a host that is gone, whose steers a stop must then take with it.
   const belongs =
@@ -98,7 +109,9 @@ function delivered(draft: Draft, { inputId, origin }: Of<"Delivered">): void {
 function withdrawn(draft: Draft, { inputId }: Of<"Withdrawn">): void {
   const turn = turnOf(draft)
   if (turn?.pending.includes(inputId)) release(draft, [inputId])
-  if (turn?.opener === inputId) updateTurn(draft, () => ({ outcome: { _tag: "Interrupted", reason: "user" } }))
+  if (turn?.opener === inputId && turn.sweep === "none") {
+    updateTurn(draft, () => ({ outcome: { _tag: "Interrupted", reason: "user" } }))
+  }
   forget(draft, inputId)
 }
 
@@ -161,7 +174,7 @@ function apply(draft: Draft, input: Input): void {
       return
     }
     case "Steer":
-      if (activity._tag !== "Running") return release(draft, [input.inputId])
+      if (!takesSteers(draft)) return release(draft, [input.inputId])
       return updateTurn(draft, ({ unsent }) => ({ unsent: [...unsent, input.inputId] }))
     case "Stop":
       return stop(draft, input.intent)
@@ -210,6 +223,10 @@ function apply(draft: Draft, input: Input): void {
       return haltAgain(draft)
     case "SendFailed":
       return sendFailed(draft, input)
+    case "Swept":
+      // A cycle may have got to them first.
+      draft.barrier = "none"
+      return updateTurn(draft, () => ({ sweep: "done" }))
     case "Returned":
       draft.barrier = "none"
       return updateTurn(draft, () => ({ executing: false, failure: input.failure }))

@@ -131,11 +131,13 @@ export class Interpreter {
         return live && this.#send(live, action.inputId)
       case "Release":
         return live?.release(action.inputId)
+      case "Sweep":
+        return this.#occupy("send", requests.sweep(services, info.id, action.withdraw))
       case "Barrier":
         return this.#occupy("barrier", requests.barrier(services, info.id))
       case "Signal":
         if (live) live.stopping = true
-        return void this.#ask(requests.signal(services, info, action.intent, live?.remote ?? false))
+        return void this.#ask(requests.signal(services, info, action.intent, live))
       case "Halt":
         return void this.#ask(requests.halt(services, info.id, action))
       case "Deadline":

@@ -4,6 +4,7 @@ import type { Admission, BackendError, SessionInfo } from "../../Backend.ts"
 import type { UserIntent } from "../../InterruptionIntent.ts"
 import { failureOf, retried, within } from "../calls.ts"
 import type { Action, Input } from "../machine/model.ts"
+import type { LiveTurn } from "./live.ts"
 import type { Services } from "./services.ts"
 
 type Reply = Effect.Effect<Input>
@@ -20,17 +21,17 @@ export const barrier = ({ backend }: Services, sessionId: string): Reply =>
     onFailure: (error) => ({ _tag: "BarrierFailed", failure: failureOf(error) }),
   })
 
-/** `remote` says that the stopped turn's executor is in the backend. */
 export const signal = Effect.fnUntraced(function* (
   { commands, intents, limits }: Services,
   session: SessionInfo,
   intent: UserIntent,
-  remote: boolean,
+  turn: LiveTurn | undefined,
 ): Effect.fn.Return<Input> {
+  const remote = turn?.remote ?? false
   // Stopping a remote run drops its request, which the backend takes for a disconnect unless it has the intent by then.
   if (!remote) yield* intents.stop(session.id, intent)
   const announced = yield* (
-    commands?.announce(session, { intent, fence: remote }) ?? Effect.succeed({ heard: false })
+    commands?.announce(session, { intent, fence: remote, turnId: turn?.id }) ?? Effect.succeed({ heard: false })
   ).pipe(
     within(limits.announceDeadline, "pass on the stop"),
     Effect.catch(warn("tell the backend's plugins of a stop")),
@@ -39,19 +40,35 @@ export const signal = Effect.fnUntraced(function* (
   return { _tag: "Signalled", fenced: remote && !announced?.heard }
 })
 
-export const halt = Effect.fnUntraced(function* (
+/** Gives the ids that are surely out of the inbox. */
+const withdrawAll = (
   { backend, limits }: Services,
+  sessionId: string,
+  inputIds: ReadonlyArray<string>,
+): Effect.Effect<ReadonlyArray<string>> =>
+  Effect.filter(
+    inputIds,
+    (inputId) =>
+      backend
+        .withdraw(sessionId, inputId)
+        .pipe(
+          within(limits.announceDeadline, "withdraw a message"),
+          Effect.tapError(warn("withdraw an unread message")),
+          Effect.isSuccess,
+        ),
+    { concurrency: "unbounded" },
+  )
+
+export const sweep = (services: Services, sessionId: string, inputIds: ReadonlyArray<string>): Reply =>
+  Effect.as(withdrawAll(services, sessionId, inputIds), { _tag: "Swept" })
+
+export const halt = Effect.fnUntraced(function* (
+  services: Services,
   sessionId: string,
   { withdraw, background }: Action & { readonly _tag: "Halt" },
 ): Effect.fn.Return<Input> {
-  const withdrawn: Array<string> = []
-  const withdrawOne = (inputId: string): Effect.Effect<unknown> =>
-    backend.withdraw(sessionId, inputId).pipe(
-      within(limits.announceDeadline, "withdraw a message"),
-      Effect.map(() => withdrawn.push(inputId)),
-      Effect.catch(warn("withdraw a stopped turn's message")),
-    )
-  yield* Effect.forEach(withdraw, withdrawOne, { concurrency: "unbounded", discard: true })
+  const { backend, limits } = services
+  const withdrawn = yield* withdrawAll(services, sessionId, withdraw)
   yield* retried(backend.interrupt(sessionId, { background })).pipe(
     within(limits.stopDeadline, "take the interrupt"),
     Effect.catch((error) => (error.reason === "not-found" ? Effect.void : warn("interrupt the session")(error))),

@@ -6,7 +6,7 @@ import * as Content from "../../Content.ts"
 import type { Subscription } from "../../SessionEvents.ts"
 import { type Busy, Refused, type Request, type Result } from "../../Turn.ts"
 import type { Handle, Queue, Session, State, Turns } from "../../Turns.ts"
-import { turnOf, type Waiting } from "../machine/model.ts"
+import { takesSteers, turnOf, type Waiting } from "../machine/model.ts"
 import type { Interpreter } from "./interpreter.ts"
 import type { Observer } from "./observer.ts"
 
@@ -89,7 +89,7 @@ export function makeSession(interpreter: Interpreter, observer: Observer, subscr
     const earlier = interpreter.steered.get(inputId)
     if (earlier !== undefined) return { _tag: "Injected", turnId: earlier } as const
     const { live } = interpreter
-    if (!live || live.stopping) return { _tag: "NoTurn" } as const
+    if (!live || !takesSteers(interpreter.state)) return { _tag: "NoTurn" } as const
     let outgoing = live.outgoing.get(inputId)
     if (!outgoing) {
       outgoing = live.offer(inputId, Content.from(message.content))
