@@ -165,6 +165,20 @@ describe("a prompt", () => {
   )
 })
 
+describe("opening a session", () => {
+  it.effect("waits for the first update alone, so a consumer may hold up the others until it has the session", () =>
+    Effect.gen(function* () {
+      const gone = yield* open()
+      yield* gone.backend.reply(["working", gate().wait])
+      yield* gone.session.submit({ content: "work" })
+      yield* Effect.andThen(gone.seen("TextDelta"), gone.disconnect)
+      const onUpdate = ({ _tag }: { _tag: string }) => (_tag === "Replayed" ? Effect.void : Effect.never)
+      const host = yield* open({ sessionId: gone.id, onUpdate })
+      expect(host.updates.map(({ _tag }) => _tag)).toEqual(["Replayed"])
+    }).pipe(Effect.provide(layer())),
+  )
+})
+
 describe("limits", () => {
   it.effect("refuse a large message, a long queue and too many sessions at once", () =>
     Effect.gen(function* () {

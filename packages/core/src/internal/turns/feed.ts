@@ -25,6 +25,12 @@ export class Feed {
     else this.#waiting.push([this.#added, callback])
   }
 
+  /** Waits for the first update alone. The consumer may hold up later ones until it has its session. */
+  readonly begun: Effect.Effect<void> = Effect.callback((resume) => {
+    if (this.#closed || this.#handled > 0) resume(Effect.void)
+    else this.#waiting.unshift([1, () => resume(Effect.void)])
+  })
+
   readonly drained: Effect.Effect<void> = Effect.callback((resume) => this.after(() => resume(Effect.void)))
 
   /** Drops what is left. Nobody is there to read it. */

@@ -81,7 +81,7 @@ export const make = Effect.gen(function* () {
       const scope = Scope.forkUnsafe(parent)
       return Effect.acquireRelease(reserve(sessionId), () => Effect.sync(() => sessions.delete(sessionId))).pipe(
         Effect.andThen(locked(sessionId, follow(sessionId, options))),
-        Effect.tap(() => sessions.get(sessionId)?.feed.drained ?? Effect.void),
+        Effect.tap(() => sessions.get(sessionId)?.feed.begun ?? Effect.void),
         Scope.provide(scope),
         Effect.onExit((exit) => (exit._tag === "Success" ? Effect.void : Scope.close(scope, exit))),
       )
