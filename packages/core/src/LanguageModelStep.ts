@@ -147,7 +147,7 @@ const runTool = (step: StepContext, toolkit: Handlers, call: Call, prompt: Promp
     Effect.fnUntraced(
       function* (context) {
         yield* approve(context, toolkit, call, prompt)
-        const last = yield* Stream.unwrap(toolkit.handle(call.name, call.params, call.id)).pipe(
+        const last = yield* Stream.unwrap(toolkit.handle(call.name, call.params as Schema.Json, call.id)).pipe(
           Stream.tap((output) =>
             output.preliminary ? context.progress({ output: output.encodedResult }) : Effect.void,
           ),
