@@ -34,12 +34,12 @@ const parse = (
   commands: ReadonlyArray<Command>,
 ): Turn.Request & Pick<Command, "builtIn"> => {
   const line = Content.textOf(content.filter(isTyped)).trimStart()
-  const name = /^\/(\S+)/.exec(line)?.[1]
-  const command = commands.find((each) => each.name === name)
+  const [typed = "", name] = /^\/(\S+)/.exec(line) ?? []
+  const command = commands.find((each) => each.name.normalize() === name?.normalize())
   if (!command) return { content }
   return {
     content: content.filter((block) => !isTyped(block)),
-    command: { name: command.name, text: line.slice(command.name.length + 1).trim() },
+    command: { name: command.name, text: line.slice(typed.length).trim() },
     ...(command.builtIn && { builtIn: command.builtIn }),
   }
 }
@@ -56,11 +56,8 @@ const begin = Effect.fnUntraced(function* (
   const { builtIn, ...request } = parse(content, yield* session.catalog.commands)
   if (builtIn && history) {
     // A cut that has begun is seen through, and its reply says what became of it.
-    const stops = session.stops()
-    const answer = Effect.map(BuiltIns.run(history, session, builtIn, request.command?.text ?? ""), () => ({
-      stopReason: session.stops() === stops ? ("end_turn" as const) : ("cancelled" as const),
-    }))
-    return { answer, cancel: Effect.void }
+    const reply = BuiltIns.run(history, session, builtIn, request.command?.text ?? "")
+    return { answer: Effect.as(reply, { stopReason: "end_turn" }), cancel: Effect.void }
   }
   const { result, cancel } = yield* session.turns.submit(request)
   return { cancel, answer: Effect.flatMap(result, (each) => responseOf(each, session.presenter.takeMeta(each.turnId))) }
@@ -81,13 +78,16 @@ export const prompt = Effect.fnUntraced(function* (
   blocks: ReadonlyArray<Block>,
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
+  const stops = session.stops()
   const { answer, cancel } = yield* begin(services, session, fromBlocks(blocks))
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {
     if (!peer.connection().signal.aborted) peer.insist(cancel)
   }
   signal.addEventListener("abort", onAbort, { once: true })
-  return yield* awaited(session, answer)
+  const response = yield* awaited(session, answer)
+  // ACP wants `cancelled` for a prompt that was open at a Cancel, even if its work was done by then.
+  return session.stops() === stops ? response : { ...response, stopReason: "cancelled" }
 })
 
 export const steer = Effect.fnUntraced(function* (

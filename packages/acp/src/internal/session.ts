@@ -16,7 +16,7 @@ export interface OpenSession {
   readonly catalog: Catalog.Catalog
   /** The handlers that have a prompt to answer. */
   readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
-  /** Stops the session's turns, and counts. The count is for the built-in commands, which are no turns. */
+  /** Stops the session's turns, and counts. The count tells a handler that a stop came while it waited. */
   readonly stop: Turns.Session["stop"]
   readonly stops: () => number
   /** Shows the `Replayed` with which the session was opened. Run it once. */
@@ -51,6 +51,8 @@ export const open = Effect.fnUntraced(function* (
   let stops = 0
 
   const follow = (update: Turn.Update): Effect.Effect<void> => {
+    // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
+    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, presenter.show(update))
     if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
