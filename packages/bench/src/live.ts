@@ -1,0 +1,138 @@
+/** The measures on the real server. Each round starts all three contestants afresh, and they take turns at each task. */
+import { setTimeout } from "node:timers/promises"
+import * as E2e from "@acp-lifetime/e2e"
+import { Agent } from "./agent.ts"
+import { type Client, timed, timedText } from "./client.ts"
+import { startFloor } from "./floor.ts"
+import { type LongSession, storeLongSession } from "./history.ts"
+import { rotated, type Samples } from "./samples.ts"
+import { measureService } from "./service.ts"
+import type { Sizes } from "./sizes.ts"
+import { cpuMillis, peakMegabytes } from "./usage.ts"
+
+const names = ["ours", "stock", "floor"] as const
+
+interface Home {
+  readonly name: (typeof names)[number]
+  readonly sandbox: E2e.Sandbox
+  readonly long: LongSession
+}
+
+interface Contestant extends Home {
+  readonly client: Client
+}
+
+type Task = (contestant: Contestant, note: (measure: string, value: number) => void) => Promise<void>
+
+/** Paces the model, or the server would join all of a reply's chunks into one. */
+class Pause extends E2e.Latch {
+  override wait(): Promise<void> {
+    return setTimeout(50)
+  }
+}
+
+const chunk = "word "
+const mebibyte = 2 ** 20
+
+function tasksOn(model: E2e.ScriptedModel, sizes: Sizes): Record<string, readonly [times: number, task: Task]> {
+  const short = model.script(() => chunk).marker
+  const streamed = model.script(() => Array.from({ length: 20 }, () => [chunk, { hold: new Pause() }]).flat()).marker
+  const endless = model.script(() => [chunk, { hold: new E2e.Latch() }]).marker
+
+  const turn: Task = async ({ client }, note) => {
+    const id = await client.newSession()
+    // A session's first turn also asks for a title.
+    await client.prompt(id, short)
+    for (let repeat = 0; repeat < 3; repeat++) {
+      note("turn", await timedText(client.text, chunk.length, () => client.prompt(id, short)))
+    }
+  }
+
+  const cancel: Task = async ({ client }, note) => {
+    const id = await client.newSession()
+    const streaming = client.text.reach(client.text.count + 1)
+    const answer = client.prompt(id, endless)
+    await streaming
+    note("cancel", await timed(() => (client.cancel(id), answer)))
+  }
+
+  const crowd: Task = async ({ client }, note) => {
+    const ids = await Promise.all(Array.from({ length: sizes.crowd }, () => client.newSession()))
+    const cpu = (): number => (client instanceof Agent ? cpuMillis(client.process) : 0)
+    const before = cpu()
+    const all = () => Promise.all(ids.map((id) => client.prompt(id, streamed)))
+    note("crowd", await timedText(client.text, ids.length * 20 * chunk.length, all))
+    if (client instanceof Agent) note("crowdCpu", cpu() - before)
+  }
+
+  const load: Task = async ({ client, long }, note) =>
+    note("load", await timedText(client.text, long.characters, () => client.load(long.id)))
+
+  const memory: Task = async ({ client }, note) =>
+    client instanceof Agent ? note("memory", peakMegabytes(client.process)) : undefined
+
+  const bytes: Task = async ({ client }, note) => {
+    if (!(client instanceof Agent)) return
+    const command = `yes ${"x".repeat(1023)} | head -c ${mebibyte}`
+    const id = await client.newSession()
+    const before = client.bytes
+    await client.prompt(id, model.script([{ tool: "shell", input: { command } }, chunk]).marker)
+    if (client.bytes - before < mebibyte) throw new Error("The tool's result did not reach the client whole.")
+    note("bytes", (client.bytes - before) / 1024)
+  }
+
+  const { repeats } = sizes
+  return {
+    warmUp: [Math.ceil(repeats / 3), (contestant) => turn(contestant, () => {})],
+    turn: [repeats, turn],
+    cancel: [repeats, cancel],
+    crowd: [1, crowd],
+    load: [1, load],
+    bytes: [1, bytes],
+    memory: [1, memory],
+  }
+}
+
+async function start(home: Home, samples: Samples, stack: AsyncDisposableStack): Promise<Contestant> {
+  const { name, sandbox } = home
+  const spawned = performance.now()
+  const launch = name === "ours" ? E2e.lifetimeAgent(sandbox) : E2e.stockAgent(sandbox)
+  const client = stack.use(name === "floor" ? await startFloor(sandbox) : new Agent(launch))
+  if (client instanceof Agent) {
+    await client.initialize()
+    samples.add("initialize", name, performance.now() - spawned)
+  }
+  await client.newSession()
+  samples.add("session", name, performance.now() - spawned)
+  // A new server goes on working for a moment, which would count against the next contestant.
+  await setTimeout(1000)
+  return { ...home, client }
+}
+
+export async function measureLive(model: E2e.ScriptedModel, sizes: Sizes, samples: Samples): Promise<void> {
+  await using sandboxes = new AsyncDisposableStack()
+  // The tool's result must be neither truncated nor a reason to compact.
+  const config = { tool_output: { max_bytes: 2 * mebibyte, max_lines: 10_000 } }
+  const models = { m: { limit: { context: 10_000_000, output: 8000 } } }
+  const homes: Array<Home> = []
+  for (const name of names) {
+    const sandbox = sandboxes.use(await E2e.createSandbox({ model, config, models }))
+    homes.push({ name, sandbox, long: await storeLongSession(sandbox, model, sizes.storedTurns) })
+  }
+  const tasks = tasksOn(model, sizes)
+
+  for (let round = 0; round < sizes.rounds; round++) {
+    console.error(`Real server: round ${round + 1} of ${sizes.rounds}`)
+    await using running = new AsyncDisposableStack()
+    const contestants: Array<Contestant> = []
+    for (const home of rotated(homes, round)) contestants.push(await start(home, samples, running))
+    for (const [times, task] of Object.values(tasks)) {
+      for (let time = 0; time < times; time++) {
+        for (const contestant of rotated(contestants, time)) {
+          await task(contestant, (measure, value) => samples.add(measure, contestant.name, value))
+        }
+      }
+    }
+  }
+  await measureService(model, sizes, samples)
+}

@@ -1,0 +1,52 @@
+/** `npm run bench`. docs/performance.md explains the measures and the flags. */
+import { readFile, writeFile } from "node:fs/promises"
+import { join } from "node:path"
+import { parseArgs } from "node:util"
+import { startModel } from "@acp-lifetime/e2e"
+import { chart } from "./chart.ts"
+import { measureLive } from "./live.ts"
+import { measureReplay } from "./replay.ts"
+import { report } from "./report.ts"
+import { Samples } from "./samples.ts"
+import { full, smoke } from "./sizes.ts"
+import * as Targets from "./targets.ts"
+
+function refuse(message: string): never {
+  console.error(message)
+  process.exit(1)
+}
+
+const { values: flags } = parseArgs({
+  options: {
+    only: { type: "string" },
+    rounds: { type: "string" },
+    smoke: { type: "boolean" },
+    write: { type: "boolean" },
+  },
+})
+const preset = flags.smoke ? smoke : full
+const sizes = { ...preset, rounds: Number(flags.rounds ?? preset.rounds) }
+if (process.platform !== "linux") refuse("The benchmark reads CPU time and memory from /proc, so it needs Linux.")
+if (!Number.isInteger(sizes.rounds) || sizes.rounds < 1) refuse("--rounds takes a whole number, 1 or more.")
+if (![undefined, "live", "replay"].includes(flags.only)) refuse("--only takes live or replay.")
+if (flags.write && (flags.only || flags.smoke)) refuse("--write needs a full run, without --only or --smoke.")
+
+await using model = await startModel()
+const samples = new Samples()
+if (flags.only !== "replay") await measureLive(model, sizes, samples)
+if (flags.only !== "live") await measureReplay(model, sizes, samples)
+
+const live = Targets.rowsOf(Targets.live, samples)
+const results = report(live, Targets.rowsOf(Targets.replayed, samples))
+console.log(results)
+
+if (flags.write) {
+  const docs = join(import.meta.dirname, "..", "..", "..", "docs")
+  const page = await readFile(join(docs, "performance.md"), "utf8")
+  const figures = /(?<=<!-- figures -->).*(?=<!-- end of figures -->)/s
+  await writeFile(
+    join(docs, "performance.md"),
+    page.replace(figures, () => `\n\n${results}\n\n`),
+  )
+  await writeFile(join(docs, "performance.svg"), chart(live))
+}

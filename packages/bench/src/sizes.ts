@@ -1,0 +1,26 @@
+/** How much work each measure does. */
+export const full = {
+  rounds: 6,
+  /** Sessions of short turns, and Cancels, in a round. */
+  repeats: 9,
+  crowd: 50,
+  storedTurns: 1000,
+  /** Replayed events for each figure of CPU per event. */
+  events: 100_000,
+  manySessions: 1000,
+  /** The smaller side of each comparison at ten times the size. */
+  growth: { turns: 200, chunks: 20_000, output: 2 ** 20 },
+}
+
+export type Sizes = typeof full
+
+/** Enough to show that every measure runs. Its figures mean nothing. */
+export const smoke: Sizes = {
+  rounds: 1,
+  repeats: 1,
+  crowd: 2,
+  storedTurns: 60,
+  events: 5000,
+  manySessions: 20,
+  growth: { turns: 2, chunks: 100, output: 1000 },
+}
