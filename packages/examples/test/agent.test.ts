@@ -1,7 +1,7 @@
 import { join } from "node:path"
-import { Editor, Latch, messageText, type ScriptedModel, spawnLines, startModel } from "@acp-lifetime/e2e"
+import { Editor, Latch, messageText, type ScriptedModel, startModel } from "@acp-lifetime/e2e"
 import { afterAll, beforeAll, expect, it } from "@effect/vitest"
-import { emptyDirectory, example } from "./support.ts"
+import { emptyDirectory, example, run } from "./support.ts"
 
 let model: ScriptedModel
 beforeAll(async () => void (model = await startModel()))
@@ -73,7 +73,7 @@ it("after a kill, loads the finished turns, and forks and rolls them back", asyn
 
 it("names a missing setting on standard error", async () => {
   const stdout: Array<string> = []
-  const agent = spawnLines(example("agent", await emptyDirectory(), { MODEL_KEY: "key" }), (line) => stdout.push(line))
+  const agent = run(example("agent", await emptyDirectory(), { MODEL_KEY: "key" }), (line) => stdout.push(line))
   expect((await agent.exited).code).toBe(1)
   await expect.poll(() => agent.stderr()).toContain("MODEL_URL")
   expect(stdout).toEqual([])

@@ -1,8 +1,8 @@
 import { once } from "node:events"
-import { Latch, spawnLines } from "@acp-lifetime/e2e"
+import { Latch } from "@acp-lifetime/e2e"
 import { expect, it } from "@effect/vitest"
 import { createHost } from "../src/promise-host/Host.ts"
-import { emptyDirectory, example } from "./support.ts"
+import { emptyDirectory, example, run } from "./support.ts"
 
 /** A host whose model says a word and then waits for its signal. */
 async function hanging() {
@@ -47,7 +47,7 @@ it("closing the host is a disconnect", async () => {
 
 it("runs as a program, which exits by itself", async () => {
   const lines: Array<string> = []
-  const { exited } = spawnLines(example("promise-host", await emptyDirectory()), (line) => lines.push(line))
+  const { exited } = run(example("promise-host", await emptyDirectory()), (line) => lines.push(line))
   expect((await exited).code).toBe(0)
   expect(lines).toEqual(["ONE", "TWO", "THREE", "{ _tag: 'Completed' }", "{ _tag: 'Stopped', intent: 'cancel' }"])
 })
