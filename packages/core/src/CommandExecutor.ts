@@ -25,7 +25,7 @@ import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { CommandInfo } from "./Backend.ts"
 import type { Content } from "./Content.ts"
 import { type Callback, call } from "./internal/callback.ts"
-import { type Intent, InterruptionIntent, type Run } from "./InterruptionIntent.ts"
+import { type Intent, InterruptionIntent, type Run, type Signal } from "./InterruptionIntent.ts"
 import { Limits } from "./Limits.ts"
 
 export interface Invocation {
@@ -43,7 +43,7 @@ export interface Command<R = never> extends CommandInfo {
    * Returns an Effect or a Promise. On a stop the signal aborts with an `AbortReason`, and then an Effect is
    * interrupted. A Promise is not waited for after that.
    */
-  readonly execute: (invocation: Invocation, options: { readonly signal: AbortSignal }) => Callback<R | Scope.Scope>
+  readonly execute: (invocation: Invocation, options: { readonly signal: Signal }) => Callback<R | Scope.Scope>
 }
 
 /** The executor failed, threw or rejected. `message` is its own. */
@@ -136,6 +136,12 @@ const make = Effect.gen(function* () {
 
   return CommandExecutor.of({
     register: Effect.fnUntraced(function* <R>(command: Command<R>) {
+      if (!/^[^\s/]\S*$/.test(command.name)) {
+        const name = JSON.stringify(command.name)
+        return yield* Effect.die(
+          new Error(`Nobody can type the command ${name}. Name it in one word, without the slash.`),
+        )
+      }
       const context = yield* Effect.context<R>()
       const bound: Command = {
         ...command,

@@ -31,10 +31,14 @@ export class AbortReason extends Error {
   }
 }
 
+/** A run's signal. Its `reason` is set once it has aborted. */
+export interface Signal extends AbortSignal {
+  readonly reason: AbortReason | undefined
+}
+
 /** One piece of stoppable work. The first intent to reach it is the one it keeps. */
 export interface Run {
-  /** Aborts with an `AbortReason`. */
-  readonly signal: AbortSignal
+  readonly signal: Signal
   /** Waits until the run is stopped. */
   readonly stopped: Effect.Effect<Intent>
   /** Stops this run alone, and fires no hook. */

@@ -1,7 +1,11 @@
 /** Every deadline and size limit, with its default. Provide `layer` beneath the other layers to change some. */
 import * as Context from "effect/Context"
-import type * as Duration from "effect/Duration"
+import * as Duration from "effect/Duration"
+import * as Formatter from "effect/Formatter"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 
 export interface Settings {
   /** From a stop until its turn is answered, whatever the backend does. */
@@ -41,5 +45,18 @@ const defaults: Settings = {
 
 export const Limits = Context.Reference<Settings>("acp-lifetime/Limits", { defaultValue: () => defaults })
 
-export const layer = (settings: Partial<Settings>): Layer.Layer<never> =>
-  Layer.succeed(Limits, { ...defaults, ...settings })
+const valid = (name: string, value: Duration.Input): boolean =>
+  name.endsWith("Deadline") || name.endsWith("Grace")
+    ? Option.exists(Duration.fromInput(value), Duration.isPositive)
+    : Predicate.isNumber(value) && value >= 1
+
+/** A setting that is left out or `undefined` keeps its default. One that is not positive is a defect. */
+export const layer = (settings: { readonly [K in keyof Settings]?: Settings[K] | undefined }): Layer.Layer<never> =>
+  Layer.sync(Limits, () => {
+    const given = Record.filter<string, Duration.Input | undefined, Duration.Input>(settings, Predicate.isNotUndefined)
+    for (const [name, value] of Object.entries(given)) {
+      if (!Object.hasOwn(defaults, name)) throw new Error(`There is no limit named ${name}.`)
+      if (!valid(name, value)) throw new Error(`The limit ${name} must be positive, and is ${Formatter.format(value)}.`)
+    }
+    return { ...defaults, ...given }
+  })

@@ -28,9 +28,7 @@ import { load } from "./internal/kit.ts"
 import { adapt } from "./internal/promise.ts"
 
 /** An executor's signal. Its `reason` is set once it has aborted. */
-export interface Signal extends AbortSignal {
-  readonly reason: InterruptionIntent.AbortReason | undefined
-}
+export type Signal = InterruptionIntent.Signal
 
 /** What an interrupt hook is called with. */
 export interface Interrupt {

@@ -1,7 +1,7 @@
 /** Runs a user's function that may be synchronous, or return a Promise or an Effect. */
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import { messageOf } from "./message.ts"
 
 export type Callback<R = never> = Effect.Effect<unknown, unknown, R> | PromiseLike<unknown> | void
 
@@ -10,14 +10,8 @@ export class CallbackFailed extends Schema.TaggedError<CallbackFailed>()("Callba
   cause: Schema.Defect(),
 }) {}
 
-const describe = (cause: unknown): string => {
-  if (Predicate.hasProperty(cause, "message") && Predicate.isString(cause.message) && cause.message)
-    return cause.message
-  return Predicate.hasProperty(cause, "_tag") ? String(cause._tag) : String(cause)
-}
-
 const fail = (cause: unknown): Effect.Effect<never, CallbackFailed> =>
-  Effect.fail(new CallbackFailed({ message: describe(cause), cause }))
+  Effect.fail(new CallbackFailed({ message: messageOf(cause), cause }))
 
 /** A throw, a rejection, a failure and a defect all become `CallbackFailed`. */
 export const call = <R>(f: () => Callback<R>): Effect.Effect<void, CallbackFailed, R> =>
