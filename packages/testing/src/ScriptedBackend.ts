@@ -9,7 +9,7 @@
  * const test = Effect.gen(function* () {
  *   const backend = yield* ScriptedBackend.ScriptedBackend
  *   const gate = ScriptedBackend.gate()
- *   yield* backend.reply([ScriptedBackend.text("Working"), gate.wait, ScriptedBackend.text(", done")])
+ *   yield* backend.reply(["Working", gate.wait, ", done"])
  *   yield* backend.fail("admit", { reason: "uncertain", when: "after" })
  *   // Start a turn here. It waits in mid-reply until the gate opens.
  *   yield* gate.open
@@ -41,8 +41,6 @@ export type Action = string | Effect.Effect<unknown, unknown> | InProcessBackend
 
 /** One step of the model. If it calls a tool, the next reply follows in the same cycle. */
 export type Reply = Action | ReadonlyArray<Action>
-
-export const text = (delta: string): Action => delta
 
 export const thought =
   (delta: string): Action =>

@@ -1,0 +1,124 @@
+/** Stands in for `internal/turns/interpreter.ts`: an action becomes a call under way, and is checked first. */
+import type { Action, Input } from "../../src/internal/machine/model.ts"
+import { transition } from "../../src/internal/machine/transition.ts"
+import * as check from "./invariants.ts"
+import { type Asked, type Call, type CleanStep, disown, type World } from "./world.ts"
+
+export function call(world: World, next: Call): void {
+  // In a fixed order, so that two worlds with the same calls are one state.
+  world.calls = [...world.calls, next].sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1))
+}
+
+export const nameOf = (it: Call): string => (it._tag === "Reply" ? it.input._tag : it._tag)
+
+export function update(world: World, matches: (asked: Asked) => boolean, change: Partial<Asked>): void {
+  world.asked = world.asked.map((asked) => (matches(asked) ? { ...asked, ...change } : asked))
+}
+
+export function ask(world: World, id: string, kind: Asked["kind"]): void {
+  world.asked = [...world.asked, { id, kind, open: false, stop: undefined, latest: undefined, read: false }]
+}
+
+export function answer(world: World, id: string): void {
+  world.asked = world.asked.filter((asked) => asked.id !== id)
+}
+
+export function unconfirm(world: World, id: string): void {
+  if (!world.unconfirmed.includes(id)) world.unconfirmed = [...world.unconfirmed, id]
+}
+
+function vacate(world: World, slot: "send" | "barrier"): void {
+  const { calls } = world
+  const tags = slot === "send" ? ["Send", "Sweep"] : ["Barrier"]
+  world.calls = calls.filter((it) => (it._tag === "Reply" ? it.slot !== slot : !tags.includes(it._tag)))
+  for (const it of calls) if (it._tag === "Send" && slot === "send") call(world, { ...it, _tag: "Abandoned" })
+}
+
+function start(world: World, { id, kind }: Action & { _tag: "Start" }): void {
+  if (kind === "wake") ask(world, id, kind)
+  if (kind === "prompt") world.unsent = [`${id}.text`]
+  if (kind === "command") {
+    world.executor = { turnId: id, deaf: check.find(world, id)?.kind === "deaf", alive: true, awaited: true }
+  }
+  update(world, (asked) => asked.id === id, { open: true })
+}
+
+function end(world: World, id: string, cause: Input): void {
+  const { executor } = world
+  if (check.forces(cause)) {
+    unconfirm(world, id)
+    // Only a stop takes an executor's messages with it, and only those that the stream has shown.
+    const stopped = check.find(world, id)?.stop
+    const unseen = world.stream.flatMap(({ input }) => (input._tag === "Admitted" ? [input.inputId] : []))
+    disown(world, (message) => message.owner === id && (!stopped || unseen.includes(message.id)))
+  }
+  answer(world, id)
+  if (executor?.turnId === id) {
+    world.executor = executor.deaf && executor.alive ? { ...executor, awaited: false } : undefined
+  }
+  world.unsent = []
+  vacate(world, "send")
+  vacate(world, "barrier")
+}
+
+function perform(world: World, action: Action, cause: Input): void {
+  switch (action._tag) {
+    case "Start":
+      return start(world, action)
+    case "End":
+      return end(world, action.id, cause)
+    case "Drop":
+    case "RefuseCut":
+      return answer(world, action.id)
+    case "Send":
+    case "Release": {
+      world.unsent = world.unsent.filter((id) => id !== action.inputId)
+      if (action._tag === "Release") return
+      const turnId = check.openTurn(world)?.id
+      vacate(world, "send")
+      return call(world, {
+        _tag: "Send",
+        message: { id: action.inputId, origin: "user", owner: turnId, turnId, due: true },
+      })
+    }
+    case "Sweep":
+      vacate(world, "send")
+      return call(world, { _tag: "Sweep", inputIds: action.withdraw })
+    case "Barrier":
+      vacate(world, "barrier")
+      return call(world, { _tag: "Barrier" })
+    case "Signal":
+      return call(world, { _tag: "Signal" })
+    case "Halt": {
+      const { withdraw: inputIds } = action
+      return call(world, inputIds.length > 0 ? { _tag: "Withdraw", inputIds } : { _tag: "Interrupt", withdrawn: [] })
+    }
+    case "Deadline":
+      world.deadline = true
+      return
+    case "Clean": {
+      const steps: Array<CleanStep> = action.withdraw.length > 0 ? ["withdraw"] : []
+      if (action.interrupt) steps.push("interrupt", "wait")
+      if (action.clear) steps.push("clear", "wait")
+      return call(world, { _tag: "Clean", steps, paid: action })
+    }
+    case "GrantCut":
+      update(world, ({ id }) => id === action.id, { open: true })
+      return call(world, { _tag: "Cut", id: action.id })
+    case "Begun":
+      return
+    default:
+      return action satisfies never
+  }
+}
+
+export function dispatch(world: World, input: Input): void {
+  const [machine, actions] = transition(world.machine, input)
+  world.machine = machine
+  for (const action of actions) {
+    check.performing(world, action, input)
+    perform(world, action, input)
+  }
+  if (machine.activity._tag !== "Stopping") world.deadline = false
+  check.settled(world, input)
+}

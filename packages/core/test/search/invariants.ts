@@ -1,0 +1,132 @@
+/**
+ * The design's invariants, as checks on the world. The sixth, that requests are answered and tool calls closed, is not
+ * the machine's: the schedules in packages/testing/test/schedules check it.
+ */
+import { atRest, type Action, type Input } from "../../src/internal/machine/model.ts"
+import type { Outcome } from "../../src/Turn.ts"
+import { Violation } from "./walk.ts"
+import type { Asked, Message, World } from "./world.ts"
+
+function hold(invariant: number, holds: unknown, otherwise: string): asserts holds {
+  if (!holds) throw new Violation(`invariant ${invariant}`, otherwise)
+}
+
+export const find = (world: World, id: string | undefined): Asked | undefined => world.asked.find((it) => it.id === id)
+
+export const openTurn = (world: World): Asked | undefined =>
+  world.asked.find(({ open, kind }) => open && kind !== "cut")
+
+/** Whether the turn is running, and no stop was meant for it. A wake cannot be told from the stopped work before it. */
+const spared = (turn: Asked | undefined): boolean => turn !== undefined && !turn.stop && turn.kind !== "wake"
+
+const leftBehind = (world: World): ReadonlyArray<Message> =>
+  world.inbox.filter(({ owner }) => owner !== undefined && !find(world, owner))
+
+const cutting = (world: World): boolean => world.asked.some(({ open, kind }) => open && kind === "cut")
+
+function answered(world: World, id: string, outcome: Outcome): Asked {
+  const turn = find(world, id)
+  hold(1, turn, `${id} is answered twice`)
+  const intent = outcome._tag === "Stopped" ? outcome.intent : undefined
+  hold(4, intent === turn.stop, `${id} ends as ${intent ?? outcome._tag}, and its stop was ${turn.stop ?? "none"}`)
+  return turn
+}
+
+/** These answer a turn whatever the backend is doing. */
+export const forces = ({ _tag }: Input): boolean =>
+  _tag === "Expired" || _tag === "Unavailable" || _tag === "BarrierFailed" || _tag === "Disconnect"
+
+function ended(world: World, id: string, outcome: Outcome, cause: Input): void {
+  const turn = answered(world, id, outcome)
+  hold(1, turn.open, `${id} ends, but never started`)
+  if (forces(cause) || world.unconfirmed.includes(id)) return
+  const unshown = world.stream.some(({ owners }) => owners?.includes(id))
+  hold(1, !unshown, `${id} is answered before its updates`)
+  hold(2, !(world.executor?.turnId === id && world.executor.awaited), `${id} ends before its executor has returned`)
+  hold(2, !world.cycle?.owners.includes(id), `${id} ends while its cycle runs`)
+  hold(2, !world.calls.some(({ _tag }) => _tag === "Send"), `${id} ends while it is sending a message`)
+  const waiting = world.inbox.some(({ owner }) => owner === id)
+  hold(2, !waiting, `${id} ends with a message neither delivered nor withdrawn`)
+  hold(5, world.unsent.length === 0, `${id} ends, and a steer was neither sent nor handed back`)
+  if (outcome._tag === "Completed") {
+    hold(2, turn.read || turn.kind !== "prompt", `${id} ends as Completed, and was never read`)
+    hold(2, (turn.latest ?? "Completed") === "Completed", `${id} ends as Completed, and its latest cycle did not`)
+  }
+  if (outcome._tag === "Interrupted" && spared(turn)) {
+    hold(4, world.otherStopped || world.faults > 0, `${id} ends as Interrupted, and nobody stopped it`)
+  }
+}
+
+/** Before the interpreter performs an action, which `cause` led to. */
+export function performing(world: World, action: Action, cause: Input): void {
+  switch (action._tag) {
+    case "Start":
+      hold(1, !openTurn(world), `${action.id} starts inside another turn`)
+      if (action.kind === "wake") return
+      hold(1, find(world, action.id), `${action.id} starts after its answer`)
+      hold(4, !find(world, action.id)?.stop, `${action.id} starts after its stop`)
+      hold(5, leftBehind(world).length === 0, `${action.id} starts with an earlier turn's message in the inbox`)
+      hold(7, !cutting(world), `${action.id} starts during a cut`)
+      return hold(7, !world.staged, `${action.id} starts on a staged rollback`)
+    case "End":
+      return ended(world, action.id, action.outcome, cause)
+    case "Drop":
+      return hold(1, !answered(world, action.id, action.outcome).open, `${action.id} is dropped while it runs`)
+    case "Send":
+      hold(5, world.unsent.includes(action.inputId), `${action.inputId} is sent twice`)
+      hold(4, !openTurn(world)?.stop, `${action.inputId} is sent after its turn's stop`)
+      hold(7, !cutting(world), `${action.inputId} is sent during a cut`)
+      return hold(7, !world.staged, `${action.inputId} is sent on a staged rollback`)
+    case "Signal":
+      return hold(3, cause._tag === "Stop" || cause._tag === "CancelRequest", `${cause._tag} fires the hooks`)
+    case "Halt":
+      return hold(3, world.userStopped, "the backend is interrupted, and the user stopped nothing")
+    case "Clean":
+      return hold(3, world.userStopped || !action.interrupt, "the backend is interrupted, and the user stopped nothing")
+    case "Deadline":
+      return hold(8, !(world.deadline && openTurn(world)), "a stopped turn's deadline is put off")
+    case "GrantCut":
+      return hold(7, !world.asked.some(({ open }) => open), `${action.id} is granted during a turn or another cut`)
+  }
+}
+
+/** After each input. */
+export function settled(world: World, cause: Input): void {
+  const late = world.asked.find(({ stop, open }) => stop && (!open || !world.deadline || cause._tag === "Expired"))
+  hold(8, !late, `${late?.id} has been stopped, and no deadline will answer it`)
+  hold(8, atRest(world.machine) || world.deadline || world.calls.length > 0, "a stop waits for nothing")
+}
+
+export function delivering(world: World): void {
+  const late = leftBehind(world).find(({ owner }) => !world.unconfirmed.includes(owner ?? ""))
+  hold(5, !late, `${late?.id} is delivered after its turn`)
+}
+
+export function interrupting(world: World): void {
+  const turn = openTurn(world)
+  hold(4, !spared(turn), `an earlier stop interrupts ${turn?.id}`)
+}
+
+export function signalling(world: World): void {
+  const turn = openTurn(world)
+  hold(4, !spared(turn), `an earlier stop's intent reaches ${turn?.id}`)
+}
+
+export function withdrawing(world: World, inputIds: ReadonlyArray<string>): void {
+  const taken = world.inbox.find(({ id, owner }) => inputIds.includes(id) && spared(find(world, owner)))
+  hold(4, !taken, `${taken?.id} is withdrawn, and its turn was not stopped`)
+}
+
+export function sweeping(world: World, inputIds: ReadonlyArray<string>): void {
+  const taken = world.inbox.find(({ id, due, owner }) => due && owner !== undefined && inputIds.includes(id))
+  hold(5, !taken, `${taken?.id} is withdrawn, though a cycle was about to read it`)
+}
+
+/** When nothing more will happen unless the user acts. */
+export function quiet(world: World): void {
+  if (world.deadline) return hold(8, world.faults > 0, "a stop needs its deadline, though nothing went wrong")
+  const { activity, gate, cycle } = world.machine
+  hold(1, world.asked.length === 0, `${world.asked[0]?.id} is never answered`)
+  hold(1, activity._tag === "Idle" && gate._tag === "Open" && cycle === "none", "the session never comes to rest")
+  hold(5, world.faults > 0 || leftBehind(world).length === 0, "a message stays in the inbox")
+}

@@ -1,0 +1,299 @@
+/**
+ * All that can happen next. An act is somebody's choice, and a fault is something going wrong: the bound counts both.
+ * A step is what happens in time anyway, and steps come in every order, so any reply or event can be late.
+ */
+import { atRest, type Input } from "../../src/internal/machine/model.ts"
+import type { Intent } from "../../src/InterruptionIntent.ts"
+import { answer, ask, call, dispatch, nameOf, unconfirm, update } from "./interpreter.ts"
+import * as check from "./invariants.ts"
+import type { Move } from "./walk.ts"
+import * as backend from "./world.ts"
+import { type Asked, type Call, failure, type World } from "./world.ts"
+
+export const allActs = [
+  "prompt",
+  "command",
+  "deaf command",
+  "executor's message",
+  "parked message",
+  "steer",
+  "cancel",
+  "request-cancel",
+  "close",
+  "delete",
+  "disconnect",
+  "cut",
+  "wake",
+  "another client's interrupt",
+] as const
+
+export type Act = (typeof allActs)[number]
+
+export interface Bound {
+  /** The choices for the first act, the second, and so on. A run may stop short of the last. */
+  readonly acts: ReadonlyArray<ReadonlyArray<Act>>
+  readonly faults: number
+}
+
+type Apply = (world: World) => void
+type Add = (label: string, apply: Apply) => void
+
+interface Offer {
+  readonly step: Add
+  readonly fault: Add
+  readonly act: (act: Act, apply: Apply, label?: string) => void
+}
+
+function enqueue(world: World, kind: Exclude<Asked["kind"], "wake">): void {
+  const id = `${kind}${++world.ids}`
+  ask(world, id, kind)
+  if (kind === "prompt") dispatch(world, { _tag: "Enqueue", waiting: { _tag: "Prompt", id, inputId: `${id}.text` } })
+  else dispatch(world, { _tag: "Enqueue", waiting: { _tag: kind === "cut" ? "Cut" : "Command", id } })
+}
+
+function stop(world: World, intent: Intent, input: Input, only?: string): void {
+  update(world, ({ id, kind, stop }) => kind !== "cut" && !stop && (only ?? id) === id, { stop: intent })
+  world.userStopped ||= intent !== "disconnect"
+  dispatch(world, input)
+}
+
+function userMoves(now: World, { act }: Offer): void {
+  if (now.machine.closed) return
+  act("prompt", (world) => enqueue(world, "prompt"))
+  act("command", (world) => enqueue(world, "command"))
+  act("deaf command", (world) => enqueue(world, "deaf"))
+  act("cut", (world) => enqueue(world, "cut"))
+  if (check.openTurn(now)) {
+    act("steer", (world) => {
+      const inputId = `steer${++world.ids}`
+      world.unsent = [...world.unsent, inputId]
+      dispatch(world, { _tag: "Steer", inputId })
+    })
+  }
+  for (const intent of ["cancel", "close", "delete"] as const) {
+    act(intent, (world) => stop(world, intent, { _tag: "Stop", intent }))
+  }
+  for (const { id, kind } of now.asked) {
+    if (kind === "cut" || kind === "wake") continue
+    const cancel: Apply = (world) => stop(world, "request-cancel", { _tag: "CancelRequest", id }, id)
+    act("request-cancel", cancel, `request-cancel of ${id}`)
+  }
+  act("disconnect", (world) => stop(world, "disconnect", { _tag: "Disconnect" }))
+}
+
+function executorMoves({ executor }: World, { step, fault, act }: Offer): void {
+  if (!executor) return
+  const post = (due: boolean) => (world: World) => {
+    const turn = check.find(world, executor.turnId)
+    const covered = due && turn !== undefined && !(executor.deaf && turn.stop)
+    backend.admit(world, { id: `message${++world.ids}`, origin: "user", owner: covered ? turn.id : undefined, due })
+  }
+  if (executor.alive) {
+    act("executor's message", post(true))
+    act("parked message", post(false))
+  }
+  if (!executor.awaited) return
+  const finish = (failed: boolean) => (world: World) => {
+    const outlives = executor.deaf && executor.alive && check.find(world, executor.turnId)?.stop
+    world.executor = outlives ? { ...executor, awaited: false } : undefined
+    dispatch(world, { _tag: "Returned", failure: failed ? failure : undefined })
+  }
+  step("the executor returns", finish(false))
+  fault("the executor fails", finish(true))
+}
+
+function backendMoves({ cycle, inbox, staged }: World, { step, fault, act }: Offer): void {
+  act("wake", (world) => backend.admit(world, { id: `report${++world.ids}`, origin: "background", due: !staged }))
+  if (!cycle) return
+  fault("the server restarts", backend.restart)
+  if (cycle.interrupted) {
+    const outcome = { _tag: "Interrupted", reason: "user" } as const
+    return step("the cycle ends as interrupted", (world) => backend.endCycle(world, cycle, outcome))
+  }
+  act("another client's interrupt", (world) => {
+    world.otherStopped = true
+    backend.interruptFromOutside(world)
+  })
+  if (inbox.length > 0) {
+    step("the cycle reads the inbox", (world) => {
+      check.delivering(world)
+      update(world, ({ id }) => inbox.some(({ owner }) => owner === id), { read: true })
+      backend.deliver(world, cycle)
+    })
+  }
+  // A message that comes as the cycle ends is left for the next one.
+  if (inbox.length > 0 && !cycle.worked) return
+  step("the cycle completes", (world) => backend.endCycle(world, cycle, { _tag: "Completed" }))
+  if (cycle.worked) fault("the cycle fails", (world) => backend.endCycle(world, cycle, { _tag: "Failed", failure }))
+}
+
+function streamMoves(now: World, { step, fault }: Offer): void {
+  fault("the stream is cut, and catches up", backend.resync)
+  fault("the stream is down past its deadline", (world) => {
+    backend.resync(world)
+    dispatch(world, { _tag: "Unavailable", failure })
+  })
+  const [event, ...rest] = now.stream
+  if (!event) return
+  const { input, worked } = event
+  step(`event: ${input._tag}${"inputId" in input ? ` ${input.inputId}` : ""}`, (world) => {
+    world.stream = rest
+    if (worked && world.machine.cycle === "empty") dispatch(world, { _tag: "Worked" })
+    if (worked && input._tag === "CycleEnded") update(world, ({ open }) => open, { latest: input.outcome._tag })
+    dispatch(world, input)
+  })
+}
+
+function cleanMoves(now: World, it: Call & { _tag: "Clean" }, step: Add, fault: Add): void {
+  const [next, ...steps] = it.steps
+  fault("the cleaning fails", (world) => dispatch(world, { _tag: "CleanFailed", failure }))
+  if (now.cycle && (next === "wait" || next === "clear")) return
+  step(`cleaning: ${next}`, (world) => {
+    if (next === "withdraw") {
+      check.withdrawing(world, it.paid.withdraw)
+      backend.withdraw(world, it.paid.withdraw)
+    } else if (next === "interrupt") {
+      check.interrupting(world)
+      backend.interrupt(world)
+    } else if (next === "clear") {
+      world.staged = false
+      backend.startCycle(world)
+    }
+    call(world, steps.length > 0 ? { ...it, steps } : { _tag: "Reply", input: { _tag: "Cleaned", paid: it.paid } })
+  })
+}
+
+function stranded(world: World): void {
+  for (const { owner } of world.inbox) if (owner !== undefined) unconfirm(world, owner)
+}
+
+function callMoves(now: World, it: Call, offer: Offer): void {
+  const taking =
+    (add: Add): Add =>
+    (label, apply) =>
+      add(label, (world) => {
+        world.calls = world.calls.filter((other) => other !== it)
+        apply(world)
+      })
+  const [step, fault] = [taking(offer.step), taking(offer.fault)]
+  switch (it._tag) {
+    case "Reply":
+      return step(`reply: ${nameOf(it)}`, (world) => dispatch(world, it.input))
+    case "Send": {
+      const { message } = it
+      const lands = (input: Input) => (world: World) => {
+        backend.admit(world, message)
+        call(world, { _tag: "Reply", input, slot: "send" })
+      }
+      const failed = (uncertain: boolean): Input => ({ _tag: "SendFailed", failure, uncertain })
+      step(`${message.id} is admitted`, lands({ _tag: "Sent" }))
+      fault(`${message.id} is admitted, and the reply is lost`, lands(failed(true)))
+      fault(`${message.id} is refused`, (world) => dispatch(world, failed(false)))
+      return fault(`sending ${message.id} times out`, (world) => {
+        call(world, { _tag: "Abandoned", message })
+        dispatch(world, failed(true))
+      })
+    }
+    case "Abandoned":
+      step(`${it.message.id} never arrives`, () => {})
+      return step(`${it.message.id} arrives late`, (world) => {
+        const { owner } = it.message
+        backend.admit(world, { ...it.message, owner: undefined })
+        update(world, ({ id }) => id === owner, { read: true })
+      })
+    case "Barrier":
+      fault("the barrier fails", (world) => dispatch(world, { _tag: "BarrierFailed", failure }))
+      if (now.cycle) return
+      return step("the barrier finds the backend idle", (world) =>
+        call(world, { _tag: "Reply", input: { _tag: "BarrierReached", mark: world.mark }, slot: "barrier" }),
+      )
+    case "Signal":
+      return step("the intent reaches executors and hooks", (world) => {
+        const { executor } = world
+        check.signalling(world)
+        if (executor && !executor.deaf) world.executor = { ...executor, alive: false }
+        dispatch(world, { _tag: "Signalled", fenced: executor?.deaf ?? false })
+      })
+    case "Sweep": {
+      const input: Input = { _tag: "Swept" }
+      step("the turn withdraws its unread messages", (world) => {
+        check.sweeping(world, it.inputIds)
+        backend.withdraw(world, it.inputIds)
+        call(world, { _tag: "Reply", input, slot: "send" })
+      })
+      return fault("the turn cannot withdraw its unread messages", (world) => {
+        stranded(world)
+        dispatch(world, input)
+      })
+    }
+    case "Withdraw":
+      step("the stop withdraws its messages", (world) => {
+        check.withdrawing(world, it.inputIds)
+        backend.withdraw(world, it.inputIds)
+        call(world, { _tag: "Interrupt", withdrawn: it.inputIds })
+      })
+      return fault("the stop cannot withdraw its messages", (world) => {
+        stranded(world)
+        call(world, { _tag: "Interrupt", withdrawn: [] })
+      })
+    case "Interrupt": {
+      const input: Input = { _tag: "Halted", withdrawn: it.withdrawn }
+      step("the stop interrupts the backend", (world) => {
+        check.interrupting(world)
+        backend.interrupt(world)
+        call(world, { _tag: "Reply", input })
+      })
+      return fault("the interrupt fails", (world) => dispatch(world, input))
+    }
+    case "Clean":
+      return cleanMoves(now, it, step, fault)
+    case "Cut": {
+      const over = (staged: boolean) => (world: World) => {
+        world.staged ||= staged
+        answer(world, it.id)
+        dispatch(world, { _tag: "CutOver", id: it.id, staged })
+      }
+      if (!now.cycle) fault(`${it.id} is left staged`, over(true))
+      return step(`${it.id} is over`, over(false))
+    }
+  }
+}
+
+export const movesWithin =
+  (bound: Bound) =>
+  (now: World): ReadonlyArray<Move<World>> => {
+    // Its scope has closed, and every fiber with it.
+    if (now.machine.closed && atRest(now.machine)) return []
+    const steps: Array<Move<World>> = []
+    const others: Array<Move<World>> = []
+    const counted = (counter: "acts" | "faults", label: string, apply: Apply): void => {
+      others.push([
+        label,
+        (world) => {
+          world[counter]++
+          apply(world)
+        },
+      ])
+    }
+    const offer: Offer = {
+      step: (label, apply) => void steps.push([label, apply]),
+      fault: (label, apply) => {
+        if (now.faults < bound.faults) counted("faults", `FAULT ${label}`, apply)
+      },
+      act: (act, apply, label = act) => {
+        if (bound.acts[now.acts]?.includes(act)) counted("acts", `ACT ${label}`, apply)
+      },
+    }
+    for (const movesOf of [userMoves, executorMoves, backendMoves, streamMoves]) movesOf(now, offer)
+    for (const it of now.calls) callMoves(now, it, offer)
+
+    const stuck = steps.length === 0
+    if (stuck) check.quiet(now)
+    if (now.deadline) {
+      ;(stuck ? offer.step : offer.fault)("the stop's deadline passes", (world) => {
+        world.deadline = false
+        dispatch(world, { _tag: "Expired" })
+      })
+    }
+    return [...steps, ...others]
+  }

@@ -1,0 +1,195 @@
+/** All that surrounds the turn machine, as plain data, and a backend that keeps the contract of `Backend.ts`. */
+import { type Action, initial, type Input, type State } from "../../src/internal/machine/model.ts"
+import type { Intent } from "../../src/InterruptionIntent.ts"
+import type { CycleOutcome, Failure, Origin } from "../../src/SessionEvent.ts"
+
+export interface Message {
+  readonly id: string
+  readonly origin: Origin
+  /** The turn that sent it, or whose executor did. Absent if no promise covers it. */
+  readonly owner?: string | undefined
+  /** The host gives one, and an executor in the backend does not. */
+  readonly turnId?: string | undefined
+  /** A cycle is still to run for it. Otherwise it is parked. */
+  readonly due: boolean
+}
+
+export interface Cycle {
+  /** The owners of the messages that it has read. */
+  readonly owners: ReadonlyArray<string>
+  readonly worked: boolean
+  readonly interrupted: boolean
+}
+
+/** An event on its way to the machine, and the turns whose work it reports. */
+export interface Event {
+  readonly input: Input
+  readonly owners?: ReadonlyArray<string> | undefined
+  readonly worked?: boolean | undefined
+}
+
+export type CleanStep = "withdraw" | "interrupt" | "clear" | "wait"
+
+/** A call of the backend that is under way. It first takes effect, and its reply then travels separately. */
+export type Call =
+  | { readonly _tag: "Send"; readonly message: Message }
+  /** A send that the host no longer waits for. */
+  | { readonly _tag: "Abandoned"; readonly message: Message }
+  | { readonly _tag: "Barrier" }
+  | { readonly _tag: "Signal" }
+  | { readonly _tag: "Sweep"; readonly inputIds: ReadonlyArray<string> }
+  | { readonly _tag: "Withdraw"; readonly inputIds: ReadonlyArray<string> }
+  | { readonly _tag: "Interrupt"; readonly withdrawn: ReadonlyArray<string> }
+  | { readonly _tag: "Clean"; readonly steps: ReadonlyArray<CleanStep>; readonly paid: Action & { _tag: "Clean" } }
+  | { readonly _tag: "Cut"; readonly id: string }
+  | { readonly _tag: "Reply"; readonly input: Input; readonly slot?: "send" | "barrier" }
+
+export interface Executor {
+  readonly turnId: string
+  /** It hears of no stop, and outlives its turn, as a Promise executor without the kit does. */
+  readonly deaf: boolean
+  /** It can still send messages. */
+  readonly alive: boolean
+  /** The host still waits for it to return. */
+  readonly awaited: boolean
+}
+
+/** A turn or a cut that has had no answer, as the user knows it. The checks trust this, and not the machine. */
+export interface Asked {
+  readonly id: string
+  readonly kind: "prompt" | "command" | "deaf" | "wake" | "cut"
+  readonly open: boolean
+  /** The first stop that arrived while it existed. */
+  readonly stop?: Intent | undefined
+  /** The backend has read one of its messages. */
+  readonly read: boolean
+  /** How the latest cycle that did some work ended. */
+  readonly latest?: CycleOutcome["_tag"] | undefined
+}
+
+export interface World {
+  machine: State
+  /** How many of each have happened. */
+  acts: number
+  faults: number
+  ids: number
+
+  inbox: ReadonlyArray<Message>
+  cycle: Cycle | undefined
+  mark: number
+  staged: boolean
+  executor: Executor | undefined
+  stream: ReadonlyArray<Event>
+
+  calls: ReadonlyArray<Call>
+  deadline: boolean
+
+  asked: ReadonlyArray<Asked>
+  /** Steers that the machine has neither sent nor handed back. */
+  unsent: ReadonlyArray<string>
+  /** Turns that were answered without the backend's word, or whose messages it would not take back. */
+  unconfirmed: ReadonlyArray<string>
+  userStopped: boolean
+  otherStopped: boolean
+}
+
+export const start: World = {
+  machine: initial,
+  acts: 0,
+  faults: 0,
+  ids: 0,
+  inbox: [],
+  cycle: undefined,
+  mark: 0,
+  staged: false,
+  executor: undefined,
+  stream: [],
+  calls: [],
+  deadline: false,
+  asked: [],
+  unsent: [],
+  unconfirmed: [],
+  userStopped: false,
+  otherStopped: false,
+}
+
+export const failure: Failure = { code: "x", message: "" }
+
+export function emit(world: World, event: Event): void {
+  world.stream = [...world.stream, event]
+}
+
+export function startCycle(world: World): void {
+  if (world.cycle) return
+  world.cycle = { owners: [], worked: false, interrupted: false }
+  emit(world, { input: { _tag: "CycleStarted", at: ++world.mark } })
+}
+
+export function admit(world: World, message: Message): void {
+  const { id: inputId, origin, turnId } = message
+  world.inbox = [...world.inbox, message]
+  emit(world, { input: { _tag: "Admitted", inputId, origin, turnId } })
+  if (message.due) startCycle(world)
+}
+
+export function deliver(world: World, cycle: Cycle): void {
+  const owners = new Set(cycle.owners)
+  for (const { id: inputId, origin, owner } of world.inbox) {
+    if (owner !== undefined) owners.add(owner)
+    emit(world, { input: { _tag: "Delivered", inputId, origin }, owners: owner === undefined ? [] : [owner] })
+  }
+  world.inbox = []
+  world.cycle = { ...cycle, owners: [...owners], worked: true }
+}
+
+export function endCycle(world: World, { owners, worked }: Cycle, outcome: CycleOutcome): void {
+  emit(world, { input: { _tag: "CycleEnded", outcome }, owners, worked })
+  world.cycle = undefined
+  if (world.inbox.some(({ due }) => due)) startCycle(world)
+}
+
+export function withdraw(world: World, inputIds: ReadonlyArray<string>): void {
+  for (const { id } of world.inbox)
+    if (inputIds.includes(id)) emit(world, { input: { _tag: "Withdrawn", inputId: id } })
+  world.inbox = world.inbox.filter(({ id }) => !inputIds.includes(id))
+}
+
+/** The cycle ends later, and the inbox stays as it is, with nothing to read it. */
+export function interrupt(world: World): void {
+  if (!world.cycle) return
+  world.cycle = { ...world.cycle, interrupted: true }
+  world.inbox = world.inbox.map((message) => ({ ...message, due: false }))
+}
+
+/** Takes some of an executor's messages out of the promises. */
+export function disown(world: World, matches: (message: Message) => boolean): void {
+  world.inbox = world.inbox.map((it) => (it.turnId === undefined && matches(it) ? { ...it, owner: undefined } : it))
+}
+
+/** After a stop that is not the host's, an executor's message cannot be told from one that it parked on purpose. */
+export function interruptFromOutside(world: World): void {
+  interrupt(world)
+  disown(world, () => true)
+}
+
+/** A snapshot makes up for the events that were lost, except for a message that came and went in the gap. */
+export function resync(world: World): void {
+  const has = (tag: "Admitted" | "Withdrawn", id: string): boolean =>
+    world.stream.some(({ input }) => input._tag === tag && input.inputId === id)
+  world.stream = world.stream.filter(
+    ({ input }) => !("inputId" in input && has("Admitted", input.inputId) && has("Withdrawn", input.inputId)),
+  )
+  emit(world, { input: { _tag: "Resynced", started: world.mark } })
+}
+
+/** The inbox survives, and nothing resumes. A cycle that read nothing, and that nobody saw start, leaves no trace. */
+export function restart(world: World): void {
+  const { cycle, executor, mark } = world
+  const unseen = world.stream.find(({ input }) => input._tag === "CycleStarted" && input.at === mark)
+  interruptFromOutside(world)
+  if (cycle && !cycle.worked && unseen) world.stream = world.stream.filter((event) => event !== unseen)
+  else if (cycle) endCycle(world, cycle, { _tag: "Failed", failure })
+  world.cycle = undefined
+  world.executor = executor?.awaited ? { ...executor, alive: false } : undefined
+  resync(world)
+}
