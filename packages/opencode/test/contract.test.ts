@@ -1,9 +1,11 @@
-import { Latch, messageText, type Reply } from "@acp-lifetime/e2e"
+import { Latch, type Reply } from "@acp-lifetime/e2e"
 import { BackendContract } from "@acp-lifetime/testing"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import { backendOn, startWorld, versions, type World } from "./support.ts"
+import * as Layer from "effect/Layer"
+import { backendOn } from "./host.ts"
+import { conversation, guarded, startWorld, versions, type World } from "./world.ts"
 
 const question = {
   question: "Go on?",
@@ -23,7 +25,7 @@ const driverFor = Effect.fnUntraced(function* ({ model, sandbox }: World) {
         return [reply.text, { hold }]
       }
       case "Permission":
-        return { tool: "shell", input: { command: "echo allowed" } }
+        return guarded
       case "Question":
         return { tool: "question", input: { questions: [question] } }
       case "Failure":
@@ -37,8 +39,7 @@ const driverFor = Effect.fnUntraced(function* ({ model, sandbox }: World) {
     script: (replies) =>
       Effect.sync(() => {
         const { marker, requests } = model.script(replies.map(toReply))
-        const sent = () => requests.map(({ messages }) => messages.filter(({ role }) => role !== "system"))
-        return { marker, requests: Effect.sync(() => sent().map((all) => all.map(messageText).join("\n"))) }
+        return { marker, requests: Effect.sync(() => requests.map((request) => conversation(request).join("\n"))) }
       }),
   } satisfies BackendContract.Driver
 })
@@ -46,11 +47,7 @@ const driverFor = Effect.fnUntraced(function* ({ model, sandbox }: World) {
 describe.each(versions)("OpenCode %s", (version) => {
   let world: World
   beforeAll(async () => {
-    world = await startWorld({
-      version,
-      commands: { say: { template: "$ARGUMENTS" } },
-      permissions: [{ action: "shell", resource: "*", effect: "ask" }],
-    })
+    world = await startWorld(version)
   })
   afterAll(() => world[Symbol.asyncDispose]())
 
@@ -59,7 +56,7 @@ describe.each(versions)("OpenCode %s", (version) => {
   })
 
   BackendContract.run(it, {
-    layer: backendOn(() => world),
+    layer: Layer.suspend(() => backendOn(world)),
     driver: Effect.suspend(() => driverFor(world)),
     abilities: [
       "permissions",
