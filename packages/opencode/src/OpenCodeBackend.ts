@@ -30,12 +30,12 @@ import { makeWorkspace } from "./internal/workspace.ts"
 export interface Server {
   /** Such as `http://127.0.0.1:4096`. It may have a path prefix. */
   readonly url: string
-  readonly password: Redacted.Redacted<string> | undefined
+  readonly password?: Redacted.Redacted<string> | undefined
 }
 
 export interface Options {
-  /** Runs before each call, so the address may change, as when the server restarts. */
-  readonly server: Effect.Effect<Server, Backend.BackendError>
+  /** An Effect runs before each call, so the address may change, as when the server restarts. */
+  readonly server: Server | Effect.Effect<Server, Backend.BackendError>
 }
 
 /** Provides `Backend` and every optional ability. Building it makes no call. */

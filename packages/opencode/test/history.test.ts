@@ -93,19 +93,35 @@ describe("turn boundaries", () => {
     }),
   )
 
-  it.live("give another client's prompt a turn of its own, also right after a command", () =>
+  it.live("give another client's prompt a turn of its own, even before the command ahead of it is on record", () =>
     Effect.gen(function* () {
-      const { script, host, s } = yield* twoTurns()
-      yield* (yield* s.run("say", "cherry")).result
-      yield* Effect.promise(() => world.server.api("POST", `/api/session/${s.id}/prompt`, { text: "damson" }))
-      yield* s.seen("TurnEnded", 4)
+      const [hold, recording] = [new Latch(), new Latch()]
+      const script = scriptOn(world, [["one", { hold }], "two", "three"])
+      const events = yield* Effect.promise(() => world.server.events())
+      let delaying = false
+      const host = yield* startHost(world, async ({ url }) => {
+        if (delaying && url.endsWith("/wait")) await recording.wait()
+        return false
+      })
+      const s = yield* host.create(script.marker)
+      const command = { name: "say", text: `apple ${script.marker}`, attachments: [], turnId: "say" }
+      delaying = true
+      yield* host.commands.run(s.session.info, command)
+      hold.open()
+      yield* s.seen("CycleEnded")
+      yield* Effect.promise(() => world.server.api("POST", `/api/session/${s.id}/prompt`, { text: "banana" }))
+      yield* s.seen("CycleEnded", 2)
+      recording.open()
+      yield* Effect.promise(() =>
+        events.waitFor(({ data }) => data.sessionID === s.id && JSON.stringify(data.metadata)?.includes('"to"')),
+      )
+
       const turnIds = yield* host.turnIds(s.id)
-      expect(turnIds).toEqual(["apple", "banana", "say", expect.stringMatching(/^at:\d+$/)])
-      expect(s.all("Boundary").map(({ turnId }) => turnId)).toEqual(turnIds)
+      expect(turnIds).toEqual(["say", expect.stringMatching(/^at:\d+$/)])
       expect(yield* host.turnIds((yield* host.history.fork(s.id)).id)).toEqual(turnIds)
-      yield* host.history.rollback(s.id, { last: 2 })
-      yield* s.say("elder")
-      expect(script.sent(-1)).toEqual([...apple, ...banana, "user: elder"])
+      yield* host.history.rollback(s.id, { last: 1 })
+      yield* s.say("cherry")
+      expect(script.sent(2)).toEqual(["user: apple", "assistant: one", "user: cherry"])
     }),
   )
 
@@ -175,7 +191,9 @@ describe("a fork", () => {
     Effect.gen(function* () {
       const { script, host, s } = yield* twoTurns()
       const empty = yield* host.history.fork(s.id, { at: { before: "apple" } })
-      const fork = yield* host.history.fork(empty.id)
+      const permissions = [{ action: "shell", resource: "*", effect: "deny" } as const]
+      const fork = yield* host.history.fork((yield* host.history.fork(empty.id, { permissions })).id)
+      expect(yield* stored(fork.id)).toMatchObject({ permissions })
       yield* (yield* host.open(fork.id, script.marker)).say("cherry")
       expect(script.sent(-1)).toEqual(["user: cherry"])
     }),

@@ -1,5 +1,5 @@
 /** A host that imports the library: core's services over `OpenCodeBackend`, with no ACP. */
-import { Backend, CommandExecutor, History, Lifetime, type Turn, Turns } from "@acp-lifetime/core"
+import { Backend, History, Lifetime, type Turn, Turns } from "@acp-lifetime/core"
 import { Latch, Log, type Replies } from "@acp-lifetime/e2e"
 import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
 import { Context, Effect, Exit, Layer, Redacted, Scope } from "effect"
@@ -7,17 +7,21 @@ import { HttpClient, type HttpClientRequest, HttpClientResponse } from "effect/h
 import { OpenCodeBackend } from "../src/index.ts"
 import { conversation, type World } from "./world.ts"
 
-/** Picks the requests that are answered with status 500 instead of being sent. */
-export type Refuse = (request: HttpClientRequest.HttpClientRequest) => boolean
+/** Decides, perhaps after a wait, whether a request is answered with status 500 instead of being sent. */
+export type Refuse = (request: HttpClientRequest.HttpClientRequest) => boolean | Promise<boolean>
 
 export const backendOn = ({ server, sandbox }: World, refuse: Refuse = () => false) => {
   const client = HttpClient.HttpClient.useSync(
     HttpClient.transform((send, request) =>
-      refuse(request) ? Effect.succeed(HttpClientResponse.fromWeb(request, new Response("", { status: 500 }))) : send,
+      Effect.flatMap(
+        Effect.promise(async () => refuse(request)),
+        (refused) =>
+          refused ? Effect.succeed(HttpClientResponse.fromWeb(request, new Response("", { status: 500 }))) : send,
+      ),
     ),
   )
   return OpenCodeBackend.layer({
-    server: Effect.succeed({ url: server.url, password: Redacted.make(sandbox.password) }),
+    server: { url: server.url, password: Redacted.make(sandbox.password) },
   }).pipe(Layer.provide(Layer.effect(HttpClient.HttpClient, client)), Layer.provide(NodeHttpClient.layerNodeHttp))
 }
 
@@ -70,8 +74,7 @@ export const startHost = Effect.fnUntraced(function* (world: World, refuse?: Ref
   return {
     backend,
     history,
-    turns,
-    commands: Context.get(services, CommandExecutor.CommandExecutor),
+    commands: Context.get(services, Backend.BackendCommands),
     open,
     create: (marker: string, directory = world.sandbox.project) =>
       Effect.flatMap(backend.create({ directory }), ({ id }) => open(id, marker)),

@@ -48,10 +48,7 @@ export const data = <A>(schema: Schema.Decoder<A>): Schema.Decoder<{ readonly da
   Schema.Struct({ data: schema })
 
 const page = <A>(item: Schema.Decoder<A>): Schema.Decoder<Page<A>> =>
-  Schema.Struct({
-    data: Schema.Array(item),
-    cursor: Schema.Struct({ next: Schema.optional(Schema.NullOr(Schema.String)) }),
-  })
+  Schema.Struct({ data: Schema.Array(item), cursor: Wire.Cursor })
 
 export const OneSession = data(Wire.Session)
 const Sessions = page(Wire.Session)
@@ -89,7 +86,7 @@ export const makeApi = (http: Http): Api => {
     sessions,
     act: (method, sessionId, path, extra) =>
       checked(sessionId, http.send({ method, path: ["session", sessionId, ...path], ...extra })),
-    info: http.json({ method: "GET", path: ["info"] }, Schema.Struct({ version: Schema.String })),
+    info: http.json({ method: "GET", path: ["info"] }, Wire.Info),
     session: (sessionId) => Effect.map(ask("GET", sessionId, [], OneSession), ({ data }) => data),
     children: (parentID) => Effect.map(sessions({ parentID, limit: 1000 }), ({ data }) => data),
     active: Effect.map(

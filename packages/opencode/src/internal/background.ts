@@ -24,7 +24,6 @@ interface Work {
 type Background = Pick<Backend.Backend["Service"], "interrupt"> & Pick<Backend.BackendHistory["Service"], "activity">
 
 const Shells = data(Schema.Array(Wire.Shell))
-const Interrupted = Schema.Struct({ interrupted: Schema.Boolean })
 
 const hasJobs = ({ shells, children }: Work): boolean => shells.length + children.length > 0
 
@@ -55,7 +54,7 @@ export const makeBackground = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
 
   const interrupt = (sessionId: string): Call<boolean> =>
-    Effect.map(api.ask("POST", sessionId, ["interrupt"], Interrupted), ({ interrupted }) => interrupted)
+    Effect.map(api.ask("POST", sessionId, ["interrupt"], Wire.Interrupted), ({ interrupted }) => interrupted)
 
   const halt = (sessionId: string): Call => Effect.andThen(interrupt(sessionId), api.wait(sessionId))
 

@@ -1,6 +1,8 @@
 /** Fork and revert. */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { type Api, OneSession } from "./api.ts"
 import { sessionInfo } from "./convert.ts"
 import { type Call, refuse } from "./http.ts"
@@ -8,6 +10,7 @@ import { type Inbox, isMessageId } from "./inbox.ts"
 import type { Records } from "./records.ts"
 import { checkDirectory, withoutSlash } from "./sessions.ts"
 import { recordOf } from "./stored.ts"
+import type * as Wire from "./wire.ts"
 
 const checkMessage = (id: string | undefined): Call =>
   id === undefined || isMessageId(id) ? Effect.void : Effect.fail(refuse("not-found", "Message not found."))
@@ -34,6 +37,20 @@ export const stage = Effect.fnUntraced(function* (
   )
 })
 
+const Forked = Schema.UndefinedOr(OneSession)
+
+/** The server refuses to fork a session without messages, so that one is made anew with the same settings. */
+const copy = Effect.fnUntraced(function* (
+  api: Api,
+  sessionId: string,
+  before: string | undefined,
+): Effect.fn.Return<Wire.Session, Backend.BackendError> {
+  const forked = yield* api.ask("POST", sessionId, ["fork"], Forked, { body: { before }, tolerate: "empty_session" })
+  if (forked !== undefined) return forked.data
+  const body = Struct.pick(yield* api.session(sessionId), ["location", "agent", "model", "metadata", "permissions"])
+  return (yield* api.json({ method: "POST", path: ["session"], body }, OneSession)).data
+})
+
 export const makeHistory = (
   api: Api,
   records: Records,
@@ -43,7 +60,7 @@ export const makeHistory = (
     const directory = options.directory && withoutSlash(options.directory)
     yield* checkMessage(before)
     if (directory) yield* checkDirectory(api, directory)
-    const { data: fork } = yield* api.ask("POST", sessionId, ["fork"], OneSession, { body: { before } })
+    const fork = yield* copy(api, sessionId, before)
     return yield* Effect.gen(function* () {
       if (permissions !== undefined) yield* api.act("PATCH", fork.id, [], { body: { permissions } })
       if (!directory || directory === fork.location.directory) return sessionInfo(fork)

@@ -35,7 +35,7 @@ export interface Request {
   readonly body?: unknown
   /** Set for a POST that changes nothing. */
   readonly readOnly?: boolean
-  /** The `_tag` or `type` of an error that is no failure to this caller. The answer is then `undefined`. */
+  /** The `_tag`, `type` or `kind` of an error that is no failure to this caller. The answer is then `undefined`. */
   readonly tolerate?: string
 }
 
@@ -103,14 +103,14 @@ const explain = (request: Request, status: number, refusal: Refusal | undefined)
 const addressable = (segment: string): boolean => !/^\.{0,2}$/.test(segment) && segment.isWellFormed()
 
 export const makeHttp = Effect.fnUntraced(function* (
-  server: Call<Server>,
+  server: Server | Call<Server>,
 ): Effect.fn.Return<Http, never, HttpClient.HttpClient> {
   const client = yield* HttpClient.HttpClient
   const secrets = new Secrets()
 
   const execute = Effect.fnUntraced(function* (request: Request) {
     if (!request.path.every(addressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
-    const { url, password } = yield* server
+    const { url, password } = Effect.isEffect(server) ? yield* server : server
     const base = URL.canParse(url) ? new URL(url) : undefined
     if (base === undefined || !/^https?:$/.test(base.protocol)) {
       return yield* refuse("invalid", "The OpenCode server's URL must start with http:// or https://.")
@@ -130,7 +130,8 @@ export const makeHttp = Effect.fnUntraced(function* (
 
   const check = Effect.fnUntraced(function* (request: Request, response: HttpClientResponse.HttpClientResponse) {
     const refusal = Option.getOrUndefined(decodeRefusal(yield* Effect.orElseSucceed(response.text, () => "")))
-    if (request.tolerate !== undefined && [refusal?._tag, refusal?.type].includes(request.tolerate)) return undefined
+    if (request.tolerate !== undefined && [refusal?._tag, refusal?.type, refusal?.kind].includes(request.tolerate))
+      return undefined
     const [reason, message] = explain(request, response.status, refusal)
     return yield* refuse(reason, secrets.redact(message))
   })

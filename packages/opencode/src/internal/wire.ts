@@ -1,10 +1,20 @@
-/** The parts of OpenCode's data that the backend reads. Other fields are ignored. */
-import type * as Client from "@opencode/client/promise"
-import * as Schema from "effect/Schema"
+/** The parts of OpenCode's data that the backend reads. Other fields are ignored. conformance.ts checks them. */
+import {
+  Array,
+  Boolean,
+  Finite,
+  Literal,
+  Literals,
+  NullOr,
+  optional,
+  Record,
+  String,
+  Struct,
+  Union,
+  Unknown,
+} from "effect/Schema"
 
-const { String, Finite, Boolean, Struct, Literal, Literals, Union, Array, optional } = Schema
-
-export const Fields = Schema.Record(String, Schema.Unknown)
+export const Fields = Record(String, Unknown)
 export type Fields = typeof Fields.Type
 
 const Created = Struct({ created: Finite })
@@ -54,8 +64,8 @@ export const Payload = Struct({
   description: optional(String),
   files: optional(Array(Attachment)),
   metadata: optional(Fields),
-  agents: optional(Schema.Unknown),
-  skills: optional(Schema.Unknown),
+  agents: optional(Unknown),
+  skills: optional(Unknown),
 })
 export type Payload = typeof Payload.Type
 
@@ -68,7 +78,7 @@ export const ToolContent = Array(
     text: optional(String),
     uri: optional(String),
     mime: optional(String),
-    name: optional(Schema.NullOr(String)),
+    name: optional(NullOr(String)),
   }),
 )
 
@@ -97,7 +107,7 @@ export const Assistant = Struct({
   id: String,
   time: Struct({ created: Finite, streamed: optional(Finite), completed: optional(Finite) }),
   /** Checked one by one, so that a new kind of part costs only itself. */
-  content: Array(Schema.Unknown),
+  content: Array(Unknown),
   tokens: optional(Tokens),
   error: optional(Problem),
   retry: optional(Struct({ attempt: Finite, at: Finite, error: Problem })),
@@ -166,19 +176,10 @@ export const Shell = Struct({ id: String, metadata: optional(Fields) })
 export const FileChange = Struct({ file: String, patch: String, status: optional(String) })
 export type FileChange = typeof FileChange.Type
 
-/** Does not compile unless the schema accepts all that OpenCode's client says the server sends. */
-type Accepts<S extends Schema.Top, Sent extends S["Type"]> = Sent
+export const FileEntry = Struct({ path: String })
 
-export type Conformance = [
-  Accepts<typeof Session, Client.SessionInfo>,
-  Accepts<typeof InboxItem, Client.SessionInboxUser | Client.SessionInboxSynthetic | Client.SessionInboxCompaction>,
-  Accepts<typeof Message, Extract<Client.SessionMessageInfo, { type: Message["type"] }>>,
-  Accepts<typeof Part, Client.SessionMessageAssistant["content"][number]>,
-  Accepts<typeof Permission, Client.PermissionRequest>,
-  Accepts<typeof Form, Client.FormInfo>,
-  Accepts<typeof Model, Client.ModelInfo>,
-  Accepts<typeof Agent, Client.AgentInfo>,
-  Accepts<typeof Command, Client.CommandInfo>,
-  Accepts<typeof Shell, Client.ShellInfo>,
-  Accepts<typeof FileChange, Client.FileDiffInfo>,
-]
+export const Cursor = Struct({ next: optional(NullOr(String)) })
+
+export const Info = Struct({ version: String })
+
+export const Interrupted = Struct({ interrupted: Boolean })

@@ -56,6 +56,19 @@ export const historyChecks: ReadonlyArray<Check> = [
   ),
 
   check(
+    "a fork of an empty session is empty, and takes a turn",
+    function* ({ follow, start }) {
+      const history = yield* service(Backend.BackendHistory)
+      const session = yield* start(say("one"))
+      const fork = follow(yield* history.fork(session.id, {}), session.marker)
+      assert.equal(fork.info.directory, session.info.directory)
+      yield* fork.turn("apple")
+      assert.deepEqual([yield* turnsOf(session), yield* turnsOf(fork)], [[], ["apple"]])
+    },
+    "history",
+  ),
+
+  check(
     "a cut before an unknown input is not found",
     function* (probe) {
       const { history, session } = yield* twoTurns(probe)

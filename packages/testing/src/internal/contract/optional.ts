@@ -33,7 +33,7 @@ export const optionalChecks: ReadonlyArray<Check> = [
     function* ({ driver, start }) {
       const commands = yield* service(Backend.BackendCommands)
       const name = driver.command
-      assert.ok(name, "The driver names no command.")
+      assert.ok(name, 'The "commands" ability needs `command` in the driver.')
       const session = yield* start(say("one"))
       assert.ok((yield* commands.list(session.info)).some((command) => command.name === name))
       yield* commands.run(session.info, { name, text: `apple ${session.marker}`, attachments: [], turnId: "turn" })
