@@ -1,7 +1,8 @@
 /**
- * Whole-file diffs. OpenCode reports hunks, so the rest of the text is read from the server. A file that is too large,
- * is outside the session's directory or has changed since is shown by its hunks alone.
+ * Whole-file diffs. OpenCode reports hunks, so the rest of the text is read from the file. A file that is too large,
+ * cannot be read or has changed since is shown by its hunks alone.
  */
+import { readFile, stat } from "node:fs/promises"
 import { isAbsolute, relative, resolve, sep } from "node:path"
 import { type Backend, type SessionEvent } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
@@ -27,8 +28,12 @@ export const changesOf = (metadata: Wire.Fields | undefined): ReadonlyArray<Wire
 /** The hunks of an added or deleted file hold all of it. */
 const isPartial = ({ status }: Wire.FileChange): boolean => status !== "added" && status !== "deleted"
 
+/** The two sides differ for a file that moves. */
+const pathOf = (directory: string, { file, patch }: Wire.FileChange, side: Patch.Side): string =>
+  resolve(directory, (side === "old" ? Patch.source(patch) : undefined) ?? file)
+
 const diffOf = (directory: string, change: Wire.FileChange, side: Patch.Side, file?: string): Backend.FileDiff => {
-  const path = resolve(directory, change.file)
+  const path = pathOf(directory, change, "new")
   const hunks = Patch.parse(change.patch)
   const other = file === undefined || !isPartial(change) ? undefined : Patch.apply(hunks, file, side)
   if (file !== undefined && other !== undefined) {
@@ -38,27 +43,39 @@ const diffOf = (directory: string, change: Wire.FileChange, side: Patch.Side, fi
   return { path, oldText, newText: Patch.excerpt(hunks, "new") }
 }
 
-const read = (api: Api, directory: string, file: string): Effect.Effect<string | undefined> => {
-  const path = relative(directory, resolve(directory, file))
-  if (isAbsolute(path)) return Effect.undefined
+const readLocal = (path: string): Effect.Effect<Uint8Array | undefined, Error> =>
+  Effect.tryPromise(async (signal) => {
+    const info = await stat(path)
+    return info.isFile() && info.size <= largestFile ? readFile(path, { signal }) : undefined
+  })
+
+const readBytes = (api: Api, directory: string, file: string): Effect.Effect<Uint8Array | undefined, Error> => {
+  const inside = relative(directory, file)
+  const segments = inside.split(sep)
+  // The server serves only what is under the directory. A local file that is not the server's will not fit the hunks.
+  if (isAbsolute(inside) || segments[0] === "..") return readLocal(file)
   const headers = { range: `bytes=0-${largestFile}` }
-  return api.open({ method: "GET", path: ["fs", "read", ...path.split(sep)], directory, headers }).pipe(
+  return api.open({ method: "GET", path: ["fs", "read", ...segments], directory, headers }).pipe(
     Effect.flatMap((response) => response.arrayBuffer),
-    Effect.map((bytes) => (bytes.byteLength > largestFile ? undefined : new TextDecoder().decode(bytes))),
-    // Live events wait for this.
-    Effect.timeout("2 seconds"),
-    Effect.orElseSucceed(() => undefined),
+    Effect.map((bytes) => (bytes.byteLength > largestFile ? undefined : new Uint8Array(bytes))),
   )
 }
 
+/** The texts of these files, by absolute path. */
 const readAll = (
   api: Api,
   directory: string,
-  changes: ReadonlyArray<Wire.FileChange>,
+  files: ReadonlyArray<string>,
 ): Effect.Effect<Map<string, string | undefined>> =>
   Effect.forEach(
-    [...new Set(changes.filter(isPartial).map(({ file }) => file))].slice(0, mostFiles),
-    (file) => Effect.map(read(api, directory, file), (text) => [file, text] as const),
+    [...new Set(files)].slice(0, mostFiles),
+    (file) =>
+      readBytes(api, directory, file).pipe(
+        // Live events wait for this.
+        Effect.timeout("2 seconds"),
+        Effect.orElseSucceed(() => undefined),
+        Effect.map((bytes) => [file, bytes && new TextDecoder().decode(bytes)] as const),
+      ),
     { concurrency: 8 },
   ).pipe(Effect.map((entries) => new Map(entries)))
 
@@ -69,8 +86,9 @@ export const proposed = (
   metadata: Wire.Fields | undefined,
 ): Effect.Effect<ReadonlyArray<Backend.FileDiff>> => {
   const changes = changesOf(metadata)
-  return Effect.map(readAll(api, directory, changes), (files) =>
-    changes.map((change) => diffOf(directory, change, "old", files.get(change.file))),
+  const sources = changes.filter(isPartial).map((change) => pathOf(directory, change, "old"))
+  return Effect.map(readAll(api, directory, sources), (files) =>
+    changes.map((change) => diffOf(directory, change, "old", files.get(pathOf(directory, change, "old")))),
   )
 }
 
@@ -82,16 +100,17 @@ export const withDiffs = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ReadonlyArray<SessionEvent.SessionEvent>> {
   const latestFirst = events.toReversed()
   const changes = latestFirst.flatMap((event) => (event._tag === "ToolEnded" ? changesOf(event.metadata) : []))
-  if (!changes.some(isPartial)) return events
-  const files = yield* readAll(api, directory, changes)
+  const targets = changes.filter(isPartial).map((change) => pathOf(directory, change, "new"))
+  if (targets.length === 0) return events
+  const files = yield* readAll(api, directory, targets)
   let budget = mostText
   return latestFirst
     .map((event) => {
       if (event._tag !== "ToolEnded" || !changesOf(event.metadata).some(isPartial)) return event
       const diffs = changesOf(event.metadata).map((change) => {
-        const file = budget > 0 ? files.get(change.file) : undefined
+        const file = budget > 0 ? files.get(pathOf(directory, change, "new")) : undefined
         const diff = diffOf(directory, change, "new", file)
-        files.set(change.file, diff.newText === file ? (diff.oldText ?? undefined) : undefined)
+        files.set(pathOf(directory, change, "old"), diff.newText === file ? (diff.oldText ?? undefined) : undefined)
         budget -= 2 * (file?.length ?? 0)
         return diff
       })

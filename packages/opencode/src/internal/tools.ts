@@ -46,7 +46,7 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
   const metadata = result?.metadata && Struct.omit(result.metadata, [metadataKey])
   const error = result?.error
   return {
-    title: (shell ? textOf(input.command) : undefined) ?? name,
+    title: (shell ? textOf(input.command ?? input.cmd) : undefined) ?? name,
     kind: kinds.get(name) ?? "other",
     locations: [...new Set(pathsOf(call).flatMap((path) => (path === undefined ? [] : [resolve(directory, path)])))],
     input: shell && textOf(input.workdir) === undefined ? { ...input, cwd: directory } : input,

@@ -31,13 +31,17 @@ export const streamed = (lane: Lane, event: SessionEvent.Of<"CompactionDelta">, 
 export const ended = (lane: Lane, { summary, failure }: SessionEvent.Of<"CompactionEnded">, phase: Phase): Step => {
   const next = { ...lane, compaction: undefined }
   if (!lane.compaction || phase === "resume") return [next, []]
+  const cancelled = failure?.code === "aborted"
   if (!wanted(lane)) {
-    if (phase !== "live") return [next, []]
+    if (phase !== "live" || cancelled) return [next, []]
     if (failure) return [next, notice(lane, "warning", "The conversation was not compacted", failure.message)]
     return [next, notice(lane, "info", "The conversation was compacted")]
   }
   const fields = failure
-    ? { status: "failed", summary: null, error: Size.label(failure.message) }
+    ? {
+        summary: null,
+        ...(cancelled ? { status: "cancelled" } : { status: "failed", error: Size.label(failure.message) }),
+      }
     : { status: "completed", ...(summary && { summary: [{ type: "text" as const, text: Size.whole(summary) }] }) }
   return [next, [update(lane, lane.compaction.id, fields)]]
 }
