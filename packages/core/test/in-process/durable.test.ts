@@ -10,6 +10,7 @@ import * as Layer from "effect/Layer"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import { Backend, BackendHistory, BackendSessions } from "../../src/Backend.ts"
 import * as InProcessBackend from "../../src/InProcessBackend.ts"
+import rare from "./fixtures/version-1-rare.json" with { type: "json" }
 import version1 from "./fixtures/version-1.json" with { type: "json" }
 import { count, create, only, send, settled, snapshot, turn, turnsOf } from "./support.ts"
 
@@ -35,6 +36,9 @@ const disk = (records = new Map<string, string>()) => {
   }
   return { records, put, boot }
 }
+
+const diskOf = (fixture: object) =>
+  disk(new Map(Object.entries(fixture).map(([key, value]) => [key, JSON.stringify(value)])))
 
 const withTurns = (...texts: Array<string>) =>
   Effect.tap(create, (id) => Effect.forEach(texts, (text) => turn(id, text)))
@@ -65,7 +69,7 @@ it.effect("a restart finds the same history, forks and rollbacks, and marks go o
 
 it.effect("reads format version 1", () =>
   Effect.gen(function* () {
-    const { boot } = disk(new Map(Object.entries(version1).map(([key, value]) => [key, JSON.stringify(value)])))
+    const { boot } = diskOf(version1)
     const [id = ""] = yield* boot()(listed)
     const { session, events } = yield* boot()(snapshot(id))
     expect(session).toMatchObject({ directory: "/project", title: "Café" })
@@ -78,6 +82,20 @@ it.effect("reads format version 1", () =>
       { memo: { signature: "signed" }, parts: [{ text: "hm" }, { name: "read", result: { metadata: { lines: 1 } } }] },
       { parts: [{ _tag: "Text", text: "Done" }] },
     ])
+  }),
+)
+
+it.effect("reads every field of version 1's rarer events, and a session's rules", () =>
+  Effect.gen(function* () {
+    const { boot } = diskOf(rare)
+    const [id = "", ...removed] = yield* boot()(listed)
+    expect(removed).toEqual([])
+    const stored = Object.values(rare).flatMap(({ data }) =>
+      typeof data === "object" && "cycles" in data ? data.cycles.flatMap<unknown>((cycle) => cycle.entries) : [],
+    )
+    expect((yield* boot()(snapshot(id))).events).toEqual(stored)
+    const { outcome } = yield* boot({ step: ({ permission }) => permission({ action: "edit" }) })(turn(id, "two"))
+    expect(outcome).toMatchObject({ failure: { code: "denied" } })
   }),
 )
 
