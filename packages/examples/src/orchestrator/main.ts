@@ -59,9 +59,7 @@ const main = Effect.gen(function* () {
 const server = Config.all({ url: Config.String("OPENCODE_URL"), password: Config.Redacted("OPENCODE_PASSWORD") })
 
 const services = Lifetime.layer.pipe(
-  Layer.provideMerge(
-    Layer.unwrap(Effect.map(server, (server) => OpenCodeBackend.layer({ server: Effect.succeed(server) }))),
-  ),
+  Layer.provideMerge(Layer.unwrap(Effect.map(server, (server) => OpenCodeBackend.layer({ server })))),
   Layer.provide(NodeHttpClient.layerNodeHttp),
 )
 
