@@ -125,6 +125,7 @@ describe("session/close and session/delete", () => {
     const call = yield* busy()
     yield* (yield* Backend.Backend).remove(id)
     expect(yield* call.response).toEqual(cancelled)
+    yield* client.settle
     expect((yield* Effect.flip(client.prompt(id, "Hi"))).message).toContain("session not found")
   })
 })

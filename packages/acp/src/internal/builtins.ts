@@ -55,7 +55,8 @@ const excerpt = ({ content }: History.Entry): string => {
 }
 
 const undo = (history: Cuts, session: OpenSession, text: string): Effect.Effect<string> => {
-  const last = text === "" ? 1 : /^\d+$/.test(text) ? Number(text) : 0
+  const count = text.normalize("NFKC") || "1"
+  const last = /^\d+$/.test(count) ? Number(count) : 0
   if (last < 1) return Effect.succeed("Nothing was undone. `/undo` takes a number of turns, as in `/undo 2`.")
   return Effect.match(rollBack(history, session.turns.info.id, { last }, session), {
     onFailure: ({ message }) => `Could not undo. ${message}`,

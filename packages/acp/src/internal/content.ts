@@ -1,7 +1,10 @@
 /** Content blocks, from ACP's form to the library's and back. */
 import type { Content } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import { InvalidParams } from "./errors.ts"
 
 export const nullable = <S extends Schema.Top>(schema: S): Schema.optional<Schema.NullOr<S>> =>
   Schema.optional(Schema.NullOr(schema))
@@ -28,30 +31,39 @@ export const Block = Schema.Union([
 ])
 export type Block = typeof Block.Type
 
-const fromBlock = (block: Block): ReadonlyArray<Content.Content> => {
+const refuse = (message: string): Result.Result<never, InvalidParams> =>
+  Result.fail(new InvalidParams({ message, data: { field: "prompt" } }))
+
+const fromBlock = (block: Block): Result.Result<Content.Content, InvalidParams> => {
   switch (block.type) {
     case "text": {
       const [audience, ...others] = new Set(block.annotations?.audience)
       const single = others.length === 0 && (audience === "user" || audience === "assistant")
-      return [{ _tag: "Text", text: block.text, ...(single && { audience }) }]
+      return Result.succeed({ _tag: "Text", text: block.text, ...(single && { audience }) })
     }
-    case "image":
-      if (block.data) return [{ _tag: "Media", mime: block.mimeType, data: block.data, uri: block.uri ?? undefined }]
-      return block.uri ? [{ _tag: "Link", uri: block.uri, mime: block.mimeType }] : []
+    case "image": {
+      const { data, uri, mimeType: mime } = block
+      if (data) return Result.succeed({ _tag: "Media", mime, data, uri: uri ?? undefined })
+      return uri ? Result.succeed({ _tag: "Link", uri, mime }) : refuse("an image has neither data nor a uri")
+    }
     case "resource_link":
-      return [{ _tag: "Link", uri: block.uri, name: block.name, mime: block.mimeType ?? undefined }]
+      return Result.succeed({ _tag: "Link", uri: block.uri, name: block.name, mime: block.mimeType ?? undefined })
     case "resource": {
       const { resource } = block
+      const { uri } = resource
       const mime = resource.mimeType ?? undefined
-      if ("text" in resource) return [{ _tag: "Document", uri: resource.uri, text: resource.text, mime }]
-      return mime ? [{ _tag: "Media", mime, data: resource.blob, uri: resource.uri }] : []
+      if ("text" in resource) return Result.succeed({ _tag: "Document", uri, text: resource.text, mime })
+      return Result.succeed({ _tag: "Media", mime: mime ?? "application/octet-stream", data: resource.blob, uri })
     }
     case "audio":
-      return []
+      return refuse("this agent takes no audio; send the message without it")
   }
 }
 
-export const fromBlocks = (blocks: ReadonlyArray<Block>): ReadonlyArray<Content.Content> => blocks.flatMap(fromBlock)
+/** A block that cannot be passed on fails the message, or the model would answer what it had only partly read. */
+export const fromBlocks = (
+  blocks: ReadonlyArray<Block>,
+): Effect.Effect<ReadonlyArray<Content.Content>, InvalidParams> => Effect.fromResult(Result.all(blocks.map(fromBlock)))
 
 export const toBlock = (content: Content.Content): Acp.ContentBlock => {
   switch (content._tag) {

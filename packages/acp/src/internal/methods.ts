@@ -26,6 +26,13 @@ export interface Host {
 
 const RewindParams = Schema.Struct({ sessionId: Schema.String, cursorId: Schema.String })
 
+/** JetBrains Air's way to name a cut. Ignoring it would hand the fork's model all that the user meant to drop. */
+const isForkAtMessage = Schema.is(
+  Schema.Struct({
+    jetbrains: Schema.Struct({ air: Schema.Struct({ fork: Schema.Struct({ messageId: Schema.String }) }) }),
+  }),
+)
+
 const decode = <A>(schema: Schema.Decoder<A>, params: unknown): Effect.Effect<A, InvalidParams> =>
   Effect.mapError(Schema.decodeUnknownEffect(schema)(params), ({ message }) => new InvalidParams({ message, data: {} }))
 
@@ -73,6 +80,10 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     const history = yield* need(services.history, "session/fork")
     const workspace = yield* Workspace.parse(params)
     const at = typeof params.cursorId === "string" ? { before: params.cursorId } : undefined
+    if (!at && isForkAtMessage(params._meta)) {
+      const message = "forking at a message is not supported; send the cursorId of a cursor_update"
+      return yield* new InvalidParams({ message, data: { field: "_meta" } })
+    }
     return yield* adopt(yield* history.fork(params.sessionId, { at, directory: workspace.directory }), workspace)
   })
 

@@ -10,7 +10,7 @@ type Meta = Readonly<Record<string, unknown>>
 
 export interface Presenter {
   readonly show: (update: Turn.Update | Input) => Effect.Effect<void>
-  /** Sends no updates from now until the `Replayed` that `reload` brings about, since that will hold them all. */
+  /** Holds updates back until the `Replayed` that `reload` brings about, which has them all. If it fails, they go out. */
   readonly muted: <A, E>(reload: Effect.Effect<A, E>) => Effect.Effect<A, E>
   /** Hands over, once, what the translation added to a turn's result. */
   readonly takeMeta: (turnId: string) => Meta | undefined
@@ -30,7 +30,19 @@ export const make = Effect.fnUntraced(function* (
   const start = (): Fold => translation.start({ session, capabilities: peer.capabilities(), tools, history: !!history })
   const metas = new Map<string, Meta>()
   let fold = start()
-  let muted = false
+  let held: Array<Effect.Effect<void>> | undefined
+
+  const unlessMuted = (send: Effect.Effect<void>): Effect.Effect<void> => {
+    if (!held) return send
+    held.push(send)
+    return Effect.void
+  }
+
+  /** What arrives meanwhile is added to the list, and so keeps its place. */
+  const unmute = Effect.gen(function* () {
+    for (const send of held ?? []) yield* send
+    held = undefined
+  })
 
   const reportUsage = Effect.fnUntraced(
     function* (used: number) {
@@ -46,9 +58,9 @@ export const make = Effect.fnUntraced(function* (
   const perform = (output: Output, input: Input): Effect.Effect<void> => {
     switch (output._tag) {
       case "Update":
-        return muted ? Effect.void : sendUpdate(peer, output.sessionId, output.update)
+        return unlessMuted(sendUpdate(peer, output.sessionId, output.update))
       case "Notify":
-        return muted ? Effect.void : notify(peer, output.method, output.params)
+        return unlessMuted(notify(peer, output.method, output.params))
       case "AskPermission":
       case "AskQuestion":
       case "Answer":
@@ -76,7 +88,7 @@ export const make = Effect.fnUntraced(function* (
   const replay = Effect.fnUntraced(function* ({ history, updates }: Extract<Turn.Update, { _tag: "Replayed" }>) {
     yield* asks.withdrawAll
     fold = start()
-    muted = false
+    held = undefined
     for (const update of updates) yield* feed(update, history ? "load" : "resume")
   })
 
@@ -84,11 +96,8 @@ export const make = Effect.fnUntraced(function* (
     show: (update) => (update._tag === "Replayed" ? replay(update) : feed(update, "live")),
     muted: (reload) =>
       Effect.suspend(() => {
-        muted = true
-        return Effect.ensuring(
-          reload,
-          Effect.sync(() => (muted = false)),
-        )
+        held = []
+        return Effect.tapCause(reload, () => unmute)
       }),
     takeMeta: (turnId) => {
       const meta = metas.get(turnId)

@@ -4,7 +4,9 @@
  */
 import { Content, type Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import * as BuiltIns from "./builtins.ts"
 import type { Command } from "./catalog.ts"
@@ -44,20 +46,39 @@ const parse = (
   }
 }
 
+interface Begun {
+  readonly answer: Effect.Effect<Acp.PromptResponse, AgentError>
+  readonly cancel: Effect.Effect<void>
+}
+
+/** A cut that has begun is seen through a stop. If it outlasts the deadline, its reply follows the answer. */
+const beginBuiltIn = Effect.fnUntraced(function* (
+  { limits }: Services,
+  session: OpenSession,
+  reply: Effect.Effect<void>,
+): Effect.fn.Return<Begun> {
+  const cancelled = Deferred.makeUnsafe<void>()
+  const stopped = Effect.raceFirst(Deferred.await(session.nextStop()), Deferred.await(cancelled))
+  const fiber = yield* Effect.forkIn(reply, session.scope, { startImmediately: true })
+  return {
+    cancel: Effect.asVoid(Deferred.succeed(cancelled, undefined)),
+    answer: Effect.raceFirst(
+      Effect.as(Fiber.join(fiber), { stopReason: "end_turn" } as const),
+      stopped.pipe(Effect.andThen(Effect.sleep(limits.stopDeadline)), Effect.as({ stopReason: "cancelled" } as const)),
+    ),
+  }
+})
+
 /** Starts or queues the turn. What it returns waits for the answer. */
 const begin = Effect.fnUntraced(function* (
-  { history }: Services,
+  services: Services,
   session: OpenSession,
   content: ReadonlyArray<Content.Content>,
-): Effect.fn.Return<
-  { readonly answer: Effect.Effect<Acp.PromptResponse, AgentError>; readonly cancel: Effect.Effect<void> },
-  Turn.Refused
-> {
+): Effect.fn.Return<Begun, Turn.Refused> {
   const { builtIn, ...request } = parse(content, yield* session.catalog.commands)
-  if (builtIn && history) {
-    // A cut that has begun is seen through, and its reply says what became of it.
-    const reply = BuiltIns.run(history, session, builtIn, request.command?.text ?? "")
-    return { answer: Effect.as(reply, { stopReason: "end_turn" }), cancel: Effect.void }
+  if (builtIn && services.history) {
+    const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
+    return yield* beginBuiltIn(services, session, reply)
   }
   const { result, cancel } = yield* session.turns.submit(request)
   return { cancel, answer: Effect.flatMap(result, (each) => responseOf(each, session.presenter.takeMeta(each.turnId))) }
@@ -78,8 +99,8 @@ export const prompt = Effect.fnUntraced(function* (
   blocks: ReadonlyArray<Block>,
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
-  const stops = session.stops()
-  const { answer, cancel } = yield* begin(services, session, fromBlocks(blocks))
+  const stop = session.nextStop()
+  const { answer, cancel } = yield* begin(services, session, yield* fromBlocks(blocks))
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {
     if (!peer.connection().signal.aborted) peer.insist(cancel)
@@ -87,7 +108,7 @@ export const prompt = Effect.fnUntraced(function* (
   signal.addEventListener("abort", onAbort, { once: true })
   const response = yield* awaited(session, answer)
   // ACP wants `cancelled` for a prompt that was open at a Cancel, even if its work was done by then.
-  return session.stops() === stops ? response : { ...response, stopReason: "cancelled" }
+  return Deferred.isDoneUnsafe(stop) ? { ...response, stopReason: "cancelled" } : response
 })
 
 export const steer = Effect.fnUntraced(function* (
@@ -95,11 +116,11 @@ export const steer = Effect.fnUntraced(function* (
   session: OpenSession,
   params: typeof SteerParams.Type,
 ): Effect.fn.Return<Steered, AgentError> {
-  const content = fromBlocks(params.prompt)
-  const stops = session.stops()
+  const content = yield* fromBlocks(params.prompt)
+  const stop = session.nextStop()
   if ((yield* session.turns.steer({ content }))._tag === "Injected") return { outcome: "injected" }
   // A steer that a later stop overtook must not start the work again.
-  if (params._meta?.steering?.idleBehavior || session.stops() !== stops) {
+  if (params._meta?.steering?.idleBehavior || Deferred.isDoneUnsafe(stop)) {
     return { outcome: "promptRequired", reason: "noRunningTurn" }
   }
   const { answer } = yield* begin(services, session, content)

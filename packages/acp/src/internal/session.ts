@@ -16,9 +16,9 @@ export interface OpenSession {
   readonly catalog: Catalog.Catalog
   /** The handlers that have a prompt to answer. */
   readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
-  /** Stops the session's turns, and counts. The count tells a handler that a stop came while it waited. */
   readonly stop: Turns.Session["stop"]
-  readonly stops: () => number
+  /** Completed by the next `stop`. It tells a handler that a stop came while it waited. */
+  readonly nextStop: () => Deferred.Deferred<void>
   /** Shows the `Replayed` with which the session was opened. Run it once. */
   readonly showPast: Effect.Effect<void>
   /** Lets live updates, requests and the command list go out. Call it once the client has its answer. */
@@ -48,7 +48,7 @@ export const open = Effect.fnUntraced(function* (
   const ready = Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never))
   const presenter = yield* Presenter.make(services, peer, turns.info, ready)
   const catalog = yield* Catalog.make(services, peer, turns.info, ready)
-  let stops = 0
+  let nextStop = Deferred.makeUnsafe<void>()
 
   const follow = (update: Turn.Update): Effect.Effect<void> => {
     // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
@@ -67,10 +67,11 @@ export const open = Effect.fnUntraced(function* (
     prompts: new Set(),
     stop: (intent) =>
       Effect.suspend(() => {
-        stops++
+        Deferred.doneUnsafe(nextStop, Effect.void)
+        nextStop = Deferred.makeUnsafe()
         return turns.stop(intent)
       }),
-    stops: () => stops,
+    nextStop: () => nextStop,
     showPast: Effect.suspend(() => {
       const update = past
       past = undefined

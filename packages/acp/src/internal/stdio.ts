@@ -7,6 +7,7 @@ import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
+import { makeLineFilter } from "./lines.ts"
 
 const bufferedFrames = 16
 const flushDeadline = "1 second"
@@ -31,6 +32,8 @@ export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Eff
   const output = new WritableStream<Uint8Array>({
     write: (frame) => (Queue.offerUnsafe(frames, frame) ? undefined : waitForRoom(frame)),
   })
+  const refuse = (response: Acp.AnyMessage): Promise<void> =>
+    waitForRoom(new TextEncoder().encode(`${JSON.stringify(response)}\n`))
   const input = yield* Stream.toReadableStreamEffect(Stream.interruptWhen(stdio.stdin, Fiber.await(writer)))
-  return Acp.ndJsonStream(output, input)
+  return Acp.ndJsonStream(output, input.pipeThrough(makeLineFilter(refuse)))
 })
