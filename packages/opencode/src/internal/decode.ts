@@ -3,11 +3,10 @@ import type { SessionEvent } from "@acp-lifetime/core"
 import type { OpenCodeEvent } from "@opencode/client/promise"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
+import { Finite, Literals, optional, String, Struct } from "effect/Schema"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
 import * as Wire from "./wire.ts"
-
-const { String, Finite, Struct, Literals, optional } = Schema
 
 export type Event = SessionEvent.SessionEvent | SessionEvent.CatalogChanged
 
@@ -269,6 +268,9 @@ const unused = new RegExp(
   ].join("|"),
 )
 
+/** A type goes to the log, so it must look like one. */
+const isName = (type: unknown): type is string => Predicate.isString(type) && /^(rpc\..*|[\w.-]{1,100})$/.test(type)
+
 const parse = (json: string): unknown => {
   try {
     return JSON.parse(json)
@@ -280,7 +282,7 @@ const parse = (json: string): unknown => {
 /** Decodes the `data` of one frame. */
 export const decode = (json: string, sink: Sink): void => {
   const frame = parse(json)
-  if (!Predicate.hasProperty(frame, "type") || !Predicate.isString(frame.type)) return sink.skip("(none)", "shape")
+  if (!Predicate.hasProperty(frame, "type") || !isName(frame.type)) return sink.skip("(unreadable)", "shape")
   const handler = handlers.get(frame.type)
   if (handler !== undefined) {
     if (!handler.run(frame, sink)) sink.skip(frame.type, "shape")

@@ -22,7 +22,18 @@ const maxEventSize = 256 * 1024 * 1024
 
 const lost = (): Backend.BackendError => refuse("unavailable", "The connection to OpenCode's events was lost.")
 
-export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Backend.Backend["Service"]["connect"] =>
+/** Types that come too often to connect again for each. What they tell is repeated by a later event, or is minor. */
+const frequent = /\.(delta|progress|updated)$|^\(/
+
+const mostLogged = 100
+
+type Connect = Backend.Backend["Service"]["connect"]
+
+export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Connect =>
+  connect(api, catalog, tracker, new Set())
+
+/** `skipped` holds the types that have been logged, on this connection or an earlier one. */
+const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<string>): Connect =>
   Effect.gen(function* () {
     const opened = Effect.flatMap(api.open({ method: "GET", path: ["event"] }), (response) =>
       Effect.succeed(Stream.mapError(response.stream, lost)),
@@ -39,7 +50,8 @@ export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Backend.
     let events: Array<Event> = []
     /** What must be done before `events` are handed on. Most chunks need nothing. */
     let chores: Array<Effect.Effect<unknown>> = []
-    const logged = new Set<string>()
+    /** An event could not be read. The stream ends there, so that a snapshot takes its place. */
+    let broken = false
 
     const revise = (revised: Effect.Effect<ReadonlyArray<Event>>): void => {
       const index = events.length - 1
@@ -61,14 +73,16 @@ export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Backend.
         }
       },
       skip: (type, why) => {
-        if (logged.has(type)) return
-        logged.add(type)
-        chores.push(Effect.logWarning(`Skipping OpenCode events of unknown ${why}: ${type.slice(0, 100)}`))
+        const first = skipped.size < mostLogged && skipped.size < skipped.add(type).size
+        if (first) chores.push(Effect.logWarning(`Skipping OpenCode events of unknown ${why}: ${type}`))
+        broken = connected && why === "shape" && (first || !frequent.test(type))
       },
     }
 
     const text = new TextDecoder()
-    const parser = Sse.makeParser((frame) => frame._tag === "Event" && decode(frame.data, sink), { maxEventSize })
+    const parser = Sse.makeParser((frame) => frame._tag === "Event" && !broken && decode(frame.data, sink), {
+      maxEventSize,
+    })
 
     const read = Effect.flatMap(bytes, (chunks) => {
       for (const chunk of chunks) {
@@ -81,7 +95,7 @@ export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Backend.
     })
 
     const next: Effect.Effect<Arr.NonEmptyArray<Event>, Backend.BackendError | Cause.Done> = Effect.suspend(() => {
-      if (!Arr.isArrayNonEmpty(events)) return Effect.andThen(read, next)
+      if (!Arr.isArrayNonEmpty(events)) return broken ? Effect.fail(lost()) : Effect.andThen(read, next)
       const ready = events
       events = []
       return Effect.succeed(ready)

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Api, data } from "./api.ts"
 import type { Catalog } from "./catalog.ts"
+import { withChildren } from "./children.ts"
 import { permissionAsked, questionAsked, sessionInfo } from "./convert.ts"
 import { withDiffs } from "./diffs.ts"
 import { type Call, ignoreNotFound } from "./http.ts"
@@ -78,13 +79,6 @@ export const makeSnapshots = (
       Effect.map((events) => events ?? []),
     )
 
-  const children = Effect.fnUntraced(function* ({ session: { id: sessionId }, active }: Reading) {
-    if (active.size === (active.has(sessionId) ? 1 : 0)) return []
-    return (yield* api.children(sessionId))
-      .filter(({ id }) => active.has(id))
-      .map(({ id, title }): SessionEvent.SessionEvent => ({ _tag: "ChildStarted", sessionId, childId: id, title }))
-  })
-
   const consistent = Effect.fnUntraced(function* (sessionId: string, after: number) {
     let before = yield* read(sessionId)
     let messages: ReadonlyArray<Wire.Message> = []
@@ -109,9 +103,10 @@ export const makeSnapshots = (
       const { events, open, now, ...marks } = yield* consistent(sessionId, after)
       const { session } = now
       const safe = yield* redacted(api, catalog, sessionId, events)
+      const own = [...(yield* withDiffs(api, session.location.directory, safe)), ...open]
       return {
         session: sessionInfo(session),
-        events: [...(yield* withDiffs(api, session.location.directory, safe)), ...open, ...(yield* children(now))],
+        events: yield* withChildren(api, sessionId, { events: own, started: marks.started }, now.active),
         ...marks,
         staged: session.revert !== undefined && session.revert.messageID === recordOf(session).staged,
       }

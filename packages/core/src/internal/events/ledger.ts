@@ -4,14 +4,13 @@
  */
 import type { Snapshot } from "../../Backend.ts"
 import type { Of, SessionEvent } from "../../SessionEvent.ts"
+import { type Emit, Order } from "./order.ts"
 
 interface Part {
   sent: number
   /** Deltas have no offsets, so after a gap a part is `stale`, and its rest is taken from its end event. */
   state: "streaming" | "stale" | "ended"
 }
-
-type Emit = (event: SessionEvent) => void
 
 const toolStage = { ToolStarted: 1, ToolCalled: 2, ToolEnded: 3 }
 
@@ -22,6 +21,7 @@ export class Ledger {
   readonly #sessionId: string
   /** The stream has passed the latest snapshot, so its cycle events need no checking. Two may share a mark. */
   #ahead = false
+  readonly #order = new Order()
   readonly #inbox = new Set<string>()
   /** Open requests, and whether each was learned from the live stream. */
   readonly #requests = new Map<string, boolean>()
@@ -36,6 +36,15 @@ export class Ledger {
     this.#sessionId = sessionId
   }
 
+  /** The mark after which a snapshot holds all that may be news. */
+  get mark(): number {
+    return this.ended > 0 ? this.ended : Math.max(0, this.started - 1)
+  }
+
+  hasEnded({ messageId, callId }: Of<"ToolEnded" | "ToolProgress">): boolean {
+    return this.#tools.get(`${messageId} ${callId}`) === toolStage.ToolEnded
+  }
+
   live(event: SessionEvent, emit: Emit): void {
     this.#accept(event, true, emit)
   }
@@ -43,7 +52,11 @@ export class Ledger {
   /** Emits what the snapshot adds, then what must have happened for it to lack the rest. */
   catchUp(snapshot: Snapshot, emit: Emit): void {
     const sessionId = this.#sessionId
-    for (const part of this.#parts.values()) if (part.state === "streaming") part.state = "stale"
+    for (const [partId, part] of this.#parts) {
+      if (part.state !== "streaming") continue
+      part.state = "stale"
+      this.#order.reserve(partId)
+    }
     this.#compaction.streaming = false
     this.#ahead = false
     const present = new Set<string>()
@@ -65,6 +78,14 @@ export class Ledger {
     this.ended = Math.max(this.ended, snapshot.ended)
   }
 
+  /** The session is gone, and its deletion has stopped whatever ran. */
+  deleted(emit: Emit): void {
+    const sessionId = this.#sessionId
+    const outcome = { _tag: "Interrupted", reason: "user" } as const
+    if (this.running) this.#endCycle({ _tag: "CycleEnded", sessionId, at: this.started, outcome }, emit)
+    emit({ _tag: "SessionDeleted", sessionId })
+  }
+
   #first(key: string): boolean {
     return this.#seen.size < this.#seen.add(key).size
   }
@@ -73,7 +94,7 @@ export class Ledger {
     for (const [requestId, live] of this.#requests) {
       if (!matches(requestId, live)) continue
       this.#requests.delete(requestId)
-      emit({ _tag: "RequestSettled", sessionId: this.#sessionId, requestId })
+      this.#order.send({ _tag: "RequestSettled", sessionId: this.#sessionId, requestId }, emit)
     }
   }
 
@@ -81,7 +102,7 @@ export class Ledger {
     this.#settle(() => true, emit)
     this.running = false
     this.ended = Math.max(this.ended, event.at)
-    emit(event)
+    this.#order.send(event, emit)
   }
 
   #text(event: Of<"TextStarted" | "TextDelta" | "TextEnded">, live: boolean, emit: Emit): void {
@@ -89,14 +110,15 @@ export class Ledger {
     if (!part) {
       part = { sent: 0, state: live && event._tag === "TextStarted" ? "streaming" : "stale" }
       this.#parts.set(event.partId, part)
+      if (part.state === "stale") this.#order.reserve(event.partId)
     }
     if (event._tag === "TextDelta" && part.state === "streaming") {
       part.sent += event.text.length
-      emit(event)
+      this.#order.send(event, emit)
     } else if (event._tag === "TextEnded" && part.state !== "ended") {
       part.state = "ended"
-      if (event.text.length > part.sent) emit({ ...event, _tag: "TextDelta", text: event.text.slice(part.sent) })
-      emit(event)
+      const text = event.text.slice(part.sent)
+      this.#order.fill(event.partId, text === "" ? [event] : [{ ...event, _tag: "TextDelta", text }, event], emit)
     }
   }
 
@@ -104,7 +126,7 @@ export class Ledger {
     if (event._tag === "TextDelta" || event._tag === "TextStarted" || event._tag === "TextEnded") {
       return this.#text(event, live, emit)
     }
-    if (event._tag !== "CycleEnded") return this.#isNews(event, live) ? emit(event) : undefined
+    if (event._tag !== "CycleEnded") return this.#isNews(event, live) ? this.#order.send(event, emit) : undefined
     // A request that the stream showed late, from a cycle that a snapshot has already ended, is over now as well.
     if (live && !this.#ahead && event.at <= this.ended) return this.#settle((_, askedLive) => askedLive, emit)
     this.#endCycle(event, emit)
@@ -145,7 +167,7 @@ export class Ledger {
         return true
       }
       case "ToolProgress":
-        return this.#tools.get(`${event.messageId} ${event.callId}`) !== toolStage.ToolEnded
+        return !this.hasEnded(event)
       case "PermissionAsked":
       case "QuestionAsked":
         if (!this.#first(`request ${event.requestId}`)) return false
@@ -169,8 +191,10 @@ export class Ledger {
         if (!live && this.#compaction.live === id) this.#compaction.live = ""
         return id !== "" && this.#first(`compacted ${id}`)
       }
-      case "ChildStarted":
-        return this.#first(`child ${event.childId} ${event.callId}`)
+      case "ChildStarted": {
+        const first = this.#first(`child ${event.childId}`)
+        return event.callId === undefined ? first : this.#first(`child ${event.childId} ${event.callId}`)
+      }
       default:
         return true
     }

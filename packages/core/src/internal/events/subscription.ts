@@ -3,7 +3,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { BackendError, type Snapshot } from "../../Backend.ts"
-import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
+import type { CatalogChanged, Of, SessionEvent } from "../../SessionEvent.ts"
 import type { Item, Replayed } from "../../SessionEvents.ts"
 import { Ledger } from "./ledger.ts"
 
@@ -46,6 +46,16 @@ function catchUp(ledgers: Ledgers, family: Family): Array<SessionEvent> {
   return events
 }
 
+/** A snapshot that does not name the children of the ended calls that match. */
+function withoutChildren(snapshot: Snapshot, matches: (call: Of<"ToolEnded">) => boolean): Snapshot {
+  const dropped = new Map<string | undefined, boolean>()
+  const events = snapshot.events.toReversed().filter((event) => {
+    if (event._tag === "ToolEnded") dropped.set(event.callId, matches(event))
+    return event._tag !== "ChildStarted" || !dropped.get(event.callId)
+  })
+  return { ...snapshot, events: events.toReversed() }
+}
+
 const closed = Effect.suspend(() => new BackendError({ reason: "failed", message: "The session has been closed." }))
 
 function answer(
@@ -60,7 +70,7 @@ export class Subscriber {
   readonly #source: Source
   readonly #routes = new Map<string, () => void>()
   readonly #ready = Latch.makeUnsafe()
-  #ledgers: Ledgers = new Map()
+  readonly #ledgers: Ledgers = new Map()
   #buffer: Array<SessionEvent | CatalogChanged> = []
   #replays: Array<Deferred.Deferred<void, BackendError>> = []
   /** Replays that are with the consumer. They are over when it asks for more. */
@@ -114,7 +124,7 @@ export class Subscriber {
   /** Prepares the first item, and returns the snapshot that it was made from. */
   open(history: boolean): Effect.Effect<Snapshot, BackendError> {
     return Effect.map(
-      this.#read(() => (history ? 0 : Infinity)),
+      this.#read(() => (history ? 0 : Infinity), true),
       ([root, family]) => {
         this.#first = { _tag: "Replayed", history, events: catchUp(this.#ledgers, family) }
         return root
@@ -156,14 +166,22 @@ export class Subscriber {
     return items
   }
 
-  /** Each session is routed before it is read, so that nothing falls between its snapshot and the stream. */
-  #read(after: (sessionId: string) => number): Effect.Effect<readonly [Snapshot, Family], BackendError> {
+  /**
+   * Each session is routed before it is read, so that nothing falls between its snapshot and the stream. The child of
+   * a call that has ended is read only if that end is news: a replay shows the call's result alone.
+   */
+  #read(
+    after: (sessionId: string) => number,
+    replay: boolean,
+  ): Effect.Effect<readonly [Snapshot, Family], BackendError> {
     const family = new Map<string, Snapshot>()
     const asked = new Set([this.#sessionId])
     const read = (sessionId: string): Effect.Effect<Snapshot, BackendError> =>
-      Effect.tap(this.#source.snapshot(sessionId, after(sessionId)), (snapshot) => {
+      Effect.flatMap(this.#source.snapshot(sessionId, after(sessionId)), (whole) => {
+        const snapshot = withoutChildren(whole, (call) => replay || !!this.#ledgers.get(sessionId)?.hasEnded(call))
         family.set(sessionId, snapshot)
-        return readAll(snapshot.events.flatMap((event) => (event._tag === "ChildStarted" ? [event.childId] : [])))
+        const children = snapshot.events.flatMap((event) => (event._tag === "ChildStarted" ? [event.childId] : []))
+        return Effect.as(readAll(children), snapshot)
       })
     const readAll = (children: ReadonlyArray<string>): Effect.Effect<void, BackendError> => {
       const fresh = children.filter((id) => asked.size < asked.add(id).size)
@@ -189,20 +207,27 @@ export class Subscriber {
     const history = this.#replaying.length > 0
     const hadGap = this.#gap
     this.#gap = false
-    const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.ended ?? 0
-    return this.#read((sessionId) => (history ? 0 : after(sessionId))).pipe(
+    // A child that is new to the consumer may have worked for earlier turns too.
+    const rootMark = ledgerOf(this.#ledgers, this.#sessionId).mark
+    const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.mark ?? rootMark
+    return this.#read((sessionId) => (history ? 0 : after(sessionId)), history).pipe(
       Effect.map(([root, family]): ReadonlyArray<Item> => {
         const news = history ? new Map([...family].map(([id, whole]) => [id, since(whole, after(id))])) : family
         const items: Array<Item> = catchUp(this.#ledgers, news)
         items.push({ _tag: "Resynced", started: root.started })
         if (hadGap) items.push(...lost(root))
-        if (history) items.push({ _tag: "Replayed", history, events: catchUp((this.#ledgers = new Map()), family) })
+        if (!history) return items
+        const anew: Ledgers = new Map()
+        items.push({ _tag: "Replayed", history, events: catchUp(anew, family) })
+        for (const [sessionId, ledger] of anew) this.#ledgers.set(sessionId, ledger)
         return items
       }),
       Effect.catch((error) => {
         answer(this.#replaying, Effect.fail(error))
         if (error.reason === "not-found") {
-          return Effect.succeed<ReadonlyArray<Item>>([{ _tag: "SessionDeleted", sessionId: this.#sessionId }])
+          const items: Array<Item> = []
+          ledgerOf(this.#ledgers, this.#sessionId).deleted((event) => items.push(event))
+          return Effect.succeed(items)
         }
         if (!hadGap) return Effect.succeed([])
         // What the stream has brought meanwhile lies beyond the gap, and the next snapshot will cover it.

@@ -1,0 +1,55 @@
+/** Names a session's subagents in its snapshot, each inside the tool call that handed it work, as the stream does. */
+import type { SessionEvent } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type { Api } from "./api.ts"
+import type { Call } from "./http.ts"
+import type { Transcript } from "./transcript.ts"
+import type * as Wire from "./wire.ts"
+
+type Event = SessionEvent.SessionEvent
+
+const text = (value: unknown): string | undefined => (Predicate.isString(value) ? value : undefined)
+
+export const withChildren = (
+  api: Api,
+  sessionId: string,
+  { events, started }: Pick<Transcript, "events" | "started">,
+  active: ReadonlySet<string>,
+): Call<ReadonlyArray<Event>> => {
+  const named: Array<Event> = []
+  const finished = new Set<string>()
+  /** The inputs of the calls that have not ended. */
+  const open = new Map<string, Wire.Fields>()
+  for (const event of events) {
+    if (event._tag === "ToolStarted" && event.name === "subagent") open.set(event.callId, {})
+    else if (event._tag === "ToolCalled" && open.has(event.callId)) open.set(event.callId, event.input)
+    else if (event._tag === "ToolEnded") {
+      const { callId } = event
+      const [childId, title] = [text(event.metadata?.sessionID), text(open.get(callId)?.description)]
+      if (open.delete(callId) && childId !== undefined) {
+        finished.add(childId)
+        named.push({ _tag: "ChildStarted", sessionId, childId, title, callId })
+      }
+    }
+    named.push(event)
+  }
+  if (open.size === 0 && active.size === (active.has(sessionId) ? 1 : 0)) return Effect.succeed(named)
+
+  // An open call does not store its child. A new child has the call's description as its title.
+  const claim = ({ id, title, time }: Wire.Session): string | undefined => {
+    const isNew = time.created >= started && !finished.has(id)
+    const [callId] =
+      [...open].find(([, input]) => input.sessionID === id || (isNew && input.description === title)) ?? []
+    if (callId !== undefined) open.delete(callId)
+    return callId
+  }
+  return Effect.map(api.children(sessionId), (children) => {
+    for (const child of children.toSorted((a, b) => a.time.created - b.time.created)) {
+      const callId = claim(child)
+      if (callId === undefined && !active.has(child.id)) continue
+      named.push({ _tag: "ChildStarted", sessionId, childId: child.id, title: child.title, callId })
+    }
+    return named
+  })
+}
