@@ -9,6 +9,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type { Stdio } from "effect/Stdio"
 import type { Server } from "./server.ts"
+import { endStartUp } from "./start-up.ts"
 import * as StockExtensions from "./stock-extensions.ts"
 
 export interface Options {
@@ -45,7 +46,8 @@ const telemetry = Effect.fnUntraced(function* (
 
 /** Serves until the client goes away. */
 export const serve = ({ server, binary, version }: Options): Effect.Effect<void, never, HttpClient | Stdio> => {
-  const backend = OpenCodeBackend.layer({ server: server.endpoint }).pipe(
+  // The first call to the server comes after `initialize`, and usually has to wait for the server anyway.
+  const backend = OpenCodeBackend.layer({ server: Effect.andThen(endStartUp, server.endpoint) }).pipe(
     Layer.provide(Layer.succeed(HttpClient, server.client)),
   )
   const services = Layer.merge(Lifetime.layer, StockExtensions.layer).pipe(

@@ -1,0 +1,14 @@
+/** Node's settings for a process that has loaded its code, and will now live as long as the editor. */
+import * as Effect from "effect/Effect"
+import module from "node:module"
+
+let ended = false
+
+export const endStartUp: Effect.Effect<void> = Effect.sync(() => {
+  if (ended) return
+  ended = true
+  // Node would write the cache at exit, which a killed agent never reaches, and V8 refuses one made under other flags.
+  module.flushCompileCache?.()
+  // Otherwise one burst of events grows the young generation by tens of megabytes.
+  process.getBuiltinModule("node:v8").setFlagsFromString("--optimize-for-size")
+})
