@@ -1,0 +1,103 @@
+/** What goes into a URL, and what a failed request is taken to mean. */
+import { Backend } from "@acp-lifetime/core"
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Layer, Redacted } from "effect"
+import { HttpClient, HttpClientError, HttpClientResponse } from "effect/http"
+import { OpenCodeBackend } from "../src/index.ts"
+
+const password = "pässword:with a colon"
+const noSession = () => Response.json({ _tag: "SessionNotFoundError", message: "Session not found" }, { status: 404 })
+
+/** Runs calls against a client that sends nothing. A string as the answer is the code of a network error. */
+const calling = Effect.fnUntraced(function* (
+  call: (backend: Backend.Backend["Service"]) => Effect.Effect<unknown, Backend.BackendError>,
+  { url = "http://127.0.0.1:4096", answer = noSession as () => Response | string } = {},
+) {
+  const sent: Array<{ url: URL; authorization: string | undefined }> = []
+  const client = HttpClient.make((request, url) => {
+    sent.push({ url, authorization: request.headers.authorization })
+    const response = answer()
+    if (typeof response !== "string") return Effect.succeed(HttpClientResponse.fromWeb(request, response))
+    const reason = new HttpClientError.TransportError({ request, cause: { code: response } })
+    return Effect.fail(new HttpClientError.HttpClientError({ reason }))
+  })
+  const layer = OpenCodeBackend.layer({ server: { url, password: Redacted.make(password) } })
+  const error = yield* Backend.Backend.use(call).pipe(
+    Effect.match({ onFailure: (error) => error, onSuccess: () => undefined }),
+    Effect.provide(Layer.provide(layer, Layer.succeed(HttpClient.HttpClient, client))),
+  )
+  return { sent, error, paths: sent.map(({ url }) => url.pathname + url.search + url.hash) }
+})
+
+describe("a URL", () => {
+  it.effect("keeps each id in one segment", () =>
+    Effect.gen(function* () {
+      const { paths } = yield* calling((backend) => backend.withdraw("ses_a/../b?c#d", "msg_%2F é\\"))
+      expect(paths[0]).toBe("/api/session/ses_a%2F..%2Fb%3Fc%23d/inbox/msg_%252F%20%C3%A9%5C")
+    }),
+  )
+
+  it.effect("keeps a directory in one parameter", () =>
+    Effect.gen(function* () {
+      const directory = "/a b/é&limit=1+2#100%"
+      const { sent } = yield* calling((backend) => backend.create({ directory }))
+      expect([...sent[0]!.url.searchParams]).toEqual([["location[directory]", directory]])
+    }),
+  )
+
+  it.effect.each(["", ".", "..", "active", "ses_\ud800", `ses_${"x".repeat(100)}`])(
+    "is never made of the session id %j",
+    (sessionId) =>
+      Effect.gen(function* () {
+        const { sent, error } = yield* calling((backend) => backend.barrier(sessionId))
+        expect([sent, error?.reason]).toEqual([[], "not-found"])
+      }),
+  )
+
+  it.effect("keeps the server's prefix, however many slashes end it, and holds no password", () =>
+    Effect.gen(function* () {
+      const { sent } = yield* calling((backend) => backend.remove("ses_a"), { url: " http://127.0.0.1:4096/oc//\r\n" })
+      expect(sent[0]?.url.href).toBe("http://127.0.0.1:4096/oc/api/session/ses_a")
+      expect(sent[0]?.authorization).toBe(`Basic ${Buffer.from(`opencode:${password}`).toString("base64")}`)
+    }),
+  )
+
+  it.effect.each(["127.0.0.1:4096", "localhost:4096", ""])("cannot be made of the address %j", (url) =>
+    Effect.gen(function* () {
+      const { error } = yield* calling((backend) => backend.remove("ses_a"), { url })
+      expect(error).toMatchObject({ reason: "invalid", message: expect.stringContaining("http://") })
+    }),
+  )
+})
+
+describe("a failure", () => {
+  const status =
+    (status: number, body = "") =>
+    () =>
+      new Response(body, { status })
+
+  it.effect.each([
+    ["a refused connection", () => "ECONNREFUSED", "unavailable", "unavailable"],
+    ["a lost connection", () => "ECONNRESET", "unavailable", "uncertain"],
+    ["a wrong password", status(401), "auth", "auth"],
+    ["a server that is starting", status(503), "unavailable", "unavailable"],
+    ["a gateway's error", status(502), "unavailable", "uncertain"],
+    ["another server's 404", status(404, "<html>"), "failed", "failed"],
+    ["another server's page", status(200, "<html>"), "failed", "uncertain"],
+  ] as const)("says whether a write may have happened: %s", ([, answer, ofRead, ofWrite]) =>
+    Effect.gen(function* () {
+      const read = yield* calling((backend) => backend.snapshot("ses_a", { after: 0 }), { answer })
+      const write = yield* calling((backend) => backend.interrupt("ses_a", { background: false }), { answer })
+      expect([read.error?.reason, write.error?.reason]).toEqual([ofRead, ofWrite])
+    }),
+  )
+
+  it.effect("never quotes the password", () =>
+    Effect.gen(function* () {
+      const answer = status(400, JSON.stringify({ _tag: "InvalidRequestError", message: `Bad ${password}!` }))
+      const { error } = yield* calling((backend) => backend.remove("ses_a"), { answer })
+      expect(error?.message).toMatch(/^Bad .*!$/)
+      expect(error?.message).not.toContain(password)
+    }),
+  )
+})
