@@ -31,8 +31,8 @@ export const redacted = (
   sessionId: string,
   events: ReadonlyArray<Event>,
 ): Effect.Effect<ReadonlyArray<Event>> => {
-  // Reading a directory's models is what makes its keys known. A tool can only repeat a subagent's earlier failure.
-  const learn = events.some((event) => event._tag !== "ToolEnded" && hasFailure(event))
+  // Reading a directory's models is what makes its keys known. A tool's error may repeat a subagent's failure.
+  const learn = events.some(hasFailure)
     ? api.session(sessionId).pipe(
         Effect.flatMap(({ location }) => catalog.choices(location.directory)),
         Effect.timeout("5 seconds"),

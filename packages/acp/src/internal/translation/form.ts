@@ -14,6 +14,12 @@ const decodeAccepted = Schema.decodeUnknownOption(
   }),
 )
 
+const secret = /password|passphrase|secret|token|credential|(?:api|private)[ _-]?key/i
+
+/** ACP forbids a form that asks for a secret. A question that only mentions one cannot be told apart. */
+export const mentionsSecret = (question: Pick<SessionEvent.Of<"QuestionAsked">, "title" | "fields">): boolean =>
+  secret.test(JSON.stringify([question.title, question.fields]))
+
 const hasOther = (field: SessionEvent.Field): boolean =>
   field.custom === true && (field.type === "multiselect" || (field.type === "string" && !!field.options?.length))
 

@@ -70,7 +70,8 @@ export const permission = (lane: Lane, event: SessionEvent.Of<"PermissionAsked">
 export const question = (lane: Lane, event: SessionEvent.Of<"QuestionAsked">): Step => {
   const { sessionId, requestId, fields } = event
   if (lane.asks.includes(requestId)) return [lane, []]
-  if (!lane.setup.capabilities.elicitation?.form || fields.length === 0 || !Size.fits(fields)) {
+  const isForm = fields.length > 0 && Size.fits(fields) && !Form.mentionsSecret(event)
+  if (!lane.setup.capabilities.elicitation?.form || !isForm) {
     const dismiss: Output = { _tag: "Answer", sessionId, requestId, answer: { _tag: "Dismiss", message: cannotAsk } }
     return [lane, [...notice(lane, "info", "A question could not be shown", event.title), dismiss]]
   }
