@@ -140,7 +140,7 @@ test(
 )
 
 test(
-  "after a rejection, sends no tool call without its result",
+  "after a rejection, tells the model so, and sends no tool call without its result",
   [[{ reasoning: "hm" }, { tool: "deploy", input: {} }, { tool: "erase", input: { path: "scratch" } }], "Fine"],
   function* (id, { erased, script }) {
     yield* send(id, "Deploy")
@@ -150,7 +150,7 @@ test(
     yield* turn(id, "Never mind")
     const messages = script.requests[1]?.messages ?? []
     expect(messages.flatMap((message) => message.tool_calls ?? [])).toHaveLength(1)
-    expect(messages.filter((message) => message.role === "tool")).toHaveLength(1)
+    expect(messages.filter((message) => message.role === "tool").map(messageText)).toEqual(["The user declined this."])
   },
 )
 

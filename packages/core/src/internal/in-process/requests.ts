@@ -53,9 +53,9 @@ export const makeAsker = (
           () => Effect.sync(() => session.settle(event.requestId)),
         )
 
-  const decline = Effect.andThen(
-    Deferred.succeed(running.stop, { _tag: "Interrupted", reason: "declined" }),
-    Effect.never,
+  const decline = Effect.sync(() => (running.declinedCall = source.callId)).pipe(
+    Effect.andThen(Deferred.succeed(running.stop, { _tag: "Interrupted", reason: "declined" })),
+    Effect.andThen(Effect.never),
   )
 
   return {

@@ -22,6 +22,8 @@ export interface Running {
   readonly entries: Array<Entry>
   /** Completing it ends the cycle early. */
   readonly stop: Deferred.Deferred<CycleOutcome>
+  /** The tool call whose request the user declined, which ends the cycle. */
+  declinedCall?: string | undefined
 }
 
 export interface Request {

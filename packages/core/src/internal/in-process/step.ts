@@ -109,8 +109,10 @@ export const runStep = (
     over = true
     endText()
     for (const requestId of session.requests.keys()) session.settle(requestId)
-    for (const [callId, state] of calls)
-      if (state === "open") endCall(callId, { content: [], error: "The tool call was interrupted." })
+    for (const [callId, state] of calls) {
+      const error = callId === running.declinedCall ? "The user declined this." : "The tool call was interrupted."
+      if (state === "open") endCall(callId, { content: [], error })
+    }
     record({ _tag: "StepEnded", ...message, ...(usage && { usage }) })
     session.messages.push(...messagesOf(entries.slice(first)))
   }
