@@ -3,6 +3,8 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { join } from "node:path"
 import { choose, Editor, startModel } from "@acp-lifetime/e2e"
 import { afterAll, describe, expect, it } from "@effect/vitest"
+import { Limits } from "acp-lifetime"
+import { Effect } from "effect"
 import { root } from "../../../scripts/entries.ts"
 import { emptyDirectory } from "./support.ts"
 
@@ -58,3 +60,11 @@ it("the tutorial's second agent asks before it reads, and stops at a rejection",
 describe("docs/testing.md", async () => {
   for (const file of snippets("testing")) await import(file)
 })
+
+it.effect("the reference gives every limit's default", () =>
+  Effect.gen(function* () {
+    const page = readFileSync(join(root, "docs", "reference.md"), "utf8").replace(/ +/g, " ")
+    for (const [name, value] of Object.entries(yield* Limits.Limits))
+      expect(page).toContain(`| \`${name}\` | ${value} |`)
+  }),
+)
