@@ -4,19 +4,26 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { type Api, longestId } from "./api.ts"
-import { type Call, ignoreNotFound } from "./http.ts"
+import { type Call, ignoreNotFound, refuse } from "./http.ts"
 import type { Inbox } from "./inbox.ts"
 import { wasDeclined } from "./transcript.ts"
 
 const send = (api: Api, sessionId: string, requestId: string, answer: Backend.Answer): Call => {
+  const expected = requestId.startsWith("per_") ? "Permission" : "Reply"
+  if (answer._tag !== expected && answer._tag !== "Dismiss") {
+    return Effect.fail(refuse("invalid", `This request takes a ${expected} answer.`))
+  }
+  const reply = (body: object): Call => api.act("POST", sessionId, ["permission", requestId, "reply"], { body })
   const tolerate = "FormAlreadySettledError"
   switch (answer._tag) {
     case "Permission":
-      return api.act("POST", sessionId, ["permission", requestId, "reply"], { body: { decision: answer.decision } })
+      return reply({ decision: answer.decision })
     case "Reply":
       return api.act("POST", sessionId, ["form", requestId, "reply"], { body: { answer: answer.values }, tolerate })
     case "Dismiss":
-      return api.act("DELETE", sessionId, ["form", requestId], { query: { message: answer.message }, tolerate })
+      return expected === "Permission"
+        ? reply({ decision: "reject", message: answer.message || undefined })
+        : api.act("DELETE", sessionId, ["form", requestId], { query: { message: answer.message }, tolerate })
   }
 }
 
