@@ -21,7 +21,8 @@ export type Usage = typeof Usage.Type
 
 /**
  * Why work failed, in words that are safe to show. Codes with a meaning to the library are `auth`, `output-limit`,
- * `content-filter`, `command` (the executor failed) and `unavailable` (the backend went away).
+ * `content-filter`, `command` (the executor failed), `unavailable` (the backend went away) and `aborted` (a compaction
+ * was stopped).
  */
 export const Failure = Schema.Struct({ code: Schema.String, message: Schema.String, details: Schema.optional(Fields) })
 export type Failure = typeof Failure.Type
