@@ -1,3 +1,4 @@
+import type { Turn } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
@@ -131,7 +132,7 @@ describe("opening a running session", () => {
         yield* host.seen("TurnEnded", again ? 2 : 1)
         const shown = host.updates
           .slice(from)
-          .flatMap((update) => (update._tag === "Replayed" ? update.updates : [update]))
+          .flatMap((update): ReadonlyArray<Turn.Update> => (update._tag === "Replayed" ? update.updates : [update]))
         expect(shown.map((update) => (update._tag === "TextDelta" ? update.text : "")).join("")).toBe(
           "past present future",
         )
