@@ -32,12 +32,13 @@ export function createHost({ reply, commands }: Options): Host {
   const register = Effect.gen(function* () {
     const executor = yield* CommandExecutor.CommandExecutor
     const turns = yield* Turns.Turns
+    const run = Effect.runPromiseWith(yield* Effect.context())
     for (const [name, command] of Object.entries(commands)) {
       yield* executor.register({
         name,
         execute: (invocation, { signal }) => {
           const send = async (message: string): Promise<boolean> =>
-            (await Effect.runPromise(turns.cycle(invocation, message)))._tag === "Completed"
+            (await run(turns.cycle(invocation, message)))._tag === "Completed"
           return command(invocation.text, send, signal)
         },
       })
@@ -60,12 +61,12 @@ export function createHost({ reply, commands }: Options): Host {
       onUpdate: (update) => (update._tag === "TextDelta" ? Effect.sync(() => onText(update.text)) : Effect.void),
     })
     // Not on the runtime, whose disposal would reject a waiting prompt in place of giving its outcome.
-    const turn = async (request: Turn.Request): Promise<Turn.Outcome> =>
-      (await Effect.runPromise(session.prompt(request))).outcome
+    const run = Effect.runPromiseWith(yield* Effect.context())
+    const turn = async (request: Turn.Request): Promise<Turn.Outcome> => (await run(session.prompt(request))).outcome
     return {
       prompt: (content) => turn({ content }),
       command: (name, text) => turn({ content: [], command: { name, text } }),
-      cancel: () => Effect.runPromise(session.stop("cancel")),
+      cancel: () => run(session.stop("cancel")),
     } satisfies Chat
   })
 

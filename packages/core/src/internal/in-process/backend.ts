@@ -51,7 +51,12 @@ export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
         .locked(sessionId, (session) =>
           Effect.onError(remove(session), () => Effect.sync(() => (session.removed = false))),
         )
-        .pipe(Effect.catch((error) => (error.reason === "not-found" ? Effect.void : Effect.fail(error)))),
+        .pipe(
+          Effect.catchIf(
+            (error) => error.reason === "not-found",
+            () => Effect.void,
+          ),
+        ),
     snapshot: (sessionId, { after }) => Effect.map(sessions.get(sessionId), (session) => session.snapshot(after)),
     inputId: (sessionId, messageId) => `${sessionId}:${messageId}`,
     admit: ({ sessionId, inputId, turnId, content }) =>
