@@ -1,8 +1,25 @@
 /** Permission requests, questions, and the tool calls that make them. */
 import assert from "node:assert/strict"
-import { type Check, check, only, outline, say } from "./probe.ts"
+import { type Check, check, only, outline, refusal, say } from "./probe.ts"
 
 const declined = { _tag: "Interrupted", reason: "declined" }
+
+const kinds = [
+  {
+    what: "a permission request",
+    reply: { _tag: "Permission" },
+    asked: "PermissionAsked",
+    wrong: { _tag: "Reply", values: {} },
+    needs: "permissions",
+  },
+  {
+    what: "a question",
+    reply: { _tag: "Question" },
+    asked: "QuestionAsked",
+    wrong: { _tag: "Permission", decision: "once" },
+    needs: "questions",
+  },
+] as const
 
 export const requestChecks: ReadonlyArray<Check> = [
   check(
@@ -103,18 +120,33 @@ export const requestChecks: ReadonlyArray<Check> = [
     "questions",
   ),
 
-  check(
-    "a dismissal declines, unless it has a message for the model",
-    function* ({ backend, start }) {
-      const session = yield* start({ _tag: "Question" }, { _tag: "Question" })
-      yield* session.send("apple")
-      const first = yield* session.seen("QuestionAsked")
-      yield* backend.answer(session.id, first.requestId, { _tag: "Dismiss", message: "Ask about walnuts" })
-      const second = yield* session.seen("QuestionAsked", 2)
-      assert.match((yield* session.requests)[1] ?? "", /Ask about walnuts/)
-      yield* backend.answer(session.id, second.requestId, { _tag: "Dismiss" })
-      assert.deepEqual((yield* session.seen("CycleEnded")).outcome, declined)
-    },
-    "questions",
-  ),
+  ...kinds.flatMap(({ what, reply, asked, wrong, needs }) => [
+    check(
+      `dismissing ${what} declines, unless there is a message for the model`,
+      function* ({ backend, start }) {
+        const session = yield* start(reply, reply)
+        yield* session.send("apple")
+        const first = yield* session.seen(asked)
+        yield* backend.answer(session.id, first.requestId, { _tag: "Dismiss", message: "Ask about walnuts & #é" })
+        const second = yield* session.seen(asked, 2)
+        assert.match((yield* session.requests)[1] ?? "", /Ask about walnuts & #é/)
+        yield* backend.answer(session.id, second.requestId, { _tag: "Dismiss" })
+        assert.deepEqual((yield* session.seen("CycleEnded")).outcome, declined)
+      },
+      needs,
+    ),
+
+    check(
+      `the wrong kind of answer to ${what} is invalid, and leaves it open`,
+      function* ({ backend, start }) {
+        const session = yield* start(reply)
+        yield* session.send("apple")
+        const { requestId } = yield* session.seen(asked)
+        assert.equal(yield* refusal(backend.answer(session.id, requestId, wrong)), "invalid")
+        assert.equal(only((yield* session.snapshot(Infinity)).events, asked)[0]?.requestId, requestId)
+        yield* backend.interrupt(session.id, { background: false })
+      },
+      needs,
+    ),
+  ]),
 ]
