@@ -202,6 +202,18 @@ describe("a question", () => {
     expect(JSON.stringify((yield* backend.requested(2)).history)).toContain("Ada")
   })
 
+  scenario("is asked again if the backend refuses the answer, and at last dismissed", function* () {
+    const { backend, client, id } = yield* open({ capabilities: { elicitation: { form: {} } } })
+    yield* backend.reply(ask)
+    yield* backend.fail("answer", { reason: "invalid", times: 3 })
+    const call = yield* client.submit(id, "Hi")
+    for (const count of [1, 2, 3]) {
+      yield* (yield* client.asked(count)).respond({ action: "accept", content: { name: "Ada" } })
+    }
+    yield* call.response
+    expect((yield* backend.called("answer", 4)).args.at(-1)).toMatchObject({ _tag: "Dismiss" })
+  })
+
   scenario("does not hold up a client without them", function* () {
     const { backend, client, id } = yield* open()
     yield* backend.reply(ask)

@@ -71,6 +71,11 @@ export const make = Effect.fnUntraced(function* (
     }).pipe(
       // The backend still waits, so asking again is the only way on but a Cancel.
       Effect.retry({ times: 2, while: ({ reason }) => reason !== "not-found" }),
+      // A client that cannot give a valid answer counts as one that gave none, or the turn would hang.
+      Effect.catchIf(
+        ({ reason }) => reason === "invalid",
+        () => deliver(output, output.answer()),
+      ),
     )
 
   const start = (ref: Ref, work: Effect.Effect<void, Backend.BackendError>): Effect.Effect<void> =>

@@ -11,8 +11,10 @@ export interface Workspace {
   readonly mcpServers: ReadonlyArray<Backend.McpServer>
 }
 
+const isPath = (text: string): boolean => isAbsolute(text) && !text.includes("\0")
+
 export const directoryOf = (cwd: string): Effect.Effect<string, InvalidParams> =>
-  isAbsolute(cwd)
+  isPath(cwd)
     ? Effect.succeed(resolve(cwd))
     : Effect.fail(new InvalidParams({ message: `cwd must be an absolute path: ${cwd}`, data: { field: "cwd" } }))
 
@@ -24,7 +26,7 @@ export const checkOwner = (session: Backend.SessionInfo, cwd: string): Effect.Ef
 
 /** A backend may turn the directory into a permission pattern, where a wildcard would allow much more. */
 const additionalOf = (additionalDirectory: string): Effect.Effect<string, InvalidParams> => {
-  if (isAbsolute(additionalDirectory) && !/[*?]/.test(additionalDirectory))
+  if (isPath(additionalDirectory) && !/[*?]/.test(additionalDirectory))
     return Effect.succeed(resolve(additionalDirectory))
   const message = `additional directory must be an absolute path without glob characters: ${additionalDirectory}`
   return Effect.fail(new InvalidParams({ message, data: { additionalDirectory } }))
