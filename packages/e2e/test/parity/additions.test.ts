@@ -163,6 +163,17 @@ describe("a session that is still running when it is loaded", () => {
   })
 })
 
+it("the prompt that follows a rejection at once gets a turn of its own", async () => {
+  const { editor } = joined
+  editor.onPermission(choose("reject_once"))
+  const { sessionId } = await editor.newSession()
+  for (const reply of ["One", "Two", "Three"]) {
+    expect((await turn(joined, [shell("touch no")], sessionId)).answer).toMatchObject({ stopReason: "cancelled" })
+    expect((await turn(joined, [reply], sessionId)).answer).toMatchObject({ stopReason: "end_turn" })
+  }
+  expect(said(shown(editor, sessionId))).toEqual(["One", "Two", "Three"])
+})
+
 it("a mode that another client sets reaches the editor", async () => {
   const { editor, server } = joined
   const { sessionId } = await editor.newSession()
