@@ -74,9 +74,13 @@ const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<
   if (input._tag === "RolledBack") return rollBack(cursors, input.turnIds)
   if (input._tag === "Boundary" && phase === "live") return announce(cursors, input.turnId, cursors.last)
   if (input._tag === "Boundary" && phase === "load") return [{ ...cursors, waiting: input.turnId }, []]
-  if (input._tag !== "InputDelivered" || cursors.waiting === undefined) return [cursors, []]
-  const before = { type: "user_message", messageId: input.inputId, position: "before" }
-  return announce(cursors, cursors.waiting, shown.length > 0 ? before : cursors.last)
+  if (input._tag !== "InputDelivered" || phase !== "load") return [cursors, []]
+  const { waiting, last, turns } = cursors
+  const anchor = shown.length > 0 ? { type: "user_message", messageId: input.inputId, position: "before" } : last
+  if (waiting !== undefined) return announce(cursors, waiting, anchor)
+  // A first turn may begin with text for the model alone, and then has no anchor until its user message.
+  const unanchored = turns && !turns.announced && last === undefined
+  return unanchored ? announce({ ...cursors, turns: turns.earlier }, turns.turnId, anchor) : [cursors, []]
 }
 
 /** Adds cursor updates to `shown`, the other outputs for this input. */
