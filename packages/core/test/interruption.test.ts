@@ -104,6 +104,19 @@ describe("a stop", () => {
     }).pipe(Effect.provide(layer())),
   )
 
+  it.effect("that overtakes its remote command keeps the executor from starting", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      yield* host.backend.command({ name: "go", execute: (run) => run.cycle("go") })
+      const run = yield* host.backend.hold("run")
+      const announce = yield* host.backend.hold("announce", { when: "after" })
+      const turn = yield* host.run("go")
+      yield* Effect.all([turn.cancel, announce.reached, run.open, settle, announce.open])
+      expect((yield* turn.result).outcome).toEqual(stopped("request-cancel"))
+      expect(yield* host.inputs).toEqual([])
+    }).pipe(Effect.provide(layer())),
+  )
+
   it.effect("fires the hooks on an idle session, whatever other hooks do", () =>
     Effect.gen(function* () {
       const intents = yield* InterruptionIntent.InterruptionIntent

@@ -126,6 +126,31 @@ describe("a steer", () => {
     }).pipe(Effect.provide(layer())),
   )
 
+  it.effect("that is stranded is withdrawn before its turn ends, so that no wake can read it", () =>
+    Effect.gen(function* () {
+      const host = yield* working
+      yield* host.session.steer({ content: "stranded" })
+      const withdraw = yield* host.backend.hold("withdraw")
+      yield* Effect.all([host.port.interrupt(host.id, { background: false }), withdraw.reached, settle])
+      expect(host.all("TurnEnded")).toEqual([])
+      yield* Effect.all([withdraw.open, host.turn.result, host.backend.wake(host.id, "report")])
+      expect((yield* host.backend.requested(2)).inputs).toEqual(["report"])
+    }).pipe(Effect.provide(layer())),
+  )
+
+  it.effect("is not sent into a wake that runs during a cut", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      yield* host.backend.reply(gate().wait)
+      const during = Effect.andThen(
+        Effect.all([host.backend.wake(host.id, "report"), host.seen("TurnStarted")]),
+        host.session.steer({ content: "steer" }),
+      )
+      expect(yield* host.turns.exclusive(host.id, () => during)).toEqual({ _tag: "NoTurn" })
+      expect(yield* host.calls("admit")).toEqual([])
+    }).pipe(Effect.provide(layer())),
+  )
+
   for (const stoppedBy of ["another client", "the next host"]) {
     it.effect(`left by a host that is gone does not leak after a stop by ${stoppedBy}`, () =>
       Effect.gen(function* () {

@@ -30,6 +30,9 @@ export const makeCommands = Effect.fnUntraced(function* (
   const commands = new Map<string, RemoteCommand>()
   const running = new Set<Running>()
   const fenced = new Set<string>()
+  /** The turn of each session's latest run, and one whose stop got here before its run did. */
+  const latest = new Map<string, string>()
+  const overtaken = new Map<string, string>()
   const turns = new Map<string, string>()
   // A fork renames inputs, but keeps their marks.
   const turnsByMark = new Map<number, string>()
@@ -38,7 +41,11 @@ export const makeCommands = Effect.fnUntraced(function* (
     const command = commands.get(call.name)
     if (!command)
       return yield* new Backend.BackendError({ reason: "not-found", message: `There is no command "${call.name}".` })
-    fenced.delete(sessionId)
+    const stopped = overtaken.get(sessionId) === call.turnId
+    overtaken.delete(sessionId)
+    latest.set(sessionId, call.turnId)
+    if (stopped && command.onStop !== "ignore") return
+    if (!stopped) fenced.delete(sessionId)
     let intent: InterruptionIntent.Intent | undefined
 
     const admit: RemoteRun["admit"] = Effect.fnUntraced(function* (content, options) {
@@ -90,8 +97,9 @@ export const makeCommands = Effect.fnUntraced(function* (
           Array.from(commands.values(), ({ name, description, hint }) => ({ name, description, hint })),
         ),
       run,
-      announce: ({ id }, { intent, fence }) =>
+      announce: ({ id }, { intent, fence, turnId }) =>
         Effect.sync(() => {
+          if (fence && turnId !== undefined && turnId !== latest.get(id)) overtaken.set(id, turnId)
           const hearers = [...running].filter((entry) => entry.sessionId === id && entry.hears)
           for (const entry of hearers) entry.stop(intent)
           if (hearers.length === 0 && fence && canFence) fenced.add(id)
