@@ -34,7 +34,7 @@ export const startPrivateServer = Effect.fnUntraced(function* (
   const password = Redacted.make(randomBytes(32).toString("base64url"))
   // With `--stdio` the server exits when its stdin closes, which also happens if this process is killed.
   const child = yield* ChildProcess.make(binary, ["serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0"], {
-    env: { OPENCODE_PASSWORD: password, OPENCODE_CONFIG_CONTENT: config },
+    env: { OPENCODE_CLIENT: "acp", OPENCODE_PASSWORD: password, OPENCODE_CONFIG_CONTENT: config },
     extendEnv: true,
     forceKillAfter: "1 second",
   }).pipe(Effect.mapError(cannotRun(binary)))
