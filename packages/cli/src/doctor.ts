@@ -8,7 +8,8 @@ import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as References from "effect/References"
 import * as Schema from "effect/Schema"
-import { resolve } from "node:path"
+import { existsSync } from "node:fs"
+import { delimiter, resolve } from "node:path"
 import { binaryVersion } from "./binary.ts"
 import { companion } from "./private-server.ts"
 import { authorize, probe } from "./probe.ts"
@@ -83,11 +84,16 @@ const checkPlugins = Effect.fnUntraced(
     ),
 )
 
-const serverFlags = (target: Target): ReadonlyArray<string> => [
-  ...(target._tag === "Joined" ? ["--server", target.endpoint.url] : []),
-  ...(target._tag === "Service" ? ["--service"] : []),
-  ...(target.binary === "opencode" ? [] : ["--opencode-bin", target.binary]),
-]
+const locate = (binary: string): string =>
+  (process.env.PATH ?? "")
+    .split(delimiter)
+    .map((directory) => resolve(directory, binary))
+    .find((path) => existsSync(path)) ?? binary
+
+const serverFlags = (target: Target): ReadonlyArray<string> =>
+  target._tag === "Joined"
+    ? ["--server", target.endpoint.url]
+    : [...(target._tag === "Service" ? ["--service"] : []), "--opencode-bin", locate(target.binary)]
 
 /** The paths are absolute, because an editor that is started from the desktop lacks the shell's `PATH`. */
 const editorSetting = (target: Target): string => {

@@ -1,3 +1,4 @@
+import { delimiter, dirname } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import manifest from "../../../package.json" with { type: "json" }
 import { createSandbox, Editor, type Sandbox, type ScriptedModel, startModel } from "../src/index.ts"
@@ -71,8 +72,9 @@ describe("logging in", () => {
 })
 
 describe("doctor", () => {
-  it("passes a private server, and prints a setting that starts the agent", async () => {
-    const { code, stdout, stderr } = await runCommand(sandbox, ["doctor", "--opencode-bin", sandbox.binary])
+  it("passes a private server, and prints a setting that starts the agent without PATH", async () => {
+    const PATH = `${sandbox.home}${delimiter}${dirname(sandbox.binary)}`
+    const { code, stdout, stderr } = await runCommand(sandbox, ["doctor"], { PATH })
     expect(stdout).toMatch(/^ok +binary .*\nok +server .*a private server\.\nok +fence +Active\.\nnote +kit /)
     expect([code, stderr]).toEqual([0, ""])
 
@@ -82,7 +84,7 @@ describe("doctor", () => {
     await using editor = new Editor({
       ...setting.agent_servers["acp-lifetime"],
       cwd: sandbox.project,
-      env: sandbox.env,
+      env: { ...sandbox.env, PATH: "" },
     })
     await editor.initialize()
     expect(await editor.newSession()).toHaveProperty("sessionId")
@@ -91,6 +93,12 @@ describe("doctor", () => {
   it("fails on a missing binary", async () => {
     const outcome = await runCommand(sandbox, ["doctor", "--opencode-bin", "./none"])
     expect(outcome).toMatchObject({ code: 1, stdout: expect.stringMatching(/^FAIL +binary .*was not found.*\n$/) })
+  })
+
+  it("fails on OpenCode 1.x", async () => {
+    const binary = await writeScript(sandbox, "old/opencode", "echo 1.19.6")
+    const outcome = await runCommand(sandbox, ["doctor", "--opencode-bin", binary])
+    expect(outcome).toMatchObject({ code: 1, stdout: expect.stringMatching(/^FAIL +binary .*1\.19\.6.*too old.*\n$/) })
   })
 
   // The companion must not displace a plugin of the user's, wherever that is listed.

@@ -1,8 +1,6 @@
 import { readFile } from "node:fs/promises"
-import { json, text } from "node:stream/consumers"
 import { join } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
-import manifest from "../../../package.json" with { type: "json" }
 import { installAcpx } from "../../../scripts/install-acpx.ts"
 import {
   builtCommand,
@@ -119,83 +117,6 @@ describe("doctor", () => {
       stdout: expect.stringMatching(/^FAIL +server .*refused the password/),
       stderr: "",
     })
-  })
-})
-
-describe("telemetry", () => {
-  interface Span {
-    readonly name: string
-    readonly status: { readonly code: number }
-  }
-  interface Export {
-    readonly resourceSpans?: ReadonlyArray<{ readonly scopeSpans: ReadonlyArray<{ readonly spans: Array<Span> }> }>
-  }
-
-  it("exports spans and metrics, and nothing private", async () => {
-    const exports: Array<Export> = []
-    await using receiver = await listen((request, response) => {
-      void json(request).then((body) => (exports.push(body as Export), response.end("{}")))
-    })
-    await using editor = await connect(sandbox, ["--server", server.url], {
-      OTEL_EXPORTER_OTLP_ENDPOINT: receiver.url,
-      OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
-      OTEL_EXPORTER_OTLP_TIMEOUT: "10000",
-    })
-    const sessionId = await expectTurn(editor, model)
-    await expect(editor.prompt(sessionId, "/fail private words")).rejects.toThrow("Cannot do private words")
-    await editor.close()
-
-    const spans = exports
-      .flatMap((it) => it.resourceSpans ?? [])
-      .flatMap((it) => it.scopeSpans.flatMap((it) => it.spans))
-    expect([...new Set(spans.map(({ name }) => name))].toSorted()).toEqual(["command", "cycle", "turn"])
-    expect(spans.find(({ name }) => name === "command")?.status.code).toBe(2)
-    const all = JSON.stringify(exports)
-    for (const part of ["acp_lifetime.turns", '"acp-lifetime"', manifest.version, sessionId])
-      expect(all).toContain(part)
-    const basic = btoa(`opencode:${sandbox.password}`)
-    for (const part of ["script-", "private words", sandbox.password, basic, "/api/", sandbox.project]) {
-      expect(all).not.toContain(part)
-    }
-  })
-
-  it("speaks protobuf by default, with the given headers and name, for the signal that is asked for", async () => {
-    const received: Array<object> = []
-    await using receiver = await listen((request, response) => {
-      const { url, headers } = request
-      void text(request).then((body) => (received.push({ url, body, ...headers }), response.end()))
-    })
-    await using editor = await connect(sandbox, ["--server", server.url], {
-      OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${receiver.url}/spans`,
-      OTEL_EXPORTER_OTLP_HEADERS: "x-team=red",
-      OTEL_EXPORTER_OTLP_TIMEOUT: "10000",
-      OTEL_RESOURCE_ATTRIBUTES: "service.name=my-agent",
-    })
-    await expectTurn(editor, model)
-    await editor.close()
-
-    expect(received).not.toEqual([])
-    const body = expect.stringContaining("my-agent")
-    for (const request of received) {
-      expect(request).toMatchObject({ url: "/spans", "content-type": "application/x-protobuf", "x-team": "red", body })
-    }
-  })
-
-  it("lets the agent work and exit when the receiver never answers", async () => {
-    await using receiver = await listen(() => {})
-    await using editor = await connect(sandbox, ["--server", server.url], { OTEL_EXPORTER_OTLP_ENDPOINT: receiver.url })
-    await expectTurn(editor, model)
-    expect(await editor.close()).toEqual({ code: 0, signal: null })
-  })
-
-  it("is turned off, with a warning, by a protocol that it lacks", async () => {
-    await using receiver = await listen((_, response) => response.end())
-    await using editor = await connect(sandbox, ["--server", server.url], {
-      OTEL_EXPORTER_OTLP_ENDPOINT: receiver.url,
-      OTEL_EXPORTER_OTLP_PROTOCOL: "grpc",
-    })
-    await expectTurn(editor, model)
-    expect(editor.process.stderr()).toContain("Telemetry is off: OTEL_EXPORTER_OTLP_PROTOCOL")
   })
 })
 

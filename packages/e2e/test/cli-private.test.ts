@@ -1,6 +1,6 @@
 import { delimiter, dirname, join } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
-import { createSandbox, Latch, type Sandbox, type ScriptedModel, startModel } from "../src/index.ts"
+import { createSandbox, type Sandbox, type ScriptedModel, startModel } from "../src/index.ts"
 import {
   addKitPlugin,
   connect,
@@ -29,7 +29,6 @@ describe("a private server", () => {
     const binary = await recordedBinary(sandbox, "on path/opencode")
     await using editor = await connect(sandbox, ["--log-level", "debug"], {
       PATH: `${dirname(binary.path)}${delimiter}${sandbox.env.PATH}`,
-      OPENCODE_CONFIG_CONTENT: `// JSONC\r\n${sandbox.env.OPENCODE_CONFIG_CONTENT?.replace(/}$/, ",}")}`,
     })
     const sessionId = await expectTurn(editor, model)
     const url = /http:\/\/127\.0\.0\.1:\d+/.exec(editor.process.stderr())?.[0]
@@ -47,16 +46,42 @@ describe("a private server", () => {
     }
   })
 
+  it("has the user's configuration, plugins and environment, and keeps its password from tools", async () => {
+    // As an editor on Windows saves it.
+    const jsonc = (config: object) => `\uFEFF// Mine\r\n${JSON.stringify(config).replace(/}$/, ",\r\n}")}\r\n`
+    const command = (name: string) => ({ commands: { [name]: { template: "Hello" } } })
+    await sandbox.write(join(sandbox.home, ".config", "opencode", "opencode.json"), jsonc(command("global")))
+    await sandbox.write("opencode.jsonc", jsonc(command("project")))
+    const binary = await recordedBinary(sandbox, "configured/opencode")
+    await using editor = await connect(sandbox, ["--opencode-bin", binary.path], {
+      OPENCODE_CONFIG_CONTENT: jsonc({ ...JSON.parse(sandbox.env.OPENCODE_CONFIG_CONTENT!), ...command("content") }),
+      GREETING: "grüß dich",
+    })
+    const { sessionId } = await editor.newSession()
+    const { availableCommands } = await editor.waitForUpdate(sessionId, "available_commands_update")
+    expect(availableCommands.map(({ name }) => name)).toEqual(
+      expect.arrayContaining(["global", "project", "content", "hold"]),
+    )
+
+    const script = model.script([{ tool: "shell", input: { command: "env" } }, "Done"])
+    await editor.prompt(sessionId, script.marker)
+    const { last: environment } = await script.request(1)
+    expect(environment).toContain("GREETING=grüß dich")
+    expect(environment).toContain("OPENCODE_CLIENT=acp")
+    expect(environment).not.toContain(binary.starts()[0]!.password)
+  })
+
   it.each(["closed stdin", "SIGTERM", "SIGINT", "SIGHUP", "SIGKILL"] as const)(
-    "ends with the agent on %s, after telling a running command of the disconnect",
+    "ends with the agent on %s, with its tools, after telling a running command of the disconnect",
     async (how) => {
       const binary = await recordedBinary(sandbox, `${how}/opencode`)
       const record = join(sandbox.root, `${how}.log`)
-      model.script([["Working", { hold: new Latch() }]], { marker: record })
+      const command = `echo $$ > '${record}.pid'; exec sleep 600`
+      model.script([{ tool: "shell", input: { command } }], { marker: record })
       await using editor = await connect(sandbox, ["--opencode-bin", binary.path])
       const { sessionId } = await editor.newSession()
       void editor.prompt(sessionId, `/hold ${record}`)
-      await editor.waitForText(sessionId, "Working")
+      await expect.poll(() => linesOf(`${record}.pid`), eventually).toHaveLength(1)
 
       if (how === "closed stdin") editor.process.closeStdin()
       else editor.process.signal(how)
@@ -66,6 +91,7 @@ describe("a private server", () => {
       const { pid } = binary.starts()[0]!
       if (how === "SIGKILL") await expect.poll(() => isRunning(pid), eventually).toBe(false)
       else expect([exit.code, isRunning(pid)]).toEqual([how === "closed stdin" ? 0 : 130, false])
+      await expect.poll(() => isRunning(Number(linesOf(`${record}.pid`)[0])), eventually).toBe(false)
       expect(linesOf(record)).toEqual(["signal disconnect"])
       expect(editor.process.stderr()).toBe("")
     },
@@ -75,7 +101,7 @@ describe("a private server", () => {
     const binary = await writeScript(sandbox, "slow/opencode", 'echo $$ > "$0.pid"; exec sleep 600')
     await using editor = await connect(sandbox, ["--opencode-bin", binary])
     void editor.newSession()
-    await expect.poll(() => linesOf(`${binary}.pid`)).toHaveLength(1)
+    await expect.poll(() => linesOf(`${binary}.pid`), eventually).toHaveLength(1)
     expect(await editor.close()).toEqual({ code: 0, signal: null })
     expect(isRunning(Number(linesOf(`${binary}.pid`)[0]))).toBe(false)
   })
@@ -105,6 +131,11 @@ describe("a private server that cannot start", () => {
       '[ "$1" = --version ] && echo opencode v2.2.5 && exit; echo "no disk for $OPENCODE_PASSWORD" >&2; exit 3'
     await using editor = await connect(sandbox, ["--opencode-bin", await writeScript(sandbox, "crash/opencode", body)])
     await expectRefusal(editor, /exited with code 3 while starting \(no disk for <redacted>\)/)
+  })
+
+  it("names the opencode that PATH lacks", async () => {
+    await using editor = await connect(sandbox, [], { PATH: sandbox.home })
+    await expectRefusal(editor, /binary "opencode" was not found\. Install OpenCode 2/)
   })
 
   it("names a file that is not executable", async () => {

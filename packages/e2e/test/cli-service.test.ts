@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
-import { afterAll, beforeAll, expect, it } from "vitest"
+import { afterAll, beforeAll, expect, it, vi } from "vitest"
 import { createSandbox, type Sandbox, type ScriptedModel, startModel } from "../src/index.ts"
 import {
   connect,
@@ -22,7 +22,7 @@ const running = () => binary.starts().flatMap(({ pid }) => (isRunning(pid) ? [pi
 
 async function stopService(): Promise<void> {
   for (const pid of running()) process.kill(pid, "SIGKILL")
-  await expect.poll(running, eventually).toEqual([])
+  await vi.waitUntil(() => running().length === 0, eventually)
 }
 
 /** Has an agent start the service, unless it is running, and returns its pid. */

@@ -53,7 +53,9 @@ export async function expectTurn(editor: Editor, model: ScriptedModel, session?:
 export async function expectRefusal(editor: Editor, pattern: RegExp): Promise<void> {
   await expect(editor.newSession()).rejects.toThrow(pattern)
   await expect(editor.newSession()).rejects.toThrow(pattern)
-  await expect.poll(() => editor.process.stderr().trimEnd().split("\n")).toEqual([expect.stringMatching(pattern)])
+  await expect
+    .poll(() => editor.process.stderr().trimEnd().split("\n"), eventually)
+    .toEqual([expect.stringMatching(pattern)])
 }
 
 export async function writeScript(sandbox: Sandbox, path: string, body: string): Promise<string> {
