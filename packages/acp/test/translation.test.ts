@@ -286,6 +286,17 @@ describe("cursors", () => {
     ])
   })
 
+  it("a turn that begins with text for the model alone gets its cursor at the user's message", () => {
+    const content = [{ _tag: "Text", text: "Hidden", audience: "assistant" }] as const
+    const outputs = translation({ session: { cursors: {} } }).load(
+      event("InputAdmitted", { inputId: "hidden", origin: "synthetic", at: 1, content }),
+      { _tag: "Boundary", turnId: "turn", inputId: "hidden" },
+      event("InputDelivered", { inputId: "hidden" }),
+      ...prompt("a").filter(({ _tag }) => _tag !== "Boundary"),
+    )
+    expect(cursors(outputs)).toMatchObject([{ cursorId: "turn", anchor: { messageId: "a", position: "before" } }])
+  })
+
   it("a rollback retires its cursors, and the next is anchored before what was removed", () => {
     const { live } = translation({ session: { cursors: {} } })
     live(...prompt("a"), say("A"), ...prompt("b"), say("B"), ...prompt("c"), say("C"))

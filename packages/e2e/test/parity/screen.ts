@@ -56,7 +56,8 @@ function apply(thread: Thread, update: Acp.SessionUpdate): void {
       return append((item.summary ??= []) as Array<Acp.ContentBlock>, update.content)
     }
     case "session_info_update":
-      return void (update._meta && thread.items.push({ type: "info", ...update._meta }))
+      if (update._meta) thread.items.push({ type: "info", ...update._meta })
+      return
     case "plan":
       return void (thread.plan = update.entries)
     case "usage_update": {

@@ -20,7 +20,8 @@ import {
 } from "./scripts.ts"
 
 const pair = usePair({
-  config: nestedSubagents,
+  // A title is written beside the turn, so its cost would be counted in some runs only.
+  config: { ...nestedSubagents, agents: { ...nestedSubagents.agents, title: { disabled: true } } },
   commands: { greet: { template: "Greet $ARGUMENTS" } },
   permissions: [ask("shell", "touch *"), ask("edit")],
   models: {
@@ -97,7 +98,11 @@ describe("the end of a turn", () => {
     )
     const usage = { inputTokens: 270, outputTokens: 25, cachedReadTokens: 30, thoughtTokens: 5, totalTokens: 330 }
     expect(result).toMatchObject({ stopReason: "end_turn", usage })
-    expect(threads[0]?.usage).toMatchObject({ used: 210, size: 200_000, cost: { currency: "USD" } })
+    expect(threads[0]?.usage).toMatchObject({
+      used: 210,
+      size: 200_000,
+      cost: { amount: expect.closeTo(0.33), currency: "USD" },
+    })
     expect(items).toMatchObject([{ type: "agent_thought" }, { type: "tool_call" }, { content: [text("Done")] }])
   })
 
@@ -232,6 +237,21 @@ describe("subagents", () => {
     )
     expect(said(items)).toEqual(["Inner done", "Outer done", "Root done"])
     expect(said(result.replay).slice(1)).toEqual(["Root done"])
+  })
+
+  differs("A subagent used again", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const { sessionId } = await turn(side, [subagent(side.model, "Child", ["First"]), "Done"])
+      const sessionID = /ses_\w+/.exec(side.model.requests.at(-1)?.last ?? "")?.[0]
+      side.editor.onPermission(choose("allow_once"))
+      // Stock would hang on a request that it does not show.
+      const command = side.greeting.agentInfo?.name === "OpenCode" ? "true" : "touch again"
+      await turn(side, [subagent(side.model, "Again", [shell(command), "Second"], { sessionID }), "Done"], sessionId)
+    })
+    expect(said(stock.items)).toEqual(["First", "Done", "Done"])
+    expect(said(ours.items)).toEqual(["First", "Done", "Second", "Done"])
+    expect(ofType(ours.items, "tool_call").at(-1)).toMatchObject({ title: "Again: touch again", status: "completed" })
+    expect(permissions(ours.items)).toHaveLength(1)
   })
 
   it.each([

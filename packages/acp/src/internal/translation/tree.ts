@@ -1,6 +1,7 @@
 /** A session with its subagents: routes each event to its lane, and ends what a cycle or turn takes with it. */
 import type { SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Predicate from "effect/Predicate"
 import type { Child, Input, Output, Phase, Setup } from "../../AcpTranslation.ts"
 import { stopReasonOf } from "../result.ts"
 import * as Size from "../size.ts"
@@ -97,12 +98,15 @@ const adopt = (
   event: Omit<SessionEvent.Of<"ChildStarted">, "_tag" | "sessionId">,
 ): Step<Tree> => {
   const depth = (parent.child?.depth ?? 0) + 1
-  const child = { id: event.childId, parentId: Lanes.idOf(parent), depth, title: "Subagent" }
+  const call = Tools.find(parent, event)
+  // A child from an earlier turn comes without its title.
+  const title = Predicate.isString(call?.input.description) ? Size.label(call.input.description) : "Subagent"
+  const child = { id: event.childId, parentId: Lanes.idOf(parent), depth, title }
   const known: Branch = tree.branches.get(child.id) ?? {
     lane: { ...Lanes.make(parent.setup), child },
     status: { _tag: "Created" },
   }
-  const awaitedBy = Tools.find(parent, event)?.callId ?? known.awaitedBy
+  const awaitedBy = call?.callId ?? known.awaitedBy
   return change(tree, { ...retitled(known, event.title), awaitedBy })
 }
 
