@@ -61,7 +61,9 @@ export const layer = (
       const records = yield* makeRecords(api)
       const inbox = yield* makeInbox(api)
       const background = yield* makeBackground(api, records, inbox)
+      const commands = yield* makeCommands(api, catalog, records, inbox)
       const sessions = makeSessions(api)
+      const { attach, restore } = makeWorkspace(api, records)
 
       return Context.make(Backend.Backend, {
         connect: makeFeed(api, catalog, tracker),
@@ -69,37 +71,21 @@ export const layer = (
         remove: sessions.remove,
         ...makeSnapshots(api, catalog, tracker),
         inputId,
-        admit: inbox.admit,
+        admit: (admission) => Effect.andThen(restore(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,
         interrupt: background.interrupt,
         answer: yield* makeAnswer(api, inbox),
       }).pipe(
-        Context.add(Backend.BackendCommands, yield* makeCommands(api, catalog, records, inbox)),
+        Context.add(Backend.BackendCommands, {
+          ...commands,
+          run: (session, command) => Effect.andThen(restore(session.id), commands.run(session, command)),
+        }),
         Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
         Context.add(Backend.BackendOptions, makeOptions(api, catalog)),
         Context.add(Backend.BackendSessions, { list: sessions.list }),
         Context.add(Backend.BackendTools, makeTools(api)),
         Context.add(Backend.BackendUsage, makeUsage(api, catalog, tracker)),
-        Context.add(Backend.BackendWorkspace, makeWorkspace(api, records)),
+        Context.add(Backend.BackendWorkspace, { attach }),
       )
     }),
   )
-
-export interface Probe {
-  /** The server's version. */
-  readonly version: string
-  /** The plugins that use the kit, and whether the companion is loaded. `undefined` if the directory has neither. */
-  readonly kit:
-    | { readonly version: number; readonly plugins: ReadonlyArray<string>; readonly fence: boolean }
-    | undefined
-}
-
-/** Checks that the server answers and can load a directory, and reports what it found there. */
-export const probe = (
-  options: Options & { readonly directory: string },
-): Effect.Effect<Probe, Backend.BackendError, HttpClient.HttpClient> =>
-  Effect.gen(function* () {
-    const api = makeApi(yield* makeHttp(options.server))
-    const { version } = yield* api.info
-    return { version, kit: yield* api.rpc("hello", options.directory, {}) }
-  })

@@ -125,6 +125,26 @@ describe("turn boundaries", () => {
     }),
   )
 
+  it.live("count the built-in /goal once and a compaction not at all, and can be rolled back past both", () =>
+    Effect.gen(function* () {
+      const { script, host, s } = yield* twoTurns()
+      yield* Effect.promise(() => world.server.api("POST", `/api/session/${s.id}/prompt`, { text: "cherry" }))
+      yield* s.seen("TurnEnded", 3)
+      const reviews = ["continue", "done"].map((verdict) => JSON.stringify({ verdict, reason: "r", next_step: "n" }))
+      world.model.script(reviews, { when: ({ last }) => last.includes('"verdict"') })
+      yield* (yield* s.run("goal", "damson")).result
+      yield* (yield* s.run("compact", "")).result
+      yield* s.say("elder")
+      const turnIds = yield* host.turnIds(s.id)
+      expect(turnIds).toEqual(["apple", "banana", expect.stringMatching(/^at:/), "goal", "elder"])
+      // Live, another client's prompt is a wake: the time that names it is known only once it is stored.
+      expect(s.all("Boundary").map(({ turnId }) => turnId)).toEqual(turnIds.toSpliced(2, 1))
+      yield* host.history.rollback(s.id, { after: "banana" })
+      yield* s.say("fig")
+      expect(script.sent(-1)).toEqual([...apple, ...banana, "user: fig"])
+    }),
+  )
+
   it.live("put the text that was meant for the model alone inside its turn", () =>
     Effect.gen(function* () {
       const { script, host, s } = yield* twoTurns()

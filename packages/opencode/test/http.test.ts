@@ -6,12 +6,17 @@ import { HttpClient, HttpClientError, HttpClientResponse } from "effect/http"
 import { OpenCodeBackend } from "../src/index.ts"
 
 const password = "pässword:with a colon"
-const noSession = () => Response.json({ _tag: "SessionNotFoundError", message: "Session not found" }, { status: 404 })
 
-/** Runs calls against a client that sends nothing. A string as the answer is the code of a network error. */
+/** A string is the code of a network error. */
+type Answer = () => Response | string
+
+const noSession: Answer = () =>
+  Response.json({ _tag: "SessionNotFoundError", message: "Session not found" }, { status: 404 })
+
+/** Runs calls against a client that sends nothing. */
 const calling = Effect.fnUntraced(function* (
   call: (backend: Backend.Backend["Service"]) => Effect.Effect<unknown, Backend.BackendError>,
-  { url = "http://127.0.0.1:4096", answer = noSession as () => Response | string } = {},
+  { url = "http://127.0.0.1:4096", answer = noSession } = {},
 ) {
   const sent: Array<{ url: URL; authorization: string | undefined }> = []
   const client = HttpClient.make((request, url) => {
@@ -72,13 +77,17 @@ describe("a URL", () => {
 
 describe("a failure", () => {
   const status =
-    (status: number, body = "") =>
+    (status: number, body = ""): Answer =>
     () =>
       new Response(body, { status })
+  const code =
+    (code: string): Answer =>
+    () =>
+      code
 
   it.effect.each([
-    ["a refused connection", () => "ECONNREFUSED", "unavailable", "unavailable"],
-    ["a lost connection", () => "ECONNRESET", "unavailable", "uncertain"],
+    ["a refused connection", code("ECONNREFUSED"), "unavailable", "unavailable"],
+    ["a lost connection", code("ECONNRESET"), "unavailable", "uncertain"],
     ["a wrong password", status(401), "auth", "auth"],
     ["a server that is starting", status(503), "unavailable", "unavailable"],
     ["a gateway's error", status(502), "unavailable", "uncertain"],

@@ -13,7 +13,6 @@ export interface Page<A> {
 }
 
 export interface Api extends Http {
-  readonly info: Call<{ readonly version: string }>
   /** Calls a route under a session. */
   readonly act: (method: Request["method"], sessionId: string, path: ReadonlyArray<string>, extra?: Extra) => Call
   readonly ask: <A>(
@@ -86,7 +85,6 @@ export const makeApi = (http: Http): Api => {
     sessions,
     act: (method, sessionId, path, extra) =>
       checked(sessionId, http.send({ method, path: ["session", sessionId, ...path], ...extra })),
-    info: http.json({ method: "GET", path: ["info"] }, Wire.Info),
     session: (sessionId) => Effect.map(ask("GET", sessionId, [], OneSession), ({ data }) => data),
     children: (parentID) => Effect.map(sessions({ parentID, limit: 1000 }), ({ data }) => data),
     active: Effect.map(

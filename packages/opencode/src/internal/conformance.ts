@@ -38,6 +38,5 @@ export type Conformance = [
   None<Strays<typeof Wire.FileChange, Client.FileDiffInfo>>,
   None<Strays<typeof Wire.FileEntry, Client.FileSystemEntry>>,
   None<Strays<typeof Wire.Cursor, (Client.SessionsResponse | Client.SessionMessagesResponse)["cursor"]>>,
-  None<Strays<typeof Wire.Info, Client.ServerInfo>>,
   None<Strays<typeof Wire.Interrupted, Client.SessionInterruptResponse>>,
 ]

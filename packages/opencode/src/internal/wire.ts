@@ -180,6 +180,4 @@ export const FileEntry = Struct({ path: String })
 
 export const Cursor = Struct({ next: optional(NullOr(String)) })
 
-export const Info = Struct({ version: String })
-
 export const Interrupted = Struct({ interrupted: Boolean })

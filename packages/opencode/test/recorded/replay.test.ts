@@ -35,9 +35,13 @@ it.effect("a recorded steer, fork and revert reach the editor as they happened",
       answers: [ended(20), ended(10), ended(10), ended(10)],
     })
     expect(outline(source.live)).toEqual([
-      ...["tool", "agent: one"],
-      ...["cursor", "agent: two", "cursor removed"],
-      ...["cursor", "agent: in the source"],
+      "tool",
+      "agent: one",
+      "cursor",
+      "agent: two",
+      "cursor removed",
+      "cursor",
+      "agent: in the source",
     ])
     expect(outline(fork.live)).toEqual(["agent: in the fork"])
 
