@@ -74,9 +74,9 @@ export interface It {
 
 export interface Options<R> {
   /** Built anew for each test. */
-  readonly layer: Layer.Layer<Backend.Backend | NoInfer<R>, unknown>
+  readonly layer: Layer.Layer<Backend.Backend | NoInfer<Exclude<R, Scope.Scope>>, unknown>
   /** Run at the start of each test. */
-  readonly driver: Effect.Effect<Driver, unknown, R | Scope.Scope>
+  readonly driver: Effect.Effect<Driver, unknown, R>
   /** What to test beyond `Backend` and text. */
   readonly abilities?: ReadonlyArray<Ability> | undefined
 }
