@@ -83,7 +83,7 @@ export const makeBackground = Effect.fnUntraced(function* (
   const stopJobs = Effect.fnUntraced(function* ({ session, shells, children }: Work) {
     const { directory } = session.location
     const kill = (id: string): Call => api.send({ method: "DELETE", path: ["shell", id], directory })
-    yield* Effect.all([...shells.map(kill), ...children.map(stopChild)].map(ignoreNotFound), { concurrency: 8 })
+    yield* Effect.forEach([...shells.map(kill), ...children.map(stopChild)], ignoreNotFound, { concurrency: 8 })
     const expected = shells.length + children.filter(({ running }) => running).length
     const reports = yield* api.inbox(session.id).pipe(
       Effect.map((items) => items.filter(({ type, payload }) => originOf(type, payload) === "background")),
