@@ -1,9 +1,11 @@
 /** What the fault tests share: a server behind the proxy, and a short form of what an editor was shown. */
+import { join } from "node:path"
 import { afterAll, afterEach, beforeAll, expect } from "vitest"
 import {
   choose,
   createSandbox,
   Editor,
+  Latch,
   lifetimeAgent,
   type Log,
   type OpenCodeServer,
@@ -151,3 +153,32 @@ export const subagent = (prompt: string, background = false) => ({
   tool: "subagent",
   input: { agent: "general", description: "Look", prompt, background },
 })
+
+/** Starts a turn that says "So far" and then waits at the latch. */
+export async function startHeld(editor: Editor, model: ScriptedModel, sessionId: string, command = "") {
+  const hold = new Latch()
+  const script = model.script([["So far", { hold }, " and the rest."]])
+  const response = editor.prompt(sessionId, command + script.marker)
+  await editor.waitForText(sessionId, "So far")
+  return { hold, response, request: await script.request() }
+}
+
+export const steer = (editor: Editor, sessionId: string, text: string): Promise<unknown> =>
+  editor.request("_session/steering", { sessionId, prompt: [{ type: "text", text }] })
+
+export const mcpServers = [
+  {
+    name: "local",
+    command: process.execPath,
+    args: [join(import.meta.dirname, "..", "parity", "mcp-server.ts")],
+    env: [],
+  },
+]
+
+/** Expects the tool of `mcpServers` to work at the first try. */
+export async function expectMcp(editor: Editor, model: ScriptedModel, sessionId: string, command = ""): Promise<void> {
+  const call = { tool: "execute", input: { code: `return await tools.local.echo({ text: "Hello" })` } }
+  const script = model.script((_, index) => (index === 0 ? call : "Done."))
+  expect(await editor.prompt(sessionId, command + script.marker)).toMatchObject({ stopReason: "end_turn" })
+  expect(script.requests[1]?.last).toMatch(/^Hello/)
+}
