@@ -90,13 +90,16 @@ describe("a session", () => {
   differs("More forks", async () => {
     const { stock, ours } = await pair.each(async (side) => {
       const [{ sessionId }, cwd] = [await turn(side, ["Shared"]), await directory(side, "elsewhere")]
-      const answer = await settled(side.editor.request("session/fork", { sessionId, cwd }))
-      const empty = await settled(
-        side.editor.request("session/fork", { ...(await side.editor.newSession()), cwd: side.editor.cwd }),
-      )
+      const fork = (sessionId: string, cwd: string) => settled(side.editor.request("session/fork", { sessionId, cwd }))
+      const answer = await fork(sessionId, cwd)
+      const empty = await fork((await side.editor.newSession()).sessionId, side.editor.cwd)
       return { answer, empty, listed: (await list(side.editor, { cwd })).sessions }
     })
-    expect(stock.result).toMatchObject({ answer: { code: -32602 }, empty: { code: -32602 }, listed: [] })
+    expect(stock.result).toMatchObject({
+      answer: { message: expect.stringContaining("does not belong") },
+      empty: { message: expect.stringContaining("empty session") },
+      listed: [],
+    })
     expect(ours.result.empty).toHaveProperty("sessionId")
     expect(ours.result.listed).toMatchObject([{ cwd: "/sandbox/project/elsewhere" }])
   })
@@ -184,7 +187,8 @@ describe("a session", () => {
       const [{ sessionId }, { cwd }] = [await editor.newSession(), editor]
       return settled(editor.request(method, { sessionId, cwd, mcpServers: [], ...params(sessionId, cwd) }))
     })
-    expect(result).toMatchObject({ code: -32602 })
+    // The SDK's own refusal of a malformed request gives no reason.
+    expect(result).toMatchObject({ code: -32602, message: expect.stringMatching(/^Invalid params: ./) })
   })
 })
 
