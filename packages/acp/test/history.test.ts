@@ -245,17 +245,19 @@ describe("/undo", () => {
     expect(yield* known()).toBe("AB?")
   })
 
-  test("is answered by the stop's deadline if the cut hangs", function* () {
-    const { backend, client, id } = yield* three({ background: true })
-    const commit = yield* backend.hold("commit")
-    const call = yield* client.submit(id, "/undo")
-    yield* commit.reached
-    yield* client.cancel(id)
-    yield* TestClock.adjust("5 seconds")
-    expect(yield* call.response).toEqual(cancelled)
-    yield* commit.open
-    yield* client.waitForText(id, "Undid")
-  })
+  for (const stop of ["cancel", "request-cancel"]) {
+    test(`is answered by the deadline of a ${stop} if the cut hangs`, function* () {
+      const { backend, client, id } = yield* three({ background: true })
+      const commit = yield* backend.hold("commit")
+      const call = yield* client.submit(id, "/undo")
+      yield* commit.reached
+      yield* stop === "cancel" ? client.cancel(id) : call.cancel
+      yield* TestClock.adjust("5 seconds")
+      expect(yield* call.response).toEqual(cancelled)
+      yield* commit.open
+      yield* client.waitForText(id, "Undid")
+    })
+  }
 
   test("is answered before a prompt that waited for it shows anything", function* () {
     const { backend, client, id } = yield* three({})
