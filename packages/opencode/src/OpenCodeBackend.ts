@@ -23,6 +23,7 @@ import { makeRecords } from "./internal/records.ts"
 import { makeAnswer } from "./internal/requests.ts"
 import { makeSessions } from "./internal/sessions.ts"
 import { makeSnapshots } from "./internal/snapshot.ts"
+import { makeStops } from "./internal/stops.ts"
 import { makeTools } from "./internal/tools.ts"
 import { Tracker } from "./internal/tracker.ts"
 import { makeWorkspace } from "./internal/workspace.ts"
@@ -61,9 +62,12 @@ export const layer = (
       const records = yield* makeRecords(api)
       const inbox = yield* makeInbox(api)
       const background = yield* makeBackground(api, records, inbox)
-      const commands = yield* makeCommands(api, catalog, records, inbox)
+      const stops = yield* makeStops(api)
+      const commands = yield* makeCommands(api, catalog, records, inbox, stops)
       const sessions = makeSessions(api)
       const { attach, restore } = makeWorkspace(api, records)
+      const ready = (sessionId: string): Effect.Effect<void> =>
+        Effect.andThen(stops.told(sessionId), restore(sessionId))
 
       return Context.make(Backend.Backend, {
         connect: makeFeed(api, catalog, tracker),
@@ -71,14 +75,14 @@ export const layer = (
         remove: sessions.remove,
         ...makeSnapshots(api, catalog, tracker),
         inputId,
-        admit: (admission) => Effect.andThen(restore(admission.sessionId), inbox.admit(admission)),
+        admit: (admission) => Effect.andThen(ready(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,
         interrupt: background.interrupt,
         answer: yield* makeAnswer(api, inbox),
       }).pipe(
         Context.add(Backend.BackendCommands, {
           ...commands,
-          run: (session, command) => Effect.andThen(restore(session.id), commands.run(session, command)),
+          run: (session, command) => Effect.andThen(ready(session.id), commands.run(session, command)),
         }),
         Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
         Context.add(Backend.BackendOptions, makeOptions(api, catalog)),

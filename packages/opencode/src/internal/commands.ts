@@ -11,6 +11,7 @@ import type { Call } from "./http.ts"
 import { type Inbox, inputId } from "./inbox.ts"
 import { makeRanges } from "./ranges.ts"
 import type { Records } from "./records.ts"
+import type { Stops } from "./stops.ts"
 import * as Wire from "./wire.ts"
 
 const compact: Backend.CommandInfo = { name: "compact", description: "Compact the session" }
@@ -36,6 +37,7 @@ export const makeCommands = Effect.fnUntraced(function* (
   catalog: Catalog,
   records: Records,
   inbox: Inbox,
+  stops: Stops,
 ): Effect.fn.Return<Backend.BackendCommands["Service"], never, Scope.Scope> {
   const ranges = yield* makeRanges(api, records, inbox)
 
@@ -54,17 +56,13 @@ export const makeCommands = Effect.fnUntraced(function* (
         ? api.act("POST", sessionId, ["compact"], { body: {} })
         : api.act("POST", sessionId, ["command"], { body: { name, ...prompt, delivery: "steer" } })
       const own = { sessionId, inputId: inputId(sessionId, turnId), turnId }
-      yield* ranges.around(sessionId, turnId, Effect.andThen(inbox.parkContext(own, context), execute))
+      yield* ranges.around(
+        sessionId,
+        turnId,
+        Effect.andThen(inbox.parkContext(own, context), stops.held(sessionId, execute)),
+      )
     }),
 
-    announce: (session, { intent, fence, turnId: turn }) =>
-      api
-        .rpc("interrupt", session.directory, {
-          sessionID: session.id,
-          intent,
-          fence,
-          ...(turn !== undefined && { turn }),
-        })
-        .pipe(Effect.map((answer) => ({ heard: answer?.heard ?? false }))),
+    announce: stops.announce,
   }
 })
