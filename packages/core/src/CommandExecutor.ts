@@ -170,6 +170,7 @@ const make = Effect.gen(function* () {
                 result._tag === "Stopped" ? { outcome: "stopped", intent: result.intent } : { outcome: "returned" },
               ),
             ),
+            Effect.tapError(() => Effect.annotateCurrentSpan({ outcome: "failed" })),
             Effect.withSpan("command", {
               attributes: { "command.name": command.name, "session.id": invocation.sessionId },
             }),
