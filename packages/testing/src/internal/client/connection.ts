@@ -12,7 +12,7 @@ import { makeTransport } from "./transport.ts"
 
 /** The agent answered with a JSON-RPC error. */
 export class RpcError extends Schema.TaggedError<RpcError>()("RpcError", {
-  code: Schema.Number,
+  code: Schema.Int,
   message: Schema.String,
   data: Schema.optional(Schema.Unknown),
 }) {}
