@@ -7,6 +7,7 @@ const rig = useRig(writePlugin)
 
 const allowedShell = ["shell: pending", "shell: in_progress", "session/request_permission", "shell: completed"]
 const calledSubagent = ["subagent: pending", "subagent: in_progress"]
+const summary = "## Objective\nSay hello."
 const succeeded = "session.execution.succeeded"
 
 /** The next request from the agent, after frame `from`. */
@@ -61,6 +62,23 @@ describe("a cut in the middle of a text", () => {
     expect(shown(editor, sessionId)).toEqual(["message: One two.", ...allowedShell, "message: Done."])
   })
 
+  it("keeps the order of a step that began between the new stream and the snapshot", async () => {
+    const { editor, model, proxy } = rig
+    const hold = new Latch()
+    const script = model.script([["One ", { hold }, "two.", shell("echo hi")], "Done."])
+    const sessionId = await rig.session()
+    const snapshot = proxy.hold(new RegExp(`GET .*/${sessionId}/message`), "request")
+    proxy.cut()
+    await snapshot.reached
+    const response = editor.prompt(sessionId, script.marker)
+    await rig.events.waitFor(first("session.text.delta", sessionId))
+    await resynced(sessionId, snapshot.release())
+    hold.open()
+
+    expect(await response).toMatchObject({ stopReason: "end_turn" })
+    expect(shown(editor, sessionId)).toEqual(["message: One two.", ...allowedShell, "message: Done."])
+  })
+
   it("loses nothing when the stream and the snapshot both break again while it catches up", async () => {
     const { editor, model, proxy } = rig
     const hold = new Latch()
@@ -104,6 +122,16 @@ describe("a gap over the end of a turn", () => {
     await expect(editor.prompt(sessionId, script.marker)).rejects.toThrow("No such model")
     expect(JSON.stringify(editor.frames)).not.toContain(apiKey)
     await expectWorking(editor, model, sessionId)
+  })
+
+  it("gives both parts of a reply that the provider broke off and OpenCode retried", async () => {
+    const hold = new Latch()
+    const script = rig.model.script([["Broken", { hold }, { cut: true }], "Retried."])
+    const sessionId = await rig.session()
+    void rig.lose(first("session.text.delta", sessionId), first("session.retry.scheduled", sessionId))
+    void rig.events.waitFor(first("session.text.delta", sessionId)).then(() => hold.open())
+    expect(await rig.editor.prompt(sessionId, script.marker)).toMatchObject({ stopReason: "end_turn" })
+    expect(shown(rig.editor, sessionId)).toEqual(["message: Broken", "message: Retried."])
   })
 
   it("gives a refusal as a refusal", async () => {
@@ -183,6 +211,24 @@ describe("a gap across the cycles of a command", () => {
     await expect(rig.editor.prompt(sessionId, `/thrice ${script.marker}`)).rejects.toThrow("Scripted failure 402")
     expect(shown(rig.editor, sessionId)).toEqual(["message: First.", "message: Second."])
   })
+
+  it.each(["session.inbox.enqueued", "session.compaction.delta"])(
+    "gives a compaction once, from its %s",
+    async (from) => {
+      const { editor, model } = rig
+      const sessionId = await rig.session()
+      await expectWorking(editor, model, sessionId)
+      const compacting = model.script([summary], {
+        when: ({ body }): boolean => !!body.tools && compacting.requests.length === 0,
+      })
+      void rig.lose(first(from, sessionId), first(succeeded, sessionId))
+      expect(await editor.prompt(sessionId, "/compact")).toMatchObject({ stopReason: "end_turn" })
+      expect(editor.updates(sessionId, "compaction_update")).toMatchObject([
+        { status: "in_progress" },
+        { status: "completed", summary: [{ text: summary }] },
+      ])
+    },
+  )
 
   it("gives a steer's reply inside its turn", async () => {
     const { editor, model } = rig

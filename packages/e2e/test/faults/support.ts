@@ -31,7 +31,7 @@ export interface Rig {
   /** An agent that has joined through the proxy. */
   readonly editor: Editor
   /** A new session of the editor's, which is closed after the test. */
-  session(): Promise<string>
+  session(params?: Parameters<Editor["newSession"]>[0]): Promise<string>
   /** Loses the events from the first that matches `from` until the server has sent `until`, then cuts the stream. */
   lose(from: Match, until?: Match): Promise<void>
 }
@@ -46,7 +46,7 @@ export function agree(editor: Editor): void {
 
 export async function connect(sandbox: Sandbox, server?: { readonly url: string }): Promise<Editor> {
   const editor = new Editor(lifetimeAgent(sandbox, server ? { server } : {}))
-  await editor.initialize({ elicitation: { form: {} } })
+  await editor.initialize({ elicitation: { form: {} }, session: { compaction: {} } })
   agree(editor)
   return editor
 }
@@ -55,8 +55,8 @@ export async function connect(sandbox: Sandbox, server?: { readonly url: string 
 export function useRig(prepare?: (sandbox: Sandbox) => Promise<unknown>, options?: Partial<SandboxOptions>): Rig {
   const open: Array<string> = []
   const rig = {
-    async session() {
-      const { sessionId } = await rig.editor.newSession()
+    async session(params) {
+      const { sessionId } = await rig.editor.newSession(params)
       open.push(sessionId)
       return sessionId
     },
