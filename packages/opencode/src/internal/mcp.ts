@@ -67,7 +67,7 @@ export const makeMcp = (api: Api): Mcp => {
     yield* api.json({ method: "GET", path: ["mcp"], directory }, Listed).pipe(
       Effect.map(({ data }) => [...added.servers.values()].filter(({ name }) => !data.some((it) => it.name === name))),
       Effect.flatMap((lost) => add(directory, lost)),
-      added.restoring.withPermit,
+      Semaphore.withPermits(added.restoring, 1),
     )
   })
 
