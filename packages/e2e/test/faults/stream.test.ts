@@ -401,7 +401,7 @@ describe("an event that is not understood", () => {
     },
   )
 
-  it("leaves no hole in a text", async () => {
+  it.each(["first", "second"])("leaves no hole in a text, the %s time", async () => {
     const { editor, model, proxy } = rig
     const holds = [new Latch(), new Latch(), new Latch()] as const
     const script = model.script([

@@ -52,6 +52,8 @@ const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<stri
     let chores: Array<Effect.Effect<unknown>> = []
     /** An event could not be read. The stream ends there, so that a snapshot takes its place. */
     let broken = false
+    /** A skipped event may have been a delta. Another after it would leave a hole in the text. */
+    let holed = false
 
     const revise = (revised: Effect.Effect<ReadonlyArray<Event>>): void => {
       const index = events.length - 1
@@ -64,6 +66,8 @@ const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<stri
         connected = true
       },
       emit: (event, directory) => {
+        broken = holed && event._tag === "TextDelta"
+        if (broken) return
         events.push(event)
         if (event._tag === "TextDelta") return
         if (event._tag === "CatalogChanged") chores.push(catalog.invalidate(event.directory))
@@ -75,7 +79,9 @@ const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<stri
       skip: (type, why) => {
         const first = skipped.size < mostLogged && skipped.size < skipped.add(type).size
         if (first) chores.push(Effect.logWarning(`Skipping OpenCode events of unknown ${why}: ${type}`))
-        broken = connected && why === "shape" && (first || !frequent.test(type))
+        if (!connected || why === "type") return
+        broken = first || !frequent.test(type)
+        holed ||= !/\.(progress|updated)$/.test(type)
       },
     }
 
