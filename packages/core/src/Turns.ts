@@ -79,7 +79,8 @@ export interface Session {
   >
   /**
    * Stops the running turn and those in the queue, and fires the interrupt hooks, also when idle. `close` and `delete`
-   * stop background work too. Returns when the backend is at rest, or once `stopDeadline` has passed.
+   * stop background work too. Returns when the backend is at rest. Failing that, the turns are answered once
+   * `stopDeadline` has passed with `onUpdate` keeping up, and it returns when its last call to the backend is over.
    */
   readonly stop: (intent: Exclude<UserIntent, "request-cancel">) => Effect.Effect<void>
   readonly queue: Queue

@@ -110,6 +110,14 @@ describe("a rollback", () => {
     )
   }
 
+  it.effect("succeeds if only the reply to its commit was lost", () =>
+    Effect.gen(function* () {
+      const host = yield* abc
+      yield* host.backend.fail("commit", { when: "after" })
+      expect(ids((yield* host.history.rollback(host.id, { last: 1 })).removed)).toEqual(["C"])
+    }).pipe(Effect.provide(layer())),
+  )
+
   for (const fault of ["stage fails", "commit fails", "stage hangs", "commit hangs", "caller leaves"]) {
     it.effect(`is cleared if its ${fault}, and the clear is no wake`, () =>
       Effect.gen(function* () {

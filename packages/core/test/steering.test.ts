@@ -169,6 +169,19 @@ describe("a steer", () => {
   }
 })
 
+describe("a steer from a host that is gone", () => {
+  it.effect("does not leak if another client stops its cycle after the next host has opened the session", () =>
+    Effect.gen(function* () {
+      const gone = yield* working
+      yield* Effect.andThen(gone.session.steer({ content: "stranded" }), gone.disconnect)
+      const host = yield* open({ sessionId: gone.id })
+      yield* Effect.andThen(host.port.interrupt(host.id, { background: false }), host.seen("TurnEnded"))
+      yield* host.say("next")
+      expect(yield* host.inputs).toEqual([["first"], ["next"]])
+    }).pipe(Effect.provide(layer())),
+  )
+})
+
 describe("a retry", () => {
   it.effect("of a prompt or steer adds nothing, during the turn or after it", () =>
     Effect.gen(function* () {

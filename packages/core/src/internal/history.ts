@@ -101,10 +101,21 @@ export const make = Effect.gen(function* () {
           yield* gate.leftStaged
           yield* Effect.catch(undo, ({ message }) => Effect.logWarning(`A rollback is still staged. ${message}`))
         })
+        // The commit may have worked. Told that it failed, the user would try again and lose another turn.
+        const confirm = (error: BackendError): Effect.Effect<void, BackendError> =>
+          Effect.matchEffect(read(sessionId).pipe(within(cutDeadline, "read the session")), {
+            onSuccess: ({ events }) =>
+              entries(sessionId, events).some(({ inputId }) => inputId === before) ? Effect.fail(error) : Effect.void,
+            onFailure: () => {
+              const message = `${error.message} The turns may be gone even so. Load the session to see.`
+              return Effect.fail(new BackendError({ reason: "uncertain", message }))
+            },
+          })
         yield* history.stage(sessionId, { before, files: options?.restoreFiles ?? false }).pipe(
           within(cutDeadline, "stage the rollback"),
           Effect.andThen(history.commit(sessionId).pipe(within(cutDeadline, "commit the rollback"))),
           Effect.onError(abandon),
+          Effect.catchIf(({ reason }) => reason === "uncertain", confirm),
           Effect.mapError((error) => (error.reason === "busy" ? foreignRun() : error)),
         )
         return result

@@ -1,4 +1,5 @@
 /** Hands a session's updates to its consumer, one at a time. Adding to it never waits. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { Update } from "../../Turn.ts"
@@ -32,6 +33,20 @@ export class Feed {
   })
 
   readonly drained: Effect.Effect<void> = Effect.callback((resume) => this.after(() => resume(Effect.void)))
+
+  /**
+   * Waits for this long. If the consumer spends the second half of it on one update, the events behind that one have
+   * had no chance to be read, so the time starts again once it has caught up.
+   */
+  allow(duration: Duration.Input): Effect.Effect<void> {
+    const half = Effect.sleep(Duration.divideUnsafe(Duration.fromInputUnsafe(duration), 2))
+    return Effect.flatMap(half, () => {
+      const stalledAt = this.#handled < this.#added ? this.#handled : undefined
+      return Effect.flatMap(half, () =>
+        this.#handled === stalledAt ? Effect.andThen(this.drained, this.allow(duration)) : Effect.void,
+      )
+    })
+  }
 
   /** Drops what is left. Nobody is there to read it. */
   close(): void {

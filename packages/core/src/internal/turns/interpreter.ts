@@ -48,7 +48,7 @@ export class Interpreter {
   state: State = initial
   live: LiveTurn | undefined
   /** Called when a turn has started or ended, after the consumer's update about it. */
-  onTurn: (live: LiveTurn | undefined) => void = () => {}
+  onTurn: (live: LiveTurn | undefined, outcome?: Outcome) => void = () => {}
   readonly #fork: Fork
   readonly #inputs: Array<() => Input | undefined> = []
   readonly #slots = new Map<Slot, { fiber?: Fiber.Fiber<unknown> }>()
@@ -141,7 +141,7 @@ export class Interpreter {
       case "Halt":
         return void this.#ask(requests.halt(services, info.id, action))
       case "Deadline":
-        return this.#occupy("deadline", Effect.as(Effect.sleep(services.limits.stopDeadline), { _tag: "Expired" }))
+        return this.#occupy("deadline", Effect.as(this.feed.allow(services.limits.stopDeadline), { _tag: "Expired" }))
       case "Clean":
         return void this.#ask(requests.clean(services, info.id, action))
       case "GrantCut":
@@ -203,7 +203,7 @@ export class Interpreter {
     services.telemetry.end(live.span, outcome)
     services.telemetry.countTurn(kind, outcome)
     this.feed.push({ _tag: "TurnEnded", kind, ...result })
-    this.onTurn(undefined)
+    this.onTurn(undefined, outcome)
     this.feed.after(this.#settle(result))
   }
 

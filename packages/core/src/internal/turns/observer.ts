@@ -22,13 +22,13 @@ export class Observer {
   constructor(interpreter: Interpreter, opening: Omit<Snapshot, "events">) {
     this.#interpreter = interpreter
     this.#opening = opening
-    interpreter.onTurn = (live) => {
+    interpreter.onTurn = (live, outcome) => {
       for (const request of this.#requests.values()) {
         if (!live && request.sessionId === interpreter.info.id) this.#orphans.add(request.requestId)
         else if (live && this.#orphans.delete(request.requestId)) interpreter.feed.push(request)
       }
-      if (live) return
-      if (this.#cycle) interpreter.services.telemetry.end(this.#cycle, { _tag: "Interrupted", reason: "user" })
+      if (!outcome) return
+      if (this.#cycle) interpreter.services.telemetry.end(this.#cycle, outcome)
       this.#cycle = undefined
     }
   }
@@ -91,10 +91,9 @@ export class Observer {
       else if (event._tag === "CycleEnded") worked = false
       else if (event._tag === "StepStarted" || event._tag === "CompactionStarted") worked = true
     }
-    // A host that was killed may have left a steer in the inbox, or a rollback half done.
+    // A host that was killed may have left a steer in the inbox, or a rollback half done. Delivery pays the debt.
     const left = [...this.#inbox.values()].filter(({ turnId }) => turnId !== undefined)
-    const withdraw = running ? [] : left.map(({ inputId }) => inputId)
-    const debt = { withdraw, clear: staged, fresh: false }
+    const debt = { withdraw: left.map(({ inputId }) => inputId), clear: staged, fresh: false }
     interpreter.state = { ...initial, started, cycle: running ? "empty" : "none", debt }
     if (!running) return
     if (worked) this.#output()
