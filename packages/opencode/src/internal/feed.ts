@@ -35,8 +35,8 @@ export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Connect 
 /** `skipped` holds the types that have been logged, on this connection or an earlier one. */
 const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<string>): Connect =>
   Effect.gen(function* () {
-    const opened = Effect.flatMap(api.open({ method: "GET", path: ["event"] }), (response) =>
-      Effect.succeed(Stream.mapError(response.stream, lost)),
+    const opened = Effect.map(api.open({ method: "GET", path: ["event"] }), (response) =>
+      Stream.mapError(response.stream, lost),
     )
     const bytes = yield* Stream.unwrap(opened).pipe(
       Stream.timeoutOrElse({
