@@ -9,6 +9,7 @@ import {
   lifetimeAgent,
   type Log,
   type OpenCodeServer,
+  type PermissionRule,
   type Sandbox,
   type SandboxOptions,
   type ScriptedModel,
@@ -19,7 +20,7 @@ import {
 } from "../../src/index.ts"
 import { type FaultProxy, startProxy } from "../../src/proxy.ts"
 
-export const permissions: SandboxOptions["permissions"] = [{ action: "shell", resource: "*", effect: "ask" }]
+export const permissions: ReadonlyArray<PermissionRule> = [{ action: "shell", resource: "*", effect: "ask" }]
 
 export interface Rig {
   readonly model: ScriptedModel
