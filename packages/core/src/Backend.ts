@@ -45,6 +45,7 @@ export interface Snapshot {
    * 1. Each cycle that ended after the mark asked for, from `CycleStarted` to `CycleEnded`. An input appears as
    *    `InputAdmitted` and `InputDelivered` where it was delivered, and a finished text as `TextEnded` alone. The
    *    latest cycle starts at `started`. An earlier one whose mark is unknown starts at the end of the one before.
+   *    A call that handed a child work has that child's `ChildStarted` before its `ToolEnded`.
    * 2. The running cycle so far. A text that is still streaming is a `TextStarted`.
    * 3. `InputAdmitted` for each input in the inbox, each open request, and `ChildStarted` for each running child.
    */
@@ -87,7 +88,7 @@ export class Backend extends Context.Service<
     readonly create: (options: { readonly directory: string }) => Call<SessionInfo>
     /** Deletes a session. An unknown id succeeds. */
     readonly remove: (sessionId: string) => Call
-    /** `after` is a mark: 0 for the whole history, `Infinity` for the present alone. */
+    /** `after` is a mark: 0 for the whole history, `Infinity` for the present alone. A child shares its parent's scale. */
     readonly snapshot: (sessionId: string, options: { readonly after: number }) => Call<Snapshot>
     /** The input id for a host's message id: always the same for one pair, and different in another session. */
     readonly inputId: (sessionId: string, messageId: string) => string

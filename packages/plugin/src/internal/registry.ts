@@ -31,6 +31,8 @@ export interface Session {
   deleting?: boolean | undefined
   /** The id of an interruption by another client, while it may still turn out to be a deletion. */
   undecided?: string | undefined
+  /** The hooks have been told of the latest work's interruption, from its event. */
+  decided?: boolean | undefined
   /** `tripped` once a cycle has run into it. */
   fence?: "armed" | "tripped" | undefined
 }

@@ -42,7 +42,9 @@ export const announce = Effect.fnUntraced(function* (
   session.stoppingUntil = now + stopWindow
   session.stoppedTurn = turn
   if (command) command.stoppedAt ??= now
-  const running = yield* deliver(sessionID, intent)
+  // A stop that had to wait for its directory to load comes after the host's own interrupt.
+  const late = session.decided && turn !== undefined && (intent === "cancel" || intent === "request-cancel")
+  const running = !late && (yield* deliver(sessionID, intent))
   const heard = command
     ? command.claimed || [...registry.kits].some((kit) => kit.directory === directory && kit.commands.has(command.name))
     : running
@@ -56,6 +58,7 @@ const resume = Effect.fnUntraced(function* (directory: string, sessionID: string
   const session = touch(sessionID)
   session.directory = directory
   session.deleting = false
+  session.decided = false
   if (session.stoppingUntil !== undefined) session.stoppingUntil = Math.min(session.stoppingUntil, now)
   if (session.undecided !== undefined) yield* deliver(sessionID, "cancel")
 })

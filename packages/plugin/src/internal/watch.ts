@@ -37,7 +37,9 @@ const decide = Effect.fnUntraced(function* (host: Context, { sessionID }: Sessio
     Effect.ignore,
   )
   yield* Effect.sleep(deletionGrace)
-  if (session.undecided === eventID) yield* deliver(sessionID, "cancel")
+  if (session.undecided !== eventID) return
+  session.decided = true
+  yield* deliver(sessionID, "cancel")
 })
 
 /** Every instance hears the events of every directory, so only the oldest acts on them. */
@@ -56,6 +58,7 @@ export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Sc
             return
           case "session.execution.started": {
             const session = touch(event.data.sessionID)
+            session.decided = false
             if (event.created >= (session.stoppingUntil ?? 0)) session.stoppingUntil = undefined
             return
           }
