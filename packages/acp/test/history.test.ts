@@ -163,7 +163,7 @@ describe("_session/rewind", () => {
 
   test("is an error if the backend may have cut, or the parameters are wrong", function* () {
     const { backend, client, cursors, rewind } = yield* three()
-    yield* backend.fail("commit", { when: "after" })
+    yield* backend.fail("commit", { reason: "uncertain" })
     expect(yield* Effect.flip(rewind(cursors.c))).toMatchObject({ code: -32603, data: { reason: "uncertain" } })
     expect((yield* Effect.flip(rewind(undefined))).code).toBe(-32602)
     const unknown = client.request("_session/rewind", { sessionId: "nobody", cursorId: cursors.b })

@@ -2,6 +2,7 @@ import type { InProcessBackend } from "@acp-lifetime/core"
 import { ScriptedBackend, type TestClient } from "@acp-lifetime/testing"
 import { describe, expect } from "@effect/vitest"
 import { Effect } from "effect"
+import { TestClock } from "effect/testing"
 import { cancelled, connect, endTurn, open, scenario, text } from "./host.ts"
 
 const { gate, tool } = ScriptedBackend
@@ -37,7 +38,7 @@ describe("a client that stops reading", () => {
   )
 
   scenario(
-    "can still stop the model, and is answered after the text when it reads again",
+    "can still stop the model, and loses no text of that turn however long it stays away",
     function* () {
       const { backend, client, id } = yield* open()
       const held = gate()
@@ -47,6 +48,8 @@ describe("a client that stops reading", () => {
       yield* held.reached
       yield* client.cancel(id)
       yield* backend.emitted("CycleEnded")
+      yield* client.settle
+      yield* TestClock.adjust("1 minute")
       yield* client.resume
       expect([yield* call.response, client.text(id)]).toEqual([cancelled, lines(500).join("")])
     },
