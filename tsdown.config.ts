@@ -1,19 +1,14 @@
-import { existsSync } from "node:fs"
 import type { UserConfig } from "tsdown"
 import { entries } from "./scripts/entries.ts"
 import { notices } from "./scripts/notices.ts"
-import { omit } from "./scripts/omit.ts"
 
 /** Dependencies and peers stay external by default. This makes inlining any other package an error. */
 const ownCodeOnly = { onlyBundle: [] }
 
-/** The code behind `--wizard` and `--completions`, which the command does not offer. */
-const unusedFlags = ["internal/wizard.js", "Prompt.js", "Completions.js"].map((file) => `effect/dist/cli/${file}`)
-
 export default [
   // One file for each module, so that all entry points share one copy of core.
   {
-    entry: entries.map(({ source }) => source).filter((source) => existsSync(source)),
+    entry: entries.map(({ source }) => source),
     outDir: "dist/lib",
     unbundle: true,
     root: "packages",
@@ -30,13 +25,14 @@ export default [
     dts: false,
     minify: true,
     deps: { alwaysBundle: [/./], onlyBundle: false },
+    // This drops what the command does not use, such as the in-process backend and most of Schema.
     treeshake: {
       moduleSideEffects: [{ test: /packages[\\/](core|acp|opencode|rpc)[\\/]src[\\/]/, sideEffects: false }],
       propertyReadSideEffects: false,
     },
     // The SDK then uses `setImmediate`. The first message on a channel makes Node load all of undici.
     define: { MessageChannel: "undefined" },
-    plugins: [notices(), omit(unusedFlags)],
+    plugins: [notices()],
   },
   // OpenCode loads a plugin directory's `index.js`, and supplies `effect` and `@opencode/plugin` itself.
   {

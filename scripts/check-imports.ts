@@ -19,7 +19,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   acp: [effect, node, workspace("core"), sdk],
   opencode: [effect, node, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
   plugin: [effectWithoutHttp, node, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/],
-  testing: [effect, node, workspace("core", "acp"), sdk, /^@effect\/vitest(\/|$)/, /^node:assert\/strict$/],
+  testing: [effect, node, workspace("core", "acp"), sdk],
   cli: [thirdParty, workspace("core", "acp", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty],
