@@ -23,6 +23,13 @@ export const model =
   (step) => {
     const owners = referee.step(step.history.flatMap((it) => (it._tag === "Input" ? Content.textOf(it.content) : [])))
     const final = owners.some(({ id }) => id === "last")
+    const asking = <E>(ask: Effect.Effect<unknown, E>): Effect.Effect<unknown, E> => {
+      referee.asking = true
+      return Effect.ensuring(
+        ask,
+        Effect.sync(() => (referee.asking = false)),
+      )
+    }
     return Effect.gen(function* () {
       for (let left = 1 + dice.below(2); left > 0; left--) {
         yield* Effect.uninterruptible(Effect.suspend(() => step.text(referee.token(owners))))
@@ -32,8 +39,9 @@ export const model =
       if (!plan.tools || final || dice.chance(60)) return undefined
       yield* step.tool({ name: "tool" }, (call) =>
         Effect.gen(function* () {
-          if (dice.chance(40)) yield* call.permission({ action: "run" })
-          else if (dice.chance(30)) yield* call.question({ title: "Name?", fields: [{ key: "name", type: "string" }] })
+          if (dice.chance(40)) yield* asking(call.permission({ action: "run" }))
+          else if (dice.chance(30))
+            yield* asking(call.question({ title: "Name?", fields: [{ key: "name", type: "string" }] }))
           return yield* Effect.as(pause(dice), "done")
         }),
       )

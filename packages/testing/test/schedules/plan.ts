@@ -7,6 +7,8 @@ export interface Plan {
    * also refuses calls, never answers some, and keeps the stream down.
    */
   readonly weather: "calm" | "slow" | "hostile"
+  /** In hostile weather, these calls fail half of the time. */
+  readonly frail: ReadonlyArray<string>
   readonly commands: ReadonlyArray<"host" | "remote" | "deaf">
   readonly steers: boolean
   readonly stops: boolean
@@ -28,6 +30,7 @@ export function makePlan(dice: Dice): Plan {
   const kinds = history === "cuts" ? (["host", "remote"] as const) : (["host", "remote", "deaf"] as const)
   return {
     weather: dice.pick(["calm", "slow", "slow", "hostile", "hostile"]),
+    frail: dice.pick([[], ["admit"], ["withdraw"], ["interrupt"], ["barrier"], ["snapshot"], ["commit", "clear"]]),
     commands: kinds.filter(() => dice.chance(45)),
     steers: dice.chance(60),
     stops: dice.chance(75),

@@ -60,6 +60,8 @@ export class Referee {
   epoch = 0
   stops = 0
   rejections = 0
+  /** The model is waiting for the user. */
+  asking = false
   readonly #plan: Plan
   readonly #now: () => number
   readonly #tokens: Array<Token> = []

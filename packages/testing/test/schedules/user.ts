@@ -16,7 +16,6 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
   let client = yield* connect
   const sessionId = yield* client.newSession()
   let asksSeen = 0
-  let asks: Array<TestClient.Ask> = []
   let ids = 0
 
   const pass = (millis: number, done: () => boolean = () => false): Effect.Effect<void> =>
@@ -84,8 +83,8 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
 
   /** An answer may cross the agent's withdrawal of the request. */
   const answer = Effect.fnUntraced(function* (agree: boolean) {
-    while (asksSeen < askCount()) asks.push(yield* client.asked(++asksSeen))
-    for (const ask of asks.splice(0)) {
+    for (const count = askCount(); asksSeen < count;) {
+      const ask = yield* client.asked(++asksSeen)
       referee.note(`USER ${agree ? "agrees to" : "rejects"} ${ask.method}, which is ${ask.state()}`)
       if (!agree) referee.rejections++
       if (!agree) for (const prompt of referee.prompts.filter(isOpen)) prompt.declined = true
@@ -120,7 +119,6 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
     yield* clearSky
     client = yield* connect
     asksSeen = 0
-    asks = []
     const loaded = yield* client.start("session/load", { sessionId, cwd: "/project", mcpServers: [] })
     yield* pass(patience, loaded.answered)
     referee.hold(1, loaded.answered(), "session/load is never answered")
@@ -165,13 +163,16 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
   ] as const
   const actions = weighted.flatMap(([weight, action]) => Array.from({ length: weight }, () => action))
 
+  /** A request that the model no longer waits for is left for the agent to withdraw. */
+  const wanted = (): boolean => referee.asking && asksSeen < askCount()
+
   /** Agrees to every request until no prompt is open. */
   const drain = Effect.gen(function* () {
     const until = time.now() + patience
     const over = (): boolean => !referee.prompts.some(isOpen)
     while (!over() && !referee.breach && time.now() < until) {
-      yield* answer(true)
-      yield* pass(until - time.now(), () => over() || asksSeen < askCount())
+      if (wanted()) yield* answer(true)
+      yield* pass(until - time.now(), () => over() || wanted())
     }
     referee.hold(1, over(), `${referee.prompts.find(isOpen)?.id} is never answered`)
   })
@@ -188,8 +189,8 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
     rest: Effect.gen(function* () {
       for (let seen = -1; seen !== referee.trace.length;) {
         seen = referee.trace.length
-        yield* answer(true)
-        yield* pass(150_000, () => asksSeen < askCount())
+        if (wanted()) yield* answer(true)
+        yield* pass(150_000, wanted)
       }
     }),
   }

@@ -15,12 +15,14 @@ export class Weather {
   active = false
   readonly #dice: Dice
   readonly #kind: Plan["weather"]
+  readonly #frail: Plan["frail"]
   readonly #referee: Referee
   readonly #lost = new Set<string>()
 
-  constructor(dice: Dice, { weather }: Plan, referee: Referee) {
+  constructor(dice: Dice, { weather, frail }: Plan, referee: Referee) {
     this.#dice = dice
     this.#kind = weather
+    this.#frail = frail
     this.#referee = referee
   }
 
@@ -38,7 +40,7 @@ export class Weather {
       this.#referee.note(`FAULT ${method}: the ${leg} hangs`)
       return Effect.never
     }
-    if (hostile && leg === "request" && dice.chance(6))
+    if (hostile && leg === "request" && dice.chance(this.#frail.includes(method) ? 50 : 6))
       return this.#fail(method, dice.pick(["failed", "unavailable"]), "refused")
     if (dice.chance(5) && (hostile || (repeated.has(method) && !this.#lost.has(method)))) {
       this.#lost.add(method)
