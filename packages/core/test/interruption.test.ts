@@ -198,6 +198,35 @@ describe("a stop", () => {
     )
   }
 
+  it.effect("that the stream shows after its deadline does not cancel the next turn", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      yield* host.commands.register({ name: "nothing", execute: () => Effect.void })
+      yield* Effect.andThen(host.backend.link.pause, host.backend.reply(gate().wait))
+      const first = yield* host.session.submit({ content: "first" })
+      yield* Effect.andThen(host.backend.requested(), first.cancel)
+      const next = yield* host.run("nothing")
+      yield* Effect.andThen(TestClock.adjust("5 seconds"), host.backend.link.resume)
+      expect((yield* next.result).outcome._tag).toBe("Completed")
+    }).pipe(Effect.provide(layer())),
+  )
+
+  it.effect("withdraws an executor's message that only a snapshot shows", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      const [first, second] = [gate(), gate()]
+      yield* host.backend.command({
+        name: "two",
+        execute: (run) => Effect.all([run.admit("one"), first.wait, run.admit("two"), second.wait]),
+      })
+      yield* host.backend.reply(["working", gate().wait])
+      const turn = yield* host.run("two")
+      yield* Effect.all([host.seen("TextDelta"), host.backend.link.cut, first.open, second.reached, turn.cancel])
+      yield* Effect.all([settle, TestClock.adjust("1 second"), turn.result, host.say("next")])
+      expect(yield* host.inputs).toEqual([["one"], ["next"]])
+    }).pipe(Effect.provide(layer())),
+  )
+
   it.effect("is answered by the deadline if the executor cannot be interrupted", () =>
     Effect.gen(function* () {
       const host = yield* open()

@@ -27,7 +27,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(1, "command", "executor's message", "cancel", "prompt"),
   scene(1, "prompt", "steer", "another client's interrupt"),
   scene(1, "deaf command", "cancel", "executor's message", "prompt"),
-  scene(1, "prompt", "cancel", "prompt"),
+  scene(1, "prompt", "cancel", "command"),
   scene(1, "any", "any"),
   scene(0, "any", "any", "any"),
 ]

@@ -53,7 +53,7 @@ function ended(world: World, id: string, outcome: Outcome, cause: Input): void {
     hold(2, (turn.latest ?? "Completed") === "Completed", `${id} ends as Completed, and its latest cycle did not`)
   }
   if (outcome._tag === "Interrupted" && spared(turn)) {
-    hold(4, world.otherStopped || world.faults > 0, `${id} ends as Interrupted, and nobody stopped it`)
+    hold(4, world.otherStopped, `${id} ends as Interrupted, and nobody stopped it`)
   }
 }
 

@@ -133,14 +133,16 @@ function streamMoves(now: World, { step, fault }: Offer): void {
     backend.resync(world)
     dispatch(world, { _tag: "Unavailable", failure })
   })
-  const [event, ...rest] = now.stream
-  if (!event) return
-  const { input, worked } = event
-  step(`event: ${input._tag}${"inputId" in input ? ` ${input.inputId}` : ""}`, (world) => {
-    world.stream = rest
-    if (worked && world.machine.cycle === "empty") dispatch(world, { _tag: "Worked" })
-    if (worked && input._tag === "CycleEnded") update(world, ({ open }) => open, { latest: input.outcome._tag })
-    dispatch(world, input)
+  const batch = now.stream.slice(0, now.stream.findIndex(({ more }) => !more) + 1)
+  if (batch.length === 0) return
+  const names = batch.map(({ input }) => ("inputId" in input ? `${input._tag} ${input.inputId}` : input._tag))
+  step(`event: ${names.join(", ")}`, (world) => {
+    for (const { input, worked } of batch) {
+      world.stream = world.stream.slice(1)
+      if (worked && world.machine.cycle === "empty") dispatch(world, { _tag: "Worked" })
+      if (worked && input._tag === "CycleEnded") update(world, ({ open }) => open, { latest: input.outcome._tag })
+      dispatch(world, input)
+    }
   })
 }
 

@@ -26,6 +26,8 @@ export interface Event {
   readonly input: Input
   readonly owners?: ReadonlyArray<string> | undefined
   readonly worked?: boolean | undefined
+  /** The next event is in the same batch, and nothing comes between them. */
+  readonly more?: boolean | undefined
 }
 
 export type CleanStep = "withdraw" | "interrupt" | "clear" | "wait"
@@ -172,13 +174,20 @@ export function interruptFromOutside(world: World): void {
   disown(world, () => true)
 }
 
-/** A snapshot makes up for the events that were lost, except for a message that came and went in the gap. */
+/**
+ * A snapshot makes up for the events that were lost, in one batch. It lists the inbox last, and has no trace of a message
+ * that came and went in the gap.
+ */
 export function resync(world: World): void {
   const has = (tag: "Admitted" | "Withdrawn", id: string): boolean =>
     world.stream.some(({ input }) => input._tag === tag && input.inputId === id)
-  world.stream = world.stream.filter(
+  const events = world.stream.filter(
     ({ input }) => !("inputId" in input && has("Admitted", input.inputId) && has("Withdrawn", input.inputId)),
   )
+  const waiting = ({ input }: Event): boolean =>
+    input._tag === "Admitted" && world.inbox.some(({ id }) => id === input.inputId)
+  const batch = [...events.filter((event) => !waiting(event)), ...events.filter(waiting)]
+  world.stream = batch.map((event) => ({ ...event, more: true }))
   emit(world, { input: { _tag: "Resynced", started: world.mark } })
 }
 

@@ -37,6 +37,7 @@ export function giveUp(draft: Draft, stop: Stopping): void {
     draft.cycle = "abandoned"
     draft.debt = { ...draft.debt, fresh: true }
   }
+  draft.behind = true
   // An interrupt in flight could hit the next turn, so that has to wait for it.
   const inFlight = stop.halt === "running" || stop.halt === "stale"
   draft.activity = inFlight ? { ...stop, turn: undefined, expired: true } : idle
@@ -122,6 +123,7 @@ function start(draft: Draft, id: string, kind: Kind, opener?: string): void {
     failure: undefined,
   }
   draft.activity = { _tag: "Running", turn }
+  draft.barrier = "none"
   draft.actions.push({ _tag: "Start", id, kind })
   advanceTurn(draft, turn)
 }
@@ -153,8 +155,9 @@ function advanceQueue(draft: Draft): void {
     draft.gate = { _tag: "Cleaning", before: next?.id }
     draft.debt = { withdraw, clear, fresh: false }
     draft.actions.push({ _tag: "Clean", interrupt, withdraw, clear })
-  } else if (next && draft.cycle !== "dying") {
+  } else if (next && (!draft.behind || caughtUp(draft))) {
     draft.queue = rest
+    draft.behind = false
     draft.fenced = false
     draft.disowned = undefined
     if (next._tag === "Prompt") start(draft, next.id, "prompt", next.inputId)

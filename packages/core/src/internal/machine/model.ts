@@ -80,6 +80,8 @@ export interface State {
   readonly wakes: number
   /** A number is the mark that the stream must reach to have caught up. */
   readonly barrier: "none" | "asked" | number
+  /** A stop ended unconfirmed, so the stream may still hold its cycle, which the next turn must not take for its own. */
+  readonly behind: boolean
   /** Stops whose intent is still on its way to executors and hooks. No turn starts under one. */
   readonly signalling: number
   /** A cancelled command may still be admitting inputs. */
@@ -166,6 +168,7 @@ export const initial: State = {
   started: 0,
   wakes: 0,
   barrier: "none",
+  behind: false,
   signalling: 0,
   fenced: false,
   disowned: undefined,

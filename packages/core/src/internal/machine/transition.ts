@@ -237,8 +237,9 @@ function apply(draft: Draft, input: Input): void {
       if (draft.barrier !== "asked") return
       draft.barrier = "none"
       // Under a running cycle it is asked for again at that cycle's end.
-      if (draft.cycle === "none") abandon(draft, failed(turnOf(draft)?.failure ?? input.failure))
-      return
+      if (draft.cycle !== "none") return
+      if (activity._tag === "Idle") return drop(draft, failed(input.failure), (waiting) => waiting === draft.queue[0])
+      return abandon(draft, failed(turnOf(draft)?.failure ?? input.failure))
     case "Signalled":
       draft.signalling -= 1
       draft.fenced ||= input.fenced

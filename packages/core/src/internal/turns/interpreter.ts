@@ -53,6 +53,7 @@ export class Interpreter {
   readonly #inputs: Array<() => Input | undefined> = []
   readonly #slots = new Map<Slot, { fiber?: Fiber.Fiber<unknown> }>()
   readonly #awaitingRest: Array<() => void> = []
+  #held: Array<() => void> | undefined
   #queued = 0
 
   constructor(services: Services, info: SessionInfo, fork: Fork) {
@@ -63,6 +64,14 @@ export class Interpreter {
 
   dispatch(input: Input): void {
     this.#apply(() => input)
+  }
+
+  /** Holds replies back during a batch of events. A snapshot lists the inbox last, after the end of the cycle. */
+  batch(observe: () => void): void {
+    const held: Array<() => void> = (this.#held = [])
+    observe()
+    this.#held = undefined
+    for (const reply of held) reply()
   }
 
   /** Waits until every stop so far has run its course. */
@@ -99,7 +108,11 @@ export class Interpreter {
 
   #ask(request: Effect.Effect<Input>, wanted: () => boolean = () => true): Fiber.Fiber<unknown> {
     const traced = this.live ? Effect.withParentSpan(request, this.live.span) : request
-    return this.#fork(Effect.map(traced, (input) => this.#apply(() => (wanted() ? input : undefined))))
+    const reply = (input: Input): void => {
+      if (this.#held) this.#held.push(() => reply(input))
+      else this.#apply(() => (wanted() ? input : undefined))
+    }
+    return this.#fork(Effect.map(traced, reply))
   }
 
   #occupy(slot: Slot, request: Effect.Effect<Input>): void {

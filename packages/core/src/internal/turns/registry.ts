@@ -64,7 +64,7 @@ export const make = Effect.gen(function* () {
     fork(
       Stream.runForEachArray(subscription.events, (items) =>
         Effect.suspend(() => {
-          for (const item of items) observer.observe(item)
+          interpreter.batch(() => items.forEach((item) => observer.observe(item)))
           Deferred.doneUnsafe(opened, Effect.void)
           return feed.drained
         }),
