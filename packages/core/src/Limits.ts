@@ -24,6 +24,8 @@ export interface Settings {
   readonly bufferedEvents: number
   /** Messages waiting in one session, counted for prompts and for steers. */
   readonly queueLength: number
+  /** Characters in all of a session's unanswered messages together. A message that is alone is never past it. */
+  readonly queueSize: number
   /** Sessions open at once. */
   readonly sessions: number
   /** Characters in one message, with attachments counted as they are encoded. */
@@ -39,6 +41,7 @@ const defaults: Settings = {
   outageDeadline: "10 seconds",
   bufferedEvents: 4096,
   queueLength: 100,
+  queueSize: 64 * 1024 * 1024,
   sessions: 2000,
   promptSize: 24 * 1024 * 1024,
 }
