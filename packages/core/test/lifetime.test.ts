@@ -180,6 +180,25 @@ describe("opening a session", () => {
 })
 
 describe("limits", () => {
+  it.effect("bound the size of all waiting messages together, but never refuse one that is alone", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      const { submit, steer, queue } = host.session
+      expect((yield* host.say("x".repeat(20))).outcome._tag).toBe("Completed")
+      yield* host.backend.reply(gate().wait)
+      yield* Effect.andThen(submit({ content: "123" }), host.seen("InputDelivered", 2))
+      yield* Effect.andThen(submit({ messageId: "q", content: "456" }), steer({ messageId: "s", content: "789" }))
+      const tooMuch: Array<Effect.Effect<unknown, { reason: string }>> = [
+        submit({ content: "ab" }),
+        steer({ content: "ab" }),
+        queue.edit("q", { content: "456ab" }),
+      ]
+      for (const call of tooMuch) expect((yield* Effect.flip(call)).reason).toBe("queue-full")
+      yield* Effect.andThen(queue.edit("q", { content: "456a" }), steer({ messageId: "s", content: "789" }))
+      yield* Effect.andThen(queue.cancel("q"), submit({ content: "abcd" }))
+    }).pipe(Effect.provide(layer({}, { queueSize: 10 }))),
+  )
+
   it.effect("refuse a large message, a long queue and too many sessions at once", () =>
     Effect.gen(function* () {
       const host = yield* open()

@@ -18,14 +18,39 @@ function sizeOf({ content, command }: Request): number {
   return Content.from(content).reduce((sum, block) => sum + size(block), command?.text.length ?? 0)
 }
 
-/** Refuses a message for a closed session, or one past a limit. `waiting` counts those ahead of it. */
-function check({ state, services }: Interpreter, request: Request, waiting: number): Effect.Effect<void, Refused> {
-  const { promptSize, queueLength } = services.limits
+function undelivered({ state }: Interpreter): ReadonlyArray<string> {
+  const turn = turnOf(state)
+  return turn ? [...turn.unsent, ...turn.pending] : []
+}
+
+/** The characters in the unanswered prompts and undelivered steers, less the prompt that an edit replaces. */
+function held(interpreter: Interpreter, replaced?: string): number {
+  const { submitted, live, state } = interpreter
+  let size = 0
+  for (const [turnId, { request }] of submitted) if (turnId !== replaced) size += sizeOf(request)
+  for (const inputId of undelivered(interpreter)) {
+    if (inputId !== turnOf(state)?.opener) size += sizeOf({ content: live?.outgoing.get(inputId)?.content ?? [] })
+  }
+  return size
+}
+
+/** Refuses a message for a closed session, or one past a limit. `waiting` and `others` measure those ahead of it. */
+function check(
+  { state, services }: Interpreter,
+  request: Request,
+  waiting: number,
+  others: number,
+): Effect.Effect<void, Refused> {
+  const { promptSize, queueLength, queueSize } = services.limits
   const refuse = (reason: Refused["reason"], message: string) => Effect.fail(new Refused({ reason, message }))
   if (state.closed) return refuse("closed", "The session is closed. Open it again.")
   const size = sizeOf(request)
   if (size > promptSize) {
     return refuse("too-large", `The message has ${size} characters, and the limit is ${promptSize}. Send less at once.`)
+  }
+  if (others > 0 && others + size > queueSize) {
+    const total = `This session's waiting messages would have ${others + size} characters`
+    return refuse("queue-full", `${total}, and the limit is ${queueSize}. Wait, or cancel some.`)
   }
   if (waiting < queueLength) return Effect.void
   return refuse("queue-full", `${queueLength} messages are already waiting in this session. Wait, or cancel some.`)
@@ -52,7 +77,7 @@ function makeQueue(interpreter: Interpreter): Queue {
     cancel: (id) => Effect.map(find(id), () => interpreter.dispatch({ _tag: "CancelRequest", id })),
     move: (id, index) => Effect.map(find(id), () => interpreter.dispatch({ _tag: "Move", id, index })),
     edit: (id, request) =>
-      Effect.suspend(() => check(interpreter, request, 0)).pipe(
+      Effect.suspend(() => check(interpreter, request, 0, held(interpreter, id))).pipe(
         Effect.andThen(find(id)),
         Effect.map((submitted) => {
           submitted.request = { ...request, messageId: submitted.request.messageId }
@@ -70,7 +95,9 @@ export function makeSession(interpreter: Interpreter, observer: Observer, subscr
     const turnId = request.messageId ?? crypto.randomUUID()
     const known = interpreter.results.get(turnId)
     if (known) return { turnId, result: Effect.as(feed.drained, known), cancel: Effect.void }
-    if (!interpreter.submitted.has(turnId)) yield* check(interpreter, request, interpreter.state.queue.length)
+    if (!interpreter.submitted.has(turnId)) {
+      yield* check(interpreter, request, interpreter.state.queue.length, held(interpreter))
+    }
     const earlier = interpreter.submitted.get(turnId)
     const submitted = earlier ?? { request, result: Deferred.makeUnsafe<Result>(), parent }
     if (!earlier) {
@@ -85,7 +112,8 @@ export function makeSession(interpreter: Interpreter, observer: Observer, subscr
 
   const steer: Session["steer"] = Effect.fnUntraced(function* (message) {
     const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
-    yield* check(interpreter, message, interpreter.live?.outgoing.has(inputId) ? 0 : undelivered(interpreter))
+    const retry = interpreter.steered.has(inputId) || interpreter.live?.outgoing.has(inputId)
+    yield* check(interpreter, message, retry ? 0 : undelivered(interpreter).length, retry ? 0 : held(interpreter))
     const earlier = interpreter.steered.get(inputId)
     if (earlier !== undefined) return { _tag: "Injected", turnId: earlier } as const
     const { live } = interpreter
@@ -118,11 +146,6 @@ export function makeSession(interpreter: Interpreter, observer: Observer, subscr
     queue: makeQueue(interpreter),
     replay: subscription.replay,
   }
-}
-
-function undelivered({ state }: Interpreter): number {
-  const turn = turnOf(state)
-  return turn ? turn.unsent.length + turn.pending.length : 0
 }
 
 type Gate = Parameters<Parameters<Turns["Service"]["exclusive"]>[1]>[0]
