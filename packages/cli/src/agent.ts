@@ -46,8 +46,7 @@ const telemetry = Effect.fnUntraced(function* (
 
 /** Serves until the client goes away. */
 export const serve = ({ server, binary, version }: Options): Effect.Effect<void, never, HttpClient | Stdio> => {
-  // The first call to the server comes after `initialize`, and usually has to wait for the server anyway.
-  const backend = OpenCodeBackend.layer({ server: Effect.andThen(endStartUp, server.endpoint) }).pipe(
+  const backend = OpenCodeBackend.layer({ server: Effect.tap(server.endpoint, endStartUp) }).pipe(
     Layer.provide(Layer.succeed(HttpClient, server.client)),
   )
   const services = Layer.merge(Lifetime.layer, StockExtensions.layer).pipe(
@@ -55,9 +54,12 @@ export const serve = ({ server, binary, version }: Options): Effect.Effect<void,
     // Built first and released last, so that the spans of a disconnect are still exported.
     Layer.provideMerge(Layer.unwrap(telemetry(version))),
   )
-  return AcpAgent.serveStdio({
+  const agent = AcpAgent.serveStdio({
     info: { name: "acp-lifetime", title: "OpenCode (acp-lifetime)", version },
     authMethods: authMethods(binary),
     capabilitiesMeta: StockExtensions.capabilitiesMeta,
-  }).pipe(Effect.provide(services))
+  })
+  // A booting server would slow the answer to `initialize`. The first request that needs it starts it, or else this does.
+  const warmUp = server.endpoint.pipe(Effect.ignore, Effect.delay("200 millis"), Effect.forkScoped)
+  return Effect.andThen(warmUp, agent).pipe(Effect.scoped, Effect.provide(services))
 }

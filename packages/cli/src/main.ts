@@ -69,7 +69,7 @@ const opencode = Command.make(
     if (flags.login) {
       return yield* new Exit({ code: yield* Effect.catch(login(target.binary), ({ message }) => abort(message)) })
     }
-    // The server boots while the agent loads, and is stopped only after the agent has let go of its commands.
+    // Opened first, so that it is stopped only after the agent has let go of its commands.
     const server = yield* openServer(target)
     const { serve } = yield* Effect.promise(() => import("./agent.ts"))
     return yield* serve({ server, binary: target.binary, version })

@@ -13,7 +13,7 @@ import { backoff, supervise } from "./supervisor.ts"
 import type { Endpoint, Target } from "./target.ts"
 
 export interface Server {
-  /** Waits until the server is ready. The address may differ from one run to the next. */
+  /** Starts or joins the server if need be, and waits until it is ready. The address may differ from one run to the next. */
   readonly endpoint: Effect.Effect<Endpoint, Problem>
   readonly client: HttpClient.HttpClient
 }
@@ -23,7 +23,7 @@ export const httpLayer: Layer.Layer<HttpClient.HttpClient> = NodeHttpClient.laye
   keepAlive: true,
 }).pipe(Layer.provide(Layer.succeed(HttpClient.TracerDisabledWhen, () => true)))
 
-/** Begins to start or join the server, and returns without waiting for it. */
+/** A server that this starts lives as long as the scope, unless it is the background service. */
 export const openServer = Effect.fnUntraced(function* (
   target: Target,
 ): Effect.fn.Return<Server, never, ChildProcessSpawner | HttpClient.HttpClient | Scope.Scope> {

@@ -29,7 +29,7 @@ const patienceMillis = 5000
 /** For a start that costs a process: none after the first failure, then doubling from a quarter second to a minute. */
 export const backoff = (failures: number): number => (failures < 2 ? 0 : Math.min(250 * 2 ** (failures - 2), 60_000))
 
-/** Starts the resource without waiting for it. The result gets the running resource, and all callers share one start. */
+/** The result gets the running resource, starting it if need be. All callers share one start. */
 export const supervise = Effect.fnUntraced(function* <A, R>(
   start: Effect.Effect<Started<A>, Problem, R | Scope.Scope>,
   pauseMillis: (failures: number) => number,
@@ -37,8 +37,7 @@ export const supervise = Effect.fnUntraced(function* <A, R>(
   const scope = yield* Effect.scope
   const context = yield* Effect.context<R>()
   const clock = yield* Clock.clockWith(Effect.succeed)
-  const initial: Down = { _tag: "Down", failures: 0, retryAt: 0, cause: undefined }
-  let state: State<A> = initial
+  let state: State<A> = { _tag: "Down", failures: 0, retryAt: 0, cause: undefined }
 
   const live = Effect.fnUntraced(function* (before: Down, value: Deferred.Deferred<A, Problem>) {
     const pause = before.retryAt - clock.currentTimeMillisUnsafe()
@@ -78,6 +77,5 @@ export const supervise = Effect.fnUntraced(function* <A, R>(
     return Effect.fail(problem(`${state.cause.message} The next try is in ${Math.ceil(pause / 1000)} seconds.`))
   })
 
-  yield* launch(initial)
   return Effect.flatMap(Effect.uninterruptible(current), Deferred.await)
 })

@@ -31,10 +31,10 @@ const setup = Effect.fnUntraced(function* (options: { readonly broken?: boolean;
   return { world, ready, get, crash }
 })
 
-it.effect("starts at once, and shares the start even if a caller gives up", () =>
+it.effect("starts for its first caller, and shares the start even if that one gives up", () =>
   Effect.gen(function* () {
     const { world, ready, get } = yield* setup({ slow: true })
-    expect(world.starts).toBe(1)
+    expect(world.starts).toBe(0)
     yield* Fiber.interrupt(yield* Effect.forkChild(get, { startImmediately: true }))
     expect(yield* Effect.all([get, get, ready.open], { concurrency: "unbounded" })).toEqual([1, 1, true])
   }),

@@ -97,11 +97,11 @@ describe("a private server", () => {
     },
   )
 
-  it("holds up neither initialize nor the exit while it starts", async () => {
+  it("starts before it is needed, and holds up neither initialize nor the exit", async () => {
     const binary = await writeScript(sandbox, "slow/opencode", 'echo $$ > "$0.pid"; exec sleep 600')
     await using editor = await connect(sandbox, ["--opencode-bin", binary])
-    void editor.newSession()
     await expect.poll(() => linesOf(`${binary}.pid`), eventually).toHaveLength(1)
+    void editor.newSession()
     expect(await editor.close()).toEqual({ code: 0, signal: null })
     expect(isRunning(Number(linesOf(`${binary}.pid`)[0]))).toBe(false)
   })
