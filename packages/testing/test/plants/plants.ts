@@ -45,7 +45,7 @@ export const plants: ReadonlyArray<Plant> = [
     by: both,
   },
   {
-    name: "a stop leaves its messages in the inbox",
+    name: "a message that could not be withdrawn is forgotten",
     file: advance,
     find: `if (inputIds.length === 0) return\n  draft.debt`,
     put: `if (inputIds) return\n  draft.debt`,

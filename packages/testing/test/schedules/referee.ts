@@ -126,7 +126,7 @@ export class Referee {
     this.hold(5, new Set(inputs).size === inputs.length, `the model reads a message twice: ${inputs.join(" ")}`)
     const fresh = inputs.flatMap((id) => this.messages.get(id) ?? []).filter(({ read }) => !read)
     this.note(`the model reads ${fresh.map(({ id }) => id).join(" ") || "nothing new"}`)
-    for (const message of fresh) this.#read(message)
+    for (const message of fresh.toSorted((a, b) => b.epoch - a.epoch)) this.#read(message)
     if (fresh.length > 0) this.#owners = fresh.flatMap(({ owner }) => owner ?? [])
     for (const owner of this.#owners) owner.step = "running"
     return this.#owners
@@ -141,7 +141,7 @@ export class Referee {
     // An executor's message is known only from the stream, which may be down.
     if (kind === "own" && owner?.kind !== "prompt" && owner?.kind !== "host") return
     this.#epochRead = Math.max(this.#epochRead, epoch)
-    this.hold(5, epoch === this.#epochRead, `${id} was stopped, and is read after a later message`)
+    this.hold(5, epoch === this.#epochRead, `${id} was stopped, and is read with or after a later message`)
   }
 
   stepped(owners: ReadonlyArray<Prompt>, how: NonNullable<Prompt["step"]>): void {
