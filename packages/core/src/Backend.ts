@@ -141,8 +141,8 @@ export class BackendCommands extends Context.Service<
     ) => Call
     /**
      * Tells the backend's executors and hooks of a stop, and returns whether an executor heard it. If none did, `fence`
-     * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`. An `admit` of
-     * the stopped turn, `turnId`, may still be on its way.
+     * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`. An `admit` or
+     * `run` of the stopped turn, `turnId`, may still be on its way.
      */
     readonly announce: (
       session: SessionInfo,

@@ -18,7 +18,10 @@ export interface Result {
 }
 
 export interface Message {
-  /** The host's id for the message. Sending it again is a retry, and adds nothing. A prompt's id names its turn. */
+  /**
+   * The host's id for the message. Sending it again is a retry, and adds nothing. A prompt's id names its turn, and so
+   * must not begin with `wake:` or `at:`.
+   */
   readonly messageId?: string | undefined
   /** For a command, what is sent along with it. */
   readonly content: Content.Input
@@ -55,7 +58,15 @@ export type Update =
 
 /** A request was refused before it had any effect. */
 export class Refused extends Schema.TaggedError<Refused>()("Refused", {
-  reason: Schema.Literals(["too-large", "queue-full", "too-many-sessions", "already-open", "closed", "not-queued"]),
+  reason: Schema.Literals([
+    "too-large",
+    "queue-full",
+    "too-many-sessions",
+    "already-open",
+    "closed",
+    "not-queued",
+    "reserved-id",
+  ]),
   message: Schema.String,
 }) {}
 

@@ -183,6 +183,25 @@ describe("a steer from a host that is gone", () => {
 })
 
 describe("a retry", () => {
+  it.effect("of a command does not run it again after a restart", () =>
+    Effect.gen(function* () {
+      const first = yield* open()
+      yield* first.backend.command({ name: "once", execute: (run) => run.cycle("work") })
+      yield* (yield* first.run("once", "id")).result
+      yield* first.disconnect
+      const second = yield* open({ sessionId: first.id })
+      expect((yield* (yield* second.run("once", "id")).result).outcome._tag).toBe("Completed")
+      expect(yield* second.inputs).toEqual([["work"]])
+    }).pipe(Effect.provide(layer())),
+  )
+
+  it.effect.each(["wake:1", "at:1"])("cannot be confused with the library's own turn %s", (messageId) =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      expect(yield* Effect.flip(host.say(messageId))).toMatchObject({ reason: "reserved-id" })
+    }).pipe(Effect.provide(layer())),
+  )
+
   it.effect("of a prompt or steer adds nothing, during the turn or after it", () =>
     Effect.gen(function* () {
       const host = yield* working

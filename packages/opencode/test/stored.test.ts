@@ -89,6 +89,15 @@ describe("a session stored by version 1", () => {
 })
 
 describe("this release writes", () => {
+  it.effect.each([{ v: 2 }, { v: 1, commands: "damaged" }])("nothing over the record %j", (record) =>
+    Effect.gen(function* () {
+      const { written, provide } = serving({ "acp-lifetime": record })
+      const stage = Backend.BackendHistory.use((history) => history.stage(id, { before: "msg_1", files: false }))
+      expect((yield* provide(Effect.flip(stage))).message).toContain("newer release")
+      expect(written).toEqual([])
+    }),
+  )
+
   it.effect("a prompt and its context in the form of version 1", () =>
     Effect.gen(function* () {
       const { written, provide } = serving()

@@ -48,6 +48,13 @@ it("takes a prompt that its stop overtook as part of that stop", async () => {
   expect(await session.hooks()).toEqual(onceEach("cancel"))
 })
 
+it("does not start a command whose stop overtook even its begin", async () => {
+  const session = await host.session()
+  await session.call(rpcId, "interrupt", { intent: "cancel", fence: true, turn: "stopped" })
+  await session.call(rpcId, "begin", { command: "promise-fail", turn: "stopped" })
+  expect(await session.post("promise-fail").done).toMatchObject({ status: 204 })
+})
+
 it("names the plugins that use the kit", async () => {
   const hello = await host.rpc(rpcId, "hello", {})
   expect(hello).toEqual({ version: 1, plugins: ["effect", "promise", "plain"], fence: false })

@@ -17,10 +17,10 @@ export const methods = {
   },
   /**
    * Precedes each command that the host runs, and lifts the session's fence. If `interrupt` then overtakes the command,
-   * the executor is not started, and is not taken to have been disconnected.
+   * or names the same `turn` and overtakes this call too, the executor is not started.
    */
   begin: {
-    input: Schema.Struct({ sessionID: Schema.String, command: Schema.String }),
+    input: Schema.Struct({ sessionID: Schema.String, command: Schema.String, turn: Schema.optionalKey(Schema.String) }),
     output: Schema.Struct({}),
   },
   /**

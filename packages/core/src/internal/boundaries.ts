@@ -4,10 +4,15 @@ import type { Of, SessionEvent } from "../SessionEvent.ts"
 import type { Boundary } from "../Turn.ts"
 import { wakePrefix } from "./machine/model.ts"
 
+const foreignPrefix = "at:"
+
+/** Whether a turn id has the form of a wake's, or that of another client's prompt. */
+export const isReserved = (turnId: string): boolean => turnId.startsWith(wakePrefix) || turnId.startsWith(foreignPrefix)
+
 /** A prompt from another client has no turn id, and is named by its time, which a fork keeps. */
 function turnIdOf({ turnId, origin, at }: Of<"InputAdmitted">): string | undefined {
   if (origin === "background" || origin === "control" || turnId?.startsWith(wakePrefix)) return undefined
-  return turnId ?? (origin === "user" ? `at:${at}` : undefined)
+  return turnId ?? (origin === "user" ? foreignPrefix + at : undefined)
 }
 
 /** The session's turns, oldest first. Each shows the first thing that the user said in it, if they said anything. */

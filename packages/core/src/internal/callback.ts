@@ -13,9 +13,9 @@ export class CallbackFailed extends Schema.TaggedError<CallbackFailed>()("Callba
 const fail = (cause: unknown): Effect.Effect<never, CallbackFailed> =>
   Effect.fail(new CallbackFailed({ message: messageOf(cause), cause }))
 
+export const toEffect = <R>(result: Callback<R>): Effect.Effect<unknown, unknown, R> =>
+  Effect.isEffect(result) ? result : Effect.promise(() => Promise.resolve(result))
+
 /** A throw, a rejection, a failure and a defect all become `CallbackFailed`. */
 export const call = <R>(f: () => Callback<R>): Effect.Effect<void, CallbackFailed, R> =>
-  Effect.suspend((): Effect.Effect<unknown, unknown, R> => {
-    const result = f()
-    return Effect.isEffect(result) ? result : Effect.promise(() => Promise.resolve(result))
-  }).pipe(Effect.catch(fail), Effect.catchDefect(fail), Effect.asVoid)
+  Effect.suspend(() => toEffect(f())).pipe(Effect.catch(fail), Effect.catchDefect(fail), Effect.asVoid)

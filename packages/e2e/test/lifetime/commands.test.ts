@@ -1,4 +1,6 @@
 /** How long a command's prompt lasts, and what it streams. */
+import { basename } from "node:path"
+import { pathToFileURL } from "node:url"
 import { afterAll, beforeAll, expect, it } from "vitest"
 import { choose, Latch, messageText } from "../../src/index.ts"
 import { type Stage, startStage } from "./support.ts"
@@ -105,4 +107,28 @@ it.each(["promise-fail", "effect-fail"])("answers /%s with its executor's messag
     code: -32603,
     message: expect.stringContaining("No luck"),
   })
+})
+
+it("runs every later cycle of an executor that goes on after a rejection", async () => {
+  await using editor = await stage.connect()
+  editor.onPermission(choose("reject_once"))
+  const session = await stage.session(editor)
+  await session.endGap()
+  const script = stage.model.script([shell("true"), shell("true"), shell("true"), "Last."])
+  expect(await session.prompt(`/stubborn ${script.marker}`)).toMatchObject({ stopReason: "end_turn" })
+  expect([script.requests.length, session.text()]).toEqual([4, "Last."])
+})
+
+it("gives a command the files that were mentioned, inside and outside the project, and survives a missing one", async () => {
+  const { editor, model, sandbox } = stage
+  const session = await stage.session()
+  const files = [await sandbox.write("é t/.in side.txt", "Inside"), await sandbox.write("../out side.txt", "Outside")]
+  const links = [...files, `${sandbox.project}/gone/missing.txt`].map((file) => ({
+    type: "resource_link" as const,
+    name: basename(file),
+    uri: pathToFileURL(file).href,
+  }))
+  const script = model.script(["Read."])
+  await editor.prompt(session.id, [{ type: "text", text: `/greet ${script.marker}` }, ...links])
+  expect(JSON.stringify(script.requests[0]?.messages)).toMatch(/Inside.*Outside/)
 })

@@ -2,6 +2,7 @@
 import { dirname, join } from "node:path"
 import { afterAll, beforeAll, expect, it } from "vitest"
 import {
+  choose,
   createSandbox,
   Editor,
   Latch,
@@ -29,7 +30,7 @@ async function start(): Promise<void> {
 
 beforeAll(async () => {
   model = await startModel()
-  sandbox = await createSandbox({ model })
+  sandbox = await createSandbox({ model, permissions: [{ action: "shell", resource: "*", effect: "ask" }] })
   const project = async (name: string, interval: string) => {
     const config = JSON.stringify({ plugins: [{ package: plugin, options: { interval } }] })
     return dirname(await sandbox.write(join(name, "opencode.json"), config))
@@ -97,6 +98,14 @@ it("stops on Cancel during its timer, and a correction gets a normal turn (repor
   // The plugin refuses a second goal for as long as the first one's executor lives.
   const next = model.script([finish, "Done."])
   expect(await editor.prompt(sessionId, `/pursue ${next.marker}`)).toMatchObject({ stopReason: "end_turn" })
+})
+
+it("pauses when the user rejects a tool in a later cycle", async () => {
+  const { sessionId } = await editor.newSession({ cwd: quick })
+  const script = model.script(["One.", { tool: "shell", input: { command: "true" } }, finish, "Done."])
+  editor.onPermission(choose("reject_once"))
+  expect(await editor.prompt(sessionId, `/pursue ${script.marker}`)).toMatchObject({ stopReason: "cancelled" })
+  expect(await status(sessionId)).toContain("Goal active after 2 cycles")
 })
 
 it("stays active through a quit, and resumes under the next agent", async () => {

@@ -1,20 +1,32 @@
 /** A server with the kit's fixture plugins, whose gaps last until a test ends them, and editors that join it. */
 import { join } from "node:path"
 import { fixture } from "../../../plugin/test/host.ts"
-import { createSandbox, Editor, lifetimeAgent, type SandboxOptions, startModel, startServer } from "../../src/index.ts"
+import {
+  createSandbox,
+  Editor,
+  installOpenCode,
+  lifetimeAgent,
+  type SandboxOptions,
+  startModel,
+  startServer,
+} from "../../src/index.ts"
 
 export const executors = join(import.meta.dirname, "fixtures", "executors")
 
 export type Stage = Awaited<ReturnType<typeof startStage>>
 
-export async function startStage(plugins: ReadonlyArray<string>, options: Partial<SandboxOptions> = {}) {
+export async function startStage(
+  plugins: ReadonlyArray<string>,
+  options: Partial<SandboxOptions> = {},
+  version?: string,
+) {
   const model = await startModel()
   const sandbox = await createSandbox({
     model,
     plugins: [...["probe", ...plugins].map(fixture), executors],
     ...options,
   })
-  const server = await startServer(sandbox)
+  const server = await startServer({ ...sandbox, binary: await installOpenCode(version) })
   const events = await server.events()
   const at = new URLSearchParams({ "location[directory]": sandbox.project }).toString()
 
@@ -48,6 +60,7 @@ export async function startStage(plugins: ReadonlyArray<string>, options: Partia
 
   return {
     model,
+    sandbox,
     editor,
     connect,
     session,

@@ -43,7 +43,7 @@ export const settle = (
 ): Effect.Effect<Goal | undefined, never, Goals> =>
   Goals.use((goals) => goals.updateActive(sessionId, (goal) => ({ ...goal, status })))
 
-/** Runs cycles while the goal is active. Being interrupted, or a cycle that fails, leaves it active. */
+/** Runs cycles while the goal is active. Being interrupted, or a cycle that fails or is declined, leaves it active. */
 export const pursue = Effect.fn("Goal.pursue")(function* (
   sessionId: string,
   interval: Duration.Input,

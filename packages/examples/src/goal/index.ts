@@ -63,8 +63,12 @@ export default withLifetime({
           const cycle = (text: string) =>
             ctx.session.prompt({ sessionID, text }).pipe(
               Effect.andThen(ctx.session.wait({ sessionID })),
-              Effect.andThen(ctx.session.get({ sessionID })),
-              Effect.map(({ outcome }) => outcome === "succeeded"),
+              Effect.andThen(Effect.all([ctx.session.get({ sessionID }), ctx.session.context({ sessionID })])),
+              // When the user rejects a tool, OpenCode leaves the session's outcome as it was and marks only the reply.
+              Effect.map(
+                ([{ outcome }, messages]) =>
+                  outcome === "succeeded" && !messages.findLast((message) => message.type === "assistant")?.error,
+              ),
               Effect.mapError((error) => new GoalError({ message: `The goal's cycle failed: ${String(error)}` })),
             )
           return yield* pursue(sessionID, interval).pipe(Effect.provideService(Agent, { cycle }), withGoals)

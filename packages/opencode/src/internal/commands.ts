@@ -48,7 +48,7 @@ export const makeCommands = Effect.fnUntraced(function* (
       ),
 
     run: Effect.fnUntraced(function* ({ id: sessionId, directory }, { name, text, attachments, turnId }) {
-      yield* api.rpc("begin", directory, { sessionID: sessionId, command: name })
+      yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
       const builtIn = name === compact.name && !(yield* catalog.commands(directory)).some((own) => own.name === name)
       const content = text === "" ? attachments : [{ _tag: "Text" as const, text }, ...attachments]
       const { context, ...prompt } = yield* withReadableFiles(api, directory, builtIn ? [] : content)

@@ -80,7 +80,8 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   const runEmptyCycle = Effect.fnUntraced(function* (sessionId: string) {
     const clear = api.act("DELETE", sessionId, ["revert"])
     const parked = (yield* api.inbox(sessionId)).filter(({ type }) => type === "user" || type === "synthetic")
-    if (parked.length === 0) return yield* clear
+    // An input of a running session is not parked: it is about to be read.
+    if (parked.length === 0 || (yield* api.active).has(sessionId)) return yield* clear
     yield* Effect.forEach(parked, ({ id }) => cancel(sessionId, id)).pipe(
       Effect.andThen(clear),
       // Another client's prompt may join the cycle and keep it running.

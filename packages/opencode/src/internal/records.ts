@@ -2,9 +2,9 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Api } from "./api.ts"
-import type { Call } from "./http.ts"
+import { type Call, refuse } from "./http.ts"
 import { makeLock } from "./lock.ts"
-import { recordOf, type SessionRecord, withRecord } from "./stored.ts"
+import { isWritable, recordOf, type SessionRecord, withRecord } from "./stored.ts"
 import type * as Wire from "./wire.ts"
 
 type Patch = Pick<Wire.Session, "metadata" | "permissions">
@@ -18,23 +18,29 @@ export interface Records {
   ) => Call<Wire.Session>
 }
 
+const unreadable =
+  "This session's acp-lifetime metadata is damaged, or from a newer release. Upgrade acp-lifetime, or start a new session."
+
 const print = ({ metadata = {}, permissions = [] }: Patch): string => JSON.stringify([metadata, permissions])
 
 export const makeRecords = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Records, never, Scope.Scope> {
   const lock = yield* makeLock
-  const patch: Records["patch"] = (sessionId, change) =>
+  const write = (sessionId: string, change: (session: Wire.Session) => Call<Patch>): Call<Wire.Session> =>
     api.session(sessionId).pipe(
-      Effect.tap((session) => {
-        const body = change(session)
-        return print({ ...session, ...body }) === print(session)
-          ? Effect.void
-          : api.act("PATCH", sessionId, [], { body })
-      }),
+      Effect.tap((session) =>
+        Effect.flatMap(change(session), (body) =>
+          print({ ...session, ...body }) === print(session) ? Effect.void : api.act("PATCH", sessionId, [], { body }),
+        ),
+      ),
       lock(sessionId),
     )
   return {
-    patch,
+    patch: (sessionId, change) => write(sessionId, (session) => Effect.succeed(change(session))),
     update: (sessionId, change) =>
-      patch(sessionId, (session) => ({ metadata: withRecord(session, change(recordOf(session), session)) })),
+      write(sessionId, (session) =>
+        isWritable(session)
+          ? Effect.succeed({ metadata: withRecord(session, change(recordOf(session), session)) })
+          : Effect.fail(refuse("failed", unreadable)),
+      ),
   }
 })

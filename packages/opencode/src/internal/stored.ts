@@ -32,6 +32,9 @@ export const recordOf = (session: Wire.Session): SessionRecord => {
   return isRecord(value) ? value : { v: 1 }
 }
 
+/** False if the session has a record that writing ours would destroy. */
+export const isWritable = (session: Wire.Session): boolean => isRecord(session.metadata?.[metadataKey] ?? { v: 1 })
+
 /** The session's whole metadata with this record in it. A record that says nothing is left out. */
 export const withRecord = (session: Wire.Session, record: SessionRecord): Wire.Fields => {
   const slim = { ...record, commands: record.commands?.length === 0 ? undefined : record.commands }

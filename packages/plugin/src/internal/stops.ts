@@ -4,13 +4,20 @@ import { type Input, metadataKey } from "@acp-lifetime/rpc"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { type Kit, registry, touch } from "./registry.ts"
+import { type Kit, registry, type Session, touch } from "./registry.ts"
 
 /** The longest that a host takes over one stop, in milliseconds: twice its default `stopDeadline`. */
 const stopWindow = 10_000
 
 export const fromHost = (metadata: Readonly<Record<string, unknown>> | undefined): boolean =>
   metadata !== undefined && metadataKey in metadata
+
+const onKit = (directory: string, command: string): boolean =>
+  [...registry.kits].some((kit) => kit.directory === directory && kit.commands.has(command))
+
+/** Whether the stop of this turn has already arrived. */
+const overtaken = ({ stoppedTurn, stoppingUntil = 0 }: Session, turn: unknown, now: number): boolean =>
+  turn !== undefined && turn === stoppedTurn && now < stoppingUntil
 
 /** Aborts the session's runs in every instance, fires each plugin's hooks in one, and says whether there was a run. */
 export const deliver = Effect.fnUntraced(function* (
@@ -45,9 +52,7 @@ export const announce = Effect.fnUntraced(function* (
   // A stop that had to wait for its directory to load comes after the host's own interrupt.
   const late = session.decided && turn !== undefined && (intent === "cancel" || intent === "request-cancel")
   const running = !late && (yield* deliver(sessionID, intent))
-  const heard = command
-    ? command.claimed || [...registry.kits].some((kit) => kit.directory === directory && kit.commands.has(command.name))
-    : running
+  const heard = command ? command.claimed || onKit(directory, command.name) : running
   if (fence && !heard) session.fence ??= "armed"
   return heard
 }, Effect.uninterruptible)
@@ -64,9 +69,14 @@ const resume = Effect.fnUntraced(function* (directory: string, sessionID: string
 })
 
 /** The host is about to run a command. */
-export const begin = (directory: string, { sessionID, command }: Input<"begin">): Effect.Effect<void> =>
-  Effect.suspend(() => {
+export const begin = (directory: string, { sessionID, command, turn }: Input<"begin">): Effect.Effect<void> =>
+  Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const session = touch(sessionID)
+    if (overtaken(session, turn, now)) {
+      session.command = { name: command, claimed: false, stoppedAt: now }
+      if (!onKit(directory, command)) session.fence ??= "armed"
+      return Effect.void
+    }
     session.fence = undefined
     session.command = { name: command, claimed: false }
     return resume(directory, sessionID)
@@ -98,8 +108,7 @@ export const prompted = (
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const session = touch(sessionID)
     const tag = metadata?.[metadataKey]
-    const overtaken = Predicate.hasProperty(tag, "turn") && tag.turn === session.stoppedTurn
-    if (overtaken && now < (session.stoppingUntil ?? 0)) return Effect.void
+    if (Predicate.hasProperty(tag, "turn") && overtaken(session, tag.turn, now)) return Effect.void
     if (fromHost(metadata)) {
       session.fence = undefined
       if (session.command?.claimed) session.command = undefined

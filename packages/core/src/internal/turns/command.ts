@@ -6,7 +6,9 @@ import type { Command, CommandFailed, Invocation } from "../../CommandExecutor.t
 import * as Content from "../../Content.ts"
 import type { CycleOutcome, Failure } from "../../SessionEvent.ts"
 import { Refused } from "../../Turn.ts"
-import { failureOf, retried } from "../calls.ts"
+import { entries } from "../boundaries.ts"
+import { toEffect } from "../callback.ts"
+import { failureOf, retried, within } from "../calls.ts"
 import type { Input } from "../machine/model.ts"
 import type { Interpreter } from "./interpreter.ts"
 import type { LiveTurn } from "./live.ts"
@@ -38,6 +40,13 @@ function remoteCommand({ services, info }: Interpreter, live: LiveTurn, name: st
   }
 }
 
+/** Whether the history already holds a message of this turn, which then is a retry of one from before a restart. */
+const hasRun = ({ services, info }: Interpreter, turnId: string): Effect.Effect<boolean, BackendError> =>
+  retried(services.backend.snapshot(info.id, { after: 0 })).pipe(
+    within(services.limits.callDeadline, "read the session"),
+    Effect.map(({ events }) => entries(info.id, events).some((entry) => entry.turnId === turnId)),
+  )
+
 export const runCommand = Effect.fnUntraced(function* (
   interpreter: Interpreter,
   live: LiveTurn,
@@ -49,7 +58,10 @@ export const runCommand = Effect.fnUntraced(function* (
   const command = (yield* executor.list).find((it) => it.name === name) ?? remoteCommand(interpreter, live, name)
   const execute: Command["execute"] = (_, options) => {
     callers.set(invocation, { interpreter, live, command, signal: options.signal, mark: 0 })
-    return command.execute(invocation, options)
+    if (interpreter.submitted.get(live.id)?.request.messageId === undefined) return command.execute(invocation, options)
+    return Effect.flatMap(hasRun(interpreter, live.id), (retry) =>
+      retry ? Effect.void : toEffect(command.execute(invocation, options)),
+    )
   }
   const drain = (failure: CommandFailed | undefined): Effect.Effect<void> =>
     Effect.suspend(() => {

@@ -6,6 +6,7 @@ import * as Content from "../../Content.ts"
 import type { Subscription } from "../../SessionEvents.ts"
 import { type Busy, Refused, type Request, type Result } from "../../Turn.ts"
 import type { Handle, Queue, Session, State, Turns } from "../../Turns.ts"
+import { isReserved } from "../boundaries.ts"
 import { takesSteers, turnOf, type Waiting } from "../machine/model.ts"
 import type { Interpreter } from "./interpreter.ts"
 import type { Observer } from "./observer.ts"
@@ -93,6 +94,10 @@ export function makeSession(interpreter: Interpreter, observer: Observer, subscr
   const submit = Effect.fnUntraced(function* (request: Request): Effect.fn.Return<Handle, Refused> {
     const parent = Option.getOrUndefined(yield* Effect.option(Effect.currentParentSpan))
     const turnId = request.messageId ?? crypto.randomUUID()
+    if (isReserved(turnId)) {
+      const message = `Ids that begin with "wake:" or "at:" name the library's own turns. Choose another than "${turnId}".`
+      return yield* new Refused({ reason: "reserved-id", message })
+    }
     const known = interpreter.results.get(turnId)
     if (known) return { turnId, result: Effect.as(feed.drained, known), cancel: Effect.void }
     if (!interpreter.submitted.has(turnId)) {
