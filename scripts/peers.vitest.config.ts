@@ -27,7 +27,10 @@ function inMemory(test: string): boolean {
   return !imports.some(({ specifier }) => /^(@acp-lifetime\/e2e|@effect\/(?!vitest))/.test(specifier))
 }
 
-const tests = globSync(entries.map(({ name }) => join(root, "packages", name, "test", "**", "*.test.ts")))
+// The search walks a pure function that uses no part of `effect`.
+const tests = globSync(entries.map(({ name }) => join(root, "packages", name, "test", "**", "*.test.ts"))).filter(
+  (test) => !test.endsWith("search.test.ts"),
+)
 
 export default defineConfig({
   root,
