@@ -16,8 +16,8 @@ export interface Source extends AsyncDisposable {
   play(frames: ReadonlyArray<Frame>, text: Tally): Promise<void>
 }
 
-/** One event to a write would measure system calls, which cost the same for both sides. */
-const batchSize = 100
+/** OpenCode joins a session's chunks before it sends them, so a write holds one event for each of ten sessions. */
+const batchSize = 10
 
 export async function startSource(upstream: string): Promise<Source> {
   const stream = Promise.withResolvers<ServerResponse>()

@@ -9,6 +9,6 @@ export const endStartUp: Effect.Effect<void> = Effect.sync(() => {
   ended = true
   // Node would write the cache at exit, which a killed agent never reaches, and V8 refuses one made under other flags.
   module.flushCompileCache?.()
-  // Otherwise one burst of events grows the young generation by tens of megabytes.
-  process.getBuiltinModule("node:v8").setFlagsFromString("--optimize-for-size")
+  // One burst of events would grow the young generation by 30 MB, and the mid-tier compiler takes another 10.
+  process.getBuiltinModule("node:v8").setFlagsFromString("--semi-space-growth-factor=1 --no-maglev")
 })

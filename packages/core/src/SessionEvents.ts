@@ -136,7 +136,7 @@ const make = Effect.gen(function* () {
           }),
       )
       const { events: _, ...snapshot } = yield* subscriber.open(options?.history ?? false)
-      return { snapshot, events: Stream.fromIterableEffectRepeat(subscriber.take), replay: subscriber.replay }
+      return { snapshot, events: Stream.fromPull(Effect.succeed(subscriber.next)), replay: subscriber.replay }
     }),
   })
 })

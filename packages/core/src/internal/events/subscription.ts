@@ -1,4 +1,5 @@
 /** One consumer's view of a session and its children: a bounded buffer that falls back on snapshots. */
+import * as Arr from "effect/Array"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -132,8 +133,13 @@ export class Subscriber {
     )
   }
 
-  /** The next items. It may return none. */
-  readonly take: Effect.Effect<ReadonlyArray<Item>> = Effect.suspend(() => {
+  /** Waits for the next items. */
+  readonly next: Effect.Effect<Arr.NonEmptyReadonlyArray<Item>> = Effect.suspend(() =>
+    Effect.flatMap(this.#take, (items) => (Arr.isReadonlyArrayNonEmpty(items) ? Effect.succeed(items) : this.next)),
+  )
+
+  /** It may return none. */
+  readonly #take: Effect.Effect<ReadonlyArray<Item>> = Effect.suspend(() => {
     answer(this.#replaying, Effect.void)
     if (this.#first) {
       const items = [this.#first]
@@ -149,7 +155,7 @@ export class Subscriber {
     }
     if (this.#source.connected() && (this.#gap || this.#replays.length > 0)) return this.#resync()
     this.#ready.closeUnsafe()
-    return Effect.andThen(this.#ready.await, this.take)
+    return Effect.andThen(this.#ready.await, this.#take)
   })
 
   #follow(sessionId: string): void {
