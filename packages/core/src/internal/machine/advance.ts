@@ -65,7 +65,8 @@ function advanceTurn(draft: Draft, turn: Turn): void {
   if (turn.sending !== undefined || turn.sweep === "running") return
   const [next, ...unsent] = turn.unsent
   if (next !== undefined) {
-    updateTurn(draft, () => ({ unsent, sending: next, pending: [...turn.pending, next], sweep: "none" }))
+    const sweep = turn.sweep === "none" ? "none" : "stale"
+    updateTurn(draft, () => ({ unsent, sending: next, pending: [...turn.pending, next], sweep }))
     draft.barrier = "none"
     draft.actions.push({ _tag: "Send", inputId: next })
     return
@@ -76,7 +77,7 @@ function advanceTurn(draft: Draft, turn: Turn): void {
   if ((drained || (turn.doubt && turn.pending.length > 0)) && !caughtUp(draft)) return
   if (turn.pending.length > 0 && !turn.doubt && !drained) return
   // Before the end, or a wake could read them outside their turn.
-  if (turn.pending.length > 0 && turn.sweep === "none") {
+  if (turn.pending.length > 0 && turn.sweep !== "done") {
     updateTurn(draft, () => ({ sweep: "running" }))
     draft.actions.push({ _tag: "Sweep", withdraw: turn.pending })
     return

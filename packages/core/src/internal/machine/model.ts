@@ -21,8 +21,8 @@ export interface Turn {
   readonly strays: ReadonlyArray<string>
   /** A pending input may have been left in the inbox with no cycle to read it. */
   readonly doubt: boolean
-  /** The withdrawal of the inputs that were left so. */
-  readonly sweep: "none" | "running" | "done"
+  /** The withdrawal of the inputs that were left so. A `stale` one has had another input sent after it. */
+  readonly sweep: "none" | "running" | "done" | "stale"
   /** One of its messages has been delivered. */
   readonly begun: boolean
   /** The latest cycle's. An empty one does not replace that of a cycle which did some work. */
