@@ -113,6 +113,27 @@ describe("the event stream", () => {
       expect(host.text()).toBe("ok")
     }).pipe(Effect.provide(layer())),
   )
+
+  it.effect("asks a request that came during a failed stop, once its cycle shows as a wake", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      yield* host.backend.reply(asking)
+      yield* host.backend.hold("interrupt")
+      const announce = yield* host.backend.hold("announce")
+      yield* host.backend.link.pause
+      const turn = yield* host.session.submit({ content: "work" })
+      yield* Effect.all([settle, turn.cancel, TestClock.adjust("500 millis"), announce.open])
+      yield* TestClock.adjust("4500 millis")
+      expect((yield* turn.result).outcome._tag).toBe("Stopped")
+      yield* Effect.all([host.backend.link.resume, settle])
+      expect(host.all("PermissionAsked")).toEqual([])
+
+      yield* TestClock.adjust("1 second")
+      expect(yield* host.seen("TurnStarted", 2)).toMatchObject({ kind: "wake" })
+      yield* settle
+      expect(host.all("PermissionAsked")).toHaveLength(1)
+    }).pipe(Effect.provide(layer())),
+  )
 })
 
 describe("opening a running session", () => {

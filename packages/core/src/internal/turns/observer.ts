@@ -14,7 +14,7 @@ export class Observer {
   readonly #inbox = new Map<string, Of<"InputAdmitted">>()
   /** Open requests of the session and its children. */
   readonly #requests = new Map<string, Request>()
-  /** The session's own requests that have outlived their turn, as in an outage. The next turn asks them again. */
+  /** The session's own requests that have no turn, as after an outage or a failed stop. The next turn asks them. */
   readonly #orphans = new Set<string>()
   #opening: Omit<Snapshot, "events"> | undefined
   #cycle: Tracer.Span | undefined
@@ -161,6 +161,7 @@ export class Observer {
       case "QuestionAsked":
         // A plugin may ask with no cycle running.
         if (this.#output() || interpreter.state.cycle === "none") feed.push(event)
+        else this.#orphans.add(event.requestId)
         return
       case "RequestSettled":
       case "ChildStarted":
