@@ -169,7 +169,10 @@ export class BackendHistory extends Context.Service<
     /** Prepares a rollback, which the next admitted input would commit. `files` also restores the files. */
     readonly stage: (sessionId: string, options: { readonly before: string; readonly files: boolean }) => Call
     readonly commit: (sessionId: string) => Call
-    /** Undoes `stage`, if anything is staged. It may run an empty cycle, and returns once that is over. */
+    /**
+     * Undoes `stage`. It may run an empty cycle, and returns once that is over. With nothing staged it succeeds, also
+     * on a running session.
+     */
     readonly clear: (sessionId: string) => Call
   }
 >()("acp-lifetime/BackendHistory") {}

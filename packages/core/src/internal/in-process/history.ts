@@ -64,7 +64,8 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
       ),
     commit: (sessionId) => atRest(sessionId, commit),
     clear: (sessionId) =>
-      atRest(sessionId, (session) => {
+      sessions.locked(sessionId, (session) => {
+        if (!session.staged) return Effect.void
         session.staged = undefined
         return cycles.resume(session)
       }),

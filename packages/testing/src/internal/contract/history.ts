@@ -126,7 +126,7 @@ export const historyChecks: ReadonlyArray<Check> = [
   ),
 
   check(
-    "a running session says so, and cannot be staged",
+    "a running session says so, cannot be staged, and has nothing to clear",
     function* ({ start }) {
       const history = yield* service(Backend.BackendHistory)
       const held = gate()
@@ -135,6 +135,7 @@ export const historyChecks: ReadonlyArray<Check> = [
       yield* session.seen("TextStarted")
       assert.deepEqual(yield* history.activity(session.id), { running: true, background: false })
       assert.equal(yield* refusal(history.stage(session.id, { before, files: false })), "busy")
+      yield* history.clear(session.id)
       yield* held.open
       yield* session.rest
       assert.deepEqual(yield* history.activity(session.id), { running: false, background: false })
