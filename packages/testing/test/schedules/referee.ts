@@ -38,6 +38,8 @@ export interface Message {
 interface Token {
   readonly text: string
   readonly owners: ReadonlyArray<Prompt>
+  /** A rollback came after it. */
+  undone?: boolean
 }
 
 export const stopDeadline = 5000
@@ -119,6 +121,7 @@ export class Referee {
 
   landed(method: string): void {
     if (method === "stage" || method === "commit" || method === "clear") this.#staged = method === "stage"
+    if (method === "commit") for (const token of this.#tokens) token.undone = true
   }
 
   /** The model begins a step, with the whole history's inputs. Returns the prompts that the step works for. */
@@ -208,7 +211,10 @@ export class Referee {
     // A stop that finds no turn to end, as on a wake that has not been seen yet, also drops that cycle's text.
     const owed = ({ owners }: Token): boolean =>
       this.stops === 0 || owners.some((it) => !it.left && (it.kind !== "deaf" || it.stoppedAt === undefined))
-    const lost = this.#tokens.find((token) => owed(token) && !tokens.includes(token.text))
+    // A wake can be rolled back before a late stream has shown it. After a cut, nothing is left to rebuild it from.
+    const gone = ({ owners, undone }: Token): boolean =>
+      undone === true && owners.length === 0 && this.#plan.weather !== "calm"
+    const lost = this.#tokens.find((token) => owed(token) && !gone(token) && !tokens.includes(token.text))
     this.#usually("exact text", !lost, `${lost?.text} is lost: ${shown}`)
   }
 }
