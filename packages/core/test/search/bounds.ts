@@ -24,11 +24,11 @@ const openers: ReadonlyArray<Act> = ["prompt", "command", "deaf command", "cut",
 export const quick: ReadonlyArray<Scene> = [
   scene(0, "any", "any"),
   scene(1, "cut", "wake", "steer", "prompt"),
-  scene(2, "prompt", "steer"),
   scene(1, "command", "executor's message", "cancel", "prompt"),
   scene(1, "prompt", "steer", "another client's interrupt"),
   scene(1, "deaf command", "cancel", "executor's message", "prompt"),
   scene(1, "prompt", "cancel", "command"),
+  scene(2, "prompt", "steer"),
   scene(1, "any", "any"),
   scene(0, "any", "any", "any"),
 ]
