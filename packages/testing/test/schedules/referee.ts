@@ -64,6 +64,7 @@ export class Referee {
   rejections = 0
   /** The model is waiting for the user. */
   asking = false
+  streamWasCut = false
   readonly #plan: Plan
   readonly #now: () => number
   readonly #tokens: Array<Token> = []
@@ -212,8 +213,7 @@ export class Referee {
     const owed = ({ owners }: Token): boolean =>
       this.stops === 0 || owners.some((it) => !it.left && (it.kind !== "deaf" || it.stoppedAt === undefined))
     // A wake can be rolled back before a late stream has shown it. After a cut, nothing is left to rebuild it from.
-    const gone = ({ owners, undone }: Token): boolean =>
-      undone === true && owners.length === 0 && this.#plan.weather !== "calm"
+    const gone = ({ owners, undone }: Token): boolean => undone === true && owners.length === 0 && this.streamWasCut
     const lost = this.#tokens.find((token) => owed(token) && !gone(token) && !tokens.includes(token.text))
     this.#usually("exact text", !lost, `${lost?.text} is lost: ${shown}`)
   }

@@ -144,6 +144,7 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
       return Effect.andThen(begin, Effect.forkScoped(Effect.delay(end, millis), { startImmediately: true }))
     })
 
+  const cut = Effect.all([Effect.sync(() => (referee.streamWasCut = true)), link.refuse, link.cut])
   const rough = plan.weather !== "calm"
   const hostile = plan.weather === "hostile"
   const weighted = [
@@ -157,8 +158,8 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
     [plan.cuts ? 4 : 0, submit("cut")],
     [plan.reloads ? 1 : 0, reload],
     [rough ? 2 : 0, spell("the stream lags", hostile ? [300, 7000] : [20, 300], link.pause, link.resume)],
-    [rough ? 2 : 0, spell("the stream is cut", [0, 100], Effect.all([link.refuse, link.cut]), link.accept)],
-    [hostile ? 1 : 0, spell("the stream is down", [3000, 12_000], Effect.all([link.refuse, link.cut]), link.accept)],
+    [rough ? 2 : 0, spell("the stream is cut", [0, 100], cut, link.accept)],
+    [hostile ? 1 : 0, spell("the stream is down", [3000, 12_000], cut, link.accept)],
     [rough ? 1 : 0, Effect.suspend(() => spell("the client reads nothing", [20, 300], client.pause, client.resume))],
   ] as const
   const actions = weighted.flatMap(([weight, action]) => Array.from({ length: weight }, () => action))
