@@ -56,6 +56,8 @@ export interface Snapshot {
   readonly ended: number
   /** Whether a rollback was staged through this port, and neither committed nor cleared. */
   readonly staged: boolean
+  /** A command whose executor is running inside the backend now, whoever started it. It may be between two cycles. */
+  readonly runningCommand?: (SessionEvent.TypedCommand & { readonly turnId: string }) | undefined
 }
 
 export interface Admission {
@@ -64,6 +66,8 @@ export interface Admission {
   /** Stored with the input, and reported in its `InputAdmitted`, also in a fork. */
   readonly turnId: string
   readonly content: ReadonlyArray<Content>
+  /** Set if a host's command sends the input. It is stored with the input, and reported in its `InputAdmitted`. */
+  readonly command?: SessionEvent.TypedCommand | undefined
 }
 
 /** The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`. */
@@ -148,6 +152,11 @@ export class BackendCommands extends Context.Service<
       session: SessionInfo,
       stop: { readonly intent: UserIntent; readonly fence: boolean; readonly turnId?: string | undefined },
     ) => Call<{ readonly heard: boolean }>
+    /**
+     * Returns when the executor of a snapshot's `runningCommand` does, or at once if it is over. Interrupting the call
+     * does nothing to the executor.
+     */
+    readonly follow?: ((session: SessionInfo, turnId: string) => Call) | undefined
   }
 >()("acp-lifetime/BackendCommands") {}
 

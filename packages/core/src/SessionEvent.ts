@@ -42,6 +42,10 @@ export type CycleOutcome = typeof CycleOutcome.Type
 export const Origin = Schema.Literals(["user", "synthetic", "background", "control"])
 export type Origin = typeof Origin.Type
 
+/** A command as the user typed it: its name without the slash, and the text that followed. */
+export const TypedCommand = Schema.Struct({ name: Schema.String, text: Schema.String })
+export type TypedCommand = typeof TypedCommand.Type
+
 /** One field of a question. */
 export const Field = Schema.Struct({
   key: Schema.String,
@@ -76,6 +80,8 @@ export const SessionEvent = Schema.Union([
     origin: Origin,
     content: Schema.Array(Content),
     turnId: optionalString,
+    /** Set if a command's executor sent the input. `content` is then the executor's text, and not the user's. */
+    command: Schema.optional(TypedCommand),
     at: Schema.Number,
   }),
   /** Follows the `CycleStarted` of the cycle that reads the input. */
