@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import type { Api } from "../src/internal/api.ts"
-import { makeInbox } from "../src/internal/inbox.ts"
+import type { Api } from "../src/internal/transport/api.ts"
+import { makeInbox } from "../src/internal/turns/inbox.ts"
 
 it.effect.each([
   { active: [], calls: ["DELETE inbox/msg_1", "DELETE revert", "POST prompt"] },

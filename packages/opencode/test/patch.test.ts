@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import * as Patch from "../src/internal/patch.ts"
+import * as Patch from "../src/internal/tools/patch.ts"
 
 it.each([
   ["two hunks", "a\nb\nc\nd\ne\n", "A\nb\nc\nd\ne\nf\n", "@@ -1,2 +1,2 @@\n-a\n+A\n b\n@@ -5,1 +5,2 @@\n e\n+f\n"],

@@ -3,8 +3,8 @@ import { type Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { fromPayload, fromTool } from "./content.ts"
-import { directoriesOf, turnOf } from "./stored.ts"
-import type * as Wire from "./wire.ts"
+import { directoriesOf, turnOf } from "../sessions/stored.ts"
+import type * as Wire from "../transport/wire.ts"
 
 export const sessionInfo = (session: Wire.Session): Backend.SessionInfo => ({
   id: session.id,

@@ -1,5 +1,5 @@
 /** The little that the event stream tells about a session and that the server does not store, or not cheaply. */
-import type * as Wire from "./wire.ts"
+import type * as Wire from "../transport/wire.ts"
 
 /** A session's latest cycle. */
 export interface Cycle {

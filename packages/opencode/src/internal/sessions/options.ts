@@ -1,11 +1,11 @@
 /** A session's model, effort and mode, named as stock `opencode acp` names them, and what its model can hold. */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import type { Api } from "./api.ts"
+import type { Api } from "../transport/api.ts"
 import type { Catalog, Choices } from "./catalog.ts"
-import { type Call, refuse } from "./http.ts"
-import type { Tracker } from "./tracker.ts"
-import type * as Wire from "./wire.ts"
+import { type Call, refuse } from "../transport/http.ts"
+import type { Tracker } from "../events/tracker.ts"
+import type * as Wire from "../transport/wire.ts"
 
 type Selection = Pick<Wire.Session, "model" | "agent">
 

@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema"
 import { Finite, Literals, optional, String, Struct } from "effect/Schema"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
-import * as Wire from "./wire.ts"
+import * as Wire from "../transport/wire.ts"
 
 export type Event = SessionEvent.SessionEvent | SessionEvent.CatalogChanged
 

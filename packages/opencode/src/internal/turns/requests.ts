@@ -3,10 +3,10 @@ import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import { type Api, longestId } from "./api.ts"
-import { type Call, ignoreNotFound, refuse } from "./http.ts"
+import { type Api, longestId } from "../transport/api.ts"
+import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
 import type { Inbox } from "./inbox.ts"
-import { wasDeclined } from "./transcript.ts"
+import { wasDeclined } from "../history/transcript.ts"
 
 const send = (api: Api, sessionId: string, requestId: string, answer: Backend.Answer): Call => {
   const expected = requestId.startsWith("per_") ? "Permission" : "Reply"

@@ -3,12 +3,12 @@ import { createHash } from "node:crypto"
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type Api, longestId } from "./api.ts"
-import { toPrompt } from "./content.ts"
-import { type Call, ignoreNotFound } from "./http.ts"
-import { type Lock, makeLock } from "./lock.ts"
-import { tag } from "./stored.ts"
-import type * as Wire from "./wire.ts"
+import { type Api, longestId } from "../transport/api.ts"
+import { toPrompt } from "../events/content.ts"
+import { type Call, ignoreNotFound } from "../transport/http.ts"
+import { type Lock, makeLock } from "../sessions/lock.ts"
+import { tag } from "../sessions/stored.ts"
+import type * as Wire from "../transport/wire.ts"
 
 export interface Inbox extends Pick<Backend.Backend["Service"], "admit" | "withdraw"> {
   /** While it is held, this process admits and withdraws nothing. The calls below do not take it. */

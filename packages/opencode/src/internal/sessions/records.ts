@@ -1,11 +1,11 @@
 /** Changes to a session's metadata. The server replaces the whole object, so each is a read and a write under a lock. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Api } from "./api.ts"
-import { type Call, refuse } from "./http.ts"
+import type { Api } from "../transport/api.ts"
+import { type Call, refuse } from "../transport/http.ts"
 import { makeLock } from "./lock.ts"
 import { isWritable, recordOf, type SessionRecord, withRecord } from "./stored.ts"
-import type * as Wire from "./wire.ts"
+import type * as Wire from "../transport/wire.ts"
 
 type Patch = Pick<Wire.Session, "metadata" | "permissions">
 

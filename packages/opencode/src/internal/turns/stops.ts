@@ -6,8 +6,8 @@ import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import type { Api } from "./api.ts"
-import { type Call, refuse } from "./http.ts"
+import type { Api } from "../transport/api.ts"
+import { type Call, refuse } from "../transport/http.ts"
 
 export interface Stops extends Pick<Backend.BackendCommands["Service"], "announce"> {
   /** Waits for the session's stops so far, which would otherwise hit the work that is sent next. */

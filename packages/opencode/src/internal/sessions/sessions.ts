@@ -2,10 +2,10 @@
 import type { Backend } from "@acp-lifetime/core"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import { type Api, OneSession } from "./api.ts"
-import { sessionInfo } from "./convert.ts"
-import { type Call, ignoreNotFound, refuse } from "./http.ts"
-import type * as Wire from "./wire.ts"
+import { type Api, OneSession } from "../transport/api.ts"
+import { sessionInfo } from "../events/convert.ts"
+import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
+import type * as Wire from "../transport/wire.ts"
 
 const pageSize = 100
 

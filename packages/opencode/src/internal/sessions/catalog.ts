@@ -6,9 +6,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { type Api, data } from "./api.ts"
-import type { Call } from "./http.ts"
-import * as Wire from "./wire.ts"
+import { type Api, data } from "../transport/api.ts"
+import type { Call } from "../transport/http.ts"
+import * as Wire from "../transport/wire.ts"
 
 export interface Choices {
   readonly models: ReadonlyArray<Wire.Model>

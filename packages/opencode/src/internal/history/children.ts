@@ -2,10 +2,10 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import type { Api } from "./api.ts"
-import type { Call } from "./http.ts"
+import type { Api } from "../transport/api.ts"
+import type { Call } from "../transport/http.ts"
 import type { Transcript } from "./transcript.ts"
-import type * as Wire from "./wire.ts"
+import type * as Wire from "../transport/wire.ts"
 
 type Event = SessionEvent.SessionEvent
 

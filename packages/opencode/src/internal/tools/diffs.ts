@@ -8,9 +8,9 @@ import { type Backend, type SessionEvent } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Api } from "./api.ts"
+import type { Api } from "../transport/api.ts"
 import * as Patch from "./patch.ts"
-import * as Wire from "./wire.ts"
+import * as Wire from "../transport/wire.ts"
 
 const largestFile = 1024 * 1024
 /** For one event or snapshot. */

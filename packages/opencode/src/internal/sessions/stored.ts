@@ -1,7 +1,7 @@
 /** What the backend keeps in OpenCode's `metadata`. Later releases must read these formats, so only add to them. */
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Schema from "effect/Schema"
-import type * as Wire from "./wire.ts"
+import type * as Wire from "../transport/wire.ts"
 
 const isTag = Schema.is(Schema.Struct({ v: Schema.Literal(1), turn: Schema.String }))
 

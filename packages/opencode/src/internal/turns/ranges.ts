@@ -2,12 +2,12 @@
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Api } from "./api.ts"
-import type { Call } from "./http.ts"
+import type { Api } from "../transport/api.ts"
+import type { Call } from "../transport/http.ts"
 import { contextId, type Inbox, inputId } from "./inbox.ts"
-import type { Records } from "./records.ts"
-import type { Range } from "./stored.ts"
-import type * as Wire from "./wire.ts"
+import type { Records } from "../sessions/records.ts"
+import type { Range } from "../sessions/stored.ts"
+import type * as Wire from "../transport/wire.ts"
 
 export interface Ranges {
   /** Runs an executor, and gives its inputs to `turn`. */

@@ -4,7 +4,7 @@ import type { Backend } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
-import type { Api } from "./api.ts"
+import type { Api } from "../transport/api.ts"
 import { made, proposed } from "./diffs.ts"
 
 const kinds = new Map<string, Backend.ToolView["kind"]>([

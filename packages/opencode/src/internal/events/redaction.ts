@@ -1,8 +1,8 @@
 /** Removes the providers' keys from the failures in a session's events. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import type { Api } from "./api.ts"
-import type { Catalog } from "./catalog.ts"
+import type { Api } from "../transport/api.ts"
+import type { Catalog } from "../sessions/catalog.ts"
 
 type Event = SessionEvent.SessionEvent
 

@@ -3,7 +3,7 @@ import { basename, resolve } from "node:path"
 import { fileURLToPath, pathToFileURL } from "node:url"
 import type { Content } from "@acp-lifetime/core"
 import * as Option from "effect/Option"
-import type * as Wire from "./wire.ts"
+import type * as Wire from "../transport/wire.ts"
 
 export interface Prompt {
   readonly text: string

@@ -1,9 +1,9 @@
 /** Rebuilds a session's cycles and events from its stored messages. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import * as Schema from "effect/Schema"
-import * as Convert from "./convert.ts"
-import { type Range, recordOf } from "./stored.ts"
-import * as Wire from "./wire.ts"
+import * as Convert from "../events/convert.ts"
+import { type Range, recordOf } from "../sessions/stored.ts"
+import * as Wire from "../transport/wire.ts"
 
 type Event = SessionEvent.SessionEvent
 

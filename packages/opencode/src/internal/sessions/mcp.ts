@@ -3,7 +3,7 @@ import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
-import { type Api, data } from "./api.ts"
+import { type Api, data } from "../transport/api.ts"
 
 export interface Mcp {
   readonly add: (directory: string, servers: ReadonlyArray<Backend.McpServer>) => Effect.Effect<void>
