@@ -12,30 +12,19 @@
  * )
  * ```
  */
-import type { Backend, CommandExecutor, Turns } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type { Stdio } from "effect/Stdio"
-import type { AcpTranslation } from "./AcpTranslation.ts"
 import { toRequestError, unexpected } from "./internal/errors.ts"
 import { app } from "./internal/methods.ts"
+import type { Options, Requirements } from "./internal/options.ts"
 import { gather, type Peer } from "./internal/services.ts"
 import * as Sessions from "./internal/sessions.ts"
 import * as StdioStream from "./internal/stdio.ts"
 
-export interface Options {
-  /** The agent's name and version, as the client shows them. */
-  readonly info?: Acp.Implementation | undefined
-  /** The ways to log in. `authenticate` accepts their ids and does nothing more, so logging in happens elsewhere. */
-  readonly authMethods?: ((client: Acp.ClientCapabilities) => ReadonlyArray<Acp.AuthMethod>) | undefined
-  /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
-  readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined
-}
-
-/** Fork and rollback are served if `History` and `BackendHistory` are there too. */
-export type Requirements = Backend.Backend | Turns.Turns | CommandExecutor.CommandExecutor | AcpTranslation
+export type { Options, Requirements }
 
 /**
  * Serves until the connection closes. That, like interrupting it, is a disconnect: it stops nothing in the backend,
@@ -44,12 +33,12 @@ export type Requirements = Backend.Backend | Turns.Turns | CommandExecutor.Comma
 export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<void, never, Requirements> =
   Effect.fnUntraced(function* (stream: Acp.Stream, options: Options = {}) {
     const services = yield* gather
-    const insisted = yield* FiberSet.make()
+    const workPastDisconnect = yield* FiberSet.make()
     let capabilities: Acp.ClientCapabilities = {}
     const peer: Peer = {
       connection: () => connection,
       capabilities: () => capabilities,
-      insist: yield* FiberSet.runtime(insisted)(),
+      runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
     }
     const sessions = yield* Sessions.make(services, peer)
     const run = yield* FiberSet.makeRuntimePromise()
@@ -74,7 +63,7 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
     const grace = Duration.times(Duration.fromInputUnsafe(services.limits.stopDeadline), 2)
     yield* Effect.addFinalizer(() => {
       connection.close()
-      return Effect.timeoutOption(FiberSet.awaitEmpty(insisted), grace)
+      return Effect.timeoutOption(FiberSet.awaitEmpty(workPastDisconnect), grace)
     })
     yield* Effect.promise(() => connection.closed)
   }, Effect.scoped)

@@ -18,81 +18,15 @@
  * ).pipe(Layer.provide(AcpTranslation.layer))
  * ```
  */
-import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
-import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Cursors from "./internal/translation/cursors.ts"
 import * as Tree from "./internal/translation/tree.ts"
+import type { Child, Fold, Input, Output, Phase, Setup } from "./internal/translation/types.ts"
 
-/** What stays the same for as long as a client has a session open. */
-export interface Setup {
-  readonly session: Backend.SessionInfo
-  readonly capabilities: Acp.ClientCapabilities
-  readonly tools?: Backend.BackendTools["Service"] | undefined
-  /** Whether the backend can fork and roll back. */
-  readonly history?: boolean | undefined
-}
+export type { Child, Fold, Input, Output, Phase, Setup }
 
-/** A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
-export type Input =
-  | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
-  /** The client had these turns removed, oldest first. */
-  | { readonly _tag: "RolledBack"; readonly turnIds: ReadonlyArray<string> }
-
-/** `load` is history that the client wants to see. `resume` is history that it must not be sent. */
-export type Phase = "live" | "load" | "resume"
-
-/** A subagent's session. A direct child has depth 1. */
-export interface Child {
-  readonly id: string
-  readonly parentId: string
-  readonly depth: number
-  readonly title: string
-}
-
-/** `sessionId` is that of the session that asks, which the client may not know. */
-interface Ask<Request, Response> {
-  readonly sessionId: string
-  readonly requestId: string
-  readonly child?: Child | undefined
-  /** Run when the ask's turn has come, since a preview may read files. */
-  readonly request: Effect.Effect<Request>
-  /** `undefined` stands for an error from the client. */
-  readonly answer: (response: Response | undefined) => Backend.Answer
-}
-
-/** `child` is set on what comes from a subagent. New kinds may be added, so a decorator passes on what it does not know. */
-export type Output =
-  | {
-      readonly _tag: "Update"
-      readonly sessionId: string
-      readonly update: Acp.SessionUpdate
-      readonly child?: Child | undefined
-    }
-  /** An extension notification. */
-  | { readonly _tag: "Notify"; readonly method: string; readonly params: unknown }
-  | ({ readonly _tag: "AskPermission" } & Ask<Acp.RequestPermissionRequest, Acp.RequestPermissionResponse>)
-  | ({ readonly _tag: "AskQuestion" } & Ask<Acp.CreateElicitationRequest, Acp.CreateElicitationResponse>)
-  /** Takes an ask back from the client, and tells the backend nothing. */
-  | { readonly _tag: "Withdraw"; readonly sessionId: string; readonly requestId: string }
-  /** Answers the backend without asking the client. */
-  | { readonly _tag: "Answer"; readonly sessionId: string; readonly requestId: string; readonly answer: Backend.Answer }
-  /** Reads the context size and cost from the backend, and sends them in a `usage_update` with `used`. */
-  | { readonly _tag: "Usage"; readonly used: number }
-  /** Adds to the `_meta` of the result of this turn's prompt. */
-  | { readonly _tag: "ResultMeta"; readonly turnId: string; readonly meta: Readonly<Record<string, unknown>> }
-  /** Sends nothing. It spares a decorator from following the subagents itself. */
-  | {
-      readonly _tag: "ChildChanged"
-      readonly child: Child
-      readonly status: { readonly _tag: "Created" | "Running" } | SessionEvent.CycleOutcome
-    }
-
-/** Takes one input, and returns the fold for the next. */
-export type Fold = (input: Input, phase: Phase) => readonly [next: Fold, outputs: ReadonlyArray<Output>]
-
+/** Starts a fold for each session that a client opens, and a new one whenever it loads that session again. */
 export class AcpTranslation extends Context.Service<AcpTranslation, { readonly start: (setup: Setup) => Fold }>()(
   "acp-lifetime/AcpTranslation",
 ) {}
@@ -119,4 +53,5 @@ const start = (setup: Setup): Fold => {
   })
 }
 
+/** The translation that the `acp-lifetime` command uses. */
 export const layer: Layer.Layer<AcpTranslation> = Layer.succeed(AcpTranslation, { start })

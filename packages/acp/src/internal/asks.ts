@@ -49,7 +49,7 @@ export const make = Effect.fnUntraced(function* (
           times: 3,
           while: ({ reason }) => reason !== "invalid" && reason !== "not-found",
         }),
-        peer.insist,
+        peer.runPastDisconnect,
         Fiber.join,
       ),
     )
@@ -65,9 +65,9 @@ export const make = Effect.fnUntraced(function* (
       const answer = output.answer(yield* request<Response>(method, yield* output.request))
       // A rejection ends the cycle, but the events that say so arrive after the next ask would have been shown.
       const rejected = answer._tag === "Permission" && answer.decision === "reject"
-      const doomed = rejected ? openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId))) : []
+      const sameCycle = rejected ? openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId))) : []
       yield* deliver(output, answer)
-      yield* withdraw(doomed.filter((key) => key !== keyOf(output)))
+      yield* withdraw(sameCycle.filter((key) => key !== keyOf(output)))
     }).pipe(
       // The backend still waits, so asking again is the only way on but a Cancel.
       Effect.retry({ times: 2, while: ({ reason }) => reason !== "not-found" }),

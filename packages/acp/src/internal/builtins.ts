@@ -5,7 +5,7 @@ import * as Random from "effect/Random"
 import type { AgentError } from "./errors.ts"
 import type { OpenSession } from "./session.ts"
 
-type Cuts = History.History["Service"]
+type HistoryService = History.History["Service"]
 export type Rewound = { rewound: true } | { rewound: false; reason: "busy" | "backgroundWork" | "providerRefused" }
 
 const excerptLength = 60
@@ -23,14 +23,19 @@ export const say = Effect.fnUntraced(function* ({ presenter, turns }: OpenSessio
   })
 })
 
-const rollBack = Effect.fnUntraced(function* (history: Cuts, sessionId: string, at: History.Cut, open?: OpenSession) {
+const rollBack = Effect.fnUntraced(function* (
+  history: HistoryService,
+  sessionId: string,
+  at: History.Cut,
+  open?: OpenSession,
+) {
   const { removed } = yield* history.rollback(sessionId, at)
   if (open) yield* open.presenter.show({ _tag: "RolledBack", turnIds: removed.map(({ turnId }) => turnId) })
   return removed
 })
 
 export const rewind = (
-  history: Cuts,
+  history: HistoryService,
   { sessionId, cursorId }: { readonly sessionId: string; readonly cursorId: string },
   open: OpenSession | undefined,
 ): Effect.Effect<Rewound, AgentError> =>
@@ -54,7 +59,7 @@ const excerpt = ({ content }: History.Entry): string => {
   return `- ${start || "(no text)"}${start.length < text.length ? "…" : ""}`
 }
 
-const undo = (history: Cuts, session: OpenSession, text: string): Effect.Effect<string> => {
+const undo = (history: HistoryService, session: OpenSession, text: string): Effect.Effect<string> => {
   const count = text.normalize("NFKC") || "1"
   const last = /^\d+$/.test(count) ? Number(count) : 0
   if (last < 1) return Effect.succeed("Nothing was undone. `/undo` takes a number of turns, as in `/undo 2`.")
@@ -69,7 +74,7 @@ const undo = (history: Cuts, session: OpenSession, text: string): Effect.Effect<
   })
 }
 
-const fork = (history: Cuts, session: OpenSession, text: string): Effect.Effect<string> =>
+const fork = (history: HistoryService, session: OpenSession, text: string): Effect.Effect<string> =>
   text === ""
     ? Effect.match(history.fork(session.turns.info.id), {
         onFailure: ({ message }) => `Could not fork. ${message}`,
@@ -79,5 +84,10 @@ const fork = (history: Cuts, session: OpenSession, text: string): Effect.Effect<
     : Effect.succeed("Nothing was forked. `/fork` takes no arguments.")
 
 /** Runs `/undo` or `/fork`, and says what it did or why it could not. */
-export const run = (history: Cuts, session: OpenSession, name: "undo" | "fork", text: string): Effect.Effect<void> =>
+export const run = (
+  history: HistoryService,
+  session: OpenSession,
+  name: "undo" | "fork",
+  text: string,
+): Effect.Effect<void> =>
   Effect.flatMap((name === "undo" ? undo : fork)(history, session, text), (reply) => say(session, reply))

@@ -1,7 +1,7 @@
 /** What the agent advertises, which is only what its backend can do. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { PROTOCOL_VERSION } from "@agentclientprotocol/sdk/unstable"
-import type { Options } from "../AcpAgent.ts"
+import type { Options } from "./options.ts"
 import type { Services } from "./services.ts"
 
 export const initializeResponse = (

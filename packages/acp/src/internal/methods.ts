@@ -5,7 +5,7 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
-import type { Options } from "../AcpAgent.ts"
+import type { Options } from "./options.ts"
 import * as BuiltIns from "./builtins.ts"
 import { type AgentError, InvalidParams, Unsupported } from "./errors.ts"
 import { initializeResponse } from "./initialize.ts"
@@ -14,7 +14,7 @@ import type { Peer, Services } from "./services.ts"
 import type { Opened, Sessions } from "./sessions.ts"
 import * as Workspace from "./workspace.ts"
 
-export interface Host {
+export interface AppOptions {
   readonly services: Services
   readonly peer: Peer
   readonly sessions: Sessions
@@ -49,13 +49,13 @@ const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
   ...(session.additionalDirectories?.length && { additionalDirectories: [...session.additionalDirectories] }),
 })
 
-export const app = ({ services, peer, sessions, options, onInitialize, handle }: Host): Acp.AgentApp => {
+export const app = ({ services, peer, sessions, options, onInitialize, handle }: AppOptions): Acp.AgentApp => {
   const { backend, call } = services
 
   /** The SDK queues the answer within the microtasks after the handler, so the next task is after it. */
   const opening = async <A>(effect: Effect.Effect<Opened & { response: A }, AgentError>): Promise<A> => {
     const { response, afterwards } = await handle(effect)
-    peer.insist(Effect.map(Effect.yieldNow, afterwards))
+    peer.runPastDisconnect(Effect.map(Effect.yieldNow, afterwards))
     return response
   }
 
@@ -68,8 +68,8 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
   const reopen = (params: Acp.ResumeSessionRequest, history: boolean): Promise<Opened["response"]> =>
     opening(Effect.flatMap(Workspace.parse(params), (workspace) => sessions.open(params.sessionId, workspace, history)))
 
-  const insisting = (effect: Effect.Effect<void, AgentError>): Promise<object> =>
-    handle(Effect.as(Fiber.join(peer.insist(effect)), {}))
+  const handlePastDisconnect = (effect: Effect.Effect<void, AgentError>): Promise<object> =>
+    handle(Effect.as(Fiber.join(peer.runPastDisconnect(effect)), {}))
 
   const create = Effect.fnUntraced(function* (params: Acp.NewSessionRequest) {
     const workspace = yield* Workspace.parse(params)
@@ -124,7 +124,7 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     )
     .onNotification("session/cancel", ({ params }) => {
       const session = sessions.find(params.sessionId)
-      if (session) peer.insist(session.stop("cancel"))
+      if (session) peer.runPastDisconnect(session.stop("cancel"))
     })
     .onRequest("authenticate", ({ params }) => handle(authenticate(params)))
     .onRequest("session/new", ({ params }) => opening(create(params)))
@@ -132,8 +132,8 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     .onRequest("session/resume", ({ params }) => reopen(params, false))
     .onRequest("session/fork", ({ params }) => opening(fork(params)))
     .onRequest("session/list", ({ params }) => handle(list(params)))
-    .onRequest("session/close", ({ params }) => insisting(sessions.close(params.sessionId)))
-    .onRequest("session/delete", ({ params }) => insisting(sessions.remove(params.sessionId)))
+    .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
+    .onRequest("session/delete", ({ params }) => handlePastDisconnect(sessions.remove(params.sessionId)))
     .onRequest("session/set_config_option", ({ params }) =>
       sessions.get(params.sessionId).pipe(
         Effect.flatMap(({ catalog }) => catalog.set(params.configId, params.value)),

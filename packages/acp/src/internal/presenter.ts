@@ -77,7 +77,7 @@ export const make = Effect.fnUntraced(function* (
     }
   }
 
-  const feed = (input: Input, phase: Phase): Effect.Effect<void> =>
+  const translate = (input: Input, phase: Phase): Effect.Effect<void> =>
     Effect.suspend(() => {
       const [next, outputs] = fold(input, phase)
       fold = next
@@ -89,11 +89,11 @@ export const make = Effect.fnUntraced(function* (
     yield* asks.withdrawAll
     fold = start()
     held = undefined
-    for (const update of updates) yield* feed(update, history ? "load" : "resume")
+    for (const update of updates) yield* translate(update, history ? "load" : "resume")
   })
 
   return {
-    show: (update) => (update._tag === "Replayed" ? replay(update) : feed(update, "live")),
+    show: (update) => (update._tag === "Replayed" ? replay(update) : translate(update, "live")),
     muted: (reload) =>
       Effect.suspend(() => {
         held = []

@@ -46,7 +46,7 @@ const parse = (
   }
 }
 
-interface Begun {
+interface StartedPrompt {
   readonly answer: Effect.Effect<Acp.PromptResponse, AgentError>
   readonly cancel: Effect.Effect<void>
 }
@@ -56,7 +56,7 @@ const beginBuiltIn = Effect.fnUntraced(function* (
   { limits }: Services,
   session: OpenSession,
   reply: Effect.Effect<void>,
-): Effect.fn.Return<Begun> {
+): Effect.fn.Return<StartedPrompt> {
   const cancelled = Deferred.makeUnsafe<void>()
   const stopped = Effect.raceFirst(Deferred.await(session.nextStop()), Deferred.await(cancelled))
   const fiber = yield* Effect.forkIn(reply, session.scope, { startImmediately: true })
@@ -74,7 +74,7 @@ const begin = Effect.fnUntraced(function* (
   services: Services,
   session: OpenSession,
   content: ReadonlyArray<Content.Content>,
-): Effect.fn.Return<Begun, Turn.Refused> {
+): Effect.fn.Return<StartedPrompt, Turn.Refused> {
   const { builtIn, ...request } = parse(content, yield* session.catalog.commands)
   if (builtIn && services.history) {
     const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
@@ -85,7 +85,7 @@ const begin = Effect.fnUntraced(function* (
 })
 
 /** Makes closing the session wait for the fiber that runs `effect`. */
-const awaited = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+const delayingClose = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   Effect.withFiber((fiber) => {
     session.prompts.add(fiber)
     fiber.addObserver(() => session.prompts.delete(fiber))
@@ -103,10 +103,10 @@ export const prompt = Effect.fnUntraced(function* (
   const { answer, cancel } = yield* begin(services, session, yield* fromBlocks(blocks))
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {
-    if (!peer.connection().signal.aborted) peer.insist(cancel)
+    if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)
   }
   signal.addEventListener("abort", onAbort, { once: true })
-  const response = yield* awaited(session, answer)
+  const response = yield* delayingClose(session, answer)
   // ACP wants `cancelled` for a prompt that was open at a Cancel, even if its work was done by then.
   return Deferred.isDoneUnsafe(stop) ? { ...response, stopReason: "cancelled" } : response
 })
@@ -127,6 +127,6 @@ export const steer = Effect.fnUntraced(function* (
   const report = Effect.catch(answer, (error) =>
     BuiltIns.say(session, `The turn failed. ${toRequestError(error).message}`),
   )
-  yield* Effect.forkIn(awaited(session, report), session.scope, { startImmediately: true })
+  yield* Effect.forkIn(delayingClose(session, report), session.scope, { startImmediately: true })
   return { outcome: "startedNewTurn" }
 })

@@ -5,7 +5,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
-import type { Requirements } from "../AcpAgent.ts"
+import type { Requirements } from "./options.ts"
 import { AcpTranslation } from "../AcpTranslation.ts"
 
 export interface Services {
@@ -30,7 +30,7 @@ export interface Peer {
   readonly connection: () => Acp.AgentConnection
   readonly capabilities: () => Acp.ClientCapabilities
   /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
-  readonly insist: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
+  readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 }
 
 const optional = <I, S>(key: Context.Key<I, S>): Effect.Effect<S | undefined> =>

@@ -86,7 +86,7 @@ export const make = Effect.fnUntraced(function* (
     stored: boolean,
   ) {
     const scope = yield* Scope.fork(parent)
-    const onDeleted = (): void => void peer.insist(locked(sessionId, release(sessionId)))
+    const onDeleted = (): void => void peer.runPastDisconnect(locked(sessionId, release(sessionId)))
     return yield* Effect.gen(function* () {
       const session = yield* Session.open(services, peer, sessionId, { history, onDeleted }).pipe(
         Scope.provide(scope),

@@ -103,8 +103,8 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "a disconnect taken as Cancel, on the wire",
     file: "acp/src/internal/prompts.ts",
-    find: `if (!peer.connection().signal.aborted) peer.insist(cancel)`,
-    put: `peer.insist(cancel)`,
+    find: `if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)`,
+    put: `peer.runPastDisconnect(cancel)`,
     by: ["schedules"],
   },
   {

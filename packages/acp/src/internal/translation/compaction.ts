@@ -1,41 +1,55 @@
 /** Compaction. That of a flattened subagent is not shown, since the client would take it for the root's. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import type { Output, Phase } from "../../AcpTranslation.ts"
 import * as Size from "../size.ts"
-import { flattened, type Lane, notice, send, type Step } from "./lane.ts"
+import { flattenedChild, type SessionState, notice, send, type Step } from "./state.ts"
+import type { Output, Phase } from "./types.ts"
 
-const wanted = (lane: Lane): boolean => !!lane.setup.capabilities.session?.compaction && !flattened(lane)
+const showsCompaction = (state: SessionState): boolean =>
+  !!state.setup.capabilities.session?.compaction && !flattenedChild(state)
 
-const update = (lane: Lane, compactionId: string, fields: Omit<Acp.CompactionUpdate, "compactionId">): Output =>
-  send(lane, { sessionUpdate: "compaction_update", compactionId, ...fields })
+const update = (
+  state: SessionState,
+  compactionId: string,
+  fields: Omit<Acp.CompactionUpdate, "compactionId">,
+): Output => send(state, { sessionUpdate: "compaction_update", compactionId, ...fields })
 
-const announce = (lane: Lane, id: string): Step => [
-  { ...lane, compaction: { id, shown: true } },
-  [update(lane, id, { status: "in_progress" })],
+const announce = (state: SessionState, id: string): Step => [
+  { ...state, compaction: { id, shown: true } },
+  [update(state, id, { status: "in_progress" })],
 ]
 
-export const started = (lane: Lane, { compactionId: id }: SessionEvent.Of<"CompactionStarted">, phase: Phase): Step =>
-  wanted(lane) && phase === "live" ? announce(lane, id) : [{ ...lane, compaction: { id, shown: false } }, []]
+export const started = (
+  state: SessionState,
+  { compactionId: id }: SessionEvent.Of<"CompactionStarted">,
+  phase: Phase,
+): Step =>
+  showsCompaction(state) && phase === "live"
+    ? announce(state, id)
+    : [{ ...state, compaction: { id, shown: false } }, []]
 
-export const streamed = (lane: Lane, event: SessionEvent.Of<"CompactionDelta">, phase: Phase): Step => {
-  if (!lane.compaction || !wanted(lane) || phase !== "live") return [lane, []]
-  const { id, shown } = lane.compaction
-  const [next, before] = shown ? [lane, []] : announce(lane, id)
+export const streamed = (state: SessionState, event: SessionEvent.Of<"CompactionDelta">, phase: Phase): Step => {
+  if (!state.compaction || !showsCompaction(state) || phase !== "live") return [state, []]
+  const { id, shown } = state.compaction
+  const [next, before] = shown ? [state, []] : announce(state, id)
   const chunks = Size.split(event.text).map((text) =>
-    send(lane, { sessionUpdate: "compaction_summary_chunk", compactionId: id, content: { type: "text", text } }),
+    send(state, { sessionUpdate: "compaction_summary_chunk", compactionId: id, content: { type: "text", text } }),
   )
   return [next, [...before, ...chunks]]
 }
 
-export const ended = (lane: Lane, { summary, failure }: SessionEvent.Of<"CompactionEnded">, phase: Phase): Step => {
-  const next = { ...lane, compaction: undefined }
-  if (!lane.compaction || phase === "resume") return [next, []]
+export const ended = (
+  state: SessionState,
+  { summary, failure }: SessionEvent.Of<"CompactionEnded">,
+  phase: Phase,
+): Step => {
+  const next = { ...state, compaction: undefined }
+  if (!state.compaction || phase === "resume") return [next, []]
   const cancelled = failure?.code === "aborted"
-  if (!wanted(lane)) {
+  if (!showsCompaction(state)) {
     if (phase !== "live" || cancelled) return [next, []]
-    if (failure) return [next, notice(lane, "warning", "The conversation was not compacted", failure.message)]
-    return [next, notice(lane, "info", "The conversation was compacted")]
+    if (failure) return [next, notice(state, "warning", "The conversation was not compacted", failure.message)]
+    return [next, notice(state, "info", "The conversation was compacted")]
   }
   const fields = failure
     ? {
@@ -43,8 +57,8 @@ export const ended = (lane: Lane, { summary, failure }: SessionEvent.Of<"Compact
         ...(cancelled ? { status: "cancelled" } : { status: "failed", error: Size.label(failure.message) }),
       }
     : { status: "completed", ...(summary && { summary: [{ type: "text" as const, text: Size.whole(summary) }] }) }
-  return [next, [update(lane, lane.compaction.id, fields)]]
+  return [next, [update(state, state.compaction.id, fields)]]
 }
 
-export const abandon = (lane: Lane): ReadonlyArray<Output> =>
-  lane.compaction?.shown ? [update(lane, lane.compaction.id, { status: "cancelled" })] : []
+export const abandon = (state: SessionState): ReadonlyArray<Output> =>
+  state.compaction?.shown ? [update(state, state.compaction.id, { status: "cancelled" })] : []

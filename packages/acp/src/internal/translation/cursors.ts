@@ -1,7 +1,7 @@
 /** Turn boundaries as cursors. A cursor's first update must name something that the client already holds. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import type { Input, Output, Phase } from "../../AcpTranslation.ts"
-import type { Step } from "./lane.ts"
+import type { Step } from "./state.ts"
+import type { Input, Output, Phase } from "./types.ts"
 
 /** A list, latest first, so that adding a turn copies nothing. */
 interface Turns {

@@ -1,20 +1,22 @@
 /** One session's own events, with no regard to its parent or children. */
 import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import type { Output, Phase } from "../../AcpTranslation.ts"
 import { toBlock } from "../content.ts"
 import { totalOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Compaction from "./compaction.ts"
-import { type Lane, notice, send, type Step } from "./lane.ts"
+import { type SessionState, notice, send, type Step } from "./state.ts"
 import * as Requests from "./requests.ts"
 import * as Tools from "./tools.ts"
+import type { Output, Phase } from "./types.ts"
 
-const chunks = (lane: Lane, event: SessionEvent.Of<"TextDelta">): ReadonlyArray<Output> => {
+const chunks = (state: SessionState, event: SessionEvent.Of<"TextDelta">): ReadonlyArray<Output> => {
   const isText = event.kind === "text"
   const sessionUpdate = isText ? "agent_message_chunk" : "agent_thought_chunk"
   const messageId = isText ? event.messageId : event.partId
-  return Size.split(event.text).map((text) => send(lane, { sessionUpdate, messageId, content: { type: "text", text } }))
+  return Size.split(event.text).map((text) =>
+    send(state, { sessionUpdate, messageId, content: { type: "text", text } }),
+  )
 }
 
 const userBlocks = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
@@ -25,68 +27,71 @@ const userBlocks = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> =
   return [Size.fits(block) ? block : Size.leftOut("an attachment")]
 }
 
-const takeInput = (lane: Lane, { _tag, inputId }: SessionEvent.Of<"InputDelivered" | "InputWithdrawn">): Step => {
-  const input = lane.inputs.find((each) => each.inputId === inputId)
-  if (!input) return [lane, []]
+const takeInput = (
+  state: SessionState,
+  { _tag, inputId }: SessionEvent.Of<"InputDelivered" | "InputWithdrawn">,
+): Step => {
+  const input = state.inputs.find((each) => each.inputId === inputId)
+  if (!input) return [state, []]
   const blocks = _tag === "InputDelivered" ? input.content.flatMap(userBlocks) : []
   return [
-    { ...lane, inputs: lane.inputs.filter((each) => each !== input) },
-    blocks.map((content) => send(lane, { sessionUpdate: "user_message_chunk", messageId: inputId, content })),
+    { ...state, inputs: state.inputs.filter((each) => each !== input) },
+    blocks.map((content) => send(state, { sessionUpdate: "user_message_chunk", messageId: inputId, content })),
   ]
 }
 
 /** Closes all that a cycle left open. */
-export const close = (lane: Lane, phase: Phase): Step => [
-  { ...lane, calls: [], asks: [], compaction: undefined },
-  [...Requests.abandon(lane), ...Tools.abandon(lane, phase), ...Compaction.abandon(lane)],
+export const close = (state: SessionState, phase: Phase): Step => [
+  { ...state, calls: [], openRequests: [], compaction: undefined },
+  [...Requests.abandon(state), ...Tools.abandon(state, phase), ...Compaction.abandon(state)],
 ]
 
-export const step = (lane: Lane, event: SessionEvent.SessionEvent, phase: Phase): Step => {
+export const step = (state: SessionState, event: SessionEvent.SessionEvent, phase: Phase): Step => {
   switch (event._tag) {
     case "TextDelta":
-      return [lane, phase === "resume" || event.text === "" ? [] : chunks(lane, event)]
+      return [state, phase === "resume" || event.text === "" ? [] : chunks(state, event)]
     case "InputAdmitted": {
       // The client has a live prompt already, having sent it.
-      if (phase !== "load" || event.origin !== "user" || lane.child) return [lane, []]
-      return [{ ...lane, inputs: [...lane.inputs, event] }, []]
+      if (phase !== "load" || event.origin !== "user" || state.child) return [state, []]
+      return [{ ...state, inputs: [...state.inputs, event] }, []]
     }
     case "InputDelivered":
     case "InputWithdrawn":
-      return takeInput(lane, event)
+      return takeInput(state, event)
     case "StepEnded": {
-      const used = event.usage && phase === "live" ? totalOf(event.usage) : 0
-      return [used > 0 ? { ...lane, used } : lane, []]
+      const contextTokens = event.usage && phase === "live" ? totalOf(event.usage) : 0
+      return [contextTokens > 0 ? { ...state, contextTokens } : state, []]
     }
     case "ToolStarted":
-      return Tools.started(lane, event, phase)
+      return Tools.started(state, event, phase)
     case "ToolCalled":
-      return Tools.called(lane, event, phase)
+      return Tools.called(state, event, phase)
     case "ToolProgress":
-      return Tools.progressed(lane, event, phase)
+      return Tools.progressed(state, event, phase)
     case "ToolEnded":
-      return Tools.ended(lane, event, phase)
+      return Tools.ended(state, event, phase)
     case "PermissionAsked":
-      return Requests.permission(lane, event)
+      return Requests.permission(state, event)
     case "QuestionAsked":
-      return Requests.question(lane, event)
+      return Requests.question(state, event)
     case "RequestSettled":
-      return Requests.settled(lane, event.requestId)
+      return Requests.settled(state, event.requestId)
     case "CompactionStarted":
-      return Compaction.started(lane, event, phase)
+      return Compaction.started(state, event, phase)
     case "CompactionDelta":
-      return Compaction.streamed(lane, event, phase)
+      return Compaction.streamed(state, event, phase)
     case "CompactionEnded":
-      return Compaction.ended(lane, event, phase)
+      return Compaction.ended(state, event, phase)
     case "RetryScheduled": {
       const title = `Retrying (attempt ${event.attempt})`
-      return [lane, phase === "live" ? notice(lane, "warning", title, event.failure.message) : []]
+      return [state, phase === "live" ? notice(state, "warning", title, event.failure.message) : []]
     }
     case "TitleChanged":
       return [
-        lane,
-        lane.child ? [] : [send(lane, { sessionUpdate: "session_info_update", title: Size.label(event.title) })],
+        state,
+        state.child ? [] : [send(state, { sessionUpdate: "session_info_update", title: Size.label(event.title) })],
       ]
     default:
-      return [lane, []]
+      return [state, []]
   }
 }

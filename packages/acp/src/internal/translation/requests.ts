@@ -4,11 +4,19 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { Output } from "../../AcpTranslation.ts"
 import * as Size from "../size.ts"
 import * as Form from "./form.ts"
-import { flattened, idOf, type Lane, notice, shownAs, type Step, titled } from "./lane.ts"
+import {
+  flattenedChild,
+  sessionIdOf,
+  type SessionState,
+  notice,
+  clientSessionId,
+  type Step,
+  titleFor,
+} from "./state.ts"
 import * as Tools from "./tools.ts"
+import type { Output } from "./types.ts"
 
 const options: Array<Acp.PermissionOption> = [
   { optionId: "once", kind: "allow_once", name: "Allow once" },
@@ -32,24 +40,24 @@ const cannotAsk =
   "assumptions and state them, or ask the user in your reply if you can't proceed."
 
 /** Editors show the title of an `execute` call as the command that would run, so nothing is put before it. */
-const permissionTitle = (lane: Lane, name: string, view: Backend.ToolView): string => {
-  const child = flattened(lane)
+const permissionTitle = (state: SessionState, name: string, view: Backend.ToolView): string => {
+  const child = flattenedChild(state)
   if (!child || view.kind === "execute") return Size.label(view.title)
-  return view.title === name ? Size.label(child.title) : titled(lane, view.title)
+  return view.title === name ? Size.label(child.title) : titleFor(state, view.title)
 }
 
-const asking = ([lane, before]: Step, requestId: string, ask: Output): Step => [
-  { ...lane, asks: [...lane.asks, requestId] },
+const asking = ([state, before]: Step, requestId: string, ask: Output): Step => [
+  { ...state, openRequests: [...state.openRequests, requestId] },
   [...before, ask],
 ]
 
-export const permission = (lane: Lane, event: SessionEvent.Of<"PermissionAsked">): Step => {
+export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Step => {
   const { sessionId, requestId } = event
-  if (lane.asks.includes(requestId)) return [lane, []]
-  const open = Tools.find(lane, event)
-  const call = Tools.toolCallOf(lane, open ?? { name: event.action, input: {} })
+  if (state.openRequests.includes(requestId)) return [state, []]
+  const open = Tools.find(state, event)
+  const call = Tools.toolCallOf(state, open ?? { name: event.action, input: {} })
   const preview =
-    lane.setup.tools?.preview(event, call) ??
+    state.setup.tools?.preview(event, call) ??
     Effect.succeed({ ...Tools.plainView(call), title: [event.action, ...event.resources].join(" ") })
   const request = Effect.map(preview, (view): Acp.RequestPermissionRequest => {
     const content = Tools.contentOf(view)
@@ -57,48 +65,53 @@ export const permission = (lane: Lane, event: SessionEvent.Of<"PermissionAsked">
       toolCallId: open?.toolCallId ?? requestId,
       name: call.name,
       status: "pending",
-      ...Tools.describe(lane, view),
-      title: permissionTitle(lane, call.name, view),
+      ...Tools.describe(state, view),
+      title: permissionTitle(state, call.name, view),
       ...(content.length > 0 && { content }),
     }
-    return { sessionId: shownAs(lane), toolCall, options }
+    return { sessionId: clientSessionId(state), toolCall, options }
   })
-  const ask: Output = { _tag: "AskPermission", sessionId, requestId, child: lane.child, request, answer: decide }
-  return asking(open ? Tools.announce(lane, open) : [lane, []], requestId, ask)
+  const ask: Output = { _tag: "AskPermission", sessionId, requestId, child: state.child, request, answer: decide }
+  return asking(open ? Tools.announce(state, open) : [state, []], requestId, ask)
 }
 
-export const question = (lane: Lane, event: SessionEvent.Of<"QuestionAsked">): Step => {
+export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">): Step => {
   const { sessionId, requestId, fields } = event
-  if (lane.asks.includes(requestId)) return [lane, []]
+  if (state.openRequests.includes(requestId)) return [state, []]
   const isForm = fields.length > 0 && Size.fits(fields) && !Form.mentionsSecret(event)
-  if (!lane.setup.capabilities.elicitation?.form || !isForm) {
+  if (!state.setup.capabilities.elicitation?.form || !isForm) {
     const dismiss: Output = { _tag: "Answer", sessionId, requestId, answer: { _tag: "Dismiss", message: cannotAsk } }
-    return [lane, [...notice(lane, "info", "A question could not be shown", event.title), dismiss]]
+    return [state, [...notice(state, "info", "A question could not be shown", event.title), dismiss]]
   }
-  const open = Tools.find(lane, event)
+  const open = Tools.find(state, event)
   const request: Acp.CreateElicitationRequest = {
     mode: "form",
-    sessionId: shownAs(lane),
-    ...(open && !flattened(lane) && { toolCallId: open.toolCallId }),
-    message: titled(lane, event.title),
+    sessionId: clientSessionId(state),
+    ...(open && !flattenedChild(state) && { toolCallId: open.toolCallId }),
+    message: titleFor(state, event.title),
     requestedSchema: Form.schemaOf(fields),
   }
-  return asking(open ? Tools.announce(lane, open) : [lane, []], requestId, {
+  return asking(open ? Tools.announce(state, open) : [state, []], requestId, {
     _tag: "AskQuestion",
     sessionId,
     requestId,
-    child: lane.child,
+    child: state.child,
     request: Effect.succeed(request),
     answer: (response) => Form.answerOf(fields, response),
   })
 }
 
-const withdrawal = (lane: Lane, requestId: string): Output => ({ _tag: "Withdraw", sessionId: idOf(lane), requestId })
+const withdrawal = (state: SessionState, requestId: string): Output => ({
+  _tag: "Withdraw",
+  sessionId: sessionIdOf(state),
+  requestId,
+})
 
-export const settled = (lane: Lane, requestId: string): Step =>
-  lane.asks.includes(requestId)
-    ? [{ ...lane, asks: lane.asks.filter((id) => id !== requestId) }, [withdrawal(lane, requestId)]]
-    : [lane, []]
+export const settled = (state: SessionState, requestId: string): Step =>
+  state.openRequests.includes(requestId)
+    ? [{ ...state, openRequests: state.openRequests.filter((id) => id !== requestId) }, [withdrawal(state, requestId)]]
+    : [state, []]
 
 /** Latest first, so that withdrawing the one on show does not bring up the next. */
-export const abandon = (lane: Lane): ReadonlyArray<Output> => lane.asks.toReversed().map((id) => withdrawal(lane, id))
+export const abandon = (state: SessionState): ReadonlyArray<Output> =>
+  state.openRequests.toReversed().map((id) => withdrawal(state, id))

@@ -1,47 +1,47 @@
-/** A session with its subagents: routes each event to its lane, and ends what a cycle or turn takes with it. */
+/** A session with its subagents: routes each event to the state of its session, and ends what a cycle or turn takes with it. */
 import type { SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Predicate from "effect/Predicate"
-import type { Child, Input, Output, Phase, Setup } from "../../AcpTranslation.ts"
 import { stopReasonOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Events from "./events.ts"
-import * as Lanes from "./lane.ts"
-import type { Lane, Step } from "./lane.ts"
+import * as SessionStates from "./state.ts"
+import type { SessionState, Step } from "./state.ts"
 import * as Tools from "./tools.ts"
+import type { Child, Input, Output, Phase, Setup } from "./types.ts"
 
 type Status = Extract<Output, { readonly _tag: "ChildChanged" }>["status"]
 
-interface Branch {
-  readonly lane: Lane & { readonly child: Child }
+interface Subagent {
+  readonly state: SessionState & { readonly child: Child }
   readonly status: Status
   /** The parent's call that waits for the child. A child without one works in the background. */
   readonly awaitedBy?: string | undefined
 }
 
 export interface Tree {
-  readonly root: Lane
-  readonly branches: ReadonlyMap<string, Branch>
+  readonly root: SessionState
+  readonly subagents: ReadonlyMap<string, Subagent>
 }
 
-export const initial = (setup: Setup): Tree => ({ root: Lanes.make(setup), branches: new Map() })
+export const initial = (setup: Setup): Tree => ({ root: SessionStates.make(setup), subagents: new Map() })
 
-const isOver = ({ status }: Branch): boolean => status._tag !== "Created" && status._tag !== "Running"
+const isOver = ({ status }: Subagent): boolean => status._tag !== "Created" && status._tag !== "Running"
 
-const put = (tree: Tree, branch: Branch): Tree => ({
+const store = (tree: Tree, subagent: Subagent): Tree => ({
   ...tree,
-  branches: new Map(tree.branches).set(branch.lane.child.id, branch),
+  subagents: new Map(tree.subagents).set(subagent.state.child.id, subagent),
 })
 
-const laneOf = (tree: Tree, sessionId: string): Lane | undefined =>
-  sessionId === tree.root.setup.session.id ? tree.root : tree.branches.get(sessionId)?.lane
+const stateOf = (tree: Tree, sessionId: string): SessionState | undefined =>
+  sessionId === tree.root.setup.session.id ? tree.root : tree.subagents.get(sessionId)?.state
 
 const andThen = ([tree, outputs]: Step<Tree>, next: (tree: Tree) => Step<Tree>): Step<Tree> => {
   const [after, more] = next(tree)
   return [after, outputs.length === 0 ? more : [...outputs, ...more]]
 }
 
-const stateOf = ({ status, lane }: Branch): Acp.StateUpdate => {
+const reportedState = ({ status, state }: Subagent): Acp.StateUpdate => {
   switch (status._tag) {
     case "Completed":
       return { state: "idle", stopReason: "end_turn" }
@@ -54,110 +54,125 @@ const stateOf = ({ status, lane }: Branch): Acp.StateUpdate => {
         error: { code: -32603, message: Size.label(status.failure.message) },
       }
     default:
-      return { state: lane.asks.length > 0 ? "requires_action" : "running" }
+      return { state: state.openRequests.length > 0 ? "requires_action" : "running" }
   }
 }
 
-/** Stores a branch, and tells of what has changed about it. */
-const change = (tree: Tree, branch: Branch): Step<Tree> => {
-  const { child, setup } = branch.lane
-  const old = tree.branches.get(child.id)
+/** Stores a subagent, and tells the client what has changed about it. */
+const storeAndReport = (tree: Tree, subagent: Subagent): Step<Tree> => {
+  const { child, setup } = subagent.state
+  const old = tree.subagents.get(child.id)
   const outputs: Array<Output> = []
-  if (old?.status._tag !== branch.status._tag) outputs.push({ _tag: "ChildChanged", child, status: branch.status })
-  const state = stateOf(branch)
-  if (setup.capabilities.subagents && (!old || old.lane.child !== child || stateOf(old).state !== state.state)) {
-    const update = { sessionUpdate: "subagent_update" as const, sessionId: child.id, title: child.title, state }
+  if (old?.status._tag !== subagent.status._tag) outputs.push({ _tag: "ChildChanged", child, status: subagent.status })
+  const reported = reportedState(subagent)
+  if (
+    setup.capabilities.subagents &&
+    (!old || old.state.child !== child || reportedState(old).state !== reported.state)
+  ) {
+    const update = {
+      sessionUpdate: "subagent_update" as const,
+      sessionId: child.id,
+      title: child.title,
+      state: reported,
+    }
     outputs.push({ _tag: "Update", sessionId: child.parentId, update, child })
   }
-  return [put(tree, branch), outputs]
+  return [store(tree, subagent), outputs]
 }
 
-const onLane = (tree: Tree, sessionId: string, step: (lane: Lane) => Step): Step<Tree> => {
-  const old = laneOf(tree, sessionId)
+const updateSession = (tree: Tree, sessionId: string, step: (state: SessionState) => Step): Step<Tree> => {
+  const old = stateOf(tree, sessionId)
   if (!old) return [tree, []]
-  const [lane, outputs] = step(old)
-  if (lane === old) return [tree, outputs]
-  const branch = tree.branches.get(sessionId)
-  if (!branch) return [{ ...tree, root: lane }, outputs]
-  return andThen([tree, outputs], () => change(tree, { ...branch, lane: { ...lane, child: branch.lane.child } }))
+  const [state, outputs] = step(old)
+  if (state === old) return [tree, outputs]
+  const subagent = tree.subagents.get(sessionId)
+  if (!subagent) return [{ ...tree, root: state }, outputs]
+  return andThen([tree, outputs], () =>
+    storeAndReport(tree, { ...subagent, state: { ...state, child: subagent.state.child } }),
+  )
 }
 
-const onBranch = (tree: Tree, sessionId: string, update: (branch: Branch) => Branch): Step<Tree> => {
-  const branch = tree.branches.get(sessionId)
-  return branch ? change(tree, update(branch)) : [tree, []]
+const updateSubagent = (tree: Tree, sessionId: string, update: (subagent: Subagent) => Subagent): Step<Tree> => {
+  const subagent = tree.subagents.get(sessionId)
+  return subagent ? storeAndReport(tree, update(subagent)) : [tree, []]
 }
 
-const retitled = (branch: Branch, title: string | undefined): Branch =>
-  !title || title === branch.lane.child.title
-    ? branch
-    : { ...branch, lane: { ...branch.lane, child: { ...branch.lane.child, title: Size.label(title) } } }
+const retitled = (subagent: Subagent, title: string | undefined): Subagent =>
+  !title || title === subagent.state.child.title
+    ? subagent
+    : { ...subagent, state: { ...subagent.state, child: { ...subagent.state.child, title: Size.label(title) } } }
 
-const adopt = (
+const addSubagent = (
   tree: Tree,
-  parent: Lane,
+  parent: SessionState,
   event: Omit<SessionEvent.Of<"ChildStarted">, "_tag" | "sessionId">,
 ): Step<Tree> => {
   const depth = (parent.child?.depth ?? 0) + 1
   const call = Tools.find(parent, event)
   // A child from an earlier turn comes without its title.
   const title = Predicate.isString(call?.input.description) ? Size.label(call.input.description) : "Subagent"
-  const child = { id: event.childId, parentId: Lanes.idOf(parent), depth, title }
-  const known: Branch = tree.branches.get(child.id) ?? {
-    lane: { ...Lanes.make(parent.setup), child },
+  const child = { id: event.childId, parentId: SessionStates.sessionIdOf(parent), depth, title }
+  const known: Subagent = tree.subagents.get(child.id) ?? {
+    state: { ...SessionStates.make(parent.setup), child },
     status: { _tag: "Created" },
   }
   const awaitedBy = call?.callId ?? known.awaitedBy
-  return change(tree, { ...retitled(known, event.title), awaitedBy })
+  return storeAndReport(tree, { ...retitled(known, event.title), awaitedBy })
 }
 
 /** A call that succeeds while its child is at work has left it in the background. */
-const detach = (tree: Tree, { sessionId, callId, error }: SessionEvent.Of<"ToolEnded">): Tree =>
-  [...tree.branches.values()]
-    .filter(({ lane, awaitedBy }) => error === undefined && lane.child.parentId === sessionId && awaitedBy === callId)
-    .reduce((next, branch) => put(next, { ...branch, awaitedBy: undefined }), tree)
+const moveToBackground = (tree: Tree, { sessionId, callId, error }: SessionEvent.Of<"ToolEnded">): Tree =>
+  [...tree.subagents.values()]
+    .filter(({ state, awaitedBy }) => error === undefined && state.child.parentId === sessionId && awaitedBy === callId)
+    .reduce((next, subagent) => store(next, { ...subagent, awaitedBy: undefined }), tree)
 
 /** Ends a session's cycle, after those of its foreground children. */
 const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, phase: Phase): Step<Tree> => {
   let result: Step<Tree> = [tree, []]
-  for (const [id, branch] of tree.branches) {
-    if (branch.lane.child.parentId !== sessionId || branch.awaitedBy === undefined) continue
+  for (const [id, subagent] of tree.subagents) {
+    if (subagent.state.child.parentId !== sessionId || subagent.awaitedBy === undefined) continue
     result = andThen(result, (next) => end(next, id, { _tag: "Interrupted", reason: "user" }, phase))
   }
-  result = andThen(result, (next) => onLane(next, sessionId, (lane) => Events.close(lane, phase)))
+  result = andThen(result, (next) => updateSession(next, sessionId, (state) => Events.close(state, phase)))
   return andThen(result, (next) =>
-    onBranch(next, sessionId, (branch) => ({ ...branch, awaitedBy: undefined, ...(!isOver(branch) && { status }) })),
+    updateSubagent(next, sessionId, (subagent) => ({
+      ...subagent,
+      awaitedBy: undefined,
+      ...(!isOver(subagent) && { status }),
+    })),
   )
 }
 
-/** Forgets each child that is done, unless one below it is not. */
-const prune = (tree: Tree): Tree["branches"] => {
-  const kept = new Map<string, Branch>()
-  for (const live of tree.branches.values()) {
-    let branch = isOver(live) ? undefined : live
-    for (; branch; branch = tree.branches.get(branch.lane.child.parentId)) kept.set(branch.lane.child.id, branch)
+/** The subagents that are still at work, with their ancestors. All others can be forgotten. */
+const unfinishedSubagents = (tree: Tree): Tree["subagents"] => {
+  const kept = new Map<string, Subagent>()
+  for (const live of tree.subagents.values()) {
+    let subagent = isOver(live) ? undefined : live
+    for (; subagent; subagent = tree.subagents.get(subagent.state.child.parentId))
+      kept.set(subagent.state.child.id, subagent)
   }
   return kept
 }
 
 const endTurn = (tree: Tree, kind: Turn.Kind, outcome: Turn.Outcome): Step<Tree> =>
-  andThen(end(tree, Lanes.idOf(tree.root), { _tag: "Completed" }, "live"), (next) => {
-    const { used } = next.root
+  andThen(end(tree, SessionStates.sessionIdOf(tree.root), { _tag: "Completed" }, "live"), (next) => {
+    const { contextTokens } = next.root
     const failure = outcome._tag === "Failed" ? outcome.failure : undefined
     // A wake has no prompt whose answer could carry its failure.
     const outputs =
       failure && kind === "wake"
-        ? Lanes.notice(next.root, "error", "Work in the background failed", failure.message)
+        ? SessionStates.notice(next.root, "error", "Work in the background failed", failure.message)
         : []
     return [
-      { root: { ...next.root, used: undefined, inputs: [] }, branches: prune(next) },
-      used === undefined || (failure && stopReasonOf(failure) === undefined)
+      { root: { ...next.root, contextTokens: undefined, inputs: [] }, subagents: unfinishedSubagents(next) },
+      contextTokens === undefined || (failure && stopReasonOf(failure) === undefined)
         ? outputs
-        : [...outputs, { _tag: "Usage", used }],
+        : [...outputs, { _tag: "Usage", used: contextTokens }],
     ]
   })
 
 /** The events with which a child that was forgotten, or never announced, shows that it is at work. */
-const signsOfLife: ReadonlySet<Input["_tag"]> = new Set([
+const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
   "CycleStarted",
   "TextDelta",
   "ToolStarted",
@@ -170,25 +185,25 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
   if (input._tag === "TurnEnded") return endTurn(tree, input.kind, input.outcome)
   if (!("sessionId" in input)) return [tree, []]
   const { sessionId } = input
-  const lane = laneOf(tree, sessionId)
-  if (!lane) {
-    if (!signsOfLife.has(input._tag)) return [tree, []]
-    return andThen(adopt(tree, tree.root, { childId: sessionId }), (next) => step(next, input, phase))
+  const state = stateOf(tree, sessionId)
+  if (!state) {
+    if (!eventsOfWork.has(input._tag)) return [tree, []]
+    return andThen(addSubagent(tree, tree.root, { childId: sessionId }), (next) => step(next, input, phase))
   }
-  const own = (next: Tree): Step<Tree> => onLane(next, sessionId, (each) => Events.step(each, input, phase))
+  const own = (next: Tree): Step<Tree> => updateSession(next, sessionId, (each) => Events.step(each, input, phase))
   switch (input._tag) {
     case "ChildStarted":
-      return adopt(tree, lane, input)
+      return addSubagent(tree, state, input)
     case "CycleStarted":
-      return onBranch(tree, sessionId, (branch) => ({ ...branch, status: { _tag: "Running" } }))
+      return updateSubagent(tree, sessionId, (subagent) => ({ ...subagent, status: { _tag: "Running" } }))
     case "CycleEnded":
       return end(tree, sessionId, input.outcome, phase)
     case "SessionDeleted":
       return end(tree, sessionId, { _tag: "Interrupted", reason: "user" }, phase)
     case "TitleChanged":
-      return lane.child ? onBranch(tree, sessionId, (branch) => retitled(branch, input.title)) : own(tree)
+      return state.child ? updateSubagent(tree, sessionId, (subagent) => retitled(subagent, input.title)) : own(tree)
     case "ToolEnded":
-      return own(detach(tree, input))
+      return own(moveToBackground(tree, input))
     default:
       return own(tree)
   }

@@ -1,0 +1,17 @@
+/** What a host gives to `AcpAgent.serve`. `AcpAgent` exports these types. */
+import type { Backend, CommandExecutor, Turns } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import type { AcpTranslation } from "../AcpTranslation.ts"
+
+/** What the agent says of itself in its answer to `initialize`. */
+export interface Options {
+  /** The agent's name and version, as the client shows them. */
+  readonly info?: Acp.Implementation | undefined
+  /** The ways to log in. `authenticate` accepts their ids and does nothing more, so logging in happens elsewhere. */
+  readonly authMethods?: ((client: Acp.ClientCapabilities) => ReadonlyArray<Acp.AuthMethod>) | undefined
+  /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
+  readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined
+}
+
+/** The services that `serve` needs. Fork and rollback are served if `History` and `BackendHistory` are there too. */
+export type Requirements = Backend.Backend | Turns.Turns | CommandExecutor.CommandExecutor | AcpTranslation

@@ -1,0 +1,82 @@
+/** The state that the translation keeps for one session, be it the root or a subagent's. */
+import type { Backend, Content } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Size from "../size.ts"
+import type { Child, Output, Setup } from "./types.ts"
+
+/** A tool call that has started and not ended. */
+export interface OpenCall extends Pick<Backend.ToolCall, "name" | "input"> {
+  readonly messageId: string
+  readonly callId: string
+  /** The id that the client sees. */
+  readonly toolCallId: string
+  readonly progress?: Readonly<Record<string, unknown>> | undefined
+  /** The last status that the client was sent. */
+  readonly shown?: "pending" | "in_progress" | undefined
+}
+
+/** All that the translation remembers of one session. */
+export interface SessionState {
+  readonly setup: Setup
+  readonly child?: Child | undefined
+  readonly calls: ReadonlyArray<OpenCall>
+  /** The latest call ids that the client was given unchanged. */
+  readonly usedIds: ReadonlyArray<string>
+  /** The ids of the permission requests and questions that the client has yet to answer. */
+  readonly openRequests: ReadonlyArray<string>
+  /** The user's messages in a history, until each is delivered. */
+  readonly inputs: ReadonlyArray<{ readonly inputId: string; readonly content: ReadonlyArray<Content.Content> }>
+  readonly compaction?: { readonly id: string; readonly shown: boolean } | undefined
+  /** The tokens of the turn's latest step, which is how full the context is. */
+  readonly contextTokens?: number | undefined
+}
+
+/** The next state, and what to send. */
+export type Step<State = SessionState> = readonly [State, ReadonlyArray<Output>]
+
+/** The state of a session in which nothing has happened. */
+export const make = (setup: Setup, child?: Child): SessionState => ({
+  setup,
+  child,
+  calls: [],
+  usedIds: [],
+  openRequests: [],
+  inputs: [],
+})
+
+/** The backend's id of this session. */
+export const sessionIdOf = (state: SessionState): string => state.child?.id ?? state.setup.session.id
+
+/** The session's subagent, if the client has no view for subagents and so sees its work as the root's. */
+export const flattenedChild = (state: SessionState): Child | undefined =>
+  state.setup.capabilities.subagents ? undefined : state.child
+
+/** The session id under which the client sees this session. */
+export const clientSessionId = (state: SessionState): string =>
+  flattenedChild(state) ? state.setup.session.id : sessionIdOf(state)
+
+/** A title that fits in a frame. That of a flattened subagent starts with the subagent's own title. */
+export const titleFor = (state: SessionState, title: string): string => {
+  const child = flattenedChild(state)
+  return Size.label(child ? `${child.title}: ${title}` : title)
+}
+
+/** An update for the session under which the client sees this one. */
+export const send = (state: SessionState, update: Acp.SessionUpdate): Output => ({
+  _tag: "Update",
+  sessionId: clientSessionId(state),
+  update,
+  child: state.child,
+})
+
+/** A notice, or nothing if the client cannot show one. */
+export const notice = (
+  state: SessionState,
+  severity: "info" | "warning" | "error",
+  title: string,
+  detail?: string,
+): ReadonlyArray<Output> => {
+  if (!state.setup.capabilities.session?.notices) return []
+  const description = detail ? { description: Size.label(detail) } : {}
+  return [send(state, { sessionUpdate: "notice", severity, title: titleFor(state, title), ...description })]
+}
