@@ -21,6 +21,8 @@ export interface Server {
 /** Unlike `fetch`, node:http holds a silent request for any time. Its spans are off because they record URLs. */
 export const httpLayer: Layer.Layer<HttpClient.HttpClient> = NodeHttpClient.layerNodeHttpOptions({
   keepAlive: true,
+  // OpenCode closes a socket that has been idle for 6 s, so ours go well before that. A socket in use is not affected.
+  timeout: 2000,
 }).pipe(Layer.provide(Layer.succeed(HttpClient.TracerDisabledWhen, () => true)))
 
 /** A server that this starts lives as long as the scope, unless it is the background service. */

@@ -114,7 +114,11 @@ export async function startModel(): Promise<ScriptedModel> {
     await writeReply(response, reply, () => outcome.resolve("completed"))
   }
 
-  const server = createServer((incoming, response) => void serve(incoming, response).catch(() => response.destroy()))
+  // An idle socket is never closed, so that OpenCode cannot reuse one just as it ends.
+  const server = createServer(
+    { keepAliveTimeout: 0 },
+    (incoming, response) => void serve(incoming, response).catch(() => response.destroy()),
+  )
   await once(server.listen(0, "127.0.0.1"), "listening")
 
   async function close(): Promise<void> {

@@ -33,7 +33,12 @@ export async function startServer(sandbox: Sandbox, { port = 0 } = {}): Promise<
   async function call(method: string, path: string, body?: unknown): Promise<Response> {
     const response = await fetch(new URL(path, url), {
       method,
-      headers: { authorization: `Basic ${btoa(`opencode:${sandbox.password}`)}`, "content-type": "application/json" },
+      headers: {
+        authorization: `Basic ${btoa(`opencode:${sandbox.password}`)}`,
+        "content-type": "application/json",
+        // A pooled socket might be reused just as the server closes it for being idle.
+        connection: "close",
+      },
       body: body === undefined ? null : JSON.stringify(body),
     })
     if (!response.ok) throw new Error(`${method} ${path} answered ${response.status}: ${await response.text()}`)

@@ -101,6 +101,14 @@ describe("a failure", () => {
     }),
   )
 
+  it.effect("is still uncertain if the server is gone when a write is sent again", () =>
+    Effect.gen(function* () {
+      const codes = ["ECONNRESET", "ECONNREFUSED"]
+      const { error, sent } = yield* calling((backend) => backend.remove("ses_a"), { answer: () => codes.shift()! })
+      expect([sent.length, error?.reason]).toEqual([2, "uncertain"])
+    }),
+  )
+
   it.effect("never quotes the password", () =>
     Effect.gen(function* () {
       const answer = status(400, JSON.stringify({ _tag: "InvalidRequestError", message: `Bad ${password}!` }))

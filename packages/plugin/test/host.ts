@@ -34,7 +34,11 @@ export async function startHost(plugins: NonNullable<SandboxOptions["plugins"]>)
       const request = new AbortController()
       const done = fetch(new URL(`${path}/command`, server.url), {
         method: "POST",
-        headers: { authorization: `Basic ${btoa(`opencode:${sandbox.password}`)}`, "content-type": "application/json" },
+        headers: {
+          authorization: `Basic ${btoa(`opencode:${sandbox.password}`)}`,
+          "content-type": "application/json",
+          connection: "close",
+        },
         body: JSON.stringify({ name, text }),
         signal: request.signal,
       }).then(

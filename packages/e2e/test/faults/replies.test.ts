@@ -1,7 +1,9 @@
+import { once } from "node:events"
+import { type AddressInfo, createConnection, createServer } from "node:net"
 import { describe, expect, it } from "vitest"
 import { Latch } from "../../src/index.ts"
 import { heard, writePlugin } from "./plugin.ts"
-import { expectWorking, first, question, shell, shown, startHeld, steer, useRig } from "./support.ts"
+import { connect, expectWorking, first, question, shell, shown, startHeld, steer, useRig } from "./support.ts"
 
 const rig = useRig(writePlugin)
 
@@ -11,6 +13,42 @@ function loseReply(route: RegExp, after?: Promise<unknown>): Promise<void> {
   const held = rig.proxy.hold(route, "reply")
   return Promise.all([held.reached, after]).then(() => held.cut())
 }
+
+describe("an idle socket", () => {
+  it("is closed by the agent, before the server would close it under a request", async () => {
+    const firstToClose = Promise.withResolvers<string>()
+    await using relay = createServer((agent) => {
+      const server = createConnection(Number(new URL(rig.server.url).port), "127.0.0.1")
+      for (const [name, from, to] of [
+        ["agent", agent, server],
+        ["server", server, agent],
+      ] as const) {
+        from
+          .on("end", () => firstToClose.resolve(name))
+          .on("error", () => to.destroy())
+          .pipe(to)
+      }
+    })
+    await once(relay.listen(0, "127.0.0.1"), "listening")
+    await using editor = await connect(rig.sandbox, {
+      url: `http://127.0.0.1:${(relay.address() as AddressInfo).port}`,
+    })
+    await editor.newSession()
+    expect(await firstToClose.promise).toBe("agent")
+  })
+
+  it.each([
+    ["a read", /GET \/api\/session\/ses_\w+$/],
+    ["a write that is safe to repeat", /POST .*\/agent$/],
+  ])("that is reset under %s costs nothing", async (_, route) => {
+    const sessionId = await rig.session()
+    const reset = rig.proxy.hold(route, "request")
+    reset.cut()
+    await rig.editor.request("session/set_mode", { sessionId, modeId: "plan" })
+    await reset.reached
+    expect(await rig.server.api("GET", `/api/session/${sessionId}`)).toMatchObject({ data: { agent: "plan" } })
+  })
+})
 
 describe("a prompt", () => {
   it.each(["at once", "after its turn", "every time"])("whose reply is lost %s runs once", async (when) => {

@@ -32,7 +32,7 @@ export const stage = Effect.fnUntraced(function* (
   yield* checkMessage(options.before)
   const earlier = recordOf(yield* mark(records, sessionId, options.before)).staged
   const body = { messageID: options.before, files: options.files }
-  yield* Effect.tapError(api.act("POST", sessionId, ["revert", "stage"], { body }), ({ reason }) =>
+  yield* Effect.tapError(api.act("POST", sessionId, ["revert", "stage"], { body, repeatable: true }), ({ reason }) =>
     reason === "uncertain" ? Effect.void : Effect.ignore(mark(records, sessionId, earlier)),
   )
 })
@@ -72,7 +72,8 @@ export const makeHistory = (
 
   stage: (sessionId, options) => inbox.lock(sessionId)(stage(api, records, sessionId, options)),
 
-  commit: (sessionId) => Effect.andThen(api.act("POST", sessionId, ["revert", "commit"]), unmark(records, sessionId)),
+  commit: (sessionId) =>
+    Effect.andThen(api.act("POST", sessionId, ["revert", "commit"], { repeatable: true }), unmark(records, sessionId)),
 
   clear: Effect.fnUntraced(function* (sessionId) {
     const cleared = yield* Effect.gen(function* () {

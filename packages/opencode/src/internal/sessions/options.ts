@@ -95,7 +95,7 @@ export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions[
     if (id === "mode") {
       if (!modesOf(choices).some((mode) => mode.id === value))
         return yield* refuse("invalid", `mode not found: ${value}`)
-      yield* api.act("POST", session.id, ["agent"], { body: { agent: value } })
+      yield* api.act("POST", session.id, ["agent"], { body: { agent: value }, repeatable: true })
       return describe(choices, { ...stored, agent: value })
     }
     if (id !== "model" && id !== "effort") return yield* refuse("invalid", `unknown config option: ${id}`)
@@ -105,7 +105,7 @@ export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions[
         ? chooseModel(choices, current, value)
         : withEffort(current && find(choices, keyOf(current)), value)
     if (model === undefined) return yield* refuse("invalid", `${id} not found: ${value}`)
-    yield* api.act("POST", session.id, ["model"], { body: { model } })
+    yield* api.act("POST", session.id, ["model"], { body: { model }, repeatable: true })
     return describe(choices, { ...stored, model })
   }),
 })

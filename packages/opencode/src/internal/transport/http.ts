@@ -3,6 +3,7 @@ import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Base64 from "effect/encoding/Base64"
 import * as HttpClient from "effect/http/HttpClient"
+import type { HttpClientError } from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
@@ -35,6 +36,8 @@ export interface Request {
   readonly body?: unknown
   /** Set for a POST that changes nothing. */
   readonly readOnly?: boolean
+  /** Whether sending the request twice does the same as sending it once. By default only a POST that writes does not. */
+  readonly repeatable?: boolean
   /** The `_tag`, `type` or `kind` of an error that is no failure to this caller. The answer is then `undefined`. */
   readonly tolerate?: string
 }
@@ -68,6 +71,13 @@ const codeOf = (error: unknown): string | undefined => {
 }
 
 const changes = (request: Request): boolean => request.method !== "GET" && request.readOnly !== true
+
+const isRepeatable = (request: Request): boolean =>
+  request.repeatable ?? (request.method !== "POST" || !changes(request))
+
+/** This is how a request fails if it takes a pooled socket at the moment when the server closes it for being idle. */
+const wasReset = (error: HttpClientError): boolean =>
+  /^(ECONNRESET|EPIPE|UND_ERR_SOCKET)$/.test(codeOf(error.reason) ?? "")
 
 const lost = (request: Request, error: unknown, origin = "its address"): Backend.BackendError => {
   const code = codeOf(error)
@@ -123,9 +133,17 @@ export const makeHttp = Effect.fnUntraced(function* (
     const path = `${base.pathname.replace(/\/+$/, "")}/api/${request.path.map(encodeURIComponent).join("/")}`
     const urlParams = { ...request.query, "location[directory]": request.directory }
     const bare = HttpClientRequest.make(request.method)(base.origin + path, { headers, urlParams })
-    return yield* client
-      .execute(request.body === undefined ? bare : HttpClientRequest.bodyJsonUnsafe(bare, request.body))
-      .pipe(Effect.mapError((error) => lost(request, error.reason, base.origin)))
+    const send = client.execute(
+      request.body === undefined ? bare : HttpClientRequest.bodyJsonUnsafe(bare, request.body),
+    )
+    return yield* send.pipe(
+      // If the second attempt fails too, the first error is kept, because it says that a write may have happened.
+      Effect.catchIf(
+        (error) => wasReset(error) && isRepeatable(request),
+        (first) => Effect.mapError(send, () => first),
+      ),
+      Effect.mapError((error) => lost(request, error.reason, base.origin)),
+    )
   })
 
   const check = Effect.fnUntraced(function* (request: Request, response: HttpClientResponse.HttpClientResponse) {

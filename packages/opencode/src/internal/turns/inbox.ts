@@ -49,6 +49,7 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
             delivery: "steer",
             resume: false,
           },
+          repeatable: true,
         })
 
   // Only the server knows which files it can read. It names the first that it cannot, and admits nothing.
@@ -74,11 +75,11 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   const parkAgain = (sessionId: string, { id, type, payload, delivery }: Wire.InboxItem): Call => {
     const files = payload.files?.map(({ mime, data, name }) => ({ uri: `data:${mime};base64,${data}`, name }))
     const body = { ...payload, id, files, delivery, resume: false }
-    return api.act("POST", sessionId, [type === "user" ? "prompt" : "synthetic"], { body })
+    return api.act("POST", sessionId, [type === "user" ? "prompt" : "synthetic"], { body, repeatable: true })
   }
 
   const runEmptyCycle = Effect.fnUntraced(function* (sessionId: string) {
-    const clear = api.act("DELETE", sessionId, ["revert"])
+    const clear = api.act("DELETE", sessionId, ["revert"], { repeatable: false })
     const parked = (yield* api.inbox(sessionId)).filter(({ type }) => type === "user" || type === "synthetic")
     // An input of a running session is not parked: it is about to be read.
     if (parked.length === 0 || (yield* api.active).has(sessionId)) return yield* clear
