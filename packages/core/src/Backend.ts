@@ -262,12 +262,31 @@ export class BackendOptions extends Context.Service<
 export class BackendUsage extends Context.Service<
   BackendUsage,
   {
-    /** `contextSize` is in tokens. `cost` is the session's total, in US dollars. */
-    readonly read: (
-      session: SessionInfo,
-    ) => Call<{ readonly contextSize?: number | undefined; readonly cost?: number | undefined }>
+    /**
+     * `contextSize` is in tokens. `cost` is the session's total, in US dollars. `priced` says that the session's model
+     * has a price, and that each of its `StepEnded` events has a `cost`.
+     */
+    readonly read: (session: SessionInfo) => Call<{
+      readonly contextSize?: number | undefined
+      readonly cost?: number | undefined
+      readonly priced?: boolean | undefined
+    }>
   }
 >()("acp-lifetime/BackendUsage") {}
+
+/** Goals that the backend pursues by itself. It reports each change as a `GoalChanged`, and an interrupt pauses one. */
+export class BackendGoals extends Context.Service<
+  BackendGoals,
+  {
+    readonly get: (session: SessionInfo) => Call<SessionEvent.Goal | undefined>
+    /** The backend's command that sets a goal with this objective, or with none resumes the goal. It runs as a turn. */
+    readonly command: (session: SessionInfo, objective: string | undefined) => Call<SessionEvent.TypedCommand>
+    /** Pauses the active goal. The round that is running may finish. */
+    readonly pause: (session: SessionInfo) => Call
+    /** Removes the goal. The round that is running may finish. */
+    readonly clear: (session: SessionInfo) => Call
+  }
+>()("acp-lifetime/BackendGoals") {}
 
 export interface FileDiff {
   readonly path: string

@@ -36,7 +36,20 @@ export interface Invocation {
   readonly attachments?: ReadonlyArray<Content> | undefined
 }
 
+/** What `Command.respond` is told beside its invocation. */
+export interface RespondOptions {
+  /** Every command that the user can type in this session. One that `respondsAtOnce` is not meant to be a turn. */
+  readonly commands: ReadonlyArray<{ readonly name: string; readonly respondsAtOnce: boolean }>
+}
+
 export interface Command<R = never> extends CommandInfo {
+  /** Makes the command give way to any other of the same name, be it the host's or the backend's. */
+  readonly fallback?: boolean | undefined
+  /**
+   * Answers the user at once, with no turn and past the queue. `AcpAgent` calls it in place of `execute`, and shows the
+   * text that it returns. `execute` is still what runs if a host submits the command as a turn.
+   */
+  readonly respond?: ((invocation: Invocation, options: RespondOptions) => Effect.Effect<string>) | undefined
   /** `continue` keeps the executor running when the client goes away. The default is `abort`. */
   readonly onDisconnect?: "abort" | "continue" | undefined
   /**
@@ -66,7 +79,7 @@ export interface RunOptions {
 export class CommandExecutor extends Context.Service<
   CommandExecutor,
   {
-    /** Adds a command until the scope closes. It hides an earlier one of the same name for that long. */
+    /** Adds a command until the scope closes. Unless it is a `fallback`, it hides an earlier one of the same name. */
     readonly register: <R = never>(command: Command<R>) => Effect.Effect<void, never, R | Scope.Scope>
     readonly list: Effect.Effect<ReadonlyArray<Command>>
     /** The list now, and after each change. */
@@ -83,9 +96,14 @@ export class CommandExecutor extends Context.Service<
   }
 >()("acp-lifetime/CommandExecutor") {}
 
-const visible = (commands: ReadonlyArray<Command>): ReadonlyArray<Command> => [
-  ...new Map(commands.map((command) => [command.name, command])).values(),
-]
+const visible = (commands: ReadonlyArray<Command>): ReadonlyArray<Command> => {
+  const byName = new Map<string, Command>()
+  for (const command of commands) {
+    const earlier = byName.get(command.name)
+    if (!earlier || earlier.fallback || !command.fallback) byName.set(command.name, command)
+  }
+  return [...byName.values()]
+}
 
 const make = Effect.gen(function* () {
   const scope = yield* Effect.scope

@@ -63,6 +63,20 @@ export const Field = Schema.Struct({
 })
 export type Field = typeof Field.Type
 
+/** An objective that the session works on until a check finds it met. */
+export const Goal = Schema.Struct({
+  objective: Schema.String,
+  /** A `blocked` goal needs the user's help, and a `limited` one has run out of budget or rounds. Both can be resumed. */
+  status: Schema.Literals(["active", "paused", "blocked", "limited", "complete"]),
+  /** The latest check's finding, or why the work has stopped. */
+  reason: optionalString,
+  /** How many rounds of work have been checked. */
+  rounds: Schema.optional(Schema.Number),
+  /** Milliseconds since the epoch. */
+  updatedAt: Schema.optional(Schema.Number),
+})
+export type Goal = typeof Goal.Type
+
 const event = <const Tag extends string, const F extends Schema.Struct.Fields>(tag: Tag, fields: F) =>
   Schema.TaggedStruct(tag, { sessionId: Schema.String, ...fields })
 
@@ -71,6 +85,8 @@ const input = { inputId: Schema.String }
 const part = { messageId: Schema.String, partId: Schema.String, kind: Schema.Literals(["text", "thought"]) }
 /** `callId` is unique within its message only: some models number their calls from zero in each. */
 const call = { messageId: Schema.String, callId: Schema.String }
+/** `cost` is in US dollars. */
+const spending = { usage: Schema.optional(Usage), cost: Schema.optional(Schema.Number) }
 const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString }
 
 export const SessionEvent = Schema.Union([
@@ -93,7 +109,7 @@ export const SessionEvent = Schema.Union([
   event("CycleEnded", { at: Schema.Number, outcome: CycleOutcome }),
   /** One model call. A retry may start the same message again. */
   event("StepStarted", { messageId: Schema.String }),
-  event("StepEnded", { messageId: Schema.String, usage: Schema.optional(Usage) }),
+  event("StepEnded", { messageId: Schema.String, ...spending }),
   event("TextStarted", part),
   event("TextDelta", { ...part, text: Schema.String }),
   /** `text` is the whole part. */
@@ -125,7 +141,7 @@ export const SessionEvent = Schema.Union([
   event("CompactionDelta", { text: Schema.String }),
   event("CompactionEnded", {
     summary: optionalString,
-    usage: Schema.optional(Usage),
+    ...spending,
     failure: Schema.optional(Failure),
   }),
   /** Precedes the child's own events. It may come again, with the id of each tool call that hands the child work. */
@@ -133,6 +149,8 @@ export const SessionEvent = Schema.Union([
   event("TitleChanged", { title: Schema.String }),
   /** The session's model, mode or another option has a new value. */
   event("OptionsChanged", {}),
+  /** No `goal` means that it was cleared. A snapshot does not have this event. */
+  event("GoalChanged", { goal: Schema.optional(Goal) }),
   event("SessionDeleted", {}),
 ])
 export type SessionEvent = typeof SessionEvent.Type

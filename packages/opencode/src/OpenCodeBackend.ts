@@ -18,6 +18,7 @@ import { makeFeed } from "./internal/events/feed.ts"
 import { makeHistory } from "./internal/history/history.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
+import { makeGoals } from "./internal/sessions/goals.ts"
 import { makeOptions, makeUsage } from "./internal/sessions/options.ts"
 import { makeRecords } from "./internal/sessions/records.ts"
 import { makeAnswer } from "./internal/turns/requests.ts"
@@ -45,6 +46,7 @@ export const layer = (
 ): Layer.Layer<
   | Backend.Backend
   | Backend.BackendCommands
+  | Backend.BackendGoals
   | Backend.BackendHistory
   | Backend.BackendOptions
   | Backend.BackendSessions
@@ -84,6 +86,7 @@ export const layer = (
           ...commands,
           run: (session, command) => Effect.andThen(ready(session.id), commands.run(session, command)),
         }),
+        Context.add(Backend.BackendGoals, makeGoals(api, catalog)),
         Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
         Context.add(Backend.BackendOptions, makeOptions(api, catalog)),
         Context.add(Backend.BackendSessions, { list: sessions.list }),

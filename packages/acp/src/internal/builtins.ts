@@ -1,7 +1,8 @@
 /** Fork and rollback for the client: `_session/rewind`, and the commands for editors with no such controls. */
-import { Content, type History } from "@acp-lifetime/core"
+import { Content, type History, type Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
+import type { Command } from "./catalog.ts"
 import type { AgentError } from "./errors.ts"
 import type { OpenSession } from "./session.ts"
 
@@ -22,6 +23,18 @@ export const say = Effect.fnUntraced(function* ({ presenter, turns }: OpenSessio
     text,
   })
 })
+
+/** Shows the answer of a registered command that responds at once. */
+export const respond = (
+  session: OpenSession,
+  handler: NonNullable<Command["respond"]>,
+  { command, content }: Turn.Request,
+  commands: ReadonlyArray<Command>,
+): Effect.Effect<void> =>
+  handler(
+    { sessionId: session.turns.info.id, text: command?.text ?? "", attachments: Content.from(content) },
+    { commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!(each.respond ?? each.builtIn) })) },
+  ).pipe(Effect.flatMap((text) => say(session, text)))
 
 const rollBack = Effect.fnUntraced(function* (
   history: HistoryService,

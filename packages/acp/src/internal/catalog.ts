@@ -1,5 +1,5 @@
 /** One session's commands and config options: cached, and sent again only when they differ. */
-import type { Backend } from "@acp-lifetime/core"
+import type { Backend, CommandExecutor } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
@@ -9,7 +9,8 @@ import * as Semaphore from "effect/Semaphore"
 import { InvalidParams } from "./errors.ts"
 import { type Peer, sendUpdate, type Services } from "./services.ts"
 
-export type Command = Backend.CommandInfo & { readonly builtIn?: "undo" | "fork" }
+export type Command = Backend.CommandInfo &
+  Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "fork" }
 type Part = "commands" | "options" | "host"
 type ConfigOptions = Array<Acp.SessionConfigOption>
 
@@ -70,7 +71,8 @@ export const make = Effect.fnUntraced(function* (
   let options: ConfigOptions = []
 
   const commands = Effect.map(services.executor.list, (ofHost) => {
-    const byName = new Map<string, Command>([...ofBackend, ...ofHost].map((command) => [command.name, command]))
+    const kept = ofHost.filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
+    const byName = new Map<string, Command>([...ofBackend, ...kept].map((command) => [command.name, command]))
     return [...byName.values(), ...builtIns.filter(({ name }) => services.history && !byName.has(name))]
   })
 

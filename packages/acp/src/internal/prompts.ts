@@ -34,15 +34,18 @@ const isTyped = (block: Content.Content): boolean => block._tag === "Text" && bl
 const parse = (
   content: ReadonlyArray<Content.Content>,
   commands: ReadonlyArray<Command>,
-): Turn.Request & Pick<Command, "builtIn"> => {
+): Turn.Request & Pick<Command, "builtIn" | "respond"> => {
   const line = Content.textOf(content.filter(isTyped)).trimStart()
   const [typed = "", name] = /^\/(\S+)/.exec(line) ?? []
-  const command = commands.find((each) => each.name.normalize() === name?.normalize())
+  const command =
+    commands.find((each) => each.name.normalize() === name?.normalize()) ??
+    commands.find((each) => each.respond && each.name === name?.toLowerCase())
   if (!command) return { content }
   return {
     content: content.filter((block) => !isTyped(block)),
     command: { name: command.name, text: line.slice(typed.length).trim() },
     ...(command.builtIn && { builtIn: command.builtIn }),
+    ...(command.respond && { respond: command.respond }),
   }
 }
 
@@ -75,7 +78,9 @@ const begin = Effect.fnUntraced(function* (
   session: OpenSession,
   content: ReadonlyArray<Content.Content>,
 ): Effect.fn.Return<StartedPrompt, Turn.Refused> {
-  const { builtIn, ...request } = parse(content, yield* session.catalog.commands)
+  const commands = yield* session.catalog.commands
+  const { builtIn, respond, ...request } = parse(content, commands)
+  if (respond) return yield* beginBuiltIn(services, session, BuiltIns.respond(session, respond, request, commands))
   if (builtIn && services.history) {
     const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
     return yield* beginBuiltIn(services, session, reply)
@@ -118,6 +123,11 @@ export const steer = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Steered, AgentError> {
   const content = yield* fromBlocks(params.prompt)
   const stop = session.nextStop()
+  // As a steer, a command such as `/stop` would be text for the model.
+  if (parse(content, yield* session.catalog.commands).respond) {
+    yield* (yield* begin(services, session, content)).answer
+    return { outcome: "injected" }
+  }
   if ((yield* session.turns.steer({ content }))._tag === "Injected") return { outcome: "injected" }
   // A steer that a later stop overtook must not start the work again.
   if (params._meta?.steering?.idleBehavior || Deferred.isDoneUnsafe(stop)) {

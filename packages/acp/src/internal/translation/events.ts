@@ -6,6 +6,7 @@ import { totalOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Compaction from "./compaction.ts"
 import { type SessionState, notice, send, type Step } from "./state.ts"
+import * as Goal from "./goal.ts"
 import * as Requests from "./requests.ts"
 import * as Tools from "./tools.ts"
 import type { Output, Phase } from "./types.ts"
@@ -86,6 +87,8 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
       const title = `Retrying (attempt ${event.attempt})`
       return [state, phase === "live" ? notice(state, "warning", title, event.failure.message) : []]
     }
+    case "GoalChanged":
+      return [state, Goal.changed(state, event)]
     case "TitleChanged":
       return [
         state,

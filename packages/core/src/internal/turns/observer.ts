@@ -166,6 +166,7 @@ export class Observer {
       case "RequestSettled":
       case "ChildStarted":
       case "TitleChanged":
+      case "GoalChanged":
       case "OptionsChanged":
         return feed.push(event)
       default:

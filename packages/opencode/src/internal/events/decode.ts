@@ -4,6 +4,7 @@ import type { OpenCodeEvent } from "@opencode/client/promise"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Finite, Literals, optional, String, Struct } from "effect/Schema"
+import { StoredGoal, toGoal } from "../sessions/goals.ts"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
 import * as Wire from "../transport/wire.ts"
@@ -50,7 +51,7 @@ const session = { sessionID: String }
 const step = { ...session, assistantMessageID: String }
 const part = { ...step, ordinal: Finite }
 const call = { ...step, id: String }
-const tokens = optional(Wire.Tokens)
+const spending = { tokens: optional(Wire.Tokens), cost: optional(Finite) }
 const compaction = { ...session, reason: Literals(["auto", "manual"]), inputID: optional(String) }
 
 type Data<Fields extends Schema.Struct.Fields> = Schema.Struct<Fields>["Type"]
@@ -82,10 +83,10 @@ const cycleEnded = (tracker: Tracker, sessionId: string, at: number, outcome: Se
   return { _tag: "CycleEnded", sessionId, at, outcome }
 }
 
-const stepEnded = on(Struct({ ...step, tokens }), (data, { created }, tracker) => {
+const stepEnded = on(Struct({ ...step, ...spending }), (data, { created }, tracker) => {
   tracker.note(data.sessionID, { stepEnded: created })
   const usage = Convert.usage(data.tokens)
-  return { _tag: "StepEnded", sessionId: data.sessionID, messageId: data.assistantMessageID, usage }
+  return { _tag: "StepEnded", sessionId: data.sessionID, messageId: data.assistantMessageID, usage, cost: data.cost }
 })
 
 const toolEnded = on(
@@ -220,16 +221,18 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     sessionId: data.sessionID,
     text: data.text,
   })),
-  "session.compaction.ended": on(Struct({ ...session, text: String, tokens }), (data) => ({
+  "session.compaction.ended": on(Struct({ ...session, text: String, ...spending }), (data) => ({
     _tag: "CompactionEnded",
     sessionId: data.sessionID,
     summary: data.text,
     usage: Convert.usage(data.tokens),
+    cost: data.cost,
   })),
-  "session.compaction.failed": on(Struct({ ...session, error: Wire.Problem, tokens }), (data) => ({
+  "session.compaction.failed": on(Struct({ ...session, error: Wire.Problem, ...spending }), (data) => ({
     _tag: "CompactionEnded",
     sessionId: data.sessionID,
     usage: Convert.usage(data.tokens),
+    cost: data.cost,
     failure: Convert.failure(data.error),
   })),
   "session.created": on(Struct({ ...session, parentID: optional(String), title: optional(String) }), (data) =>
@@ -255,6 +258,15 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
 }
 
 const handlers = new Map<string, Pick<Handler<never>, "run"> | undefined>(Object.entries(table))
+// OpenCode's client has no types for the events of plugins.
+handlers.set(
+  "rpc.opencode.goal.changed",
+  on(Struct({ ...session, goal: Schema.NullOr(StoredGoal) }), ({ sessionID, goal }) => ({
+    _tag: "GoalChanged",
+    sessionId: sessionID,
+    goal: toGoal(goal),
+  })),
+)
 const isPayload = Schema.is(Wire.Payload)
 
 /** Types that are known and of no use here. */

@@ -96,7 +96,8 @@ const step = (sessionId: string, message: Wire.Assistant, live: boolean, out: Ar
       out.push(streaming ? { _tag: "TextStarted", ...ids } : { _tag: "TextEnded", ...ids, text: part.text })
     }
   }
-  if (!open) out.push({ _tag: "StepEnded", sessionId, messageId, usage: Convert.usage(message.tokens) })
+  if (!open)
+    out.push({ _tag: "StepEnded", sessionId, messageId, usage: Convert.usage(message.tokens), cost: message.cost })
   else if (message.retry !== undefined) {
     const { attempt, at, error } = message.retry
     out.push({ _tag: "RetryScheduled", sessionId, attempt, at, failure: Convert.failure(error) })
@@ -154,7 +155,13 @@ export const transcribe = (state: State, after: number): Transcript => {
     if (message.status === "running" && live) return
     const error = message.status === "running" ? { type: "aborted", message: "Compaction interrupted" } : message.error
     const result = error === undefined ? { summary: message.summary } : { failure: Convert.failure(error) }
-    out.push({ _tag: "CompactionEnded", sessionId, usage: Convert.usage(message.tokens), ...result })
+    out.push({
+      _tag: "CompactionEnded",
+      sessionId,
+      usage: Convert.usage(message.tokens),
+      cost: message.cost,
+      ...result,
+    })
   }
 
   // A fork's messages are older than the fork.

@@ -118,6 +118,8 @@ export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend
     const stored = known ? { model: seen.model, cost: seen.cost } : yield* api.session(session.id)
     const choices = yield* catalog.choices(session.directory)
     const model = modelOf(choices, stored)
-    return { contextSize: (model && find(choices, keyOf(model))?.limit.context) || undefined, cost: stored.cost }
+    const listed = model && find(choices, keyOf(model))
+    const priced = listed?.cost?.some(({ input, output }) => input + output > 0) ?? false
+    return { contextSize: listed?.limit.context || undefined, cost: stored.cost, priced }
   }),
 })

@@ -109,6 +109,7 @@ export const Assistant = Struct({
   /** Checked one by one, so that a new kind of part costs only itself. */
   content: Array(Unknown),
   tokens: optional(Tokens),
+  cost: optional(Finite),
   error: optional(Problem),
   retry: optional(Struct({ attempt: Finite, at: Finite, error: Problem })),
 })
@@ -125,6 +126,7 @@ export const Message = Union([
     reason: Literals(["auto", "manual"]),
     summary: optional(String),
     tokens: optional(Tokens),
+    cost: optional(Finite),
     error: optional(Problem),
   }),
   Struct({ type: Literal("idle"), id: String, time: Created, outcome: String, error: optional(Problem) }),
@@ -155,6 +157,8 @@ export const Model = Struct({
   enabled: optional(Boolean),
   variants: Array(Struct({ id: String })),
   limit: Struct({ context: Finite }),
+  /** The prices of tokens, for each size of context. */
+  cost: optional(Array(Struct({ input: Finite, output: Finite }))),
   settings: optional(Fields),
 })
 export type Model = typeof Model.Type
