@@ -133,8 +133,8 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "tool calls are never closed",
     file: "acp/src/internal/translation/tree.ts",
-    find: `      return own(detach(tree, input))`,
-    put: `      return [own(detach(tree, input))[0], []]`,
+    find: `      return own(moveToBackground(tree, input))`,
+    put: `      return [own(moveToBackground(tree, input))[0], []]`,
     by: ["schedules"],
   },
   {
