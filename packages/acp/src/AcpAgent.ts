@@ -34,10 +34,11 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
   Effect.fnUntraced(function* (stream: Acp.Stream, options: Options = {}) {
     const services = yield* gather
     const workPastDisconnect = yield* FiberSet.make()
-    let capabilities: Acp.ClientCapabilities = {}
+    let client: Acp.InitializeRequest | undefined
     const peer: Peer = {
       connection: () => connection,
-      capabilities: () => capabilities,
+      capabilities: () => client?.clientCapabilities ?? {},
+      clientInfo: () => client?.clientInfo ?? undefined,
       runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
     }
     const sessions = yield* Sessions.make(services, peer)
@@ -48,7 +49,7 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
       peer,
       sessions,
       options,
-      onInitialize: (client) => (capabilities = client),
+      onInitialize: (request) => (client = request),
       handle: (effect) =>
         effect.pipe(
           Effect.mapError(toRequestError),

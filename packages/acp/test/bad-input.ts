@@ -78,7 +78,7 @@ export async function expectUnknownSessions(wire: Wire, sessionId: string): Prom
     const shown = id.slice(0, 100)
     for (const method of [...methods, "_session/steering", "_session/rewind"]) {
       const { error } = await wire.request(method, { ...params, sessionId: id })
-      expect([method, shown, error]).toMatchObject([method, shown, { code: -32602 }])
+      expect([method, shown, error]).toMatchObject([method, shown, { code: -32002 }])
     }
     for (const method of ["session/close", "session/delete"]) {
       const response = await wire.request(method, { sessionId: id })

@@ -167,7 +167,7 @@ describe("_session/rewind", () => {
     expect(yield* Effect.flip(rewind(cursors.c))).toMatchObject({ code: -32603, data: { reason: "uncertain" } })
     expect((yield* Effect.flip(rewind(undefined))).code).toBe(-32602)
     const unknown = client.request("_session/rewind", { sessionId: "nobody", cursorId: cursors.b })
-    expect((yield* Effect.flip(unknown)).code).toBe(-32602)
+    expect((yield* Effect.flip(unknown)).code).toBe(-32002)
   })
 
   test("makes a prompt wait for the cut, and anchors its cursor in what was kept", function* () {

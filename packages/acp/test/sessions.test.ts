@@ -105,7 +105,7 @@ describe("session/close and session/delete", () => {
       const prompts = [yield* busy(), yield* client.submit(id, "queued")]
       expect(yield* client.request(method, { sessionId: id })).toEqual({})
       expect(prompts.map((call) => call.answered())).toEqual([true, true])
-      expect((yield* Effect.flip(client.prompt(id, "Hi"))).code).toBe(-32602)
+      expect((yield* Effect.flip(client.prompt(id, "Hi"))).code).toBe(-32002)
       expect(yield* client.request(method, { sessionId: id })).toEqual({})
       const listed = method === "session/close" ? [{ sessionId: id }] : []
       expect(yield* client.request("session/list", {})).toMatchObject({ sessions: listed })

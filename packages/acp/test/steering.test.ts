@@ -131,10 +131,11 @@ describe("_session/steering", () => {
       { sessionId: id, prompt: [] },
       { sessionId: id, prompt: "Hi" },
       { sessionId: id, prompt: text("Hi"), _meta: { steering: { idleBehavior: "queue" } } },
-      { sessionId: "nobody", prompt: text("Hi") },
     ]) {
       expect((yield* Effect.flip(client.request("_session/steering", params))).code).toBe(-32602)
     }
+    const unknown = client.request("_session/steering", { sessionId: "nobody", prompt: text("Hi") })
+    expect(yield* Effect.flip(unknown)).toMatchObject({ code: -32002, data: { sessionId: "nobody" } })
     expect(yield* calls("admit")).toEqual([])
   })
 })

@@ -202,6 +202,25 @@ describe("questions", () => {
   })
 })
 
+it("a history shows a command once and as it was typed, and a steer within it as the user's", () => {
+  const input = (inputId: string, fields: Partial<SessionEvent.Of<"InputAdmitted">>) => [
+    event("InputAdmitted", { inputId, origin: "user", content: [{ _tag: "Text", text: inputId }], at: 1, ...fields }),
+    event("InputDelivered", { inputId }),
+  ]
+  const greet = { name: "greet", text: "Ada" }
+  const outputs = translation().load(
+    ...input("expanded", { turnId: "a", command: greet }),
+    ...input("a steer", { turnId: "a" }),
+    ...input("second round", { turnId: "a", command: greet }),
+    ...input("expanded again", { turnId: "b", command: greet }),
+    ...input("for the model", { turnId: "c", origin: "synthetic", command: { name: "goal", text: "" } }),
+    ...input("a plugin's", { origin: "synthetic" }),
+  )
+  expect(updates(outputs)).toMatchObject(
+    ["/greet Ada", "a steer", "/greet Ada", "/goal"].map((text) => ({ content: { text } })),
+  )
+})
+
 describe("subagents", () => {
   const statuses = (outputs: ReadonlyArray<Output>) =>
     tagged(outputs, "ChildChanged").map(({ child, status }) => `${child.id} ${status._tag}`)

@@ -255,6 +255,8 @@ export class BackendOptions extends Context.Service<
     readonly get: (session: SessionInfo) => Call<ReadonlyArray<SessionOption>>
     /** Returns all options, since one may depend on another. An unknown id or value is `invalid`. */
     readonly set: (session: SessionInfo, id: string, value: string) => Call<ReadonlyArray<SessionOption>>
+    /** Whether a session in this directory would have a model to call. It has none until the user has logged in. */
+    readonly hasModel?: ((directory: string) => Call<boolean>) | undefined
   }
 >()("acp-lifetime/BackendOptions") {}
 

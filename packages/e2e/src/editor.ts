@@ -50,8 +50,11 @@ export class Editor extends Connection {
     this.handle("elicitation/create", handler)
   }
 
-  initialize(clientCapabilities: Acp.ClientCapabilities = {}): Call<Acp.InitializeResponse> {
-    return this.request("initialize", { protocolVersion: 1, clientCapabilities })
+  initialize(
+    clientCapabilities: Acp.ClientCapabilities = {},
+    clientInfo?: Acp.Implementation,
+  ): Call<Acp.InitializeResponse> {
+    return this.request("initialize", { protocolVersion: 1, clientCapabilities, clientInfo })
   }
 
   newSession(params: Partial<Acp.NewSessionRequest> = {}): Call<Acp.NewSessionResponse> {

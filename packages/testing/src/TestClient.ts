@@ -127,6 +127,8 @@ export interface TestClient extends Connection {
 
 export interface Options {
   readonly capabilities?: Acp.ClientCapabilities | undefined
+  /** The name and version that the client gives, by which an agent may know an editor. */
+  readonly clientInfo?: Acp.Implementation | undefined
   /**
    * Set it if sessions do things that this client did not ask for: wakes, subagents in the background, a turn that was
    * running before the load, a stop from elsewhere. Updates may then come at any time, a prompt may be `cancelled` for
@@ -152,11 +154,15 @@ export const connect: <R>(
   options?: Options,
 ) => Effect.Effect<TestClient, never, R | Scope.Scope> = Effect.fnUntraced(function* <R>(
   serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
-  { capabilities: clientCapabilities = {}, background = false }: Options = {},
+  { capabilities: clientCapabilities = {}, clientInfo, background = false }: Options = {},
 ): Effect.fn.Return<TestClient, never, R | Scope.Scope> {
   const connection = yield* makeConnection(serve, background)
   const { frames, request, start, waitFor } = connection
-  const initialize = request<Acp.InitializeResponse>("initialize", { protocolVersion: 1, clientCapabilities })
+  const initialize = request<Acp.InitializeResponse>("initialize", {
+    protocolVersion: 1,
+    clientCapabilities,
+    clientInfo,
+  })
 
   const submit: TestClient["submit"] = (sessionId, prompt) =>
     start("session/prompt", {

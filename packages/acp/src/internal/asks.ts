@@ -7,6 +7,8 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { Output } from "../AcpTranslation.ts"
+import { editorOf } from "./editors.ts"
+import * as Repeats from "./repeats.ts"
 import type { Peer, Services } from "./services.ts"
 
 type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
@@ -16,6 +18,8 @@ export interface Asks {
   /** Waits neither for the client nor for the backend. */
   readonly perform: (output: Of<"AskPermission" | "AskQuestion" | "Withdraw" | "Answer">) => Effect.Effect<void>
   readonly withdrawAll: Effect.Effect<void>
+  /** Runs the handler of a prompt. An editor that ignores requests between prompts is first sent the open ones again. */
+  readonly duringPrompt: <A, E>(handler: Effect.Effect<A, E>) => Effect.Effect<A, E>
 }
 
 const prefixOf = (sessionId: string): string => `${sessionId}\n`
@@ -29,6 +33,7 @@ export const make = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Asks, never, Scope.Scope> {
   const open = yield* FiberMap.make<string>()
   const onePermission = yield* Semaphore.make(1)
+  const repeats = Repeats.make(editorOf(peer.clientInfo()))
 
   const openKeys = (): ReadonlyArray<string> => Array.from(open, ([key]) => key).toReversed()
   const withdraw = (keys: ReadonlyArray<string>): Effect.Effect<void> =>
@@ -62,7 +67,7 @@ export const make = Effect.fnUntraced(function* (
     },
   ): Effect.Effect<void, Backend.BackendError> =>
     Effect.gen(function* () {
-      const answer = output.answer(yield* request<Response>(method, yield* output.request))
+      const answer = output.answer(yield* repeats.untilSeen(request<Response>(method, yield* output.request)))
       // A rejection ends the cycle, but the events that say so arrive after the next ask would have been shown.
       const rejected = answer._tag === "Permission" && answer.decision === "reject"
       const sameCycle = rejected ? openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId))) : []
@@ -88,6 +93,7 @@ export const make = Effect.fnUntraced(function* (
     )
 
   return {
+    duringPrompt: repeats.duringPrompt,
     withdrawAll: Effect.suspend(() => withdraw(openKeys())),
     perform: (output) => {
       switch (output._tag) {

@@ -6,6 +6,7 @@ import * as Equal from "effect/Equal"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import { editorOf } from "./editors.ts"
 import { InvalidParams } from "./errors.ts"
 import { type Peer, sendUpdate, type Services } from "./services.ts"
 
@@ -38,7 +39,10 @@ const builtIns: ReadonlyArray<Command> = [
   { name: "fork", builtIn: "fork", description: "Copy this session into a new one" },
 ]
 
-const toCommand = ({ name, description = "", hint }: Command): Acp.AvailableCommand => ({
+const toCommand = (
+  defaultHint: string | undefined,
+  { name, description = "", hint = defaultHint }: Command,
+): Acp.AvailableCommand => ({
   name,
   description,
   ...(hint && { input: { hint } }),
@@ -62,6 +66,8 @@ export const make = Effect.fnUntraced(function* (
   ready: Effect.Effect<void>,
 ): Effect.fn.Return<Catalog, never, Scope.Scope> {
   const { call } = services
+  const editor = editorOf(peer.clientInfo())
+  const defaultHint = editor.sendsPickedCommand ? "arguments, if any" : undefined
   // A read that began before a change must not be stored after it.
   const inOrder = Semaphore.withPermit(yield* Semaphore.make(1))
   const stale = new Set<Part>()
@@ -69,6 +75,13 @@ export const make = Effect.fnUntraced(function* (
   let ofBackend: ReadonlyArray<Command> = []
   let sentCommands: Array<Acp.AvailableCommand> | undefined
   let options: ConfigOptions = []
+  /** True from the answer that opens the session until the first command list after it. */
+  let justOpened = false
+
+  const changed: Catalog["changed"] = (...parts) => {
+    for (const part of parts) stale.add(part)
+    anyStale.openUnsafe()
+  }
 
   const commands = Effect.map(services.executor.list, (ofHost) => {
     const kept = ofHost.filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
@@ -85,7 +98,7 @@ export const make = Effect.fnUntraced(function* (
   })
 
   const sendCommands = Effect.gen(function* () {
-    const availableCommands = (yield* commands).map(toCommand)
+    const availableCommands = (yield* commands).map((command) => toCommand(defaultHint, command))
     if (Equal.equals(availableCommands, sentCommands)) return
     sentCommands = availableCommands
     yield* sendUpdate(peer, session.id, { sessionUpdate: "available_commands_update", availableCommands })
@@ -98,13 +111,32 @@ export const make = Effect.fnUntraced(function* (
     yield* sendUpdate(peer, session.id, { sessionUpdate: "config_option_update", configOptions: options })
   })
 
+  /**
+   * Zed builds a session's view on its main thread, some tasks after it has read the answer that opens the session, and
+   * a list that it handles before then is lost. No delay is sure to be long enough, since that thread may be busy
+   * drawing. It answers a request on the same thread, so the list that follows its answer comes late enough.
+   */
+  const resendCommands = Effect.tryPromise((cancellationSignal) =>
+    peer.connection().client.request("_acp-lifetime/ping", {}, { cancellationSignal, stopWaitingOnCancel: true }),
+  ).pipe(
+    Effect.ignore,
+    Effect.map(() => {
+      sentCommands = undefined
+      changed("host")
+    }),
+  )
+
   const logged = Effect.catchCause((cause) => Effect.logWarning("The commands or options could not be read", cause))
 
   yield* Effect.gen(function* () {
     yield* anyStale.await
     yield* ready
     anyStale.closeUnsafe()
-    if (stale.delete("host")) yield* sendCommands
+    if (stale.delete("host")) {
+      yield* sendCommands
+      if (justOpened && editor.dropsEarlyCommands) yield* Effect.forkScoped(resendCommands)
+      justOpened = false
+    }
     if (stale.delete("commands")) yield* readCommands.pipe(Effect.andThen(sendCommands), logged)
     if (stale.delete("options")) yield* refreshOptions.pipe(inOrder, logged)
   }).pipe(Effect.forever, Effect.forkScoped)
@@ -122,13 +154,11 @@ export const make = Effect.fnUntraced(function* (
     load: Effect.all([readCommands, inOrder(readOptions)], { concurrency: 2 }).pipe(
       Effect.map(() => {
         sentCommands = undefined
+        justOpened = true
         return services.options ? { configOptions: options } : {}
       }),
     ),
-    changed: (...parts) => {
-      for (const part of parts) stale.add(part)
-      anyStale.openUnsafe()
-    },
+    changed,
     setMode: Effect.fnUntraced(function* (mode) {
       const option = options.find(({ category }) => category === "mode")
       if (!option) return yield* new InvalidParams({ message: `mode not found: ${mode}`, data: { mode } })

@@ -1,5 +1,5 @@
 /** Content blocks, from ACP's form to the library's and back. */
-import type { Content } from "@acp-lifetime/core"
+import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
@@ -65,6 +65,22 @@ export const fromBlocks = (
   blocks: ReadonlyArray<Block>,
 ): Effect.Effect<ReadonlyArray<Content.Content>, InvalidParams> => Effect.fromResult(Result.all(blocks.map(fromBlock)))
 
+/** A command as the user typed it. */
+export const commandLine = ({ name, text }: SessionEvent.TypedCommand): string =>
+  text ? `/${name} ${text}` : `/${name}`
+
+const excerptLength = 60
+
+/** The start of a text, on one line. */
+export const excerpt = (whole: string): string => {
+  const line = whole.trim().replaceAll(/\s+/g, " ")
+  const start = Array.from(line.slice(0, 2 * excerptLength))
+    .slice(0, excerptLength)
+    .join("")
+  return start.length < line.length ? `${start}…` : start
+}
+
+/** Content as an ACP block. */
 export const toBlock = (content: Content.Content): Acp.ContentBlock => {
   switch (content._tag) {
     case "Text":

@@ -2,8 +2,10 @@
 import type { Backend, History, Turn } from "@acp-lifetime/core"
 import { RequestError } from "@agentclientprotocol/sdk/unstable"
 import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
 import * as Size from "./size.ts"
 
+/** The request is wrong as it stands. */
 export class InvalidParams extends Data.TaggedError("InvalidParams")<{
   readonly message: string
   readonly data: Readonly<Record<string, string>>
@@ -12,10 +14,20 @@ export class InvalidParams extends Data.TaggedError("InvalidParams")<{
 /** The method needs an ability that the backend lacks. */
 export class Unsupported extends Data.TaggedError("Unsupported")<{ readonly method: string }> {}
 
+/** The session does not exist, or the client does not have it open. */
+export class SessionNotFound extends Data.TaggedError("SessionNotFound")<{ readonly sessionId: string }> {}
+
+/** The backend has no model to call until the user has logged in. */
+export class LoginRequired extends Data.TaggedError("LoginRequired") {}
+
+/** A turn ended in a failure for which ACP has no stop reason. */
 export class TurnFailed extends Data.TaggedError("TurnFailed")<{ readonly code: string; readonly message: string }> {}
 
+/** All that a request can fail with. */
 export type AgentError =
   | InvalidParams
+  | SessionNotFound
+  | LoginRequired
   | Unsupported
   | TurnFailed
   | Backend.BackendError
@@ -23,14 +35,33 @@ export type AgentError =
   | Turn.Busy
   | History.NoSuchCut
 
-export const sessionNotFound = (sessionId: string): InvalidParams =>
-  new InvalidParams({ message: `session not found: ${sessionId}`, data: { sessionId } })
+/** The error for this session. */
+export const sessionNotFound = (sessionId: string): SessionNotFound => new SessionNotFound({ sessionId })
 
+/** For an operation in which the only thing that the backend can fail to find is this session. */
+export const orSessionNotFound = <A>(
+  sessionId: string,
+  effect: Effect.Effect<A, AgentError>,
+): Effect.Effect<A, AgentError> =>
+  Effect.mapError(effect, (error) =>
+    error._tag === "BackendError" && error.reason === "not-found" ? sessionNotFound(sessionId) : error,
+  )
+
+/** ACP's code for a resource that was not found. */
+const notFound = -32002
+
+/** The JSON-RPC error that tells a client what to do about this error. */
 export const toRequestError = (error: AgentError): RequestError => {
   const message = Size.label(error.message)
   switch (error._tag) {
     case "InvalidParams":
       return RequestError.invalidParams(Size.raw(error.data), message)
+    case "SessionNotFound": {
+      const sessionId = Size.label(error.sessionId)
+      return new RequestError(notFound, `Resource not found: session not found: ${sessionId}`, { sessionId })
+    }
+    case "LoginRequired":
+      return RequestError.authRequired({}, "no provider is logged in")
     case "Unsupported":
       return RequestError.methodNotFound(error.method)
     case "TurnFailed":

@@ -7,7 +7,7 @@ import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import type { Options } from "./options.ts"
 import * as BuiltIns from "./builtins.ts"
-import { type AgentError, InvalidParams, Unsupported } from "./errors.ts"
+import { type AgentError, InvalidParams, LoginRequired, orSessionNotFound, Unsupported } from "./errors.ts"
 import { initializeResponse } from "./initialize.ts"
 import * as Prompts from "./prompts.ts"
 import type { Peer, Services } from "./services.ts"
@@ -19,7 +19,7 @@ export interface AppOptions {
   readonly peer: Peer
   readonly sessions: Sessions
   readonly options: Options
-  readonly onInitialize: (capabilities: Acp.ClientCapabilities) => void
+  readonly onInitialize: (request: Acp.InitializeRequest) => void
   /** Starts a handler at once. It rejects with a JSON-RPC error only. */
   readonly handle: <A>(effect: Effect.Effect<A, AgentError>) => Promise<A>
 }
@@ -51,6 +51,11 @@ const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
 
 export const app = ({ services, peer, sessions, options, onInitialize, handle }: AppOptions): Acp.AgentApp => {
   const { backend, call } = services
+  /** A project may configure a provider of its own, and `authenticate` names no project. */
+  let latestDirectory: string | undefined
+
+  const workspaceOf: typeof Workspace.parse = (params) =>
+    Effect.tap(Workspace.parse(params), ({ directory }) => Effect.sync(() => (latestDirectory = directory)))
 
   /** The SDK queues the answer within the microtasks after the handler, so the next task is after it. */
   const opening = async <A>(effect: Effect.Effect<Opened & { response: A }, AgentError>): Promise<A> => {
@@ -66,25 +71,26 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     }))
 
   const reopen = (params: Acp.ResumeSessionRequest, history: boolean): Promise<Opened["response"]> =>
-    opening(Effect.flatMap(Workspace.parse(params), (workspace) => sessions.open(params.sessionId, workspace, history)))
+    opening(Effect.flatMap(workspaceOf(params), (workspace) => sessions.open(params.sessionId, workspace, history)))
 
   const handlePastDisconnect = (effect: Effect.Effect<void, AgentError>): Promise<object> =>
     handle(Effect.as(Fiber.join(peer.runPastDisconnect(effect)), {}))
 
   const create = Effect.fnUntraced(function* (params: Acp.NewSessionRequest) {
-    const workspace = yield* Workspace.parse(params)
+    const workspace = yield* workspaceOf(params)
     return yield* adopt(yield* call(backend.create({ directory: workspace.directory })), workspace)
   })
 
   const fork = Effect.fnUntraced(function* (params: Acp.ForkSessionRequest) {
     const history = yield* need(services.history, "session/fork")
-    const workspace = yield* Workspace.parse(params)
+    const workspace = yield* workspaceOf(params)
     const at = typeof params.cursorId === "string" ? { before: params.cursorId } : undefined
     if (!at && isForkAtMessage(params._meta)) {
       const message = "forking at a message is not supported; send the cursorId of a cursor_update"
       return yield* new InvalidParams({ message, data: { field: "_meta" } })
     }
-    return yield* adopt(yield* history.fork(params.sessionId, { at, directory: workspace.directory }), workspace)
+    const forking = history.fork(params.sessionId, { at, directory: workspace.directory })
+    return yield* adopt(yield* orSessionNotFound(params.sessionId, forking), workspace)
   })
 
   const list = Effect.fnUntraced(function* ({ cwd, cursor }: Acp.ListSessionsRequest) {
@@ -95,30 +101,34 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
   })
 
   const authenticate = Effect.fnUntraced(function* ({ methodId }: Acp.AuthenticateRequest) {
-    if (options.authMethods?.(peer.capabilities()).some(({ id }) => id === methodId)) return {}
-    return yield* new InvalidParams({ message: `unknown auth method: ${methodId}`, data: { methodId } })
+    if (!options.authMethods?.(peer.capabilities()).some(({ id }) => id === methodId)) {
+      return yield* new InvalidParams({ message: `unknown auth method: ${methodId}`, data: { methodId } })
+    }
+    // A backend that cannot be asked says nothing about the login, and the next request will name its fault.
+    const check = services.options?.hasModel?.(latestDirectory ?? process.cwd()) ?? Effect.succeed(true)
+    return (yield* Effect.orElseSucceed(call(check), () => true)) ? {} : yield* new LoginRequired()
   })
 
   const steer = Effect.fnUntraced(function* (raw: unknown) {
     const params = yield* decode(Prompts.SteerParams, raw)
-    return yield* Prompts.steer(services, yield* sessions.get(params.sessionId), params)
+    return yield* Prompts.steer(services, peer, yield* sessions.get(params.sessionId), params)
   })
 
   const rewind = Effect.fnUntraced(function* (raw: unknown) {
     const history = yield* need(services.history, "_session/rewind")
     const params = yield* decode(RewindParams, raw)
-    return yield* BuiltIns.rewind(history, params, sessions.find(params.sessionId))
+    return yield* orSessionNotFound(params.sessionId, BuiltIns.rewind(history, params, sessions.find(params.sessionId)))
   })
 
   return Acp.agent()
-    .onRequest("initialize", ({ params: { clientCapabilities = {} } }) => {
-      onInitialize(clientCapabilities)
-      return handle(Effect.sync(() => initializeResponse(services, options, clientCapabilities)))
+    .onRequest("initialize", ({ params }) => {
+      onInitialize(params)
+      return handle(Effect.sync(() => initializeResponse(services, options, peer.capabilities())))
     })
     .onRequest("session/prompt", ({ params, signal }) =>
       handle(
         Effect.flatMap(sessions.get(params.sessionId), (session) =>
-          Prompts.prompt(services, peer, session, params.prompt, signal),
+          session.presenter.duringPrompt(Prompts.prompt(services, peer, session, params.prompt, signal)),
         ),
       ),
     )

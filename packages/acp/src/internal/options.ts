@@ -7,7 +7,7 @@ import type { AcpTranslation } from "../AcpTranslation.ts"
 export interface Options {
   /** The agent's name and version, as the client shows them. */
   readonly info?: Acp.Implementation | undefined
-  /** The ways to log in. `authenticate` accepts their ids and does nothing more, so logging in happens elsewhere. */
+  /** The ways to log in. That happens elsewhere: `authenticate` only checks that the backend then has a model. */
   readonly authMethods?: ((client: Acp.ClientCapabilities) => ReadonlyArray<Acp.AuthMethod>) | undefined
   /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
   readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined

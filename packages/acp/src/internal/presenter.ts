@@ -4,7 +4,9 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
 import * as Asks from "./asks.ts"
+import { editorOf } from "./editors.ts"
 import { notify, type Peer, sendUpdate, type Services } from "./services.ts"
+import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
 
@@ -14,6 +16,10 @@ export interface Presenter {
   readonly muted: <A, E>(reload: Effect.Effect<A, E>) => Effect.Effect<A, E>
   /** Hands over, once, what the translation added to a turn's result. */
   readonly takeMeta: (turnId: string) => Meta | undefined
+  /** Runs the handler of a prompt, which the editor has just added to its thread. */
+  readonly duringPrompt: <A, E>(handler: Effect.Effect<A, E>) => Effect.Effect<A, E>
+  /** Whether the client has been sent any text since the latest prompt or command began its turn. */
+  readonly hasShownText: () => boolean
 }
 
 /** The prompt's answer waits for this read. */
@@ -27,8 +33,17 @@ export const make = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Presenter, never, Scope.Scope> {
   const asks = yield* Asks.make(services, peer, ready)
   const { translation, tools, history, usage } = services
-  const start = (): Fold => translation.start({ session, capabilities: peer.capabilities(), tools, history: !!history })
+  const start = (): Fold =>
+    translation.start({
+      session,
+      capabilities: peer.capabilities(),
+      clientInfo: peer.clientInfo(),
+      tools,
+      history: !!history,
+    })
   const metas = new Map<string, Meta>()
+  const spacing = editorOf(peer.clientInfo()).joinsMessages ? Spacing.make() : undefined
+  let hasShownText = false
   let fold = start()
   let held: Array<Effect.Effect<void>> | undefined
 
@@ -57,8 +72,12 @@ export const make = Effect.fnUntraced(function* (
 
   const perform = (output: Output, input: Input): Effect.Effect<void> => {
     switch (output._tag) {
-      case "Update":
-        return unlessMuted(sendUpdate(peer, output.sessionId, output.update))
+      case "Update": {
+        const { sessionId, update } = output
+        if (sessionId !== session.id) return unlessMuted(sendUpdate(peer, sessionId, update))
+        hasShownText ||= update.sessionUpdate === "agent_message_chunk"
+        return unlessMuted(sendUpdate(peer, sessionId, spacing?.apply(update) ?? update))
+      }
       case "Notify":
         return unlessMuted(notify(peer, output.method, output.params))
       case "AskPermission":
@@ -79,6 +98,7 @@ export const make = Effect.fnUntraced(function* (
 
   const translate = (input: Input, phase: Phase): Effect.Effect<void> =>
     Effect.suspend(() => {
+      if (input._tag === "TurnStarted" && input.kind !== "wake") hasShownText = false
       const [next, outputs] = fold(input, phase)
       fold = next
       if (outputs.length > 1) return Effect.forEach(outputs, (output) => perform(output, input), { discard: true })
@@ -89,6 +109,7 @@ export const make = Effect.fnUntraced(function* (
     yield* asks.withdrawAll
     fold = start()
     held = undefined
+    spacing?.reset()
     for (const update of updates) yield* translate(update, history ? "load" : "resume")
   })
 
@@ -99,6 +120,12 @@ export const make = Effect.fnUntraced(function* (
         held = []
         return Effect.tapCause(reload, () => unmute)
       }),
+    duringPrompt: (handler) =>
+      Effect.suspend(() => {
+        spacing?.reset()
+        return asks.duringPrompt(handler)
+      }),
+    hasShownText: () => hasShownText,
     takeMeta: (turnId) => {
       const meta = metas.get(turnId)
       metas.delete(turnId)

@@ -11,10 +11,13 @@ import * as Schema from "effect/Schema"
 import * as BuiltIns from "./builtins.ts"
 import type { Command } from "./catalog.ts"
 import { Block, fromBlocks, nullable } from "./content.ts"
-import { type AgentError, toRequestError } from "./errors.ts"
+import { type Editor, editorOf } from "./editors.ts"
+import { type AgentError, InvalidParams, toRequestError } from "./errors.ts"
+import * as Replies from "./replies.ts"
 import { responseOf } from "./result.ts"
 import type { Peer, Services } from "./services.ts"
 import type { OpenSession } from "./session.ts"
+import { isEmpty, isTyped, withContextApart } from "./typed.ts"
 
 export const SteerParams = Schema.Struct({
   sessionId: Schema.String,
@@ -28,19 +31,19 @@ export type Steered =
   | { outcome: "injected" | "startedNewTurn" }
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
 
-const isTyped = (block: Content.Content): boolean => block._tag === "Text" && block.audience === undefined
-
 /** Text that starts with a slash but names no command is an ordinary prompt. */
 const parse = (
-  content: ReadonlyArray<Content.Content>,
+  editor: Editor,
+  sent: ReadonlyArray<Content.Content>,
   commands: ReadonlyArray<Command>,
 ): Turn.Request & Pick<Command, "builtIn" | "respond"> => {
+  const content = withContextApart(editor, sent)
   const line = Content.textOf(content.filter(isTyped)).trimStart()
   const [typed = "", name] = /^\/(\S+)/.exec(line) ?? []
   const command =
     commands.find((each) => each.name.normalize() === name?.normalize()) ??
     commands.find((each) => each.respond && each.name === name?.toLowerCase())
-  if (!command) return { content }
+  if (!command) return { content: sent }
   return {
     content: content.filter((block) => !isTyped(block)),
     command: { name: command.name, text: line.slice(typed.length).trim() },
@@ -72,21 +75,41 @@ const beginBuiltIn = Effect.fnUntraced(function* (
   }
 })
 
+/** The answer to a turn's prompt. An editor that needs text is first told of a turn that has shown none. */
+const answerTo = Effect.fnUntraced(function* (
+  editor: Editor,
+  session: OpenSession,
+  request: Turn.Request,
+  result: Turn.Result,
+): Effect.fn.Return<Acp.PromptResponse, AgentError> {
+  const { presenter } = session
+  const meta = presenter.takeMeta(result.turnId)
+  const reply = editor.needsText && !presenter.hasShownText() && Replies.toSilentTurn(request, result.outcome)
+  if (!reply) return yield* responseOf(result, meta)
+  yield* BuiltIns.say(session, reply)
+  return yield* Effect.orElseSucceed(responseOf(result, meta), () => ({ stopReason: "end_turn" }) as const)
+})
+
 /** Starts or queues the turn. What it returns waits for the answer. */
 const begin = Effect.fnUntraced(function* (
   services: Services,
+  editor: Editor,
   session: OpenSession,
   content: ReadonlyArray<Content.Content>,
 ): Effect.fn.Return<StartedPrompt, Turn.Refused> {
+  if (isEmpty(content)) {
+    const reply = editor.needsText ? BuiltIns.say(session, Replies.toEmptyPrompt) : Effect.void
+    return { cancel: Effect.void, answer: Effect.as(reply, { stopReason: "end_turn" } as const) }
+  }
   const commands = yield* session.catalog.commands
-  const { builtIn, respond, ...request } = parse(content, commands)
+  const { builtIn, respond, ...request } = parse(editor, content, commands)
   if (respond) return yield* beginBuiltIn(services, session, BuiltIns.respond(session, respond, request, commands))
   if (builtIn && services.history) {
     const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
     return yield* beginBuiltIn(services, session, reply)
   }
   const { result, cancel } = yield* session.turns.submit(request)
-  return { cancel, answer: Effect.flatMap(result, (each) => responseOf(each, session.presenter.takeMeta(each.turnId))) }
+  return { cancel, answer: Effect.flatMap(result, (each) => answerTo(editor, session, request, each)) }
 })
 
 /** Makes closing the session wait for the fiber that runs `effect`. */
@@ -97,6 +120,7 @@ const delayingClose = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>):
     return effect
   })
 
+/** Handles `session/prompt`. */
 export const prompt = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
@@ -105,7 +129,8 @@ export const prompt = Effect.fnUntraced(function* (
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const stop = session.nextStop()
-  const { answer, cancel } = yield* begin(services, session, yield* fromBlocks(blocks))
+  const content = session.withoutRepeats(yield* fromBlocks(blocks), () => Deferred.isDoneUnsafe(stop))
+  const { answer, cancel } = yield* begin(services, editorOf(peer.clientInfo()), session, content)
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {
     if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)
@@ -116,16 +141,20 @@ export const prompt = Effect.fnUntraced(function* (
   return Deferred.isDoneUnsafe(stop) ? { ...response, stopReason: "cancelled" } : response
 })
 
+/** Handles `_session/steering`. */
 export const steer = Effect.fnUntraced(function* (
   services: Services,
+  peer: Peer,
   session: OpenSession,
   params: typeof SteerParams.Type,
 ): Effect.fn.Return<Steered, AgentError> {
   const content = yield* fromBlocks(params.prompt)
+  if (isEmpty(content)) return yield* new InvalidParams({ message: "the message is empty", data: { field: "prompt" } })
   const stop = session.nextStop()
+  const editor = editorOf(peer.clientInfo())
   // As a steer, a command such as `/stop` would be text for the model.
-  if (parse(content, yield* session.catalog.commands).respond) {
-    yield* (yield* begin(services, session, content)).answer
+  if (parse(editor, content, yield* session.catalog.commands).respond) {
+    yield* (yield* begin(services, editor, session, content)).answer
     return { outcome: "injected" }
   }
   if ((yield* session.turns.steer({ content }))._tag === "Injected") return { outcome: "injected" }
@@ -133,7 +162,7 @@ export const steer = Effect.fnUntraced(function* (
   if (params._meta?.steering?.idleBehavior || Deferred.isDoneUnsafe(stop)) {
     return { outcome: "promptRequired", reason: "noRunningTurn" }
   }
-  const { answer } = yield* begin(services, session, content)
+  const { answer } = yield* begin(services, editor, session, content)
   const report = Effect.catch(answer, (error) =>
     BuiltIns.say(session, `The turn failed. ${toRequestError(error).message}`),
   )

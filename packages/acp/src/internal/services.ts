@@ -29,6 +29,7 @@ export interface Services {
 export interface Peer {
   readonly connection: () => Acp.AgentConnection
   readonly capabilities: () => Acp.ClientCapabilities
+  readonly clientInfo: () => Acp.Implementation | undefined
   /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
   readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 }

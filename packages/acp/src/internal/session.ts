@@ -5,9 +5,11 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import * as Catalog from "./catalog.ts"
+import { editorOf } from "./editors.ts"
 import type { AgentError } from "./errors.ts"
 import * as Presenter from "./presenter.ts"
 import type { Peer, Services } from "./services.ts"
+import { makeRepeatFilter, type RepeatFilter } from "./typed.ts"
 
 export interface OpenSession {
   readonly scope: Scope.Scope
@@ -16,6 +18,7 @@ export interface OpenSession {
   readonly catalog: Catalog.Catalog
   /** The handlers that have a prompt to answer. */
   readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
+  readonly withoutRepeats: RepeatFilter
   readonly stop: Turns.Session["stop"]
   /** Completed by the next `stop`. It tells a handler that a stop came while it waited. */
   readonly nextStop: () => Deferred.Deferred<void>
@@ -65,6 +68,7 @@ export const open = Effect.fnUntraced(function* (
     presenter,
     catalog,
     prompts: new Set(),
+    withoutRepeats: makeRepeatFilter(editorOf(peer.clientInfo())),
     stop: (intent) =>
       Effect.suspend(() => {
         Deferred.doneUnsafe(nextStop, Effect.void)

@@ -7,7 +7,7 @@ import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import { type AgentError, type InvalidParams, sessionNotFound } from "./errors.ts"
+import { type AgentError, sessionNotFound, type SessionNotFound } from "./errors.ts"
 import type { Peer, Services } from "./services.ts"
 import * as Session from "./session.ts"
 import { checkOwner, type Workspace } from "./workspace.ts"
@@ -20,7 +20,7 @@ export interface Opened {
 
 export interface Sessions {
   readonly find: (sessionId: string) => Session.OpenSession | undefined
-  readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, InvalidParams>
+  readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, SessionNotFound>
   /** Opens a stored session, or brings an open one up to date. With `history` the client is sent all of it. */
   readonly open: (sessionId: string, workspace: Workspace, history: boolean) => Effect.Effect<Opened, AgentError>
   /** Opens a session that was just made, and deletes it if that fails, since the client never learns its id. */

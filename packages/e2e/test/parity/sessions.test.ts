@@ -61,12 +61,12 @@ describe("a session", () => {
     const { items, sent, result } = await pair.same(async (side) => {
       const { sessionId } = await turn(side, ["Before"])
       await side.editor.request("session/close", { sessionId })
-      const closed = await settled(side.editor.prompt(sessionId, "Anyone?"))
+      const closed = "code" in (await settled(side.editor.prompt(sessionId, "Anyone?")))
       const resumed = await side.editor.request("session/resume", { sessionId, cwd: `${side.sandbox.project}/` })
       await turn(side, ["After"], sessionId)
       return { closed, resumed }
     })
-    expect(result.closed).toMatchObject({ code: -32602 })
+    expect(result.closed).toBe(true)
     expect(said(items)).toEqual(["Before", "After"])
     expect(sent).toHaveLength(3)
   })
@@ -114,10 +114,18 @@ describe("a session", () => {
         await remove(),
         await isListed(),
         await remove(),
-        await settled(editor.loadSession(sessionId)),
+        "code" in (await settled(editor.loadSession(sessionId))),
       ]
     })
-    expect(result).toMatchObject([true, {}, false, {}, { code: -32602 }])
+    expect(result).toMatchObject([true, {}, false, {}, true])
+  })
+
+  differs("An unknown session", async () => {
+    const { stock, ours } = await pair.each(({ editor }) =>
+      Promise.all([settled(editor.loadSession("ses_unknown")), settled(editor.prompt("ses_unknown", "Anyone?"))]),
+    )
+    expect(stock.result).toMatchObject([{ code: -32602 }, { code: -32602 }])
+    expect(ours.result).toMatchObject([{ code: -32002 }, { code: -32002 }])
   })
 
   it("may use its additional directories, until it is resumed without them", async () => {
@@ -173,7 +181,6 @@ describe("a session", () => {
   it.each<[string, string, (sessionId: string, cwd: string) => object]>([
     ["a relative cwd", "session/new", () => ({ cwd: "project" })],
     ["a relative additional directory", "session/new", () => ({ additionalDirectories: ["other"] })],
-    ["an unknown session", "session/load", () => ({ sessionId: "ses_unknown" })],
     ["another directory's session", "session/load", (_, cwd) => ({ cwd: join(cwd, "..", "home") })],
     ["an invented cursor", "session/list", () => ({ cursor: "invented" })],
     ["an unknown method of login", "authenticate", () => ({ methodId: "invented" })],

@@ -157,6 +157,21 @@ describe("the end of a turn", () => {
     expect(JSON.stringify(retried.stock.items)).toContain(apiKey)
   })
 
+  differs("A rate limit", async () => {
+    const limited = { status: 429, headers: { "retry-after": "0" }, body: { error: { message: "Slow down" } } }
+    const { stock, ours } = await pair.each(answering([limited, "Up"]))
+    expect(said(stock.items)).toEqual(["Up"])
+    expect(said(ours.items)).toEqual(["Retrying after a rate limit (attempt 2): Slow down\n\n", "Up"])
+  })
+
+  differs("An empty prompt", async () => {
+    const { stock, ours } = await pair.each(async ({ editor }) =>
+      settled(editor.prompt((await editor.newSession()).sessionId, " ")),
+    )
+    expect(stock.sent).not.toEqual([])
+    expect([ours.sent, ours.result]).toEqual([[], { stopReason: "end_turn" }])
+  })
+
   it("comes after a retry, which is announced and then cleared", async () => {
     const { items, result } = await pair.same(answering([{ cut: true }, "Back"]))
     expect(items).toMatchObject([

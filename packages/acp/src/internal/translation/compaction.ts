@@ -2,7 +2,8 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Size from "../size.ts"
-import { flattenedChild, type SessionState, notice, send, type Step } from "./state.ts"
+import { notice } from "./notices.ts"
+import { flattenedChild, type SessionState, send, type Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 
 const showsCompaction = (state: SessionState): boolean =>
@@ -48,8 +49,9 @@ export const ended = (
   const cancelled = failure?.code === "aborted"
   if (!showsCompaction(state)) {
     if (phase !== "live" || cancelled) return [next, []]
-    if (failure) return [next, notice(state, "warning", "The conversation was not compacted", failure.message)]
-    return [next, notice(state, "info", "The conversation was compacted")]
+    const { id } = state.compaction
+    const title = failure ? "The conversation was not compacted" : "The conversation was compacted"
+    return [next, notice(state, { id, severity: failure ? "warning" : "info", title, detail: failure?.message })]
   }
   const fields = failure
     ? {

@@ -1,13 +1,13 @@
 /** One session's own events, with no regard to its parent or children. */
-import type { Content, SessionEvent } from "@acp-lifetime/core"
-import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { toBlock } from "../content.ts"
+import type { SessionEvent } from "@acp-lifetime/core"
 import { totalOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Compaction from "./compaction.ts"
-import { type SessionState, notice, send, type Step } from "./state.ts"
 import * as Goal from "./goal.ts"
+import * as Inputs from "./inputs.ts"
+import * as Notices from "./notices.ts"
 import * as Requests from "./requests.ts"
+import { send, type SessionState, type Step } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output, Phase } from "./types.ts"
 
@@ -20,45 +20,22 @@ const chunks = (state: SessionState, event: SessionEvent.Of<"TextDelta">): Reado
   )
 }
 
-const userBlocks = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
-  if (content._tag === "Text") {
-    return content.audience === "assistant" ? [] : Size.split(content.text).map((text) => ({ type: "text", text }))
-  }
-  const block = toBlock(content)
-  return [Size.fits(block) ? block : Size.leftOut("an attachment")]
-}
-
-const takeInput = (
-  state: SessionState,
-  { _tag, inputId }: SessionEvent.Of<"InputDelivered" | "InputWithdrawn">,
-): Step => {
-  const input = state.inputs.find((each) => each.inputId === inputId)
-  if (!input) return [state, []]
-  const blocks = _tag === "InputDelivered" ? input.content.flatMap(userBlocks) : []
-  return [
-    { ...state, inputs: state.inputs.filter((each) => each !== input) },
-    blocks.map((content) => send(state, { sessionUpdate: "user_message_chunk", messageId: inputId, content })),
-  ]
-}
-
 /** Closes all that a cycle left open. */
 export const close = (state: SessionState, phase: Phase): Step => [
   { ...state, calls: [], openRequests: [], compaction: undefined },
   [...Requests.abandon(state), ...Tools.abandon(state, phase), ...Compaction.abandon(state)],
 ]
 
+/** Translates one event. */
 export const step = (state: SessionState, event: SessionEvent.SessionEvent, phase: Phase): Step => {
   switch (event._tag) {
     case "TextDelta":
       return [state, phase === "resume" || event.text === "" ? [] : chunks(state, event)]
-    case "InputAdmitted": {
-      // The client has a live prompt already, having sent it.
-      if (phase !== "load" || event.origin !== "user" || state.child) return [state, []]
-      return [{ ...state, inputs: [...state.inputs, event] }, []]
-    }
+    case "InputAdmitted":
+      return Inputs.admitted(state, event, phase)
     case "InputDelivered":
     case "InputWithdrawn":
-      return takeInput(state, event)
+      return Inputs.taken(state, event)
     case "StepEnded": {
       const contextTokens = event.usage && phase === "live" ? totalOf(event.usage) : 0
       return [contextTokens > 0 ? { ...state, contextTokens } : state, []]
@@ -83,10 +60,8 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
       return Compaction.streamed(state, event, phase)
     case "CompactionEnded":
       return Compaction.ended(state, event, phase)
-    case "RetryScheduled": {
-      const title = `Retrying (attempt ${event.attempt})`
-      return [state, phase === "live" ? notice(state, "warning", title, event.failure.message) : []]
-    }
+    case "RetryScheduled":
+      return [state, phase === "live" ? Notices.retry(state, event) : []]
     case "GoalChanged":
       return [state, Goal.changed(state, event)]
     case "TitleChanged":

@@ -6,15 +6,8 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Size from "../size.ts"
 import * as Form from "./form.ts"
-import {
-  flattenedChild,
-  sessionIdOf,
-  type SessionState,
-  notice,
-  clientSessionId,
-  type Step,
-  titleFor,
-} from "./state.ts"
+import { notice } from "./notices.ts"
+import { flattenedChild, sessionIdOf, type SessionState, clientSessionId, type Step, titleFor } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output } from "./types.ts"
 
@@ -81,7 +74,8 @@ export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAs
   const isForm = fields.length > 0 && Size.fits(fields) && !Form.mentionsSecret(event)
   if (!state.setup.capabilities.elicitation?.form || !isForm) {
     const dismiss: Output = { _tag: "Answer", sessionId, requestId, answer: { _tag: "Dismiss", message: cannotAsk } }
-    return [state, [...notice(state, "info", "A question could not be shown", event.title), dismiss]]
+    const title = "A question could not be shown"
+    return [state, [...notice(state, { id: requestId, severity: "info", title, detail: event.title }), dismiss]]
   }
   const open = Tools.find(state, event)
   const request: Acp.CreateElicitationRequest = {

@@ -1,5 +1,5 @@
 /** The state that the translation keeps for one session, be it the root or a subagent's. */
-import type { Backend, Content } from "@acp-lifetime/core"
+import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Size from "../size.ts"
 import type { Child, Output, Setup } from "./types.ts"
@@ -25,7 +25,9 @@ export interface SessionState {
   /** The ids of the permission requests and questions that the client has yet to answer. */
   readonly openRequests: ReadonlyArray<string>
   /** The user's messages in a history, until each is delivered. */
-  readonly inputs: ReadonlyArray<{ readonly inputId: string; readonly content: ReadonlyArray<Content.Content> }>
+  readonly inputs: ReadonlyArray<SessionEvent.Of<"InputAdmitted">>
+  /** The turn of the latest command that was shown from a history. */
+  readonly shownCommand?: string | undefined
   readonly compaction?: { readonly id: string; readonly shown: boolean } | undefined
   /** The tokens of the turn's latest step, which is how full the context is. */
   readonly contextTokens?: number | undefined
@@ -68,15 +70,3 @@ export const send = (state: SessionState, update: Acp.SessionUpdate): Output => 
   update,
   child: state.child,
 })
-
-/** A notice, or nothing if the client cannot show one. */
-export const notice = (
-  state: SessionState,
-  severity: "info" | "warning" | "error",
-  title: string,
-  detail?: string,
-): ReadonlyArray<Output> => {
-  if (!state.setup.capabilities.session?.notices) return []
-  const description = detail ? { description: Size.label(detail) } : {}
-  return [send(state, { sessionUpdate: "notice", severity, title: titleFor(state, title), ...description })]
-}

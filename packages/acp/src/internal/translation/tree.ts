@@ -5,6 +5,7 @@ import * as Predicate from "effect/Predicate"
 import { stopReasonOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Events from "./events.ts"
+import { notice } from "./notices.ts"
 import * as SessionStates from "./state.ts"
 import type { SessionState, Step } from "./state.ts"
 import * as Tools from "./tools.ts"
@@ -154,14 +155,19 @@ const unfinishedSubagents = (tree: Tree): Tree["subagents"] => {
   return kept
 }
 
-const endTurn = (tree: Tree, kind: Turn.Kind, outcome: Turn.Outcome): Step<Tree> =>
+const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _tag: "TurnEnded" }>): Step<Tree> =>
   andThen(end(tree, SessionStates.sessionIdOf(tree.root), { _tag: "Completed" }, "live"), (next) => {
     const { contextTokens } = next.root
     const failure = outcome._tag === "Failed" ? outcome.failure : undefined
     // A wake has no prompt whose answer could carry its failure.
     const outputs =
       failure && kind === "wake"
-        ? SessionStates.notice(next.root, "error", "Work in the background failed", failure.message)
+        ? notice(next.root, {
+            id: turnId,
+            severity: "error",
+            title: "Work in the background failed",
+            detail: failure.message,
+          })
         : []
     return [
       { root: { ...next.root, contextTokens: undefined, inputs: [] }, subagents: unfinishedSubagents(next) },
@@ -182,7 +188,7 @@ const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
 ])
 
 export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
-  if (input._tag === "TurnEnded") return endTurn(tree, input.kind, input.outcome)
+  if (input._tag === "TurnEnded") return endTurn(tree, input)
   if (!("sessionId" in input)) return [tree, []]
   const { sessionId } = input
   const state = stateOf(tree, sessionId)

@@ -7,6 +7,8 @@ import type * as Effect from "effect/Effect"
 export interface Setup {
   readonly session: Backend.SessionInfo
   readonly capabilities: Acp.ClientCapabilities
+  /** The name and version that the client gave in `initialize`. */
+  readonly clientInfo?: Acp.Implementation | undefined
   readonly tools?: Backend.BackendTools["Service"] | undefined
   /** Whether the backend can fork and roll back. */
   readonly history?: boolean | undefined

@@ -34,8 +34,10 @@ export const failure = ({ type, message, status, response }: typeof Wire.Problem
   const body = response?.body.trim().slice(0, 200)
   const quoted = body ? message.indexOf(body) : -1
   const safe = quoted < 0 ? message : message.slice(0, quoted).replace(/[:\s]+$/, "")
+  // The same type also reports a model that does not exist, for which a login is no remedy.
+  const hasNoProvider = type === "provider.no-route" && message.startsWith("No model is available")
   return {
-    code: codes.get(type) ?? type,
+    code: hasNoProvider ? "auth" : (codes.get(type) ?? type),
     message: safe || `The request to the model failed (${status ?? type}).`,
     details: status === undefined ? { type } : { type, status },
   }

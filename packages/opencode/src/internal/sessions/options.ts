@@ -90,6 +90,13 @@ const read = (api: Api, catalog: Catalog, session: Backend.SessionInfo): Call<[C
 export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions["Service"] => ({
   get: (session) => Effect.map(read(api, catalog, session), ([choices, stored]) => describe(choices, stored)),
 
+  // The login has just happened in another process, so the event that reports it may still be on its way.
+  hasModel: (directory) =>
+    catalog.invalidate(directory).pipe(
+      Effect.andThen(catalog.choices(directory)),
+      Effect.map(({ models }) => models.some(({ enabled }) => enabled !== false)),
+    ),
+
   set: Effect.fnUntraced(function* (session, id, value) {
     const [choices, stored] = yield* read(api, catalog, session)
     if (id === "mode") {

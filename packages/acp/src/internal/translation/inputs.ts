@@ -1,0 +1,47 @@
+/** The user's side of a history. The client has a live prompt already, having sent it. */
+import type { Content, SessionEvent } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import { commandLine, toBlock } from "../content.ts"
+import * as Size from "../size.ts"
+import { send, type SessionState, type Step } from "./state.ts"
+import type { Output, Phase } from "./types.ts"
+
+const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
+  if (content._tag === "Text") {
+    return content.audience === "assistant" ? [] : Size.split(content.text).map((text) => ({ type: "text", text }))
+  }
+  const block = toBlock(content)
+  return [Size.fits(block) ? block : Size.leftOut("an attachment")]
+}
+
+/** A message of the user's. A command is shown as it was typed, with its images, and without its executor's text. */
+export const userMessage = (
+  state: SessionState,
+  messageId: string,
+  { content, command }: Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command">,
+): ReadonlyArray<Output> => {
+  const typed: ReadonlyArray<Content.Content> = command
+    ? [{ _tag: "Text", text: commandLine(command) }, ...content.filter(({ _tag }) => _tag === "Media")]
+    : content
+  return typed
+    .flatMap(blocksOf)
+    .map((block) => send(state, { sessionUpdate: "user_message_chunk", messageId, content: block }))
+}
+
+/** Keeps an input of the user's, or of a command, until it is delivered or withdrawn. */
+export const admitted = (state: SessionState, event: SessionEvent.Of<"InputAdmitted">, phase: Phase): Step => {
+  const isUsers = event.origin === "user" || event.command !== undefined
+  return [phase === "load" && isUsers && !state.child ? { ...state, inputs: [...state.inputs, event] } : state, []]
+}
+
+/** Shows an input where the model read it. Of all that one command sent, only the first input stands for the user. */
+export const taken = (state: SessionState, event: SessionEvent.Of<"InputDelivered" | "InputWithdrawn">): Step => {
+  const input = state.inputs.find((each) => each.inputId === event.inputId)
+  if (!input) return [state, []]
+  const next = { ...state, inputs: state.inputs.filter((each) => each !== input) }
+  if (event._tag === "InputWithdrawn") return [next, []]
+  if (!input.command) return [next, userMessage(state, input.inputId, input)]
+  const shownCommand = input.turnId ?? input.inputId
+  if (shownCommand === state.shownCommand) return [next, []]
+  return [{ ...next, shownCommand }, userMessage(state, input.inputId, input)]
+}

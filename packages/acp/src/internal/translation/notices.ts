@@ -1,0 +1,51 @@
+/** Things that the user should know, and that are no part of the conversation. */
+import type { SessionEvent } from "@acp-lifetime/core"
+import { editorOf } from "../editors.ts"
+import * as Size from "../size.ts"
+import { send, type SessionState, titleFor } from "./state.ts"
+import type { Output } from "./types.ts"
+
+/** Something to tell the user. */
+export interface Notice {
+  /** Unique in the session. It names the message that stands in for the notice. */
+  readonly id: string
+  readonly severity: "info" | "warning" | "error"
+  readonly title: string
+  readonly detail?: string | undefined
+  /** Set if every client must be told, whatever it can show. */
+  readonly essential?: boolean
+}
+
+/** A notice for a client that shows those. Another gets a paragraph of text, if it needs text or the notice is essential. */
+export const notice = (
+  state: SessionState,
+  { id, severity, detail, essential, ...rest }: Notice,
+): ReadonlyArray<Output> => {
+  const { capabilities, clientInfo } = state.setup
+  const title = titleFor(state, rest.title)
+  const description = detail && Size.label(detail)
+  if (capabilities.session?.notices) {
+    return [send(state, { sessionUpdate: "notice", severity, title, ...(description && { description }) })]
+  }
+  if (!essential && !editorOf(clientInfo).needsText) return []
+  const text = description ? `${title}: ${description}\n\n` : `${title}.\n\n`
+  return [
+    send(state, { sessionUpdate: "agent_message_chunk", messageId: `notice_${id}`, content: { type: "text", text } }),
+  ]
+}
+
+const isRateLimit = ({ code, details }: SessionEvent.Failure): boolean =>
+  details?.status === 429 || /rate.?limit/i.test(code)
+
+/** A rate limit can hold a turn up for minutes, in which the agent would seem to hang. */
+export const retry = (state: SessionState, event: SessionEvent.Of<"RetryScheduled">): ReadonlyArray<Output> => {
+  const essential = isRateLimit(event.failure)
+  const asText = essential && !state.setup.capabilities.session?.notices
+  return notice(state, {
+    id: `${event.sessionId}_${event.at}`,
+    severity: "warning",
+    title: `Retrying ${asText ? "after a rate limit " : ""}(attempt ${event.attempt})`,
+    detail: event.failure.message,
+    essential,
+  })
+}

@@ -1,0 +1,41 @@
+/** Finds what the user typed in a prompt, among the context and the repeats that an editor puts around it. */
+import type { Content } from "@acp-lifetime/core"
+import type { Editor } from "./editors.ts"
+
+type Blocks = ReadonlyArray<Content.Content>
+type Text = Extract<Content.Content, { readonly _tag: "Text" }>
+
+/** Whether a block is text that is meant for both the user and the model. */
+export const isTyped = (block: Content.Content): block is Text => block._tag === "Text" && block.audience === undefined
+
+/** Whether the model would have nothing to read. */
+export const isEmpty = (content: Blocks): boolean =>
+  content.every((block) => block._tag === "Text" && (block.audience === "user" || block.text.trim() === ""))
+
+/** The prompt with the editor's context marked as meant for the model alone, so that it is no part of a command line. */
+export const withContextApart = (editor: Editor, content: Blocks): Blocks => {
+  if (!editor.sendsContextAsText) return content
+  const last = content.findLastIndex(isTyped)
+  return content.map((block, index) => (index < last && isTyped(block) ? { ...block, audience: "assistant" } : block))
+}
+
+/** Takes one session's prompts in order. `wasCancelled` says, when the next prompt comes, whether this one was. */
+export type RepeatFilter = (content: Blocks, wasCancelled: () => boolean) => Blocks
+
+/** Leaves out the cancelled messages that the editor sends again. Their context stays, as the model may have missed it. */
+export const makeRepeatFilter = (editor: Editor): RepeatFilter => {
+  if (!editor.resendsCancelled) return (content) => content
+  let earlier: { readonly texts: ReadonlyArray<string>; readonly wasCancelled: () => boolean } | undefined
+  return (content, wasCancelled) => {
+    const repeated = earlier?.wasCancelled() ? earlier.texts : []
+    const kept = repeated.reduce((blocks, text) => {
+      const index = blocks.findIndex((block) => isTyped(block) && block.text === text)
+      return index < 0 ? blocks : blocks.toSpliced(index, 1)
+    }, content)
+    // The user's message comes last. If the last block was a repeat, there is no new message.
+    const last = content.findLast(isTyped)
+    const isNew = last === undefined || kept.includes(last)
+    earlier = { texts: last && isNew ? [...repeated, last.text] : repeated, wasCancelled }
+    return isNew ? kept : []
+  }
+}
