@@ -21,7 +21,7 @@ import type * as Content from "./Content.ts"
 import { make } from "./internal/in-process/backend.ts"
 import { StepFailed } from "./internal/in-process/failure.ts"
 import * as Store from "./internal/in-process/store.ts"
-import type { CatalogChanged, Field, Of, Origin, SessionEvent, Usage } from "./SessionEvent.ts"
+import type { CatalogChanged, Field, Of, Origin, TypedCommand, SessionEvent, Usage } from "./SessionEvent.ts"
 
 export { StepFailed }
 
@@ -107,7 +107,13 @@ export class InProcessBackend extends Context.Service<
     readonly post: (
       sessionId: string,
       content: Content.Input,
-      options?: { readonly origin?: Origin | undefined; readonly wake?: boolean | undefined },
+      options?: {
+        readonly origin?: Origin | undefined
+        readonly wake?: boolean | undefined
+        /** The turn and the command that send the input. Both are stored, and reported in its `InputAdmitted`. */
+        readonly turnId?: string | undefined
+        readonly command?: TypedCommand | undefined
+      },
     ) => Effect.Effect<string, BackendError>
     /** As `StepContext.background`. */
     readonly background: <R = never>(

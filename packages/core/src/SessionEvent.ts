@@ -100,6 +100,8 @@ export const SessionEvent = Schema.Union([
     command: Schema.optional(TypedCommand),
     at: Schema.Number,
   }),
+  /** A backend's command that was run here and sent no input. It appears only in a snapshot of the whole history. */
+  event("CommandRan", { turnId: Schema.String, command: TypedCommand }),
   /** Follows the `CycleStarted` of the cycle that reads the input. */
   event("InputDelivered", input),
   event("InputWithdrawn", input),

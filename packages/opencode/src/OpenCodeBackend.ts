@@ -66,16 +66,17 @@ export const layer = (
       const background = yield* makeBackground(api, records, inbox)
       const stops = yield* makeStops(api)
       const commands = yield* makeCommands(api, catalog, records, inbox, stops)
+      const { refresh, ...snapshots } = makeSnapshots(api, catalog, tracker)
       const sessions = makeSessions(api)
       const { attach, restore } = makeWorkspace(api, records)
       const ready = (sessionId: string): Effect.Effect<void> =>
         Effect.andThen(stops.told(sessionId), restore(sessionId))
 
       return Context.make(Backend.Backend, {
-        connect: makeFeed(api, catalog, tracker),
+        connect: makeFeed(api, catalog, tracker, refresh),
         create: sessions.create,
         remove: sessions.remove,
-        ...makeSnapshots(api, catalog, tracker),
+        ...snapshots,
         inputId,
         admit: (admission) => Effect.andThen(ready(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,

@@ -119,9 +119,10 @@ describe("this release writes", () => {
       const command = { name: "say", text: "", attachments: [], turnId: "b" }
       yield* provide(Backend.BackendHistory.use((history) => history.stage(id, { before: "msg_1", files: false })))
       yield* provide(Backend.BackendCommands.use((commands) => commands.run({ id, ...location }, command)))
+      const range = { turn: "b", from: 1798232545877, name: "say", text: "", after: expect.any(Number) as number }
       const patch = (change: object) => ({ metadata: { plugin: "own", "acp-lifetime": { ...record, ...change } } })
       expect(written).toContainEqual(patch({ staged: "msg_1" }))
-      expect(written).toContainEqual(patch({ commands: [...record.commands, { turn: "b", from: 1798232545877 }] }))
+      expect(written).toContainEqual(patch({ commands: [...record.commands, range] }))
     }),
   )
 })

@@ -25,13 +25,16 @@ export interface World extends AsyncDisposable {
 /** The one shell command that needs the user's permission. */
 export const guarded = { tool: "shell", input: { command: "echo guarded" } }
 
-/** It has the template command `/say`, and `/rounds` from the fixtures. */
+/** It has the template command `/say`, and `/rounds` and `/clock` from the fixtures. */
 export async function startWorld(version = opencodeVersion): Promise<World> {
   await using stack = new AsyncDisposableStack()
   const model = stack.use(await startModel())
   const created = await createSandbox({
     model,
-    plugins: [{ package: join(import.meta.dirname, "fixtures", "rounds"), options: { model: model.url } }],
+    plugins: [
+      { package: join(import.meta.dirname, "fixtures", "rounds"), options: { model: model.url } },
+      join(import.meta.dirname, "fixtures", "clock"),
+    ],
     commands: { say: { template: "$ARGUMENTS" } },
     permissions: [{ action: "shell", resource: guarded.input.command, effect: "ask" }],
   })

@@ -57,6 +57,22 @@ test("plays each kind of action, and notes what the model was sent", function* (
   ])
 })
 
+test("names a command on its inputs, and keeps one that sent none in the history", function* (given) {
+  const { scripted, commands, info, backend, id, events } = given
+  yield* scripted.command({ name: "goal", execute: (run) => (run.text === "" ? Effect.void : run.cycle("round")) })
+  yield* commands.run(info, { ...goal, text: "win" })
+  yield* commands.run(info, { ...goal, turnId: "status" })
+  expect(yield* scripted.emitted("InputAdmitted")).toMatchObject({
+    turnId: "turn",
+    command: { name: "goal", text: "win" },
+  })
+  expect((yield* events).filter(({ _tag }) => _tag === "CommandRan" || _tag === "CycleEnded")).toMatchObject([
+    { _tag: "CycleEnded" },
+    { _tag: "CommandRan", turnId: "status", command: { name: "goal", text: "" } },
+  ])
+  expect((yield* backend.snapshot(id, { after: Infinity })).events).toEqual([])
+})
+
 test("fails a call before or after it takes effect", function* ({ scripted, send, backend, id }) {
   yield* scripted.fail("admit", { sessionId: "another" })
   yield* scripted.fail("admit", { reason: "busy" })

@@ -8,6 +8,7 @@ import * as FileSystem from "effect/FileSystem"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
+import * as TestClock from "effect/testing/TestClock"
 import { Backend, BackendHistory, BackendSessions } from "../../src/Backend.ts"
 import * as InProcessBackend from "../../src/InProcessBackend.ts"
 import rare from "./fixtures/version-1-rare.json" with { type: "json" }
@@ -64,6 +65,25 @@ it.effect("a restart finds the same history, forks and rollbacks, and marks go o
       expect(yield* boot()(snapshot(id))).toEqual(stored)
       expect(only((yield* boot()(turn(id, "three"))).events, "CycleStarted")[0]?.at).toBeGreaterThan(stored.ended)
     }
+  }),
+)
+
+it.effect("a restart finds the command behind an input, and marks go on growing though the clock was set back", () =>
+  Effect.gen(function* () {
+    const { boot } = disk()
+    const command = { name: "greet", text: "Ada" }
+    yield* TestClock.setTime(7_200_000)
+    const id = yield* boot()(
+      Effect.tap(create, (sessionId) =>
+        Backend.use(({ admit }) => admit({ sessionId, inputId: "a", turnId: "t", content: [], command })).pipe(
+          Effect.andThen(settled(sessionId)),
+        ),
+      ),
+    )
+    yield* TestClock.setTime(3_600_000)
+    const stored = yield* boot()(snapshot(id))
+    expect(only(stored.events, "InputAdmitted")).toMatchObject([{ turnId: "t", command }])
+    expect(only((yield* boot()(turn(id, "later"))).events, "CycleStarted")[0]?.at).toBeGreaterThan(stored.ended)
   }),
 )
 

@@ -219,7 +219,7 @@ export class Subscriber {
     return this.#read((sessionId) => (history ? 0 : after(sessionId)), history).pipe(
       Effect.map(([root, family]): ReadonlyArray<Item> => {
         const news = history ? new Map([...family].map(([id, whole]) => [id, since(whole, after(id))])) : family
-        const items: Array<Item> = catchUp(this.#ledgers, news)
+        const items: Array<Item> = catchUp(this.#ledgers, news).filter(({ _tag }) => _tag !== "CommandRan")
         items.push({ _tag: "Resynced", started: root.started })
         if (hadGap) items.push(...lost(root))
         if (!history) return items

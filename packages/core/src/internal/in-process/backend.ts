@@ -59,11 +59,11 @@ export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
         ),
     snapshot: (sessionId, { after }) => Effect.map(sessions.get(sessionId), (session) => session.snapshot(after)),
     inputId: (sessionId, messageId) => `${sessionId}:${messageId}`,
-    admit: ({ sessionId, inputId, turnId, content }) =>
+    admit: ({ sessionId, inputId, turnId, content, command }) =>
       sessions.locked(sessionId, (session) =>
         Effect.andThen(
           History.commit(session),
-          cycles.enqueue(session, { inputId, turnId, content, origin: "user" }, true),
+          cycles.enqueue(session, { inputId, turnId, content, origin: "user", ...(command && { command }) }, true),
         ),
       ),
     withdraw: (sessionId, inputId) => Effect.map(sessions.get(sessionId), (session) => session.withdraw(inputId)),
@@ -79,10 +79,10 @@ export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
   }
 
   const host: InProcessBackend["Service"] = {
-    post: (sessionId, content, { origin = "synthetic", wake = true } = {}) =>
+    post: (sessionId, content, { origin = "synthetic", wake = true, ...sender } = {}) =>
       sessions.locked(sessionId, (session) => {
         const inputId = session.newId()
-        const enqueue = cycles.enqueue(session, { inputId, origin, content: Content.from(content) }, wake)
+        const enqueue = cycles.enqueue(session, { ...sender, inputId, origin, content: Content.from(content) }, wake)
         return Effect.as(origin === "user" ? Effect.andThen(History.commit(session), enqueue) : enqueue, inputId)
       }),
     background: (sessionId, work) =>

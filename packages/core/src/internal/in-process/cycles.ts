@@ -12,7 +12,7 @@ import type { Running, Session } from "./session.ts"
 import { runStep } from "./step.ts"
 import { messagesOf } from "./transcript.ts"
 
-type Input = Pick<Of<"InputAdmitted">, "inputId" | "origin" | "content" | "turnId">
+type Input = Pick<Of<"InputAdmitted">, "inputId" | "origin" | "content" | "turnId" | "command">
 
 export interface Cycles {
   readonly enqueue: (session: Session, input: Input, wake: boolean) => Effect.Effect<void>

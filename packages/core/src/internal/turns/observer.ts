@@ -122,7 +122,7 @@ export class Observer {
           _tag: "Admitted",
           inputId: event.inputId,
           origin: event.origin,
-          turnId: event.turnId,
+          turnId: event.command ? undefined : event.turnId,
         })
       case "InputDelivered": {
         const origin = this.#originOf(event.inputId)

@@ -3,7 +3,7 @@ import { type Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { fromPayload, fromTool } from "./content.ts"
-import { directoriesOf, turnOf } from "../sessions/stored.ts"
+import { commandOf, directoriesOf, type Range, tagOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
 export const sessionInfo = (session: Wire.Session): Backend.SessionInfo => ({
@@ -72,15 +72,27 @@ export const admitted = (
   item: Omit<Wire.InboxItem, "delivery">,
 ): SessionEvent.Of<"InputAdmitted"> => {
   const origin = originOf(item.type, item.payload)
+  const tag = tagOf(item.payload.metadata)
   return {
     _tag: "InputAdmitted",
     sessionId,
     inputId: item.id,
     origin,
     content: origin === "control" ? [] : fromPayload(item.payload, directory),
-    turnId: turnOf(item.payload.metadata),
+    turnId: tag?.turn,
+    ...(tag?.command && { command: tag.command }),
     at: item.time.created,
   }
+}
+
+/** Whether nothing says who sent an input, so that it may be a command's. */
+export const hasNoSender = ({ turnId, origin }: SessionEvent.Of<"InputAdmitted">): boolean =>
+  turnId === undefined && origin !== "background"
+
+/** An input as part of the turn of this range's command. */
+export const asSentBy = (range: Range, input: SessionEvent.Of<"InputAdmitted">): SessionEvent.Of<"InputAdmitted"> => {
+  const command = commandOf(range)
+  return { ...input, turnId: range.turn, ...(command && { command }) }
 }
 
 export const toolEnded = (

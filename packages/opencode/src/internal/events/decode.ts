@@ -1,10 +1,11 @@
-/** Turns one of OpenCode's events into the port's events. */
+/** Turns one of OpenCode's events into the port's events. Their cycles still have times, which feed.ts turns into marks. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type { OpenCodeEvent } from "@opencode/client/promise"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Finite, Literals, optional, String, Struct } from "effect/Schema"
 import { StoredGoal, toGoal } from "../sessions/goals.ts"
+import { recordOf } from "../sessions/stored.ts"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
 import * as Wire from "../transport/wire.ts"
@@ -80,6 +81,7 @@ const textEnded = (kind: "text" | "thought"): Handler<Data<typeof part> & { read
 
 const cycleEnded = (tracker: Tracker, sessionId: string, at: number, outcome: SessionEvent.CycleOutcome): Event => {
   tracker.note(sessionId, { ended: at })
+  if (outcome._tag === "Completed") tracker.command(sessionId).cycleCompleted()
   return { _tag: "CycleEnded", sessionId, at, outcome }
 }
 
@@ -121,14 +123,19 @@ const catalogChanged = on(Schema.Unknown, (_, { location }) => ({
 const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> } = {
   "session.inbox.enqueued": on(
     Struct({ ...session, inboxID: String, item: Struct({ type: String, payload: Schema.Unknown }) }),
-    ({ sessionID, inboxID, item }, { created, location }) =>
-      Convert.admitted(sessionID, location?.directory ?? "/", {
+    ({ sessionID, inboxID, item }, { created, location }, tracker) => {
+      const input = Convert.admitted(sessionID, location?.directory ?? "/", {
         id: inboxID,
         type: item.type,
         time: { created },
         // An input of unknown shape still has to be delivered or withdrawn, so it is reported without content.
         payload: isPayload(item.payload) ? item.payload : {},
-      }),
+      })
+      return tracker.command(sessionID).attribute(input)
+    },
+  ),
+  "session.metadata.updated": on(Struct({ ...session, metadata: Wire.Fields }), (data, _, tracker) =>
+    tracker.command(data.sessionID).recorded(recordOf(data).commands?.at(-1)),
   ),
   "session.inbox.delivered": on(Struct({ ...session, inboxID: String }), (data) => ({
     _tag: "InputDelivered",
@@ -275,7 +282,7 @@ const unused = new RegExp(
     "^(rpc|shell|mcp|pty|persistent-pty|tui|vcs|lsp|filesystem|project|worktree|location|credential|config|installation)\\.",
     "^(integration|plugin|reference|skill|websearch|models-dev)\\.",
     "^session\\.(step\\.(streamed|first-token)|tool\\.input\\.(delta|ended)|inbox\\.delivery\\.changed)$",
-    "^session\\.(instructions|metadata|revert|shell|skill|message)\\.",
+    "^session\\.(instructions|revert|shell|skill|message)\\.",
     "^session\\.(synthetic|permissions|forked|moved|viewed|archived|unarchived|status|idle)$",
   ].join("|"),
 )

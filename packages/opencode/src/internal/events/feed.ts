@@ -1,5 +1,5 @@
 /** The subscription to the server's events. */
-import type { Backend } from "@acp-lifetime/core"
+import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Arr from "effect/Array"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -10,7 +10,7 @@ import type { Api } from "../transport/api.ts"
 import type { Catalog } from "../sessions/catalog.ts"
 import { decode, type Event, type Sink } from "./decode.ts"
 import { changesOf, withDiffs } from "../tools/diffs.ts"
-import { refuse } from "../transport/http.ts"
+import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
 import { hasFailure, redacted } from "./redaction.ts"
 import type { Tracker } from "./tracker.ts"
 
@@ -29,11 +29,33 @@ const mostLogged = 100
 
 type Connect = Backend.Backend["Service"]["connect"]
 
-export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker): Connect =>
-  connect(api, catalog, tracker, new Set())
+/** Brings a session's timeline up to the present. */
+type Refresh = (sessionId: string) => Call<unknown>
+
+const isCycleEvent = (event: Event): event is SessionEvent.Of<"CycleStarted" | "CycleEnded"> =>
+  event._tag === "CycleStarted" || event._tag === "CycleEnded"
+
+/** Replaces the times of the cycles among these events by marks. */
+const markCycles = Effect.fnUntraced(function* (events: Array<Event>, tracker: Tracker, refresh: Refresh) {
+  for (const [index, event] of events.entries()) {
+    if (!isCycleEvent(event)) continue
+    const stamp = { kind: event._tag === "CycleStarted" ? "start" : "end", time: event.at } as const
+    const timeline = tracker.timeline(event.sessionId)
+    let at = timeline.markOf(stamp)
+    if (at === undefined) {
+      yield* ignoreNotFound(refresh(event.sessionId)).pipe(Effect.timeout("5 seconds"), Effect.mapError(lost))
+      at = timeline.markOfPast(stamp)
+    }
+    events[index] = { ...event, at }
+  }
+})
+
+/** Makes the port's `connect`. */
+export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh): Connect =>
+  connect(api, catalog, tracker, refresh, new Set())
 
 /** `skipped` holds the types that have been logged, on this connection or an earlier one. */
-const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<string>): Connect =>
+const connect = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh, skipped: Set<string>): Connect =>
   Effect.gen(function* () {
     const opened = Effect.map(api.open({ method: "GET", path: ["event"] }), (response) =>
       Stream.mapError(response.stream, lost),
@@ -104,7 +126,7 @@ const connect = (api: Api, catalog: Catalog, tracker: Tracker, skipped: Set<stri
       if (!Arr.isArrayNonEmpty(events)) return broken ? Effect.fail(lost()) : Effect.andThen(read, next)
       const ready = events
       events = []
-      return Effect.succeed(ready)
+      return ready.some(isCycleEvent) ? Effect.as(markCycles(ready, tracker, refresh), ready) : Effect.succeed(ready)
     })
 
     tracker.gap()

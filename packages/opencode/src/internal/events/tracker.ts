@@ -1,11 +1,13 @@
 /** The little that the event stream tells about a session and that the server does not store, or not cheaply. */
 import type * as Wire from "../transport/wire.ts"
+import { LiveCommand } from "./live-command.ts"
+import { type Offset, Timeline } from "./timeline.ts"
 
-/** A session's latest cycle. */
+/** A session's latest cycle. Its times are those of the server's clock, and not marks. */
 export interface Cycle {
   readonly started: number
   ended?: number
-  /** When its latest step ended. A cycle that leaves no `idle` message ends at this mark, live and in a snapshot. */
+  /** When its latest step ended. A cycle that leaves no `idle` message ends at this time, live and in a snapshot. */
   stepEnded?: number
   declined?: boolean
   model?: Wire.ModelRef | undefined
@@ -13,35 +15,65 @@ export interface Cycle {
   cost?: number
 }
 
+interface Tracked {
+  cycle?: Cycle | undefined
+  readonly timeline: Timeline
+  command: LiveCommand
+}
+
 const capacity = 2048
 
+/** What is known of the sessions that were at work most recently. */
 export class Tracker {
-  readonly #cycles = new Map<string, Cycle>()
+  readonly #sessions = new Map<string, Tracked>()
+  readonly #offset: Offset = { millis: 0 }
 
+  /** The session's latest cycle, if the stream has shown its start. */
   get(sessionId: string): Cycle | undefined {
-    return this.#cycles.get(sessionId)
+    return this.#sessions.get(sessionId)?.cycle
   }
 
-  start(sessionId: string, at: number): void {
-    this.#cycles.delete(sessionId)
-    this.#cycles.set(sessionId, { started: at })
-    for (const oldest of this.#cycles.keys()) {
-      if (this.#cycles.size <= capacity) break
-      this.#cycles.delete(oldest)
-    }
+  timeline(sessionId: string): Timeline {
+    return this.#touch(sessionId).timeline
   }
 
+  command(sessionId: string): LiveCommand {
+    return this.#touch(sessionId).command
+  }
+
+  start(sessionId: string, time: number): void {
+    this.#touch(sessionId).cycle = { started: time }
+  }
+
+  /** Adds facts to the session's latest cycle. */
   note(sessionId: string, facts: Omit<Cycle, "started">): void {
-    const cycle = this.#cycles.get(sessionId)
+    const cycle = this.get(sessionId)
     if (cycle !== undefined) Object.assign(cycle, facts)
   }
 
   forget(sessionId: string): void {
-    this.#cycles.delete(sessionId)
+    this.#sessions.delete(sessionId)
   }
 
   /** After a gap in the stream, a start is still a lower bound, but the rest may be out of date. */
   gap(): void {
-    for (const [sessionId, { started }] of this.#cycles) this.#cycles.set(sessionId, { started })
+    for (const tracked of this.#sessions.values()) {
+      tracked.cycle &&= { started: tracked.cycle.started }
+      tracked.command = new LiveCommand()
+    }
+  }
+
+  #touch(sessionId: string): Tracked {
+    const tracked = this.#sessions.get(sessionId) ?? {
+      timeline: new Timeline(this.#offset),
+      command: new LiveCommand(),
+    }
+    this.#sessions.delete(sessionId)
+    this.#sessions.set(sessionId, tracked)
+    for (const oldest of this.#sessions.keys()) {
+      if (this.#sessions.size <= capacity) break
+      this.#sessions.delete(oldest)
+    }
+    return tracked
   }
 }

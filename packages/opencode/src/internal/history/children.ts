@@ -14,7 +14,7 @@ const text = (value: unknown): string | undefined => (Predicate.isString(value) 
 export const withChildren = (
   api: Api,
   sessionId: string,
-  { events, started }: Pick<Transcript, "events" | "started">,
+  { events, startTime }: Pick<Transcript, "events" | "startTime">,
   active: ReadonlySet<string>,
 ): Call<ReadonlyArray<Event>> => {
   const named: Array<Event> = []
@@ -38,7 +38,7 @@ export const withChildren = (
 
   // An open call does not store its child. A new child has the call's description as its title.
   const claim = ({ id, title, time }: Wire.Session): string | undefined => {
-    const isNew = time.created >= started && !finished.has(id)
+    const isNew = time.created >= startTime && !finished.has(id)
     const [callId] =
       [...open].find(([, input]) => input.sessionID === id || (isNew && input.description === title)) ?? []
     if (callId !== undefined) open.delete(callId)

@@ -11,7 +11,7 @@ import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { redacted } from "../events/redaction.ts"
 import { recordOf } from "../sessions/stored.ts"
 import type { Tracker } from "../events/tracker.ts"
-import { transcribe } from "./transcript.ts"
+import { isBetweenCycles, transcribe } from "./transcript.ts"
 import * as Wire from "../transport/wire.ts"
 
 const Permissions = data(Schema.Array(Wire.Permission))
@@ -31,17 +31,17 @@ const moved = (a: Reading, b: Reading): boolean =>
   a.active.has(a.session.id) !== b.active.has(b.session.id)
 
 /**
- * Newest first, back to an `idle` message at or before `after`. It is never the newest message, so that the latest
+ * Newest first, back to an `idle` message for which `isOld` holds. It is never the newest message, so that the latest
  * cycle is always whole. What precedes an `idle` message does not change, so a second attempt reuses `earlier`.
  */
 const readMessages = Effect.fnUntraced(function* (
   api: Api,
   sessionId: string,
-  after: number,
+  isOld: ((idle: Wire.Message) => boolean) | undefined,
   earlier: ReadonlyArray<Wire.Message>,
 ): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {
   const messages: Array<Wire.Message> = []
-  let limit = after === 0 && earlier.length === 0 ? largestPage : 20
+  let limit = isOld === undefined && earlier.length === 0 ? largestPage : 20
   let cursor: string | undefined
   do {
     const page = yield* api.messages(sessionId, limit, cursor)
@@ -49,7 +49,7 @@ const readMessages = Effect.fnUntraced(function* (
       if (message.type === "idle") {
         const index = earlier.findIndex(({ id }) => id === message.id)
         if (index >= 0 && messages.length > 0) return [...messages, ...earlier.slice(index)]
-        if (message.time.created <= after && messages.length > 0) return [...messages, message]
+        if (isOld?.(message) && messages.length > 0) return [...messages, message]
       }
       messages.push(message)
     }
@@ -63,7 +63,10 @@ export const makeSnapshots = (
   api: Api,
   catalog: Catalog,
   tracker: Tracker,
-): Pick<Backend.Backend["Service"], "snapshot" | "barrier"> => {
+): Pick<Backend.Backend["Service"], "snapshot" | "barrier"> & {
+  /** Brings the session's timeline up to the present. */
+  readonly refresh: (sessionId: string) => Call<unknown>
+} => {
   const read = (sessionId: string): Call<Reading> =>
     Effect.all({ session: api.session(sessionId), active: api.active }, { concurrency: 2 })
 
@@ -80,33 +83,42 @@ export const makeSnapshots = (
     )
 
   const consistent = Effect.fnUntraced(function* (sessionId: string, after: number) {
+    const timeline = tracker.timeline(sessionId)
+    const isOld = ({ time }: Wire.Message): boolean =>
+      (timeline.known({ kind: "end", time: time.created }) ?? Infinity) <= after
     let before = yield* read(sessionId)
     let messages: ReadonlyArray<Wire.Message> = []
     for (let attempt = 1; ; attempt++) {
       const seenStart = tracker.get(sessionId)?.started
+      const { latest } = timeline
       // Requests are read first, so that the calls that made them are among the messages.
       const [inbox, open] = yield* Effect.all([api.inbox(sessionId), requests(sessionId)], { concurrency: 2 })
-      messages = yield* readMessages(api, sessionId, after, messages)
+      messages = yield* readMessages(api, sessionId, after === 0 ? undefined : isOld, messages)
       const now = yield* read(sessionId)
-      const steady = !moved(before, now) && seenStart === tracker.get(sessionId)?.started
-      if (steady || attempt === attempts) {
-        const { session, active } = before
-        const state = { session, active: active.has(sessionId), messages: messages.toReversed(), inbox, seenStart }
-        return { ...transcribe(state, after), open, now }
+      const { session } = now
+      const state = { session, active: now.active.has(sessionId), messages: messages.toReversed(), inbox, seenStart }
+      const steady = !moved(before, now) && seenStart === tracker.get(sessionId)?.started && latest === timeline.latest
+      if ((steady && !isBetweenCycles(state)) || attempt === attempts) {
+        const isCurrent = steady && session.time.busy !== undefined
+        const { command, ...transcript } = transcribe(state, after, (stamps) => timeline.marksOf(stamps, isCurrent))
+        tracker.command(sessionId).restore(...command)
+        return { ...transcript, open, now }
       }
       before = now
     }
   })
 
   return {
+    refresh: (sessionId) => consistent(sessionId, Infinity),
+
     snapshot: Effect.fnUntraced(function* (sessionId, { after }) {
-      const { events, open, now, ...marks } = yield* consistent(sessionId, after)
+      const { events, open, now, startTime, ...marks } = yield* consistent(sessionId, after)
       const { session } = now
       const safe = yield* redacted(api, catalog, sessionId, events)
       const own = [...(yield* withDiffs(api, session.location.directory, safe)), ...open]
       return {
         session: sessionInfo(session),
-        events: yield* withChildren(api, sessionId, { events: own, started: marks.started }, now.active),
+        events: yield* withChildren(api, sessionId, { events: own, startTime }, now.active),
         ...marks,
         staged: session.revert !== undefined && session.revert.messageID === recordOf(session).staged,
       }
@@ -115,11 +127,12 @@ export const makeSnapshots = (
     barrier: Effect.fnUntraced(function* (sessionId) {
       yield* api.wait(sessionId)
       const { time } = yield* api.session(sessionId)
-      if (time.busy !== undefined) return time.busy
       // OpenCode 2.1 stores no start. If the stream has not shown the whole cycle, the end before it is a lower bound.
       const seen = tracker.get(sessionId)
-      if (seen?.ended !== undefined && seen.ended >= (time.idle ?? 0)) return seen.started
-      return (yield* consistent(sessionId, Infinity)).started
+      const start =
+        time.busy ?? (seen?.ended !== undefined && seen.ended >= (time.idle ?? 0) ? seen.started : undefined)
+      const mark = start === undefined ? undefined : tracker.timeline(sessionId).markOf({ kind: "start", time: start })
+      return mark ?? (yield* consistent(sessionId, Infinity)).started
     }),
   }
 }

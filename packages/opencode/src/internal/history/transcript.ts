@@ -2,14 +2,18 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import * as Schema from "effect/Schema"
 import * as Convert from "../events/convert.ts"
-import { type Range, recordOf } from "../sessions/stored.ts"
+import type { Stamp } from "../events/timeline.ts"
+import { Attribution } from "./attribution.ts"
 import * as Wire from "../transport/wire.ts"
 
 type Event = SessionEvent.SessionEvent
 
 interface End {
+  /** The time by the server's clock. */
   readonly at: number
   readonly outcome: SessionEvent.CycleOutcome
+  /** The id of the `idle` message, if the cycle left one. */
+  readonly messageId?: string
 }
 
 interface Cycle {
@@ -32,6 +36,9 @@ export interface Transcript {
   readonly running: boolean
   readonly started: number
   readonly ended: number
+  /** When the latest cycle started, by the server's clock. */
+  readonly startTime: number
+  readonly command: Attribution["latest"]
 }
 
 const isPart = Schema.is(Wire.Part)
@@ -68,7 +75,8 @@ const split = (messages: ReadonlyArray<Wire.Message>): Array<Cycle> => {
     const explained = message.type === "idle" && message.outcome !== "succeeded"
     if (cycle !== undefined && last !== undefined && cutShort(last) && !explained) cycle.end = brokenOff(last)
     if (cycle === undefined || cycle.end !== undefined) cycles.push((cycle = { messages: [] }))
-    if (message.type === "idle") cycle.end = { at: message.time.created, outcome: outcomeOf(message) }
+    if (message.type === "idle")
+      cycle.end = { at: message.time.created, outcome: outcomeOf(message), messageId: message.id }
     else cycle.messages.push(message)
   }
   return cycles
@@ -104,89 +112,129 @@ const step = (sessionId: string, message: Wire.Assistant, live: boolean, out: Ar
   }
 }
 
-/** Gives untagged inputs the turn of the command that was running. It must see the inputs in order. */
-const attributor = (session: Wire.Session): ((event: SessionEvent.Of<"InputAdmitted">) => Event) => {
-  // A subagent's session inherits its parent's metadata.
-  const ranges = session.parentID === undefined ? (recordOf(session).commands ?? []) : []
-  const over = new Set<Range>()
-  return (event) => {
-    const range = ranges.findLast(({ from }) => from < event.at)
-    if (range === undefined || over.has(range) || event.at > (range.to ?? Infinity)) return event
-    if (event.turnId === undefined) return event.origin === "background" ? event : { ...event, turnId: range.turn }
-    if (event.turnId !== range.turn) over.add(range)
-    return event
-  }
-}
+/** The latest of a cycle's times. That is not the last one if the clock was set back during the cycle. */
+const highestTime = ({ messages, end }: Cycle): number =>
+  messages.reduce((time, message) => Math.max(time, lastTime(message)), end?.at ?? 0)
+
+/** The time of the latest start, or 0. */
+const startOf = ({ session, seenStart }: State): number => session.time.busy ?? seenStart ?? 0
+
+/**
+ * Whether the session is active although its times say that the latest cycle is over. That lasts a moment, as a cycle
+ * ends or before it starts. After the clock was set back, it lasts until the new cycle has stored a message.
+ */
+export const isBetweenCycles = ({ session, active, messages }: State): boolean =>
+  active && messages.at(-1)?.type === "idle" && (session.time.busy ?? Infinity) < (session.time.idle ?? 0)
 
 /** The cycles, with the last one closed unless it is running. */
-const settle = ({ session, messages, active, seenStart }: State): { cycles: Array<Cycle>; known: number } => {
+const cyclesOf = (state: State): ReadonlyArray<Cycle> => {
+  const { session, messages, active } = state
   const cycles = split(messages)
-  const known = session.time.busy ?? seenStart ?? 0
+  const start = startOf(state)
   const tail = cycles.at(-1)
   const last = tail?.end === undefined ? tail?.messages.at(-1) : undefined
-  if (tail !== undefined && last !== undefined && (!active || known > lastTime(last))) tail.end = brokenOff(last)
-  if (tail !== undefined && tail.end === undefined) return { cycles, known }
+  if (tail !== undefined && last !== undefined && (!active || start > highestTime(tail))) tail.end = brokenOff(last)
+  if (tail !== undefined && tail.end === undefined) return cycles
   // A cycle may have started and stored nothing yet, or been cut off before it could.
-  const ended = Math.max(tail?.end?.at ?? 0, session.time.idle ?? 0)
-  if (active && known > 0 && known >= ended) cycles.push({ messages: [] })
-  else if (known > ended) cycles.push({ messages: [], end: { at: known, outcome: Convert.abandoned } })
-  return { cycles, known }
+  const ended = Math.max(tail ? highestTime(tail) : 0, session.time.idle ?? 0)
+  if (active && start > 0 && start >= ended) cycles.push({ messages: [] })
+  else if (start > ended) cycles.push({ messages: [], end: { at: start, outcome: Convert.abandoned } })
+  return cycles
 }
 
-export const transcribe = (state: State, after: number): Transcript => {
-  const { session } = state
-  const sessionId = session.id
-  const { cycles, known } = settle(state)
-  const attribute = attributor(session)
-  const admitted = (item: Omit<Wire.InboxItem, "delivery">): Event =>
-    attribute(Convert.admitted(sessionId, session.location.directory, item))
-  const events: Array<Event> = []
+/** Gives marks to stamps that are in order. */
+type MarksOf = (stamps: ReadonlyArray<Stamp>) => ReadonlyMap<Stamp, number>
 
-  const replay = (message: Wire.Message, live: boolean, out: Array<Event>): void => {
+interface Marks {
+  /** The mark of each cycle's end, unless it is running. */
+  readonly ends: ReadonlyArray<number | undefined>
+  /** The marks of the latest start and end, or 0. A rollback may have removed their cycle. */
+  readonly started: number
+  readonly ended: number
+  /** Whether the latest start is that of the last cycle. */
+  readonly startedLast: boolean
+}
+
+const markCycles = (state: State, cycles: ReadonlyArray<Cycle>, marksOf: MarksOf): Marks => {
+  const [time, idle = 0, tail] = [startOf(state), state.session.time.idle, cycles.at(-1)]
+  const ends = cycles.map(({ end }): Stamp | undefined => end && { kind: "end", time: end.at })
+  const start: Stamp | undefined = time > 0 ? { kind: "start", time } : undefined
+  const startedLast = tail !== undefined && (tail.end === undefined || time <= highestTime(tail))
+  // The server remembers the end of a cycle that was rolled back.
+  const removed: Stamp | undefined =
+    ends.every((end) => idle > (end?.time ?? 0)) && idle > 0 ? { kind: "end", time: idle } : undefined
+  const ordered =
+    startedLast && start
+      ? [...ends.slice(0, -1), idle <= time ? removed : undefined, start, ends.at(-1)]
+      : [...ends, start, removed]
+  const stamps = ordered.filter((stamp) => stamp !== undefined)
+  const marks = marksOf(stamps)
+  const markOf = (stamp: Stamp | undefined): number | undefined => stamp && marks.get(stamp)
+  const ended = markOf(stamps.findLast(({ kind }) => kind === "end")) ?? 0
+  return { ends: ends.map(markOf), started: markOf(start) ?? 0, ended, startedLast }
+}
+
+/** The events of the cycles that ended after the mark `after`, of the running cycle and of the inbox. */
+export const transcribe = (state: State, after: number, marksOf: MarksOf): Transcript => {
+  const { session, messages } = state
+  const sessionId = session.id
+  const cycles = cyclesOf(state)
+  const marks = markCycles(state, cycles, marksOf)
+  const attribution = new Attribution(session, messages, after === 0 || messages[0]?.type !== "idle")
+  const admitted = (item: Omit<Wire.InboxItem, "delivery">, cycle?: Cycle): Event =>
+    attribution.attribute(Convert.admitted(sessionId, session.location.directory, item), cycle?.end?.outcome)
+  const passed = (messageId?: string): ReadonlyArray<Event> => attribution.passed(messageId).filter(() => after === 0)
+  const events: Array<Event> = [...passed()]
+
+  const replay = (message: Wire.Message, cycle: Cycle, out: Array<Event>): void => {
+    const live = cycle.end === undefined
     if (message.type === "idle") return
     if (message.type === "assistant") return step(sessionId, message, live, out)
     const { id, type, time } = message
     if (message.type !== "compaction" || message.reason === "manual") {
       const payload = message.type === "compaction" ? {} : message
-      out.push(admitted({ id, type, time, payload }), { _tag: "InputDelivered", sessionId, inputId: id })
+      out.push(admitted({ id, type, time, payload }, cycle), { _tag: "InputDelivered", sessionId, inputId: id })
     }
     if (message.type !== "compaction") return
     out.push({ _tag: "CompactionStarted", sessionId, compactionId: id, reason: message.reason })
     if (message.status === "running" && live) return
     const error = message.status === "running" ? { type: "aborted", message: "Compaction interrupted" } : message.error
     const result = error === undefined ? { summary: message.summary } : { failure: Convert.failure(error) }
-    out.push({
-      _tag: "CompactionEnded",
-      sessionId,
-      usage: Convert.usage(message.tokens),
-      cost: message.cost,
-      ...result,
-    })
+    out.push({ _tag: "CompactionEnded", sessionId, usage: Convert.usage(message.tokens), ...result })
   }
 
   // A fork's messages are older than the fork.
-  let previous = Math.min(session.time.created, state.messages[0]?.time.created ?? Infinity)
+  const firstTime = Math.min(session.time.created, messages[0]?.time.created ?? Infinity)
+  let previous = Math.min(firstTime, marks.ends[0] ?? (marks.started || Infinity))
   let started = 0
-  for (const cycle of cycles) {
-    // After a rollback, the latest start is that of a cycle which is gone.
-    const latest = cycle === cycles.at(-1) && known <= (cycle.end?.at ?? Infinity)
-    started = latest ? Math.max(known, previous) : previous
-    const out = (cycle.end?.at ?? Infinity) > after || cycle.end === undefined ? events : []
+  for (const [index, cycle] of cycles.entries()) {
+    const ended = marks.ends[index]
+    started = marks.startedLast && index === cycles.length - 1 ? Math.max(marks.started, previous) : previous
+    const out = ended === undefined || ended > after ? events : []
     out.push({ _tag: "CycleStarted", sessionId, at: started })
-    for (const message of cycle.messages) replay(message, cycle.end === undefined, out)
-    if (cycle.end === undefined) continue
-    out.push({ _tag: "CycleEnded", sessionId, ...cycle.end })
-    previous = cycle.end.at
+    for (const message of cycle.messages) {
+      replay(message, cycle, out)
+      out.push(...passed(message.id))
+    }
+    if (cycle.end === undefined || ended === undefined) continue
+    out.push({ _tag: "CycleEnded", sessionId, at: ended, outcome: cycle.end.outcome })
+    if (cycle.end.messageId !== undefined) out.push(...passed(cycle.end.messageId))
+    previous = ended
   }
 
   // The inbox was read first, so it may hold inputs that have been delivered since.
-  const delivered = new Set(state.messages.map(({ id }) => id))
+  const delivered = new Set(messages.map(({ id }) => id))
   for (const item of state.inbox) if (!delivered.has(item.id)) events.push(admitted(item))
 
+  // A stopped command may send its first input after its range was closed.
+  const senders = new Set(events.map((event) => event._tag === "InputAdmitted" && event.command && event.turnId))
+
   return {
-    events,
+    events: events.filter((event) => event._tag !== "CommandRan" || !senders.has(event.turnId)),
     running: cycles.length > 0 && cycles.at(-1)?.end === undefined,
-    started: Math.max(started, known),
-    ended: Math.max(cycles.findLast(({ end }) => end !== undefined)?.end?.at ?? 0, session.time.idle ?? 0),
+    started: Math.max(started, marks.started),
+    ended: marks.ended,
+    startTime: startOf(state) || (cycles.at(-1)?.messages[0]?.time.created ?? 0),
+    command: attribution.latest,
   }
 }

@@ -1,21 +1,58 @@
 /** What the backend keeps in OpenCode's `metadata`. Later releases must read these formats, so only add to them. */
+import { SessionEvent } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Schema from "effect/Schema"
 import type * as Wire from "../transport/wire.ts"
 
-const isTag = Schema.is(Schema.Struct({ v: Schema.Literal(1), turn: Schema.String }))
+const Tag = Schema.Struct({
+  v: Schema.Literal(1),
+  turn: Schema.String,
+  command: Schema.optional(SessionEvent.TypedCommand),
+})
+const isTag = Schema.is(Tag)
 
-/** The metadata of an input that belongs to a turn. */
-export const tag = (turn: string): Wire.Fields => ({ [metadataKey]: { v: 1, turn } })
+/** The server sends a session's whole record to every client at each change, so a command's text has a limit. */
+const longestText = 4000
 
-export const turnOf = (metadata: Wire.Fields | undefined): string | undefined => {
+/** A command in the form that is stored. A text beyond the limit is cut, and ends with an ellipsis. */
+export const storedCommand = ({ name, text }: SessionEvent.TypedCommand): SessionEvent.TypedCommand => ({
+  name,
+  text: text.length > longestText ? `${text.slice(0, longestText).toWellFormed()}…` : text,
+})
+
+/** The metadata of an input that belongs to a turn. `command` is set if a host's command sends the input. */
+export const tag = (turn: string, command?: SessionEvent.TypedCommand): Wire.Fields => ({
+  [metadataKey]: { v: 1, turn, ...(command && { command: storedCommand(command) }) },
+})
+
+/** The tag in an input's metadata, if a host sent the input. */
+export const tagOf = (metadata: Wire.Fields | undefined): typeof Tag.Type | undefined => {
   const value = metadata?.[metadataKey]
-  return isTag(value) ? value.turn : undefined
+  return isTag(value) ? value : undefined
 }
 
-/** A command's turn owns the untagged inputs stored after `from` and up to `to`, by the server's clock. */
-const Range = Schema.Struct({ turn: Schema.String, from: Schema.Finite, to: Schema.optional(Schema.Finite) })
+/** The part of a session's history that one of the server's commands made. The first release stored no optional field but `to`. */
+const Range = Schema.Struct({
+  turn: Schema.String,
+  /** The command's inputs are stored after `from` and up to `to`, unless the clock is set back. */
+  from: Schema.Finite,
+  /** This is unset while the command runs, and stays so if its host quits. */
+  to: Schema.optional(Schema.Finite),
+  /** The command as it was typed. */
+  name: Schema.optional(Schema.String),
+  text: Schema.optional(Schema.String),
+  /** The time of the last message before the command, or 0 if there was none. */
+  after: Schema.optional(Schema.Finite),
+  /** The times of the command's inputs, once it is over. */
+  inputs: Schema.optional(Schema.Array(Schema.Finite)),
+  /** Set if the host stopped waiting for the executor, which may go on to send more inputs. */
+  stopped: Schema.optional(Schema.Boolean),
+})
 export type Range = typeof Range.Type
+
+/** The command of a range as it was typed, if that was stored. */
+export const commandOf = ({ name, text = "" }: Range): SessionEvent.TypedCommand | undefined =>
+  name === undefined ? undefined : { name, text }
 
 const SessionRecord = Schema.Struct({
   v: Schema.Literal(1),
@@ -27,7 +64,8 @@ export type SessionRecord = typeof SessionRecord.Type
 
 const isRecord = Schema.is(SessionRecord)
 
-export const recordOf = (session: Wire.Session): SessionRecord => {
+/** The backend's record in a session's metadata. One that is missing or unreadable is empty. */
+export const recordOf = (session: Pick<Wire.Session, "metadata">): SessionRecord => {
   const value = session.metadata?.[metadataKey]
   return isRecord(value) ? value : { v: 1 }
 }

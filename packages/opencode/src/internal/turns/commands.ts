@@ -59,6 +59,7 @@ export const makeCommands = Effect.fnUntraced(function* (
       yield* ranges.around(
         sessionId,
         turnId,
+        { name, text },
         Effect.andThen(inbox.parkContext(own, context), stops.held(sessionId, execute)),
       )
     }),

@@ -55,7 +55,8 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   // Only the server knows which files it can read. It names the first that it cannot, and admits nothing.
   const prompt = (admission: Backend.Admission, unreadable: ReadonlyArray<string>): Call => {
     const { text, files } = toPrompt(admission.content, unreadable)
-    const body = { id: admission.inputId, text, files, metadata: tag(admission.turnId), delivery: "steer" }
+    const metadata = tag(admission.turnId, admission.command)
+    const body = { id: admission.inputId, text, files, metadata, delivery: "steer" }
     return Effect.catch(api.act("POST", admission.sessionId, ["prompt"], { body }), (error) => {
       const file = files.find(({ uri }) => uri.startsWith("file:") && error.message.endsWith(uri))
       return error.reason === "invalid" && file ? prompt(admission, [...unreadable, file.uri]) : Effect.fail(error)

@@ -1,51 +1,92 @@
-/** An executor's inputs cannot be tagged, so the session's metadata records the span of time that is each command's. */
-import type { Backend } from "@acp-lifetime/core"
+/**
+ * Records each run of a command in the session's metadata: what was typed, and which inputs it sent. An executor's
+ * inputs cannot be tagged, so they are found by their place among the session's messages.
+ */
+import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { originOf } from "../events/convert.ts"
+import type { Records } from "../sessions/records.ts"
+import { type Range, storedCommand, tagOf } from "../sessions/stored.ts"
 import type { Api } from "../transport/api.ts"
 import type { Call } from "../transport/http.ts"
-import { contextId, type Inbox, inputId } from "./inbox.ts"
-import type { Records } from "../sessions/records.ts"
-import type { Range } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
+import { contextId, type Inbox, inputId } from "./inbox.ts"
 
 export interface Ranges {
   /** Runs an executor, and gives its inputs to `turn`. */
-  readonly around: (sessionId: string, turn: string, execute: Call) => Call
+  readonly around: (sessionId: string, turn: string, command: SessionEvent.TypedCommand, execute: Call) => Call
 }
+
+/** How a run ended. `stopped` means that the host stopped waiting for it. */
+type Ending = "returned" | "stopped" | "no-such-command"
 
 /** What a session held when an executor returned. */
 interface Returned {
-  readonly at: number
+  readonly ending: Ending
   readonly unread: ReadonlySet<string>
+  /** The id of the newest message. */
+  readonly newest: string | undefined
   readonly running: boolean
 }
 
-/** Every future input is later than this. It spares us a clock that agrees with the server's. */
-const latest = ({ time }: Wire.Session): number => Math.max(time.updated, time.idle ?? 0)
-
-/**
- * The time of the last message that belongs to the command, or to what came before it. An input is stored with the time
- * of its delivery, so that is the end of the cycle which read the last one. Another client's prompt may follow it.
- */
-const lastMessage = Effect.fnUntraced(function* (
+/** Reads back to the newest message that matches. Returns it, if there is one, and all that follow it, oldest first. */
+const readBackTo = Effect.fnUntraced(function* (
   api: Api,
   sessionId: string,
-  { at, unread }: Returned,
-): Effect.fn.Return<number, Backend.BackendError> {
-  let end: number | undefined
+  matches: (message: Wire.Message, following: Wire.Message | undefined) => boolean,
+): Effect.fn.Return<{ found?: Wire.Message; later: ReadonlyArray<Wire.Message> }, Backend.BackendError> {
+  const later: Array<Wire.Message> = []
   let cursor: string | undefined
   do {
     const page = yield* api.messages(sessionId, cursor === undefined ? 20 : 200, cursor)
-    for (const { id, type, time } of page.messages) {
-      if (time.created <= at || unread.has(id)) return end ?? time.created
-      // A declined cycle has no `idle` message.
-      if (type === "idle" || end === undefined) end = time.created
+    for (const message of page.messages) {
+      if (matches(message, later.at(-1))) return { found: message, later: later.toReversed() }
+      later.push(message)
     }
     cursor = page.next
   } while (cursor !== undefined)
-  return end ?? 0
+  return { later: later.toReversed() }
 })
+
+/** Of the messages since a command began, those before the next command and before a revert that is still staged. */
+const ownMessages = (
+  messages: ReadonlyArray<Wire.Message>,
+  range: Range,
+  next: Range | undefined,
+  revert: Wire.Session["revert"],
+): ReadonlyArray<Wire.Message> => {
+  if (next?.after === range.after) return []
+  const end = messages.findIndex(
+    ({ id }, index) => id === revert?.messageID || (index > 0 && messages[index - 1]?.time.created === next?.after),
+  )
+  return end < 0 ? messages : messages.slice(0, end)
+}
+
+/** The messages up to the end of the cycle that was running or due when an executor returned. Another client's may follow. */
+const untilReturn = (
+  messages: ReadonlyArray<Wire.Message>,
+  { newest, unread }: Returned,
+): ReadonlyArray<Wire.Message> => {
+  const last = messages.findLastIndex(({ id }) => id === newest || unread.has(id))
+  const end = last < 0 ? 0 : messages.findIndex(({ type }, index) => index >= last && type === "idle")
+  return end < 0 ? messages : messages.slice(0, end)
+}
+
+/** The times of the inputs that have no sender, up to the first input of another turn. */
+const inputTimes = (messages: ReadonlyArray<Wire.Message>, turn: string): ReadonlyArray<number> => {
+  const times: Array<number> = []
+  for (const message of messages) {
+    if (message.type === "idle" || message.type === "assistant") continue
+    const payload: Wire.Payload = message.type === "compaction" ? {} : message
+    const sender = tagOf(payload.metadata)?.turn
+    if (sender !== undefined && sender !== turn) break
+    const isInput = message.type !== "compaction" || message.reason === "manual"
+    if (isInput && sender === undefined && originOf(message.type, payload) !== "background")
+      times.push(message.time.created)
+  }
+  return times
+}
 
 export const makeRanges = Effect.fnUntraced(function* (
   api: Api,
@@ -54,50 +95,65 @@ export const makeRanges = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Ranges, never, Scope.Scope> {
   const scope = yield* Effect.scope
 
-  const open = (sessionId: string, turn: string): Call<Range> =>
-    records
-      .update(sessionId, (record, session) => {
-        const from = latest(session)
-        const earlier = (record.commands ?? []).map((range) => ({ ...range, to: range.to ?? from }))
-        return { ...record, commands: [...earlier, { turn, from }] }
-      })
-      .pipe(Effect.map((session) => ({ turn, from: latest(session) })))
-
-  const observe = Effect.fnUntraced(function* (sessionId: string): Effect.fn.Return<Returned, Backend.BackendError> {
-    const unread = new Set((yield* api.inbox(sessionId)).map(({ id }) => id))
-    const at = latest(yield* api.session(sessionId))
-    return { at, unread, running: (yield* api.active).has(sessionId) }
+  const open = Effect.fnUntraced(function* (sessionId: string, turn: string, command: SessionEvent.TypedCommand) {
+    const { time, revert } = yield* api.session(sessionId)
+    // The command's first prompt removes the messages of a staged revert, so the command follows the last one before them.
+    const { found } = yield* readBackTo(api, sessionId, (_, following) => following?.id === revert?.messageID)
+    const from = Math.max(time.updated, time.idle ?? 0)
+    const range: Range = { turn, from, ...storedCommand(command), after: found?.time.created ?? 0 }
+    yield* records.update(sessionId, (record) => ({
+      ...record,
+      commands: [...(record.commands ?? []).map((earlier) => ({ ...earlier, to: earlier.to ?? from })), range],
+    }))
+    return range
   })
 
-  /** Ends the range, or drops it if nothing is in it. */
-  const close = Effect.fnUntraced(function* (sessionId: string, { turn, from }: Range, returned: Returned) {
+  const observe = Effect.fnUntraced(function* (
+    sessionId: string,
+    ending: Ending,
+  ): Effect.fn.Return<Returned, Backend.BackendError> {
+    const unread = new Set((yield* api.inbox(sessionId)).map(({ id }) => id))
+    const { found } = yield* readBackTo(api, sessionId, () => true)
+    return { ending, unread, newest: found?.id, running: (yield* api.active).has(sessionId) }
+  })
+
+  /** Ends the range, and lists its inputs. */
+  const close = Effect.fnUntraced(function* (sessionId: string, { turn, from, after }: Range, returned: Returned) {
     if (returned.running) yield* api.wait(sessionId)
     const context = contextId(inputId(sessionId, turn))
     if (returned.unread.has(context)) yield* inbox.cancel(sessionId, context)
-    const last = yield* lastMessage(api, sessionId, returned)
-    const used = last > from || [...returned.unread].some((id) => id !== context)
-    yield* records.update(sessionId, (record) => ({
+    const { found, later } = yield* readBackTo(api, sessionId, ({ time }) => time.created === after)
+    // If another client has rolled back the message before the command, only the clock is left to go by.
+    const since = found !== undefined || after === 0 ? later : later.filter(({ time }) => time.created > from)
+    yield* records.update(sessionId, ({ commands = [], ...record }, { revert }) => ({
       ...record,
-      commands: record.commands?.flatMap((range) => {
+      commands: commands.flatMap((range, index) => {
         if (range.turn !== turn || range.from !== from) return [range]
-        return used ? [{ ...range, to: Math.min(range.to ?? Infinity, Math.max(last, returned.at)) }] : []
+        if (returned.ending === "no-such-command") return []
+        const inputs = inputTimes(ownMessages(untilReturn(since, returned), range, commands[index + 1], revert), turn)
+        const to = inputs.reduce((latest, time) => Math.max(latest, time), from)
+        return [{ ...range, to, inputs, ...(returned.ending === "stopped" && { stopped: true }) }]
       }),
     }))
   })
 
-  const later = (call: Call): Effect.Effect<void> => Effect.asVoid(Effect.forkIn(Effect.ignore(call), scope))
+  const inBackground = (call: Call): Effect.Effect<void> => Effect.asVoid(Effect.forkIn(Effect.ignore(call), scope))
 
-  const finish = (sessionId: string, range: Range): Call =>
-    Effect.flatMap(observe(sessionId), (returned) =>
-      returned.running ? later(close(sessionId, range, returned)) : close(sessionId, range, returned),
+  const finish = (sessionId: string, range: Range, ending: Ending): Call =>
+    Effect.flatMap(observe(sessionId, ending), (returned) =>
+      returned.running ? inBackground(close(sessionId, range, returned)) : close(sessionId, range, returned),
     )
 
   return {
-    around: Effect.fnUntraced(function* (sessionId, turn, execute) {
-      const range = yield* inbox.lock(sessionId)(open(sessionId, turn))
+    around: Effect.fnUntraced(function* (sessionId, turn, command, execute) {
+      const range = yield* inbox.lock(sessionId)(open(sessionId, turn, command))
       const result = yield* Effect.result(execute).pipe(
-        Effect.tap(() => finish(sessionId, range).pipe(Effect.timeout("5 seconds"), Effect.ignore)),
-        Effect.onInterrupt(() => later(finish(sessionId, range))),
+        Effect.tap((result) => {
+          const isUnknown = result._tag === "Failure" && result.failure.reason === "not-found"
+          const finished = finish(sessionId, range, isUnknown ? "no-such-command" : "returned")
+          return finished.pipe(Effect.timeout("5 seconds"), Effect.ignore)
+        }),
+        Effect.onInterrupt(() => inBackground(finish(sessionId, range, "stopped"))),
       )
       yield* Effect.fromResult(result)
     }),

@@ -6,13 +6,24 @@ import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import type { RemoteCommand, RemoteRun } from "../../ScriptedBackend.ts"
 
+type Event = SessionEvent.SessionEvent
+
 export interface Commands {
   readonly service: Backend.BackendCommands["Service"]
   readonly register: (command: RemoteCommand) => Effect.Effect<void>
   /** The host has spoken again, which lifts the session's fence. */
   readonly unfence: (sessionId: string) => void
-  /** Gives an input the turn of the command that admitted it, as snapshots do. */
-  readonly attribute: (event: SessionEvent.SessionEvent) => SessionEvent.SessionEvent
+  /** A session's whole history, with a `CommandRan` for each command that sent no input. */
+  readonly withSilentRuns: (sessionId: string, events: ReadonlyArray<Event>) => ReadonlyArray<Event>
+  /** Gives a fork the commands of its source that sent no input. */
+  readonly forked: (sourceId: string, forkId: string) => void
+}
+
+interface Run {
+  readonly turnId: string
+  readonly command: SessionEvent.TypedCommand
+  readonly after: number
+  sentInput: boolean
 }
 
 interface Running {
@@ -33,9 +44,8 @@ export const makeCommands = Effect.fnUntraced(function* (
   /** The turn of each session's latest run, and one whose stop got here before its run did. */
   const latest = new Map<string, string>()
   const overtaken = new Map<string, string>()
-  const turns = new Map<string, string>()
-  // A fork renames inputs, but keeps their marks.
-  const turnsByMark = new Map<number, string>()
+  /** Each session's runs, with the mark of the last cycle end before each, or 0. A fork keeps those marks. */
+  const runs = new Map<string, ReadonlyArray<Run>>()
 
   const run: Commands["service"]["run"] = Effect.fnUntraced(function* ({ id: sessionId }, call) {
     const command = commands.get(call.name)
@@ -47,13 +57,17 @@ export const makeCommands = Effect.fnUntraced(function* (
     if (stopped && command.onStop !== "ignore") return
     if (!stopped) fenced.delete(sessionId)
     let intent: InterruptionIntent.Intent | undefined
+    const sender = { turnId: call.turnId, command: { name: call.name, text: call.text } }
+    const { events } = yield* backend.snapshot(sessionId, { after: 0 })
+    const after = events.findLast((event) => event._tag === "CycleEnded")?.at ?? 0
+    const record: Run = { ...sender, after, sentInput: false }
+    runs.set(sessionId, [...(runs.get(sessionId) ?? []), record])
 
     const admit: RemoteRun["admit"] = Effect.fnUntraced(function* (content, options) {
       if (fenced.has(sessionId))
         return yield* new Backend.BackendError({ reason: "failed", message: "The command was stopped by the user." })
-      const inputId = yield* host.post(sessionId, content, { origin: "user", ...options })
-      turns.set(inputId, call.turnId)
-      return inputId
+      record.sentInput = true
+      return yield* host.post(sessionId, content, { origin: "user", ...sender, ...options })
     })
     const wait = Effect.asVoid(backend.barrier(sessionId))
     const context: RemoteRun = {
@@ -112,12 +126,17 @@ export const makeCommands = Effect.fnUntraced(function* (
         return host.publish({ _tag: "CatalogChanged" })
       }),
     unfence: (sessionId) => void fenced.delete(sessionId),
-    attribute: (event) => {
-      if (event._tag !== "InputAdmitted" || event.turnId !== undefined) return event
-      const turnId = turns.get(event.inputId) ?? turnsByMark.get(event.at)
-      if (turnId === undefined) return event
-      turnsByMark.set(event.at, turnId)
-      return { ...event, turnId }
+    withSilentRuns: (sessionId, events) => {
+      const silent = (runs.get(sessionId) ?? []).filter(({ sentInput }) => !sentInput)
+      const ranAfter = (mark: number): ReadonlyArray<Event> =>
+        silent
+          .filter(({ after }) => after === mark)
+          .map(({ turnId, command }) => ({ _tag: "CommandRan", sessionId, turnId, command }))
+      return [
+        ...ranAfter(0),
+        ...events.flatMap((event) => (event._tag === "CycleEnded" ? [event, ...ranAfter(event.at)] : [event])),
+      ]
     },
+    forked: (sourceId, forkId) => void runs.set(forkId, runs.get(sourceId) ?? []),
   }
 })

@@ -44,7 +44,8 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
 
   const snapshot: typeof backend.snapshot = Effect.fnUntraced(function* (sessionId, range) {
     const own = children.snapshot(sessionId, range.after) ?? (yield* backend.snapshot(sessionId, range))
-    return { ...own, events: [...own.events.map(commands.attribute), ...children.runningUnder(sessionId)] }
+    const events = range.after === 0 ? commands.withSilentRuns(sessionId, own.events) : own.events
+    return { ...own, events: [...events, ...children.runningUnder(sessionId)] }
   })
 
   const answer: typeof backend.answer = (sessionId, requestId, given) => {
@@ -87,7 +88,7 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
         return child ? Effect.succeed({ running: child.running, background: false }) : history.activity(sessionId)
       }),
       fork: port("fork", (...args: Parameters<typeof history.fork>) =>
-        Effect.andThen(Effect.ignore(snapshot(args[0], { after: 0 })), history.fork(...args)),
+        Effect.tap(history.fork(...args), (fork) => Effect.sync(() => commands.forked(args[0], fork.id))),
       ),
       stage: port("stage", (sessionId: string, cut: { readonly before: string; readonly files: boolean }) =>
         history.stage(sessionId, { ...cut, files: false }),
