@@ -23,6 +23,7 @@ import * as Layer from "effect/Layer"
 import * as Cursors from "./internal/translation/cursors.ts"
 import * as Tree from "./internal/translation/tree.ts"
 import type { Child, Fold, Input, Output, Phase, Setup } from "./internal/translation/types.ts"
+import * as Usage from "./internal/translation/usage.ts"
 
 export type { Child, Fold, Input, Output, Phase, Setup }
 
@@ -43,8 +44,16 @@ export const fold = <State>(
   return self
 }
 
+const withUsage = (inner: Fold, sessionId: string): Fold =>
+  fold({ inner, usage: Usage.initial(sessionId) }, (state, input, phase) => {
+    const [inner, shown] = state.inner(input, phase)
+    const [usage, outputs] = Usage.step(state.usage, input, phase)
+    const next = inner === state.inner && usage === state.usage ? state : { inner, usage }
+    return [next, outputs.length === 0 ? shown : [...shown, ...outputs]]
+  })
+
 const start = (setup: Setup): Fold => {
-  const plain = fold(Tree.initial(setup), Tree.step)
+  const plain = withUsage(fold(Tree.initial(setup), Tree.step), setup.session.id)
   if (!setup.history || !setup.capabilities.session?.cursors) return plain
   return fold({ inner: plain, cursors: Cursors.initial(setup.session.id) }, (state, input, phase) => {
     const [inner, shown] = state.inner(input, phase)

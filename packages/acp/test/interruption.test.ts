@@ -138,6 +138,7 @@ describe("intent ends with its run", () => {
       const read = yield* backend.hold("usage")
       const first = yield* client.submit(id, "Hi")
       yield* read.reached
+      yield* client.settle
       yield* first.cancel
       yield* client.submit(id, "/loop")
       if (released) yield* Effect.andThen(read.open, client.waitForText(id, "second"))

@@ -20,6 +20,7 @@ describe("a command", () => {
     expect(yield* call.response).toEqual({ ...endTurn, usage: { inputTokens: 30, outputTokens: 3, totalTokens: 33 } })
     expect(timeline(client)).toEqual([
       "one",
+      "usage_update",
       "tool_call",
       "tool in_progress",
       "session/request_permission",

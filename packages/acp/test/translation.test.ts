@@ -265,7 +265,7 @@ describe("subagents", () => {
       event("StepEnded", { messageId: "message", usage }, "child"),
       turnEnded,
     )
-    expect(outputs).toEqual([])
+    expect(outputs).toEqual([{ _tag: "Usage", used: 0, recount: true }])
     expect(updates(live(start("call", "child")))).toMatchObject([{ title: "Renamed: tool" }])
   })
 })

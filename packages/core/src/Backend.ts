@@ -265,14 +265,18 @@ export class BackendUsage extends Context.Service<
   BackendUsage,
   {
     /**
-     * `contextSize` is in tokens. `cost` is the session's total, in US dollars. `priced` says that the session's model
-     * has a price, and that each of its `StepEnded` events has a `cost`.
+     * `contextSize` is in tokens. `cost`, in US dollars, and `usage` are all that the session and its subagents have
+     * ever spent, so a rollback lowers neither. They include every step whose `StepEnded` has been reported. `priced`
+     * says that the session's model has a price, and that each of its `StepEnded` events has a `cost`.
      */
     readonly read: (session: SessionInfo) => Call<{
       readonly contextSize?: number | undefined
       readonly cost?: number | undefined
+      readonly usage?: SessionEvent.Usage | undefined
       readonly priced?: boolean | undefined
     }>
+    /** The tokens in the model's context, by the latest step or compaction of the history, or 0 if it has none. */
+    readonly contextUsed?: ((session: SessionInfo) => Call<number>) | undefined
   }
 >()("acp-lifetime/BackendUsage") {}
 

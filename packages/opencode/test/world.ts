@@ -8,6 +8,7 @@ import {
   type OpenCodeServer,
   opencodeVersion,
   type Sandbox,
+  type SandboxOptions,
   type ScriptedModel,
   startModel,
   startServer,
@@ -26,7 +27,7 @@ export interface World extends AsyncDisposable {
 export const guarded = { tool: "shell", input: { command: "echo guarded" } }
 
 /** It has the template command `/say`, and `/rounds` and `/clock` from the fixtures. */
-export async function startWorld(version = opencodeVersion): Promise<World> {
+export async function startWorld(version = opencodeVersion, options: Partial<SandboxOptions> = {}): Promise<World> {
   await using stack = new AsyncDisposableStack()
   const model = stack.use(await startModel())
   const created = await createSandbox({
@@ -37,6 +38,7 @@ export async function startWorld(version = opencodeVersion): Promise<World> {
     ],
     commands: { say: { template: "$ARGUMENTS" } },
     permissions: [{ action: "shell", resource: guarded.input.command, effect: "ask" }],
+    ...options,
   })
   const sandbox = { ...stack.use(created), binary: await installOpenCode(version) }
   const server = stack.use(await startServer(sandbox))

@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
 import * as Asks from "./asks.ts"
 import { editorOf } from "./editors.ts"
+import * as Meter from "./meter.ts"
 import { notify, type Peer, sendUpdate, type Services } from "./services.ts"
 import * as Spacing from "./spacing.ts"
 
@@ -22,9 +23,6 @@ export interface Presenter {
   readonly hasShownText: () => boolean
 }
 
-/** The prompt's answer waits for this read. */
-const usageDeadline = "1 second"
-
 export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
@@ -32,7 +30,8 @@ export const make = Effect.fnUntraced(function* (
   ready: Effect.Effect<void>,
 ): Effect.fn.Return<Presenter, never, Scope.Scope> {
   const asks = yield* Asks.make(services, peer, ready)
-  const { translation, tools, history, usage } = services
+  const meter = yield* Meter.make(services, peer, session, ready)
+  const { translation, tools, history } = services
   const start = (): Fold =>
     translation.start({
       session,
@@ -59,17 +58,6 @@ export const make = Effect.fnUntraced(function* (
     held = undefined
   })
 
-  const reportUsage = Effect.fnUntraced(
-    function* (used: number) {
-      if (!usage || peer.connection().signal.aborted) return
-      const { contextSize: size, cost: amount } = yield* Effect.timeout(usage.read(session), usageDeadline)
-      if (!size) return
-      const cost = amount === undefined ? {} : { cost: { amount, currency: "USD" } }
-      yield* sendUpdate(peer, session.id, { sessionUpdate: "usage_update", used, size, ...cost })
-    },
-    Effect.catch((error) => Effect.logDebug("The usage could not be read", error)),
-  )
-
   const perform = (output: Output, input: Input): Effect.Effect<void> => {
     switch (output._tag) {
       case "Update": {
@@ -86,7 +74,7 @@ export const make = Effect.fnUntraced(function* (
       case "Withdraw":
         return asks.perform(output)
       case "Usage":
-        return reportUsage(output.used)
+        return meter.update({ used: output.recount ? undefined : output.used, afterStep: input._tag === "StepEnded" })
       case "ResultMeta":
         // Nobody would collect that of a wake.
         if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
@@ -111,10 +99,16 @@ export const make = Effect.fnUntraced(function* (
     held = undefined
     spacing?.reset()
     for (const update of updates) yield* translate(update, history ? "load" : "resume")
+    yield* meter.restart
   })
 
   return {
-    show: (update) => (update._tag === "Replayed" ? replay(update) : translate(update, "live")),
+    show: (update) => {
+      if (update._tag === "Replayed") return replay(update)
+      const shown = translate(update, "live")
+      // The meter's figures come before the answer to the prompt that changed them.
+      return update._tag === "TurnEnded" || update._tag === "RolledBack" ? Effect.andThen(shown, meter.flush) : shown
+    },
     muted: (reload) =>
       Effect.suspend(() => {
         held = []

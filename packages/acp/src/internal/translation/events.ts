@@ -1,6 +1,5 @@
 /** One session's own events, with no regard to its parent or children. */
 import type { SessionEvent } from "@acp-lifetime/core"
-import { totalOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Compaction from "./compaction.ts"
 import * as Goal from "./goal.ts"
@@ -36,10 +35,6 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
     case "InputDelivered":
     case "InputWithdrawn":
       return Inputs.taken(state, event)
-    case "StepEnded": {
-      const contextTokens = event.usage && phase === "live" ? totalOf(event.usage) : 0
-      return [contextTokens > 0 ? { ...state, contextTokens } : state, []]
-    }
     case "ToolStarted":
       return Tools.started(state, event, phase)
     case "ToolCalled":

@@ -29,8 +29,6 @@ export interface SessionState {
   /** The turn of the latest command that was shown from a history. */
   readonly shownCommand?: string | undefined
   readonly compaction?: { readonly id: string; readonly shown: boolean } | undefined
-  /** The tokens of the turn's latest step, which is how full the context is. */
-  readonly contextTokens?: number | undefined
 }
 
 /** The next state, and what to send. */

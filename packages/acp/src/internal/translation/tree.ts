@@ -2,7 +2,6 @@
 import type { SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Predicate from "effect/Predicate"
-import { stopReasonOf } from "../result.ts"
 import * as Size from "../size.ts"
 import * as Events from "./events.ts"
 import { notice } from "./notices.ts"
@@ -157,7 +156,6 @@ const unfinishedSubagents = (tree: Tree): Tree["subagents"] => {
 
 const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _tag: "TurnEnded" }>): Step<Tree> =>
   andThen(end(tree, SessionStates.sessionIdOf(tree.root), { _tag: "Completed" }, "live"), (next) => {
-    const { contextTokens } = next.root
     const failure = outcome._tag === "Failed" ? outcome.failure : undefined
     // A wake has no prompt whose answer could carry its failure.
     const outputs =
@@ -169,12 +167,7 @@ const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _
             detail: failure.message,
           })
         : []
-    return [
-      { root: { ...next.root, contextTokens: undefined, inputs: [] }, subagents: unfinishedSubagents(next) },
-      contextTokens === undefined || (failure && stopReasonOf(failure) === undefined)
-        ? outputs
-        : [...outputs, { _tag: "Usage", used: contextTokens }],
-    ]
+    return [{ root: { ...next.root, inputs: [] }, subagents: unfinishedSubagents(next) }, outputs]
   })
 
 /** The events with which a child that was forgotten, or never announced, shows that it is at work. */

@@ -58,8 +58,11 @@ export type Output =
   | { readonly _tag: "Withdraw"; readonly sessionId: string; readonly requestId: string }
   /** Answers the backend without asking the client. */
   | { readonly _tag: "Answer"; readonly sessionId: string; readonly requestId: string; readonly answer: Backend.Answer }
-  /** Reads the context size and cost from the backend, and sends them in a `usage_update` with `used`. */
-  | { readonly _tag: "Usage"; readonly used: number }
+  /**
+   * Reads the context size and cost from the backend, and sends them in a `usage_update` with `used`. With `recount`
+   * the fold does not know `used`, and that is read from the backend too.
+   */
+  | { readonly _tag: "Usage"; readonly used: number; readonly recount?: boolean | undefined }
   /** Adds to the `_meta` of the result of this turn's prompt. */
   | { readonly _tag: "ResultMeta"; readonly turnId: string; readonly meta: Readonly<Record<string, unknown>> }
   /** Sends nothing. It spares a decorator from following the subagents itself. */

@@ -87,6 +87,7 @@ const cycleEnded = (tracker: Tracker, sessionId: string, at: number, outcome: Se
 
 const stepEnded = on(Struct({ ...step, ...spending }), (data, { created }, tracker) => {
   tracker.note(data.sessionID, { stepEnded: created })
+  tracker.spending.changed(data.sessionID)
   const usage = Convert.usage(data.tokens)
   return { _tag: "StepEnded", sessionId: data.sessionID, messageId: data.assistantMessageID, usage, cost: data.cost }
 })
@@ -172,8 +173,8 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
   }),
   "session.step.ended": stepEnded,
   "session.step.failed": stepEnded,
-  "session.usage.updated": on(Struct({ ...session, cost: Finite }), ({ sessionID, cost }, _, tracker) =>
-    tracker.note(sessionID, { cost }),
+  "session.usage.updated": on(Struct({ ...session, cost: Finite, tokens: optional(Wire.Tokens) }), (data, _, tracker) =>
+    tracker.spending.changed(data.sessionID, { cost: data.cost, usage: Convert.usage(data.tokens) }),
   ),
   "session.text.started": textStarted("text"),
   "session.text.delta": textDelta("text"),
@@ -242,10 +243,13 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     cost: data.cost,
     failure: Convert.failure(data.error),
   })),
-  "session.created": on(Struct({ ...session, parentID: optional(String), title: optional(String) }), (data) =>
-    data.parentID === undefined
-      ? undefined
-      : { _tag: "ChildStarted", sessionId: data.parentID, childId: data.sessionID, title: data.title },
+  "session.created": on(
+    Struct({ ...session, parentID: optional(String), title: optional(String) }),
+    (data, _, tracker) => {
+      tracker.spending.created(data.sessionID, data.parentID)
+      if (data.parentID === undefined) return undefined
+      return { _tag: "ChildStarted", sessionId: data.parentID, childId: data.sessionID, title: data.title }
+    },
   ),
   "session.renamed": on(Struct({ ...session, title: String }), (data) => ({
     _tag: "TitleChanged",

@@ -1,6 +1,7 @@
 /** The little that the event stream tells about a session and that the server does not store, or not cheaply. */
 import type * as Wire from "../transport/wire.ts"
 import { LiveCommand } from "./live-command.ts"
+import { Spending } from "./spending.ts"
 import { type Offset, Timeline } from "./timeline.ts"
 
 /** A session's latest cycle. Its times are those of the server's clock, and not marks. */
@@ -11,8 +12,6 @@ export interface Cycle {
   stepEnded?: number
   declined?: boolean
   model?: Wire.ModelRef | undefined
-  /** The session's total. */
-  cost?: number
 }
 
 interface Tracked {
@@ -25,6 +24,7 @@ const capacity = 2048
 
 /** What is known of the sessions that were at work most recently. */
 export class Tracker {
+  readonly spending = new Spending()
   readonly #sessions = new Map<string, Tracked>()
   readonly #offset: Offset = { millis: 0 }
 
@@ -52,11 +52,13 @@ export class Tracker {
   }
 
   forget(sessionId: string): void {
+    this.spending.forget(sessionId)
     this.#sessions.delete(sessionId)
   }
 
   /** After a gap in the stream, a start is still a lower bound, but the rest may be out of date. */
   gap(): void {
+    this.spending.clear()
     for (const tracked of this.#sessions.values()) {
       tracked.cycle &&= { started: tracked.cycle.started }
       tracked.command = new LiveCommand()

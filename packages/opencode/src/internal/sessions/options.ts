@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import type { Api } from "../transport/api.ts"
 import type { Catalog, Choices } from "./catalog.ts"
 import { type Call, refuse } from "../transport/http.ts"
-import type { Tracker } from "../events/tracker.ts"
 import type * as Wire from "../transport/wire.ts"
 
 type Selection = Pick<Wire.Session, "model" | "agent">
@@ -117,16 +116,8 @@ export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions[
   }),
 })
 
-export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend.BackendUsage["Service"] => ({
-  read: Effect.fnUntraced(function* (session) {
-    // After a cycle that was seen live, this needs no call.
-    const seen = tracker.get(session.id)
-    const known = seen?.ended !== undefined && seen.model !== undefined && seen.cost !== undefined
-    const stored = known ? { model: seen.model, cost: seen.cost } : yield* api.session(session.id)
-    const choices = yield* catalog.choices(session.directory)
-    const model = modelOf(choices, stored)
-    const listed = model && find(choices, keyOf(model))
-    const priced = listed?.cost?.some(({ input, output }) => input + output > 0) ?? false
-    return { contextSize: listed?.limit.context || undefined, cost: stored.cost, priced }
-  }),
-})
+/** The catalog's entry for the model that the next step would call. */
+export const listedModel = (choices: Choices, selection: Selection): Wire.Model | undefined => {
+  const model = modelOf(choices, selection)
+  return model && find(choices, keyOf(model))
+}

@@ -43,6 +43,7 @@ export const Session = Struct({
   agent: optional(String),
   model: optional(ModelRef),
   cost: Finite,
+  tokens: optional(Tokens),
   /** OpenCode 2.1 has no `busy`. */
   time: Struct({ created: Finite, updated: Finite, busy: optional(Finite), idle: optional(Finite) }),
   location: Struct({ directory: String }),

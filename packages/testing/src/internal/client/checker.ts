@@ -24,7 +24,6 @@ const output: ReadonlySet<string> = new Set([
   "tool_call",
   "tool_call_update",
   "plan",
-  "usage_update",
 ])
 
 export const field = (value: unknown, key: string): unknown =>

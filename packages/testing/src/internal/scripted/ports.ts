@@ -22,6 +22,11 @@ type Subject = string | Backend.SessionInfo | Backend.Admission
 const idOf = (subject: Subject): string =>
   typeof subject === "string" ? subject : "id" in subject ? subject.id : subject.sessionId
 
+const contextUsed = (events: Backend.Snapshot["events"]): number => {
+  const usage = events.flatMap((event) => (event._tag === "StepEnded" && event.usage) || []).at(-1)
+  return Object.values(usage ?? {}).reduce((total, tokens) => total + tokens, 0)
+}
+
 export const makePorts = (parts: Parts): Context.Context<Ports> => {
   const { inner, host, commands, children, intercept, options } = parts
   const backend = Context.get(inner, Backend.Backend)
@@ -110,6 +115,7 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
     }),
     Context.add(Backend.BackendUsage, {
       read: port("usage", (_session: Backend.SessionInfo) => Effect.succeed(options.usage ?? {})),
+      contextUsed: ({ id }) => Effect.map(backend.snapshot(id, { after: 0 }), ({ events }) => contextUsed(events)),
     }),
   )
 }

@@ -1,0 +1,44 @@
+/** Decides when the client's meter of context and cost is due. */
+import { totalOf } from "../result.ts"
+import type { Step } from "./state.ts"
+import type { Input, Output, Phase } from "./types.ts"
+
+export interface Usage {
+  readonly sessionId: string
+  /** The tokens in the model's context. It is unknown until the first live step, and again after a rollback. */
+  readonly used?: number | undefined
+}
+
+export const initial = (sessionId: string): Usage => ({ sessionId })
+
+const due = (usage: Usage): Step<Usage> => {
+  const output: Output =
+    usage.used === undefined ? { _tag: "Usage", used: 0, recount: true } : { _tag: "Usage", used: usage.used }
+  return [usage, [output]]
+}
+
+/** A subagent has a context of its own, so its work changes the cost alone. */
+const spent = (usage: Usage, sessionId: string, used: number): Step<Usage> => {
+  if (used === 0) return [usage, []]
+  return due(sessionId === usage.sessionId ? { ...usage, used } : usage)
+}
+
+export const step = (usage: Usage, input: Input, phase: Phase): Step<Usage> => {
+  if (phase !== "live") return [usage, []]
+  switch (input._tag) {
+    case "StepEnded":
+      return spent(usage, input.sessionId, input.usage ? totalOf(input.usage) : 0)
+    case "CompactionEnded":
+      // The summary takes the place of the conversation. Its size is the best figure there is until the next step.
+      return spent(usage, input.sessionId, input.failure ? 0 : (input.usage?.output ?? 0))
+    case "RolledBack":
+      return due({ ...usage, used: undefined })
+    case "OptionsChanged":
+      return input.sessionId === usage.sessionId ? due(usage) : [usage, []]
+    case "TitleChanged":
+      // A title is written by a model call that is no step. One that comes before the first step is counted with it.
+      return input.sessionId === usage.sessionId && usage.used !== undefined ? due(usage) : [usage, []]
+    default:
+      return [usage, []]
+  }
+}

@@ -1,0 +1,58 @@
+/**
+ * What sessions have spent, as far as the event stream keeps it current. It spares a read of the server after each
+ * step. OpenCode counts a subagent's spending in the subagent's session alone, so a total is a sum over a tree.
+ */
+import type { SessionEvent } from "@acp-lifetime/core"
+
+/** What one session has spent in its whole life. Neither figure ever goes down. */
+export interface Spent {
+  readonly cost: number
+  readonly usage: SessionEvent.Usage | undefined
+}
+
+export interface Account {
+  /** Unset until the stream reports it, and from the end of a step until the stream reports it again. */
+  spent?: Spent | undefined
+  readonly children: Set<string>
+  /** False while `children` may lack a subagent that was started before the stream connected. */
+  hasAllChildren: boolean
+}
+
+const capacity = 2048
+
+export class Spending {
+  readonly #accounts = new Map<string, Account>()
+
+  /** There is none unless the stream is connected, and has told of the session. */
+  find(sessionId: string): Account | undefined {
+    return this.#accounts.get(sessionId)
+  }
+
+  open(sessionId: string): Account {
+    const account = this.#accounts.get(sessionId) ?? { children: new Set(), hasAllChildren: false }
+    this.#accounts.set(sessionId, account)
+    for (const oldest of this.#accounts.keys()) {
+      if (this.#accounts.size <= capacity) break
+      this.#accounts.delete(oldest)
+    }
+    return account
+  }
+
+  created(sessionId: string, parentId: string | undefined): void {
+    this.open(sessionId).hasAllChildren = true
+    if (parentId !== undefined) this.open(parentId).children.add(sessionId)
+  }
+
+  /** Without `spent`, the session has spent an amount that the stream has yet to add to its total. */
+  changed(sessionId: string, spent?: Spent): void {
+    this.open(sessionId).spent = spent
+  }
+
+  forget(sessionId: string): void {
+    this.#accounts.delete(sessionId)
+  }
+
+  clear(): void {
+    this.#accounts.clear()
+  }
+}

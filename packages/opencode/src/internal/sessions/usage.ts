@@ -1,0 +1,91 @@
+/** What a session has spent with all its subagents, and how full its model's context is. */
+import type { Backend, SessionEvent } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Convert from "../events/convert.ts"
+import type { Spent } from "../events/spending.ts"
+import type { Tracker } from "../events/tracker.ts"
+import type { Api } from "../transport/api.ts"
+import { ignoreNotFound } from "../transport/http.ts"
+import type * as Wire from "../transport/wire.ts"
+import type { Catalog } from "./catalog.ts"
+import { listedModel } from "./options.ts"
+
+const spentBy = ({ cost, tokens }: Wire.Session): Spent => ({ cost, usage: Convert.usage(tokens) })
+
+const sum = (all: ReadonlyArray<Spent>): Spent => {
+  const tokens = (kind: keyof SessionEvent.Usage): number =>
+    all.reduce((total, { usage }) => total + (usage?.[kind] ?? 0), 0)
+  return {
+    cost: all.reduce((total, { cost }) => total + cost, 0),
+    usage: {
+      input: tokens("input"),
+      output: tokens("output"),
+      reasoning: tokens("reasoning"),
+      cacheRead: tokens("cacheRead"),
+      cacheWrite: tokens("cacheWrite"),
+    },
+  }
+}
+
+/** The tokens that are in the context once this message is, or 0 if it does not tell. */
+const contextAfter = (message: Wire.Message): number => {
+  if (message.type === "compaction") return message.status === "completed" ? (message.tokens?.output ?? 0) : 0
+  const usage = message.type === "assistant" ? Convert.usage(message.tokens) : undefined
+  return usage ? usage.input + usage.output + usage.reasoning + usage.cacheRead + usage.cacheWrite : 0
+}
+
+export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend.BackendUsage["Service"] => {
+  const { spending } = tracker
+
+  const childrenOf = Effect.fnUntraced(function* (sessionId: string) {
+    const account = spending.find(sessionId)
+    if (account?.hasAllChildren) return [...account.children].map((id) => ({ id, listed: undefined }))
+    const children = yield* api.children(sessionId)
+    // After a gap in the stream the account is gone, and nothing would keep these figures current.
+    if (account && account === spending.find(sessionId)) {
+      account.hasAllChildren = true
+      for (const child of children) {
+        account.children.add(child.id)
+        if (!spending.find(child.id)) spending.changed(child.id, spentBy(child))
+      }
+    }
+    return children.map((child) => ({ id: child.id, listed: spentBy(child) }))
+  })
+
+  const total = Effect.fnUntraced(function* (
+    sessionId: string,
+    listed?: Spent,
+  ): Effect.fn.Return<Spent, Backend.BackendError> {
+    const own = listed ?? spending.find(sessionId)?.spent ?? spentBy(yield* api.session(sessionId))
+    const below = yield* Effect.forEach(
+      yield* childrenOf(sessionId),
+      (child) => ignoreNotFound(total(child.id, child.listed)),
+      { concurrency: 8 },
+    )
+    return sum([own, ...below.filter((spent) => spent !== undefined)])
+  })
+
+  const describeModel = Effect.fnUntraced(function* ({ id, directory }: Backend.SessionInfo) {
+    const model = tracker.get(id)?.model
+    const selection = model ? { model } : yield* api.session(id)
+    const listed = listedModel(yield* catalog.choices(directory), selection)
+    const priced = listed?.cost?.some(({ input, output }) => input + output > 0) ?? false
+    return { contextSize: listed?.limit.context || undefined, priced }
+  })
+
+  return {
+    read: (session) =>
+      Effect.zipWith(total(session.id), describeModel(session), (spent, model) => ({ ...spent, ...model })),
+
+    contextUsed: Effect.fnUntraced(function* (session): Effect.fn.Return<number, Backend.BackendError> {
+      let cursor: string | undefined
+      do {
+        const page = yield* api.messages(session.id, cursor === undefined ? 20 : 200, cursor)
+        const used = page.messages.map(contextAfter).find((tokens) => tokens > 0)
+        if (used !== undefined) return used
+        cursor = page.next
+      } while (cursor !== undefined)
+      return 0
+    }),
+  }
+}
