@@ -49,6 +49,8 @@ const serverFlags = {
 
 const targetOf = (flags: Input): Effect.Effect<Target, Exit> =>
   Config.Redacted("OPENCODE_PASSWORD").pipe(
+    // OpenCode reads the same two variables, in this order.
+    Config.orElse(() => Config.Redacted("OPENCODE_SERVER_PASSWORD")),
     Config.withDefault(undefined),
     Effect.orDie,
     Effect.flatMap((password) => Effect.fromResult(parseTarget({ ...flags, password }))),

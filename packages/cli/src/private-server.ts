@@ -16,6 +16,7 @@ import { fileURLToPath } from "node:url"
 import { stripVTControlCharacters } from "node:util"
 import { binaryVersion, cannotRun, ending } from "./binary.ts"
 import { withPlugin } from "./config-content.ts"
+import { killDescendants } from "./descendants.ts"
 import { probe } from "./probe.ts"
 import { type Problem, problem } from "./problem.ts"
 import type { Started } from "./supervisor.ts"
@@ -71,11 +72,12 @@ export const startPrivateServer = Effect.fnUntraced(function* (
     Effect.timeoutOrElse({ duration: "45 seconds", orElse: () => failed("hung") }),
   )
 
-  // A closed stdin lets the server stop its plugins in order. The signal that follows ends all that it has started.
+  // A closed stdin lets the server stop its plugins and tools in order. A frozen server cannot, so its tools are killed
+  // while they can still be found through it. The signal that follows ends the server itself.
   yield* Effect.addFinalizer(() =>
     Stream.run(Stream.empty, child.stdin).pipe(
       Effect.andThen(child.exitCode),
-      Effect.timeout("2 seconds"),
+      Effect.timeoutOrElse({ duration: "2 seconds", orElse: () => killDescendants(child.pid) }),
       Effect.ignore,
     ),
   )

@@ -47,7 +47,8 @@ export interface Snapshot {
    *    latest cycle starts at `started`. An earlier one whose mark is unknown starts at the end of the one before.
    *    A call that handed a child work has that child's `ChildStarted` before its `ToolEnded`.
    * 2. The running cycle so far. A text that is still streaming is a `TextStarted`.
-   * 3. `InputAdmitted` for each input in the inbox, each open request, and `ChildStarted` for each running child.
+   * 3. `InputAdmitted` for each input in the inbox, each open request, and `ChildStarted` for each child that is
+   *    running or has a running descendant.
    */
   readonly events: ReadonlyArray<SessionEvent.SessionEvent>
   readonly running: boolean

@@ -98,6 +98,8 @@ export const SessionEvent = Schema.Union([
     turnId: optionalString,
     /** Set if a command's executor sent the input. `content` is then the executor's text, and not the user's. */
     command: Schema.optional(TypedCommand),
+    /** The names of the input's attachments whose content the backend cannot show to the model. */
+    unreadable: Schema.optional(Schema.Array(Schema.String)),
     at: Schema.Number,
   }),
   /** A backend's command that was run here and sent no input. It appears only in a snapshot of the whole history. */
@@ -148,6 +150,8 @@ export const SessionEvent = Schema.Union([
   }),
   /** Precedes the child's own events. It may come again, with the id of each tool call that hands the child work. */
   event("ChildStarted", { childId: Schema.String, title: optionalString, callId: optionalString }),
+  /** The session works in this directory from here on. A history with a move begins with one that names the first directory. */
+  event("SessionMoved", { directory: Schema.String }),
   event("TitleChanged", { title: Schema.String }),
   /** The session's model, mode or another option has a new value. */
   event("OptionsChanged", {}),

@@ -39,6 +39,14 @@ beforeAll(async () => {
 afterAll(() => server.close().finally(() => Promise.all([sandbox.close(), model.close()])))
 
 describe("--server", () => {
+  it("takes the password from OPENCODE_SERVER_PASSWORD too, as OpenCode does", async () => {
+    const { OPENCODE_PASSWORD: _, ...env } = sandbox.env
+    await using editor = await connect({ ...sandbox, env }, ["--server", server.url], {
+      OPENCODE_SERVER_PASSWORD: sandbox.password,
+    })
+    expect(await editor.newSession()).toHaveProperty("sessionId")
+  })
+
   it("takes an address and a password as they were pasted", async () => {
     const address = ` ${new URL(server.url).host}/ `
     await using editor = await connect(sandbox, ["--server", address], { OPENCODE_PASSWORD: `${sandbox.password}\r\n` })

@@ -97,6 +97,21 @@ describe("a private server", () => {
     },
   )
 
+  it("that is frozen leaves no process behind when the editor quits, nor one that its shell tool started", async () => {
+    const binary = await recordedBinary(sandbox, "frozen/opencode")
+    const pids = join(sandbox.root, "frozen.pids")
+    const script = model.script([
+      { tool: "shell", input: { command: `sleep 600 & printf '%s\\n' $$ $! > '${pids}'; wait` } },
+    ])
+    await using editor = await connect(sandbox, ["--opencode-bin", binary.path])
+    void editor.prompt((await editor.newSession()).sessionId, script.marker)
+    await expect.poll(() => linesOf(pids), eventually).toHaveLength(2)
+    const { pid } = binary.starts()[0]!
+    process.kill(pid, "SIGSTOP")
+    await editor.close()
+    await expect.poll(() => [pid, ...linesOf(pids).map(Number)].filter(isRunning), eventually).toEqual([])
+  })
+
   it("starts before it is needed, and holds up neither initialize nor the exit", async () => {
     const binary = await writeScript(sandbox, "slow/opencode", 'echo $$ > "$0.pid"; exec sleep 600')
     await using editor = await connect(sandbox, ["--opencode-bin", binary])

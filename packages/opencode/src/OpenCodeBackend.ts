@@ -19,6 +19,7 @@ import { makeHistory } from "./internal/history/history.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
 import { makeGoals } from "./internal/sessions/goals.ts"
+import { followingMoves } from "./internal/sessions/moves.ts"
 import { makeOptions } from "./internal/sessions/options.ts"
 import { makeUsage } from "./internal/sessions/usage.ts"
 import { makeRecords } from "./internal/sessions/records.ts"
@@ -72,6 +73,7 @@ export const layer = (
       const { attach, restore } = makeWorkspace(api, records)
       const ready = (sessionId: string): Effect.Effect<void> =>
         Effect.andThen(stops.told(sessionId), restore(sessionId))
+      const inPresentDirectory = followingMoves(tracker)
 
       return Context.make(Backend.Backend, {
         connect: makeFeed(api, catalog, tracker, refresh),
@@ -84,17 +86,20 @@ export const layer = (
         interrupt: background.interrupt,
         answer: yield* makeAnswer(api, inbox),
       }).pipe(
-        Context.add(Backend.BackendCommands, {
-          ...commands,
-          run: (session, command) => Effect.andThen(ready(session.id), commands.run(session, command)),
-        }),
-        Context.add(Backend.BackendGoals, makeGoals(api, catalog)),
+        Context.add(
+          Backend.BackendCommands,
+          inPresentDirectory<Backend.BackendCommands["Service"]>({
+            ...commands,
+            run: (session, command) => Effect.andThen(ready(session.id), commands.run(session, command)),
+          }),
+        ),
+        Context.add(Backend.BackendGoals, inPresentDirectory(makeGoals(api, catalog))),
         Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
-        Context.add(Backend.BackendOptions, makeOptions(api, catalog)),
+        Context.add(Backend.BackendOptions, inPresentDirectory(makeOptions(api, catalog))),
         Context.add(Backend.BackendSessions, { list: sessions.list }),
         Context.add(Backend.BackendTools, makeTools(api)),
-        Context.add(Backend.BackendUsage, makeUsage(api, catalog, tracker)),
-        Context.add(Backend.BackendWorkspace, { attach }),
+        Context.add(Backend.BackendUsage, inPresentDirectory(makeUsage(api, catalog, tracker))),
+        Context.add(Backend.BackendWorkspace, inPresentDirectory({ attach })),
       )
     }),
   )

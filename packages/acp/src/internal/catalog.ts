@@ -48,6 +48,12 @@ const toCommand = (
   ...(hint && { input: { hint } }),
 })
 
+/** A client needs the current value among the choices, though a model or mode may have been removed since it was chosen. */
+const choicesOf = ({ value, choices }: Backend.SessionOption): Backend.SessionOption["choices"] =>
+  choices.some((choice) => choice.value === value)
+    ? choices
+    : [...choices, { value, name: `${value} (no longer offered)` }]
+
 const toOption = (option: Backend.SessionOption): Acp.SessionConfigOption => ({
   id: option.id,
   name: option.name,
@@ -55,7 +61,11 @@ const toOption = (option: Backend.SessionOption): Acp.SessionConfigOption => ({
   ...(option.category && { category: option.category }),
   type: "select",
   currentValue: option.value,
-  options: option.choices.map(({ value, name, description }) => ({ value, name, ...(description && { description }) })),
+  options: choicesOf(option).map(({ value, name, description }) => ({
+    value,
+    name,
+    ...(description && { description }),
+  })),
 })
 
 /** `ready` waits until the client knows the session. */

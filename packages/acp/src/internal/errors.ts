@@ -3,6 +3,7 @@ import type { Backend, History, Turn } from "@acp-lifetime/core"
 import { RequestError } from "@agentclientprotocol/sdk/unstable"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import { authenticationRequired } from "./credentials.ts"
 import * as Size from "./size.ts"
 
 /** The request is wrong as it stands. */
@@ -65,9 +66,8 @@ export const toRequestError = (error: AgentError): RequestError => {
     case "Unsupported":
       return RequestError.methodNotFound(error.method)
     case "TurnFailed":
-      // A provider's own words on a bad key tend to quote it.
       return error.code === "auth"
-        ? RequestError.authRequired({}, "provider authentication required")
+        ? RequestError.authRequired({}, authenticationRequired)
         : RequestError.internalError({ service: "session", errorName: error.code }, message)
     default: {
       const isClients =

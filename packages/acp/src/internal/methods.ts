@@ -1,7 +1,6 @@
 /** Every method that the agent serves. */
 import type { Backend } from "@acp-lifetime/core"
 import * as Acp from "@agentclientprotocol/sdk/unstable"
-import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
@@ -9,6 +8,7 @@ import type { Options } from "./options.ts"
 import * as BuiltIns from "./builtins.ts"
 import { type AgentError, InvalidParams, LoginRequired, orSessionNotFound, Unsupported } from "./errors.ts"
 import { initializeResponse } from "./initialize.ts"
+import * as List from "./list.ts"
 import * as Prompts from "./prompts.ts"
 import type { Peer, Services } from "./services.ts"
 import type { Opened, Sessions } from "./sessions.ts"
@@ -40,14 +40,6 @@ const unparsed = (params: unknown): unknown => params
 
 const need = <S>(service: S | undefined, method: string): Effect.Effect<S, Unsupported> =>
   service ? Effect.succeed(service) : Effect.fail(new Unsupported({ method }))
-
-const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
-  sessionId: session.id,
-  cwd: session.directory,
-  ...(session.title && { title: session.title }),
-  ...(session.updatedAt !== undefined && { updatedAt: DateTime.formatIso(DateTime.makeUnsafe(session.updatedAt)) }),
-  ...(session.additionalDirectories?.length && { additionalDirectories: [...session.additionalDirectories] }),
-})
 
 export const app = ({ services, peer, sessions, options, onInitialize, handle }: AppOptions): Acp.AgentApp => {
   const { backend, call } = services
@@ -93,12 +85,10 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     return yield* adopt(yield* orSessionNotFound(params.sessionId, forking), workspace)
   })
 
-  const list = Effect.fnUntraced(function* ({ cwd, cursor }: Acp.ListSessionsRequest) {
-    const stored = yield* need(services.sessions, "session/list")
-    const directory = cwd ? yield* Workspace.directoryOf(cwd) : undefined
-    const page = yield* call(stored.list({ directory, cursor: cursor ?? undefined }))
-    return { sessions: page.sessions.map(toSessionInfo), ...(page.cursor && { nextCursor: page.cursor }) }
-  })
+  const list = (params: Acp.ListSessionsRequest) =>
+    Effect.flatMap(need(services.sessions, "session/list"), (stored) =>
+      List.list((page) => call(stored.list(page)), params, peer.capabilities()),
+    )
 
   const authenticate = Effect.fnUntraced(function* ({ methodId }: Acp.AuthenticateRequest) {
     if (!options.authMethods?.(peer.capabilities()).some(({ id }) => id === methodId)) {

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
 import * as Asks from "./asks.ts"
+import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "./editors.ts"
 import * as Meter from "./meter.ts"
 import { notify, type Peer, sendUpdate, type Services } from "./services.ts"
@@ -87,7 +88,7 @@ export const make = Effect.fnUntraced(function* (
   const translate = (input: Input, phase: Phase): Effect.Effect<void> =>
     Effect.suspend(() => {
       if (input._tag === "TurnStarted" && input.kind !== "wake") hasShownText = false
-      const [next, outputs] = fold(input, phase)
+      const [next, outputs] = fold(withoutCredentials(input), phase)
       fold = next
       if (outputs.length > 1) return Effect.forEach(outputs, (output) => perform(output, input), { discard: true })
       return outputs[0] ? perform(outputs[0], input) : Effect.void

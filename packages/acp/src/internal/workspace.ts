@@ -1,8 +1,10 @@
 /** The directories and MCP servers of a request that opens a session. */
+import { realpathSync } from "node:fs"
 import { isAbsolute, resolve } from "node:path"
 import type { Backend } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import { InvalidParams } from "./errors.ts"
 
 export interface Workspace {
@@ -18,8 +20,16 @@ export const directoryOf = (cwd: string): Effect.Effect<string, InvalidParams> =
     ? Effect.succeed(resolve(cwd))
     : Effect.fail(new InvalidParams({ message: `cwd must be an absolute path: ${cwd}`, data: { field: "cwd" } }))
 
+/** The one spelling of a directory, without symbolic links. One that is not on this machine stays as it is. */
+export const realDirectory = (directory: string): string =>
+  Result.getOrElse(
+    Result.try(() => realpathSync.native(directory)),
+    () => resolve(directory),
+  )
+
+/** Fails unless the session is in this directory, however either is spelled. */
 export const checkOwner = (session: Backend.SessionInfo, cwd: string): Effect.Effect<void, InvalidParams> => {
-  if (resolve(session.directory) === cwd) return Effect.void
+  if (resolve(session.directory) === cwd || realDirectory(session.directory) === realDirectory(cwd)) return Effect.void
   const message = `session ${session.id} does not belong to cwd: ${cwd}`
   return Effect.fail(new InvalidParams({ message, data: { sessionId: session.id, cwd } }))
 }

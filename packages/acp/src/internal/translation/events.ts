@@ -59,6 +59,10 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
       return [state, phase === "live" ? Notices.retry(state, event) : []]
     case "GoalChanged":
       return [state, Goal.changed(state, event)]
+    case "SessionMoved": {
+      const session = { ...state.setup.session, directory: event.directory }
+      return [{ ...state, setup: { ...state.setup, session } }, []]
+    }
     case "TitleChanged":
       return [
         state,

@@ -3,6 +3,7 @@ import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { commandLine, toBlock } from "../content.ts"
 import * as Size from "../size.ts"
+import { notice } from "./notices.ts"
 import { send, type SessionState, type Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 
@@ -28,10 +29,25 @@ export const userMessage = (
     .map((block) => send(state, { sessionUpdate: "user_message_chunk", messageId, content: block }))
 }
 
+const unreadableNotice = (
+  state: SessionState,
+  { inputId, unreadable }: SessionEvent.Of<"InputAdmitted">,
+): ReadonlyArray<Output> =>
+  unreadable?.length
+    ? notice(state, {
+        id: inputId,
+        severity: "warning",
+        title: `The model cannot read ${unreadable.join(", ")}`,
+        detail: "Put it in the project and name its path, so that the model can open it with a tool.",
+        essential: true,
+      })
+    : []
+
 /** Keeps an input of the user's, or of a command, until it is delivered or withdrawn. */
 export const admitted = (state: SessionState, event: SessionEvent.Of<"InputAdmitted">, phase: Phase): Step => {
   const isUsers = event.origin === "user" || event.command !== undefined
-  return [phase === "load" && isUsers && !state.child ? { ...state, inputs: [...state.inputs, event] } : state, []]
+  const next = phase === "load" && isUsers && !state.child ? { ...state, inputs: [...state.inputs, event] } : state
+  return [next, phase === "live" ? unreadableNotice(state, event) : []]
 }
 
 /** Shows an input where the model read it. Of all that one command sent, only the first input stands for the user. */

@@ -22,9 +22,17 @@ interface Subagent {
 export interface Tree {
   readonly root: SessionState
   readonly subagents: ReadonlyMap<string, Subagent>
+  /** The subagents that have finished in earlier turns, oldest first. One of them may be given work again. */
+  readonly finished: ReadonlyMap<string, Pick<Subagent, "status"> & { readonly child: Child }>
 }
 
-export const initial = (setup: Setup): Tree => ({ root: SessionStates.make(setup), subagents: new Map() })
+const mostFinished = 1000
+
+export const initial = (setup: Setup): Tree => ({
+  root: SessionStates.make(setup),
+  subagents: new Map(),
+  finished: new Map(),
+})
 
 const isOver = ({ status }: Subagent): boolean => status._tag !== "Created" && status._tag !== "Running"
 
@@ -97,6 +105,8 @@ const updateSubagent = (tree: Tree, sessionId: string, update: (subagent: Subage
   return subagent ? storeAndReport(tree, update(subagent)) : [tree, []]
 }
 
+const running = (subagent: Subagent): Subagent => ({ ...subagent, status: { _tag: "Running" } })
+
 const retitled = (subagent: Subagent, title: string | undefined): Subagent =>
   !title || title === subagent.state.child.title
     ? subagent
@@ -116,8 +126,9 @@ const addSubagent = (
     state: { ...SessionStates.make(parent.setup), child },
     status: { _tag: "Created" },
   }
+  const status: Status = call && isOver(known) ? { _tag: "Created" } : known.status
   const awaitedBy = call?.callId ?? known.awaitedBy
-  return storeAndReport(tree, { ...retitled(known, event.title), awaitedBy })
+  return storeAndReport(tree, { ...retitled(known, event.title), status, awaitedBy })
 }
 
 /** A call that succeeds while its child is at work has left it in the background. */
@@ -143,15 +154,26 @@ const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, p
   )
 }
 
-/** The subagents that are still at work, with their ancestors. All others can be forgotten. */
-const unfinishedSubagents = (tree: Tree): Tree["subagents"] => {
+/** Keeps the state of the subagents that are still at work, and of their ancestors. Of the others it keeps who they were. */
+const withoutFinished = (tree: Tree): Tree => {
   const kept = new Map<string, Subagent>()
   for (const live of tree.subagents.values()) {
     let subagent = isOver(live) ? undefined : live
     for (; subagent; subagent = tree.subagents.get(subagent.state.child.parentId))
       kept.set(subagent.state.child.id, subagent)
   }
-  return kept
+  const done = [...tree.subagents].filter(([id]) => !kept.has(id))
+  if (done.length === 0) return tree
+  const added = done.map(([id, { state, status }]) => [id, { child: state.child, status }] as const)
+  return { ...tree, subagents: kept, finished: new Map([...tree.finished, ...added].slice(-mostFinished)) }
+}
+
+/** Takes a finished subagent and its ancestors back into the tree. The client knows them already. */
+const recall = (tree: Tree, sessionId: string): Tree => {
+  const known = tree.subagents.has(sessionId) ? undefined : tree.finished.get(sessionId)
+  if (!known) return tree
+  const state = { ...SessionStates.make(tree.root.setup), child: known.child }
+  return store(recall(tree, known.child.parentId), { state, status: known.status })
 }
 
 const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _tag: "TurnEnded" }>): Step<Tree> =>
@@ -167,10 +189,10 @@ const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _
             detail: failure.message,
           })
         : []
-    return [{ root: { ...next.root, inputs: [] }, subagents: unfinishedSubagents(next) }, outputs]
+    return [withoutFinished({ ...next, root: { ...next.root, inputs: [] } }), outputs]
   })
 
-/** The events with which a child that was forgotten, or never announced, shows that it is at work. */
+/** The events with which a child that was never announced shows that it is at work. */
 const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
   "CycleStarted",
   "TextDelta",
@@ -185,6 +207,7 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
   if (!("sessionId" in input)) return [tree, []]
   const { sessionId } = input
   const state = stateOf(tree, sessionId)
+  if (!state && tree.finished.has(sessionId)) return step(recall(tree, sessionId), input, phase)
   if (!state) {
     if (!eventsOfWork.has(input._tag)) return [tree, []]
     return andThen(addSubagent(tree, tree.root, { childId: sessionId }), (next) => step(next, input, phase))
@@ -194,7 +217,11 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
     case "ChildStarted":
       return addSubagent(tree, state, input)
     case "CycleStarted":
-      return updateSubagent(tree, sessionId, (subagent) => ({ ...subagent, status: { _tag: "Running" } }))
+      // A backend may run an empty cycle in a finished subagent, which must not replace the way in which it ended.
+      return updateSubagent(tree, sessionId, (subagent) => (isOver(subagent) ? subagent : running(subagent)))
+    case "InputDelivered":
+    case "StepStarted":
+      return andThen(updateSubagent(tree, sessionId, running), own)
     case "CycleEnded":
       return end(tree, sessionId, input.outcome, phase)
     case "SessionDeleted":

@@ -165,6 +165,7 @@ export class Observer {
         return
       case "RequestSettled":
       case "ChildStarted":
+      case "SessionMoved":
       case "TitleChanged":
       case "GoalChanged":
       case "OptionsChanged":

@@ -51,7 +51,7 @@ export const toPrompt = (content: ReadonlyArray<Content.Content>, unreadable: Re
     else if (block._tag === "Link") link(block.uri, block.name)
     else if (block.data === "") {
       if (block.uri !== undefined) link(block.uri, block.name)
-    } else if (!block.mime.startsWith("audio/")) {
+    } else {
       const named = block.uri === undefined || block.uri.startsWith("data:") ? "" : nameOf(block.uri)
       const name = block.name ?? (named || (block.mime.startsWith("image/") ? "image" : "file"))
       files.push({ uri: `data:${block.mime};base64,${block.data}`, name })

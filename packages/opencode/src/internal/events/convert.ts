@@ -66,6 +66,9 @@ export const originOf = (type: string, { metadata }: Wire.Payload): SessionEvent
   return report ? "background" : "synthetic"
 }
 
+const shownToModel = /^(text\/|image\/(png|jpeg|gif|webp)$|application\/(pdf|x-directory)$)/
+
+/** An item of the inbox, or a stored message that was one, as an event. */
 export const admitted = (
   sessionId: string,
   directory: string,
@@ -73,6 +76,7 @@ export const admitted = (
 ): SessionEvent.Of<"InputAdmitted"> => {
   const origin = originOf(item.type, item.payload)
   const tag = tagOf(item.payload.metadata)
+  const unreadable = (item.payload.files ?? []).filter(({ mime }) => !shownToModel.test(mime))
   return {
     _tag: "InputAdmitted",
     sessionId,
@@ -81,6 +85,7 @@ export const admitted = (
     content: origin === "control" ? [] : fromPayload(item.payload, directory),
     turnId: tag?.turn,
     ...(tag?.command && { command: tag.command }),
+    ...(unreadable.length > 0 && { unreadable: unreadable.map(({ name }) => name ?? "file") }),
     at: item.time.created,
   }
 }

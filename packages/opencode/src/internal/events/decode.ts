@@ -256,6 +256,13 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     sessionId: data.sessionID,
     title: data.title,
   })),
+  "session.moved": on(Struct({ ...session, location: Wire.Location }), ({ sessionID, location }, _, tracker) => {
+    tracker.move(sessionID, location.directory)
+    return [
+      { _tag: "SessionMoved", sessionId: sessionID, directory: location.directory },
+      { _tag: "CatalogChanged", directory: location.directory },
+    ]
+  }),
   "session.agent.selected": optionsChanged,
   "session.model.selected": optionsChanged,
   "session.deleted": on(Struct(session), ({ sessionID }, _, tracker) => {
@@ -287,7 +294,7 @@ const unused = new RegExp(
     "^(integration|plugin|reference|skill|websearch|models-dev)\\.",
     "^session\\.(step\\.(streamed|first-token)|tool\\.input\\.(delta|ended)|inbox\\.delivery\\.changed)$",
     "^session\\.(instructions|revert|shell|skill|message)\\.",
-    "^session\\.(synthetic|permissions|forked|moved|viewed|archived|unarchived|status|idle)$",
+    "^session\\.(synthetic|permissions|forked|viewed|archived|unarchived|status|idle)$",
   ].join("|"),
 )
 

@@ -1,4 +1,5 @@
 /** The little that the event stream tells about a session and that the server does not store, or not cheaply. */
+import type { Backend } from "@acp-lifetime/core"
 import type * as Wire from "../transport/wire.ts"
 import { LiveCommand } from "./live-command.ts"
 import { Spending } from "./spending.ts"
@@ -18,6 +19,7 @@ interface Tracked {
   cycle?: Cycle | undefined
   readonly timeline: Timeline
   command: LiveCommand
+  directory?: string
 }
 
 const capacity = 2048
@@ -39,6 +41,16 @@ export class Tracker {
 
   command(sessionId: string): LiveCommand {
     return this.#touch(sessionId).command
+  }
+
+  /** Notes the directory that the session is in now. */
+  move(sessionId: string, directory: string): void {
+    this.#touch(sessionId).directory = directory
+  }
+
+  /** The session with its present directory. A host's copy dates from when it opened the session, which may have moved. */
+  located(session: Backend.SessionInfo): Backend.SessionInfo {
+    return { ...session, directory: this.#sessions.get(session.id)?.directory ?? session.directory }
   }
 
   start(sessionId: string, time: number): void {

@@ -3,16 +3,44 @@ import type { SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { Api } from "../transport/api.ts"
-import type { Call } from "../transport/http.ts"
+import { type Call, ignoreNotFound } from "../transport/http.ts"
 import type { Transcript } from "./transcript.ts"
 import type * as Wire from "../transport/wire.ts"
 
 type Event = SessionEvent.SessionEvent
 
+type WithChildren = (
+  sessionId: string,
+  transcript: Pick<Transcript, "events" | "startTime">,
+  active: ReadonlySet<string>,
+) => Call<ReadonlyArray<Event>>
+
+const mostParents = 4096
+
 const text = (value: unknown): string | undefined => (Predicate.isString(value) ? value : undefined)
 
-export const withChildren = (
+/** Returns the function that adds `ChildStarted` events to a snapshot. */
+export const makeWithChildren = (api: Api): WithChildren => {
+  /** The parent of each session that was seen at work, or `undefined` for a root. That never changes. */
+  const parents = new Map<string, string | undefined>()
+
+  const withAncestors = Effect.fnUntraced(function* (sessionIds: ReadonlySet<string>) {
+    if (parents.size > mostParents) parents.clear()
+    const all = new Set(sessionIds)
+    for (const id of all) {
+      if (!parents.has(id)) parents.set(id, (yield* ignoreNotFound(api.session(id)))?.parentID)
+      const parent = parents.get(id)
+      if (parent !== undefined) all.add(parent)
+    }
+    return all
+  })
+
+  return (...args) => withChildren(api, withAncestors, ...args)
+}
+
+const withChildren = (
   api: Api,
+  withAncestors: (sessionIds: ReadonlySet<string>) => Call<ReadonlySet<string>>,
   sessionId: string,
   { events, startTime }: Pick<Transcript, "events" | "startTime">,
   active: ReadonlySet<string>,
@@ -44,10 +72,13 @@ export const withChildren = (
     if (callId !== undefined) open.delete(callId)
     return callId
   }
-  return Effect.map(api.children(sessionId), (children) => {
+  return Effect.gen(function* () {
+    const children = yield* api.children(sessionId)
+    // A child that has finished is still named if a subagent below it works on in the background.
+    const atWork = children.every(({ id }) => active.has(id)) ? active : yield* withAncestors(active)
     for (const child of children.toSorted((a, b) => a.time.created - b.time.created)) {
       const callId = claim(child)
-      if (callId === undefined && !active.has(child.id)) continue
+      if (callId === undefined && !atWork.has(child.id)) continue
       named.push({ _tag: "ChildStarted", sessionId, childId: child.id, title: child.title, callId })
     }
     return named

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Api, data } from "../transport/api.ts"
 import type { Catalog } from "../sessions/catalog.ts"
-import { withChildren } from "./children.ts"
+import { makeWithChildren } from "./children.ts"
 import { permissionAsked, questionAsked, sessionInfo } from "../events/convert.ts"
 import { withDiffs } from "../tools/diffs.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
@@ -67,6 +67,8 @@ export const makeSnapshots = (
   /** Brings the session's timeline up to the present. */
   readonly refresh: (sessionId: string) => Call<unknown>
 } => {
+  const withChildren = makeWithChildren(api)
+
   const read = (sessionId: string): Call<Reading> =>
     Effect.all({ session: api.session(sessionId), active: api.active }, { concurrency: 2 })
 
@@ -102,6 +104,7 @@ export const makeSnapshots = (
         const isCurrent = steady && session.time.busy !== undefined
         const { command, ...transcript } = transcribe(state, after, (stamps) => timeline.marksOf(stamps, isCurrent))
         tracker.command(sessionId).restore(...command)
+        tracker.move(sessionId, session.location.directory)
         return { ...transcript, open, now }
       }
       before = now
@@ -118,7 +121,7 @@ export const makeSnapshots = (
       const own = [...(yield* withDiffs(api, session.location.directory, safe)), ...open]
       return {
         session: sessionInfo(session),
-        events: yield* withChildren(api, sessionId, { events: own, startTime }, now.active),
+        events: yield* withChildren(sessionId, { events: own, startTime }, now.active),
         ...marks,
         staged: session.revert !== undefined && session.revert.messageID === recordOf(session).staged,
       }

@@ -185,11 +185,16 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
     attribution.attribute(Convert.admitted(sessionId, session.location.directory, item), cycle?.end?.outcome)
   const passed = (messageId?: string): ReadonlyArray<Event> => attribution.passed(messageId).filter(() => after === 0)
   const events: Array<Event> = [...passed()]
+  const origin = messages.find((message) => message.type === "location-switched")?.previous?.location
+  if (origin && after === 0) events.unshift({ _tag: "SessionMoved", sessionId, directory: origin.directory })
 
   const replay = (message: Wire.Message, cycle: Cycle, out: Array<Event>): void => {
     const live = cycle.end === undefined
     if (message.type === "idle") return
     if (message.type === "assistant") return step(sessionId, message, live, out)
+    if (message.type === "location-switched") {
+      return void out.push({ _tag: "SessionMoved", sessionId, directory: message.location.directory })
+    }
     const { id, type, time } = message
     if (message.type !== "compaction" || message.reason === "manual") {
       const payload = message.type === "compaction" ? {} : message

@@ -1,12 +1,24 @@
 /** The client's MCP servers and further directories, kept as stock `opencode acp` keeps them. */
+import { realpathSync } from "node:fs"
 import { join, resolve } from "node:path"
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
 import type { Api } from "../transport/api.ts"
 import type { Call } from "../transport/http.ts"
 import { makeMcp, type Mcp } from "./mcp.ts"
 import type { Records } from "./records.ts"
 import { directoriesKey, directoriesOf } from "./stored.ts"
+
+/** A rule matches only the spelling that it names, so a directory behind a symbolic link needs two. */
+const spellings = (directory: string): ReadonlyArray<string> => {
+  const real = Result.getOrElse(
+    Result.try(() => realpathSync.native(directory)),
+    () => directory,
+  )
+  // In a rule, these characters would be wildcards.
+  return real === directory || /[*?]/.test(real) ? [directory] : [directory, real]
+}
 
 const ruleFor = (directory: string): Backend.PermissionRule => ({
   action: "external_directory",
@@ -23,7 +35,11 @@ export const makeWorkspace = (
     records.patch(sessionId, (session) => {
       const home = resolve(session.location.directory)
       const directories = [...new Set(wanted.map((path) => resolve(home, path)))].filter((path) => path !== home)
-      const ours = new Set(directoriesOf(session)?.map((path) => ruleFor(path).resource))
+      const ours = new Set(
+        directoriesOf(session)
+          ?.flatMap(spellings)
+          .map((path) => ruleFor(path).resource),
+      )
       const others = (session.permissions ?? []).filter(
         ({ action, resource, effect }) =>
           !(action === "external_directory" && effect === "allow" && ours.has(resource)),
@@ -31,7 +47,7 @@ export const makeWorkspace = (
       return {
         metadata: { ...session.metadata, [directoriesKey]: directories.length > 0 ? directories : undefined },
         // The last matching rule wins, so the session's other rules keep their say.
-        permissions: [...directories.map(ruleFor), ...others],
+        permissions: [...directories.flatMap(spellings).map(ruleFor), ...others],
       }
     })
 

@@ -92,8 +92,21 @@ export const proposed = (
   )
 }
 
-/** Puts whole-file diffs into the metadata of finished calls, undoing the changes one by one from the latest. */
-export const withDiffs = Effect.fnUntraced(function* (
+/**
+ * Puts whole-file diffs into the metadata of finished calls. `directory` is where the session is now, so the calls before
+ * its last move keep their hunks alone.
+ */
+export const withDiffs = (
+  api: Api,
+  directory: string,
+  events: ReadonlyArray<SessionEvent.SessionEvent>,
+): Effect.Effect<ReadonlyArray<SessionEvent.SessionEvent>> => {
+  const moved = events.findLastIndex(({ _tag }) => _tag === "SessionMoved") + 1
+  return Effect.map(completeDiffs(api, directory, events.slice(moved)), (rest) => [...events.slice(0, moved), ...rest])
+}
+
+/** Starts from the files as they are now, and undoes the changes one by one from the latest. */
+const completeDiffs = Effect.fnUntraced(function* (
   api: Api,
   directory: string,
   events: ReadonlyArray<SessionEvent.SessionEvent>,

@@ -1,5 +1,6 @@
 /** How OpenCode's built-in tools are shown, as stock `opencode acp` shows them. */
-import { resolve } from "node:path"
+import { homedir } from "node:os"
+import { join, resolve } from "node:path"
 import type { Backend } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
@@ -22,6 +23,10 @@ const kinds = new Map<string, Backend.ToolView["kind"]>([
 const patchedFile = /^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)/gm
 
 const textOf = (value: unknown): string | undefined => (typeof value === "string" && value !== "" ? value : undefined)
+
+/** OpenCode's tools read `~` as the home folder. */
+const absolute = (directory: string, path: string): string =>
+  resolve(directory, /^~(\/|$)/.test(path) ? join(homedir(), path.slice(1)) : path)
 
 const pathsOf = ({ name, input, directory }: Backend.ToolCall): ReadonlyArray<string | undefined> => {
   switch (name) {
@@ -48,7 +53,7 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
   return {
     title: (shell ? textOf(input.command ?? input.cmd) : undefined) ?? name,
     kind: kinds.get(name) ?? "other",
-    locations: [...new Set(pathsOf(call).flatMap((path) => (path === undefined ? [] : [resolve(directory, path)])))],
+    locations: [...new Set(pathsOf(call).flatMap((path) => (path === undefined ? [] : [absolute(directory, path)])))],
     input: shell && textOf(input.workdir) === undefined ? { ...input, cwd: directory } : input,
     content: [...(result?.content ?? []), ...(error === undefined ? [] : [{ _tag: "Text" as const, text: error }])],
     diffs: error === undefined ? made(directory, result?.metadata) : [],

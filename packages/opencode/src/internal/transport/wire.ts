@@ -19,6 +19,8 @@ export type Fields = typeof Fields.Type
 
 const Created = Struct({ created: Finite })
 
+export const Location = Struct({ directory: String })
+
 export const Tokens = Struct({
   input: Finite,
   output: Finite,
@@ -46,7 +48,7 @@ export const Session = Struct({
   tokens: optional(Tokens),
   /** OpenCode 2.1 has no `busy`. */
   time: Struct({ created: Finite, updated: Finite, busy: optional(Finite), idle: optional(Finite) }),
-  location: Struct({ directory: String }),
+  location: Location,
   metadata: optional(Fields),
   permissions: optional(Array(Struct({ action: String, resource: String, effect: String }))),
   revert: optional(Struct({ messageID: String })),
@@ -129,6 +131,13 @@ export const Message = Union([
     tokens: optional(Tokens),
     cost: optional(Finite),
     error: optional(Problem),
+  }),
+  Struct({
+    type: Literal("location-switched"),
+    id: String,
+    time: Created,
+    location: Location,
+    previous: optional(NullOr(Struct({ location: Location }))),
   }),
   Struct({ type: Literal("idle"), id: String, time: Created, outcome: String, error: optional(Problem) }),
 ])

@@ -9,6 +9,7 @@ import type { Catalog } from "../sessions/catalog.ts"
 import { pathOf, type Prompt, toPrompt } from "../events/content.ts"
 import type { Call } from "../transport/http.ts"
 import { type Inbox, inputId } from "./inbox.ts"
+import { opaqueLinks, opaqueNotes } from "./binary.ts"
 import { makeRanges } from "./ranges.ts"
 import type { Records } from "../sessions/records.ts"
 import type { Stops } from "./stops.ts"
@@ -29,7 +30,10 @@ const withReadableFiles = (api: Api, directory: string, content: ReadonlyArray<C
     )
   }
   const uris = toPrompt(content).files.map(({ uri }) => uri)
-  return Effect.map(Effect.filter(uris, missing), (unreadable) => toPrompt(content, unreadable))
+  return Effect.zipWith(Effect.filter(uris, missing), opaqueLinks(content), (absent, opaque) => {
+    const prompt = toPrompt(content, [...absent, ...opaque])
+    return { ...prompt, context: [...prompt.context, ...opaqueNotes(content)] }
+  })
 }
 
 export const makeCommands = Effect.fnUntraced(function* (

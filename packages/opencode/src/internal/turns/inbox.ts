@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import { type Api, longestId } from "../transport/api.ts"
 import { toPrompt } from "../events/content.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
+import { opaqueLinks, opaqueNotes } from "./binary.ts"
 import { type Lock, makeLock } from "../sessions/lock.ts"
 import { tag } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
@@ -64,9 +65,9 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   }
 
   const admit = Effect.fnUntraced(function* (admission: Backend.Admission) {
-    const { context } = toPrompt(admission.content)
+    const context = [...toPrompt(admission.content).context, ...opaqueNotes(admission.content)]
     yield* parkContext(admission, context)
-    yield* Effect.tapError(prompt(admission, []), ({ reason }) =>
+    yield* Effect.tapError(prompt(admission, yield* opaqueLinks(admission.content)), ({ reason }) =>
       context.length === 0 || reason === "uncertain"
         ? Effect.void
         : Effect.ignore(cancel(admission.sessionId, contextId(admission.inputId))),

@@ -77,7 +77,7 @@ const untilReturn = (
 const inputTimes = (messages: ReadonlyArray<Wire.Message>, turn: string): ReadonlyArray<number> => {
   const times: Array<number> = []
   for (const message of messages) {
-    if (message.type === "idle" || message.type === "assistant") continue
+    if (message.type === "idle" || message.type === "assistant" || message.type === "location-switched") continue
     const payload: Wire.Payload = message.type === "compaction" ? {} : message
     const sender = tagOf(payload.metadata)?.turn
     if (sender !== undefined && sender !== turn) break

@@ -1,0 +1,55 @@
+/** `session/list`. A backend matches a directory by its spelling, so all sessions are read and then filtered here. */
+import type { Backend } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { AgentError } from "./errors.ts"
+import { directoryOf, realDirectory } from "./workspace.ts"
+
+/** The backend's pages are read until this many sessions are found. */
+const enough = 50
+
+/** A cursor for one directory holds the directory and the backend's cursor, so that it is enough by itself. */
+const FilteredCursor = Schema.fromJsonString(Schema.Tuple([Schema.String, Schema.String]))
+
+const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
+  sessionId: session.id,
+  cwd: session.directory,
+  ...(session.title && { title: session.title }),
+  ...(session.updatedAt !== undefined && { updatedAt: DateTime.formatIso(DateTime.makeUnsafe(session.updatedAt)) }),
+  ...(session.additionalDirectories?.length && { additionalDirectories: [...session.additionalDirectories] }),
+})
+
+/** One page of sessions. A client that knows of subagents is not given theirs. Each `cwd` is spelled as in the request. */
+export const list = Effect.fnUntraced(function* (
+  readPage: Backend.BackendSessions["Service"]["list"],
+  request: Acp.ListSessionsRequest,
+  capabilities: Acp.ClientCapabilities,
+): Effect.fn.Return<Acp.ListSessionsResponse, AgentError> {
+  const filtered = Option.getOrUndefined(Schema.decodeUnknownOption(FilteredCursor)(request.cursor))
+  const cwd = filtered?.[0] ?? request.cwd
+  const directory = cwd ? yield* directoryOf(cwd) : undefined
+  const wanted = directory && realDirectory(directory)
+  const matches = new Map<string, boolean>()
+  const isWanted = (spelling: string): boolean => {
+    if (!matches.has(spelling)) matches.set(spelling, wanted === undefined || realDirectory(spelling) === wanted)
+    return matches.get(spelling) === true
+  }
+
+  const sessions: Array<Acp.SessionInfo> = []
+  let cursor = filtered?.[1] ?? request.cursor ?? undefined
+  do {
+    const page = yield* readPage({ cursor })
+    for (const session of page.sessions) {
+      if (!isWanted(session.directory) || (capabilities.subagents && session.parentId !== undefined)) continue
+      sessions.push(toSessionInfo({ ...session, directory: directory ?? session.directory }))
+    }
+    cursor = page.cursor
+  } while (cursor && sessions.length < enough)
+  return {
+    sessions,
+    ...(cursor && { nextCursor: directory === undefined ? cursor : JSON.stringify([directory, cursor]) }),
+  }
+})

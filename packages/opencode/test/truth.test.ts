@@ -1,0 +1,154 @@
+/** What an editor is shown is so, in the corners where OpenCode itself says nothing or something else. */
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs"
+import { homedir } from "node:os"
+import { join } from "node:path"
+import { pathToFileURL } from "node:url"
+import { opencodeVersion } from "@acp-lifetime/e2e"
+import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { startEditor } from "./editor.ts"
+import { scriptOn } from "./host.ts"
+import { startWorld, type World } from "./world.ts"
+
+let world: World
+beforeAll(async () => {
+  world = await startWorld(opencodeVersion, {
+    permissions: [
+      { action: "external_directory", resource: "*", effect: "deny" },
+      { action: "external_directory", resource: "*/home/*", effect: "allow" },
+    ],
+  })
+})
+afterAll(() => world[Symbol.asyncDispose]())
+
+const api = (method: string, path: string, body?: object) => Effect.promise(() => world.server.api(method, path, body))
+
+const start = Effect.fnUntraced(function* (options?: Parameters<typeof startEditor>[1], cwd = world.sandbox.project) {
+  const editor = yield* startEditor(world, options)
+  return { ...editor, id: yield* editor.client.newSession({ cwd }) }
+})
+
+describe("a zip file", () => {
+  const zip = Buffer.from("PK\x03\x04\x14\0\0\0\x08\0\xff\xfe", "latin1")
+
+  it.live.each(["", "/say "])("that is embedded in %j is named to the model, and the user is told", (command) =>
+    Effect.gen(function* () {
+      const { client, id } = yield* start()
+      const script = scriptOn(world, ["Fine."])
+      const resource = { uri: "file:///elsewhere/all.zip", mimeType: "application/zip", blob: zip.toString("base64") }
+      yield* client.prompt(id, [
+        { type: "text", text: command + script.marker },
+        { type: "resource", resource },
+      ])
+      expect(script.sent(0).join("\n")).toContain("attached /elsewhere/all.zip (application/zip)")
+      expect(client.text(id)).toMatch(/^The model cannot read all\.zip.*Fine\.$/s)
+    }),
+  )
+
+  it.live("that is linked reaches the model as its path, while a linked text is still read", () =>
+    Effect.gen(function* () {
+      const { client, id } = yield* start()
+      const script = scriptOn(world, ["Fine."])
+      const link = async (name: string, content: string | Buffer) =>
+        ({ type: "resource_link", name, uri: pathToFileURL(await world.sandbox.write(name, content)).href }) as const
+      const links = yield* Effect.promise(() =>
+        Promise.all([link("all.zip", zip), link("long.txt", `x${"é".repeat(3000)}`)]),
+      )
+      yield* client.prompt(id, [{ type: "text", text: script.marker }, ...links])
+      expect(script.sent(0).join("\n")).toMatch(/\[all\.zip\]\(file:.*\/all\.zip\).*xééé/s)
+      expect(client.text(id)).toBe("Fine.")
+    }),
+  )
+})
+
+it.live("a model or mode that is no longer offered is still among the options", () =>
+  Effect.gen(function* () {
+    const { client, id } = yield* start()
+    yield* api("POST", `/api/session/${id}/model`, { model: { providerID: "fake", id: "gone" } })
+    yield* api("POST", `/api/session/${id}/agent`, { agent: "general" })
+    const { configOptions } = yield* client.loadSession(id, { cwd: world.sandbox.project })
+    const holding = (value: string) => ({
+      currentValue: value,
+      options: expect.arrayContaining([expect.objectContaining({ value })]),
+    })
+    expect(configOptions).toMatchObject([holding("fake/gone"), holding("general")])
+  }),
+)
+
+it.live("a tool's ~ is the home folder", () =>
+  Effect.gen(function* () {
+    const { client, id, turn } = yield* start()
+    yield* Effect.promise(() => world.sandbox.write(join(world.sandbox.home, "notes.txt"), "at home"))
+    const script = yield* turn(id, [{ tool: "read", input: { path: "~/notes.txt" } }, "Done."])
+    expect(script.sent(1).at(-1)).toContain("at home")
+    // The agent runs in this process, whose home is not the sandbox's.
+    expect(client.updates(id, "tool_call_update").at(-1)?.locations).toEqual([{ path: join(homedir(), "notes.txt") }])
+  }),
+)
+
+/** A new directory, and a symbolic link to it. */
+const twoSpellings = (name: string): readonly [string, string] => {
+  const [real, link] = [join(world.sandbox.root, name), join(world.sandbox.root, `${name}-link`)]
+  mkdirSync(real)
+  symlinkSync(real, link)
+  return [real, link]
+}
+
+describe("a directory with two spellings", () => {
+  it.live("has its sessions listed and loaded under either, whichever they were made under", () =>
+    Effect.gen(function* () {
+      const [real, link] = twoSpellings("both")
+      const { client, id } = yield* start({}, real)
+      const ids = [yield* client.newSession({ cwd: link }), id]
+      for (const cwd of [real, link]) {
+        const later = (yield* startEditor(world)).client
+        expect(yield* later.request("session/list", { cwd })).toMatchObject({
+          sessions: ids.map((sessionId) => ({ sessionId, cwd })),
+        })
+        for (const each of ids) yield* later.loadSession(each, { cwd })
+      }
+      expect((yield* Effect.flip(client.loadSession(id, { cwd: world.sandbox.project }))).message).toContain(
+        "does not belong",
+      )
+    }),
+  )
+
+  it.live("is allowed under both as a further directory", () =>
+    Effect.gen(function* () {
+      const [real, link] = twoSpellings("further")
+      yield* Effect.promise(() => world.sandbox.write(join(real, "a.txt"), "beyond"))
+      const { client, turn } = yield* startEditor(world)
+      const id = yield* client.newSession({ cwd: world.sandbox.project, additionalDirectories: [link] })
+      const script = yield* turn(id, [{ tool: "read", input: { path: join(real, "a.txt") } }, "Done."])
+      expect(script.sent(1).at(-1)).toContain("beyond")
+    }),
+  )
+})
+
+it.live("a session that the model moves shows each file where it was written, and gets its new commands", () =>
+  Effect.gen(function* () {
+    const [[from], [to]] = [twoSpellings("from"), twoSpellings("to")]
+    yield* Effect.promise(() =>
+      world.sandbox.write(join(to, "opencode.json"), JSON.stringify({ commands: { there: { template: "x" } } })),
+    )
+    const { client, id, turn } = yield* start({}, from)
+    const write = (path: string) => ({ tool: "write", input: { path, content: "text" } })
+    const move = {
+      tool: "execute",
+      input: { code: `return await tools.opencode.session_move({ directory: ${JSON.stringify(to)} })` },
+    }
+    yield* turn(id, [write("before.txt"), move, write("after.txt"), "Done."])
+    const paths = [join(from, "before.txt"), join(to, "after.txt")]
+    expect(paths.map((path) => readFileSync(path, "utf8"))).toEqual(["text", "text"])
+    yield* client.waitForUpdate(id, "available_commands_update", ({ availableCommands }) =>
+      availableCommands.some(({ name }) => name === "there"),
+    )
+
+    const later = (yield* startEditor(world)).client
+    yield* later.loadSession(id, { cwd: to })
+    for (const each of [client, later]) {
+      const done = each.updates(id, "tool_call_update").filter(({ status }) => status === "completed")
+      expect(done.flatMap(({ locations }) => locations?.map(({ path }) => path) ?? [])).toEqual(paths)
+    }
+  }),
+)
