@@ -1,5 +1,6 @@
 import { Backend } from "@acp-lifetime/core"
 import { ScriptedBackend, type TestClient } from "@acp-lifetime/testing"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { describe, expect } from "@effect/vitest"
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
@@ -211,6 +212,64 @@ describe("a request that comes with no prompt open", () => {
     yield* ask.choose("allow_once")
     yield* call.response
   })
+})
+
+describe("a question with choices", () => {
+  const options = ["Red", "Green", "Blue"].map((label) => ({ value: label.toLowerCase(), label }))
+  const fields = [
+    { key: "one", type: "string", description: "Which colour?", options, custom: true },
+    { key: "many", type: "multiselect", title: "Accents", options },
+    { key: "dark", type: "boolean" },
+  ] as const
+  const asking = tool("question", { question: { title: "Theme", fields } })
+
+  /** Picks the option of this name in the `count`th request after the ping, and returns that request's title. */
+  const pick = Effect.fnUntraced(function* (client: TestClient.TestClient, count: number, name: string) {
+    const ask = yield* client.asked(1 + count)
+    const { toolCall, options } = ask.params as Acp.RequestPermissionRequest
+    const optionId = options.find((option) => option.name === name)?.optionId
+    yield* ask.respond({ outcome: { outcome: "selected", optionId } })
+    return toolCall.title
+  })
+
+  scenario("is put to Zed as permission requests, one for each choice", function* () {
+    const { backend, client, id } = yield* openAs(zed)
+    yield* backend.reply(asking, "Done")
+    const call = yield* client.submit(id, "Hi")
+    const names = ["Green", "Blue", "Red", "Done", "No"]
+    const titles = yield* Effect.forEach(names, (name, index) => pick(client, index + 1, name))
+    yield* call.response
+    expect(titles).toEqual(["Which colour?", "Accents", "Accents", "Accents", "Theme"])
+    expect(client.updates(id, "tool_call_update").at(-1)?.content).toMatchObject([
+      { content: { text: expect.stringContaining('{"one":"green","many":["blue","red"],"dark":false}') } },
+    ])
+  })
+
+  scenario("ends the turn if Zed's user would rather write a message", function* () {
+    const { backend, client, id } = yield* openAs(zed)
+    yield* backend.reply(asking)
+    const call = yield* client.submit(id, "Hi")
+    yield* pick(client, 1, "Answer in a message instead")
+    expect(yield* call.response).toEqual(cancelled)
+  })
+
+  scenario("gets a call of its own in Zed if no tool asks it", function* () {
+    const { backend, client, id } = yield* openAs(zed)
+    yield* backend.reply([(step) => Effect.asVoid(step.question({ title: "Theme", fields: [fields[0]] })), "Done"])
+    const call = yield* client.submit(id, "Hi")
+    yield* pick(client, 1, "Red")
+    yield* call.response
+    expect(timeline(client).slice(1, 4)).toEqual(["tool_call", "session/request_permission", "tool completed"])
+  })
+
+  for (const options of [codeCompanion, another]) {
+    scenario(`is dismissed for ${options.clientInfo.name}, which may not show the options' names`, function* () {
+      const { backend, client, id } = yield* openAs(options)
+      yield* backend.reply(asking, "Done")
+      expect(yield* client.prompt(id, "Hi")).toMatchObject(endTurn)
+      expect(timeline(client)).not.toContain("session/request_permission")
+    })
+  }
 })
 
 describe("for every client", () => {

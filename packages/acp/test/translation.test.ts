@@ -193,6 +193,50 @@ describe("questions", () => {
     expect(question?.answer(undefined)).toEqual({ _tag: "Dismiss" })
   })
 
+  const choices = ["One", "Other"].map((value) => ({ value, label: value }))
+  const worded = (description: string, options = choices) =>
+    put(asked({ key: "q0", type: "string", description, options, custom: true }))
+
+  it.each([
+    "What is your credit card number?",
+    "Enter the CVV",
+    "Please give your IBAN",
+    "Paste your GITHUB_TOKEN",
+    "What’s the database PASSWORD?",
+    "Type one of your recovery codes",
+    "Provide the awsSecretAccessKey",
+    "Enter your seed phrase",
+  ])("%s is not asked, with or without choices", (words) => {
+    expect([...worded(words), ...worded(words, [])]).toMatchObject([{ _tag: "Answer" }, { _tag: "Answer" }])
+  })
+
+  it.each(["Card number", "API-Key?", "Contraseña", "ｐａｓｓｗｏｒｄ", "请输入密码"])(
+    "%s is not asked as free text",
+    (words) => {
+      expect(worded(words, [])).toMatchObject([{ _tag: "Answer" }])
+    },
+  )
+
+  it.each([
+    "Which tokenizer?",
+    "How many tokens may a reply have?",
+    "What is your token budget?",
+    "Which password hashing algorithm?",
+    "Should I pin the version?",
+    "Which card layout?",
+    "Who is the secretary?",
+    "Which primary key?",
+  ])("%s is asked, with room for a free answer", (words) => {
+    expect(worded(words, [])).toMatchObject([{ _tag: "AskQuestion" }])
+    const [question] = tagged(worded(words), "AskQuestion")
+    expect(Effect.runSync(question!.request)).toHaveProperty("requestedSchema.properties.q0_custom")
+  })
+
+  it("a choice that mentions a secret is asked with no room to type one", () => {
+    const [question] = tagged(worded("Where should the API key be kept?"), "AskQuestion")
+    expect(Effect.runSync(question!.request)).toHaveProperty("requestedSchema.properties", { q0: expect.anything() })
+  })
+
   it.each([
     ["has no form", put(asked())],
     ["asks for a secret", put(asked({ key: "apiKey", type: "string" }))],
@@ -215,9 +259,10 @@ it("a history shows a command once and as it was typed, and a steer within it as
     ...input("expanded again", { turnId: "b", command: greet }),
     ...input("for the model", { turnId: "c", origin: "synthetic", command: { name: "goal", text: "" } }),
     ...input("a plugin's", { origin: "synthetic" }),
+    event("CommandRan", { turnId: "d", command: { name: "goal", text: "clear" } }),
   )
   expect(updates(outputs)).toMatchObject(
-    ["/greet Ada", "a steer", "/greet Ada", "/goal"].map((text) => ({ content: { text } })),
+    ["/greet Ada", "a steer", "/greet Ada", "/goal", "/goal clear"].map((text) => ({ content: { text } })),
   )
 })
 

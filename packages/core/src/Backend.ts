@@ -311,6 +311,13 @@ export interface ToolCall {
   readonly result?: Pick<SessionEvent.Of<"ToolEnded">, "content" | "metadata" | "error"> | undefined
 }
 
+/** A tool call that has not ended. */
+export interface RunningCall extends ToolCall {
+  readonly sessionId: string
+  /** The metadata of its latest `ToolProgress`. A call that was running when the session was opened has none. */
+  readonly progress?: Readonly<Record<string, unknown>> | undefined
+}
+
 /** How to show a tool call. */
 export interface ToolView {
   readonly title: string
@@ -321,6 +328,8 @@ export interface ToolView {
   readonly content: ReadonlyArray<Content>
   readonly diffs: ReadonlyArray<FileDiff>
   readonly output?: unknown
+  /** For an `execute` call that has ended: what the command printed, and its exit code if it has exited. */
+  readonly shell?: { readonly output: string; readonly exitCode?: number | undefined } | undefined
 }
 
 /** What the backend knows about its own tools. Without it a call is shown by its name, input and result. */
@@ -331,5 +340,10 @@ export class BackendTools extends Context.Service<
     readonly view: (call: ToolCall) => ToolView
     /** How to show a permission request, with the changes that it would allow. `call` is the call that asks. */
     readonly preview: (request: SessionEvent.Of<"PermissionAsked">, call: ToolCall) => Effect.Effect<ToolView>
+    /**
+     * What a call prints while it runs, from its start, or `undefined` for a tool that prints nothing. The stream need
+     * not end: its reader stops when the call does. Nothing may happen until the stream is run.
+     */
+    readonly output?: ((call: RunningCall) => Stream.Stream<string> | undefined) | undefined
   }
 >()("acp-lifetime/BackendTools") {}

@@ -6,10 +6,10 @@ import * as FiberMap from "effect/FiberMap"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import type { Output } from "../AcpTranslation.ts"
 import { editorOf } from "./editors.ts"
 import * as Repeats from "./repeats.ts"
 import type { Peer, Services } from "./services.ts"
+import type { Exchange, Output } from "./translation/types.ts"
 
 type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
 type Ref = Pick<Of<"Withdraw">, "sessionId" | "requestId">
@@ -59,15 +59,20 @@ export const make = Effect.fnUntraced(function* (
       ),
     )
 
+  /** Makes a request, and each that its response leads to. */
+  const exchange = <Response>(method: string, part: Exchange<unknown, Response>): Effect.Effect<Backend.Answer> =>
+    Effect.gen(function* () {
+      const response = yield* repeats.untilSeen(request<Response>(method, yield* part.request))
+      const next = part.followUp?.(response)
+      return next ? yield* exchange(method, next) : part.answer(response)
+    })
+
   const ask = <Response>(
     method: string,
-    output: Ref & {
-      readonly request: Effect.Effect<unknown>
-      readonly answer: (response?: Response) => Backend.Answer
-    },
+    output: Ref & Exchange<unknown, Response>,
   ): Effect.Effect<void, Backend.BackendError> =>
     Effect.gen(function* () {
-      const answer = output.answer(yield* repeats.untilSeen(request<Response>(method, yield* output.request)))
+      const answer = yield* exchange(method, output)
       // A rejection ends the cycle, but the events that say so arrive after the next ask would have been shown.
       const rejected = answer._tag === "Permission" && answer.decision === "reject"
       const sameCycle = rejected ? openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId))) : []
@@ -79,7 +84,7 @@ export const make = Effect.fnUntraced(function* (
       // A client that cannot give a valid answer counts as one that gave none, or the turn would hang.
       Effect.catchIf(
         ({ reason }) => reason === "invalid",
-        () => deliver(output, output.answer()),
+        () => deliver(output, output.answer(undefined)),
       ),
     )
 

@@ -10,6 +10,8 @@ export interface Editor {
   readonly joinsMessages?: boolean
   /** A turn without text leaves its user guessing, and CodeCompanion even loses the message that follows one. */
   readonly needsText?: boolean
+  /** It takes every location of a tool call for a file, and so misreads the directory in which a command runs. */
+  readonly expectsFileLocations?: boolean
   /** It sends a command as soon as it is picked from the menu, unless the command has a hint. */
   readonly sendsPickedCommand?: boolean
   /** It drops a command list that it handles before it has built the session's view, and then refuses every command. */
@@ -28,13 +30,21 @@ export interface Editor {
 const table = new Map<string | undefined, Editor>([
   [
     "zed",
-    { joinsMessages: true, needsText: true, sendsPickedCommand: true, dropsEarlyCommands: true, namesOptions: true },
+    {
+      joinsMessages: true,
+      needsText: true,
+      expectsFileLocations: true,
+      sendsPickedCommand: true,
+      dropsEarlyCommands: true,
+      namesOptions: true,
+    },
   ],
   [
     "codecompanion.nvim",
     {
       joinsMessages: true,
       needsText: true,
+      expectsFileLocations: true,
       sendsContextAsText: true,
       resendsCancelled: true,
       ignoresIdleRequests: true,

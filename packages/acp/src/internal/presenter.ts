@@ -1,7 +1,9 @@
 /** Runs one session's updates through the translation, and performs its outputs. */
 import type { Backend, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
+import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
 import * as Asks from "./asks.ts"
 import { withoutCredentials } from "./credentials.ts"
@@ -41,6 +43,7 @@ export const make = Effect.fnUntraced(function* (
       tools,
       history: !!history,
     })
+  const followers = yield* FiberMap.make<string>()
   const metas = new Map<string, Meta>()
   const spacing = editorOf(peer.clientInfo()).joinsMessages ? Spacing.make() : undefined
   let hasShownText = false
@@ -76,6 +79,13 @@ export const make = Effect.fnUntraced(function* (
         return asks.perform(output)
       case "Usage":
         return meter.update({ used: output.recount ? undefined : output.used, afterStep: input._tag === "StepEnded" })
+      case "FollowOutput": {
+        const { call } = output
+        const follow = Stream.runForEach(output.output, (text) => translate({ _tag: "ToolOutput", call, text }, "live"))
+        return Effect.asVoid(FiberMap.run(followers, JSON.stringify(call), Effect.andThen(ready, follow)))
+      }
+      case "StopOutput":
+        return FiberMap.remove(followers, JSON.stringify(output.call))
       case "ResultMeta":
         // Nobody would collect that of a wake.
         if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
@@ -96,6 +106,7 @@ export const make = Effect.fnUntraced(function* (
 
   const replay = Effect.fnUntraced(function* ({ history, updates }: Extract<Turn.Update, { _tag: "Replayed" }>) {
     yield* asks.withdrawAll
+    yield* FiberMap.clear(followers)
     fold = start()
     held = undefined
     spacing?.reset()

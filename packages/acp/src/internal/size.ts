@@ -17,6 +17,10 @@ const bytes = (value: unknown): number => Buffer.byteLength(JSON.stringify(value
 const head = (text: string, length: number): string =>
   text.slice(0, (text.codePointAt(length - 1) ?? 0) > 0xffff ? length - 1 : length)
 
+/** The end of a text, never starting with half a surrogate pair. */
+export const tail = (text: string, length: number): string =>
+  text.slice((text.codePointAt(text.length - length - 1) ?? 0) > 0xffff ? 1 - length : -length)
+
 const cut = (text: string, length: number): string => {
   if (text.length <= length) return text
   const kept = head(text, length)
@@ -42,8 +46,10 @@ export const split = (text: string): ReadonlyArray<string> => {
   return pieces
 }
 
+/** Whether a value is small enough to be the content of one frame. */
 export const fits = (value: unknown): boolean => bytes(value) <= contentBytes
 
+/** The note that stands in for something that does not fit. */
 export const leftOut = (what: string): Acp.ContentBlock => ({
   type: "text",
   text: `[Cut: ${label(what)} is too large to show.]`,

@@ -84,6 +84,19 @@ describe("a question as a form", () => {
     expect(items).toMatchObject([{ title: "question", status: "failed" }, { content: [text("Done")] }])
   })
 
+  differs("Secrets in forms", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const asked: Array<string> = []
+      for (const question of ["Which tokenizer?", "What is your card number?"]) {
+        side.editor.onElicitation(() => (asked.push(question), { action: "decline" }))
+        const options = [{ label: "Mine", description: "This one" }]
+        await turn(side, calling("question", { questions: [{ header: "Choice", question, options }] }))
+      }
+      return asked
+    })
+    expect([stock.result, ours.result]).toEqual([["What is your card number?"], ["Which tokenizer?"]])
+  })
+
   it("comes from a subagent too", async () => {
     const { items } = await pair.same((side) => {
       side.editor.onElicitation(() => ({ action: "accept", content: { q0: "Red" } }))

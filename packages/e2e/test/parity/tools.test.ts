@@ -5,7 +5,7 @@ import { describe, expect, it } from "vitest"
 import { choose, type Replies } from "../../src/index.ts"
 import { differs, reload, type Side, turn, usePair } from "./pair.ts"
 import type { Item } from "./screen.ts"
-import { ask, calling, ofType, permissions, planPlugin, png, question, said, shell, text } from "./scripts.ts"
+import { ask, calling, gatedJob, ofType, permissions, planPlugin, png, question, said, shell, text } from "./scripts.ts"
 
 const pair = usePair({
   plugins: [planPlugin],
@@ -238,4 +238,33 @@ differs("Plans", async () => {
   expect(ours.items).toEqual(stock.items)
   expect(said(ours.items)).toEqual(["Done"])
   expect([stock, ours].map(({ threads }) => threads[0]?.plan)).toEqual([undefined, entries])
+})
+
+differs("Shell output", async () => {
+  const { stock, ours } = await pair.each(async (side) => {
+    const { editor, greeting, sandbox } = side
+    const [first, second] = [await gatedJob(sandbox), await gatedJob(sandbox)]
+    // The first pause falls between the two bytes of "é".
+    const command = `printf 'caf\\303'; ${first.command}; printf '\\251'; ${second.command}`
+    const { sessionId } = await editor.newSession()
+    const running = turn(side, calling("shell", { command }), sessionId)
+    const shown = (output: string, from = 0) =>
+      editor.waitFor((frame) => JSON.stringify(frame.params ?? "").includes(`"text":"${output}"`), from)
+    const isLive = greeting.agentInfo?.name === "acp-lifetime"
+    if (isLive) await shown("caf")
+    await first.finish()
+    if (isLive) {
+      const { index } = await shown("café")
+      // After a load the call has no shell id, and its shell must be found again.
+      await editor.loadSession(sessionId)
+      await shown("café", index + 1)
+    }
+    await second.finish()
+    await running
+    return editor
+      .updates(sessionId, "tool_call_update")
+      .filter(({ content }) => content)
+      .map(({ status }) => status ?? "running")
+  })
+  expect([stock.result, ours.result]).toEqual([["completed"], ["running", "running", "running", "completed"]])
 })

@@ -32,6 +32,11 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
       return [state, phase === "resume" || event.text === "" ? [] : chunks(state, event)]
     case "InputAdmitted":
       return Inputs.admitted(state, event, phase)
+    case "CommandRan":
+      return [
+        state,
+        phase === "load" && !state.child ? Inputs.userMessage(state, event.turnId, { ...event, content: [] }) : [],
+      ]
     case "InputDelivered":
     case "InputWithdrawn":
       return Inputs.taken(state, event)

@@ -14,12 +14,6 @@ const decodeAccepted = Schema.decodeUnknownOption(
   }),
 )
 
-const secret = /password|passphrase|secret|token|credential|(?:api|private)[ _-]?key/i
-
-/** ACP forbids a form that asks for a secret. A question that only mentions one cannot be told apart. */
-export const mentionsSecret = (question: Pick<SessionEvent.Of<"QuestionAsked">, "title" | "fields">): boolean =>
-  secret.test(JSON.stringify([question.title, question.fields]))
-
 const hasOther = (field: SessionEvent.Field): boolean =>
   field.custom === true && (field.type === "multiselect" || (field.type === "string" && !!field.options?.length))
 
@@ -46,6 +40,7 @@ const otherOf = (field: SessionEvent.Field): Acp.ElicitationPropertySchema => ({
   description: field.type === "multiselect" ? "Add your own answer" : "Type your own answer",
 })
 
+/** The form for these fields. */
 export const schemaOf = (fields: Fields): Acp.ElicitationSchema => ({
   type: "object",
   properties: Object.fromEntries(
@@ -57,6 +52,7 @@ export const schemaOf = (fields: Fields): Acp.ElicitationSchema => ({
   required: fields.filter((field) => field.required && !hasOther(field)).map((field) => field.key),
 })
 
+/** The client's response as an answer. Anything but an accepted form dismisses the question. */
 export const answerOf = (fields: Fields, response: unknown): Backend.Answer => {
   const accepted = Option.getOrUndefined(decodeAccepted(response))
   if (!accepted) return { _tag: "Dismiss" }

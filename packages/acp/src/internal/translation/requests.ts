@@ -4,9 +4,12 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { editorOf } from "../editors.ts"
 import * as Size from "../size.ts"
+import * as Choices from "./choices.ts"
 import * as Form from "./form.ts"
 import { notice } from "./notices.ts"
+import { safeFields } from "./secrets.ts"
 import { flattenedChild, sessionIdOf, type SessionState, clientSessionId, type Step, titleFor } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output } from "./types.ts"
@@ -68,11 +71,46 @@ export const permission = (state: SessionState, event: SessionEvent.Of<"Permissi
   return asking(open ? Tools.announce(state, open) : [state, []], requestId, ask)
 }
 
+/** The call that stands for a question which no tool call asks, since a permission request needs one. */
+const ownCall = (state: SessionState, requestId: string): SessionEvent.Of<"ToolStarted"> => ({
+  _tag: "ToolStarted",
+  sessionId: sessionIdOf(state),
+  messageId: requestId,
+  callId: requestId,
+  name: "question",
+})
+
+const asChoices = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">, fields: Choices.Fields): Step => {
+  const { sessionId, requestId } = event
+  const asker = Tools.find(state, event)
+  const [next, before] = asker ? Tools.announce(state, asker) : Tools.started(state, ownCall(state, requestId), "live")
+  const exchange = Choices.ask(
+    {
+      sessionId: clientSessionId(state),
+      toolCallId: (asker ?? Tools.find(next, ownCall(state, requestId)))?.toolCallId ?? requestId,
+      title: (words) => titleFor(state, words ?? event.title),
+    },
+    fields,
+  )
+  return asking([next, before], requestId, {
+    _tag: "AskPermission",
+    sessionId,
+    requestId,
+    child: state.child,
+    ...exchange,
+  })
+}
+
+/** Asks a question as a form, or else as choices. One that cannot be asked is dismissed, and the model goes on. */
 export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">): Step => {
-  const { sessionId, requestId, fields } = event
+  const { sessionId, requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
-  const isForm = fields.length > 0 && Size.fits(fields) && !Form.mentionsSecret(event)
-  if (!state.setup.capabilities.elicitation?.form || !isForm) {
+  const fields = Size.fits(event.fields) ? safeFields(event) : []
+  const hasForms = !!state.setup.capabilities.elicitation?.form
+  if (!hasForms && editorOf(state.setup.clientInfo).namesOptions && Choices.canAsk(fields)) {
+    return asChoices(state, event, fields)
+  }
+  if (!hasForms || fields.length === 0) {
     const dismiss: Output = { _tag: "Answer", sessionId, requestId, answer: { _tag: "Dismiss", message: cannotAsk } }
     const title = "A question could not be shown"
     return [state, [...notice(state, { id: requestId, severity: "info", title, detail: event.title }), dismiss]]
@@ -101,10 +139,13 @@ const withdrawal = (state: SessionState, requestId: string): Output => ({
   requestId,
 })
 
-export const settled = (state: SessionState, requestId: string): Step =>
-  state.openRequests.includes(requestId)
-    ? [{ ...state, openRequests: state.openRequests.filter((id) => id !== requestId) }, [withdrawal(state, requestId)]]
-    : [state, []]
+/** Takes back a request that needs no answer any more. */
+export const settled = (state: SessionState, requestId: string): Step => {
+  if (!state.openRequests.includes(requestId)) return [state, []]
+  const rest = { ...state, openRequests: state.openRequests.filter((id) => id !== requestId) }
+  const [next, closed] = Tools.ended(rest, { ...ownCall(state, requestId), _tag: "ToolEnded", content: [] }, "live")
+  return [next, [withdrawal(state, requestId), ...closed]]
+}
 
 /** Latest first, so that withdrawing the one on show does not bring up the next. */
 export const abandon = (state: SessionState): ReadonlyArray<Output> =>

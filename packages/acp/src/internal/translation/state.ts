@@ -4,6 +4,12 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Size from "../size.ts"
 import type { Child, Output, Setup } from "./types.ts"
 
+/** How much a running call has printed, and the end of it. */
+export interface Printed {
+  readonly length: number
+  readonly tail: string
+}
+
 /** A tool call that has started and not ended. */
 export interface OpenCall extends Pick<Backend.ToolCall, "name" | "input"> {
   readonly messageId: string
@@ -13,6 +19,11 @@ export interface OpenCall extends Pick<Backend.ToolCall, "name" | "input"> {
   readonly progress?: Readonly<Record<string, unknown>> | undefined
   /** The last status that the client was sent. */
   readonly shown?: "pending" | "in_progress" | undefined
+  /** Whether the client shows the call as a terminal. */
+  readonly terminal?: boolean | undefined
+  /** Whether the agent has been told to follow the call's output. */
+  readonly followed?: boolean | undefined
+  readonly printed?: Printed | undefined
 }
 
 /** All that the translation remembers of one session. */

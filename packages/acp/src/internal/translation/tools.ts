@@ -4,8 +4,10 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { toBlock } from "../content.ts"
+import { editorOf } from "../editors.ts"
 import * as Size from "../size.ts"
-import { flattenedChild, type SessionState, type OpenCall, send, type Step, titleFor } from "./state.ts"
+import * as Shell from "./shell.ts"
+import { flattenedChild, type SessionState, type OpenCall, send, sessionIdOf, type Step, titleFor } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 
 type Result = NonNullable<Backend.ToolCall["result"]>
@@ -29,6 +31,7 @@ const decodePlan = Schema.decodeUnknownOption(
   Schema.Struct({ acp: Schema.Struct({ plan: Schema.Union([Entries, Schema.Struct({ entries: Entries, _meta })]) }) }),
 )
 
+/** How a call is shown if the backend knows nothing of its tools. */
 export const plainView = ({ name, input, result }: Backend.ToolCall): Backend.ToolView => ({
   title: name,
   kind: "other",
@@ -39,6 +42,7 @@ export const plainView = ({ name, input, result }: Backend.ToolCall): Backend.To
   output: result && (result.metadata || result.error) ? { metadata: result.metadata, error: result.error } : undefined,
 })
 
+/** A call in the form in which the backend's `BackendTools` takes it. */
 export const toolCallOf = (
   state: SessionState,
   call: Pick<OpenCall, "name" | "input">,
@@ -53,25 +57,30 @@ export const toolCallOf = (
 const viewOf = (state: SessionState, call: OpenCall, result?: Result): Backend.ToolView =>
   (state.setup.tools?.view ?? plainView)(toolCallOf(state, call, result))
 
-const locationsOf = (view: Backend.ToolView): Array<Acp.ToolCallLocation> =>
-  view.locations.slice(0, maxLocations).map((path) => ({ path: Size.label(path) }))
+const locationsOf = (state: SessionState, view: Backend.ToolView): Array<Acp.ToolCallLocation> =>
+  view.kind === "execute" && editorOf(state.setup.clientInfo).expectsFileLocations
+    ? []
+    : view.locations.slice(0, maxLocations).map((path) => ({ path: Size.label(path) }))
 
+/** The fields that say what a call does. */
 export const describe = (
   state: SessionState,
   view: Backend.ToolView,
 ): Pick<Acp.ToolCall, "title" | "kind" | "locations" | "rawInput"> => ({
   title: titleFor(state, view.title),
   kind: view.kind,
-  locations: locationsOf(view),
+  locations: locationsOf(state, view),
   rawInput: Size.raw(view.input),
 })
 
+/** A call's result and diffs, cut to fit in a frame. */
 export const contentOf = (view: Pick<Backend.ToolView, "content" | "diffs">): Array<Acp.ToolCallContent> =>
   Size.toolContent([
     ...view.content.map((content) => ({ type: "content" as const, content: toBlock(content) })),
     ...view.diffs.map((diff) => ({ type: "diff" as const, ...diff })),
   ])
 
+/** The open call with these ids. A request may name the call alone, and then means the latest with that id. */
 export const find = (state: SessionState, { messageId, callId }: CallRef): OpenCall | undefined =>
   state.calls.findLast((call) => call.callId === callId && (messageId === undefined || call.messageId === messageId))
 
@@ -83,24 +92,36 @@ const replace = (state: SessionState, old: OpenCall, call: OpenCall): SessionSta
 const announcement = (state: SessionState, call: OpenCall): ReadonlyArray<Output> => {
   if (call.shown) return []
   const { toolCallId, name } = call
-  const fields = describe(state, viewOf(state, call))
-  return [send(state, { sessionUpdate: "tool_call", toolCallId, name, status: "pending", ...fields })]
+  const view = viewOf(state, call)
+  const fields = describe(state, view)
+  return [
+    send(state, {
+      sessionUpdate: "tool_call",
+      toolCallId,
+      name,
+      status: "pending",
+      ...fields,
+      ...(call.terminal && Shell.opening(call, view)),
+    }),
+  ]
 }
 
 /** Makes sure that the client holds a call that began before it was listening. */
 export const announce = (state: SessionState, call: OpenCall): Step =>
   call.shown ? [state, []] : [replace(state, call, { ...call, shown: "pending" }), announcement(state, call)]
 
+/** Opens a call. In a history, or as a terminal, it is announced only once its input is known. */
 export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted">, phase: Phase): Step => {
   if (find(state, event)) return [state, []]
   const { messageId, callId, name } = event
   // A client would merge two calls of one id, and some models number their calls from zero in each message.
   const reused = state.usedIds.includes(callId)
   const toolCallId = [flattenedChild(state)?.id, reused && messageId, callId].filter(Boolean).join(":")
-  const call: OpenCall = { messageId, callId, toolCallId, name, input: {} }
+  const plain: OpenCall = { messageId, callId, toolCallId, name, input: {} }
+  const call = Shell.isTerminal(state, () => viewOf(state, plain)) ? { ...plain, terminal: true } : plain
   const usedIds = reused ? state.usedIds : [...state.usedIds.slice(1 - rememberedIds), callId]
   const next = { ...state, usedIds, calls: [...state.calls, call] }
-  return phase === "live" ? announce(next, call) : [next, []]
+  return phase === "live" && !call.terminal ? announce(next, call) : [next, []]
 }
 
 const running = (state: SessionState, old: OpenCall, call: OpenCall): Step => {
@@ -115,21 +136,58 @@ const running = (state: SessionState, old: OpenCall, call: OpenCall): Step => {
   ]
 }
 
+const idOf = (
+  state: SessionState,
+  { messageId, callId }: OpenCall,
+): Extract<Output, { _tag: "StopOutput" }>["call"] => ({
+  sessionId: sessionIdOf(state),
+  messageId,
+  callId,
+})
+
+/** Has the agent follow the call's output, if the backend has any for it. */
+const following = ([state, before]: Step, ref: CallRef): Step => {
+  const call = find(state, ref)
+  if (!call || call.followed) return [state, before]
+  const id = idOf(state, call)
+  const output = state.setup.tools?.output?.({
+    ...toolCallOf(state, call),
+    sessionId: id.sessionId,
+    progress: call.progress,
+  })
+  if (!output) return [state, before]
+  return [replace(state, call, { ...call, followed: true }), [...before, { _tag: "FollowOutput", call: id, output }]]
+}
+
+const stopFollowing = (state: SessionState, call: OpenCall): ReadonlyArray<Output> =>
+  call.followed ? [{ _tag: "StopOutput", call: idOf(state, call) }] : []
+
+/** Shows what a running call has printed. */
+export const printed = (state: SessionState, ref: CallRef, text: string): Step => {
+  const call = find(state, ref)
+  if (!call || text === "") return [state, []]
+  const next: OpenCall = { ...call, printed: Shell.remember(call.printed, text) }
+  const [after, before] = call.shown === "in_progress" ? [replace(state, call, next), []] : running(state, call, next)
+  return [after, [...before, ...Shell.printed(state, call, text)]]
+}
+
+/** Shows a call's input. A call in a history may still be running, and will then report no progress again. */
 export const called = (state: SessionState, event: SessionEvent.Of<"ToolCalled">, phase: Phase): Step => {
   const old = find(state, event)
   if (!old) return [state, []]
   const call = { ...old, input: event.input }
   if (phase === "live") return running(state, old, call)
   const next = replace(state, old, call)
-  return phase === "load" ? announce(next, call) : [next, []]
+  return following(phase === "load" ? announce(next, call) : [next, []], event)
 }
 
-/** Progress changes nothing that is shown. Sending the call again for each would make the bytes quadratic. */
+/** Progress shows that the call runs. Sending the call again for each report would make the bytes quadratic. */
 export const progressed = (state: SessionState, event: SessionEvent.Of<"ToolProgress">, phase: Phase): Step => {
   const old = find(state, event)
   if (!old) return [state, []]
   const call = { ...old, progress: event.metadata }
-  return phase === "live" && old.shown !== "in_progress" ? running(state, old, call) : [replace(state, old, call), []]
+  const isNews = phase === "live" && old.shown !== "in_progress"
+  return following(isNews ? running(state, old, call) : [replace(state, old, call), []], event)
 }
 
 const closing = (state: SessionState, call: OpenCall, result: Result): ReadonlyArray<Output> => {
@@ -146,9 +204,15 @@ const closing = (state: SessionState, call: OpenCall, result: Result): ReadonlyA
       sessionUpdate: "tool_call_update",
       toolCallId: call.toolCallId,
       ...(error === undefined
-        ? { status: "completed", locations: locationsOf(view) }
+        ? { status: "completed", locations: locationsOf(state, view) }
         : { status: "failed", ...describe(state, view) }),
-      content: contentOf(explained ? view : { ...view, content: [{ _tag: "Text", text: error }, ...view.content] }),
+      ...(call.terminal
+        ? { _meta: Shell.closing(call, view, error) }
+        : {
+            content: contentOf(
+              explained ? view : { ...view, content: [{ _tag: "Text", text: error }, ...view.content] },
+            ),
+          }),
       ...(view.output !== undefined && { rawOutput: Size.raw(view.output) }),
     }),
   ]
@@ -162,15 +226,20 @@ const planOf = (state: SessionState, { metadata, error }: Result): ReadonlyArray
   return [send(state, { sessionUpdate: "plan", ...(Array.isArray(plan) ? { entries: plan } : plan) })]
 }
 
+/** Shows a call's result, and forgets the call. */
 export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, phase: Phase): Step => {
   const call = find(state, event)
   if (!call) return [state, []]
   const next = { ...state, calls: state.calls.filter((each) => each !== call) }
-  return [next, phase === "resume" ? [] : [...closing(state, call, event), ...planOf(state, event)]]
+  const shown = phase === "resume" ? [] : [...closing(state, call, event), ...planOf(state, event)]
+  return [next, [...stopFollowing(state, call), ...shown]]
 }
 
 /** ACP v1 has no status for a call that never finished, other than `failed`. */
 export const abandon = (state: SessionState, phase: Phase): ReadonlyArray<Output> =>
-  state.calls
-    .filter((call) => phase !== "resume" || call.shown)
-    .flatMap((call) => closing(state, call, { content: [], error: "The tool call was interrupted" }))
+  state.calls.flatMap((call) => [
+    ...stopFollowing(state, call),
+    ...(phase !== "resume" || call.shown
+      ? closing(state, call, { content: [], error: "The tool call was interrupted" })
+      : []),
+  ])

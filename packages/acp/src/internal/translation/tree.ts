@@ -204,6 +204,9 @@ const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
 
 export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
   if (input._tag === "TurnEnded") return endTurn(tree, input)
+  if (input._tag === "ToolOutput") {
+    return updateSession(tree, input.call.sessionId, (state) => Tools.printed(state, input.call, input.text))
+  }
   if (!("sessionId" in input)) return [tree, []]
   const { sessionId } = input
   const state = stateOf(tree, sessionId)

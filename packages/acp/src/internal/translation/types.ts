@@ -2,6 +2,7 @@
 import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
 
 /** What stays the same for as long as a client has a session open. */
 export interface Setup {
@@ -14,11 +15,20 @@ export interface Setup {
   readonly history?: boolean | undefined
 }
 
+/** Names a tool call. */
+interface CallId {
+  readonly sessionId: string
+  readonly messageId: string
+  readonly callId: string
+}
+
 /** A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
 export type Input =
   | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
   /** The client had these turns removed, oldest first. */
   | { readonly _tag: "RolledBack"; readonly turnIds: ReadonlyArray<string> }
+  /** A call that a `FollowOutput` named has printed this further text. */
+  | { readonly _tag: "ToolOutput"; readonly call: CallId; readonly text: string }
 
 /** `load` is history that the client wants to see. `resume` is history that it must not be sent. */
 export type Phase = "live" | "load" | "resume"
@@ -31,15 +41,21 @@ export interface Child {
   readonly title: string
 }
 
-/** `sessionId` is that of the session that asks, which the client may not know. */
-interface Ask<Request, Response> {
-  readonly sessionId: string
-  readonly requestId: string
-  readonly child?: Child | undefined
+/** A request to the client, and what its response leads to. */
+export interface Exchange<Request, Response> {
   /** Run when the ask's turn has come, since a preview may read files. */
   readonly request: Effect.Effect<Request>
   /** `undefined` stands for an error from the client. */
   readonly answer: (response: Response | undefined) => Backend.Answer
+  /** If it returns another exchange, as for a question in several parts, that one is made in place of `answer`. */
+  readonly followUp?: ((response: Response | undefined) => Exchange<Request, Response> | undefined) | undefined
+}
+
+/** `sessionId` is that of the session that asks, which the client may not know. */
+interface Ask<Request, Response> extends Exchange<Request, Response> {
+  readonly sessionId: string
+  readonly requestId: string
+  readonly child?: Child | undefined
 }
 
 /** `child` is set on what comes from a subagent. New kinds may be added, so a decorator passes on what it does not know. */
@@ -63,6 +79,9 @@ export type Output =
    * the fold does not know `used`, and that is read from the backend too.
    */
   | { readonly _tag: "Usage"; readonly used: number; readonly recount?: boolean | undefined }
+  /** Reads `output` until a `StopOutput` for the call, and passes each text to the fold as a `ToolOutput`. */
+  | { readonly _tag: "FollowOutput"; readonly call: CallId; readonly output: Stream.Stream<string> }
+  | { readonly _tag: "StopOutput"; readonly call: CallId }
   /** Adds to the `_meta` of the result of this turn's prompt. */
   | { readonly _tag: "ResultMeta"; readonly turnId: string; readonly meta: Readonly<Record<string, unknown>> }
   /** Sends nothing. It spares a decorator from following the subagents itself. */

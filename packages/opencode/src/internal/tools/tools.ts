@@ -1,12 +1,13 @@
 /** How OpenCode's built-in tools are shown, as stock `opencode acp` shows them. */
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
-import type { Backend } from "@acp-lifetime/core"
+import { type Backend, Content } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import type { Api } from "../transport/api.ts"
 import { made, proposed } from "./diffs.ts"
+import { shellOutput } from "./shell-output.ts"
 
 const kinds = new Map<string, Backend.ToolView["kind"]>([
   ["shell", "execute"],
@@ -45,6 +46,12 @@ const pathsOf = ({ name, input, directory }: Backend.ToolCall): ReadonlyArray<st
   }
 }
 
+/** After a failure, the result has a second text that only repeats the exit code. */
+const shellResult = ({ content, metadata }: NonNullable<Backend.ToolCall["result"]>): Backend.ToolView["shell"] => ({
+  output: Content.textOf(content.slice(0, 1)),
+  exitCode: typeof metadata?.exit === "number" ? metadata.exit : undefined,
+})
+
 const view = (call: Backend.ToolCall): Backend.ToolView => {
   const { name, input, directory, result } = call
   const shell = name === "shell"
@@ -58,6 +65,7 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
     content: [...(result?.content ?? []), ...(error === undefined ? [] : [{ _tag: "Text" as const, text: error }])],
     diffs: error === undefined ? made(directory, result?.metadata) : [],
     output: result && { ...(metadata && { metadata }), ...(error !== undefined && { error }) },
+    ...(shell && result && { shell: shellResult(result) }),
   }
 }
 
@@ -84,6 +92,7 @@ const subjectOf = ({ name, input }: Backend.ToolCall, diffs: ReadonlyArray<Backe
 
 export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
   view,
+  output: (call) => (call.name === "shell" ? shellOutput(api, call) : undefined),
   preview: (request, call) =>
     Effect.map(proposed(api, call.directory, request.metadata), (diffs) => {
       const plain = view(call)

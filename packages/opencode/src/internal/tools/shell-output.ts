@@ -1,0 +1,71 @@
+/** A running shell's output. No event carries it, so it is polled, and only for as long as someone reads it. */
+import { Buffer } from "node:buffer"
+import type { Backend } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { type Api, data } from "../transport/api.ts"
+import * as Wire from "../transport/wire.ts"
+
+/** The pause before a poll, in milliseconds. It doubles while there is no output. Most commands end within the first. */
+const pauses = { shortest: 200, longest: 1000 }
+
+/** A reader that is further behind than this many bytes skips to the end. One answer holds 64 KiB. */
+const longestBacklog = 256 * 1024
+
+const Shells = data(Schema.Array(Schema.Struct({ ...Wire.Shell.fields, command: Schema.String })))
+const Page = Schema.Struct({ output: Schema.String, cursor: Schema.Finite, size: Schema.Finite })
+const OnePage = data(Page)
+
+interface Position {
+  readonly shellId: string | undefined
+  /** In bytes. */
+  readonly cursor: number
+  readonly pause: number
+}
+
+/** The text to pass on, and where to read on. A page can end inside a character, which is then read again. */
+const advance = (from: number, { output, cursor, size }: typeof Page.Type): readonly [text: string, cursor: number] => {
+  if (size - cursor > longestBacklog) return [`${output}\n[${size - cursor} bytes are left out]\n`, size]
+  const isSplit = output !== "" && output.indexOf("\uFFFD") === output.length - 1
+  return isSplit ? [output.slice(0, -1), from + Buffer.byteLength(output.slice(0, -1))] : [output, cursor]
+}
+
+/** The output of a `shell` call from its start. A poll that fails is simply made again. */
+export const shellOutput = (api: Api, call: Backend.RunningCall): Stream.Stream<string> => {
+  const { directory, sessionId, input, progress } = call
+
+  // A call that was already running when its session was opened has reported no progress, and so no id.
+  const findShell = Effect.map(api.json({ method: "GET", path: ["shell"], directory }, Shells), ({ data }) => {
+    const matches = data.filter(
+      ({ metadata, command }) => metadata?.sessionID === sessionId && command === input.command,
+    )
+    return matches.length === 1 ? matches[0]?.id : undefined
+  })
+
+  const poll = Effect.fnUntraced(function* (
+    from: Position,
+  ): Effect.fn.Return<[string, Position], Backend.BackendError> {
+    const shellId = from.shellId ?? (yield* findShell)
+    if (shellId === undefined) return ["", from]
+    const request = {
+      method: "GET",
+      path: ["shell", shellId, "output"],
+      directory,
+      query: { cursor: from.cursor },
+    } as const
+    const [text, cursor] = advance(from.cursor, (yield* api.json(request, OnePage)).data)
+    return [text, { ...from, shellId, cursor }]
+  })
+
+  const next = Effect.fnUntraced(function* (from: Position): Effect.fn.Return<[string, Position]> {
+    yield* Effect.sleep(from.pause)
+    const [text, position] = yield* Effect.orElseSucceed(poll(from), (): [string, Position] => ["", from])
+    return [text, { ...position, pause: text === "" ? Math.min(2 * from.pause, pauses.longest) : pauses.shortest }]
+  })
+
+  const shellId = Predicate.isString(progress?.shellID) ? progress.shellID : undefined
+  const start: Position = { shellId, cursor: 0, pause: pauses.shortest }
+  return Stream.filter(Stream.unfold(start, next), (text) => text !== "")
+}
