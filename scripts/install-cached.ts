@@ -1,7 +1,7 @@
 /** Installs a tool that must stay out of package.json into `.cache/`. */
 import { execFile } from "node:child_process"
 import { existsSync } from "node:fs"
-import { mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises"
+import { access, mkdir, mkdtemp, rename, rm, writeFile } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 
@@ -15,10 +15,12 @@ export interface Tool {
   readonly version: string
   /** The program within the package. */
   readonly bin: string
+  /** Set if `bin` is a module to load, such as a plugin, and so cannot be asked for its version. */
+  readonly isModule?: boolean
 }
 
 /** Returns the program's path, installing it from npm on first use. Concurrent calls are safe. */
-export async function installCached({ folder, name, version, bin }: Tool): Promise<string> {
+export async function installCached({ folder, name, version, bin, isModule }: Tool): Promise<string> {
   if (!/^\w[\w.-]*$/.test(version)) throw new Error(`"${version}" is not a version of ${name}`)
   const programIn = (root: string) => join(root, "node_modules", name, bin)
   const target = join(import.meta.dirname, "..", ".cache", folder, version)
@@ -35,9 +37,9 @@ export async function installCached({ folder, name, version, bin }: Tool): Promi
       ? run(`npm ${install}`, { cwd: staging, shell: true })
       : run("npm", install.split(" "), { cwd: staging }))
     const env = { PATH: process.env.PATH, HOME: staging, USERPROFILE: staging }
-    await (bin.endsWith(".js")
-      ? run(process.execPath, [programIn(staging), "--version"], { env })
-      : run(programIn(staging), ["--version"], { env }))
+    if (isModule) await access(programIn(staging))
+    else if (bin.endsWith(".js")) await run(process.execPath, [programIn(staging), "--version"], { env })
+    else await run(programIn(staging), ["--version"], { env })
     if (!existsSync(programIn(target))) await rm(target, { recursive: true, force: true })
     await rename(staging, target).catch((error: unknown) => {
       if (!existsSync(programIn(target))) throw error

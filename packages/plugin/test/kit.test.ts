@@ -1,7 +1,8 @@
 import { mkdir } from "node:fs/promises"
 import { join } from "node:path"
+import { Latch } from "@acp-lifetime/e2e"
 import { metadataKey, rpcId } from "@acp-lifetime/rpc"
-import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
+import { afterAll, afterEach, beforeAll, describe, expect, it } from "@effect/vitest"
 import { fixture, type Host, startHost } from "./host.ts"
 
 let host: Host
@@ -163,6 +164,58 @@ describe.concurrent.each(["effect", "promise"])("the %s executor", (name) => {
     const aborts = (await session.notes()).filter((entry) => entry.startsWith("abort"))
     expect(aborts).toEqual(["abort cancel", "abort disconnect"])
     expect(await session.hooks()).toEqual(onceEach("cancel"))
+  })
+})
+
+describe.concurrent("an executor that returns before its cycle has ended", () => {
+  it("keeps its request until then", async () => {
+    const session = await host.session()
+    const reply = new Latch()
+    const command = await session.command("effect-early", host.model.script([[{ hold: reply }, "Done"]]).marker)
+    await reply.reached
+    expect(await session.call(rpcId, "running")).toEqual({ running: true, finished: false })
+    reply.open()
+    expect(await command.done).toMatchObject({ status: 204 })
+    expect(await session.call(rpcId, "running")).toEqual({ running: false, finished: true })
+  })
+
+  it("is released at once by a disconnect", async () => {
+    const { session, command } = await atWork("effect-early")
+    command.drop()
+    await session.until("released undefined")
+  })
+
+  it("does not wait for a cycle that was running before it", async () => {
+    const { session } = await atWork("effect-early")
+    expect(await session.post("effect-early", "More").done).toMatchObject({ status: 204 })
+  })
+})
+
+describe("with the server's clock moved after a stop", () => {
+  const hour = 3_600_000
+  const setClock = (offset: number) => host.rpc("probe", "clock", { offset })
+  afterEach(() => setClock(0))
+
+  it("back an hour, another client's interrupt of the next command is still a stop", async () => {
+    const session = await host.session()
+    const script = host.hanging()
+    await session.announce("close", false)
+    await session.begin("promise")
+    await setClock(-hour)
+    const command = session.post("promise", script.marker)
+    await session.until("start")
+    await script.request()
+    await session.interrupt()
+    await session.until("abort cancel")
+    await command.done
+  })
+
+  it("on an hour, the command that it overtook is still not started", async () => {
+    const session = await host.session()
+    await session.call(rpcId, "interrupt", { intent: "cancel", fence: true, turn: "stopped" })
+    await setClock(hour)
+    await session.call(rpcId, "begin", { command: "promise-fail", turn: "stopped" })
+    expect(await session.post("promise-fail").done).toMatchObject({ status: 204 })
   })
 })
 

@@ -37,8 +37,8 @@ export async function startStage(
   }
   const editor = await connect()
 
-  async function session(on = editor) {
-    const { sessionId: id } = await on.newSession()
+  async function session(on = editor, cwd = sandbox.project) {
+    const { sessionId: id } = await on.newSession({ cwd })
     const probe = async <A>(method: string, input = {}) => {
       const body = { input: { sessionID: id, ...input } }
       return (await server.api<{ output: A }>("POST", `/api/rpc/probe/${method}?${at}`, body)).output
@@ -46,6 +46,7 @@ export async function startStage(
     const notes = () => probe<Array<string>>("read")
     return {
       id,
+      probe,
       prompt: (text: string) => on.prompt(id, text),
       text: () => on.text(id),
       /** What the fixtures have noted for this session. */
@@ -61,6 +62,8 @@ export async function startStage(
   return {
     model,
     sandbox,
+    server,
+    events,
     editor,
     connect,
     session,

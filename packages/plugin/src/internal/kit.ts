@@ -8,8 +8,9 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Command, EffectContext, EffectPlugin, Interrupt, Options } from "../LifetimePlugin.ts"
-import { type Kit, registry } from "./registry.ts"
+import type { Command, EffectContext, EffectPlugin, Interrupt, Options } from "./types.ts"
+import { type Cycles, watchCycles } from "./cycles.ts"
+import { type Kit, registry, touch } from "./registry.ts"
 import { enrol, serve } from "./serve.ts"
 import * as Stops from "./stops.ts"
 import { awaitDecision, watch } from "./watch.ts"
@@ -35,14 +36,21 @@ const invocationOf = ({ sessionID, prompt }: CommandInvocation): CommandExecutor
   attachments: (prompt.files ?? []).map(({ uri, name }) => ({ _tag: "Link", uri, name })),
 })
 
-const definitionOf = (kit: Kit, executor: Executor, command: AnyCommand): CommandDefinition => ({
+const noteFinished = ({ sessionID }: CommandInvocation): Effect.Effect<void> =>
+  Effect.sync(() => {
+    touch(sessionID).finished = true
+  })
+
+const definitionOf = (kit: Kit, executor: Executor, cycles: Cycles, command: AnyCommand): CommandDefinition => ({
   ...command,
   execute: Effect.fnUntraced(function* (input) {
     if (!(yield* Stops.claim(kit.directory, input.sessionID, command.name))) return
-    const result = yield* executor.run(
-      { ...command, execute: (_, options) => command.execute(input, options) },
-      invocationOf(input),
-    )
+    const result = yield* executor
+      .run({ ...command, execute: (_, options) => command.execute(input, options) }, invocationOf(input), {
+        drain: cycles.drainFrom(input),
+      })
+      .pipe(Effect.tapError(() => noteFinished(input)))
+    if (result._tag === "Returned") yield* noteFinished(input)
     // Had the client gone, this fiber would be interrupted. Someone still waits, and must not see a success.
     if (result._tag === "Stopped" && result.intent === "disconnect")
       return yield* new CommandExecutor.CommandFailed({
@@ -66,12 +74,14 @@ const sessionOf = (host: Host, kit: Kit, intents: Intents): EffectContext["sessi
   const hook = (...args: Parameters<Host["session"]["hook"]> | ["interrupt", Parameters<typeof onInterrupt>[0]]) =>
     args[0] === "interrupt" ? onInterrupt(args[1]) : host.session.hook(...args)
 
-  return {
+  const session: Host["session"] = {
     ...host.session,
-    hook: hook as EffectContext["session"]["hook"],
-    interrupt: (input) => Effect.andThen(Stops.expectInterruption(input.sessionID), host.session.interrupt(input)),
+    hook: hook as Host["session"]["hook"],
+    interrupt: (input) => Stops.ownInterrupt(input.sessionID, host.session.interrupt(input)),
     wait: (input) => Effect.tap(host.session.wait(input), awaitDecision(host, kit, input)),
   }
+  // The brand of an id exists only in the types.
+  return session as EffectContext["session"]
 }
 
 /** Keeps the commands that are registered with the service in OpenCode's list. */
@@ -99,6 +109,7 @@ const publish = Effect.fnUntraced(function* (ctx: EffectContext, executor: Execu
   )
 })
 
+/** Sets a plugin up on the kit, until the scope closes. */
 export const load = Effect.fnUntraced(function* (
   plugin: EffectPlugin,
   host: Host,
@@ -114,6 +125,7 @@ export const load = Effect.fnUntraced(function* (
     Layer.build,
   )
   const executor = Context.get(services, CommandExecutor.CommandExecutor)
+  const cycles = yield* watchCycles(host)
   const commands = new Set<string>()
   const kit: Kit = {
     id: plugin.id,
@@ -132,7 +144,7 @@ export const load = Effect.fnUntraced(function* (
           edit({
             add: (command) => {
               commands.add(command.name)
-              editor.add(definitionOf(kit, executor, { ...command, ...options.commands?.[command.name] }))
+              editor.add(definitionOf(kit, executor, cycles, { ...command, ...options.commands?.[command.name] }))
             },
           }),
         ),

@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks"
 import type { Context as Host } from "@opencode/plugin/promise/plugin"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Command, EffectContext, EffectPlugin, PromiseContext, PromisePlugin, Signal } from "../LifetimePlugin.ts"
+import type { Command, EffectContext, EffectPlugin, PromiseContext, PromisePlugin, Signal } from "./types.ts"
 
 /** The executor that a call comes from. Work that it left behind is on its own once it has settled. */
 const caller = new AsyncLocalStorage<{ readonly sessionID: string; readonly signal: Signal; settled: boolean }>()
@@ -57,6 +57,7 @@ const contextOf = (
   },
 })
 
+/** Gives a Promise plugin the form of an Effect plugin. */
 export const adapt = (plugin: PromisePlugin): EffectPlugin => ({
   id: plugin.id,
   effect: Effect.fnUntraced(function* (ctx) {

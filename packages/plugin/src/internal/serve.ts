@@ -1,15 +1,33 @@
 /** The shared RPC. Every kit and the companion register it, and whichever loaded last answers for all. */
-import { methods, rpcId } from "@acp-lifetime/rpc"
+import { methods, type Output, relayCommand, rpcId } from "@acp-lifetime/rpc"
 import type { Context } from "@opencode/plugin/effect/plugin"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import { registry, version } from "./registry.ts"
+import * as Schedule from "effect/Schedule"
+import * as Scope from "effect/Scope"
+import { hasCompanion, kitsIn, registry, touch, version } from "./registry.ts"
 import * as Stops from "./stops.ts"
 
+const statusOf = (sessionID: string, turn: string | undefined): Output<"running"> => {
+  const { commandTurn, executors = [], finished = false } = touch(sessionID)
+  if (turn !== undefined && turn !== commandTurn) return { running: false, finished: false }
+  const running =
+    [...registry.kits].some((kit) => kit.runs(sessionID).some(({ signal }) => !signal.aborted)) ||
+    [...executors].some(({ state }) => state === "running")
+  return { running, finished }
+}
+
+/** A command that does not exist is not relayed, so that the host gets OpenCode's own refusal. */
+const offerRelay = (host: Context, command: string): Effect.Effect<Output<"begin">> =>
+  host.command.list().pipe(
+    Effect.map(({ data }) => [relayCommand, command].every((wanted) => data.some(({ name }) => name === wanted))),
+    Effect.orElseSucceed(() => false),
+    Effect.map((relay) => (relay ? { relay } : {})),
+  )
+
+/** Serves the RPC, and notes each prompt, until the scope closes. */
 export const serve = Effect.fnUntraced(function* (host: Context): Effect.fn.Return<void, never, Scope.Scope> {
   const { directory } = host.location
-  const here = <A extends { readonly directory: string }>(all: ReadonlySet<A>): ReadonlyArray<A> =>
-    [...all].filter((one) => one.directory === directory)
+  const scope = yield* Effect.scope
 
   yield* host.session.hook("prompt", (prompt) => Stops.prompted(directory, prompt))
   yield* host.rpc
@@ -19,11 +37,19 @@ export const serve = Effect.fnUntraced(function* (host: Context): Effect.fn.Retu
         hello: () =>
           Effect.sync(() => ({
             version,
-            plugins: [...new Set(here(registry.kits).map(({ id }) => id))],
-            fence: here(registry.companions).length > 0,
+            plugins: [...new Set(kitsIn(directory).map(({ id }) => id))],
+            fence: hasCompanion(directory),
           })),
-        begin: (input) => Effect.as(Stops.begin(directory, input), {}),
-        interrupt: (input) => Effect.map(Stops.announce(directory, input), (heard) => ({ heard })),
+        begin: (input) => Effect.andThen(Stops.begin(directory, input), offerRelay(host, input.command)),
+        interrupt: (input) => Scope.provide(Stops.announce(directory, input), scope),
+        running: ({ sessionID, turn, wait }) =>
+          Effect.sync(() => statusOf(sessionID, turn)).pipe(
+            // It looks again and again, because a kit of release 0.1.0 tells nobody when a run ends.
+            Effect.repeat({
+              while: ({ running }) => running && wait === true,
+              schedule: Schedule.spaced("200 millis"),
+            }),
+          ),
       },
     )
     .pipe(Effect.orDie)

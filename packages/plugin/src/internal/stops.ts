@@ -1,23 +1,42 @@
-/** Where a stop begins and ends: whom it reaches, and which later commands and interruptions still belong to it. */
+/**
+ * Where a stop begins and ends: whom it reaches, and which later commands and interruptions still belong to it.
+ *
+ * The order of calls and a timer decide that, never the wall clock, which may be set back. The clock is read only to
+ * understand the times that a copy of release 0.1.0 in the same server writes to the registry.
+ */
 import type { InterruptionIntent } from "@acp-lifetime/core"
-import { type Input, metadataKey } from "@acp-lifetime/rpc"
+import { type Input, metadataKey, type Output } from "@acp-lifetime/rpc"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { type Kit, registry, type Session, touch } from "./registry.ts"
+import type * as Scope from "effect/Scope"
+import { hasCompanion, type Kit, onKit, registry, type Session, touch } from "./registry.ts"
 
 /** The longest that a host takes over one stop, in milliseconds: twice its default `stopDeadline`. */
 const stopWindow = 10_000
 
+/** Whether an input's metadata marks it as a host's own. */
 export const fromHost = (metadata: Readonly<Record<string, unknown>> | undefined): boolean =>
   metadata !== undefined && metadataKey in metadata
 
-const onKit = (directory: string, command: string): boolean =>
-  [...registry.kits].some((kit) => kit.directory === directory && kit.commands.has(command))
+/** Whether the stop of this turn has arrived before the turn's own prompt or command. */
+export const overtaken = (session: Session, turn: unknown): Effect.Effect<boolean> =>
+  Effect.map(
+    Clock.currentTimeMillis,
+    (now) => turn !== undefined && turn === session.stoppedTurn && now < (session.stoppingUntil ?? 0),
+  )
 
-/** Whether the stop of this turn has already arrived. */
-const overtaken = ({ stoppedTurn, stoppingUntil = 0 }: Session, turn: unknown, now: number): boolean =>
-  turn !== undefined && turn === stoppedTurn && now < stoppingUntil
+/** From now on, an interruption is no new stop. The returned Effect ends that, from the next cycle that starts. */
+const beginStopping = (session: Session): Effect.Effect<void> => {
+  const stop = Symbol()
+  session.stop = stop
+  session.stoppingUntil = Infinity
+  return Effect.sync(() => {
+    if (session.stop !== stop) return
+    if (session.stoppingUntil === Infinity) session.stoppingUntil = 0
+    if (session.command?.stoppedAt === Infinity) session.command.stoppedAt = undefined
+  })
+}
 
 /** Aborts the session's runs in every instance, fires each plugin's hooks in one, and says whether there was a run. */
 export const deliver = Effect.fnUntraced(function* (
@@ -36,51 +55,61 @@ export const deliver = Effect.fnUntraced(function* (
   return running.length > 0
 }, Effect.uninterruptible)
 
-/** The host's stop. Returns whether its command runs on the kit. */
+/** The host's stop. The scope holds the timer that ends it. */
 export const announce = Effect.fnUntraced(function* (
   directory: string,
-  { sessionID, intent, fence, turn }: Input<"interrupt">,
-): Effect.fn.Return<boolean> {
-  const now = yield* Clock.currentTimeMillis
+  { sessionID, intent, fence, fenceSession, turn }: Input<"interrupt">,
+): Effect.fn.Return<Output<"interrupt">, never, Scope.Scope> {
   const session = touch(sessionID)
   const { command } = session
   session.directory = directory
   session.deleting = intent === "delete"
-  session.stoppingUntil = now + stopWindow
   session.stoppedTurn = turn
-  if (command) command.stoppedAt ??= now
+  yield* Effect.sleep(stopWindow).pipe(
+    Effect.ensuring(beginStopping(session)),
+    Effect.forkScoped({ startImmediately: true }),
+  )
+  if (command) command.stoppedAt = Infinity
+  // The fence goes up before the hooks fire, since a hook may start a cycle too.
+  const fenced = fenceSession === true && hasCompanion(directory)
+  if (fenced) session.fence ??= "armed"
+  session.stepPassed = false
+  for (const executor of session.executors ?? []) yield* executor.stop
   // A stop that had to wait for its directory to load comes after the host's own interrupt.
   const late = session.decided && turn !== undefined && (intent === "cancel" || intent === "request-cancel")
   const running = !late && (yield* deliver(sessionID, intent))
   const heard = command ? command.claimed || onKit(directory, command.name) : running
   if (fence && !heard) session.fence ??= "armed"
-  return heard
+  return fenced ? { heard, fenced } : { heard }
 }, Effect.uninterruptible)
 
-/** New work has arrived, so an earlier stop is over. One that is undecided is delivered first, and cannot reach it. */
-const resume = Effect.fnUntraced(function* (directory: string, sessionID: string): Effect.fn.Return<void> {
-  const now = yield* Clock.currentTimeMillis
+/**
+ * New work has arrived, which lifts the fence and ends an earlier stop. A stop that is still undecided is delivered
+ * first, so that it cannot reach that work.
+ */
+export const resume = Effect.fnUntraced(function* (directory: string, sessionID: string): Effect.fn.Return<void> {
   const session = touch(sessionID)
   session.directory = directory
+  session.fence = undefined
   session.deleting = false
   session.decided = false
-  if (session.stoppingUntil !== undefined) session.stoppingUntil = Math.min(session.stoppingUntil, now)
+  if (session.stoppingUntil !== undefined) session.stoppingUntil = 0
   if (session.undecided !== undefined) yield* deliver(sessionID, "cancel")
 })
 
 /** The host is about to run a command. */
-export const begin = (directory: string, { sessionID, command, turn }: Input<"begin">): Effect.Effect<void> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) => {
-    const session = touch(sessionID)
-    if (overtaken(session, turn, now)) {
-      session.command = { name: command, claimed: false, stoppedAt: now }
-      if (!onKit(directory, command)) session.fence ??= "armed"
-      return Effect.void
-    }
-    session.fence = undefined
-    session.command = { name: command, claimed: false }
-    return resume(directory, sessionID)
-  })
+export const begin = Effect.fnUntraced(function* (
+  directory: string,
+  { sessionID, command, turn }: Input<"begin">,
+): Effect.fn.Return<void> {
+  const session = touch(sessionID)
+  const stopped = yield* overtaken(session, turn)
+  session.command = { name: command, claimed: false, stoppedAt: stopped ? Infinity : undefined }
+  session.commandTurn = turn
+  session.finished = false
+  if (!stopped) yield* resume(directory, sessionID)
+  else if (!onKit(directory, command)) session.fence ??= "armed"
+})
 
 /** A command has reached a kit. Returns false if its stop got here first. */
 export const claim = Effect.fnUntraced(function* (
@@ -89,36 +118,30 @@ export const claim = Effect.fnUntraced(function* (
   name: string,
 ): Effect.fn.Return<boolean> {
   const now = yield* Clock.currentTimeMillis
-  const session = touch(sessionID)
-  const { command } = session
+  const { command } = touch(sessionID)
   if (command?.name === name && !command.claimed) {
     command.claimed = true
     if (command.stoppedAt !== undefined && now < command.stoppedAt + stopWindow) return false
   }
-  session.fence = undefined
   yield* resume(directory, sessionID)
   return true
 })
 
 /** A prompt is being admitted. Behind a fence only the host's counts as new work, and never one that its stop overtook. */
-export const prompted = (
+export const prompted = Effect.fnUntraced(function* (
   directory: string,
   { sessionID, metadata }: { readonly sessionID: string; readonly metadata?: Record<string, unknown> },
-): Effect.Effect<void> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) => {
-    const session = touch(sessionID)
-    const tag = metadata?.[metadataKey]
-    if (Predicate.hasProperty(tag, "turn") && overtaken(session, tag.turn, now)) return Effect.void
-    if (fromHost(metadata)) {
-      session.fence = undefined
-      if (session.command?.claimed) session.command = undefined
-    }
-    return session.fence ? Effect.void : resume(directory, sessionID)
-  })
+): Effect.fn.Return<void> {
+  const session = touch(sessionID)
+  const tag = metadata?.[metadataKey]
+  if (Predicate.hasProperty(tag, "turn") && (yield* overtaken(session, tag.turn))) return
+  if (fromHost(metadata) && session.command?.claimed) session.command = undefined
+  if (fromHost(metadata) || !session.fence) yield* resume(directory, sessionID)
+})
 
-/** A plugin is about to interrupt the running cycle itself, which OpenCode reports as the user's doing. */
-export const expectInterruption = (sessionID: string): Effect.Effect<void> =>
-  Effect.map(Clock.currentTimeMillis, (now) => {
+/** Runs a plugin's own interrupt, which OpenCode reports as the user's doing, so that no kit takes it for a stop. */
+export const ownInterrupt = <A, E>(sessionID: string, interrupt: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  Effect.suspend(() => {
     const session = touch(sessionID)
-    session.stoppingUntil = Math.max(session.stoppingUntil ?? 0, now + 1)
+    return session.stoppingUntil === Infinity ? interrupt : Effect.ensuring(interrupt, beginStopping(session))
   })

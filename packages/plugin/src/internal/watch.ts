@@ -59,6 +59,7 @@ export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Sc
           case "session.execution.started": {
             const session = touch(event.data.sessionID)
             session.decided = false
+            // The time matters only against one that release 0.1.0 wrote. Our own values are 0 and `Infinity`.
             if (event.created >= (session.stoppingUntil ?? 0)) session.stoppingUntil = undefined
             return
           }

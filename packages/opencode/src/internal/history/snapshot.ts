@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import { type Api, data } from "../transport/api.ts"
 import type { Catalog } from "../sessions/catalog.ts"
 import { makeWithChildren } from "./children.ts"
+import { runningCommand } from "../turns/executors.ts"
 import { permissionAsked, questionAsked, sessionInfo } from "../events/convert.ts"
 import { withDiffs } from "../tools/diffs.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
@@ -124,6 +125,7 @@ export const makeSnapshots = (
         events: yield* withChildren(sessionId, { events: own, startTime }, now.active),
         ...marks,
         staged: session.revert !== undefined && session.revert.messageID === recordOf(session).staged,
+        runningCommand: yield* runningCommand(api, session),
       }
     }),
 

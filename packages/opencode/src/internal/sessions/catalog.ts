@@ -1,5 +1,6 @@
 /** What each directory offers. It is cached only while an event stream is there to report changes. */
 import type { Backend } from "@acp-lifetime/core"
+import { relayCommand } from "@acp-lifetime/rpc"
 import * as Cache from "effect/Cache"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -43,7 +44,9 @@ export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
   const get = <A>(directory: string, path: ReadonlyArray<string>, schema: Schema.Decoder<A>): Call<A> =>
     api.json({ method: "GET", path, directory }, schema)
 
-  const commands = yield* cached((directory) => Effect.map(get(directory, ["command"], Commands), ({ data }) => data))
+  const commands = yield* cached((directory) =>
+    Effect.map(get(directory, ["command"], Commands), ({ data }) => data.filter(({ name }) => name !== relayCommand)),
+  )
 
   const choices = yield* cached(
     Effect.fnUntraced(function* (directory): Effect.fn.Return<Choices, Backend.BackendError> {

@@ -63,6 +63,7 @@ const replies: { readonly [M in Rpc.Method]: Schema.Decoder<{ readonly output: R
   hello: reply(Rpc.methods.hello.output),
   begin: reply(Rpc.methods.begin.output),
   interrupt: reply(Rpc.methods.interrupt.output),
+  running: reply(Rpc.methods.running.output),
 }
 
 /** The server's router does not match a longer path segment. */

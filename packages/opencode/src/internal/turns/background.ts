@@ -9,6 +9,7 @@ import { type Api, data } from "../transport/api.ts"
 import { originOf } from "../events/convert.ts"
 import { stage, unmark } from "../history/history.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
+import { runningCommand } from "./executors.ts"
 import type { Inbox } from "./inbox.ts"
 import type { Records } from "../sessions/records.ts"
 import * as Wire from "../transport/wire.ts"
@@ -119,7 +120,10 @@ export const makeBackground = Effect.fnUntraced(function* (
       )
       yield* Fiber.join(sweeping)
     }),
-    activity: (sessionId) =>
-      Effect.map(survey(api, sessionId), (work) => ({ running: work.running, background: hasJobs(work) })),
+    activity: Effect.fnUntraced(function* (sessionId) {
+      const work = yield* survey(api, sessionId)
+      const running = work.running || (yield* runningCommand(api, work.session)) !== undefined
+      return { running, background: hasJobs(work) }
+    }),
   }
 })

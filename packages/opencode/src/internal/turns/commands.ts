@@ -1,6 +1,7 @@
 /** Running the server's commands. */
 import { basename, dirname } from "node:path"
 import type { Backend, Content } from "@acp-lifetime/core"
+import { relayCommand, Relayed } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -16,6 +17,8 @@ import type { Stops } from "./stops.ts"
 import * as Wire from "../transport/wire.ts"
 
 const compact: Backend.CommandInfo = { name: "compact", description: "Compact the session" }
+
+const encodeRelayed = Schema.encodeSync(Relayed)
 
 const Entries = data(Schema.Array(Wire.FileEntry))
 
@@ -36,6 +39,7 @@ const withReadableFiles = (api: Api, directory: string, content: ReadonlyArray<C
   })
 }
 
+/** The port for the commands of OpenCode and its plugins, with `/compact` added. */
 export const makeCommands = Effect.fnUntraced(function* (
   api: Api,
   catalog: Catalog,
@@ -51,17 +55,21 @@ export const makeCommands = Effect.fnUntraced(function* (
         commands.some(({ name }) => name === compact.name) ? commands : [...commands, compact],
       ),
 
-    run: Effect.fnUntraced(function* ({ id: sessionId, directory }, { name, text, attachments, turnId }) {
-      yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
+    run: Effect.fnUntraced(function* (session, { name, text, attachments, turnId }) {
+      const { id: sessionId, directory } = session
+      const begun = yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
       const builtIn = name === compact.name && !(yield* catalog.commands(directory)).some((own) => own.name === name)
       const content = text === "" ? attachments : [{ _tag: "Text" as const, text }, ...attachments]
       const { context, ...prompt } = yield* withReadableFiles(api, directory, builtIn ? [] : content)
+      const target = begun?.relay
+        ? { name: relayCommand, text: encodeRelayed({ name, text: prompt.text, turn: turnId }) }
+        : { name }
       const execute = builtIn
         ? api.act("POST", sessionId, ["compact"], { body: {} })
-        : api.act("POST", sessionId, ["command"], { body: { name, ...prompt, delivery: "steer" } })
+        : api.act("POST", sessionId, ["command"], { body: { ...prompt, ...target, delivery: "steer" } })
       const own = { sessionId, inputId: inputId(sessionId, turnId), turnId }
       yield* ranges.around(
-        sessionId,
+        session,
         turnId,
         { name, text },
         Effect.andThen(inbox.parkContext(own, context), stops.held(sessionId, execute)),
@@ -69,5 +77,6 @@ export const makeCommands = Effect.fnUntraced(function* (
     }),
 
     announce: stops.announce,
+    follow: ranges.follow,
   }
 })

@@ -11,11 +11,19 @@ import { type Range, storedCommand, tagOf } from "../sessions/stored.ts"
 import type { Api } from "../transport/api.ts"
 import type { Call } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
+import { awaitExecutor, openRange } from "./executors.ts"
 import { contextId, type Inbox, inputId } from "./inbox.ts"
 
 export interface Ranges {
   /** Runs an executor, and gives its inputs to `turn`. */
-  readonly around: (sessionId: string, turn: string, command: SessionEvent.TypedCommand, execute: Call) => Call
+  readonly around: (
+    session: Backend.SessionInfo,
+    turn: string,
+    command: SessionEvent.TypedCommand,
+    execute: Call,
+  ) => Call
+  /** Waits for an executor whose request this process does not hold, and ends its range unless its host has. */
+  readonly follow: (session: Backend.SessionInfo, turn: string) => Call
 }
 
 /** How a run ended. `stopped` means that the host stopped waiting for it. */
@@ -144,8 +152,19 @@ export const makeRanges = Effect.fnUntraced(function* (
       returned.running ? inBackground(close(sessionId, range, returned)) : close(sessionId, range, returned),
     )
 
+  const outlast = (session: Backend.SessionInfo, turn: string): Call<Ending> =>
+    Effect.map(awaitExecutor(api, session, turn), (finished) => (finished ? "returned" : "stopped"))
+
   return {
-    around: Effect.fnUntraced(function* (sessionId, turn, command, execute) {
+    follow: Effect.fnUntraced(function* (session, turn) {
+      const ending = yield* outlast(session, turn)
+      const range = openRange(yield* api.session(session.id))
+      if (range?.turn === turn)
+        yield* finish(session.id, range, ending).pipe(Effect.timeout("5 seconds"), Effect.ignore)
+    }),
+
+    around: Effect.fnUntraced(function* (session, turn, command, execute) {
+      const sessionId = session.id
       const range = yield* inbox.lock(sessionId)(open(sessionId, turn, command))
       const result = yield* Effect.result(execute).pipe(
         Effect.tap((result) => {
@@ -153,7 +172,14 @@ export const makeRanges = Effect.fnUntraced(function* (
           const finished = finish(sessionId, range, isUnknown ? "no-such-command" : "returned")
           return finished.pipe(Effect.timeout("5 seconds"), Effect.ignore)
         }),
-        Effect.onInterrupt(() => inBackground(finish(sessionId, range, "stopped"))),
+        // An executor that continues after a disconnect keeps its range open.
+        Effect.onInterrupt(() =>
+          outlast(session, turn).pipe(
+            Effect.orElseSucceed((): Ending => "stopped"),
+            Effect.flatMap((ending) => finish(sessionId, range, ending)),
+            inBackground,
+          ),
+        ),
       )
       yield* Effect.fromResult(result)
     }),

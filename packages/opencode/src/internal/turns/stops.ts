@@ -9,6 +9,7 @@ import type * as Scope from "effect/Scope"
 import type { Api } from "../transport/api.ts"
 import { type Call, refuse } from "../transport/http.ts"
 
+/** The stops that this process has sent to the plugins. */
 export interface Stops extends Pick<Backend.BackendCommands["Service"], "announce"> {
   /** Waits for the session's stops so far, which would otherwise hit the work that is sent next. */
   readonly told: (sessionId: string) => Effect.Effect<void>
@@ -18,6 +19,7 @@ export interface Stops extends Pick<Backend.BackendCommands["Service"], "announc
 
 const patience = "30 seconds"
 
+/** A stop that is still on its way when the scope closes is given up. */
 export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Stops, never, Scope.Scope> {
   const scope = yield* Effect.scope
   const latest = new Map<string, Fiber.Fiber<unknown, unknown>>()
@@ -31,7 +33,13 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
     announce: Effect.fnUntraced(function* ({ id, directory }, { intent, fence, turnId: turn }) {
       const fiber = yield* after(latest.get(id)).pipe(
         Effect.andThen(
-          api.rpc("interrupt", directory, { sessionID: id, intent, fence, ...(turn !== undefined && { turn }) }),
+          api.rpc("interrupt", directory, {
+            sessionID: id,
+            intent,
+            fence,
+            fenceSession: true,
+            ...(turn !== undefined && { turn }),
+          }),
         ),
         Effect.timeoutOrElse({
           duration: patience,
@@ -41,7 +49,9 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
       )
       latest.set(id, fiber)
       fiber.addObserver(() => latest.get(id) === fiber && latest.delete(id))
-      return { heard: (yield* Fiber.join(fiber))?.heard ?? false }
+      const answer = yield* Fiber.join(fiber)
+      // Behind the companion's fence the host needs none of its own, which could not tell who sent an input.
+      return { heard: answer?.heard === true || answer?.fenced === true }
     }),
 
     held: (sessionId, request) =>

@@ -1,0 +1,86 @@
+/**
+ * The fence, which judges work by who sent it. The user's messages and reports of background work always reach the
+ * model. A stopped executor never does again. Every other plugin is held back from a stop until the user's next message.
+ */
+import type { Context as Host } from "@opencode/plugin/effect/plugin"
+import type { SessionPrompt, SessionRequest } from "@opencode/plugin/effect/session"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import { registry, touch } from "./registry.ts"
+import { fromStoppedExecutor } from "./relay.ts"
+import { fromHost, ownInterrupt, resume } from "./stops.ts"
+
+type Message = Effect.Success<ReturnType<Host["session"]["context"]>>[number]
+
+/** The HTTP request that a hook runs in, if any. A plugin's call has none, or that of the command which it runs in. */
+const ServerRequest = Context.Service<{ readonly url: string }>("effect/http/HttpServerRequest")
+
+const sentByClient: Effect.Effect<boolean> = Effect.map(
+  Effect.serviceOption(ServerRequest),
+  Option.exists(({ url }) => /\/prompt(\?|$)/.test(url)),
+)
+
+/** Whether the model had nothing left to do after this message, so that any later step is for a later input. */
+const endsWork = (message: Message): boolean =>
+  message.type === "idle" ||
+  (message.type === "assistant" && (message.error ? message.error.type === "aborted" : message.finish === "stop"))
+
+const isWanted = ({ metadata }: Message): boolean =>
+  fromHost(metadata) || metadata?.source === "shell" || metadata?.source === "subagent"
+
+/** Whether a model request must not go out. */
+const isBlocked = Effect.fnUntraced(function* (host: Host, { sessionID }: SessionRequest): Effect.fn.Return<boolean> {
+  const session = registry.sessions.get(sessionID)
+  // A cycle descends from the call that started it.
+  const startedByStopped = fromStoppedExecutor(sessionID)
+  if (!session?.fence && !startedByStopped) return false
+  // The messages of the request itself have lost their metadata.
+  const messages = yield* Effect.orElseSucceed(host.session.context({ sessionID }), () => [])
+  const work = messages.slice(messages.findLastIndex(endsWork) + 1)
+  if (work.some(isWanted)) return false
+  // A compaction hides the input that the work began with, so the verdict on the step before it stands.
+  if (session?.stepPassed && work.some(({ type }) => type === "compaction")) return false
+  // A stopped executor's prompts are refused, so a prompt here is someone else's.
+  return session?.fence !== undefined || (startedByStopped && !work.some(({ type }) => type === "user"))
+})
+
+const refuseStoppedExecutor = ({ sessionID }: { readonly sessionID: string }): Effect.Effect<void> =>
+  Effect.suspend(() =>
+    fromStoppedExecutor(sessionID) ? Effect.die(new Error("The user stopped this command.")) : Effect.void,
+  )
+
+const judgePrompt = Effect.fnUntraced(function* (host: Host, prompt: SessionPrompt): Effect.fn.Return<void> {
+  if (fromHost(prompt.metadata)) return
+  yield* refuseStoppedExecutor(prompt)
+  const fence = registry.sessions.get(prompt.sessionID)?.fence
+  if (fence === undefined) return
+  if (yield* sentByClient) return yield* resume(host.location.directory, prompt.sessionID)
+  // The first attempt is let in and interrupted, since that is how a plugin learns that the user has stopped it.
+  if (fence === "armed") return
+  return yield* Effect.die(
+    new Error("The user stopped this command. The session takes prompts again after their next one."),
+  )
+})
+
+/** Enforces the fence in the directory's sessions until the scope closes. */
+export const enforce = Effect.fnUntraced(function* (host: Host): Effect.fn.Return<void, never, Scope.Scope> {
+  const scope = yield* Effect.scope
+  yield* host.session.hook("prompt", (prompt) => judgePrompt(host, prompt))
+  yield* host.session.hook("generate", refuseStoppedExecutor)
+  yield* host.session.hook("title", (request) => Effect.when(Effect.interrupt, isBlocked(host, request)))
+  yield* host.session.hook(
+    "context",
+    Effect.fnUntraced(function* (request) {
+      const { sessionID } = request
+      const session = touch(sessionID)
+      session.stepPassed = !(yield* isBlocked(host, request))
+      if (session.stepPassed) return
+      if (session.fence) session.fence = "tripped"
+      // Without `resume`, a prompt that the user sent at this very moment would stay in the inbox.
+      yield* Effect.forkIn(ownInterrupt(sessionID, host.session.interrupt({ sessionID, resume: true })), scope)
+      return yield* Effect.never
+    }),
+  )
+})

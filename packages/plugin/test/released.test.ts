@@ -1,0 +1,84 @@
+/** Copies of release 0.1.0 share the registry and the RPC with this one, in each order of loading. */
+import { relayCommand, rpcId } from "@acp-lifetime/rpc"
+import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
+import { fixture, type Host, startHost } from "./host.ts"
+
+const released = { kit: fixture("release-0.1.0/promise"), companion: fixture("release-0.1.0/companion") }
+
+// The first kit in a server watches its events for all, so each mix needs a server of its own.
+describe.each([
+  ["a released kit with this companion", [released.kit, fixture("companion")], true],
+  ["this kit with the released companion", [fixture("promise"), released.companion], false],
+])("%s", (_, plugins, isNewCompanion) => {
+  let host: Host
+  beforeAll(async () => {
+    host = await startHost([fixture("probe"), fixture("plain"), ...plugins])
+    await host.rpc(rpcId, "hello", {})
+  })
+  afterAll(() => host.close())
+
+  /** Runs a command, and stops one, as today's agent does. */
+  async function open() {
+    const session = await host.session()
+    const run = async (name: string, text: string, turn: string) => {
+      const { relay } = await session.call<{ relay?: boolean }>(rpcId, "begin", { command: name, turn })
+      expect(relay ?? false).toBe(isNewCompanion)
+      return relay ? session.post(relayCommand, JSON.stringify({ name, text, turn })) : session.post(name, text)
+    }
+    const stop = async (turn: string) => {
+      const answer = await session.call(rpcId, "interrupt", { intent: "close", fence: true, fenceSession: true, turn })
+      await session.interrupt()
+      await session.wait()
+      return answer
+    }
+    return { session, run, stop }
+  }
+
+  it.concurrent("stops a command once, and takes another client's interrupt of the next for a new stop", async () => {
+    const { session, run, stop } = await open()
+    const script = host.hanging()
+    const first = await run("promise", script.marker, "first")
+    await script.request(0)
+    expect(await stop("first")).toEqual(isNewCompanion ? { heard: true, fenced: true } : { heard: true })
+    expect(await first.done).toMatchObject({ status: 204 })
+    const second = await run("promise", script.marker, "second")
+    await script.request(1)
+    await session.interrupt()
+    expect(await second.done).toMatchObject({ status: 204 })
+    await host.settled()
+    expect((await session.notes()).filter((note) => note.startsWith("abort"))).toEqual(["abort close", "abort cancel"])
+    expect(await session.hooks()).toEqual(["hook promise cancel", "hook promise close"])
+  })
+
+  it.concurrent("does not start a command that its stop overtook", async () => {
+    const { session, run, stop } = await open()
+    await stop("late")
+    expect(await (await run("promise", "Never sent", "late")).done).toMatchObject({ status: 204 })
+    expect(await session.notes()).not.toContain("start")
+  })
+
+  it.concurrent("fences a plugin without the kit, and fires no hook for that", async () => {
+    const { session, run, stop } = await open()
+    const script = host.model.script(() => "Done")
+    await run("plain-synthetic", script.marker, "first")
+    await session.until("gap")
+    await stop("first")
+    await session.open()
+    await session.until("end")
+    await host.settled()
+    expect(script.requests).toHaveLength(0)
+    expect(await session.hooks()).toEqual(["hook promise close"])
+  })
+
+  it.runIf(isNewCompanion)("reports the released kit's command that continues after a disconnect", async () => {
+    const { session, run } = await open()
+    const command = await run("promise-stay", host.model.script(() => "Done").marker, "first")
+    await session.until("gap")
+    command.drop()
+    expect(await session.call(rpcId, "running", { turn: "first" })).toMatchObject({ running: true })
+    const over = session.call(rpcId, "running", { turn: "first", wait: true })
+    await session.open()
+    expect(await over).toMatchObject({ running: false })
+    expect(await session.notes()).toEqual(["start", "gap", "end"])
+  })
+})
