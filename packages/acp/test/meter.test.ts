@@ -59,5 +59,5 @@ scenario("the meter follows a failed turn, a compaction, an undo and a load", fu
   yield* client.request("session/close", { sessionId: id })
   const other = yield* connect()
   yield* other.loadSession(id)
-  expect(yield* other.waitForUpdate(id, "usage_update")).toMatchObject({ used: 100, size: 1000 })
+  expect(other.updates(id, "usage_update")).toMatchObject([{ used: 100, size: 1000 }])
 })

@@ -73,7 +73,12 @@ export interface Admission {
 
 /** The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`. */
 export type Answer =
-  | { readonly _tag: "Permission"; readonly decision: "once" | "always" | "reject" }
+  | {
+      readonly _tag: "Permission"
+      readonly decision: "once" | "always" | "reject"
+      /** With `once`, also allows the request's `always.patterns` in this session and its subagents. It lifts no deny rule. */
+      readonly remember?: "session" | undefined
+    }
   | { readonly _tag: "Reply"; readonly values: Readonly<Record<string, unknown>> }
   /** With a `message` the model is told so and carries on. */
   | { readonly _tag: "Dismiss"; readonly message?: string | undefined }

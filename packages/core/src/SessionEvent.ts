@@ -132,6 +132,13 @@ export const SessionEvent = Schema.Union([
     ...request,
     action: Schema.String,
     resources: Schema.Array(Schema.String),
+    /**
+     * What the answer `always` would allow of this action from now on, and where. In a pattern, `*` is any text. With
+     * no pattern, `always` is the same as `once`. A backend whose reach is `project` also takes an answer's `remember`.
+     */
+    always: Schema.optional(
+      Schema.Struct({ patterns: Schema.Array(Schema.String), reach: Schema.Literals(["project", "session"]) }),
+    ),
     metadata: Schema.optional(Fields),
   }),
   /** No `fields` means that the question cannot be put as a form. */

@@ -22,6 +22,7 @@ import { makeGoals } from "./internal/sessions/goals.ts"
 import { followingMoves } from "./internal/sessions/moves.ts"
 import { makeOptions } from "./internal/sessions/options.ts"
 import { makeUsage } from "./internal/sessions/usage.ts"
+import { makeGrants } from "./internal/turns/grants.ts"
 import { makeRecords } from "./internal/sessions/records.ts"
 import { makeAnswer } from "./internal/turns/requests.ts"
 import { makeSessions } from "./internal/sessions/sessions.ts"
@@ -69,6 +70,7 @@ export const layer = (
       const stops = yield* makeStops(api)
       const commands = yield* makeCommands(api, catalog, records, inbox, stops)
       const { refresh, ...snapshots } = makeSnapshots(api, catalog, tracker)
+      const grants = makeGrants(api, records)
       const sessions = makeSessions(api)
       const { attach, restore } = makeWorkspace(api, records)
       const ready = (sessionId: string): Effect.Effect<void> =>
@@ -76,15 +78,19 @@ export const layer = (
       const inPresentDirectory = followingMoves(tracker)
 
       return Context.make(Backend.Backend, {
-        connect: makeFeed(api, catalog, tracker, refresh),
         create: sessions.create,
         remove: sessions.remove,
         ...snapshots,
+        connect: makeFeed(api, catalog, tracker, refresh, grants.withoutGranted),
+        snapshot: (sessionId, options) =>
+          Effect.flatMap(snapshots.snapshot(sessionId, options), (snapshot) =>
+            Effect.map(grants.withoutGranted(snapshot.events), (events) => ({ ...snapshot, events })),
+          ),
         inputId,
         admit: (admission) => Effect.andThen(ready(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,
         interrupt: background.interrupt,
-        answer: yield* makeAnswer(api, inbox),
+        answer: yield* makeAnswer(api, inbox, grants),
       }).pipe(
         Context.add(
           Backend.BackendCommands,

@@ -1,9 +1,15 @@
 /** Cost, permissions, skills and links, from an ACP client to the real server. */
+import { existsSync } from "node:fs"
+import { join } from "node:path"
+import { pathToFileURL } from "node:url"
 import { Backend } from "@acp-lifetime/core"
 import { Latch, opencodeVersion, type Reply } from "@acp-lifetime/e2e"
+import type { TestClient } from "@acp-lifetime/testing"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber } from "effect"
 import { startEditor } from "./editor.ts"
+import { scriptOn } from "./host.ts"
 import { startWorld, type World } from "./world.ts"
 
 const limit = { context: 200_000, output: 8000 }
@@ -14,12 +20,21 @@ beforeAll(async () => {
   world = await startWorld(opencodeVersion, {
     // A step of 10 tokens in and 5 out costs 2 cents, and so does a title.
     models: { m: { limit, cost: { input: 1000, output: 2000 } }, small: { limit: { ...limit, context: 50_000 } } },
+    permissions: [
+      { action: "shell", resource: "*", effect: "ask" },
+      { action: "shell", resource: "rm precious*", effect: "deny" },
+      { action: "external_directory", resource: "*", effect: "ask" },
+      { action: "read", resource: "*notes*", effect: "ask" },
+      { action: "edit", resource: "*notes*", effect: "ask" },
+    ],
     config: {
       experimental: { subagent_depth: 3 },
       agents: { general: { permissions: [{ action: "subagent", resource: "*", effect: "allow" }] } },
     },
   })
   cwd = world.sandbox.project
+  const skill = (id: string) => `---\nname: ${id}\ndescription: How to ${id}\n---\nThe steps to ${id}.`
+  for (const id of ["deploy", "review"]) await world.sandbox.write(`.opencode/skills/${id}/SKILL.md`, skill(id))
 })
 afterAll(() => world[Symbol.asyncDispose]())
 
@@ -67,3 +82,155 @@ describe("the cost", () => {
     }),
   )
 })
+
+describe("a permission request", () => {
+  const shell = (command: string) => ({ tool: "shell", input: { command } })
+  const write = (path: string) => Effect.promise(() => world.sandbox.write(path, "text"))
+  const exists = (path: string) => existsSync(join(cwd, path))
+  const asks = ({ frames }: TestClient.Connection) =>
+    frames.filter(({ method }) => method === "session/request_permission")
+
+  /** Chooses an option of the client's `count`th request, and returns that request. */
+  const choose = Effect.fnUntraced(function* (client: TestClient.Connection, count: number, optionId: string) {
+    const ask = yield* client.asked(count)
+    yield* ask.respond({ outcome: { outcome: "selected", optionId } })
+    return ask.params as Acp.RequestPermissionRequest
+  })
+
+  it.live("names the pattern that `always` saves, and can be rejected without ending the turn", () =>
+    Effect.gen(function* () {
+      const { client, turn } = yield* startEditor(world)
+      const id = yield* client.newSession({ cwd })
+      const [first, { options }] = yield* Effect.all(
+        [turn(id, [shell("touch refused | cat -n"), "Went on"]), choose(client, 1, "continue")],
+        { concurrency: 2 },
+      )
+      expect(options).toEqual([
+        { optionId: "once", kind: "allow_once", name: "Allow once" },
+        { optionId: "always", kind: "allow_always", name: 'Always allow shell "touch *", "cat *" in this project' },
+        { optionId: "session", kind: "allow_always", name: 'Allow shell "touch *", "cat *" for this session' },
+        { optionId: "reject", kind: "reject_once", name: "Reject" },
+        { optionId: "continue", kind: "reject_once", name: "Reject and carry on" },
+      ])
+      expect([first.answer.stopReason, client.text(id), exists("refused")]).toEqual(["end_turn", "Went on", false])
+      expect(first.requests[1]?.last).toContain("The user rejected this action")
+
+      yield* Effect.all([turn(id, [shell("mkdir made"), "Done"]), choose(client, 2, "always")], { concurrency: 2 })
+      expect(yield* Effect.promise(() => world.server.api("GET", "/api/permission/saved"))).toMatchObject({
+        data: [{ action: "shell", resource: "mkdir *" }],
+      })
+    }),
+  )
+
+  it.live(
+    "allowed for the session covers its subagents and outlasts the agent, but no deny rule and no other session",
+    () =>
+      Effect.gen(function* () {
+        yield* Effect.forEach(["a", "b", "c", "d", "e", "precious"], write)
+        const first = yield* startEditor(world)
+        const id = yield* first.client.newSession({ cwd })
+        const replies = [
+          [shell("rm a"), shell("rm b")],
+          subagent([shell("rm c"), "Gone"]),
+          shell("rm precious"),
+          "Done",
+        ]
+        yield* Effect.all([first.turn(id, replies), choose(first.client, 1, "session")], { concurrency: 2 })
+        expect(["a", "b", "c", "precious"].filter(exists)).toEqual(["precious"])
+        expect(asks(first.client)).toHaveLength(1)
+        yield* first.quit
+
+        const { client, turn } = yield* startEditor(world)
+        yield* client.loadSession(id, { cwd })
+        yield* turn(id, [shell("rm d"), "Done"])
+        expect([exists("d"), asks(client)]).toEqual([false, []])
+
+        const fork = yield* client.request<Acp.ForkSessionResponse>("session/fork", { sessionId: id, cwd })
+        const stillAsked = [
+          [id, "rm e; touch f"],
+          [fork.sessionId, "rm e"],
+          [yield* client.newSession({ cwd }), "rm e"],
+        ] as const
+        for (const [index, [sessionId, command]] of stillAsked.entries()) {
+          const rejected = choose(client, index + 1, "continue")
+          yield* Effect.all([turn(sessionId, [shell(command), "Done"]), rejected], { concurrency: 2 })
+        }
+        expect(exists("e")).toBe(true)
+      }),
+  )
+
+  it.live("has a title that tells leaving the project, reading and editing apart", () =>
+    Effect.gen(function* () {
+      const { client, turn } = yield* startEditor(world)
+      const id = yield* client.newSession({ cwd })
+      const path = yield* write(join(world.sandbox.home, "notes.txt"))
+      const replies = [{ tool: "read", input: { path } }, { tool: "write", input: { path, content: "new" } }, "Done"]
+      const chosen = Effect.forEach([1, 2, 3, 4], (count) => choose(client, count, "once"))
+      const [, requests] = yield* Effect.all([turn(id, replies), chosen], { concurrency: 2 })
+      const leave = `Leave the project for ${world.sandbox.home}/*: ${path}`
+      expect(requests.map(({ toolCall }) => toolCall.title)).toEqual([leave, `Read ${path}`, leave, path])
+    }),
+  )
+})
+
+it.live("a skill is a command that sends its text with the request, and loads as it was typed", () =>
+  Effect.gen(function* () {
+    const { client, turn } = yield* startEditor(world)
+    const id = yield* client.newSession({ cwd })
+    const { availableCommands } = yield* client.waitForUpdate(id, "available_commands_update")
+    expect(availableCommands).toContainEqual(expect.objectContaining({ name: "deploy", description: "How to deploy" }))
+
+    const deploy = yield* turn(id, ["Deployed"], "/deploy to staging")
+    expect(deploy.requests[0]?.last).toMatch(/The steps to deploy\..*to staging/s)
+    // OpenCode has a command `/review`, which keeps its name.
+    const review = yield* turn(id, ["Reviewed"], "/skill:review")
+    expect(review.requests[0]?.last).toContain("The steps to review.")
+    expect(client.text(id)).toBe("DeployedReviewed")
+
+    yield* client.loadSession(id, { cwd })
+    expect(client.updates(id, "user_message_chunk").map(({ content }) => content)).toMatchObject([
+      { text: `/deploy to staging ${deploy.marker}` },
+      { text: `/skill:review ${review.marker}` },
+    ])
+  }),
+)
+
+it.live("a link with a line range attaches those lines, in each spelling, and loads as it was sent", () =>
+  Effect.gen(function* () {
+    const lines = Array.from({ length: 200 }, (_, index) => `<${index + 1}>`)
+    const path = yield* Effect.promise(() => world.sandbox.write("é a.ts", lines.join("\r\n")))
+    const file = pathToFileURL(path).href
+    const links = new Map([
+      [`${file}#L20:21`, "<20><21>"],
+      [`${file}#L22-23`, "<22><23>"],
+      [`${file}#L24-L25`, "<24><25>"],
+      [`${file}#l26`, "<26>"],
+      [`${file}#27-28`, "<27><28>"],
+      [`${file}#L29C3-L30C7`, "<29><30>"],
+      [`${file}#L31,3-32,7`, "<31><32>"],
+      [`${file}?symbol=main#L34%3A33`, "<33><34>"],
+      [`${file}#L200:300`, "<200>"],
+      [`zed://file?path=${encodeURIComponent(path)}#L40:41`, "<40><41>"],
+    ])
+    const missing = `${pathToFileURL(join(cwd, "missing.ts")).href}#L1:2`
+    const { client } = yield* startEditor(world)
+    const id = yield* client.newSession({ cwd })
+    for (const start of ["", "/say "]) {
+      const script = scriptOn(world, ["Read"])
+      yield* client.prompt(id, [
+        { type: "text", text: start + script.marker },
+        ...[...links.keys(), missing].map((uri) => ({ type: "resource_link" as const, uri, name: "a.ts" })),
+      ])
+      const sent = script.requests[0]?.last
+      expect(sent?.match(/<\d+>/g)?.join("")).toBe([...links.values()].join(""))
+      expect(sent).toContain("lines 20 to 21")
+      expect(sent).toContain(`[a.ts](${missing})`)
+    }
+
+    yield* client.loadSession(id, { cwd })
+    const loaded = client
+      .updates(id, "user_message_chunk")
+      .flatMap(({ content }) => ("uri" in content ? content.uri : []))
+    expect(loaded.slice(0, links.size - 1)).toEqual([...links.keys()].slice(0, -1))
+  }),
+)

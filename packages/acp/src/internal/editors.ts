@@ -18,6 +18,8 @@ export interface Editor {
   readonly dropsEarlyCommands?: boolean
   /** It shows each option of a permission request under its own name, so the options can be a question's choices. */
   readonly namesOptions?: boolean
+  /** It has one key for each kind of permission option, under a label of its own, and the last option of a kind gets it. */
+  readonly bindsOptionsByKind?: boolean
   /** It sends context as text blocks of their own. The last block is what the user typed. */
   readonly sendsContextAsText?: boolean
   /** It sends a cancelled message again, before the next one. */
@@ -45,6 +47,7 @@ const table = new Map<string | undefined, Editor>([
       joinsMessages: true,
       needsText: true,
       expectsFileLocations: true,
+      bindsOptionsByKind: true,
       sendsContextAsText: true,
       resendsCancelled: true,
       ignoresIdleRequests: true,

@@ -16,8 +16,11 @@ export interface Reading {
 export interface Meter {
   /** Starts an update, and returns at once. It replaces an earlier one that has not begun. */
   readonly update: (reading: Reading) => Effect.Effect<void>
-  /** Starts an update for a client that has opened the session anew, and so holds no figures. */
-  readonly restart: Effect.Effect<void>
+  /**
+   * Updates a client that has opened the session anew, and so holds no figures. Those of a load belong to its history,
+   * and are waited for. Otherwise they follow the answer, since the client may not know the session's id before.
+   */
+  readonly restart: (options: { readonly history: boolean }) => Effect.Effect<void>
   /** Waits until the client is up to date, but no longer than a prompt's answer can be kept waiting. */
   readonly flush: Effect.Effect<void>
 }
@@ -32,11 +35,12 @@ export const make = Effect.fnUntraced(function* (
   session: Backend.SessionInfo,
   ready: Effect.Effect<void>,
 ): Effect.fn.Return<Meter, never, Scope.Scope> {
-  if (!usage) return { update: () => Effect.void, restart: Effect.void, flush: Effect.void }
+  if (!usage) return { update: () => Effect.void, restart: () => Effect.void, flush: Effect.void }
   const scope = yield* Effect.scope
   const idle = yield* Latch.make(true)
   let next: Reading | undefined
   let sent: unknown
+  let isKnownToClient = false
 
   const send = Effect.fnUntraced(
     function* (reading: Reading) {
@@ -60,7 +64,7 @@ export const make = Effect.fnUntraced(function* (
   )
 
   const sendAll = Effect.gen(function* () {
-    yield* ready
+    if (!isKnownToClient) yield* ready
     while (next) {
       const reading = next
       next = undefined
@@ -74,14 +78,18 @@ export const make = Effect.fnUntraced(function* (
     if (yield* idle.close) yield* Effect.forkIn(sendAll, scope, { startImmediately: true })
   })
 
+  const flush = Effect.suspend(() =>
+    idle.isOpen() ? Effect.void : Effect.asVoid(Effect.timeoutOption(idle.await, deadline)),
+  )
+
   return {
     update,
-    restart: Effect.suspend(() => {
+    flush,
+    restart: Effect.fnUntraced(function* ({ history }) {
       sent = undefined
-      return update({})
+      isKnownToClient ||= history
+      yield* update({})
+      if (history) yield* flush
     }),
-    flush: Effect.suspend(() =>
-      idle.isOpen() ? Effect.void : Effect.asVoid(Effect.timeoutOption(idle.await, deadline)),
-    ),
   }
 })

@@ -111,7 +111,7 @@ export const make = Effect.fnUntraced(function* (
     held = undefined
     spacing?.reset()
     for (const update of updates) yield* translate(update, history ? "load" : "resume")
-    yield* meter.restart
+    yield* meter.restart({ history })
   })
 
   return {

@@ -41,8 +41,11 @@ export type Scenario<A> = (side: Side) => Promise<A>
 export interface Pair {
   /** Runs a scenario through both agents, and returns what each left behind. */
   each<A>(scenario: Scenario<A>): Promise<{ readonly stock: Seen<A>; readonly ours: Seen<A> }>
-  /** The same, but both must leave the same. The caller still asserts on it, since two blanks are equal too. */
-  same<A>(scenario: Scenario<A>): Promise<Seen<A>>
+  /**
+   * The same, but both must leave the same. The caller still asserts on it, since two blanks are equal too.
+   * Fields named in `except` differ on purpose, and are not compared.
+   */
+  same<A>(scenario: Scenario<A>, except?: ReadonlyArray<string>): Promise<Seen<A>>
 }
 
 export interface PairOptions extends Omit<SandboxOptions, "model"> {
@@ -92,9 +95,11 @@ export function usePair({ capabilities, ...options }: PairOptions = {}): Pair {
 
   return {
     each,
-    async same(scenario) {
+    async same(scenario, except = []) {
       const { stock, ours } = await each(scenario)
-      expect({ ...ours, items: [] }).toEqual({ ...stock, items: [] })
+      const compared = (seen: object): unknown =>
+        JSON.parse(JSON.stringify({ ...seen, items: [] }, (key, value) => (except.includes(key) ? undefined : value)))
+      expect(compared(ours)).toEqual(compared(stock))
       return ours
     },
   }

@@ -98,11 +98,14 @@ export function screenOf(frames: ReadonlyArray<Frame>): Array<Thread> {
       if (update) apply(threadOf(childSessionId), update)
       else threadOf(childSessionId).items.push({ ...rest, type: "child_status" })
     } else {
-      const { sessionId, ...rest } = params as { sessionId: string }
+      const { sessionId, options, ...rest } = params as { sessionId: string; options?: Array<Acp.PermissionOption> }
+      // The agents name their options differently, and ours has more.
+      const shared = options?.filter(({ optionId }) => ["once", "always", "reject"].includes(optionId))
+      if (shared) Object.assign(rest, { options: shared.map(({ optionId, kind }) => ({ optionId, kind })) })
       threadOf(sessionId).items.push({ type: method, ...rest })
     }
   }
-  return [...threads.values()].filter(({ items, plan, usage }) => items.length > 0 || plan || usage)
+  return [...threads.values()].filter(({ items, plan }) => items.length > 0 || plan)
 }
 
 function canonical(key: string, value: unknown): unknown {

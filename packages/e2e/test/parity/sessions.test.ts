@@ -129,18 +129,21 @@ describe("a session", () => {
   })
 
   it("may use its additional directories, until it is resumed without them", async () => {
-    const { items, result } = await pair.same(async (side) => {
-      const { editor } = side
-      const [cwd, extra] = [await directory(side, "inside"), await directory(side, "../à côté")]
-      const read = calling("read", { path: join(extra, "file") })
-      editor.onPermission(choose("allow_once"))
-      const { sessionId } = await editor.newSession({ cwd, additionalDirectories: [`${extra}/`] })
-      await turn(side, read, sessionId)
-      const { sessions } = await list(editor, { cwd })
-      await editor.request("session/resume", { sessionId, cwd })
-      await turn(side, read, sessionId)
-      return sessions.map(({ additionalDirectories }) => additionalDirectories)
-    })
+    const { items, result } = await pair.same(
+      async (side) => {
+        const { editor } = side
+        const [cwd, extra] = [await directory(side, "inside"), await directory(side, "../à côté")]
+        const read = calling("read", { path: join(extra, "file") })
+        editor.onPermission(choose("allow_once"))
+        const { sessionId } = await editor.newSession({ cwd, additionalDirectories: [`${extra}/`] })
+        await turn(side, read, sessionId)
+        const { sessions } = await list(editor, { cwd })
+        await editor.request("session/resume", { sessionId, cwd })
+        await turn(side, read, sessionId)
+        return sessions.map(({ additionalDirectories }) => additionalDirectories)
+      },
+      ["title"],
+    )
     expect(result).toEqual([["/sandbox/à côté"]])
     expect(permissions(items)).toMatchObject([{ toolCall: { toolCallId: ofType(items, "tool_call")[1]?.id } }])
   })
@@ -264,6 +267,7 @@ it("model, effort and mode are set, reach the model, and are restored on load", 
 })
 
 describe("the command list", () => {
+  const skills = ["opencode", "report", "browser"]
   const added = ["undo", "fork"]
   const commandsOf = async (
     editor: Editor,
@@ -288,7 +292,7 @@ describe("the command list", () => {
       lists.push(await commandsOf(editor, sessionId, (names) => names.includes("second")))
       await rm(first)
       lists.push(await commandsOf(editor, sessionId, (names) => !names.includes("first")))
-      return lists.map((commands) => commands.filter(({ name }) => !added.includes(name)))
+      return lists.map((commands) => commands.filter(({ name }) => ![...added, ...skills].includes(name)))
     })
     expect(result.map((commands) => commands.map(({ name }) => name).join(" "))).toEqual([
       "init review goal first compact",
@@ -303,7 +307,16 @@ describe("the command list", () => {
       names: (await commandsOf(editor, (await editor.newSession()).sessionId)).map(({ name }) => name),
     }))
     expect(stock.result.flags).toEqual([])
-    expect(ours.result).toEqual({ flags: ["steering", "jetbrains"], names: [...stock.result.names, ...added] })
+    const names = ours.result.names.filter((name) => !skills.includes(name))
+    expect(ours.result.flags).toEqual(["steering", "jetbrains"])
+    expect(names).toEqual([...stock.result.names, ...added])
+  })
+
+  differs("Skills", async () => {
+    const { stock, ours } = await pair.each(async ({ editor }) =>
+      (await commandsOf(editor, (await editor.newSession()).sessionId)).map(({ name }) => name),
+    )
+    expect([stock, ours].map(({ result }) => result.filter((name) => skills.includes(name)))).toEqual([[], skills])
   })
 })
 

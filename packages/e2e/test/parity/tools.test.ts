@@ -185,16 +185,45 @@ describe("a permission request", () => {
     expect(ofType(items, "tool_call")).toMatchObject([{ status: "completed" }, { status: "completed" }])
   })
 
-  it.each([
-    { tool: "shell", input: { command: "touch rejected" }, toolCall: { kind: "execute", title: "touch rejected" } },
-    { tool: "read", input: { path: "secret.txt" }, toolCall: { kind: "read", title: "secret.txt" } },
-    { tool: "glob", input: { pattern: "*.ts", path: "." }, toolCall: { kind: "search", title: "*.ts" } },
-    { tool: "grep", input: { pattern: "TODO" }, toolCall: { kind: "search", title: "TODO" } },
-  ])("reject of $tool fails the call and stops the turn", async ({ tool, input, toolCall }) => {
-    const setting = { choice: "reject_once", files: { "secret.txt": "" } } as const
-    const { items, result } = await pair.same(scenario(calling(tool, input), setting))
-    expect(items).toMatchObject([{ status: "failed" }, { toolCall }])
+  it("reject fails the call and stops the turn", async () => {
+    const { items, result } = await pair.same(scenario([shell("touch rejected")], { choice: "reject_once" }))
+    expect(items).toMatchObject([{ status: "failed" }, { toolCall: { kind: "execute", title: "touch rejected" } }])
     expect(result.answer).toMatchObject({ stopReason: "cancelled" })
+  })
+
+  differs("Permission requests", async () => {
+    const calls = [
+      { tool: "read", input: { path: "secret.txt" } },
+      { tool: "glob", input: { pattern: "*.ts", path: "." } },
+      { tool: "grep", input: { pattern: "TODO" } },
+    ]
+    const { stock, ours } = await pair.each(async (side) => {
+      await side.sandbox.write("secret.txt", "")
+      const requests: Array<Acp.RequestPermissionRequest> = []
+      side.editor.onPermission((request, context) => {
+        requests.push(request)
+        return choose("reject_once")(request, context)
+      })
+      for (const call of calls) expect((await turn(side, [call])).answer).toMatchObject({ stopReason: "cancelled" })
+      return {
+        calls: requests.map(({ toolCall }) => `${toolCall.kind}: ${toolCall.title}`),
+        options: requests[0]?.options.map(({ name }) => name),
+      }
+    })
+    expect(stock.result).toEqual({
+      calls: ["read: secret.txt", "search: *.ts", "search: TODO"],
+      options: ["Allow once", "Always allow", "Reject"],
+    })
+    expect(ours.result).toEqual({
+      calls: ["read: Read secret.txt", "search: Find files *.ts", "search: Search for TODO"],
+      options: [
+        "Allow once",
+        "Always allow any read in this project",
+        "Allow any read for this session",
+        "Reject",
+        "Reject and carry on",
+      ],
+    })
   })
 
   it.each([

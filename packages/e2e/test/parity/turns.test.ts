@@ -230,16 +230,19 @@ describe("compaction", () => {
 
 describe("subagents", () => {
   it("a child and a grandchild are shown on the root with their requests, and are not replayed", async () => {
-    const { threads, items, result } = await pair.same(async (side) => {
-      side.editor.onPermission(choose("allow_once"))
-      const grandchild = subagent(side.model, "Inner", [
-        { tool: "write", input: { path: "f", content: "" } },
-        "Inner done",
-      ])
-      const child = subagent(side.model, "Outer", [[{ reasoning: "Hm" }, shell("touch g")], grandchild, "Outer done"])
-      const { sessionId, answer } = await turn(side, [child, "Root done"])
-      return { answer, replay: (await reload(side.editor, sessionId)).items }
-    })
+    const { threads, items, result } = await pair.same(
+      async (side) => {
+        side.editor.onPermission(choose("allow_once"))
+        const grandchild = subagent(side.model, "Inner", [
+          { tool: "write", input: { path: "f", content: "" } },
+          "Inner done",
+        ])
+        const child = subagent(side.model, "Outer", [[{ reasoning: "Hm" }, shell("touch g")], grandchild, "Outer done"])
+        const { sessionId, answer } = await turn(side, [child, "Root done"])
+        return { answer, replay: (await reload(side.editor, sessionId)).items }
+      },
+      ["usage"],
+    )
     expect(threads).toHaveLength(1)
     expect(ofType(items, "tool_call").map(({ title }) => title)).toEqual([
       "subagent",
@@ -252,6 +255,13 @@ describe("subagents", () => {
     )
     expect(said(items)).toEqual(["Inner done", "Outer done", "Root done"])
     expect(said(result.replay).slice(1)).toEqual(["Root done"])
+  })
+
+  differs("Cost", async () => {
+    const { stock, ours } = await pair.each((side) => turn(side, [subagent(side.model, "Child", ["First"]), "Done"]))
+    expect([stock, ours].map(({ threads }) => threads[0]?.usage)).toMatchObject(
+      [0.04, 0.06].map((amount) => ({ cost: { amount: expect.closeTo(amount) } })),
+    )
   })
 
   differs("A subagent used again", async () => {
@@ -273,10 +283,13 @@ describe("subagents", () => {
     ["fails", [{ status: 400 }]],
     ["is rejected", [shell("touch no")]],
   ])("a child that %s fails its call", async (_, replies) => {
-    const { items } = await pair.same((side) => {
-      side.editor.onPermission(choose("reject_once"))
-      return turn(side, [subagent(side.model, "Child", replies), "Root done"])
-    })
+    const { items } = await pair.same(
+      (side) => {
+        side.editor.onPermission(choose("reject_once"))
+        return turn(side, [subagent(side.model, "Child", replies), "Root done"])
+      },
+      ["usage"],
+    )
     expect(items[0]).toMatchObject({ title: "subagent", status: "failed" })
   })
 })

@@ -39,16 +39,23 @@ const recording = (real: HttpClient.HttpClient): HttpClient.HttpClient =>
   )
 
 // Loading the directory first keeps its many catalog events off the tape.
-await server.api("GET", `/api/agent?${new URLSearchParams({ "location[directory]": sandbox.project }).toString()}`)
+// Any RPC waits for that, however long it takes, and then fails for want of a plugin that serves it.
+const location = new URLSearchParams({ "location[directory]": sandbox.project }).toString()
+await server.api("POST", `/api/rpc/acp-lifetime/hello?${location}`, { input: {} }).catch(() => undefined)
 const address = { url: server.url, password: Redacted.make(sandbox.password) }
 const endShell = Effect.promise(() => sandbox.write("done", ""))
 await HttpClient.HttpClient.use((real) =>
   Effect.provide(flow(sandbox.project, endShell), stack(address, recording(real))),
 ).pipe(Effect.provide(NodeHttpClient.layerNodeHttp), Effect.runPromise)
 
-/** The backend reads none of these: an agent's prompt and rules, which are long, and the path of this machine's shell. */
+/** The test needs none of these: the long texts of agents and skills, and the path of this machine's shell. */
+const droppedFrom = (route: string): Array<string> => {
+  if (route.startsWith("GET /api/agent")) return ["system", "permissions"]
+  return route.startsWith("GET /api/skill") ? ["content", "description", "path"] : ["shell"]
+}
+
 const print = (entry: Entry): string => {
-  const dropped = "read" in entry && entry.read.startsWith("GET /api/agent") ? ["system", "permissions"] : ["shell"]
+  const dropped = droppedFrom("read" in entry ? entry.read : "")
   return JSON.stringify(entry, (key, value: unknown) => (dropped.includes(key) ? undefined : value))
 }
 

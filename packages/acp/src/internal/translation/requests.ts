@@ -2,34 +2,16 @@
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
 import { editorOf } from "../editors.ts"
 import * as Size from "../size.ts"
 import * as Choices from "./choices.ts"
 import * as Form from "./form.ts"
 import { notice } from "./notices.ts"
 import { safeFields } from "./secrets.ts"
+import * as Permissions from "./permissions.ts"
 import { flattenedChild, sessionIdOf, type SessionState, clientSessionId, type Step, titleFor } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output } from "./types.ts"
-
-const options: Array<Acp.PermissionOption> = [
-  { optionId: "once", kind: "allow_once", name: "Allow once" },
-  { optionId: "always", kind: "allow_always", name: "Always allow" },
-  { optionId: "reject", kind: "reject_once", name: "Reject" },
-]
-
-const decodeApproval = Schema.decodeUnknownOption(
-  Schema.Struct({
-    outcome: Schema.Struct({ outcome: Schema.Literal("selected"), optionId: Schema.Literals(["once", "always"]) }),
-  }),
-)
-
-const decide = (response: unknown): Backend.Answer => ({
-  _tag: "Permission",
-  decision: Option.getOrUndefined(decodeApproval(response))?.outcome.optionId ?? "reject",
-})
 
 const cannotAsk =
   "The question couldn't be shown to the user in this client. Continue without an answer: make reasonable " +
@@ -52,6 +34,7 @@ export const permission = (state: SessionState, event: SessionEvent.Of<"Permissi
   if (state.openRequests.includes(requestId)) return [state, []]
   const open = Tools.find(state, event)
   const call = Tools.toolCallOf(state, open ?? { name: event.action, input: {} })
+  const editor = editorOf(state.setup.clientInfo)
   const preview =
     state.setup.tools?.preview(event, call) ??
     Effect.succeed({ ...Tools.plainView(call), title: [event.action, ...event.resources].join(" ") })
@@ -62,12 +45,19 @@ export const permission = (state: SessionState, event: SessionEvent.Of<"Permissi
       name: call.name,
       status: "pending",
       ...Tools.describe(state, view),
-      title: permissionTitle(state, call.name, view),
+      title: Permissions.withGrant(permissionTitle(state, call.name, view), event, editor),
       ...(content.length > 0 && { content }),
     }
-    return { sessionId: clientSessionId(state), toolCall, options }
+    return { sessionId: clientSessionId(state), toolCall, options: Permissions.optionsOf(event, editor) }
   })
-  const ask: Output = { _tag: "AskPermission", sessionId, requestId, child: state.child, request, answer: decide }
+  const ask: Output = {
+    _tag: "AskPermission",
+    sessionId,
+    requestId,
+    child: state.child,
+    request,
+    answer: Permissions.answerOf,
+  }
   return asking(open ? Tools.announce(state, open) : [state, []], requestId, ask)
 }
 

@@ -70,12 +70,14 @@ export const makeAsker = (
         ...base(),
         action,
         resources,
+        always: { patterns: resources.length > 0 ? resources : ["*"], reach: "session" },
         ...(metadata && { metadata }),
       })
       if (answer._tag === "Dismiss" && answer.message)
         return yield* new StepFailed({ code: "dismissed", message: answer.message })
       if (answer._tag !== "Permission" || answer.decision === "reject") return yield* decline
-      if (answer.decision === "always") for (const resource of subjects) session.granted.add(grantOf(action, resource))
+      if (answer.decision === "always" || answer.remember)
+        for (const resource of subjects) session.granted.add(grantOf(action, resource))
     }),
     question: Effect.fnUntraced(function* ({ title, fields }) {
       const answer = yield* ask({ _tag: "QuestionAsked", ...base(), title, fields })

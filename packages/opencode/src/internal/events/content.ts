@@ -4,10 +4,11 @@ import { fileURLToPath, pathToFileURL } from "node:url"
 import type { Content } from "@acp-lifetime/core"
 import * as Option from "effect/Option"
 import type * as Wire from "../transport/wire.ts"
+import { withLineQuery, withoutLineQuery } from "./lines.ts"
 
 export interface Prompt {
   readonly text: string
-  readonly files: ReadonlyArray<{ readonly uri: string; readonly name: string }>
+  readonly files: ReadonlyArray<{ readonly uri: string; readonly name: string; readonly description?: string }>
   /** Text for the model alone. */
   readonly context: ReadonlyArray<string>
 }
@@ -22,8 +23,9 @@ const nameOf = (uri: string): string => basename(pathOf(uri) ?? uri)
 /** The `file:` URI that the server should read for a link, if any. */
 const fileOf = (uri: string): string | undefined => {
   if (pathOf(uri) !== undefined) return uri
-  const path = uri.startsWith("zed://") && URL.canParse(uri) ? new URL(uri).searchParams.get("path") : null
-  return path ? pathToFileURL(path).href : undefined
+  const url = uri.startsWith("zed://") && URL.canParse(uri) ? new URL(uri) : undefined
+  const path = url?.searchParams.get("path")
+  return url && path ? pathToFileURL(path).href + url.hash : undefined
 }
 
 const labelOf = (uri: string): string => {
@@ -40,8 +42,9 @@ export const toPrompt = (content: ReadonlyArray<Content.Content>, unreadable: Re
   const files: Array<Prompt["files"][number]> = []
   const link = (uri: string, name = nameOf(uri)): void => {
     const file = fileOf(uri)
-    if (file === undefined || unreadable.includes(file)) text.push(`[${name}](${uri})`)
-    else files.push({ uri: file, name })
+    const excerpt = file === undefined ? undefined : withLineQuery(file)
+    if (excerpt === undefined || unreadable.includes(excerpt.uri)) text.push(`[${name}](${uri})`)
+    else files.push({ ...excerpt, name })
   }
   for (const block of content) {
     if (block._tag === "Text") {
@@ -62,7 +65,7 @@ export const toPrompt = (content: ReadonlyArray<Content.Content>, unreadable: Re
 
 const fromAttachment = (file: typeof Wire.Attachment.Type, directory: string): Content.Content => {
   const { mime, data, name } = file
-  if (file.source.uri !== undefined) return { _tag: "Link", uri: file.source.uri, name, mime }
+  if (file.source.uri !== undefined) return { _tag: "Link", uri: withoutLineQuery(file.source.uri), name, mime }
   const uri = pathToFileURL(resolve(directory, name ?? "file")).href
   return mime.startsWith("text/")
     ? { _tag: "Document", uri, mime, text: Buffer.from(data, "base64").toString() }

@@ -123,6 +123,7 @@ export const permissionAsked = (request: typeof Wire.Permission.Type): SessionEv
   callId: request.source?.id,
   action: request.action,
   resources: request.resources,
+  always: { patterns: request.save ?? [], reach: "project" },
   metadata: request.metadata,
 })
 

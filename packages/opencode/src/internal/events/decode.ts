@@ -273,6 +273,7 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
   "command.updated": catalogChanged,
   "model.updated": catalogChanged,
   "provider.updated": catalogChanged,
+  "skill.updated": catalogChanged,
 }
 
 const handlers = new Map<string, Pick<Handler<never>, "run"> | undefined>(Object.entries(table))
@@ -291,7 +292,7 @@ const isPayload = Schema.is(Wire.Payload)
 const unused = new RegExp(
   [
     "^(rpc|shell|mcp|pty|persistent-pty|tui|vcs|lsp|filesystem|project|worktree|location|credential|config|installation)\\.",
-    "^(integration|plugin|reference|skill|websearch|models-dev)\\.",
+    "^(integration|plugin|reference|websearch|models-dev)\\.",
     "^session\\.(step\\.(streamed|first-token)|tool\\.input\\.(delta|ended)|inbox\\.delivery\\.changed)$",
     "^session\\.(instructions|revert|shell|skill|message)\\.",
     "^session\\.(synthetic|permissions|forked|viewed|archived|unarchived|status|idle)$",

@@ -32,6 +32,9 @@ type Connect = Backend.Backend["Service"]["connect"]
 /** Brings a session's timeline up to the present. */
 type Refresh = (sessionId: string) => Call<unknown>
 
+/** Sees each batch of events last. It may answer a request and take it out, or give one to another session. */
+type Route = (events: ReadonlyArray<Event>) => Effect.Effect<ReadonlyArray<Event>>
+
 const isCycleEvent = (event: Event): event is SessionEvent.Of<"CycleStarted" | "CycleEnded"> =>
   event._tag === "CycleStarted" || event._tag === "CycleEnded"
 
@@ -51,11 +54,18 @@ const markCycles = Effect.fnUntraced(function* (events: Array<Event>, tracker: T
 })
 
 /** Makes the port's `connect`. */
-export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh): Connect =>
-  connect(api, catalog, tracker, refresh, new Set())
+export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh, route: Route): Connect =>
+  connect(api, catalog, tracker, refresh, route, new Set())
 
 /** `skipped` holds the types that have been logged, on this connection or an earlier one. */
-const connect = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh, skipped: Set<string>): Connect =>
+const connect = (
+  api: Api,
+  catalog: Catalog,
+  tracker: Tracker,
+  refresh: Refresh,
+  route: Route,
+  skipped: Set<string>,
+): Connect =>
   Effect.gen(function* () {
     const opened = Effect.map(api.open({ method: "GET", path: ["event"] }), (response) =>
       Stream.mapError(response.stream, lost),
@@ -122,12 +132,17 @@ const connect = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh,
       return Effect.all(due, { concurrency: 8, discard: true })
     })
 
-    const next: Effect.Effect<Arr.NonEmptyArray<Event>, Backend.BackendError | Cause.Done> = Effect.suspend(() => {
-      if (!Arr.isArrayNonEmpty(events)) return broken ? Effect.fail(lost()) : Effect.andThen(read, next)
-      const ready = events
-      events = []
-      return ready.some(isCycleEvent) ? Effect.as(markCycles(ready, tracker, refresh), ready) : Effect.succeed(ready)
-    })
+    const next: Effect.Effect<Arr.NonEmptyReadonlyArray<Event>, Backend.BackendError | Cause.Done> = Effect.suspend(
+      () => {
+        if (!Arr.isArrayNonEmpty(events)) return broken ? Effect.fail(lost()) : Effect.andThen(read, next)
+        const ready = events
+        events = []
+        const marked = ready.some(isCycleEvent) ? markCycles(ready, tracker, refresh) : Effect.void
+        return Effect.flatMap(marked, () =>
+          Effect.flatMap(route(ready), (left) => (Arr.isReadonlyArrayNonEmpty(left) ? Effect.succeed(left) : next)),
+        )
+      },
+    )
 
     tracker.gap()
     yield* Effect.whileLoop({ while: () => !connected, body: () => read, step: () => {} }).pipe(

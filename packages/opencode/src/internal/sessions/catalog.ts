@@ -21,6 +21,7 @@ export interface Choices {
 export interface Catalog {
   readonly choices: (directory: string) => Call<Choices>
   readonly commands: (directory: string) => Call<ReadonlyArray<Backend.CommandInfo>>
+  readonly skills: (directory: string) => Call<ReadonlyArray<Wire.Skill>>
   readonly invalidate: (directory: string | undefined) => Effect.Effect<void>
   /** Turns caching on until the scope closes. */
   readonly watch: Effect.Effect<void, never, Scope.Scope>
@@ -30,6 +31,7 @@ const Models = data(Schema.Array(Wire.Model))
 const DefaultModel = Schema.Struct({ data: Schema.optional(Schema.NullOr(Wire.ModelRef)) })
 const Agents = data(Schema.Array(Wire.Agent))
 const Commands = data(Schema.Array(Wire.Command))
+const Skills = data(Schema.Array(Wire.Skill))
 
 export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Catalog> {
   let watchers = 0
@@ -48,6 +50,8 @@ export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
     Effect.map(get(directory, ["command"], Commands), ({ data }) => data.filter(({ name }) => name !== relayCommand)),
   )
 
+  const skills = yield* cached((directory) => Effect.map(get(directory, ["skill"], Skills), ({ data }) => data))
+
   const choices = yield* cached(
     Effect.fnUntraced(function* (directory): Effect.fn.Return<Choices, Backend.BackendError> {
       const [models, fallback, agents] = yield* Effect.all(
@@ -64,9 +68,11 @@ export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
   )
 
   const invalidate: Catalog["invalidate"] = (directory) =>
-    directory === undefined
-      ? Effect.andThen(Cache.invalidateAll(commands), Cache.invalidateAll(choices))
-      : Effect.andThen(Cache.invalidate(commands, directory), Cache.invalidate(choices, directory))
+    Effect.forEach(
+      [commands, skills, choices] as ReadonlyArray<Cache.Cache<string, unknown, Backend.BackendError>>,
+      (cache) => (directory === undefined ? Cache.invalidateAll(cache) : Cache.invalidate(cache, directory)),
+      { discard: true },
+    )
 
   const count = (change: number): Effect.Effect<void> =>
     Effect.suspend(() => {
@@ -77,6 +83,7 @@ export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
   return {
     choices: (directory) => Cache.get(choices, directory),
     commands: (directory) => Cache.get(commands, directory),
+    skills: (directory) => Cache.get(skills, directory),
     invalidate,
     watch: Effect.acquireRelease(count(1), () => count(-1)),
   }

@@ -54,11 +54,17 @@ export type Range = typeof Range.Type
 export const commandOf = ({ name, text = "" }: Range): SessionEvent.TypedCommand | undefined =>
   name === undefined ? undefined : { name, text }
 
+/** Something that the user has allowed for one session. */
+const Grant = Schema.Struct({ action: Schema.String, pattern: Schema.String })
+export type Grant = typeof Grant.Type
+
 const SessionRecord = Schema.Struct({
   v: Schema.Literal(1),
   commands: Schema.optional(Schema.Array(Range)),
   /** The message at which this backend staged a revert. */
   staged: Schema.optional(Schema.String),
+  /** The grants of the session with this id. Forks and subagents inherit the record. */
+  allowed: Schema.optional(Schema.Struct({ session: Schema.String, grants: Schema.Array(Grant) })),
 })
 export type SessionRecord = typeof SessionRecord.Type
 

@@ -1,7 +1,7 @@
 /** How OpenCode's built-in tools are shown, as stock `opencode acp` shows them. */
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
-import { type Backend, Content } from "@acp-lifetime/core"
+import { type Backend, Content, type SessionEvent } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
@@ -90,6 +90,29 @@ const subjectOf = ({ name, input }: Backend.ToolCall, diffs: ReadonlyArray<Backe
   }
 }
 
+/** The verb for each action whose subject alone could be taken for an edit's or a shell's. */
+const verbs = new Map([
+  ["read", "Read"],
+  ["glob", "Find files"],
+  ["grep", "Search for"],
+  ["webfetch", "Fetch"],
+  ["websearch", "Search the web for"],
+  ["subagent", "Start the subagent"],
+  ["skill", "Load the skill"],
+])
+
+/** One call may ask twice, as for leaving the project and then for its edit, so the title names the action asked for. */
+const titleOf = (
+  { action, resources }: SessionEvent.Of<"PermissionAsked">,
+  call: Backend.ToolCall,
+  subject: string,
+): string => {
+  if (action === "edit" || action === "shell") return subject
+  const named = resources.filter((resource) => resource !== "*").join(", ")
+  if (action === "external_directory") return `Leave the project for ${named}: ${subject}`
+  return `${verbs.get(action) ?? action} ${action === call.name && subject !== call.name ? subject : named}`.trim()
+}
+
 export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
   view,
   output: (call) => (call.name === "shell" ? shellOutput(api, call) : undefined),
@@ -97,6 +120,6 @@ export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
     Effect.map(proposed(api, call.directory, request.metadata), (diffs) => {
       const plain = view(call)
       const locations = plain.locations.length > 0 ? plain.locations : diffs.map(({ path }) => path)
-      return { ...plain, title: subjectOf(call, diffs) ?? plain.title, locations, diffs }
+      return { ...plain, title: titleOf(request, call, subjectOf(call, diffs) ?? plain.title), locations, diffs }
     }),
 })

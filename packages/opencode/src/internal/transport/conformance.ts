@@ -34,6 +34,7 @@ export type Conformance = [
   None<Strays<typeof Wire.ModelRef, Client.ModelRef>>,
   None<Strays<typeof Wire.Agent, Client.AgentInfo>>,
   None<Strays<typeof Wire.Command, Client.CommandInfo>>,
+  None<Strays<typeof Wire.Skill, Client.SkillInfo>>,
   None<Strays<typeof Wire.Shell, Client.ShellListOutput["data"][number]>>,
   None<Strays<typeof Wire.FileChange, Client.FileDiffInfo>>,
   None<Strays<typeof Wire.FileEntry, Client.FileSystemEntry>>,

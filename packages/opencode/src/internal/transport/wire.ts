@@ -59,6 +59,7 @@ export const Attachment = Struct({
   data: String,
   mime: String,
   name: optional(String),
+  description: optional(String),
   source: Struct({ type: String, uri: optional(String) }),
 })
 
@@ -148,6 +149,8 @@ export const Permission = Struct({
   sessionID: String,
   action: String,
   resources: Array(String),
+  /** The patterns that the answer `always` stores for the project. */
+  save: optional(Array(String)),
   metadata: optional(Fields),
   source: optional(Struct({ messageID: optional(String), id: optional(String) })),
 })
@@ -184,6 +187,9 @@ export const Agent = Struct({
 export type Agent = typeof Agent.Type
 
 export const Command = Struct({ name: String, description: optional(String) })
+
+export const Skill = Struct({ id: String, name: String, description: optional(String) })
+export type Skill = typeof Skill.Type
 
 export const Shell = Struct({ id: String, metadata: optional(Fields) })
 

@@ -13,6 +13,7 @@ import { type Inbox, inputId } from "./inbox.ts"
 import { opaqueLinks, opaqueNotes } from "./binary.ts"
 import { makeRanges } from "./ranges.ts"
 import type { Records } from "../sessions/records.ts"
+import { skillCommands } from "./skills.ts"
 import type { Stops } from "./stops.ts"
 import * as Wire from "../transport/wire.ts"
 
@@ -49,17 +50,31 @@ export const makeCommands = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Backend.BackendCommands["Service"], never, Scope.Scope> {
   const ranges = yield* makeRanges(api, records, inbox)
 
+  const listed = Effect.fnUntraced(function* (directory: string) {
+    const [own, skills] = yield* Effect.all([catalog.commands(directory), catalog.skills(directory)], {
+      concurrency: 2,
+    })
+    const commands = own.some(({ name }) => name === compact.name) ? own : [...own, compact]
+    return { commands, skills: skillCommands(skills, commands) }
+  })
+
   return {
     list: (session) =>
-      Effect.map(catalog.commands(session.directory), (commands) =>
-        commands.some(({ name }) => name === compact.name) ? commands : [...commands, compact],
-      ),
+      Effect.map(listed(session.directory), ({ commands, skills }) => [
+        ...commands,
+        ...skills.map(({ skillId: _, ...command }) => command),
+      ]),
 
     run: Effect.fnUntraced(function* (session, { name, text, attachments, turnId }) {
       const { id: sessionId, directory } = session
-      const begun = yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
-      const builtIn = name === compact.name && !(yield* catalog.commands(directory)).some((own) => own.name === name)
       const content = text === "" ? attachments : [{ _tag: "Text" as const, text }, ...attachments]
+      const own = { sessionId, inputId: inputId(sessionId, turnId), turnId }
+      const { commands, skills } = yield* listed(directory)
+      const skillId = skills.find((skill) => skill.name === name)?.skillId
+      if (skillId !== undefined) return yield* inbox.admit({ ...own, content, command: { name, text }, skillId })
+
+      const begun = yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
+      const builtIn = name === compact.name && commands.includes(compact)
       const { context, ...prompt } = yield* withReadableFiles(api, directory, builtIn ? [] : content)
       const target = begun?.relay
         ? { name: relayCommand, text: encodeRelayed({ name, text: prompt.text, turn: turnId }) }
@@ -67,7 +82,6 @@ export const makeCommands = Effect.fnUntraced(function* (
       const execute = builtIn
         ? api.act("POST", sessionId, ["compact"], { body: {} })
         : api.act("POST", sessionId, ["command"], { body: { ...prompt, ...target, delivery: "steer" } })
-      const own = { sessionId, inputId: inputId(sessionId, turnId), turnId }
       yield* ranges.around(
         session,
         turnId,

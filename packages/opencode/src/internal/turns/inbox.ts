@@ -11,7 +11,11 @@ import { type Lock, makeLock } from "../sessions/lock.ts"
 import { tag } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
-export interface Inbox extends Pick<Backend.Backend["Service"], "admit" | "withdraw"> {
+/** With `skillId`, the model reads that skill before the input. */
+type Admission = Backend.Admission & { readonly skillId?: string }
+
+export interface Inbox extends Pick<Backend.Backend["Service"], "withdraw"> {
+  readonly admit: (admission: Admission) => Call
   /** While it is held, this process admits and withdraws nothing. The calls below do not take it. */
   readonly lock: Lock
   /** Parks text for the model alone, to be read along with the input that follows. */
@@ -54,17 +58,18 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
         })
 
   // Only the server knows which files it can read. It names the first that it cannot, and admits nothing.
-  const prompt = (admission: Backend.Admission, unreadable: ReadonlyArray<string>): Call => {
+  const prompt = (admission: Admission, unreadable: ReadonlyArray<string>): Call => {
     const { text, files } = toPrompt(admission.content, unreadable)
     const metadata = tag(admission.turnId, admission.command)
-    const body = { id: admission.inputId, text, files, metadata, delivery: "steer" }
+    const skills = admission.skillId === undefined ? undefined : [{ id: admission.skillId }]
+    const body = { id: admission.inputId, text, files, skills, metadata, delivery: "steer" }
     return Effect.catch(api.act("POST", admission.sessionId, ["prompt"], { body }), (error) => {
       const file = files.find(({ uri }) => uri.startsWith("file:") && error.message.endsWith(uri))
       return error.reason === "invalid" && file ? prompt(admission, [...unreadable, file.uri]) : Effect.fail(error)
     })
   }
 
-  const admit = Effect.fnUntraced(function* (admission: Backend.Admission) {
+  const admit = Effect.fnUntraced(function* (admission: Admission) {
     const context = [...toPrompt(admission.content).context, ...opaqueNotes(admission.content)]
     yield* parkContext(admission, context)
     yield* Effect.tapError(prompt(admission, yield* opaqueLinks(admission.content)), ({ reason }) =>
@@ -75,7 +80,11 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   })
 
   const parkAgain = (sessionId: string, { id, type, payload, delivery }: Wire.InboxItem): Call => {
-    const files = payload.files?.map(({ mime, data, name }) => ({ uri: `data:${mime};base64,${data}`, name }))
+    const files = payload.files?.map(({ mime, data, name, description }) => ({
+      uri: `data:${mime};base64,${data}`,
+      name,
+      description,
+    }))
     const body = { ...payload, id, files, delivery, resume: false }
     return api.act("POST", sessionId, [type === "user" ? "prompt" : "synthetic"], { body, repeatable: true })
   }

@@ -5,6 +5,7 @@ import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { type Api, longestId } from "../transport/api.ts"
 import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
+import type { Grants } from "./grants.ts"
 import type { Inbox } from "./inbox.ts"
 import { wasDeclined } from "../history/transcript.ts"
 
@@ -33,6 +34,7 @@ const declines = (answer: Backend.Answer): boolean =>
 export const makeAnswer = Effect.fnUntraced(function* (
   api: Api,
   inbox: Inbox,
+  grants: Grants,
 ): Effect.fn.Return<Backend.Backend["Service"]["answer"], never, Scope.Scope> {
   const scope = yield* Effect.scope
 
@@ -47,6 +49,9 @@ export const makeAnswer = Effect.fnUntraced(function* (
 
   return Effect.fnUntraced(function* (sessionId, requestId, answer) {
     if (requestId.length > longestId) return
+    // The grant comes first, since the next request may follow the answer at once.
+    if (answer._tag === "Permission" && answer.decision === "once" && answer.remember)
+      yield* grants.remember(sessionId, requestId)
     yield* ignoreNotFound(send(api, sessionId, requestId, answer))
     if (!declines(answer)) return
     const sealing = yield* api

@@ -1,0 +1,25 @@
+/** Line ranges in links. Editors put them in the fragment, and OpenCode reads them from the query. */
+
+/** A file that OpenCode should attach. The model is shown `description` above its text. */
+export interface Excerpt {
+  readonly uri: string
+  readonly description?: string
+}
+
+/** A line, perhaps with a column, as in `L20`, `20`, `L20C3` and `L20,3`. */
+const place = String.raw`L?(\d+)(?:[C,]\d+)?`
+const range = new RegExp(String.raw`^#${place}(?:(?:[-:]|\.\.)${place})?$`, "i")
+
+/** Gives a `file:` URI the query for the lines that its fragment names, if it names any. The fragment stays. */
+export const withLineQuery = (uri: string): Excerpt => {
+  const url = new URL(uri)
+  const [, first, last = first] = range.exec(url.hash.replaceAll(/%3A/gi, ":").replaceAll(/%2C/gi, ",")) ?? []
+  if (first === undefined) return { uri }
+  // A selection that was made upwards names its last line first.
+  const [start, end] = [first, last].map((line) => Math.max(1, Number(line))).toSorted((a, b) => a - b)
+  url.search = `${url.search}${url.search && "&"}start=${start}&end=${end}`
+  return { uri: url.href, description: start === end ? `line ${start}` : `lines ${start} to ${end}` }
+}
+
+/** The link as the editor sent it. */
+export const withoutLineQuery = (uri: string): string => uri.replace(/[?&]start=\d+&end=\d+(?=#)/, "")

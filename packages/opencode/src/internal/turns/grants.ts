@@ -1,0 +1,106 @@
+/**
+ * What the user has allowed for one session. As a rule of the session's it would override the configuration's deny rules
+ * and the plan agent's, so it is kept in the session's record, and the backend answers the requests that it covers.
+ * OpenCode never asks about what a rule denies.
+ */
+import type { Backend, SessionEvent } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { permissionAsked } from "../events/convert.ts"
+import type { Event } from "../events/decode.ts"
+import type { Records } from "../sessions/records.ts"
+import { type Grant, recordOf } from "../sessions/stored.ts"
+import { type Api, data } from "../transport/api.ts"
+import { type Call, ignoreNotFound } from "../transport/http.ts"
+import * as Wire from "../transport/wire.ts"
+
+type Request = SessionEvent.Of<"PermissionAsked">
+
+export interface Grants {
+  /** Grants a session and its subagents the patterns of this request, and allows the open requests that they cover. */
+  readonly remember: (sessionId: string, requestId: string) => Effect.Effect<void>
+  /** Allows the requests among these events that a grant covers, and returns the other events. */
+  readonly withoutGranted: <E extends Event>(events: ReadonlyArray<E>) => Effect.Effect<ReadonlyArray<E>>
+}
+
+const Permissions = data(Schema.Array(Wire.Permission))
+
+/** Live events wait for a grant to be looked up. Past this, the user is asked. */
+const lookupDeadline = "3 seconds"
+
+/** As in OpenCode's rules, `*` is any text, `?` is any character, and `rm *` also matches `rm` alone. */
+export const matches = (pattern: string, resource: string): boolean => {
+  const source = pattern
+    .replaceAll(/[.+^${}()|[\]\\]/g, "\\$&")
+    .replaceAll("?", ".")
+    .replaceAll(/\*+/g, ".*")
+    .replace(/ \.\*$/, "( .*)?")
+  return new RegExp(`^${source}$`, "s").test(resource)
+}
+
+const covers = (grants: ReadonlyArray<Grant>, { action, resources }: Request): boolean =>
+  resources.length > 0 &&
+  resources.every((resource) => grants.some((grant) => grant.action === action && matches(grant.pattern, resource)))
+
+/** A fork inherits its source's record, but it is another session. */
+const grantsOf = (session: Wire.Session): ReadonlyArray<Grant> => {
+  const { allowed } = recordOf(session)
+  return allowed?.session === session.id ? allowed.grants : []
+}
+
+export const makeGrants = (api: Api, records: Records): Grants => {
+  const rootOf = (sessionId: string): Call<Wire.Session> =>
+    Effect.flatMap(api.session(sessionId), (session) =>
+      session.parentID === undefined ? Effect.succeed(session) : rootOf(session.parentID),
+    )
+
+  const allowIfGranted = Effect.fnUntraced(
+    function* (request: Request) {
+      if (!covers(grantsOf(yield* rootOf(request.sessionId)), request)) return false
+      const path = ["permission", request.requestId, "reply"]
+      yield* ignoreNotFound(api.act("POST", request.sessionId, path, { body: { decision: "once" } }))
+      return true
+    },
+    Effect.timeout(lookupDeadline),
+    Effect.orElseSucceed(() => false),
+  )
+
+  const withoutGranted: Grants["withoutGranted"] = (events) =>
+    events.some(({ _tag }) => _tag === "PermissionAsked")
+      ? Effect.filter(
+          events,
+          (event: Event) =>
+            event._tag === "PermissionAsked"
+              ? Effect.map(allowIfGranted(event), (allowed) => !allowed)
+              : Effect.succeed(true),
+          { concurrency: 8 },
+        )
+      : Effect.succeed(events)
+
+  const remember = Effect.fnUntraced(function* (
+    sessionId: string,
+    requestId: string,
+  ): Effect.fn.Return<void, Backend.BackendError> {
+    const { directory } = (yield* api.session(sessionId)).location
+    const open = (yield* api.json({ method: "GET", path: ["permission", "request"], directory }, Permissions)).data
+    const request = open.find(({ id }) => id === requestId)
+    if (request === undefined) return
+    const added = (request.save ?? []).map((pattern) => ({ action: request.action, pattern }))
+    const root = yield* rootOf(sessionId)
+    yield* records.update(root.id, (record, session) => {
+      const kept = grantsOf(session).filter(
+        ({ action, pattern }) => action !== request.action || !request.save?.includes(pattern),
+      )
+      return { ...record, allowed: { session: root.id, grants: [...kept, ...added] } }
+    })
+    yield* withoutGranted(open.filter((other) => other !== request).map(permissionAsked))
+  })
+
+  return {
+    withoutGranted,
+    remember: (sessionId, requestId) =>
+      Effect.catch(remember(sessionId, requestId), ({ message }) =>
+        Effect.logWarning(`A permission was given once, but could not be kept for the session. ${message}`),
+      ),
+  }
+}
