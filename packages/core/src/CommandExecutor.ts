@@ -14,20 +14,22 @@
  * ```
  */
 import * as Context from "effect/Context"
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { CommandInfo } from "./Backend.ts"
 import type { Content } from "./Content.ts"
-import { type Callback, call } from "./internal/callback.ts"
+import type { Callback, CallbackFailed } from "./internal/callback.ts"
+import { commandLifetime } from "./internal/commandLifetime.ts"
 import { type Intent, InterruptionIntent, type Run, type Signal } from "./InterruptionIntent.ts"
 import { Limits } from "./Limits.ts"
 
+/** What the user asked a command to do. */
 export interface Invocation {
   readonly sessionId: string
   /** What follows the command's name. */
@@ -42,6 +44,7 @@ export interface RespondOptions {
   readonly commands: ReadonlyArray<{ readonly name: string; readonly respondsAtOnce: boolean }>
 }
 
+/** A slash command whose executor runs in this process. */
 export interface Command<R = never> extends CommandInfo {
   /** Makes the command give way to any other of the same name, be it the host's or the backend's. */
   readonly fallback?: boolean | undefined
@@ -52,6 +55,12 @@ export interface Command<R = never> extends CommandInfo {
   readonly respond?: ((invocation: Invocation, options: RespondOptions) => Effect.Effect<string>) | undefined
   /** `continue` keeps the executor running when the client goes away. The default is `abort`. */
   readonly onDisconnect?: "abort" | "continue" | undefined
+  /**
+   * For a host's command: if a restart or a disconnect cuts it off, `execute` runs again from its start when the session
+   * is next attached, ahead of the queue. Each `Turns.cycle` that has run then gives its outcome with no model call.
+   * Whatever else the executor does must be safe to repeat.
+   */
+  readonly resumable?: boolean | undefined
   /**
    * Returns an Effect or a Promise. On a stop the signal aborts with an `AbortReason`, and then an Effect is
    * interrupted. A Promise is not waited for after that.
@@ -66,16 +75,19 @@ export class CommandFailed extends Schema.TaggedError<CommandFailed>()("CommandF
   cause: Schema.Defect(),
 }) {}
 
+/** How a run ended, if its executor did not fail. */
 export type Result = { readonly _tag: "Returned" } | { readonly _tag: "Stopped"; readonly intent: Intent }
 
+/** The options of `CommandExecutor.run`. */
 export interface RunOptions {
   /**
-   * Waits for the work that the executor left behind, however it ended. It has no deadline until a stop arrives. Then
-   * it has `stopDeadline`, or is dropped at once on a disconnect.
+   * Waits for the work that the executor left behind, however it ended. It is the first finalizer of the executor's
+   * scope to run. It has no deadline until a stop arrives. Then it has `stopDeadline`, or ends at once on a disconnect.
    */
   readonly drain?: ((failure: CommandFailed | undefined) => Effect.Effect<void>) | undefined
 }
 
+/** Registers commands, and runs them. */
 export class CommandExecutor extends Context.Service<
   CommandExecutor,
   {
@@ -106,51 +118,57 @@ const visible = (commands: ReadonlyArray<Command>): ReadonlyArray<Command> => {
 }
 
 const make = Effect.gen(function* () {
-  const scope = yield* Effect.scope
+  const layerScope = yield* Effect.scope
   const intents = yield* InterruptionIntent
   const { stopDeadline } = yield* Limits
   const list = yield* SubscriptionRef.make<ReadonlyArray<Command>>([])
   const registered = new Set<Command>()
   const publish = SubscriptionRef.update(list, () => visible([...registered]))
 
-  const patience = (run: Run): Effect.Effect<void> =>
-    Effect.flatMap(run.stopped, (intent) => (intent === "disconnect" ? Effect.void : Effect.sleep(stopDeadline)))
-
-  const lifetime = Effect.fnUntraced(function* (
+  /** Runs a command to the end of its lifetime. Nothing interrupts this: a stop or a disconnect aborts `run` instead. */
+  const runToEnd = Effect.fnUntraced(function* (
     command: Command,
     invocation: Invocation,
     { drain }: RunOptions,
-    tracked: Deferred.Deferred<Run>,
-  ): Effect.fn.Return<Result, CommandFailed, Scope.Scope> {
-    const run = yield* intents.track(invocation.sessionId, command)
-    yield* Deferred.succeed(tracked, run)
-    let failure: CommandFailed | undefined
-    if (drain)
-      yield* Effect.addFinalizer(() =>
-        Effect.raceFirst(
-          Effect.suspend(() => drain(failure)),
-          patience(run),
-        ),
-      )
-
-    // Detached, so that an executor that cannot be interrupted holds up nothing past the deadline.
-    const executor = yield* run.ready.pipe(
-      Effect.andThen(
-        call(() => (run.signal.aborted ? undefined : command.execute(invocation, { signal: run.signal }))),
-      ),
-      Effect.scoped,
-      Effect.catch(({ message, cause }) =>
-        Effect.sync(() => (failure = new CommandFailed({ command: command.name, message, cause }))),
-      ),
-      Effect.forkDetach({ startImmediately: true }),
-    )
-    yield* Effect.raceFirst(Fiber.await(executor), run.stopped).pipe(
-      Effect.onInterrupt(() => run.abort("disconnect")),
-      Effect.ensuring(Effect.timeoutOption(Fiber.interrupt(executor), stopDeadline)),
-    )
-    if (run.signal.aborted) return { _tag: "Stopped", intent: yield* run.stopped }
-    return failure ? yield* failure : { _tag: "Returned" }
+    run: Run,
+  ): Effect.fn.Return<Result, CommandFailed> {
+    const failed = ({ message, cause }: CallbackFailed): CommandFailed =>
+      new CommandFailed({ command: command.name, message, cause })
+    const { wasStopped, failure } = yield* commandLifetime({
+      execute: (signal) => command.execute(invocation, { signal }),
+      drain: (failure) => drain?.(failure && failed(failure)) ?? Effect.void,
+      run,
+      stopDeadline,
+    })
+    const result: Result = wasStopped ? { _tag: "Stopped", intent: yield* run.stopped } : { _tag: "Returned" }
+    if (result._tag === "Stopped") yield* Effect.annotateCurrentSpan({ outcome: "stopped", intent: result.intent })
+    else yield* Effect.annotateCurrentSpan({ outcome: failure ? "failed" : "returned" })
+    return failure && !wasStopped ? yield* failed(failure) : result
   })
+
+  const run: CommandExecutor["Service"]["run"] = (command, invocation, options = {}) =>
+    Effect.uninterruptibleMask(
+      Effect.fnUntraced(function* (restore) {
+        const runScope = yield* Scope.fork(layerScope)
+        const run = yield* Scope.provide(intents.track(invocation.sessionId, command), runScope)
+        const fiber = yield* runToEnd(command, invocation, options, run).pipe(
+          Effect.withSpan("command", {
+            attributes: { "command.name": command.name, "session.id": invocation.sessionId },
+          }),
+          Effect.forkDetach({ startImmediately: true }),
+        )
+        // Closing the run's scope early, as the end of this layer does, is a disconnect.
+        const disconnect = Effect.suspend(() =>
+          fiber.pollUnsafe() ? Effect.void : Effect.andThen(run.abort("disconnect"), Fiber.await(fiber)),
+        )
+        yield* Scope.addFinalizer(runScope, disconnect)
+        const close = Scope.close(runScope, Exit.void)
+        const closeWhenOver = Effect.forkDetach(Effect.andThen(Fiber.await(fiber), close))
+        return yield* Effect.onExit(restore(Fiber.join(fiber)), () =>
+          command.onDisconnect === "continue" && !fiber.pollUnsafe() ? closeWhenOver : close,
+        )
+      }),
+    )
 
   return CommandExecutor.of({
     register: Effect.fnUntraced(function* <R>(command: Command<R>) {
@@ -177,34 +195,9 @@ const make = Effect.gen(function* () {
     }),
     list: SubscriptionRef.get(list),
     changes: SubscriptionRef.changes(list),
-
-    run: (command, invocation, options = {}) =>
-      Effect.uninterruptibleMask(
-        Effect.fnUntraced(function* (restore) {
-          const tracked = Deferred.makeUnsafe<Run>()
-          const fiber = yield* Effect.scoped(lifetime(command, invocation, options, tracked)).pipe(
-            Effect.tap((result) =>
-              Effect.annotateCurrentSpan(
-                result._tag === "Stopped" ? { outcome: "stopped", intent: result.intent } : { outcome: "returned" },
-              ),
-            ),
-            Effect.tapError(() => Effect.annotateCurrentSpan({ outcome: "failed" })),
-            Effect.withSpan("command", {
-              attributes: { "command.name": command.name, "session.id": invocation.sessionId },
-            }),
-            Effect.forkIn(scope, { startImmediately: true }),
-          )
-          const disconnect = Deferred.await(tracked).pipe(
-            Effect.flatMap((run) => run.abort("disconnect")),
-            Effect.raceFirst(Fiber.await(fiber)),
-            Effect.andThen(Fiber.await(fiber)),
-          )
-          return yield* restore(Fiber.join(fiber)).pipe(
-            Effect.onInterrupt(() => (command.onDisconnect === "continue" ? Effect.void : disconnect)),
-          )
-        }),
-      ),
+    run,
   })
 })
 
+/** It needs `InterruptionIntent`, through which a stop reaches a run. */
 export const layer: Layer.Layer<CommandExecutor, never, InterruptionIntent> = Layer.effect(CommandExecutor, make)

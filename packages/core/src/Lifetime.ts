@@ -4,9 +4,12 @@ import type { Backend } from "./Backend.ts"
 import * as CommandExecutor from "./CommandExecutor.ts"
 import * as History from "./History.ts"
 import * as InterruptionIntent from "./InterruptionIntent.ts"
+import * as Journal from "./Journal.ts"
 import * as SessionEvents from "./SessionEvents.ts"
+import * as Sessions from "./Sessions.ts"
 import * as Turns from "./Turns.ts"
 
+/** The services that a host needs for one consumer a session. `layer` provides `Sessions` and `Journal` as well. */
 export type Services =
   | SessionEvents.SessionEvents
   | CommandExecutor.CommandExecutor
@@ -15,8 +18,8 @@ export type Services =
   | History.History
 
 /** Give it a backend with `Layer.provideMerge`. It uses whichever of the optional backend services come along. */
-export const layer: Layer.Layer<Services, never, Backend> = History.layer.pipe(
-  Layer.provideMerge(Turns.layer),
-  Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer]),
+export const layer: Layer.Layer<Services | Sessions.Sessions | Journal.Journal, never, Backend> = History.layer.pipe(
+  Layer.provideMerge([Turns.layer, Sessions.layer]),
+  Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer, Journal.layerDefault]),
   Layer.provideMerge(InterruptionIntent.layer),
 )

@@ -6,7 +6,9 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
+import { defaultBufferedBytes } from "./internal/size.ts"
 
+/** The deadlines and size limits. */
 export interface Settings {
   /** From a stop until its turn is answered, whatever the backend does. */
   readonly stopDeadline: Duration.Input
@@ -22,6 +24,8 @@ export interface Settings {
   readonly outageDeadline: Duration.Input
   /** Events held for a consumer that is not reading. Past this it catches up from a snapshot instead. */
   readonly bufferedEvents: number
+  /** Bytes of output held for a consumer that is not reading. What comes after them is read back from the backend. */
+  readonly bufferedBytes?: number | undefined
   /** Messages waiting in one session, counted for prompts and for steers. */
   readonly queueLength: number
   /** Characters in all of a session's unanswered messages together. A message that is alone is never past it. */
@@ -40,12 +44,14 @@ const defaults: Settings = {
   cutDeadline: "30 seconds",
   outageDeadline: "10 seconds",
   bufferedEvents: 4096,
+  bufferedBytes: defaultBufferedBytes,
   queueLength: 100,
   queueSize: 64 * 1024 * 1024,
   sessions: 2000,
   promptSize: 24 * 1024 * 1024,
 }
 
+/** The settings in force. */
 export const Limits = Context.Reference<Settings>("acp-lifetime/Limits", { defaultValue: () => defaults })
 
 const valid = (name: string, value: Duration.Input): boolean =>

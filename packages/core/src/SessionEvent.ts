@@ -21,8 +21,8 @@ export type Usage = typeof Usage.Type
 
 /**
  * Why work failed, in words that are safe to show. Codes with a meaning to the library are `auth`, `output-limit`,
- * `content-filter`, `command` (the executor failed), `unavailable` (the backend went away) and `aborted` (a compaction
- * was stopped).
+ * `content-filter`, `command` (the executor failed), `unavailable` (the backend went away), `cut-off` (the host died
+ * during the turn), `not-stored` (the journal could not be written) and `aborted` (a compaction was stopped).
  */
 export const Failure = Schema.Struct({ code: Schema.String, message: Schema.String, details: Schema.optional(Fields) })
 export type Failure = typeof Failure.Type
@@ -89,6 +89,7 @@ const call = { messageId: Schema.String, callId: Schema.String }
 const spending = { usage: Schema.optional(Usage), cost: Schema.optional(Schema.Number) }
 const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString }
 
+/** One thing that has happened in a session. */
 export const SessionEvent = Schema.Union([
   /** `turnId` is the one it was admitted with. `at` survives a fork, and names the turn of an input that has none. */
   event("InputAdmitted", {
@@ -164,6 +165,8 @@ export const SessionEvent = Schema.Union([
   event("OptionsChanged", {}),
   /** No `goal` means that it was cleared. A snapshot does not have this event. */
   event("GoalChanged", { goal: Schema.optional(Goal) }),
+  /** A line for the user from the host or the backend itself. The model never reads it. */
+  event("Remark", { text: Schema.String }),
   event("SessionDeleted", {}),
 ])
 export type SessionEvent = typeof SessionEvent.Type
@@ -172,7 +175,5 @@ export type SessionEvent = typeof SessionEvent.Type
 export type Of<Tag extends SessionEvent["_tag"]> = Extract<SessionEvent, { readonly _tag: Tag }>
 
 /** The commands or options on offer have changed, in one directory or in all. It belongs to no session. */
-export interface CatalogChanged {
-  readonly _tag: "CatalogChanged"
-  readonly directory?: string | undefined
-}
+export const CatalogChanged = Schema.TaggedStruct("CatalogChanged", { directory: optionalString })
+export type CatalogChanged = typeof CatalogChanged.Type

@@ -1,8 +1,8 @@
 /**
  * One subscription to the backend for the whole process, routed by session.
  *
- * It never stops reading for a slow consumer. One that falls `bufferedEvents` behind, like all of them after a lost
- * connection, catches up from the backend's snapshot, and still sees each thing once and in order.
+ * It never stops reading for a slow consumer. One that falls `bufferedEvents` or `bufferedBytes` behind, like all of
+ * them after a lost connection, catches up from the backend's snapshot, and still sees each thing once and in order.
  */
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
@@ -14,28 +14,17 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Backend, BackendError, type Snapshot } from "./Backend.ts"
 import { retried, within } from "./internal/calls.ts"
+import type { Item, Replayed } from "./internal/events/items.ts"
 import { type Source, Subscriber } from "./internal/events/subscription.ts"
 import { Groups } from "./internal/groups.ts"
 import * as metrics from "./internal/metrics.ts"
+import { defaultBufferedBytes } from "./internal/size.ts"
 import { Limits } from "./Limits.ts"
 import type { CatalogChanged, SessionEvent } from "./SessionEvent.ts"
 
-/** The session so far: all of it with `history`, and otherwise what is still under way. */
-export interface Replayed {
-  readonly _tag: "Replayed"
-  readonly history: boolean
-  readonly events: ReadonlyArray<SessionEvent>
-}
+export type { Item, Replayed }
 
-export type Item =
-  | SessionEvent
-  | CatalogChanged
-  | Replayed
-  /** The events before this one have filled a gap. `started` is the mark of the latest cycle. */
-  | { readonly _tag: "Resynced"; readonly started: number }
-  /** The backend has been out of reach for `outageDeadline`. It is repeated for as long as that lasts. */
-  | { readonly _tag: "Unavailable"; readonly error: BackendError }
-
+/** One consumer's view of a session's events. */
 export interface Subscription {
   /** The session as it was on subscribing. */
   readonly snapshot: Omit<Snapshot, "events">
@@ -43,8 +32,11 @@ export interface Subscription {
   readonly events: Stream.Stream<Item>
   /** Puts another `Replayed`, with history, into `events`. Returns when their consumer has read past it. */
   readonly replay: Effect.Effect<void, BackendError>
+  /** The same as `replay`, for what is still under way alone. */
+  readonly replayUnderWay?: Effect.Effect<void, BackendError> | undefined
 }
 
+/** Follows the events of sessions. */
 export class SessionEvents extends Context.Service<
   SessionEvents,
   {
@@ -73,10 +65,12 @@ const make = Effect.gen(function* () {
 
   const source: Source = {
     snapshot: (sessionId, after) =>
-      retried(backend.snapshot(sessionId, { after })).pipe(within(limits.callDeadline, "read the session")),
+      retried(Effect.suspend(() => backend.snapshot(sessionId, { after }))).pipe(
+        within(limits.callDeadline, "read the session"),
+      ),
     route: (sessionId, subscriber) => routes.add(sessionId, subscriber),
     connected: () => connected,
-    capacity: limits.bufferedEvents,
+    capacity: { events: limits.bufferedEvents, bytes: limits.bufferedBytes ?? defaultBufferedBytes },
   }
 
   const publish = (events: ReadonlyArray<SessionEvent | CatalogChanged>): void => {
@@ -136,7 +130,12 @@ const make = Effect.gen(function* () {
           }),
       )
       const { events: _, ...snapshot } = yield* subscriber.open(options?.history ?? false)
-      return { snapshot, events: Stream.fromPull(Effect.succeed(subscriber.next)), replay: subscriber.replay }
+      return {
+        snapshot,
+        events: Stream.fromPull(Effect.succeed(subscriber.next)),
+        replay: subscriber.replay({ history: true }),
+        replayUnderWay: subscriber.replay({ history: false }),
+      }
     }),
   })
 })

@@ -1,62 +1,98 @@
-/** A turn is all that one prompt, command or wake owns: its inputs, steers and cycles. It has one outcome. */
+/**
+ * A turn is all that one prompt, command or wake owns: its inputs, steers and cycles. It has one outcome.
+ *
+ * `Request`, `Result` and `Update` are Schemas as well as types, and their values are plain JSON. So a host can store
+ * them, or send them to a browser and decode them there.
+ */
 import * as Schema from "effect/Schema"
-import type * as Content from "./Content.ts"
-import type { Intent } from "./InterruptionIntent.ts"
-import type { CatalogChanged, CycleOutcome, SessionEvent, Usage } from "./SessionEvent.ts"
+import { Content } from "./Content.ts"
+import { CatalogChanged, CycleOutcome, SessionEvent, TypedCommand, Usage } from "./SessionEvent.ts"
 
 /** A `wake` is a turn that this host did not start: background work reporting back, a plugin, or another client. */
-export type Kind = "prompt" | "command" | "wake"
+export const Kind = Schema.Literals(["prompt", "command", "wake"])
+export type Kind = typeof Kind.Type
 
 /** The latest cycle's outcome, unless the executor failed or the turn was stopped. */
-export type Outcome = CycleOutcome | { readonly _tag: "Stopped"; readonly intent: Intent }
+export const Outcome = Schema.Union([
+  ...CycleOutcome.members,
+  Schema.TaggedStruct("Stopped", {
+    intent: Schema.Literals(["cancel", "request-cancel", "close", "delete", "disconnect"]),
+  }),
+])
+export type Outcome = typeof Outcome.Type
 
-export interface Result {
-  readonly turnId: string
-  readonly outcome: Outcome
-  /** Summed over the turn's cycles. Absent if the model reported none. */
-  readonly usage?: Usage | undefined
-}
+/** How a turn ended. */
+export const Result = Schema.Struct({
+  turnId: Schema.String,
+  outcome: Outcome,
+  /** The sum over the turn's cycles. It is absent if the model reported none. */
+  usage: Schema.optional(Usage),
+})
+export type Result = typeof Result.Type
 
-export interface Message {
+/** Something that the user says. */
+export const Message = Schema.Struct({
   /**
    * The host's id for the message. Sending it again is a retry, and adds nothing. A prompt's id names its turn, and so
    * must not begin with `wake:` or `at:`.
    */
-  readonly messageId?: string | undefined
-  /** For a command, what is sent along with it. */
-  readonly content: Content.Input
-}
+  messageId: Schema.optional(Schema.String),
+  /** For a command, this is what is sent along with it. */
+  content: Schema.Union([Schema.String, Schema.Array(Content)]),
+})
+export type Message = typeof Message.Type
 
-export interface Request extends Message {
+/** A prompt or a command that is to become a turn. */
+export const Request = Schema.Struct({
+  ...Message.fields,
   /** Runs this command, from `CommandExecutor` or else from the backend, in place of prompting. */
-  readonly command?: { readonly name: string; readonly text: string } | undefined
-}
+  command: Schema.optional(TypedCommand),
+})
+export type Request = typeof Request.Type
 
 /** The place where a turn can be cut. It comes just before the `InputDelivered` of the turn's first message. */
-export interface Boundary {
-  readonly _tag: "Boundary"
-  readonly turnId: string
-  readonly inputId: string
-}
+export const Boundary = Schema.TaggedStruct("Boundary", { turnId: Schema.String, inputId: Schema.String })
+export type Boundary = typeof Boundary.Type
 
 /**
- * What a session's consumer is told, in order. The session's own output comes between `TurnStarted` and `TurnEnded`;
+ * What a session's consumers are told, in order. The session's own output comes between `TurnStarted` and `TurnEnded`;
  * that of its children, which have their own `sessionId`, may come at any time. `TextDelta` alone carries every
- * character once.
+ * character once. New kinds of update may be added in any release, so ignore those you do not know.
  */
-export type Update =
-  | SessionEvent
-  | CatalogChanged
-  | Boundary
+export const Update = Schema.Union([
+  ...SessionEvent.members,
+  CatalogChanged,
+  Boundary,
   /**
    * The session so far, which replaces all earlier updates. It is the first update. Unless `history` is set, it holds
    * only what is still under way. Either way, requests in it are open and need an answer.
    */
-  | { readonly _tag: "Replayed"; readonly history: boolean; readonly updates: ReadonlyArray<SessionEvent | Boundary> }
-  | { readonly _tag: "TurnStarted"; readonly turnId: string; readonly kind: Kind }
-  | ({ readonly _tag: "TurnEnded"; readonly kind: Kind } & Result)
+  Schema.TaggedStruct("Replayed", {
+    history: Schema.Boolean,
+    updates: Schema.Array(Schema.Union([...SessionEvent.members, Boundary])),
+  }),
+  Schema.TaggedStruct("TurnStarted", { turnId: Schema.String, kind: Kind }),
+  Schema.TaggedStruct("TurnEnded", { kind: Kind, ...Result.fields }),
+  /** A user's prompt, steer or command has entered the conversation, from any client. A command has no `inputId`. */
+  Schema.TaggedStruct("Prompted", {
+    turnId: Schema.String,
+    inputId: Schema.optional(Schema.String),
+    content: Schema.Array(Content),
+    command: Schema.optional(TypedCommand),
+  }),
+  /** The prompts that now wait for their turn, in order. */
+  Schema.TaggedStruct("QueueChanged", {
+    queue: Schema.Array(Schema.Struct({ turnId: Schema.String, request: Request })),
+  }),
+  /** These turns have been removed from the history, oldest first. */
+  Schema.TaggedStruct("RolledBack", { turnIds: Schema.Array(Schema.String) }),
+])
+export type Update = typeof Update.Type
 
-/** A request was refused before it had any effect. */
+/** The update with this tag. */
+export type UpdateOf<Tag extends Update["_tag"]> = Extract<Update, { readonly _tag: Tag }>
+
+/** A request was refused before it had any effect. `not-stored` means that the journal could not be read or written. */
 export class Refused extends Schema.TaggedError<Refused>()("Refused", {
   reason: Schema.Literals([
     "too-large",
@@ -66,6 +102,7 @@ export class Refused extends Schema.TaggedError<Refused>()("Refused", {
     "closed",
     "not-queued",
     "reserved-id",
+    "not-stored",
   ]),
   message: Schema.String,
 }) {}

@@ -308,6 +308,7 @@ describe("a disconnect", () => {
       yield* held.reached
       yield* host.disconnect
       yield* held.open
+      yield* settle
       yield* TestClock.adjust("150 seconds")
       expect(yield* host.inputs).toEqual([["again"], ["again"], ["again"]])
 

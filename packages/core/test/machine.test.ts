@@ -1,6 +1,7 @@
 /** Races that the search has found, in their shortest form. */
 import { describe, expect, it } from "vitest"
-import { type Action, initial, type Input } from "../src/internal/machine/model.ts"
+import type { Action, Input } from "../src/internal/machine/protocol.ts"
+import { initial } from "../src/internal/machine/state.ts"
 import { transition } from "../src/internal/machine/transition.ts"
 
 function run(...inputs: ReadonlyArray<Input>): ReadonlyArray<Action> {
@@ -15,15 +16,15 @@ function run(...inputs: ReadonlyArray<Input>): ReadonlyArray<Action> {
 describe("the turn machine", () => {
   it("fails a prompt that a restart left unread, though another cycle completed during its turn", () => {
     const actions = run(
-      { _tag: "Enqueue", waiting: { _tag: "Prompt", id: "p", inputId: "text" } },
+      { _tag: "Enqueue", queued: { _tag: "Prompt", id: "p", inputId: "text" } },
       { _tag: "CycleStarted", at: 1 },
-      { _tag: "Admitted", inputId: "text", origin: "user", turnId: "p" },
+      { _tag: "Admitted", inputId: "text", origin: "user", turnId: "p", sender: "this host" },
       { _tag: "Sent" },
       { _tag: "CycleEnded", outcome: { _tag: "Completed" } },
       { _tag: "Resynced", started: 1 },
       { _tag: "BarrierReached", mark: 1 },
       { _tag: "Withdrawn", inputId: "text" },
-      { _tag: "Swept" },
+      { _tag: "StrandedWithdrawn", earlierOutcome: undefined },
     )
     expect(actions.at(-1)).toMatchObject({ _tag: "End", outcome: { failure: { code: "unavailable" } } })
   })

@@ -8,7 +8,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "./editors.ts"
 import * as Repeats from "./repeats.ts"
-import type { Peer, Services } from "./services.ts"
+import type { Attached, Peer, Services } from "./services.ts"
 import type { Exchange, Output } from "./translation/types.ts"
 
 type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
@@ -29,6 +29,7 @@ const keyOf = ({ sessionId, requestId }: Ref): string => prefixOf(sessionId) + r
 export const make = Effect.fnUntraced(function* (
   { backend, call }: Services,
   peer: Peer,
+  attached: Attached,
   ready: Effect.Effect<void>,
 ): Effect.fn.Return<Asks, never, Scope.Scope> {
   const open = yield* FiberMap.make<string>()
@@ -48,7 +49,8 @@ export const make = Effect.fnUntraced(function* (
   /** The request may be reported as settled, and so withdrawn, while the backend is still busy with this call. */
   const deliver = ({ sessionId, requestId }: Ref, answer: Backend.Answer): Effect.Effect<void, Backend.BackendError> =>
     Effect.suspend(() =>
-      call(backend.answer(sessionId, requestId, answer)).pipe(
+      (attached.answer?.(requestId, answer) ?? call(backend.answer(sessionId, requestId, answer))).pipe(
+        Effect.asVoid,
         Effect.retry({
           schedule: Schedule.exponential("200 millis"),
           times: 3,
@@ -107,7 +109,10 @@ export const make = Effect.fnUntraced(function* (
         case "AskQuestion":
           return start(output, ask("elicitation/create", output))
         case "Answer":
-          return start(output, deliver(output, output.answer))
+          // A dismissal says that this client cannot ask the question. Another client of the session may be able to.
+          return output.answer._tag === "Dismiss" && attached.pass
+            ? start(output, attached.pass(output.requestId, output.answer))
+            : start(output, deliver(output, output.answer))
         case "Withdraw":
           return FiberMap.remove(open, keyOf(output))
       }

@@ -1,7 +1,8 @@
 /** Runs one session's updates through the translation, and performs its outputs. */
-import type { Backend, Turn } from "@acp-lifetime/core"
+import type { Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
+import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
@@ -9,7 +10,7 @@ import * as Asks from "./asks.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "./editors.ts"
 import * as Meter from "./meter.ts"
-import { notify, type Peer, sendUpdate, type Services } from "./services.ts"
+import { type Attached, notify, type Peer, sendUpdate, type Services } from "./services.ts"
 import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
@@ -29,10 +30,11 @@ export interface Presenter {
 export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
-  session: Backend.SessionInfo,
+  attached: Attached,
   ready: Effect.Effect<void>,
 ): Effect.fn.Return<Presenter, never, Scope.Scope> {
-  const asks = yield* Asks.make(services, peer, ready)
+  const session = attached.info
+  const asks = yield* Asks.make(services, peer, attached, ready)
   const meter = yield* Meter.make(services, peer, session, ready)
   const { translation, tools, history } = services
   const start = (): Fold =>
@@ -47,6 +49,8 @@ export const make = Effect.fnUntraced(function* (
   const metas = new Map<string, Meta>()
   const spacing = editorOf(peer.clientInfo()).joinsMessages ? Spacing.make() : undefined
   let hasShownText = false
+  /** The client that asks for a rollback is shown it before its answer, and then again by the session's update. */
+  let latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
   let fold = start()
   let held: Array<Effect.Effect<void>> | undefined
 
@@ -114,12 +118,22 @@ export const make = Effect.fnUntraced(function* (
     yield* meter.restart({ history })
   })
 
+  const showRollback = Effect.fnUntraced(function* (update: Turn.UpdateOf<"RolledBack">) {
+    const turnIds = JSON.stringify(update.turnIds)
+    if (latestRollback?.turnIds === turnIds) return yield* latestRollback.shown.await
+    const shown = yield* Latch.make()
+    latestRollback = { turnIds, shown }
+    yield* translate(update, "live").pipe(Effect.andThen(meter.flush), Effect.ensuring(shown.open))
+  })
+
   return {
     show: (update) => {
       if (update._tag === "Replayed") return replay(update)
+      if (update._tag === "RolledBack") return showRollback(update)
+      if (update._tag === "Boundary") latestRollback = undefined
       const shown = translate(update, "live")
       // The meter's figures come before the answer to the prompt that changed them.
-      return update._tag === "TurnEnded" || update._tag === "RolledBack" ? Effect.andThen(shown, meter.flush) : shown
+      return update._tag === "TurnEnded" ? Effect.andThen(shown, meter.flush) : shown
     },
     muted: (reload) =>
       Effect.suspend(() => {

@@ -136,7 +136,8 @@ export const prompt = Effect.fnUntraced(function* (
     if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)
   }
   signal.addEventListener("abort", onAbort, { once: true })
-  const response = yield* delayingClose(session, answer)
+  const abandoned = Effect.as(Deferred.await(session.abandoned), { stopReason: "cancelled" } as const)
+  const response = yield* delayingClose(session, Effect.raceFirst(answer, abandoned))
   // ACP wants `cancelled` for a prompt that was open at a Cancel, even if its work was done by then.
   return Deferred.isDoneUnsafe(stop) ? { ...response, stopReason: "cancelled" } : response
 })

@@ -1,5 +1,5 @@
 /** The services that a connection works with, and what it knows of its client. */
-import { Backend, CommandExecutor, History, Limits, Turns } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, History, Limits, Sessions, type Turns } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -10,7 +10,8 @@ import { AcpTranslation } from "../AcpTranslation.ts"
 
 export interface Services {
   readonly backend: Backend.Backend["Service"]
-  readonly turns: Turns.Turns["Service"]
+  /** Attaches to a session, which other connections may share. */
+  readonly attach: Effect.Success<typeof Sessions.attachOrOpen>
   readonly executor: CommandExecutor.CommandExecutor["Service"]
   readonly translation: AcpTranslation["Service"]
   readonly limits: Limits.Settings
@@ -25,6 +26,9 @@ export interface Services {
   /** Puts the deadline on a backend call. */
   readonly call: <A>(call: Effect.Effect<A, Backend.BackendError>) => Effect.Effect<A, Backend.BackendError>
 }
+
+/** A session as this connection holds it. A host's own `Turns` may give one without the members of an attachment. */
+export type Attached = Turns.Session & Partial<Sessions.Attachment>
 
 export interface Peer {
   readonly connection: () => Acp.AgentConnection
@@ -46,7 +50,7 @@ export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(f
   const limits = yield* Limits.Limits
   return {
     backend: yield* Backend.Backend,
-    turns: yield* Turns.Turns,
+    attach: yield* Sessions.attachOrOpen,
     executor: yield* CommandExecutor.CommandExecutor,
     translation: yield* AcpTranslation,
     limits,

@@ -8,12 +8,12 @@ import * as Catalog from "./catalog.ts"
 import { editorOf } from "./editors.ts"
 import type { AgentError } from "./errors.ts"
 import * as Presenter from "./presenter.ts"
-import type { Peer, Services } from "./services.ts"
+import type { Attached, Peer, Services } from "./services.ts"
 import { makeRepeatFilter, type RepeatFilter } from "./typed.ts"
 
 export interface OpenSession {
   readonly scope: Scope.Scope
-  readonly turns: Turns.Session
+  readonly turns: Attached
   readonly presenter: Presenter.Presenter
   readonly catalog: Catalog.Catalog
   /** The handlers that have a prompt to answer. */
@@ -22,6 +22,10 @@ export interface OpenSession {
   readonly stop: Turns.Session["stop"]
   /** Completed by the next `stop`. It tells a handler that a stop came while it waited. */
   readonly nextStop: () => Deferred.Deferred<void>
+  /** Answers this client's open prompts as cancelled, and lets their turns go on. */
+  readonly abandonPrompts: () => void
+  /** Completed by `abandonPrompts`. */
+  readonly abandoned: Deferred.Deferred<void>
   /** Shows the `Replayed` with which the session was opened. Run it once. */
   readonly showPast: Effect.Effect<void>
   /** Lets live updates, requests and the command list go out. Call it once the client has its answer. */
@@ -42,20 +46,23 @@ export const open = Effect.fnUntraced(function* (
       onUpdate = (later) => Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? onUpdate(later) : Effect.void))
     })
   const live = yield* Deferred.make<boolean>()
-  const turns = yield* services.turns.open(sessionId, {
+  const turns = yield* services.attach(sessionId, {
     history: options.history,
     onUpdate: (update) => onUpdate(update),
   })
   yield* Effect.addFinalizer(() => Deferred.succeed(live, false))
 
   const ready = Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never))
-  const presenter = yield* Presenter.make(services, peer, turns.info, ready)
+  const presenter = yield* Presenter.make(services, peer, turns, ready)
   const catalog = yield* Catalog.make(services, peer, turns.info, ready)
+  const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 
   const follow = (update: Turn.Update): Effect.Effect<void> => {
     // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
     if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, presenter.show(update))
+    // The client has its own prompt already, having sent it.
+    if (update._tag === "Prompted" && (turns.isOwn?.(update) ?? true)) return Effect.void
     if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
@@ -76,6 +83,8 @@ export const open = Effect.fnUntraced(function* (
         return turns.stop(intent)
       }),
     nextStop: () => nextStop,
+    abandonPrompts: () => void Deferred.doneUnsafe(abandoned, Effect.void),
+    abandoned,
     showPast: Effect.suspend(() => {
       const update = past
       past = undefined

@@ -59,7 +59,10 @@ export const make = Effect.fnUntraced(function* (
     if (!entry) return
     entries.delete(sessionId)
     entry.session.goLive()
-    if (intent) yield* entry.session.stop(intent)
+    // Closing a session that other clients have open leaves its work to them.
+    const leavesWork = intent === "close" && entry.session.turns.isShared?.()
+    if (leavesWork) entry.session.abandonPrompts()
+    else if (intent) yield* entry.session.stop(intent)
     const answered = Fiber.awaitAll([...entry.session.prompts])
     yield* Effect.timeoutOption(answered, services.limits.stopDeadline)
     yield* Scope.close(entry.scope, Exit.void)
@@ -109,7 +112,7 @@ export const make = Effect.fnUntraced(function* (
 
   /** A session that is not open here may be running all the same, and the hooks want to know either way. */
   const stopUnopened = (sessionId: string): Effect.Effect<void> =>
-    services.turns.open(sessionId).pipe(
+    services.attach(sessionId).pipe(
       Effect.flatMap((session) => session.stop("delete")),
       Effect.scoped,
       Effect.ignore,

@@ -1,23 +1,69 @@
-/** Finds where turns begin in a session's history. */
-import type { Entry } from "../History.ts"
-import type { Of, SessionEvent } from "../SessionEvent.ts"
-import type { Boundary } from "../Turn.ts"
-import { wakePrefix } from "./machine/model.ts"
+/** Reads turns out of a session's stored events: where each begins, what the user typed, and how its cycles ended. */
+import type { Content } from "../Content.ts"
+import type { CycleOutcome, Of, SessionEvent, TypedCommand } from "../SessionEvent.ts"
+import type { Boundary, Outcome } from "../Turn.ts"
+import type { Recorded } from "./sessionApi.ts"
+import { unnamedPrefix, wakePrefix } from "./turnIds.ts"
 
-const foreignPrefix = "at:"
-
-/** Whether a turn id has the form of a wake's, or that of another client's prompt. */
-export const isReserved = (turnId: string): boolean => turnId.startsWith(wakePrefix) || turnId.startsWith(foreignPrefix)
+/** A turn in a session's history. Wakes are not listed: each stays with the turn before it. */
+export interface Entry {
+  /** The same after a restart, and in a fork. */
+  readonly turnId: string
+  /** The message that began the turn. Its id differs in a fork. */
+  readonly inputId: string
+  /** What the user sent. For a command this is the line that they typed, such as `/greet Ada`. */
+  readonly content: ReadonlyArray<Content>
+  /** This is set if the turn was a command. */
+  readonly command?: TypedCommand | undefined
+  /** This is absent while the turn's cycle is running. */
+  readonly outcome?: Outcome | undefined
+}
 
 /** A prompt from another client has no turn id, and is named by its time, which a fork keeps. */
 function turnIdOf({ turnId, origin, at }: Of<"InputAdmitted">): string | undefined {
   if (origin === "background" || origin === "control" || turnId?.startsWith(wakePrefix)) return undefined
-  return turnId ?? (origin === "user" ? foreignPrefix + at : undefined)
+  return turnId ?? (origin === "user" ? unnamedPrefix + at : undefined)
 }
 
-/** The session's turns, oldest first. Each shows the first thing that the user said in it, if they said anything. */
-export function entries(sessionId: string, events: ReadonlyArray<SessionEvent>): ReadonlyArray<Entry> {
+/** A command as the user typed it. */
+export const lineOf = ({ name, text }: TypedCommand): string => (text === "" ? `/${name}` : `/${name} ${text}`)
+
+const asCommand = (entry: Entry, command: TypedCommand): Entry => ({
+  ...entry,
+  command,
+  content: [{ _tag: "Text", text: lineOf(command) }],
+})
+
+/** The outcome of the cycle that read each delivered input, by input id. It is `undefined` if that cycle has no end. */
+export function outcomesByInput(
+  sessionId: string,
+  events: ReadonlyArray<SessionEvent>,
+): Map<string, CycleOutcome | undefined> {
+  const outcomes = new Map<string, CycleOutcome | undefined>()
+  const readByThisCycle: Array<string> = []
+  for (const event of events) {
+    if (event.sessionId !== sessionId) continue
+    if (event._tag === "InputDelivered") {
+      readByThisCycle.push(event.inputId)
+      outcomes.set(event.inputId, undefined)
+    } else if (event._tag === "CycleEnded") {
+      for (const inputId of readByThisCycle.splice(0)) outcomes.set(inputId, event.outcome)
+    }
+  }
+  return outcomes
+}
+
+/**
+ * The session's turns, oldest first. A turn's outcome is that of the cycle which read its last input, unless the journal
+ * has `recorded` one: the backend knows nothing of a stop in a command's gap, or of an executor's failure.
+ */
+export function entries(
+  sessionId: string,
+  events: ReadonlyArray<SessionEvent>,
+  recorded: ReadonlyArray<Recorded> = [],
+): ReadonlyArray<Entry> {
   const inbox = new Map<string, Of<"InputAdmitted">>()
+  const outcomes = outcomesByInput(sessionId, events)
   const turns = new Map<string, Entry>()
   for (const event of events) {
     if (event.sessionId !== sessionId) continue
@@ -25,15 +71,19 @@ export function entries(sessionId: string, events: ReadonlyArray<SessionEvent>):
     const input = event._tag === "InputDelivered" ? inbox.get(event.inputId) : undefined
     const turnId = input && turnIdOf(input)
     if (!input || turnId === undefined) continue
-    const entry = turns.get(turnId) ?? { turnId, inputId: input.inputId, content: [] }
-    turns.set(
-      turnId,
-      entry.content.length === 0 && input.origin === "user" ? { ...entry, content: input.content } : entry,
-    )
+    let entry = turns.get(turnId) ?? { turnId, inputId: input.inputId, content: [] }
+    if (input.command) entry = asCommand(entry, input.command)
+    else if (entry.content.length === 0 && input.origin === "user") entry = { ...entry, content: input.content }
+    turns.set(turnId, { ...entry, outcome: outcomes.get(input.inputId) })
+  }
+  for (const { turnId, outcome, command } of recorded) {
+    const entry = turns.get(turnId)
+    if (entry) turns.set(turnId, { ...(command ? asCommand(entry, command) : entry), outcome })
   }
   return [...turns.values()]
 }
 
+/** Puts a `Boundary` before the delivery of each turn's first message. */
 export function withBoundaries(
   sessionId: string,
   events: ReadonlyArray<SessionEvent>,

@@ -1,4 +1,5 @@
 /** Deadlines and retries for backend calls, which have none of their own. */
+import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -7,11 +8,23 @@ import type { Failure } from "../SessionEvent.ts"
 
 type Call<A, R> = Effect.Effect<A, BackendError, R>
 
-/** `what` completes "The backend did not …". */
+/** A backend's bug fails the call that met it, like any other error. The defect itself goes to the log alone. */
+export const withoutDefects = <A, R>(call: Call<A, R>): Call<A, R> =>
+  Effect.catchCauseIf(
+    call,
+    (cause) => !Cause.hasFails(cause),
+    (cause) =>
+      Effect.andThen(
+        Effect.logError("A backend call died", cause),
+        new BackendError({ reason: "failed", message: "The backend failed unexpectedly. The log has the details." }),
+      ),
+  )
+
+/** Puts a deadline on a call. `what` completes the sentence "The backend did not …". */
 export const within =
   (deadline: Duration.Input, what: string) =>
   <A, R>(call: Call<A, R>): Call<A, R> =>
-    Effect.timeoutOrElse(call, {
+    Effect.timeoutOrElse(withoutDefects(call), {
       duration: deadline,
       orElse: () => {
         const limit = Duration.format(Duration.fromInputUnsafe(deadline))
@@ -19,7 +32,10 @@ export const within =
       },
     })
 
-/** For calls that are safe to repeat. If any attempt may have taken effect, the error says so. */
+/** Whether the backend may give a better answer when the call is made again. */
+export const isTransient = ({ reason }: BackendError): boolean => reason === "uncertain" || reason === "unavailable"
+
+/** Repeats a call that is safe to repeat. If any attempt may have taken effect, the error says so. */
 export const retried = <A, R>(call: Call<A, R>): Call<A, R> =>
   Effect.suspend(() => {
     let uncertain = false
@@ -27,9 +43,9 @@ export const retried = <A, R>(call: Call<A, R>): Call<A, R> =>
       Effect.retry({
         schedule: Schedule.exponential("100 millis"),
         times: 3,
-        while: ({ reason }) => {
-          uncertain ||= reason === "uncertain"
-          return reason === "uncertain" || reason === "unavailable"
+        while: (error) => {
+          uncertain ||= error.reason === "uncertain"
+          return isTransient(error)
         },
       }),
       Effect.mapError((error) =>
@@ -38,6 +54,7 @@ export const retried = <A, R>(call: Call<A, R>): Call<A, R> =>
     )
   })
 
+/** A failed call as the failure of a turn. */
 export const failureOf = ({ reason, message }: BackendError): Failure => ({
   code: reason === "uncertain" ? "unavailable" : reason,
   message,

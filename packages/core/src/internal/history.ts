@@ -2,13 +2,24 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { Backend, BackendError, BackendHistory, type Snapshot } from "../Backend.ts"
-import type { Cut, Entry, History } from "../History.ts"
+import { Backend, BackendError, BackendHistory, type PermissionRule, type Snapshot } from "../Backend.ts"
 import { Limits } from "../Limits.ts"
 import { Busy } from "../Turn.ts"
-import { Turns } from "../Turns.ts"
-import { entries } from "./boundaries.ts"
+import { type Gate, Turns } from "../Turns.ts"
+import { entries, type Entry } from "./boundaries.ts"
 import { retried, within } from "./calls.ts"
+
+/** Where to cut: before a turn, after a turn, or before the last so many turns. */
+export type Cut = { readonly before: string } | { readonly after: string } | { readonly last: number }
+
+/** The options of `History.fork`. */
+export interface ForkOptions {
+  /** Without it the fork gets the whole history. */
+  readonly at?: Cut | undefined
+  /** The fork's directory and permission rules. They default to the source's. */
+  readonly directory?: string | undefined
+  readonly permissions?: ReadonlyArray<PermissionRule> | undefined
+}
 
 /** There is no such place to cut. `History.turns` lists the places there are. */
 export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {
@@ -42,6 +53,7 @@ function stranded({ events }: Snapshot): ReadonlySet<string> {
   return inputIds
 }
 
+/** Makes the `History` service. */
 export const make = Effect.gen(function* () {
   const backend = yield* Backend
   const turns = yield* Turns
@@ -50,6 +62,9 @@ export const make = Effect.gen(function* () {
 
   const read = (sessionId: string): Effect.Effect<Snapshot, BackendError> =>
     retried(backend.snapshot(sessionId, { after: 0 })).pipe(within(callDeadline, "read the session"))
+
+  const turnsIn = ({ session, events }: Snapshot): Effect.Effect<ReadonlyArray<Entry>> =>
+    Effect.map(turns.recorded?.(session.id) ?? Effect.succeed([]), (recorded) => entries(session.id, events, recorded))
 
   /** The one busy check. The gate has ruled out this host's turns; only the backend knows of anyone else's. */
   const inspect = Effect.fnUntraced(function* (sessionId: string, options: { readonly background: boolean }) {
@@ -64,13 +79,14 @@ export const make = Effect.gen(function* () {
       const message = "Background work has yet to report back. Wait for it, or close the session to stop it."
       return yield* new Busy({ reason: "background", message })
     }
-    return { history, snapshot, all: entries(sessionId, snapshot.events) }
+    return { history, snapshot, all: yield* turnsIn(snapshot) }
   })
 
-  const fork: History["Service"]["fork"] = (sessionId, { at, ...target } = {}) =>
+  const fork = (sessionId: string, { at, ...target }: ForkOptions = {}) =>
     turns.exclusive(
       sessionId,
-      Effect.fn("History.fork")(function* () {
+      Effect.fn("History.fork")(function* (gate) {
+        yield* removed(gate, [])
         const { history, snapshot, all } = yield* inspect(sessionId, { background: true })
         if (snapshot.session.parentId !== undefined) {
           const message = `A subagent's session cannot be forked. Fork its parent, ${snapshot.session.parentId}.`
@@ -81,10 +97,11 @@ export const make = Effect.gen(function* () {
       }),
     )
 
-  const rollback: History["Service"]["rollback"] = (sessionId, at, options) =>
+  const rollback = (sessionId: string, at: Cut, options?: { readonly restoreFiles?: boolean | undefined }) =>
     turns.exclusive(
       sessionId,
       Effect.fn("History.rollback")(function* (gate) {
+        yield* removed(gate, [])
         const { history, snapshot, all } = yield* inspect(sessionId, { background: false })
         const index = yield* position(all, at)
         const result = { kept: all.slice(0, index), removed: all.slice(index) }
@@ -118,16 +135,21 @@ export const make = Effect.gen(function* () {
           Effect.catchIf(({ reason }) => reason === "uncertain", confirm),
           Effect.mapError((error) => (error.reason === "busy" ? foreignRun() : error)),
         )
+        yield* removed(gate, result.removed)
         return result
       }),
     )
 
   return {
-    turns: (sessionId) => Effect.map(read(sessionId), ({ events }) => entries(sessionId, events)),
+    turns: (sessionId: string) => Effect.flatMap(read(sessionId), turnsIn),
     fork,
     rollback,
-  } satisfies History["Service"]
+  }
 })
+
+/** Tells the runtime which turns a cut has removed. Every cut says so at least once, or all are taken to be gone. */
+const removed = (gate: Gate, turns: ReadonlyArray<Entry>): Effect.Effect<void> =>
+  gate.removed?.(turns.map(({ turnId }) => turnId)) ?? Effect.void
 
 const foreignRun = (): Busy =>
   new Busy({ reason: "foreign-run", message: "The backend is still running this session. Wait for it, or stop it." })

@@ -1,5 +1,5 @@
-/** Stands in for `internal/turns/interpreter.ts`: an action becomes a call under way, and is checked first. */
-import type { Action, Input } from "../../src/internal/machine/model.ts"
+/** Stands in for `internal/runtime/perform.ts`: an action becomes a call under way, and is checked first. */
+import type { Action, Input } from "../../src/internal/machine/protocol.ts"
 import { transition } from "../../src/internal/machine/transition.ts"
 import * as check from "./invariants.ts"
 import { type Asked, type Call, type CleanStep, disown, type World } from "./world.ts"
@@ -57,6 +57,7 @@ function end(world: World, id: string, cause: Input): void {
     world.executor = executor.deaf && executor.alive ? { ...executor, awaited: false } : undefined
   }
   world.unsent = []
+  world.calls = world.calls.filter(({ _tag }) => _tag !== "Finalizers")
   vacate(world, "send")
   vacate(world, "barrier")
 }
@@ -81,9 +82,9 @@ function perform(world: World, action: Action, cause: Input): void {
         message: { id: action.inputId, origin: "user", owner: turnId, turnId, due: true },
       })
     }
-    case "Sweep":
+    case "WithdrawStranded":
       vacate(world, "send")
-      return call(world, { _tag: "Sweep", inputIds: action.withdraw })
+      return call(world, { _tag: "Sweep", inputIds: action.inputIds })
     case "Barrier":
       vacate(world, "barrier")
       return call(world, { _tag: "Barrier" })
@@ -93,19 +94,25 @@ function perform(world: World, action: Action, cause: Input): void {
       const { withdraw: inputIds } = action
       return call(world, inputIds.length > 0 ? { _tag: "Withdraw", inputIds } : { _tag: "Interrupt", withdrawn: [] })
     }
-    case "Deadline":
+    case "StartDeadline":
       world.deadline = true
       return
-    case "Clean": {
-      const steps: Array<CleanStep> = action.withdraw.length > 0 ? ["withdraw"] : []
-      if (action.interrupt) steps.push("interrupt", "wait")
-      if (action.clear) steps.push("clear", "wait")
-      return call(world, { _tag: "Clean", steps, paid: action })
+    case "CleanUp": {
+      const { cleanup } = action
+      const steps: Array<CleanStep> = cleanup.withdraw.length > 0 ? ["withdraw"] : []
+      if (cleanup.interrupt !== "nothing") steps.push("interrupt", "wait")
+      if (cleanup.clearStage) steps.push("clear", "wait")
+      return call(world, { _tag: "Clean", steps, cleanup })
     }
+    case "RetryCleanupLater":
+      world.calls = world.calls.filter(({ _tag }) => _tag !== "CleanupTimer")
+      return call(world, { _tag: "CleanupTimer" })
+    case "Drained":
+      return call(world, { _tag: "Finalizers" })
     case "GrantCut":
       update(world, ({ id }) => id === action.id, { open: true })
       return call(world, { _tag: "Cut", id: action.id })
-    case "Begun":
+    case "EnteredHistory":
       return
     default:
       return action satisfies never

@@ -2,7 +2,8 @@
  * The design's invariants, as checks on the world. The sixth, that requests are answered and tool calls closed, is not
  * the machine's: the schedules in packages/testing/test/schedules check it.
  */
-import { atRest, type Action, type Input } from "../../src/internal/machine/model.ts"
+import type { Action, Input } from "../../src/internal/machine/protocol.ts"
+import { cycleRuns, stopsAreOver } from "../../src/internal/machine/state.ts"
 import type { Outcome } from "../../src/Turn.ts"
 import { Violation } from "./walk.ts"
 import type { Asked, Message, World } from "./world.ts"
@@ -34,7 +35,7 @@ function answered(world: World, id: string, outcome: Outcome): Asked {
 
 /** These answer a turn whatever the backend is doing. */
 export const forces = ({ _tag }: Input): boolean =>
-  _tag === "Expired" || _tag === "Unavailable" || _tag === "BarrierFailed" || _tag === "Disconnect"
+  _tag === "DeadlinePassed" || _tag === "Unavailable" || _tag === "BarrierFailed" || _tag === "Disconnected"
 
 function ended(world: World, id: string, outcome: Outcome, cause: Input): void {
   const turn = answered(world, id, outcome)
@@ -81,9 +82,13 @@ export function performing(world: World, action: Action, cause: Input): void {
       return hold(3, cause._tag === "Stop" || cause._tag === "CancelRequest", `${cause._tag} fires the hooks`)
     case "Halt":
       return hold(3, world.userStopped, "the backend is interrupted, and the user stopped nothing")
-    case "Clean":
-      return hold(3, world.userStopped || !action.interrupt, "the backend is interrupted, and the user stopped nothing")
-    case "Deadline":
+    case "CleanUp":
+      return hold(
+        3,
+        world.userStopped || action.cleanup.interrupt === "nothing",
+        "the backend is interrupted, and the user stopped nothing",
+      )
+    case "StartDeadline":
       return hold(8, !(world.deadline && openTurn(world)), "a stopped turn's deadline is put off")
     case "GrantCut":
       return hold(7, !world.asked.some(({ open }) => open), `${action.id} is granted during a turn or another cut`)
@@ -92,9 +97,11 @@ export function performing(world: World, action: Action, cause: Input): void {
 
 /** After each input. */
 export function settled(world: World, cause: Input): void {
-  const late = world.asked.find(({ stop, open }) => stop && (!open || !world.deadline || cause._tag === "Expired"))
+  const late = world.asked.find(
+    ({ stop, open }) => stop && (!open || !world.deadline || cause._tag === "DeadlinePassed"),
+  )
   hold(8, !late, `${late?.id} has been stopped, and no deadline will answer it`)
-  hold(8, atRest(world.machine) || world.deadline || world.calls.length > 0, "a stop waits for nothing")
+  hold(8, stopsAreOver(world.machine) || world.deadline || world.calls.length > 0, "a stop waits for nothing")
 }
 
 export function delivering(world: World): void {
@@ -125,8 +132,12 @@ export function sweeping(world: World, inputIds: ReadonlyArray<string>): void {
 /** When nothing more will happen unless the user acts. */
 export function quiet(world: World): void {
   if (world.deadline) return hold(8, world.faults > 0, "a stop needs its deadline, though nothing went wrong")
-  const { activity, gate, cycle } = world.machine
+  const { activity, gate } = world.machine
   hold(1, world.asked.length === 0, `${world.asked[0]?.id} is never answered`)
-  hold(1, activity._tag === "Idle" && gate._tag === "Open" && cycle === "none", "the session never comes to rest")
+  hold(
+    1,
+    activity._tag === "Idle" && gate._tag === "Open" && !cycleRuns(world.machine),
+    "the session never comes to rest",
+  )
   hold(5, world.faults > 0 || leftBehind(world).length === 0, "a message stays in the inbox")
 }

@@ -2,7 +2,8 @@
  * All that can happen next. An act is somebody's choice, and a fault is something going wrong: the bound counts both.
  * A step is what happens in time anyway, and steps come in every order, so any reply or event can be late.
  */
-import { atRest, type Input } from "../../src/internal/machine/model.ts"
+import type { Input } from "../../src/internal/machine/protocol.ts"
+import { stopsAreOver } from "../../src/internal/machine/state.ts"
 import type { Intent } from "../../src/InterruptionIntent.ts"
 import { answer, ask, call, dispatch, nameOf, unconfirm, update } from "./interpreter.ts"
 import * as check from "./invariants.ts"
@@ -47,8 +48,8 @@ interface Offer {
 function enqueue(world: World, kind: Exclude<Asked["kind"], "wake">): void {
   const id = `${kind}${++world.ids}`
   ask(world, id, kind)
-  if (kind === "prompt") dispatch(world, { _tag: "Enqueue", waiting: { _tag: "Prompt", id, inputId: `${id}.text` } })
-  else dispatch(world, { _tag: "Enqueue", waiting: { _tag: kind === "cut" ? "Cut" : "Command", id } })
+  if (kind === "prompt") dispatch(world, { _tag: "Enqueue", queued: { _tag: "Prompt", id, inputId: `${id}.text` } })
+  else dispatch(world, { _tag: "Enqueue", queued: { _tag: kind === "cut" ? "Cut" : "Command", id } })
 }
 
 function stop(world: World, intent: Intent, input: Input, only?: string): void {
@@ -58,7 +59,7 @@ function stop(world: World, intent: Intent, input: Input, only?: string): void {
 }
 
 function userMoves(now: World, { act }: Offer): void {
-  if (now.machine.closed) return
+  if (now.machine.disconnected) return
   act("prompt", (world) => enqueue(world, "prompt"))
   act("command", (world) => enqueue(world, "command"))
   act("deaf command", (world) => enqueue(world, "deaf"))
@@ -78,7 +79,7 @@ function userMoves(now: World, { act }: Offer): void {
     const cancel: Apply = (world) => stop(world, "request-cancel", { _tag: "CancelRequest", id }, id)
     act("request-cancel", cancel, `request-cancel of ${id}`)
   }
-  act("disconnect", (world) => stop(world, "disconnect", { _tag: "Disconnect" }))
+  act("disconnect", (world) => stop(world, "disconnect", { _tag: "Disconnected", turnContinues: false }))
 }
 
 function executorMoves({ executor }: World, { step, fault, act }: Offer): void {
@@ -96,7 +97,7 @@ function executorMoves({ executor }: World, { step, fault, act }: Offer): void {
   const finish = (failed: boolean) => (world: World) => {
     const outlives = executor.deaf && executor.alive && check.find(world, executor.turnId)?.stop
     world.executor = outlives ? { ...executor, awaited: false } : undefined
-    dispatch(world, { _tag: "Returned", failure: failed ? failure : undefined })
+    dispatch(world, { _tag: "ExecutorReturned", verdict: failed ? { _tag: "Failed", failure } : undefined })
   }
   step("the executor returns", finish(false))
   fault("the executor fails", finish(true))
@@ -148,12 +149,12 @@ function streamMoves(now: World, { step, fault }: Offer): void {
 
 function cleanMoves(now: World, it: Call & { _tag: "Clean" }, step: Add, fault: Add): void {
   const [next, ...steps] = it.steps
-  fault("the cleaning fails", (world) => dispatch(world, { _tag: "CleanFailed", failure }))
+  fault("the cleaning fails", (world) => dispatch(world, { _tag: "CleanupFailed", failure }))
   if (now.cycle && (next === "wait" || next === "clear")) return
   step(`cleaning: ${next}`, (world) => {
     if (next === "withdraw") {
-      check.withdrawing(world, it.paid.withdraw)
-      backend.withdraw(world, it.paid.withdraw)
+      check.withdrawing(world, it.cleanup.withdraw)
+      backend.withdraw(world, it.cleanup.withdraw)
     } else if (next === "interrupt") {
       check.interrupting(world)
       backend.interrupt(world)
@@ -161,7 +162,7 @@ function cleanMoves(now: World, it: Call & { _tag: "Clean" }, step: Add, fault: 
       world.staged = false
       backend.startCycle(world)
     }
-    call(world, steps.length > 0 ? { ...it, steps } : { _tag: "Reply", input: { _tag: "Cleaned", paid: it.paid } })
+    call(world, steps.length > 0 ? { ...it, steps } : { _tag: "Reply", input: { _tag: "CleanedUp", done: it.cleanup } })
   })
 }
 
@@ -214,10 +215,10 @@ function callMoves(now: World, it: Call, offer: Offer): void {
         const { executor } = world
         check.signalling(world)
         if (executor && !executor.deaf) world.executor = { ...executor, alive: false }
-        dispatch(world, { _tag: "Signalled", fenced: executor?.deaf ?? false })
+        dispatch(world, { _tag: "Signalled", fenceCommand: executor?.deaf ?? false, undelivered: undefined })
       })
     case "Sweep": {
-      const input: Input = { _tag: "Swept" }
+      const input: Input = { _tag: "StrandedWithdrawn", earlierOutcome: undefined }
       step("the turn withdraws its unread messages", (world) => {
         check.sweeping(world, it.inputIds)
         backend.withdraw(world, it.inputIds)
@@ -247,6 +248,12 @@ function callMoves(now: World, it: Call, offer: Offer): void {
       })
       return fault("the interrupt fails", (world) => dispatch(world, input))
     }
+    case "Finalizers":
+      return step("the executor's scope closes", (world) =>
+        dispatch(world, { _tag: "ExecutorFinished", verdict: undefined }),
+      )
+    case "CleanupTimer":
+      return step("it is time to repeat the cleanup", (world) => dispatch(world, { _tag: "CleanupIsDue" }))
     case "Clean":
       return cleanMoves(now, it, step, fault)
     case "Cut": {
@@ -265,7 +272,7 @@ export const movesWithin =
   (bound: Bound) =>
   (now: World): ReadonlyArray<Move<World>> => {
     // Its scope has closed, and every fiber with it.
-    if (now.machine.closed && atRest(now.machine)) return []
+    if (now.machine.disconnected && stopsAreOver(now.machine)) return []
     const steps: Array<Move<World>> = []
     const others: Array<Move<World>> = []
     const counted = (counter: "acts" | "faults", label: string, apply: Apply): void => {
@@ -294,7 +301,7 @@ export const movesWithin =
     if (now.deadline) {
       ;(stuck ? offer.step : offer.fault)("the stop's deadline passes", (world) => {
         world.deadline = false
-        dispatch(world, { _tag: "Expired" })
+        dispatch(world, { _tag: "DeadlinePassed" })
       })
     }
     return [...steps, ...others]

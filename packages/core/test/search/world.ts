@@ -1,5 +1,6 @@
 /** All that surrounds the turn machine, as plain data, and a backend that keeps the contract of `Backend.ts`. */
-import { type Action, initial, type Input, type State } from "../../src/internal/machine/model.ts"
+import type { Input } from "../../src/internal/machine/protocol.ts"
+import { type Cleanup, initial, type State } from "../../src/internal/machine/state.ts"
 import type { Intent } from "../../src/InterruptionIntent.ts"
 import type { CycleOutcome, Failure, Origin } from "../../src/SessionEvent.ts"
 
@@ -39,10 +40,13 @@ export type Call =
   | { readonly _tag: "Abandoned"; readonly message: Message }
   | { readonly _tag: "Barrier" }
   | { readonly _tag: "Signal" }
+  /** The finalizers of an executor whose turn has been drained. */
+  | { readonly _tag: "Finalizers" }
+  | { readonly _tag: "CleanupTimer" }
   | { readonly _tag: "Sweep"; readonly inputIds: ReadonlyArray<string> }
   | { readonly _tag: "Withdraw"; readonly inputIds: ReadonlyArray<string> }
   | { readonly _tag: "Interrupt"; readonly withdrawn: ReadonlyArray<string> }
-  | { readonly _tag: "Clean"; readonly steps: ReadonlyArray<CleanStep>; readonly paid: Action & { _tag: "Clean" } }
+  | { readonly _tag: "Clean"; readonly steps: ReadonlyArray<CleanStep>; readonly cleanup: Cleanup }
   | { readonly _tag: "Cut"; readonly id: string }
   | { readonly _tag: "Reply"; readonly input: Input; readonly slot?: "send" | "barrier" }
 
@@ -127,18 +131,24 @@ export function startCycle(world: World): void {
   emit(world, { input: { _tag: "CycleStarted", at: ++world.mark } })
 }
 
+const senderOf = ({ turnId }: Message) => (turnId === undefined ? "unknown" : "this host")
+
 export function admit(world: World, message: Message): void {
   const { id: inputId, origin, turnId } = message
   world.inbox = [...world.inbox, message]
-  emit(world, { input: { _tag: "Admitted", inputId, origin, turnId } })
+  emit(world, { input: { _tag: "Admitted", inputId, origin, turnId, sender: senderOf(message) } })
   if (message.due) startCycle(world)
 }
 
 export function deliver(world: World, cycle: Cycle): void {
   const owners = new Set(cycle.owners)
-  for (const { id: inputId, origin, owner } of world.inbox) {
+  for (const message of world.inbox) {
+    const { id: inputId, origin, owner } = message
     if (owner !== undefined) owners.add(owner)
-    emit(world, { input: { _tag: "Delivered", inputId, origin }, owners: owner === undefined ? [] : [owner] })
+    emit(world, {
+      input: { _tag: "Delivered", inputId, origin, sender: senderOf(message) },
+      owners: owner === undefined ? [] : [owner],
+    })
   }
   world.inbox = []
   world.cycle = { ...cycle, owners: [...owners], worked: true }

@@ -62,6 +62,8 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
       return Compaction.ended(state, event, phase)
     case "RetryScheduled":
       return [state, phase === "live" ? Notices.retry(state, event) : []]
+    case "Remark":
+      return Notices.remark(state, event)
     case "GoalChanged":
       return [state, Goal.changed(state, event)]
     case "SessionMoved": {

@@ -2,7 +2,7 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import { editorOf } from "../editors.ts"
 import * as Size from "../size.ts"
-import { send, type SessionState, titleFor } from "./state.ts"
+import { send, type SessionState, type Step, titleFor } from "./state.ts"
 import type { Output } from "./types.ts"
 
 /** Something to tell the user. */
@@ -32,6 +32,16 @@ export const notice = (
   return [
     send(state, { sessionUpdate: "agent_message_chunk", messageId: `notice_${id}`, content: { type: "text", text } }),
   ]
+}
+
+/** A remark of the host's is a paragraph of its own, for every client. */
+export const remark = (state: SessionState, { text }: SessionEvent.Of<"Remark">): Step => {
+  const remarks = (state.remarks ?? 0) + 1
+  const messageId = `remark_${remarks}`
+  const chunks = Size.split(`${text}\n\n`).map((text) =>
+    send(state, { sessionUpdate: "agent_message_chunk", messageId, content: { type: "text", text } }),
+  )
+  return [{ ...state, remarks }, chunks]
 }
 
 const isRateLimit = ({ code, details }: SessionEvent.Failure): boolean =>

@@ -4,6 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Predicate from "effect/Predicate"
 import * as Size from "../size.ts"
 import * as Events from "./events.ts"
+import { userMessage } from "./inputs.ts"
 import { notice } from "./notices.ts"
 import * as SessionStates from "./state.ts"
 import type { SessionState, Step } from "./state.ts"
@@ -207,6 +208,7 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
   if (input._tag === "ToolOutput") {
     return updateSession(tree, input.call.sessionId, (state) => Tools.printed(state, input.call, input.text))
   }
+  if (input._tag === "Prompted") return [tree, userMessage(tree.root, input.inputId ?? input.turnId, input)]
   if (!("sessionId" in input)) return [tree, []]
   const { sessionId } = input
   const state = stateOf(tree, sessionId)

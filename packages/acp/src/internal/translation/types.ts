@@ -25,8 +25,6 @@ interface CallId {
 /** A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
 export type Input =
   | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
-  /** The client had these turns removed, oldest first. */
-  | { readonly _tag: "RolledBack"; readonly turnIds: ReadonlyArray<string> }
   /** A call that a `FollowOutput` named has printed this further text. */
   | { readonly _tag: "ToolOutput"; readonly call: CallId; readonly text: string }
 

@@ -12,6 +12,14 @@ interface Part {
   state: "streaming" | "stale" | "ended"
 }
 
+/** Why a snapshot is being read. */
+export interface CatchUp {
+  /** True if events have been lost. The texts that were streaming then lack some deltas. */
+  readonly afterGap: boolean
+  /** For a replay: the texts whose deltas another ledger is passing on. Each is emitted as its `TextStarted`. */
+  readonly streamedElsewhere?: ReadonlySet<string> | undefined
+}
+
 const toolStage = { ToolStarted: 1, ToolCalled: 2, ToolEnded: 3 }
 
 export class Ledger {
@@ -41,6 +49,11 @@ export class Ledger {
     return this.ended > 0 ? this.ended : Math.max(0, this.started - 1)
   }
 
+  /** The ids of the texts whose deltas are being passed on. */
+  get streaming(): ReadonlySet<string> {
+    return new Set([...this.#parts].flatMap(([partId, { state }]) => (state === "streaming" ? [partId] : [])))
+  }
+
   hasEnded({ messageId, callId }: Of<"ToolEnded" | "ToolProgress">): boolean {
     return this.#tools.get(`${messageId} ${callId}`) === toolStage.ToolEnded
   }
@@ -50,20 +63,21 @@ export class Ledger {
   }
 
   /** Emits what the snapshot adds, then what must have happened for it to lack the rest. */
-  catchUp(snapshot: Snapshot, emit: Emit): void {
+  catchUp(snapshot: Snapshot, { afterGap, streamedElsewhere }: CatchUp, emit: Emit): void {
     const sessionId = this.#sessionId
     for (const [partId, part] of this.#parts) {
-      if (part.state !== "streaming") continue
+      if (part.state !== "streaming" || !afterGap) continue
       part.state = "stale"
       this.#order.reserve(partId)
     }
-    this.#compaction.streaming = false
+    if (afterGap) this.#compaction.streaming = false
     this.#ahead = false
     const present = new Set<string>()
     for (const event of snapshot.events) {
       if (event._tag === "InputAdmitted") present.add(event.inputId)
       else if (event._tag === "PermissionAsked" || event._tag === "QuestionAsked") present.add(event.requestId)
-      this.#accept(event, false, emit)
+      if (event._tag === "TextStarted" && streamedElsewhere?.has(event.partId)) this.#order.send(event, emit)
+      else this.#accept(event, false, emit)
     }
     for (const inputId of this.#inbox) {
       if (!present.has(inputId)) this.#accept({ _tag: "InputWithdrawn", sessionId, inputId }, false, emit)
@@ -112,7 +126,11 @@ export class Ledger {
       this.#parts.set(event.partId, part)
       if (part.state === "stale") this.#order.reserve(event.partId)
     }
-    if (event._tag === "TextDelta" && part.state === "streaming") {
+    if (live && event._tag === "TextStarted" && part.state === "stale" && part.sent === 0) {
+      // A snapshot had run ahead of the stream. All of this text's deltas are still to come.
+      part.state = "streaming"
+      this.#order.fill(event.partId, [], emit)
+    } else if (event._tag === "TextDelta" && part.state === "streaming") {
       part.sent += event.text.length
       this.#order.send(event, emit)
     } else if (event._tag === "TextEnded" && part.state !== "ended") {

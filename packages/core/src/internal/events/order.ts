@@ -7,7 +7,14 @@ import type { SessionEvent } from "../../SessionEvent.ts"
 export type Emit = (event: SessionEvent) => void
 
 /** The stream may repeat the start of a step that a snapshot has shown. */
-const parts = new Set<SessionEvent["_tag"]>(["StepStarted", "TextDelta", "TextEnded", "ToolStarted", "ToolCalled"])
+const parts = new Set<SessionEvent["_tag"]>([
+  "StepStarted",
+  "TextStarted",
+  "TextDelta",
+  "TextEnded",
+  "ToolStarted",
+  "ToolCalled",
+])
 
 /** These say nothing about the message. Any other event may need its parts, or an answer, and ends the waiting. */
 const unrelated = new Set<SessionEvent["_tag"]>(["InputAdmitted", "InputWithdrawn", "TitleChanged", "OptionsChanged"])

@@ -5,15 +5,16 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { BackendError, type Snapshot } from "../../Backend.ts"
 import type { CatalogChanged, Of, SessionEvent } from "../../SessionEvent.ts"
-import type { Item, Replayed } from "../../SessionEvents.ts"
-import { Ledger } from "./ledger.ts"
+import { bytesOf } from "../size.ts"
+import type { Item, Replayed } from "./items.ts"
+import { type CatchUp, Ledger } from "./ledger.ts"
 
 export interface Source {
   readonly snapshot: (sessionId: string, after: number) => Effect.Effect<Snapshot, BackendError>
   /** Starts passing a session's events to the subscriber. Returns the function that stops it. */
   readonly route: (sessionId: string, subscriber: Subscriber) => () => void
   readonly connected: () => boolean
-  readonly capacity: number
+  readonly capacity: { readonly events: number; readonly bytes: number }
 }
 
 type Ledgers = Map<string, Ledger>
@@ -28,7 +29,7 @@ function ledgerOf(ledgers: Ledgers, sessionId: string): Ledger {
 }
 
 /** A child's events go where its parent first names it, which is inside the tool call that waits for it. */
-function catchUp(ledgers: Ledgers, family: Family): Array<SessionEvent> {
+function catchUp(ledgers: Ledgers, family: Family, options: (sessionId: string) => CatchUp): Array<SessionEvent> {
   const events: Array<SessionEvent> = []
   const left = new Map(family)
   const visit = (sessionId: string): void => {
@@ -38,7 +39,7 @@ function catchUp(ledgers: Ledgers, family: Family): Array<SessionEvent> {
     const ledger = ledgerOf(ledgers, sessionId)
     // Children that the consumer knows come first, or their output would follow the end of the turn.
     for (const [id, { session }] of left) if (session.parentId === sessionId && ledgers.has(id)) visit(id)
-    ledger.catchUp(snapshot, (event) => {
+    ledger.catchUp(snapshot, options(sessionId), (event) => {
       events.push(event)
       if (event._tag === "ChildStarted") visit(event.childId)
     })
@@ -59,11 +60,14 @@ function withoutChildren(snapshot: Snapshot, matches: (call: Of<"ToolEnded">) =>
 
 const closed = Effect.suspend(() => new BackendError({ reason: "failed", message: "The session has been closed." }))
 
-function answer(
-  waiting: Array<Deferred.Deferred<void, BackendError>>,
-  result: Effect.Effect<void, BackendError>,
-): void {
-  for (const done of waiting.splice(0)) Deferred.doneUnsafe(done, result)
+/** A call of `replay` that has not been answered. */
+interface ReplayRequest {
+  readonly history: boolean
+  readonly done: Deferred.Deferred<void, BackendError>
+}
+
+function answer(waiting: Array<ReplayRequest>, result: Effect.Effect<void, BackendError>): void {
+  for (const { done } of waiting.splice(0)) Deferred.doneUnsafe(done, result)
 }
 
 export class Subscriber {
@@ -73,9 +77,10 @@ export class Subscriber {
   readonly #ready = Latch.makeUnsafe()
   readonly #ledgers: Ledgers = new Map()
   #buffer: Array<SessionEvent | CatalogChanged> = []
-  #replays: Array<Deferred.Deferred<void, BackendError>> = []
+  #bufferedBytes = 0
+  #replays: Array<ReplayRequest> = []
   /** Replays that are with the consumer. They are over when it asks for more. */
-  #replaying: Array<Deferred.Deferred<void, BackendError>> = []
+  #replaying: Array<ReplayRequest> = []
   #first: Replayed | undefined
   #gap = false
   #closed = false
@@ -97,8 +102,12 @@ export class Subscriber {
   /** Never blocks: the upstream reader calls it for every subscriber. */
   offer(event: SessionEvent | CatalogChanged): void {
     if (event._tag === "ChildStarted") this.#follow(event.childId)
-    if (this.#buffer.length >= this.#source.capacity) this.missed()
-    else if (!this.#gap) this.#buffer.push(event)
+    const { capacity } = this.#source
+    if (this.#buffer.length >= capacity.events || this.#bufferedBytes > capacity.bytes) this.missed()
+    else if (!this.#gap) {
+      this.#buffer.push(event)
+      this.#bufferedBytes += bytesOf(event)
+    }
     this.#ready.openUnsafe()
   }
 
@@ -114,20 +123,23 @@ export class Subscriber {
     this.#ready.openUnsafe()
   }
 
-  readonly replay: Effect.Effect<void, BackendError> = Effect.suspend(() => {
-    if (this.#closed) return closed
-    const done = Deferred.makeUnsafe<void, BackendError>()
-    this.#replays.push(done)
-    this.#ready.openUnsafe()
-    return Deferred.await(done)
-  })
+  /** Puts a `Replayed` among the items, and returns when the consumer has read past it. */
+  replay({ history }: { readonly history: boolean }): Effect.Effect<void, BackendError> {
+    return Effect.suspend(() => {
+      if (this.#closed) return closed
+      const done = Deferred.makeUnsafe<void, BackendError>()
+      this.#replays.push({ history, done })
+      this.#ready.openUnsafe()
+      return Deferred.await(done)
+    })
+  }
 
   /** Prepares the first item, and returns the snapshot that it was made from. */
   open(history: boolean): Effect.Effect<Snapshot, BackendError> {
     return Effect.map(
       this.#read(() => (history ? 0 : Infinity), true),
       ([root, family]) => {
-        this.#first = { _tag: "Replayed", history, events: catchUp(this.#ledgers, family) }
+        this.#first = { _tag: "Replayed", history, events: catchUp(this.#ledgers, family, () => ({ afterGap: true })) }
         return root
       },
     )
@@ -165,6 +177,7 @@ export class Subscriber {
   #flush(): ReadonlyArray<Item> {
     const items: Array<Item> = []
     const emit = (event: SessionEvent): void => void items.push(event)
+    this.#bufferedBytes = 0
     for (const event of this.#buffer.splice(0)) {
       if (event._tag === "CatalogChanged") items.push(event)
       else ledgerOf(this.#ledgers, event.sessionId).live(event, emit)
@@ -209,8 +222,11 @@ export class Subscriber {
   }
 
   #resync(): Effect.Effect<ReadonlyArray<Item>> {
-    this.#replaying = this.#replays.splice(0)
-    const history = this.#replaying.length > 0
+    // One read serves all the requests for the same kind of replay as the oldest.
+    const kind = this.#replays[0]?.history
+    this.#replaying = this.#replays.filter((request) => request.history === kind)
+    this.#replays = this.#replays.filter((request) => request.history !== kind)
+    const history = kind === true
     const hadGap = this.#gap
     this.#gap = false
     // A child that is new to the consumer may have worked for earlier turns too.
@@ -219,13 +235,17 @@ export class Subscriber {
     return this.#read((sessionId) => (history ? 0 : after(sessionId)), history).pipe(
       Effect.map(([root, family]): ReadonlyArray<Item> => {
         const news = history ? new Map([...family].map(([id, whole]) => [id, since(whole, after(id))])) : family
-        const items: Array<Item> = catchUp(this.#ledgers, news).filter(({ _tag }) => _tag !== "CommandRan")
+        const missed = catchUp(this.#ledgers, news, () => ({ afterGap: hadGap }))
+        const items: Array<Item> = missed.filter(({ _tag }) => _tag !== "CommandRan")
         items.push({ _tag: "Resynced", started: root.started })
         if (hadGap) items.push(...lost(root))
-        if (!history) return items
-        const anew: Ledgers = new Map()
-        items.push({ _tag: "Replayed", history, events: catchUp(anew, family) })
-        for (const [sessionId, ledger] of anew) this.#ledgers.set(sessionId, ledger)
+        if (kind === undefined) return items
+        const shown = history ? family : new Map([...family].map(([id, whole]) => [id, since(whole, Infinity)]))
+        const streaming = (id: string): CatchUp => ({
+          afterGap: true,
+          streamedElsewhere: this.#ledgers.get(id)?.streaming,
+        })
+        items.push({ _tag: "Replayed", history, events: catchUp(new Map(), shown, streaming) })
         return items
       }),
       Effect.catch((error) => {
@@ -238,6 +258,7 @@ export class Subscriber {
         if (!hadGap) return Effect.succeed([])
         // What the stream has brought meanwhile lies beyond the gap, and the next snapshot will cover it.
         this.#buffer = []
+        this.#bufferedBytes = 0
         this.#gap = true
         // A lost connection is reported in its own time.
         const report = (): ReadonlyArray<Item> => (this.#source.connected() ? [{ _tag: "Unavailable", error }] : [])

@@ -31,11 +31,16 @@ export const makeLink = (inner: Connect): { readonly link: Link; readonly connec
     connect: Effect.gen(function* () {
       if (refusing) return yield* unavailable("The connection was refused.")
       const mine = lost
-      const pass = Effect.suspend(() => (Deferred.isDoneUnsafe(mine) ? Deferred.await(mine) : Effect.void))
+      const cut = Deferred.await(mine)
+      // An event takes no turn of the scheduler unless the link is paused, so the stream lags only when a test says so.
+      const pass = Effect.suspend(() => {
+        if (Deferred.isDoneUnsafe(mine)) return cut
+        return flowing.isOpen() ? Effect.void : Effect.raceFirst(cut, flowing.await)
+      })
       return (yield* inner).pipe(
+        Stream.interruptWhen(cut),
         Stream.rechunk(1),
-        Stream.tap(() => Effect.andThen(flowing.await, pass)),
-        Stream.interruptWhen(Deferred.await(mine)),
+        Stream.tap(() => pass),
       )
     }),
   }

@@ -7,6 +7,7 @@ import type * as Tracer from "effect/Tracer"
 import type { Kind, Outcome } from "../../Turn.ts"
 import * as metrics from "../metrics.ts"
 
+/** The calls that the runtime makes from synchronous code. */
 export interface Telemetry {
   readonly start: (name: string, parent: Tracer.AnySpan | undefined, attributes: Record<string, string>) => Tracer.Span
   readonly end: (span: Tracer.Span, outcome: Outcome) => void
@@ -20,6 +21,7 @@ function attributesOf(outcome: Outcome): Record<string, string> {
   return outcome._tag === "Failed" ? { ...attributes, "error.type": outcome.failure.code } : attributes
 }
 
+/** Uses the tracer, the clock and the metrics of the layer. */
 export const makeTelemetry: Effect.Effect<Telemetry> = Effect.gen(function* () {
   const context = yield* Effect.context()
   const clock = yield* Clock.Clock

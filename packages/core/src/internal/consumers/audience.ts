@@ -1,0 +1,102 @@
+/** The consumers of one runtime. It sends each update to all of them, and a `Replayed` to those that asked for one. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import type { SessionEvent } from "../../SessionEvent.ts"
+import type { Replayed } from "../../SessionEvents.ts"
+import type { Update, UpdateOf } from "../../Turn.ts"
+import type { Mailbox } from "./mailbox.ts"
+import { ReplySoFar } from "./replySoFar.ts"
+
+/** A consumer's wish for a `Replayed`. One that is `joining` is sent nothing until then, since the replay will have it. */
+interface Wish {
+  readonly history: boolean
+  readonly joining: boolean
+  /** Runs once the `Replayed` has been handled. */
+  readonly done: () => void
+}
+
+/** What the audience needs to know of the session to complete a replay. */
+export interface Present {
+  /** Adds to the events of a history what the backend does not know, such as the boundaries of turns. */
+  readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
+  /** The updates that tell a joining consumer of the running turn and of the queue. */
+  readonly forNewcomer: () => ReadonlyArray<Update>
+}
+
+/** No consumer can hold up another, because each has its own mailbox. */
+export class Audience {
+  readonly reply = new ReplySoFar()
+  readonly #present: Present
+  readonly #listening = new Set<Mailbox>()
+  readonly #wishes = new Map<Wish, Mailbox>()
+
+  constructor(present: Present) {
+    this.#present = present
+  }
+
+  /** Every mailbox has the update before any consumer runs, so what a consumer then causes comes after it for all. */
+  publish(update: Update): void {
+    this.reply.track(update)
+    for (const mailbox of this.#listening) mailbox.push(update)
+    for (const mailbox of this.#listening) mailbox.wake()
+  }
+
+  /** Sends a consumer the updates from now on, beginning with the running turn and the queue, and with no `Replayed`. */
+  listen(mailbox: Mailbox): void {
+    this.#add(mailbox)
+    mailbox.wake()
+  }
+
+  remove(mailbox: Mailbox): void {
+    this.#listening.delete(mailbox)
+    mailbox.close()
+    for (const [wish, wisher] of this.#wishes) {
+      if (wisher === mailbox && this.#wishes.delete(wish)) wish.done()
+    }
+  }
+
+  /**
+   * Sends a consumer the next `Replayed` that has what it asks for. `request` must bring one about. The effect that this
+   * returns waits until the consumer has handled the replay.
+   */
+  replayTo<E>(
+    mailbox: Mailbox,
+    options: Omit<Wish, "done">,
+    request: Effect.Effect<void, E>,
+  ): Effect.Effect<Effect.Effect<void>, E> {
+    return Effect.gen({ self: this }, function* () {
+      const handled = yield* Latch.make()
+      const wish: Wish = { ...options, done: () => void handled.openUnsafe() }
+      this.#wishes.set(wish, mailbox)
+      yield* Effect.onError(request, () => Effect.sync(() => this.#wishes.delete(wish)))
+      return handled.await
+    })
+  }
+
+  /** Passes a replay from the event stream on to the consumers that wait for one. */
+  replayed({ history, events }: Replayed, sessionId: string): void {
+    const completed = this.reply.addTo(events)
+    const wishes = [...this.#wishes].filter(([wish]) => history || !wish.history)
+    const whole = wishes.some(([wish]) => wish.history) ? this.#present.annotate(completed) : []
+    const present = history && wishes.some(([wish]) => !wish.history) ? underWay(sessionId, completed) : completed
+    for (const [wish, mailbox] of wishes) {
+      this.#wishes.delete(wish)
+      mailbox.push({ _tag: "Replayed", history: wish.history, updates: wish.history ? whole : present })
+      mailbox.addCallback(wish.done)
+      if (wish.joining) this.#add(mailbox)
+    }
+    for (const [, mailbox] of wishes) mailbox.wake()
+  }
+
+  #add(mailbox: Mailbox): void {
+    this.#listening.add(mailbox)
+    for (const update of this.#present.forNewcomer()) mailbox.push(update)
+  }
+}
+
+/** The part of a history that follows the session's last cycle, with the requests that its children have open. */
+function underWay(sessionId: string, events: ReadonlyArray<SessionEvent>): ReadonlyArray<SessionEvent> {
+  const lastEnd = events.findLastIndex((event) => event._tag === "CycleEnded" && event.sessionId === sessionId)
+  const settled = new Set(events.map((event) => event._tag === "RequestSettled" && event.requestId))
+  return events.filter((event, index) => index > lastEnd || ("requestId" in event && !settled.has(event.requestId)))
+}

@@ -1,0 +1,101 @@
+/**
+ * A consumer whose buffer is full still gets every update in order. In place of an update with a large payload, its
+ * buffer holds a small placeholder. When the consumer reaches that, the payload is read back from the backend.
+ */
+import * as Effect from "effect/Effect"
+import type { Of, SessionEvent } from "../../SessionEvent.ts"
+import type { Update, UpdateOf } from "../../Turn.ts"
+import type { ReplySoFar } from "./replySoFar.ts"
+
+type Emptied = UpdateOf<"TextEnded" | "ToolCalled" | "ToolEnded" | "InputAdmitted" | "Prompted" | "QueueChanged">
+
+/** `update` has had its payload taken out. A run of deltas becomes one placeholder for the text from `start` to `end`. */
+export type Placeholder =
+  | { readonly _tag: "TextPlaceholder"; readonly update: Of<"TextDelta">; readonly start: number; end: number }
+  | { readonly _tag: "Placeholder"; readonly update: Emptied }
+
+/** What a full buffer keeps of an update that is no `TextDelta`. It keeps nothing of one that a later update replaces. */
+export function shrink(update: Update): Update | Placeholder | undefined {
+  const emptied = (update: Emptied): Placeholder => ({ _tag: "Placeholder", update })
+  switch (update._tag) {
+    case "ToolProgress":
+    case "CompactionDelta":
+      return undefined
+    case "TextEnded":
+      return emptied({ ...update, text: "" })
+    case "ToolCalled":
+      return emptied({ ...update, input: {} })
+    case "ToolEnded":
+      return emptied({ ...update, content: [], metadata: undefined })
+    case "InputAdmitted":
+      return emptied({ ...update, content: [] })
+    case "Prompted":
+      return update.inputId === undefined ? update : emptied({ ...update, content: [] })
+    case "QueueChanged":
+      return emptied({ ...update, queue: [] })
+    default:
+      return update
+  }
+}
+
+/** Where payloads are read back from. */
+export interface Sources {
+  readonly sessionId: string
+  readonly reply: ReplySoFar
+  readonly queue: () => UpdateOf<"QueueChanged">
+  /** Gives no events if the history cannot be read. */
+  readonly readHistory: (sessionId: string) => Effect.Effect<ReadonlyArray<SessionEvent>>
+}
+
+/** The name under which the payload of an update is found in a history. */
+function keyOf(update: Update): string | undefined {
+  switch (update._tag) {
+    case "TextDelta":
+    case "TextEnded":
+      return `text ${update.partId}`
+    case "ToolCalled":
+    case "ToolEnded":
+      return `${update._tag} ${update.messageId} ${update.callId}`
+    case "InputAdmitted":
+    case "Prompted":
+      return `input ${update.inputId}`
+    default:
+      return undefined
+  }
+}
+
+/**
+ * Makes the function that restores a batch of placeholders, all of which are older than this call. It reads each
+ * session's history once, and again only for a text that was still streaming during that read. A payload that the
+ * backend no longer has, as after a rollback, stays empty.
+ */
+export function makeRestorer(sources: Sources): (placeholder: Placeholder) => Effect.Effect<Update> {
+  const histories = new Map<string, { events: Map<string | undefined, SessionEvent>; streaming: ReadonlySet<string> }>()
+
+  const stored = Effect.fnUntraced(function* (update: Update): Effect.fn.Return<SessionEvent | undefined> {
+    const sessionId = "sessionId" in update ? update.sessionId : sources.sessionId
+    let history = histories.get(sessionId)
+    if (!history || ("partId" in update && history.streaming.has(update.partId))) {
+      const streaming = sources.reply.partIds
+      const events = (yield* sources.readHistory(sessionId)).filter((event) => event.sessionId === sessionId)
+      history = { events: new Map(events.map((event) => [keyOf(event), event])), streaming }
+      histories.set(sessionId, history)
+    }
+    return history.events.get(keyOf(update))
+  })
+
+  const textOf = (event: SessionEvent | undefined): string => (event && "text" in event ? event.text : "")
+
+  return Effect.fnUntraced(function* (placeholder) {
+    if (placeholder._tag === "TextPlaceholder") {
+      const { update, start, end } = placeholder
+      const whole = sources.reply.textOf(update.partId) ?? textOf(yield* stored(update))
+      return { ...update, text: whole.slice(start, end) }
+    }
+    const { update } = placeholder
+    if (update._tag === "QueueChanged") return sources.queue()
+    const event = yield* stored(update)
+    if (update._tag !== "Prompted") return event?._tag === update._tag ? event : update
+    return event?._tag === "InputAdmitted" ? { ...update, content: event.content } : update
+  })
+}

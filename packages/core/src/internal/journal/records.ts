@@ -1,0 +1,76 @@
+/**
+ * The stored format of the runtime's journal, version 1. Every later release must read it. A session has one record named
+ * `turns`, and one named `request-N` for each prompt or command that has been accepted and is not over.
+ */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Journal, JournalError } from "../../Journal.ts"
+import { TypedCommand } from "../../SessionEvent.ts"
+import { Request, Result } from "../../Turn.ts"
+
+const Accepted = Schema.Struct({ turnId: Schema.String, requestNumber: Schema.Int })
+
+/** A turn that was accepted. Its prompt or command is in the record `request-<requestNumber>`. */
+export type Accepted = typeof Accepted.Type
+
+const TurnsRecord = Schema.Struct({
+  version: Schema.Literal(1),
+  /** The turns that have not started, in the order of the queue. Nothing of them has been sent. */
+  queue: Schema.Array(Accepted),
+  /** The turn that has started. It is stored before its first message is sent, and before its executor runs. */
+  running: Schema.optional(
+    Schema.Struct({
+      ...Accepted.fields,
+      /** True once the backend has read one of its messages. */
+      inHistory: Schema.Boolean,
+      /** True for a command that asked to be resumed. */
+      resumable: Schema.Boolean,
+    }),
+  ),
+  /** The latest turn of this host, if it ended here while the backend may have gone on with it. */
+  leftRunning: Schema.optional(Schema.String),
+  /** True from the user's stop until the backend has confirmed it. */
+  stopIsUnconfirmed: Schema.Boolean,
+  /** Ended turns, oldest first. */
+  ended: Schema.Array(Schema.Struct({ ...Result.fields, command: Schema.optional(TypedCommand) })),
+})
+
+/** The state of a session's turns. */
+export type TurnsRecord = typeof TurnsRecord.Type
+
+const RequestRecord = Schema.Struct({ version: Schema.Literal(1), request: Request })
+
+/** The record of a session that has nothing in the journal. */
+export const emptyRecord: TurnsRecord = { version: 1, queue: [], stopIsUnconfirmed: false, ended: [] }
+
+/** The name of a session's `TurnsRecord`. */
+export const turnsName = "turns"
+
+/** The name of the record that holds an accepted request. */
+export const requestName = (requestNumber: number): string => `request-${requestNumber}`
+
+/** The record that holds an accepted request. */
+export const requestRecord = (request: Request): typeof RequestRecord.Type => ({ version: 1, request })
+
+const decode = <A>(schema: Schema.Decoder<A>, sessionId: string, name: string, stored: unknown) =>
+  Effect.mapError(Schema.decodeUnknownEffect(schema)(stored), () => {
+    const what = `The record "${name}" in the journal of session ${sessionId}`
+    return new JournalError({ message: `${what} is damaged, or is from a newer release. It has been left as it is.` })
+  })
+
+/** Reads the state of a session's turns. */
+export const readTurns = (journal: Journal["Service"], sessionId: string): Effect.Effect<TurnsRecord, JournalError> =>
+  Effect.flatMap(journal.read(sessionId, turnsName), (stored) =>
+    stored === undefined ? Effect.succeed(emptyRecord) : decode(TurnsRecord, sessionId, turnsName, stored),
+  )
+
+/** Reads the prompt or command of an accepted turn. */
+export const readRequest = (
+  journal: Journal["Service"],
+  sessionId: string,
+  { requestNumber }: Accepted,
+): Effect.Effect<Request, JournalError> =>
+  journal.read(sessionId, requestName(requestNumber)).pipe(
+    Effect.flatMap((stored) => decode(RequestRecord, sessionId, requestName(requestNumber), stored)),
+    Effect.map(({ request }) => request),
+  )

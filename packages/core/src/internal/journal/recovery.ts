@@ -1,0 +1,100 @@
+/** Decides, when a runtime starts, what becomes of the turns that an earlier runtime left in the journal. */
+import * as Effect from "effect/Effect"
+import type { BackendError, Snapshot } from "../../Backend.ts"
+import * as Content from "../../Content.ts"
+import type { Journal, JournalError } from "../../Journal.ts"
+import type { CycleOutcome, Failure, SessionEvent } from "../../SessionEvent.ts"
+import type { Outcome, Request } from "../../Turn.ts"
+import { entries, lineOf } from "../boundaries.ts"
+import type { Recorded } from "../sessionApi.ts"
+import { readTurns, type TurnsRecord } from "./records.ts"
+import { SessionJournal } from "./sessionJournal.ts"
+
+/** A turn that goes back into the queue. With `resumed` it is a command that had started. */
+export interface Requeued {
+  readonly turnId: string
+  readonly request: Request
+  readonly resumed?: { readonly inHistory: boolean } | undefined
+}
+
+/** What a runtime starts with. */
+export interface Recovered {
+  readonly journal: SessionJournal
+  readonly queue: ReadonlyArray<Requeued>
+  /** The turn that the host's death cut off. It is in the journal as an ended turn now. */
+  readonly cutOff: Recorded | undefined
+}
+
+/** What recovery needs to know of a session. */
+export interface Found {
+  readonly snapshot: Omit<Snapshot, "events">
+  readonly readHistory: Effect.Effect<ReadonlyArray<SessionEvent>, BackendError>
+}
+
+const cutOffCode = "cut-off"
+
+/** The failure of a turn whose host died under it. */
+export function cutOffFailure({ command, content }: Request): Failure {
+  const typed = command ? lineOf(command) : Content.textOf(Content.from(content))
+  const [firstWords = ""] = /^.{0,60}/u.exec(typed.trim()) ?? []
+  const name = `“${firstWords}${firstWords.length < typed.trim().length ? "…" : ""}”`
+  return { code: cutOffCode, message: `${name} was cut off when its host stopped. It has not been run again.` }
+}
+
+/** The message for the user, if this is the outcome of a turn that was cut off. */
+export const cutOffMessageOf = (outcome: Outcome): string | undefined =>
+  outcome._tag === "Failed" && outcome.failure.code === cutOffCode ? outcome.failure.message : undefined
+
+/** Whether a cycle came to an end of its own, and not because the backend died. */
+export const ranToItsEnd = (outcome: Outcome | undefined): outcome is CycleOutcome =>
+  outcome !== undefined && !(outcome._tag === "Failed" && outcome.failure.code === "unavailable")
+
+type Running = NonNullable<TurnsRecord["running"]>
+
+/** `Left` is a turn that the backend is still running. The runtime shows the rest of it as work that it did not start. */
+type Fate = { readonly _tag: "Requeued" | "Left" | "CutOff" } | { readonly _tag: "Ended"; readonly outcome: Outcome }
+
+const fateOf = Effect.fnUntraced(function* (
+  running: Running,
+  request: Request,
+  { snapshot, readHistory }: Found,
+): Effect.fn.Return<Fate, BackendError> {
+  if (snapshot.runningCommand?.turnId === running.turnId) return { _tag: "Left" }
+  if (request.command) return { _tag: running.resumable ? "Requeued" : "CutOff" }
+  const entry = entries(snapshot.session.id, yield* readHistory).find(({ turnId }) => turnId === running.turnId)
+  if (!entry) return { _tag: running.inHistory ? "CutOff" : "Requeued" }
+  if (ranToItsEnd(entry.outcome)) return { _tag: "Ended", outcome: entry.outcome }
+  return { _tag: snapshot.running && !entry.outcome ? "Left" : "CutOff" }
+})
+
+/** Reads a session's journal. A turn that had not begun will run, and one that had is never run a second time. */
+export const recover = Effect.fnUntraced(function* (
+  store: Journal["Service"],
+  found: Found,
+): Effect.fn.Return<Recovered, JournalError | BackendError> {
+  const sessionId = found.snapshot.session.id
+  const record = yield* readTurns(store, sessionId)
+  const journal = new SessionJournal(store, sessionId, record)
+  const queue: Array<Requeued> = []
+  for (const accepted of record.queue)
+    queue.push({ turnId: accepted.turnId, request: yield* journal.readRequest(accepted) })
+  const { running } = record
+  if (!running) return { journal, queue, cutOff: undefined }
+
+  const { turnId, inHistory } = running
+  const request = yield* journal.readRequest(running)
+  // A turn that the user had stopped stays stopped, however far it had got.
+  const fate: Fate = record.stopIsUnconfirmed
+    ? { _tag: "Ended", outcome: { _tag: "Stopped", intent: "cancel" } }
+    : yield* fateOf(running, request, found)
+  if (fate._tag === "Requeued") {
+    const resumed = request.command && { inHistory }
+    return { journal, queue: [{ turnId, request, resumed }, ...queue], cutOff: undefined }
+  }
+  journal.update({ running: undefined, leftRunning: turnId })
+  if (fate._tag === "Left") return { journal, queue, cutOff: undefined }
+  const outcome: Outcome = fate._tag === "Ended" ? fate.outcome : { _tag: "Failed", failure: cutOffFailure(request) }
+  const ended: Recorded = { turnId, outcome, command: request.command }
+  journal.addEnded(ended)
+  return { journal, queue, cutOff: fate._tag === "CutOff" ? ended : undefined }
+})

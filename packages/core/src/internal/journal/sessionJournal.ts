@@ -1,0 +1,142 @@
+/** One session's part of the journal. Changes are made in memory at once, and `flush` stores all that are outstanding. */
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import type { Journal, JournalError } from "../../Journal.ts"
+import type { Request } from "../../Turn.ts"
+import type { Recorded } from "../sessionApi.ts"
+import {
+  type Accepted,
+  emptyRecord,
+  readRequest,
+  requestName,
+  requestRecord,
+  turnsName,
+  type TurnsRecord,
+} from "./records.ts"
+
+/** The work of a session that is not over. */
+export interface Unfinished {
+  readonly queue: ReadonlyArray<{ readonly turnId: string; readonly request: Request }>
+  readonly running:
+    | { readonly turnId: string; readonly request: Request; readonly inHistory: boolean; readonly resumable: boolean }
+    | undefined
+  readonly stopIsUnconfirmed: boolean
+}
+
+/** How many ended turns a session keeps. The outcome of an older one is that of its last cycle in the history. */
+const endedTurnsKept = 1000
+
+const isEmpty = ({ queue, running, leftRunning, stopIsUnconfirmed, ended }: TurnsRecord): boolean =>
+  queue.length === 0 && !running && leftRunning === undefined && !stopIsUnconfirmed && ended.length === 0
+
+const requestNumbersOf = ({ queue, running }: TurnsRecord): ReadonlyArray<number> =>
+  [...queue, ...(running ? [running] : [])].map(({ requestNumber }) => requestNumber)
+
+const summaryOf = ({ queue, running, stopIsUnconfirmed }: Omit<TurnsRecord, "version" | "ended">): string =>
+  JSON.stringify([queue, running, stopIsUnconfirmed])
+
+/** The runtime of a session is its only writer. */
+export class SessionJournal {
+  readonly #journal: Journal["Service"]
+  readonly #sessionId: string
+  readonly #oneFlushAtATime = Semaphore.makeUnsafe(1)
+  readonly #numbers = new WeakMap<Request, number>()
+  /** The requests that the record names, by number. */
+  #requests = new Map<number, Request>()
+  /** The numbers of the requests that are in the store. */
+  readonly #storedRequests: Set<number>
+  #record: TurnsRecord
+  #storedRecord: TurnsRecord
+  #latestNumber: number
+  #frozen = false
+
+  constructor(journal: Journal["Service"], sessionId: string, stored: TurnsRecord) {
+    this.#journal = journal
+    this.#sessionId = sessionId
+    this.#record = this.#storedRecord = stored
+    this.#storedRequests = new Set(requestNumbersOf(stored))
+    this.#latestNumber = Math.max(0, ...this.#storedRequests)
+  }
+
+  /** The record with all changes so far, stored or not. */
+  get record(): TurnsRecord {
+    return this.#record
+  }
+
+  /** Whether `flush` has something to store. */
+  get hasChanges(): boolean {
+    return this.#record !== this.#storedRecord
+  }
+
+  update(change: Partial<TurnsRecord>): void {
+    if (!this.#frozen) this.#record = { ...this.#record, ...change }
+  }
+
+  /** Reads the request of a turn that the stored record names. */
+  readRequest(accepted: Accepted): Effect.Effect<Request, JournalError> {
+    return Effect.tap(readRequest(this.#journal, this.#sessionId, accepted), (request) =>
+      Effect.sync(() => this.#numbers.set(request, accepted.requestNumber)),
+    )
+  }
+
+  /** Records the work that is not over. A request is stored once, and is removed when no turn has it any more. */
+  setUnfinished({ queue, running, stopIsUnconfirmed }: Unfinished): void {
+    const numbered = <Turn extends { readonly request: Request }>({ request, ...turn }: Turn) => {
+      if (!this.#numbers.has(request)) this.#numbers.set(request, ++this.#latestNumber)
+      const requestNumber = this.#numbers.get(request) ?? this.#latestNumber
+      this.#requests.set(requestNumber, request)
+      return { ...turn, requestNumber }
+    }
+    if (this.#frozen) return
+    this.#requests = new Map()
+    const change = { queue: queue.map(numbered), running: running && numbered(running), stopIsUnconfirmed }
+    if (summaryOf(change) !== summaryOf(this.#record)) this.update(change)
+  }
+
+  addEnded(turn: Recorded): void {
+    this.update({ ended: [...this.#record.ended.slice(1 - endedTurnsKept), turn] })
+  }
+
+  forgetEnded(turnIds: ReadonlyArray<string> | "all"): void {
+    const ended = turnIds === "all" ? [] : this.#record.ended.filter(({ turnId }) => !turnIds.includes(turnId))
+    if (ended.length < this.#record.ended.length) this.update({ ended })
+  }
+
+  /** Empties the record for good, because its session has been deleted. */
+  erase(): void {
+    this.update({ ...emptyRecord, running: undefined, leftRunning: undefined })
+    this.#requests = new Map()
+    this.freeze()
+  }
+
+  /** Ignores every later change. A host that shuts down does this first, so that its next start finds the work. */
+  freeze(): void {
+    this.#frozen = true
+  }
+
+  /** Stores the changes so far. If it fails, they stay outstanding, and the store still holds the earlier state whole. */
+  readonly flush: Effect.Effect<void, JournalError> = Effect.suspend(() =>
+    this.hasChanges ? this.#oneFlushAtATime.withPermit(Effect.uninterruptible(this.#store())) : Effect.void,
+  )
+
+  /** The requests go in before the record that names them, and come out after it, so a crash can come at any point. */
+  #store(): Effect.Effect<void, JournalError> {
+    return Effect.gen({ self: this }, function* () {
+      if (!this.hasChanges) return
+      const record = this.#record
+      const named = new Set(requestNumbersOf(record))
+      const write = (name: string, value: unknown) => this.#journal.write(this.#sessionId, name, value)
+      for (const [number, request] of this.#requests) {
+        if (this.#storedRequests.has(number)) continue
+        yield* write(requestName(number), requestRecord(request))
+        this.#storedRequests.add(number)
+      }
+      yield* write(turnsName, isEmpty(record) ? undefined : record)
+      this.#storedRecord = record
+      for (const number of [...this.#storedRequests].filter((stored) => !named.has(stored))) {
+        // A request that cannot be removed is named by nothing and does no harm. The next flush tries again.
+        if (yield* Effect.isSuccess(write(requestName(number), undefined))) this.#storedRequests.delete(number)
+      }
+    })
+  }
+}

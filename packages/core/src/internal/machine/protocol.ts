@@ -1,0 +1,112 @@
+/** What the runtime tells the turn machine, and what the machine asks the runtime to do. */
+import type { UserIntent } from "../../InterruptionIntent.ts"
+import type { CycleOutcome, Failure, Origin } from "../../SessionEvent.ts"
+import type { Kind, Outcome } from "../../Turn.ts"
+import type { Cleanup, Queued } from "./state.ts"
+
+/** Who sent an input. It is `unknown` if the input has no turn id, as with a plugin or the backend's own interface. */
+export type Sender = "this host" | "another host" | "unknown"
+
+/** Something that a consumer of the session did. */
+type FromConsumer =
+  | { readonly _tag: "Enqueue"; readonly queued: Queued }
+  | { readonly _tag: "Replace"; readonly queued: Queued }
+  | { readonly _tag: "Move"; readonly id: string; readonly index: number }
+  | { readonly _tag: "Steer"; readonly inputId: string }
+  | { readonly _tag: "Stop"; readonly intent: Exclude<UserIntent, "request-cancel"> }
+  | { readonly _tag: "CancelRequest"; readonly id: string }
+  /** The journal could not store this queued turn, so it must not run. */
+  | { readonly _tag: "NotStored"; readonly id: string; readonly failure: Failure }
+  | { readonly _tag: "CutOver"; readonly id: string; readonly staged: boolean }
+  /** The last attachment has gone. With `turnContinues` the running turn goes on without it. */
+  | { readonly _tag: "Disconnected"; readonly turnContinues: boolean }
+  | { readonly _tag: "Attached" }
+
+/** Something that the event stream showed. */
+type FromStream =
+  /** The session as the runtime found it. */
+  | {
+      readonly _tag: "Opened"
+      readonly latestStart: number
+      readonly cycle: "none" | "empty" | "working"
+      readonly cycleIsForeign: boolean
+      /** Inputs that some host sent and no cycle has read. */
+      readonly leftInInbox: ReadonlyArray<string>
+      readonly staged: boolean
+      /** The turns that an earlier runtime left unfinished. */
+      readonly queue: ReadonlyArray<Queued>
+      /** True if the journal holds a stop that the backend never confirmed, and no user has spoken since. */
+      readonly stopIsUnconfirmed: boolean
+    }
+  | {
+      readonly _tag: "Admitted"
+      readonly inputId: string
+      readonly origin: Origin
+      readonly turnId: string | undefined
+      readonly sender: Sender
+    }
+  | { readonly _tag: "Delivered"; readonly inputId: string; readonly origin: Origin; readonly sender: Sender }
+  | { readonly _tag: "Withdrawn"; readonly inputId: string }
+  | { readonly _tag: "CycleStarted"; readonly at: number }
+  /** The running cycle has produced output. */
+  | { readonly _tag: "Worked" }
+  | { readonly _tag: "CycleEnded"; readonly outcome: CycleOutcome }
+  /** A snapshot has filled a gap in the stream. */
+  | { readonly _tag: "Resynced"; readonly started: number }
+  /** The stream has been down for too long, or has died of a defect. */
+  | { readonly _tag: "Unavailable"; readonly failure: Failure }
+
+/** How an action went. The runtime drops the replies that concern an ended turn, or a barrier or timer it replaced. */
+type Reply =
+  | { readonly _tag: "Sent" }
+  | { readonly _tag: "SendFailed"; readonly failure: Failure; readonly uncertain: boolean }
+  /** `earlierOutcome` is set if the turn proved to be the retry of one that is in the history. */
+  | { readonly _tag: "StrandedWithdrawn"; readonly earlierOutcome: Outcome | undefined }
+  | { readonly _tag: "ExecutorReturned"; readonly verdict: Outcome | undefined }
+  | { readonly _tag: "ExecutorFinished"; readonly verdict: Outcome | undefined }
+  | { readonly _tag: "BarrierReached"; readonly mark: number }
+  | { readonly _tag: "BarrierFailed"; readonly failure: Failure }
+  /** `undelivered` is set if the backend could not be reached with the intent. */
+  | { readonly _tag: "Signalled"; readonly fenceCommand: boolean; readonly undelivered: Cleanup["announce"] }
+  | { readonly _tag: "Halted"; readonly withdrawn: ReadonlyArray<string> }
+  | { readonly _tag: "DeadlinePassed" }
+  | { readonly _tag: "CleanedUp"; readonly done: Cleanup }
+  | { readonly _tag: "CleanupFailed"; readonly failure: Failure }
+  | { readonly _tag: "CleanupIsDue" }
+
+/** One thing that has happened. */
+export type Input = FromConsumer | FromStream | Reply
+
+/** The input with this tag. */
+export type InputOf<Tag extends Input["_tag"]> = Extract<Input, { readonly _tag: Tag }>
+
+/** One thing for the runtime to do. */
+export type Action =
+  | { readonly _tag: "Start"; readonly id: string; readonly kind: Kind }
+  /** The turn's first message has been delivered. */
+  | { readonly _tag: "EnteredHistory"; readonly id: string; readonly inputId: string }
+  /** The last cycle of the command is over, so its executor's scope may finish closing. */
+  | { readonly _tag: "Drained" }
+  | { readonly _tag: "End"; readonly id: string; readonly outcome: Outcome }
+  /** Answers a queued turn that never started. */
+  | { readonly _tag: "Drop"; readonly id: string; readonly outcome: Outcome }
+  | { readonly _tag: "Send"; readonly inputId: string }
+  /** The turn goes on without this input. `End` releases all the inputs that are left. */
+  | { readonly _tag: "Release"; readonly inputId: string }
+  /** Withdraws inputs that no cycle is going to read. With `mayBeRetry` it also looks for the turn in the history. */
+  | { readonly _tag: "WithdrawStranded"; readonly inputIds: ReadonlyArray<string>; readonly mayBeRetry: boolean }
+  | { readonly _tag: "Barrier" }
+  /** Tells executors and hooks of a stop. */
+  | { readonly _tag: "Signal"; readonly intent: UserIntent }
+  /** Withdraws and then interrupts. In the other order, the end of the cycle could start another for those inputs. */
+  | { readonly _tag: "Halt"; readonly withdraw: ReadonlyArray<string>; readonly background: boolean }
+  /** Starts the timer whose reply is `DeadlinePassed`. */
+  | { readonly _tag: "StartDeadline" }
+  | { readonly _tag: "CleanUp"; readonly cleanup: Cleanup }
+  /** Starts the timer whose reply is `CleanupIsDue`. */
+  | { readonly _tag: "RetryCleanupLater" }
+  | { readonly _tag: "GrantCut"; readonly id: string }
+  | { readonly _tag: "RefuseCut"; readonly id: string; readonly reason: "turn" | "wake" }
+
+/** The action with this tag. */
+export type ActionOf<Tag extends Action["_tag"]> = Extract<Action, { readonly _tag: Tag }>

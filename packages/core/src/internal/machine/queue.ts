@@ -1,0 +1,83 @@
+/** The queue and the gate in front of it. An idle session grants a cut first, then cleans up, and then starts a turn. */
+import { type Draft, dropQueued, forget, streamHasCaughtUp } from "./draft.ts"
+import type { InputOf } from "./protocol.ts"
+import { failed, owesStop, type Queued, turnOf } from "./state.ts"
+import { startTurn } from "./turn.ts"
+
+/** Moves a queued turn. Cuts are always at the front, since one behind a turn is refused, and `index` skips them. */
+export function move(draft: Draft, { id, index }: InputOf<"Move">): void {
+  const cuts = draft.queue.filter(({ _tag }) => _tag === "Cut").length
+  const others = draft.queue.filter((queued) => queued.id !== id)
+  const moved = draft.queue.filter((queued) => queued.id === id)
+  draft.queue = others.toSpliced(cuts + Math.max(0, index), 0, ...moved)
+}
+
+/** A cut never waits for a turn: by the time that turn ended, it would cut something that its caller has not seen. */
+export function refuseCutsBehindTurns(draft: Draft): void {
+  const turn = turnOf(draft)
+  const reason = turn?.purpose.kind === "wake" ? "wake" : "turn"
+  let isBehindTurn = turn !== undefined
+  draft.queue = draft.queue.filter(({ _tag, id }) => {
+    if (_tag !== "Cut") return (isBehindTurn = true)
+    if (isBehindTurn) draft.actions.push({ _tag: "RefuseCut", id, reason })
+    return !isBehindTurn
+  })
+}
+
+/** A cut has ended, or its caller no longer waits for the gate. */
+export function cutOver(draft: Draft, { id, staged }: InputOf<"CutOver">): void {
+  draft.queue = draft.queue.filter((queued) => queued.id !== id)
+  if (draft.gate._tag === "Cutting" && draft.gate.id === id) draft.gate = { _tag: "Open" }
+  if (staged) draft.cleanup = { ...draft.cleanup, clearStage: true }
+}
+
+/** The cleanup has worked. Whatever was added to it meanwhile is still to do. */
+export function cleanedUp(draft: Draft, { done }: InputOf<"CleanedUp">): void {
+  draft.gate = { _tag: "Open" }
+  forget(draft, done.withdraw)
+  const { announce, withdraw, interrupt, clearStage } = draft.cleanup
+  draft.cleanup = {
+    announce: announce?.turnId === done.announce?.turnId ? undefined : announce,
+    withdraw,
+    interrupt: interrupt === done.interrupt ? "nothing" : interrupt,
+    clearStage: clearStage && !done.clearStage,
+  }
+  if (done.interrupt !== "nothing" && draft.cycle === "abandoned") draft.cycle = "dying"
+}
+
+/** The cleanup has failed, and so does the turn that waited for it. A stop is tried again until it gets through. */
+export function cleanupFailed(draft: Draft, { failure }: InputOf<"CleanupFailed">): void {
+  const { gate } = draft
+  draft.gate = { _tag: "Open" }
+  if (gate._tag === "CleaningUp") dropQueued(draft, failed(failure), ({ id }) => id === gate.nextTurnId)
+  if (owesStop(draft)) draft.actions.push({ _tag: "RetryCleanupLater" })
+}
+
+function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag: "Cut" }>): void {
+  draft.streamMayLag = draft.commandIsFenced = draft.resumptionIsFenced = false
+  draft.latestTurnIsForeign = next._tag === "Command" && next.begunBy === "another host"
+  if (next._tag === "Prompt")
+    startTurn(draft, next.id, { kind: "prompt", inputId: next.inputId, phase: "unseen" }, false)
+  else startTurn(draft, next.id, { kind: "command", phase: "running" }, next.begunBy !== undefined)
+}
+
+/** Lets the next thing through the open gate of an idle session. */
+export function advanceQueue(draft: Draft): void {
+  const [next, ...rest] = draft.queue
+  const { cleanup } = draft
+  if (next?._tag === "Cut") {
+    draft.queue = rest
+    draft.gate = { _tag: "Cutting", id: next.id }
+    draft.actions.push({ _tag: "GrantCut", id: next.id })
+  } else if (owesStop(draft) || cleanup.clearStage || cleanup.withdraw.length > 0) {
+    // A disconnect takes nothing back from the backend, but a stop that came before it is seen through.
+    const isDue = draft.cleanupIsDue && (!draft.disconnected || owesStop(draft))
+    if (!next && !isDue) return
+    draft.gate = { _tag: "CleaningUp", nextTurnId: next?.id }
+    draft.cleanupIsDue = false
+    draft.actions.push({ _tag: "CleanUp", cleanup })
+  } else if (next && (!draft.streamMayLag || streamHasCaughtUp(draft))) {
+    draft.queue = rest
+    startQueued(draft, next)
+  }
+}

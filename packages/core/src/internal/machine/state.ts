@@ -1,0 +1,183 @@
+/**
+ * What the turn machine knows about one session. It holds ids alone: contents, fibers and clocks belong to the runtime.
+ * The glossary in docs/architecture.md explains turn, cycle, input, wake, cut, mark, barrier and fence.
+ */
+import type { Intent, UserIntent } from "../../InterruptionIntent.ts"
+import type { CycleOutcome, Failure } from "../../SessionEvent.ts"
+import type { Outcome } from "../../Turn.ts"
+
+/**
+ * How far a command's executor has got. After it has returned, its turn is `draining` until the last cycle is over. The
+ * executor's scope is then `closing`, which runs the executor's own finalizers, and after that it has `finished`.
+ */
+export type ExecutorPhase = "running" | "draining" | "closing" | "finished"
+
+/**
+ * How far a prompt's own message has got, as the event stream shows it. The retry of a message that was read earlier
+ * stays `unseen`, because the backend does not put it into the inbox again.
+ */
+export type PromptPhase = "unseen" | "in-inbox" | "read"
+
+/** What a turn was started for. */
+export type Purpose =
+  | { readonly kind: "prompt"; readonly inputId: string; readonly phase: PromptPhase }
+  | { readonly kind: "command"; readonly phase: ExecutorPhase }
+  | { readonly kind: "wake" }
+
+/** The inputs of a turn that no cycle has read yet. */
+export interface Inputs {
+  /** These wait in the runtime. Inputs are sent one at a time, which keeps their order. */
+  readonly unsent: ReadonlyArray<string>
+  /** The input whose `Send` has had no reply yet. It is also in `unread`. */
+  readonly sending: string | undefined
+  /** These were sent, and are neither delivered nor withdrawn. They hold the turn open. */
+  readonly unread: ReadonlyArray<string>
+  /** An executor inside the backend admitted these. It may have parked them on purpose, so they hold nothing open. */
+  readonly fromBackend: ReadonlyArray<string>
+  /** True if an unread input may lie in the inbox with no cycle coming to read it. */
+  readonly mayBeStranded: boolean
+  /** The withdrawal of stranded inputs. It is `outdated` once another input has been sent after it. */
+  readonly withdrawal: "none" | "running" | "done" | "outdated"
+}
+
+/** The turn that is running or being stopped. */
+export interface Turn {
+  readonly id: string
+  readonly purpose: Purpose
+  readonly inputs: Inputs
+  /** True once one of its messages has been delivered, which gives the turn a place in the history. */
+  readonly inHistory: boolean
+  /** How its latest cycle ended. An empty cycle does not replace the outcome of one that did some work. */
+  readonly latestCycle: CycleOutcome | undefined
+  /** An outcome that wins over the latest cycle's: a failed executor or send, or the outcome of a retried turn. */
+  readonly verdict: Outcome | undefined
+}
+
+/** A stop that the backend has not confirmed yet. */
+export interface Stopping {
+  readonly _tag: "Stopping"
+  /** This is absent if no turn was running, or if the turn has been answered at the deadline. */
+  readonly turn: Turn | undefined
+  readonly intent: UserIntent
+  /** True if the session's background work is to be stopped too. */
+  readonly background: boolean
+  /** The `Halt` action. An `outdated` one is under way, but new work has reached the backend, so it will be repeated. */
+  readonly halt: "due" | "running" | "outdated" | "done"
+  /** True once the deadline has passed. The stop then only waits for the reply to a `Halt` that is under way. */
+  readonly expired: boolean
+}
+
+/** What the session is doing. */
+export type Activity = { readonly _tag: "Idle" } | { readonly _tag: "Running"; readonly turn: Turn } | Stopping
+
+/** An entry of the queue. */
+export type Queued =
+  | { readonly _tag: "Prompt"; readonly id: string; readonly inputId: string }
+  | {
+      readonly _tag: "Command"
+      readonly id: string
+      /** This is set if the command began before this runtime did, and says whose it is. */
+      readonly begunBy?: "this host" | "another host" | undefined
+    }
+  | { readonly _tag: "Cut"; readonly id: string }
+
+/** No turn leaves the queue unless the gate is open. */
+export type Gate =
+  | { readonly _tag: "Open" }
+  /** `nextTurnId` is the queued turn that fails if the cleanup does. */
+  | { readonly _tag: "CleaningUp"; readonly nextTurnId: string | undefined }
+  | { readonly _tag: "Cutting"; readonly id: string }
+
+/** What must be put right in the backend before the next turn starts. */
+export interface Cleanup {
+  /** The intent of a stop that never reached the stopped command's executor in the backend. */
+  readonly announce: { readonly intent: UserIntent; readonly turnId: string } | undefined
+  /** Inputs that an earlier turn may have left in the inbox. */
+  readonly withdraw: ReadonlyArray<string>
+  /** What a stop that the backend never confirmed has still to interrupt. */
+  readonly interrupt: "nothing" | "cycle" | "cycle and background"
+  /** True if a rollback may still be staged. The next input would commit it. */
+  readonly clearStage: boolean
+}
+
+/** The whole state. Only `transition` makes a new one. */
+export interface State {
+  readonly activity: Activity
+  readonly gate: Gate
+  readonly queue: ReadonlyArray<Queued>
+  readonly cleanup: Cleanup
+  /** True if the cleanup should be tried now. Otherwise it is tried when a turn is waiting to start. */
+  readonly cleanupIsDue: boolean
+  /**
+   * The backend's cycle, as far as the stream has shown it. An `empty` one has done no work yet. An `abandoned` one
+   * outlived the deadline of its stop. A `dying` one was abandoned and has since been interrupted. `cut-off` means that
+   * none runs because the backend died under the latest, which it may resume when it starts again.
+   */
+  readonly cycle: "none" | "cut-off" | "empty" | "working" | "abandoned" | "dying"
+  /** The mark of the latest cycle start in the stream. */
+  readonly latestStart: number
+  /** How many wakes have begun. It keeps their ids apart, since one cycle can have a wake on each side of an outage. */
+  readonly wakeCount: number
+  /** Once the barrier has replied, this is the mark that the stream must reach to have caught up. */
+  readonly barrier: "none" | "asked" | number
+  /** True after an unconfirmed stop. The next turn then waits for a barrier, or it could take the old cycle for its own. */
+  readonly streamMayLag: boolean
+  /** How many stops are still on their way to executors and hooks. No turn starts until they have arrived. */
+  readonly signalsUnderWay: number
+  /** True while a stopped command that never heard of its stop may go on. Each cycle that it starts is stopped. */
+  readonly commandIsFenced: boolean
+  /** True while the backend may yet start or resume work that the user has stopped. That work is stopped again. */
+  readonly resumptionIsFenced: boolean
+  /** True if another host started the latest turn. That host's work is left alone when this one closes the session. */
+  readonly latestTurnIsForeign: boolean
+  /** True from a disconnect until the next attachment. No wake starts meanwhile. */
+  readonly disconnected: boolean
+}
+
+/** The activity of a session that does nothing. */
+export const idle: Activity = { _tag: "Idle" }
+
+/** A cleanup with nothing to do. */
+export const noCleanup: Cleanup = { announce: undefined, withdraw: [], interrupt: "nothing", clearStage: false }
+
+/** The state before the `Opened` input. */
+export const initial: State = {
+  activity: idle,
+  gate: { _tag: "Open" },
+  queue: [],
+  cleanup: noCleanup,
+  cleanupIsDue: false,
+  cycle: "none",
+  latestStart: 0,
+  wakeCount: 0,
+  barrier: "none",
+  streamMayLag: false,
+  signalsUnderWay: 0,
+  commandIsFenced: false,
+  resumptionIsFenced: false,
+  latestTurnIsForeign: false,
+  disconnected: false,
+}
+
+/** The turn that is running or being stopped. */
+export const turnOf = ({ activity }: State): Turn | undefined => (activity._tag === "Idle" ? undefined : activity.turn)
+
+/** Whether the stream shows a cycle that has not ended. */
+export const cycleRuns = ({ cycle }: State): boolean => cycle !== "none" && cycle !== "cut-off"
+
+/** A wake starts whatever the gate says, and a steer into it could then commit a staged rollback or be withdrawn. */
+export const takesSteers = ({ activity, gate, cleanup }: State): boolean =>
+  activity._tag === "Running" && gate._tag === "Open" && !cleanup.clearStage
+
+/** Whether every stop so far has been confirmed by the backend, or has passed its deadline. */
+export const stopsAreOver = (state: State): boolean => state.activity._tag !== "Stopping" && state.signalsUnderWay === 0
+
+/** Whether a stop has passed its deadline and has still to reach the backend. It is repeated until it does. */
+export const owesStop = ({ cleanup }: State): boolean =>
+  cleanup.interrupt !== "nothing" || cleanup.announce !== undefined
+
+/** The outcome of a turn that was stopped. */
+export const stopped = (intent: Intent): Outcome => ({ _tag: "Stopped", intent })
+
+/** The outcome of a turn that failed. */
+export const failed = (failure: Failure): Outcome => ({ _tag: "Failed", failure })

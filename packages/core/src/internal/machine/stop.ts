@@ -1,0 +1,135 @@
+/**
+ * The course of a stop. The intent is signalled first. A halt then withdraws the turn's inputs and interrupts its cycle,
+ * and a barrier confirms that the backend is at rest. If the deadline passes first, the cleanup takes the stop over.
+ */
+import type { UserIntent } from "../../InterruptionIntent.ts"
+import type { Outcome } from "../../Turn.ts"
+import {
+  becomeIdle,
+  type Draft,
+  dropQueued,
+  endTurn,
+  forget,
+  release,
+  streamHasCaughtUp,
+  updateInputs,
+} from "./draft.ts"
+import type { InputOf } from "./protocol.ts"
+import { cycleRuns, idle, stopped, type Stopping, turnOf } from "./state.ts"
+import { executorIsBusy, finishTurn } from "./turn.ts"
+
+function signal(draft: Draft, intent: UserIntent): void {
+  draft.signalsUnderWay += 1
+  draft.actions.push({ _tag: "Signal", intent })
+}
+
+/** Begins to halt the backend. It tells no executor and fires no hook, so a fence uses it too. */
+export function beginStop(draft: Draft, intent: UserIntent): void {
+  release(draft, turnOf(draft)?.inputs.unsent ?? [])
+  updateInputs(draft, () => ({ unsent: [] }))
+  const background = intent === "close" || intent === "delete"
+  draft.activity = { _tag: "Stopping", turn: turnOf(draft), intent, background, halt: "due", expired: false }
+  draft.barrier = "none"
+  draft.actions.push({ _tag: "StartDeadline" })
+}
+
+/** Repeats the halt of a stop that is under way, because something has reached the backend that it may have missed. */
+export function haltAgain(draft: Draft): void {
+  const { activity } = draft
+  if (activity._tag !== "Stopping" || activity.halt === "outdated") return
+  draft.activity = { ...activity, halt: activity.halt === "running" ? "outdated" : "due" }
+}
+
+/** The user stops the whole session: the running turn and the queue. */
+export function stop(draft: Draft, intent: InputOf<"Stop">["intent"]): void {
+  const { activity } = draft
+  dropQueued(draft, stopped(intent))
+  if (intent === "close" && draft.latestTurnIsForeign) return
+  if (draft.cycle === "cut-off") draft.resumptionIsFenced = true
+  if (activity._tag !== "Stopping") {
+    signal(draft, intent)
+    if (activity._tag === "Running" || intent !== "cancel" || cycleRuns(draft)) beginStop(draft, intent)
+  } else if (intent !== "cancel") {
+    signal(draft, intent)
+    if (activity.expired) draft.actions.push({ _tag: "StartDeadline" })
+    draft.activity = { ...activity, background: true, expired: false }
+    haltAgain(draft)
+  } else if (!activity.turn) signal(draft, intent)
+}
+
+/** The user stops one turn, which may be running or queued. */
+export function cancelRequest(draft: Draft, turnId: string): void {
+  const { activity } = draft
+  dropQueued(draft, stopped("request-cancel"), ({ id }) => id === turnId)
+  if (activity._tag !== "Running" || activity.turn.id !== turnId) return
+  signal(draft, "request-cancel")
+  beginStop(draft, "request-cancel")
+}
+
+/** The executors and hooks have been told of a stop, as far as they could be reached. */
+export function signalled(draft: Draft, { fenceCommand, undelivered }: InputOf<"Signalled">): void {
+  draft.signalsUnderWay -= 1
+  draft.commandIsFenced ||= fenceCommand
+  if (!undelivered) return
+  draft.cleanup = { ...draft.cleanup, announce: undelivered }
+  draft.cleanupIsDue = true
+}
+
+/** The calls of a halt have returned, whether or not they worked. */
+export function halted(draft: Draft, { withdrawn }: InputOf<"Halted">): void {
+  const { activity } = draft
+  if (activity._tag !== "Stopping") return
+  const outdated = activity.halt === "outdated"
+  draft.activity = { ...activity, halt: outdated ? "due" : "done" }
+  if (outdated || activity.expired) return
+  // Withdrawing an input that was still on its way to the backend proves nothing.
+  const sending = activity.turn?.inputs.sending
+  forget(
+    draft,
+    withdrawn.filter((inputId) => inputId !== sending),
+  )
+}
+
+/** Answers the stopped turn without the backend's word, and leaves the rest of the stop to the cleanup. */
+export function giveUp(draft: Draft, stopping: Stopping): void {
+  if (stopping.turn) endTurn(draft, stopping.turn, stopped(stopping.intent))
+  if (cycleRuns(draft)) draft.cycle = "abandoned"
+  const background = stopping.background || draft.cleanup.interrupt === "cycle and background"
+  draft.cleanup = { ...draft.cleanup, interrupt: background ? "cycle and background" : "cycle" }
+  draft.cleanupIsDue = true
+  draft.resumptionIsFenced = true
+  draft.streamMayLag = true
+  // An interrupt that is under way could hit the next turn, so the session stays in its stop until the reply comes.
+  const haltIsUnderWay = stopping.halt === "running" || stopping.halt === "outdated"
+  draft.activity = haltIsUnderWay ? { ...stopping, turn: undefined, expired: true } : idle
+  draft.barrier = "none"
+}
+
+/** The backend is out of reach. This ends the running turn with `outcome`, or gives up on the stop. */
+export function abandon(draft: Draft, outcome: Outcome): void {
+  const { activity } = draft
+  if (activity._tag === "Stopping") return giveUp(draft, activity)
+  if (activity._tag === "Running") endTurn(draft, activity.turn, outcome)
+  // Should the cycle turn out to be alive, its next output begins a wake.
+  if (draft.cycle === "working") draft.cycle = "empty"
+}
+
+/** Takes the next step of a stop, or ends it once the backend is at rest. */
+export function advanceStop(draft: Draft, stopping: Stopping): void {
+  const { turn, halt } = stopping
+  if (stopping.expired) {
+    if (halt === "due" || halt === "done") draft.activity = idle
+  } else if (halt === "due") {
+    // The intent goes first, so that an executor hears it before it sees its cycle end.
+    if (draft.signalsUnderWay > 0) return
+    draft.activity = { ...stopping, halt: "running" }
+    draft.barrier = "none"
+    const withdraw = turn ? [...turn.inputs.unread, ...turn.inputs.fromBackend] : []
+    draft.actions.push({ _tag: "Halt", withdraw, background: stopping.background })
+  } else if (halt === "done") {
+    const turnMaySendMore = turn !== undefined && (executorIsBusy(turn) || turn.inputs.sending !== undefined)
+    if (turnMaySendMore || !streamHasCaughtUp(draft)) return
+    if (turn) finishTurn(draft, turn, stopped(stopping.intent))
+    else becomeIdle(draft)
+  }
+}

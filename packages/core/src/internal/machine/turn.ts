@@ -1,0 +1,125 @@
+/** The life of a running turn: its start, the sending of its inputs, and the conditions for its end. */
+import type { Outcome } from "../../Turn.ts"
+import {
+  type Draft,
+  endTurn,
+  forget,
+  release,
+  streamHasCaughtUp,
+  updateInputs,
+  updateTurn,
+  withdrawLater,
+} from "./draft.ts"
+import type { InputOf } from "./protocol.ts"
+import { cycleRuns, failed, type Purpose, type Turn, turnOf } from "./state.ts"
+
+/** Whether the code of a command's executor, or of its finalizers, is running and so may send more. */
+export const executorIsBusy = ({ purpose }: Turn): boolean =>
+  purpose.kind === "command" && (purpose.phase === "running" || purpose.phase === "closing")
+
+/** The id of a prompt's own message, until a cycle has read it. */
+export const unreadPromptOf = ({ purpose }: Turn): string | undefined =>
+  purpose.kind === "prompt" && purpose.phase !== "read" ? purpose.inputId : undefined
+
+function outcomeOf({ purpose, verdict, latestCycle }: Turn): Outcome {
+  if (verdict) return verdict
+  if (purpose.kind !== "prompt" || purpose.phase === "read") return latestCycle ?? { _tag: "Completed" }
+  // A cycle that completed while the prompt lay in the inbox was not that prompt's cycle.
+  if (latestCycle && !(purpose.phase === "in-inbox" && latestCycle._tag === "Completed")) return latestCycle
+  return failed({ code: "unavailable", message: "The backend stopped before it read the prompt. Send it again." })
+}
+
+/** The backend has no more work for the turn. A command's scope closes first, and then this is called again. */
+export function finishTurn(draft: Draft, turn: Turn, outcome: Outcome): void {
+  if (turn.purpose.kind !== "command" || turn.purpose.phase !== "draining") return endTurn(draft, turn, outcome)
+  updateTurn(draft, () => ({ purpose: { kind: "command", phase: "closing" } }))
+  draft.actions.push({ _tag: "Drained" })
+}
+
+function sendNext(draft: Draft, inputId: string): void {
+  updateInputs(draft, ({ unsent, unread, withdrawal }) => ({
+    unsent: unsent.slice(1),
+    sending: inputId,
+    unread: [...unread, inputId],
+    withdrawal: withdrawal === "none" ? "none" : "outdated",
+  }))
+  draft.barrier = "none"
+  draft.actions.push({ _tag: "Send", inputId })
+}
+
+/** Sends the turn's next input, or ends the turn if nothing is left to wait for. */
+export function advanceTurn(draft: Draft, turn: Turn): void {
+  const { purpose, inputs } = turn
+  if (inputs.sending !== undefined || inputs.withdrawal === "running") return
+  if (inputs.unsent[0] !== undefined) return sendNext(draft, inputs.unsent[0])
+  if (cycleRuns(draft)) return
+
+  // Only a barrier tells what an executor has started in the backend, or whether a cycle is coming for an unread input.
+  const hasUnread = inputs.unread.length > 0
+  const needsBarrier = (purpose.kind === "command" && !executorIsBusy(turn)) || (hasUnread && inputs.mayBeStranded)
+  if (needsBarrier ? !streamHasCaughtUp(draft) : hasUnread) return
+
+  // Stranded inputs are withdrawn before the turn ends, or a wake could read them outside their turn.
+  if (hasUnread && inputs.withdrawal !== "done") {
+    updateInputs(draft, () => ({ withdrawal: "running" }))
+    const mayBeRetry = purpose.kind === "prompt" && purpose.phase === "unseen"
+    draft.actions.push({ _tag: "WithdrawStranded", inputIds: inputs.unread, mayBeRetry })
+    return
+  }
+  if (!executorIsBusy(turn)) return finishTurn(draft, turn, outcomeOf(turn))
+  withdrawLater(draft, inputs.unread)
+  release(draft, inputs.unread)
+  updateInputs(draft, () => ({ unread: [], mayBeStranded: false }))
+}
+
+/** Starts a turn in an idle session. */
+export function startTurn(draft: Draft, id: string, purpose: Purpose, inHistory: boolean): void {
+  const turn: Turn = {
+    id,
+    purpose,
+    inputs: {
+      unsent: purpose.kind === "prompt" ? [purpose.inputId] : [],
+      sending: undefined,
+      unread: [],
+      fromBackend: [],
+      mayBeStranded: false,
+      withdrawal: "none",
+    },
+    inHistory,
+    latestCycle: undefined,
+    verdict: undefined,
+  }
+  draft.activity = { _tag: "Running", turn }
+  draft.barrier = "none"
+  draft.actions.push({ _tag: "Start", id, kind: purpose.kind })
+  advanceTurn(draft, turn)
+}
+
+/** The backend refused an input, or did not say whether it took it. */
+export function sendFailed(draft: Draft, { failure, uncertain }: InputOf<"SendFailed">): void {
+  const turn = turnOf(draft)
+  const inputId = turn?.inputs.sending
+  if (!turn || inputId === undefined) return
+  if (unreadPromptOf(turn) === inputId) {
+    // The steers behind the prompt would otherwise begin a turn whose prompt is missing.
+    release(draft, turn.inputs.unsent)
+    updateInputs(draft, () => ({ unsent: [] }))
+    updateTurn(draft, () => ({ verdict: failed(failure) }))
+  }
+  updateInputs(draft, ({ mayBeStranded }) => ({ sending: undefined, mayBeStranded: mayBeStranded || uncertain }))
+  if (uncertain) return
+  release(draft, [inputId])
+  forget(draft, [inputId])
+}
+
+/** The executor has returned, or its scope has closed. */
+export function executorMovedOn(draft: Draft, input: InputOf<"ExecutorReturned" | "ExecutorFinished">): void {
+  const purpose = turnOf(draft)?.purpose
+  if (purpose?.kind !== "command" || purpose.phase === "finished") return
+  // A barrier from before the executor returned says nothing about what the executor did last.
+  if (purpose.phase === "running") draft.barrier = "none"
+  updateTurn(draft, ({ verdict }) => ({
+    purpose: { kind: "command", phase: input._tag === "ExecutorReturned" ? "draining" : "finished" },
+    verdict: input.verdict ?? verdict,
+  }))
+}

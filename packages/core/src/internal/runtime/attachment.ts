@@ -1,0 +1,167 @@
+/**
+ * The calls that one consumer makes on a session, checked and turned into the machine's inputs. Each reaches the machine
+ * before it first waits, so that calls take effect in the order in which they are started.
+ */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { BackendError } from "../../Backend.ts"
+import * as Content from "../../Content.ts"
+import type { JournalError } from "../../Journal.ts"
+import { Refused, type Request, type Result } from "../../Turn.ts"
+import { BoundedMap } from "../boundedMap.ts"
+import type { Mailbox } from "../consumers/mailbox.ts"
+import { stopped, stopsAreOver, takesSteers } from "../machine/state.ts"
+import type { Attachment, Handle, Queue } from "../sessionApi.ts"
+import { isReserved } from "../turnIds.ts"
+import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
+import { idsRemembered, type Runtime } from "./runtime.ts"
+import type { Submission } from "./submission.ts"
+
+/** The consumer behind an attachment. */
+export interface Consumer {
+  readonly mailbox: Mailbox
+  /** If this is given, the consumer's results are `disconnect` once it has completed, though a command may go on. */
+  readonly left?: Deferred.Deferred<void> | undefined
+}
+
+/** A runtime, and the way to have its session replayed. */
+export interface Served {
+  readonly runtime: Runtime
+  /** Brings about a `Replayed` for the consumers that wait for one. */
+  readonly requestReplay: (history: boolean) => Effect.Effect<void, BackendError>
+}
+
+/** A request that the journal could not take. */
+export const notStored = ({ message }: JournalError): Refused => new Refused({ reason: "not-stored", message })
+
+function makeQueue(runtime: Runtime, checkOpen: Effect.Effect<void, Refused>): Queue {
+  const { machine } = runtime
+  /** Changes a queued turn, and returns once the journal has the change. */
+  const change = (turnId: string, apply: (submission: Submission) => void): Effect.Effect<void, Refused> =>
+    Effect.suspend(() => {
+      const submission = runtime.queued.find((each) => each.turnId === turnId)
+      if (!submission) {
+        const message = `Turn ${turnId} is not in the queue. It may have started, or been cancelled.`
+        return Effect.fail(new Refused({ reason: "not-queued", message }))
+      }
+      apply(submission)
+      // The change has taken effect either way, and the runtime logs a failed write and tries it again.
+      return Effect.ignore(runtime.stored)
+    })
+  return {
+    list: Effect.sync(() => runtime.queued.map(({ turnId, request }) => ({ turnId, request }))),
+    cancel: (id) => change(id, () => machine.dispatch({ _tag: "CancelRequest", id })),
+    move: (id, index) => change(id, () => machine.dispatch({ _tag: "Move", id, index })),
+    edit: Effect.fnUntraced(function* (id, request) {
+      yield* checkOpen
+      yield* checkRoom(runtime, request, { ahead: 0, replaces: id })
+      yield* change(id, (submission) => {
+        submission.request = { ...request, messageId: submission.request.messageId }
+        machine.dispatch({ _tag: "Replace", queued: runtime.queueEntryOf(submission) })
+      })
+    }),
+  }
+}
+
+/** Makes one consumer's view of a runtime. */
+export function makeAttachment({ runtime, requestReplay }: Served, { mailbox, left }: Consumer): Attachment {
+  const { info, services, machine } = runtime
+  /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
+  const ownIds = new BoundedMap<string, true>(idsRemembered + 2 * services.limits.queueLength)
+  const isClosed = (): boolean => mailbox.isClosed || machine.state.disconnected
+  const checkOpen: Effect.Effect<void, Refused> = Effect.suspend(() =>
+    isClosed() ? new Refused({ reason: "closed", message: "The session is closed. Open it again." }) : Effect.void,
+  )
+
+  const submit = Effect.fnUntraced(function* (request: Request): Effect.fn.Return<Handle, Refused> {
+    const parentSpan = Option.getOrUndefined(yield* Effect.option(Effect.currentParentSpan))
+    const answered = yield* Deferred.make<Result>()
+    const turnId = request.messageId ?? crypto.randomUUID()
+    if (isReserved(turnId)) {
+      const message = `Ids that begin with "wake:" or "at:" name the library's own turns. Choose another than "${turnId}".`
+      return yield* new Refused({ reason: "reserved-id", message })
+    }
+    const ended = runtime.journal.record.ended.find((turn) => turn.turnId === turnId)
+    if (ended) {
+      const { command: _, ...result } = ended
+      return { turnId, result: Effect.as(mailbox.caughtUp, result), cancel: Effect.void }
+    }
+    if (!runtime.submissions.has(turnId)) {
+      yield* Effect.andThen(checkOpen, checkRoom(runtime, request, { ahead: machine.state.queue.length }))
+    }
+
+    const earlier = runtime.submissions.get(turnId)
+    const submission = earlier ?? { turnId, request, source: { _tag: "Submitted", parentSpan }, waiters: [] }
+    submission.waiters.push((result, hasUpdates) => {
+      const answer = (): void => void Deferred.doneUnsafe(answered, Effect.succeed(result))
+      if (hasUpdates) mailbox.afterUpdates(answer)
+      else answer()
+    })
+    ownIds.set(request.command ? turnId : services.backend.inputId(info.id, turnId), true)
+    if (!earlier) runtime.enqueue(submission)
+    yield* Effect.catch(runtime.stored, (error) => {
+      // A turn that has started meanwhile fails by itself, since nothing is sent before the journal has it.
+      if (!earlier)
+        machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
+      return earlier || runtime.turn?.id === turnId ? Effect.void : Effect.fail(notStored(error))
+    })
+    const cancel = Effect.sync(() => {
+      if (runtime.submissions.get(turnId) === submission) machine.dispatch({ _tag: "CancelRequest", id: turnId })
+    })
+    const result = Deferred.await(answered)
+    if (!left) return { turnId, result, cancel }
+    const disconnected = Effect.as(Deferred.await(left), { turnId, outcome: stopped("disconnect") })
+    return { turnId, result: Effect.raceFirst(result, disconnected), cancel }
+  })
+
+  const steer: Attachment["steer"] = Effect.fnUntraced(function* (message) {
+    yield* checkOpen
+    const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
+    const joined = runtime.deliveredSteers.get(inputId)
+    if (joined !== undefined) return { _tag: "Injected", turnId: joined } as const
+    if (!runtime.turn?.messages.has(inputId))
+      yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
+    const { turn } = runtime
+    if (!turn || !takesSteers(machine.state)) return { _tag: "NoTurn" } as const
+    ownIds.set(inputId, true)
+    let sent = turn.messages.get(inputId)
+    if (!sent) {
+      sent = turn.addMessage(inputId, Content.from(message.content), "user")
+      machine.dispatch({ _tag: "Steer", inputId })
+    }
+    yield* Deferred.await(sent.accepted)
+    return { _tag: "Injected", turnId: turn.id } as const
+  })
+
+  return {
+    info,
+    state: Effect.sync(() => runtime.state),
+    submit,
+    prompt: (request) => Effect.flatMap(submit(request), ({ result }) => result),
+    steer,
+    stop: Effect.fnUntraced(function* (intent) {
+      if (isClosed()) return yield* machine.until(stopsAreOver)
+      machine.dispatch({ _tag: "Stop", intent })
+      yield* machine.until(stopsAreOver)
+      // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
+      if (intent === "delete") runtime.journal.forgetEnded("all")
+      yield* Effect.ignore(runtime.stored)
+    }),
+    queue: makeQueue(runtime, checkOpen),
+    replay: Effect.suspend(() =>
+      mailbox.isClosed
+        ? new BackendError({ reason: "failed", message: "The session has been closed." })
+        : Effect.flatten(runtime.audience.replayTo(mailbox, { history: true, joining: false }, requestReplay(true))),
+    ),
+    answer: (requestId, answer) => runtime.requests.answer(requestId, answer),
+    pass: (requestId, fallback) =>
+      Effect.suspend(() => {
+        runtime.requests.pass(requestId, mailbox, fallback)
+        return runtime.dismissUnanswerable
+      }),
+    isOwn: ({ turnId, inputId }) => ownIds.has(inputId ?? turnId),
+    isShared: () => runtime.attachments.size > (runtime.attachments.has(mailbox) ? 1 : 0),
+    remark: (text) => Effect.sync(() => runtime.audience.publish({ _tag: "Remark", sessionId: info.id, text })),
+  }
+}

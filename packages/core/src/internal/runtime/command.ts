@@ -1,0 +1,114 @@
+/** A command's turn: finds the executor, runs it through `CommandExecutor`, and tells the machine how far it has got. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { BackendError } from "../../Backend.ts"
+import type { Command, CommandFailed, Invocation } from "../../CommandExecutor.ts"
+import * as Content from "../../Content.ts"
+import type { TypedCommand } from "../../SessionEvent.ts"
+import type { Outcome } from "../../Turn.ts"
+import { outcomesByInput } from "../boundaries.ts"
+import { toEffect } from "../callback.ts"
+import { failureOf, withoutDefects } from "../calls.ts"
+import { cutOffFailure } from "../journal/recovery.ts"
+import type { Input } from "../machine/protocol.ts"
+import { failed } from "../machine/state.ts"
+import { earlierOutcomeOf, readHistory } from "./backendTasks.ts"
+import { CurrentTurn, type ExecutorTurn, turnsByInvocation } from "./cycle.ts"
+import { reportDefect } from "./machineDriver.ts"
+import { recordUnfinished } from "./recordWork.ts"
+import type { RunningTurn } from "./runningTurn.ts"
+import type { Runtime } from "./runtime.ts"
+import type { Submission } from "./submission.ts"
+
+const outcomeOfFailure = ({ message, cause }: CommandFailed): Outcome =>
+  failed(cause instanceof BackendError && cause.reason !== "failed" ? failureOf(cause) : { code: "command", message })
+
+/** A command whose executor is inside the backend. Its `execute` is the call that waits for that executor. */
+function backendCommand({ services, info }: Runtime, { turnId, source }: Submission, name: string): Command {
+  const { commands } = services
+  const call = ({ text, attachments = [] }: Invocation): Effect.Effect<void, BackendError> => {
+    if (!commands)
+      return Effect.fail(new BackendError({ reason: "not-found", message: `There is no command named ${name}.` }))
+    if (source._tag === "Followed") return commands.follow?.(info, turnId) ?? Effect.void
+    return commands.run(info, { name, text, attachments, turnId })
+  }
+  return { name, execute: (invocation) => withoutDefects(Effect.suspend(() => call(invocation))) }
+}
+
+/** Runs the command. It gives an outcome if the turn is to end with that one, whatever its cycles did. */
+const runExecutor = Effect.fnUntraced(function* (
+  runtime: Runtime,
+  turn: RunningTurn,
+  submission: Submission,
+  { name, text }: TypedCommand,
+  onEvent: { readonly entered: () => void; readonly returned: (verdict: Outcome | undefined) => void },
+) {
+  const { services, info } = runtime
+  const { request, source } = submission
+  if (source._tag === "Submitted" && request.messageId !== undefined) {
+    const earlier = yield* earlierOutcomeOf(runtime, turn.id)
+    if (earlier) return earlier
+  }
+  const registered =
+    source._tag === "Followed" ? undefined : (yield* services.executor.list).find((it) => it.name === name)
+  if (source._tag === "Resumed" && !registered?.resumable) return failed(cutOffFailure(request))
+  const command = registered ?? backendCommand(runtime, submission, name)
+  if (registered) turn.executor = { _tag: "Host", command }
+
+  let position = 0
+  const executorTurn: ExecutorTurn = {
+    runtime,
+    turn,
+    earlierCycles:
+      source._tag === "Resumed" ? outcomesByInput(info.id, yield* readHistory(services, info.id)) : new Map(),
+    nextDefaultKey: () => (command.resumable ? position++ : undefined),
+  }
+  recordUnfinished(runtime)
+  yield* runtime.stored
+
+  const execute: Command["execute"] = (invocation, options) => {
+    // A decorated `CommandExecutor` may have waited before it passed the run on, and a stop may have come meanwhile.
+    if (turn.isStopped || runtime.turn !== turn) return undefined
+    if (!registered && services.commands) turn.executor = { _tag: "Backend" }
+    onEvent.entered()
+    turnsByInvocation.set(invocation, executorTurn)
+    const running: Effect.Effect<unknown, unknown, Scope.Scope> = toEffect(command.execute(invocation, options))
+    return Effect.provideService(running, CurrentTurn, executorTurn)
+  }
+  const drain = (failure: CommandFailed | undefined): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      turn.executorHasReturned = true
+      onEvent.returned(failure && outcomeOfFailure(failure))
+      return Deferred.await(turn.drained)
+    })
+  const attachments = request.content === "" ? [] : Content.from(request.content)
+  yield* services.executor.run({ ...command, execute }, { sessionId: info.id, text, attachments }, { drain })
+  return undefined
+})
+
+/** Runs a command's turn from its start until its executor's scope has closed. */
+export const runCommand = Effect.fnUntraced(function* (
+  runtime: Runtime,
+  turn: RunningTurn,
+  submission: Submission,
+  command: TypedCommand,
+): Effect.fn.Return<void> {
+  const tell = (input: Input): void => runtime.machine.dispatch(input, () => runtime.turn === turn)
+  let hasEntered = false
+  // Once the executor runs, a stop reaches it through its signal. Until then, a stop simply calls the run off.
+  const calledOff = Effect.flatMap(Deferred.await(turn.calledOff), () => (hasEntered ? Effect.never : Effect.undefined))
+  const verdict = yield* runExecutor(runtime, turn, submission, command, {
+    entered: () => (hasEntered = true),
+    returned: (verdict) => tell({ _tag: "ExecutorReturned", verdict }),
+  }).pipe(
+    Effect.catchTags({
+      CommandFailed: (error) => Effect.succeed(outcomeOfFailure(error)),
+      BackendError: (error) => Effect.succeed(failed(failureOf(error))),
+      JournalError: ({ message }) => Effect.succeed(failed({ code: "not-stored", message })),
+    }),
+    Effect.catchCause((cause) => Effect.map(reportDefect(cause), failed)),
+    Effect.raceFirst(calledOff),
+  )
+  tell({ _tag: "ExecutorFinished", verdict })
+})

@@ -1,0 +1,78 @@
+/** `Turns.cycle`: how the executor of a host's command finds its turn, and runs one cycle in it. */
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type { BackendError } from "../../Backend.ts"
+import type { Invocation } from "../../CommandExecutor.ts"
+import * as Content from "../../Content.ts"
+import type { CycleOutcome } from "../../SessionEvent.ts"
+import { Refused } from "../../Turn.ts"
+import { ranToItsEnd } from "../journal/recovery.ts"
+import { turnOf } from "../machine/state.ts"
+import { executorIsBusy } from "../machine/turn.ts"
+import type { CycleOptions } from "../sessionApi.ts"
+import type { RunningTurn } from "./runningTurn.ts"
+import type { Runtime } from "./runtime.ts"
+
+/** The turn that an executor works for. */
+export interface ExecutorTurn {
+  readonly runtime: Runtime
+  readonly turn: RunningTurn
+  /** The outcomes of the cycles that have run under a key, by input id. One that was cut off has `undefined`. */
+  readonly earlierCycles: Map<string, CycleOutcome | undefined>
+  /** Gives the key of the next cycle that has none of its own. Only a resumable command's cycles get one. */
+  readonly nextDefaultKey: () => number | undefined
+}
+
+/** An Effect executor finds its turn here, and so does every fiber that it starts. */
+export const CurrentTurn = Context.Reference<ExecutorTurn | undefined>("acp-lifetime/CurrentTurn", {
+  defaultValue: () => undefined,
+})
+
+/** A Promise executor has no context, so its turn is found by the invocation that it was given. */
+export const turnsByInvocation: WeakMap<Invocation, ExecutorTurn> = new WeakMap()
+
+/** A key always gives the same input id, so the history tells whether its cycle has run. A cycle that was cut off is sent again. */
+function inputIdFor({ runtime, turn, earlierCycles }: ExecutorTurn, key: string | number): string {
+  for (let attempt = 0; ; attempt++) {
+    const inputId = runtime.services.backend.inputId(runtime.info.id, JSON.stringify([turn.id, key, attempt]))
+    if (!earlierCycles.has(inputId) || ranToItsEnd(earlierCycles.get(inputId))) return inputId
+  }
+}
+
+const refuse = (message: string): Refused => new Refused({ reason: "closed", message })
+
+/** Sends a message in the executor's turn, and gives the outcome of the cycle that reads it. */
+export const cycle = Effect.fnUntraced(function* (
+  invocation: Invocation,
+  content: Content.Input,
+  options?: CycleOptions,
+): Effect.fn.Return<CycleOutcome, Refused | BackendError> {
+  const found = turnsByInvocation.get(invocation) ?? (yield* CurrentTurn)
+  if (found?.runtime.info.id !== invocation.sessionId) {
+    return yield* refuse("Call this from the command's executor, with the invocation that `execute` was given.")
+  }
+  const { runtime, turn, earlierCycles } = found
+  const isOpen = (): boolean => runtime.turn === turn && !turn.isStopped
+  const over = "The command's turn has been stopped, or is over."
+  const current = turnOf(runtime.machine.state)
+  // A fiber that the executor left behind lives through the drain, and must not keep the turn open for ever.
+  if (!isOpen() || !current || !executorIsBusy(current)) return yield* refuse(over)
+
+  const key = options?.key ?? found.nextDefaultKey()
+  const inputId =
+    key === undefined ? runtime.services.backend.inputId(runtime.info.id, crypto.randomUUID()) : inputIdFor(found, key)
+  const earlier = earlierCycles.get(inputId)
+  if (earlier) return earlier
+
+  let message = turn.messages.get(inputId)
+  if (!message) {
+    message = turn.addMessage(inputId, Content.from(content), "executor")
+    runtime.machine.dispatch({ _tag: "Steer", inputId })
+  }
+  yield* Effect.catchIf(Deferred.await(message.accepted), isOpen, Effect.fail, () => Effect.void)
+  const outcome = yield* Deferred.await(message.outcome)
+  if (outcome && key !== undefined) earlierCycles.set(inputId, outcome)
+  if (outcome) return outcome
+  return isOpen() ? { _tag: "Interrupted", reason: "user" } : yield* refuse(over)
+})

@@ -1,0 +1,141 @@
+/**
+ * Holds the turn machine's state, and feeds it one input at a time. It also supervises the fibers whose replies are
+ * inputs: if one dies, the machine still gets a reply, so no defect can leave a session waiting.
+ */
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type { Failure } from "../../SessionEvent.ts"
+import type { Action, Input } from "../machine/protocol.ts"
+import { initial, type State } from "../machine/state.ts"
+import { transition } from "../machine/transition.ts"
+
+/** Starts a fiber that ends with the runtime. */
+export type Fork = (effect: Effect.Effect<unknown>) => Fiber.Fiber<unknown>
+
+/** The machine awaits one reply of each of these kinds. Asking again, or cancelling, voids the earlier reply. */
+export type Slot = "send" | "barrier" | "deadline" | "cleanup retry"
+
+/** Work whose result is an input. */
+export interface Task {
+  readonly run: Effect.Effect<Input>
+  /** The reply to give if `run` dies. */
+  readonly ifItDies: (failure: Failure) => Input
+}
+
+/** Logs a defect, and gives the failure that users see in its place. */
+export const reportDefect = (cause: Cause.Cause<unknown>): Effect.Effect<Failure> =>
+  Effect.as(Effect.logError("A session's runtime met a defect", cause), {
+    code: "failed",
+    message: "The turn failed unexpectedly. The log has the details.",
+  })
+
+/** What the driver calls after a transition. */
+export interface Hooks {
+  readonly perform: (action: Action) => void
+  /** Runs once no input is waiting, so that it sees no state halfway through a chain of transitions. */
+  readonly settled: () => void
+}
+
+/** It is called for each event that concerns the machine, so it is synchronous. */
+export class MachineDriver {
+  readonly #fork: Fork
+  readonly #hooks: Hooks
+  /** Each gives its input when its place in line has come, or `undefined` if that input has become void by then. */
+  readonly #inputs: Array<() => Input | undefined> = []
+  readonly #slots = new Map<Slot, { fiber?: Fiber.Fiber<unknown> }>()
+  readonly #watchers = new Set<() => void>()
+  #heldReplies: Array<() => void> | undefined
+  #state: State = initial
+
+  constructor(fork: Fork, hooks: Hooks) {
+    this.#fork = fork
+    this.#hooks = hooks
+  }
+
+  get state(): State {
+    return this.#state
+  }
+
+  /**
+   * Applies an input and performs its actions. An action may wake a fiber that dispatches in its turn, and that input
+   * then waits in line. It is dropped if `isWanted` no longer holds when its place comes.
+   */
+  dispatch(input: Input, isWanted: () => boolean = () => true): void {
+    if (this.#inputs.push(() => (isWanted() ? input : undefined)) > 1) return
+    try {
+      for (const next of this.#inputs) {
+        const current = next()
+        if (!current) continue
+        const [state, actions] = transition(this.#state, current)
+        this.#state = state
+        for (const action of actions) this.#hooks.perform(action)
+      }
+    } finally {
+      this.#inputs.length = 0
+    }
+    if (this.#state.activity._tag !== "Stopping") this.cancel("deadline")
+    this.#hooks.settled()
+    this.checkWaiters()
+  }
+
+  /** Tests the conditions of `until` again. One that depends on more than the state needs this when that changes. */
+  checkWaiters(): void {
+    for (const check of this.#watchers) check()
+  }
+
+  /** Holds replies back while a batch of events is read. A snapshot lists the inbox last, after the end of the cycle. */
+  withRepliesHeld(read: () => void): void {
+    const held: Array<() => void> = (this.#heldReplies = [])
+    try {
+      read()
+    } finally {
+      this.#heldReplies = undefined
+      for (const reply of held) reply()
+    }
+    this.checkWaiters()
+  }
+
+  /** Waits until no input is in line and the state meets the condition. */
+  until(condition: (state: State) => boolean): Effect.Effect<void> {
+    return Effect.callback((resume) => {
+      const check = (): void => {
+        if (this.#inputs.length > 0 || !condition(this.#state)) return
+        this.#watchers.delete(check)
+        resume(Effect.void)
+      }
+      this.#watchers.add(check)
+      check()
+      return Effect.sync(() => this.#watchers.delete(check))
+    })
+  }
+
+  /** Runs a task, and dispatches its reply. */
+  start(task: Task, slot?: Slot): void {
+    if (slot === undefined) return void this.#supervise(task, () => true)
+    this.cancel(slot)
+    const occupant: { fiber?: Fiber.Fiber<unknown> } = {}
+    this.#slots.set(slot, occupant)
+    occupant.fiber = this.#supervise(task, () => this.#slots.get(slot) === occupant && this.#slots.delete(slot))
+  }
+
+  /** Interrupts the task in a slot, and drops its reply. */
+  cancel(slot: Slot): void {
+    const fiber = this.#slots.get(slot)?.fiber
+    this.#slots.delete(slot)
+    fiber?.interruptUnsafe()
+  }
+
+  #supervise({ run, ifItDies }: Task, isWanted: () => boolean): Fiber.Fiber<unknown> {
+    const reply = (input: Input): void => {
+      if (this.#heldReplies) this.#heldReplies.push(() => reply(input))
+      else this.dispatch(input, isWanted)
+    }
+    return this.#fork(
+      run.pipe(
+        Effect.catchCause((cause) => Effect.map(reportDefect(cause), ifItDies)),
+        Effect.map(reply),
+      ),
+    )
+  }
+}

@@ -1,0 +1,87 @@
+/** The permission requests and questions of a session and its children that wait for an answer. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type { Answer, BackendError } from "../../Backend.ts"
+import type { Of, SessionEvent } from "../../SessionEvent.ts"
+import { retried, within } from "../calls.ts"
+import type { Services } from "./services.ts"
+
+/** A permission request or a question. */
+export type UserRequest = Of<"PermissionAsked" | "QuestionAsked">
+
+interface Open {
+  readonly request: UserRequest
+  /** The consumers that cannot answer it, each with the answer to give if nobody can. */
+  readonly passes: Map<object, Answer>
+  /** The call that takes the first answer to the backend. It is forgotten if it fails, so that another may answer. */
+  delivery?: Fiber.Fiber<void, BackendError> | undefined
+}
+
+/** Starts a call that goes on even if the consumer that answered leaves. */
+type Start = (call: Effect.Effect<void, BackendError>) => Effect.Effect<Fiber.Fiber<void, BackendError>>
+
+/** The one list of open requests that every consumer of a runtime shares. */
+export class OpenRequests {
+  readonly #services: Services
+  readonly #start: Start
+  readonly #open = new Map<string, Open>()
+
+  constructor(services: Services, start: Start) {
+    this.#services = services
+    this.#start = start
+  }
+
+  get all(): ReadonlyArray<UserRequest> {
+    return Array.from(this.#open.values(), ({ request }) => request)
+  }
+
+  get isEmpty(): boolean {
+    return this.#open.size === 0
+  }
+
+  /** Keeps the list in step with the session's events. */
+  track(event: SessionEvent): void {
+    if (event._tag === "RequestSettled") this.#open.delete(event.requestId)
+    else if (event._tag !== "PermissionAsked" && event._tag !== "QuestionAsked") return
+    else if (!this.#open.has(event.requestId)) this.#open.set(event.requestId, { request: event, passes: new Map() })
+  }
+
+  /** Sends the first answer. A later one waits for that call, and takes its place if it fails. */
+  answer(requestId: string, answer: Answer): Effect.Effect<"Answered" | "AlreadySettled", BackendError> {
+    return Effect.gen({ self: this }, function* () {
+      const open = this.#open.get(requestId)
+      if (!open) return "AlreadySettled"
+      if (open.delivery) {
+        const earlier = yield* Fiber.await(open.delivery)
+        return earlier._tag === "Success" ? "AlreadySettled" : yield* this.answer(requestId, answer)
+      }
+      const { backend, limits } = this.#services
+      const call = Effect.suspend(() => backend.answer(open.request.sessionId, requestId, answer))
+      const delivery = yield* this.#start(within(limits.callDeadline, "take the answer")(call))
+      open.delivery = delivery
+      delivery.addObserver((exit) => exit._tag === "Failure" && (open.delivery = undefined))
+      yield* Fiber.join(delivery)
+      return "Answered"
+    })
+  }
+
+  /** Notes that a consumer cannot answer a request. */
+  pass(requestId: string, consumer: object, fallback: Answer): void {
+    this.#open.get(requestId)?.passes.set(consumer, fallback)
+  }
+
+  /** Sends the fallback of each request that all of these consumers have passed on. */
+  dismissUnanswerable(consumers: ReadonlyArray<object>): Effect.Effect<void> {
+    return Effect.forEach(
+      [...this.#open],
+      ([requestId, { passes }]) => {
+        const [fallback, ...others] = consumers.map((consumer) => passes.get(consumer))
+        if (fallback === undefined || others.includes(undefined)) return Effect.void
+        return Effect.catch(retried(this.answer(requestId, fallback)), ({ message }) =>
+          Effect.logWarning(`Could not dismiss a request that no client can answer: ${message}`),
+        )
+      },
+      { discard: true },
+    )
+  }
+}

@@ -1,0 +1,202 @@
+/** Reads a session's events. It tells the machine what concerns it, and publishes what the consumers should see. */
+import type { Snapshot } from "../../Backend.ts"
+import type { Of, SessionEvent } from "../../SessionEvent.ts"
+import type { Item } from "../../SessionEvents.ts"
+import type { Sender } from "../machine/protocol.ts"
+import { cycleRuns, type Queued } from "../machine/state.ts"
+import type { Runtime } from "./runtime.ts"
+
+type Admitted = Of<"InputAdmitted">
+
+/** It runs for every event of the session, so it is synchronous. */
+export class EventReader {
+  readonly #runtime: Runtime
+  /** The inputs in the backend's inbox. A delivery names its input by id alone. */
+  readonly #inbox = new Map<string, Admitted>()
+  /** The latest command of another host that the consumers have been told of. */
+  #foreignCommandTurnId: string | undefined
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime
+  }
+
+  /** Tells the machine how the session was found. `events` is the first `Replayed` of a subscription. */
+  open(snapshot: Omit<Snapshot, "events">, events: ReadonlyArray<SessionEvent>, queue: ReadonlyArray<Queued>): void {
+    const { running, started, staged } = snapshot
+    const { info, machine, requests, journal } = this.#runtime
+    let worked = false
+    let latestSpeaker: Admitted | undefined
+    for (const event of events) {
+      requests.track(event)
+      if (event.sessionId !== info.id) continue
+      if (event._tag === "InputAdmitted") this.#inbox.set(event.inputId, event)
+      else if (event._tag === "StepStarted" || event._tag === "CompactionStarted") worked = true
+      else if (event._tag === "CycleEnded") [worked, latestSpeaker] = [false, undefined]
+      else if (event._tag === "InputDelivered") {
+        const input = this.#takeFromInbox(event.inputId)
+        worked ||= input?.origin !== "control"
+        if (input && (input.origin === "user" || input.turnId !== undefined)) latestSpeaker = input
+      }
+    }
+    const sender = running && latestSpeaker ? this.#senderOf(latestSpeaker) : "this host"
+    this.#foreignCommandTurnId = latestSpeaker?.turnId
+    // A host that was killed may have left a steer in the inbox. The cleanup withdraws it, unless a cycle reads it first.
+    const left = [...this.#inbox.values()].filter(({ turnId }) => turnId !== undefined)
+    machine.dispatch({
+      _tag: "Opened",
+      latestStart: started,
+      cycle: !running ? "none" : worked ? "working" : "empty",
+      cycleIsForeign: sender === "another host",
+      leftInInbox: left.map(({ inputId }) => inputId),
+      staged,
+      queue,
+      stopIsUnconfirmed: journal.record.stopIsUnconfirmed && sender === "this host",
+    })
+    if (!running) return
+    if (worked) this.#noteOutput()
+    for (const input of left) this.#tellOfAdmission(input)
+  }
+
+  read(item: Item): void {
+    const { machine, audience, requests, requestsWithoutTurn, info } = this.#runtime
+    switch (item._tag) {
+      case "Replayed":
+        return audience.replayed(item, info.id)
+      case "Resynced":
+        machine.dispatch(item)
+        // A cycle that waits for an answer produces no output, so nothing else would begin the wake that asks again.
+        return requestsWithoutTurn.size > 0 ? machine.dispatch({ _tag: "Worked" }) : undefined
+      case "Unavailable":
+        return machine.dispatch({ _tag: "Unavailable", failure: { code: "unavailable", message: item.error.message } })
+      case "CatalogChanged":
+        return audience.publish(item)
+      default:
+        // A consumer may answer a request as soon as it is published, so the list has it first.
+        requests.track(item)
+        if (item._tag === "RequestSettled") requestsWithoutTurn.delete(item.requestId)
+        return item.sessionId === info.id ? this.#readOwn(item) : audience.publish(item)
+    }
+  }
+
+  #senderOf(input: Admitted | undefined): Sender {
+    if (input?.turnId === undefined) return "unknown"
+    return this.#runtime.ownTurnIds.has(input.turnId) ? "this host" : "another host"
+  }
+
+  #takeFromInbox(inputId: string): Admitted | undefined {
+    const input = this.#inbox.get(inputId)
+    this.#inbox.delete(inputId)
+    return input
+  }
+
+  #tellOfAdmission(input: Admitted): void {
+    const { inputId, origin, turnId } = input
+    this.#runtime.machine.dispatch({ _tag: "Admitted", inputId, origin, turnId, sender: this.#senderOf(input) })
+  }
+
+  /** Notes that the cycle is doing something, and returns whether there is a turn to show it in. */
+  #noteOutput(): boolean {
+    const runtime = this.#runtime
+    if (runtime.machine.state.cycle === "empty") runtime.machine.dispatch({ _tag: "Worked" })
+    const { turn, services, info } = runtime
+    if (turn && runtime.machine.state.cycle === "working") {
+      turn.cycleSpan ??= services.telemetry.start("cycle", turn.span, { "session.id": info.id })
+    }
+    return turn !== undefined
+  }
+
+  /** Publishes `Prompted` if a delivered input is something that a user said, and not an executor's text. */
+  #publishPrompt(inputId: string, input: Admitted | undefined): void {
+    const { turn, audience } = this.#runtime
+    if (!turn) return
+    const message = turn.messages.get(inputId)
+    if (message?.author === "user") {
+      return audience.publish({ _tag: "Prompted", turnId: turn.id, inputId, content: message.content })
+    }
+    if (message || !input || this.#senderOf(input) === "this host") return
+    const { turnId = turn.id, command, content } = input
+    if (command) {
+      const isNews = turnId !== this.#foreignCommandTurnId && turnId !== turn.id
+      this.#foreignCommandTurnId = turnId
+      if (isNews) audience.publish({ _tag: "Prompted", turnId, content: [], command })
+    } else if (input.origin === "user" && (input.turnId !== undefined || turn.kind !== "command")) {
+      audience.publish({ _tag: "Prompted", turnId, inputId, content })
+    }
+  }
+
+  #delivered(event: Of<"InputDelivered">): void {
+    const runtime = this.#runtime
+    const { inputId } = event
+    const input = this.#takeFromInbox(inputId)
+    const origin = input?.origin ?? "user"
+    runtime.machine.dispatch({ _tag: "Delivered", inputId, origin, sender: this.#senderOf(input) })
+    runtime.audience.publish(event)
+    this.#publishPrompt(inputId, input)
+    if (origin !== "control") this.#noteOutput()
+    const { turn } = runtime
+    if (turn?.messages.has(inputId)) runtime.deliveredSteers.set(inputId, turn.id)
+    turn?.delivered(inputId)
+  }
+
+  #cycleEnded(event: Of<"CycleEnded">): void {
+    const { turn, machine, audience, services } = this.#runtime
+    const { activity } = machine.state
+    audience.publish(event)
+    if (turn?.cycleSpan) {
+      const outcome =
+        activity._tag === "Stopping" ? ({ _tag: "Stopped", intent: activity.intent } as const) : event.outcome
+      services.telemetry.end(turn.cycleSpan, outcome)
+      turn.cycleSpan = undefined
+    }
+    turn?.cycleEnded(event.outcome)
+    machine.dispatch(event)
+  }
+
+  /** Reads an event of the session itself, as opposed to one of its children. */
+  #readOwn(event: SessionEvent): void {
+    const runtime = this.#runtime
+    const { machine, audience } = runtime
+    switch (event._tag) {
+      case "InputAdmitted":
+        this.#inbox.set(event.inputId, event)
+        audience.publish(event)
+        return this.#tellOfAdmission(event)
+      case "InputDelivered":
+        return this.#delivered(event)
+      case "InputWithdrawn":
+        this.#inbox.delete(event.inputId)
+        audience.publish(event)
+        return machine.dispatch({ _tag: "Withdrawn", inputId: event.inputId })
+      case "CycleStarted":
+        audience.publish(event)
+        return machine.dispatch(event)
+      case "CycleEnded":
+        return this.#cycleEnded(event)
+      case "SessionDeleted":
+        audience.publish(event)
+        runtime.journal.erase()
+        return machine.state.activity._tag === "Running"
+          ? machine.dispatch({ _tag: "Stop", intent: "delete" })
+          : undefined
+      case "PermissionAsked":
+      case "QuestionAsked":
+        // A plugin may ask with no cycle running.
+        if (this.#noteOutput() || !cycleRuns(machine.state)) audience.publish(event)
+        else runtime.requestsWithoutTurn.add(event.requestId)
+        return
+      case "RequestSettled":
+      case "ChildStarted":
+      case "TitleChanged":
+      case "SessionMoved":
+      case "Remark":
+      case "GoalChanged":
+      case "OptionsChanged":
+        return audience.publish(event)
+      default:
+        // The output of a cycle that outlived its stop belongs to no turn, and is not shown.
+        if (!this.#noteOutput()) return
+        if (event._tag === "StepEnded" && event.usage) runtime.turn?.addUsage(event.usage)
+        audience.publish(event)
+    }
+  }
+}

@@ -1,0 +1,61 @@
+/** What the runtime writes to its journal, and when. */
+import * as Effect from "effect/Effect"
+import type { Result } from "../../Turn.ts"
+import { ranToItsEnd } from "../journal/recovery.ts"
+import type { Unfinished } from "../journal/sessionJournal.ts"
+import { owesStop } from "../machine/state.ts"
+import type { RunningTurn } from "./runningTurn.ts"
+import type { Runtime } from "./runtime.ts"
+
+/** Whether the turn is a host's command that asked to be resumed. */
+export const isResumable = ({ executor, submission }: RunningTurn): boolean =>
+  executor?._tag === "Host" ? executor.command.resumable === true : submission?.source._tag === "Resumed"
+
+/** The turn that has started and is not over. A command that waits to be resumed counts as started. */
+function startedTurn({ turn, suspended, queued }: Runtime): Unfinished["running"] {
+  if (turn?.submission && turn.submission.source._tag !== "Followed") {
+    const { turnId, request } = turn.submission
+    return { turnId, request, inHistory: turn.inHistory, resumable: isResumable(turn) }
+  }
+  const waiting = suspended ?? queued.find(({ source }) => source._tag === "Resumed")
+  if (waiting?.source._tag !== "Resumed") return undefined
+  return { turnId: waiting.turnId, request: waiting.request, inHistory: waiting.source.inHistory, resumable: true }
+}
+
+/** Brings the journal's record of unfinished work into step with the machine. */
+export function recordUnfinished(runtime: Runtime): void {
+  const { state } = runtime.machine
+  runtime.journal.setUnfinished({
+    queue: runtime.queued.flatMap(({ turnId, request, source }) =>
+      source._tag === "Submitted" ? [{ turnId, request }] : [],
+    ),
+    running: startedTurn(runtime),
+    stopIsUnconfirmed: state.activity._tag === "Stopping" || state.resumptionIsFenced || owesStop(state),
+  })
+}
+
+/** Records an ended turn, unless the backend's history tells its outcome as well as the journal could. */
+export function recordEnded({ journal, suspended }: Runtime, turn: RunningTurn, result: Result): void {
+  const { submission } = turn
+  if (!submission) return
+  const { outcome } = result
+  const { command, messageId } = submission.request
+  const disconnected = outcome._tag === "Stopped" && outcome.intent === "disconnect"
+  const backendMayGoOn = disconnected || !ranToItsEnd(outcome)
+  const isForeign = submission.source._tag === "Followed" && submission.source.begunBy === "another host"
+  if (isForeign) return
+  journal.update({ leftRunning: backendMayGoOn ? turn.id : undefined })
+  if (suspended?.turnId === turn.id) return
+  // A turn that never reached the model may be sent again, so it leaves no outcome. A command may complete without it.
+  const isWorthKeeping = command
+    ? turn.inHistory ||
+      (outcome._tag === "Completed" && messageId !== undefined) ||
+      submission.source._tag === "Resumed"
+    : turn.inHistory && !backendMayGoOn && (messageId !== undefined || outcome._tag !== "Completed")
+  if (isWorthKeeping) journal.addEnded({ ...result, ...(command && { command }) })
+}
+
+/** Stores the journal's changes without waiting. Whoever must know that they are stored waits for `runtime.stored`. */
+export function storeSoon({ journal, fork }: Runtime): void {
+  if (journal.hasChanges) fork(Effect.catch(journal.flush, ({ message }) => Effect.logWarning(message)))
+}

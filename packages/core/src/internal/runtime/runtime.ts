@@ -1,0 +1,155 @@
+/**
+ * The runtime: the one owner of a session in this process. This file holds what it owns. The other files of this folder
+ * each do one thing with that:
+ *
+ * - `attachment` turns a consumer's calls into inputs for the turn machine, and `readEvents` does so for the event stream.
+ * - `perform` carries out the machine's actions, with `backendTasks` for the calls and `command` for an executor.
+ * - `start` joins these up, and `registry` decides when a runtime starts and when it ends.
+ */
+import type * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { SessionInfo } from "../../Backend.ts"
+import type { JournalError } from "../../Journal.ts"
+import type { Busy, UpdateOf } from "../../Turn.ts"
+import { BoundedMap } from "../boundedMap.ts"
+import { Audience } from "../consumers/audience.ts"
+import type { Mailbox } from "../consumers/mailbox.ts"
+import type { SessionJournal } from "../journal/sessionJournal.ts"
+import type { Action } from "../machine/protocol.ts"
+import type { Queued } from "../machine/state.ts"
+import type { State } from "../sessionApi.ts"
+import { annotateHistory } from "./annotate.ts"
+import { type Fork, MachineDriver } from "./machineDriver.ts"
+import { OpenRequests } from "./openRequests.ts"
+import type { RunningTurn } from "./runningTurn.ts"
+import type { Services } from "./services.ts"
+import type { Submission } from "./submission.ts"
+
+/** How many ids of earlier turns and steers a runtime remembers. */
+export const idsRemembered = 256
+
+/** What a runtime is made from. */
+export interface Parts {
+  readonly services: Services
+  readonly info: SessionInfo
+  readonly journal: SessionJournal
+  /** It closes when the runtime ends. */
+  readonly scope: Scope.Scope
+  readonly fork: Fork
+  readonly perform: (runtime: Runtime, action: Action) => void
+  /** Runs after each chain of transitions. */
+  readonly settled: (runtime: Runtime) => void
+}
+
+/** The machine decides what happens. The rest of the runtime holds the contents, fibers and callers behind its ids. */
+export class Runtime {
+  readonly services: Services
+  readonly info: SessionInfo
+  readonly journal: SessionJournal
+  readonly scope: Scope.Scope
+  readonly fork: Fork
+  readonly machine: MachineDriver
+  readonly audience: Audience
+  readonly requests: OpenRequests
+  /** The mailboxes of the attachments. An observer is in the audience, but is no attachment. */
+  readonly attachments = new Set<Mailbox>()
+  /** The queued turns and the running one, by turn id. */
+  readonly submissions = new Map<string, Submission>()
+  /** The cuts that wait for the gate or hold it. */
+  readonly cuts = new Map<string, Deferred.Deferred<void, Busy>>()
+  /** The ids of this host's recent turns. An input with any other turn id comes from another host. */
+  readonly ownTurnIds = new BoundedMap<string, true>(idsRemembered)
+  /** The turn that each recently delivered steer joined, by input id. A retry of the steer is answered from here. */
+  readonly deliveredSteers = new BoundedMap<string, string>(idsRemembered)
+  /** The session's own requests that were asked outside a turn, as after an outage. The next turn asks them. */
+  readonly requestsWithoutTurn = new Set<string>()
+  /** One token for each `Observed.keepAlive` that is in force. */
+  readonly keepAlives = new Set<object>()
+  turn: RunningTurn | undefined
+  /** A resumable command that a disconnect has ended. It stays in the journal, and runs again at the next attachment. */
+  suspended: Submission | undefined
+  /** The queue as the consumers were last told it. */
+  publishedQueue: UpdateOf<"QueueChanged">["queue"] = []
+  /** How often the cleanup has failed since the latest stop. The pause before the next attempt grows with it. */
+  failedCleanups = 0
+
+  constructor({ services, info, journal, scope, fork, perform, settled }: Parts) {
+    this.services = services
+    this.info = info
+    this.journal = journal
+    this.scope = scope
+    this.fork = fork
+    this.machine = new MachineDriver(fork, { perform: (action) => perform(this, action), settled: () => settled(this) })
+    this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
+    this.audience = new Audience({
+      annotate: (events) => annotateHistory(info.id, events, journal.record.ended),
+      forNewcomer: () => [
+        ...(this.turn ? [{ _tag: "TurnStarted", turnId: this.turn.id, kind: this.turn.kind } as const] : []),
+        ...(this.publishedQueue.length > 0 ? [{ _tag: "QueueChanged", queue: this.publishedQueue } as const] : []),
+      ],
+    })
+  }
+
+  /** What the session is doing, as consumers see it. */
+  get state(): State {
+    const { turn } = this
+    if (!turn) return { _tag: "Idle" }
+    const working = this.requests.isEmpty ? "Running" : "Waiting"
+    return { _tag: turn.isStopped ? "Stopping" : working, turnId: turn.id, kind: turn.kind }
+  }
+
+  /** The submissions that wait for their turn, in order. */
+  get queued(): ReadonlyArray<Submission> {
+    return this.machine.state.queue.flatMap(({ id }) => this.submissions.get(id) ?? [])
+  }
+
+  /** The machine's entry for a submission. */
+  queueEntryOf({ turnId: id, request, source }: Submission): Queued {
+    if (!request.command) return { _tag: "Prompt", id, inputId: this.services.backend.inputId(this.info.id, id) }
+    if (source._tag === "Followed") return { _tag: "Command", id, begunBy: source.begunBy }
+    return source._tag === "Resumed" && source.inHistory
+      ? { _tag: "Command", id, begunBy: "this host" }
+      : { _tag: "Command", id }
+  }
+
+  /** Puts a submission at the end of the queue. */
+  enqueue(submission: Submission): void {
+    const queued = this.queueEntryOf(submission)
+    this.submissions.set(submission.turnId, submission)
+    this.machine.dispatch({ _tag: "Enqueue", queued })
+  }
+
+  /** Notes that a consumer has attached to a runtime that was running already. */
+  attached(): void {
+    const { suspended } = this
+    this.machine.dispatch({ _tag: "Attached" })
+    this.suspended = undefined
+    if (suspended) this.enqueue(suspended)
+  }
+
+  /** Counts as work until the function that it returns is called. */
+  addKeepAlive(): () => void {
+    const token = {}
+    this.keepAlives.add(token)
+    return () => {
+      this.keepAlives.delete(token)
+      this.machine.checkWaiters()
+    }
+  }
+
+  /** Waits until the journal has stored all that the machine has been told so far. */
+  get stored(): Effect.Effect<void, JournalError> {
+    return Effect.andThen(
+      this.machine.until(() => true),
+      this.journal.flush,
+    )
+  }
+
+  /** Dismisses the requests that no attachment can answer. In another host's turn, that host's clients may. */
+  get dismissUnanswerable(): Effect.Effect<void> {
+    return Effect.suspend(() =>
+      this.machine.state.latestTurnIsForeign ? Effect.void : this.requests.dismissUnanswerable([...this.attachments]),
+    )
+  }
+}

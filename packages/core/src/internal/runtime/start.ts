@@ -1,0 +1,128 @@
+/** Starts a session's runtime: subscribes to its events, recovers its journal, and joins the parts up. */
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import type { BackendError, Snapshot } from "../../Backend.ts"
+import type { Refused } from "../../Turn.ts"
+import { Mailbox } from "../consumers/mailbox.ts"
+import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
+import { stopsAreOver } from "../machine/state.ts"
+import { defaultBufferedBytes } from "../size.ts"
+import { notStored, type Served } from "./attachment.ts"
+import { readHistory } from "./backendTasks.ts"
+import { afterTransitions, perform } from "./perform.ts"
+import { Runtime } from "./runtime.ts"
+import type { Services } from "./services.ts"
+import type { Submission } from "./submission.ts"
+import { EventPump, readBack, subscribe } from "./subscription.ts"
+
+/** A runtime with the means to serve its consumers. */
+export interface Started extends Served {
+  readonly makeMailbox: () => Mailbox
+}
+
+/** The turns that a runtime starts with: a command that the backend is still running, and then those of the journal. */
+function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queue }: Recovered): Array<Submission> {
+  const submissions = queue.map(({ turnId, request, resumed }): Submission => {
+    const source = resumed
+      ? { _tag: "Resumed" as const, ...resumed }
+      : { _tag: "Submitted" as const, parentSpan: undefined }
+    return { turnId, request, source, waiters: [] }
+  })
+  if (!runningCommand) return submissions
+  const { turnId, name, text } = runningCommand
+  const begunBy = journal.record.leftRunning === turnId ? "this host" : "another host"
+  // A disconnect was recorded as this command's outcome, and it has turned out to go on.
+  journal.forgetEnded([turnId])
+  return [
+    { turnId, request: { content: [], command: { name, text } }, source: { _tag: "Followed", begunBy }, waiters: [] },
+    ...submissions,
+  ]
+}
+
+/**
+ * Makes a runtime that lasts until the scope closes. Nothing happens in it before `begin` is called, which sends the
+ * first `Replayed` to the consumers that wait for one by then.
+ */
+export const startRuntime = Effect.fnUntraced(function* (
+  services: Services,
+  sessionId: string,
+  history: boolean,
+): Effect.fn.Return<readonly [Started, begin: () => void], BackendError | Refused, Scope.Scope> {
+  const first = yield* subscribe(services, sessionId, history)
+  const { snapshot } = first.subscription
+  const recovered = yield* recover(services.journal, { snapshot, readHistory: readHistory(services, sessionId) }).pipe(
+    Effect.catchTag("JournalError", (error) => notStored(error)),
+  )
+  const { journal } = recovered
+  const fibers = yield* FiberSet.make()
+  const fork = yield* Effect.updateContext(
+    FiberSet.runtime(fibers)(),
+    (_caller: Context.Context<never>) => services.context,
+  )
+  const scope = yield* Effect.scope
+  const runtime = new Runtime({
+    services,
+    info: snapshot.session,
+    journal,
+    scope,
+    fork,
+    perform,
+    settled: afterTransitions,
+  })
+  for (const submission of inherited(snapshot, recovered)) runtime.submissions.set(submission.turnId, submission)
+  for (const turnId of [
+    ...journal.record.ended.map((turn) => turn.turnId),
+    journal.record.leftRunning,
+    ...recovered.queue.map((turn) => turn.turnId),
+  ]) {
+    if (turnId !== undefined) runtime.ownTurnIds.set(turnId, true)
+  }
+  const pump = new EventPump(runtime, first.subscription)
+  yield* Effect.addFinalizer(shutDown(runtime))
+
+  const begin = (): void => {
+    runtime.audience.replayed(first.replayed, sessionId)
+    // A history has this remark in it already.
+    const remark = !history && recovered.cutOff && cutOffMessageOf(recovered.cutOff.outcome)
+    if (remark) runtime.audience.publish({ _tag: "Remark", sessionId, text: remark })
+    pump.begin(first)
+  }
+  return [serving(runtime, pump), begin]
+})
+
+/** A runtime with work in it ends only because its layer does. The journal keeps that work for the next start. */
+const shutDown =
+  ({ journal, machine }: Runtime) =>
+  (): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      journal.freeze()
+      machine.dispatch({ _tag: "Disconnected", turnContinues: false })
+      const flush = Effect.catch(journal.flush, ({ message }) => Effect.logWarning(message))
+      return Effect.andThen(machine.until(stopsAreOver), flush)
+    })
+
+function serving(runtime: Runtime, pump: EventPump): Started {
+  const { services, info, audience } = runtime
+  const makeMailbox = (): Mailbox => {
+    const mailbox: Mailbox = new Mailbox({
+      capacity: {
+        updates: services.limits.bufferedEvents,
+        bytes: services.limits.bufferedBytes ?? defaultBufferedBytes,
+      },
+      sources: {
+        sessionId: info.id,
+        reply: audience.reply,
+        queue: () => ({ _tag: "QueueChanged", queue: runtime.publishedQueue }),
+        readHistory: (sessionId) => readBack(services, sessionId),
+      },
+      startAgain: Effect.suspend(() =>
+        audience.replayTo(mailbox, { history: true, joining: false }, pump.requestReplay(true)),
+      ).pipe(Effect.retry(Schedule.spaced("1 second")), Effect.ignore),
+    })
+    return mailbox
+  }
+  return { runtime, makeMailbox, requestReplay: (history) => pump.requestReplay(history) }
+}

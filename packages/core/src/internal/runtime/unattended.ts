@@ -1,0 +1,47 @@
+/** What a runtime does without an attachment, and when it has nothing left to do. */
+import * as Effect from "effect/Effect"
+import { within } from "../calls.ts"
+import { cycleRuns, owesStop, stopsAreOver } from "../machine/state.ts"
+import type { Runtime } from "./runtime.ts"
+
+/** How often a runtime that waits for background work alone asks the backend whether there still is any. */
+const backgroundCheck = "30 seconds"
+
+/** Ends the turn and the queue, unless the turn is a command that asked to go on without a client. */
+export function disconnect({ machine, turn }: Runtime): void {
+  const turnContinues = turn?.executor?._tag === "Host" && turn.executor.command.onDisconnect === "continue"
+  machine.dispatch({ _tag: "Disconnected", turnContinues })
+}
+
+/** Whether the runtime knows of work that needs it. After a disconnect, only what it had begun itself counts. */
+export function hasWork({ machine: { state }, requests, keepAlives }: Runtime): boolean {
+  const isBusy = state.activity._tag !== "Idle" || state.gate._tag !== "Open" || state.queue.length > 0
+  if (isBusy || !stopsAreOver(state) || owesStop(state)) return true
+  return !state.disconnected && (cycleRuns(state) || !requests.isEmpty || keepAlives.size > 0)
+}
+
+/** Whether a subagent or a shell has yet to report back to a session whose work goes on without a client. */
+export const hasBackgroundWork = ({ services, info, machine }: Runtime): Effect.Effect<boolean> =>
+  Effect.suspend(() => {
+    const { history, whenUnattended, limits } = services
+    if (!history || whenUnattended === "disconnect" || machine.state.disconnected) return Effect.succeed(false)
+    return history
+      .activity(info.id)
+      .pipe(
+        within(limits.callDeadline, "say what is running"),
+        Effect.match({ onSuccess: ({ running, background }) => running || background, onFailure: () => false }),
+      )
+  })
+
+/** Waits until the runtime has an attachment again, or has nothing left to do. */
+export const attendedOrDone = Effect.fnUntraced(function* (runtime: Runtime): Effect.fn.Return<void> {
+  const { machine, attachments } = runtime
+  while (true) {
+    yield* machine.until(() => attachments.size > 0 || !hasWork(runtime))
+    if (attachments.size > 0 || !(yield* hasBackgroundWork(runtime))) return
+    yield* Effect.timeoutOption(
+      machine.until(() => attachments.size > 0 || hasWork(runtime)),
+      backgroundCheck,
+    )
+  }
+})

@@ -1,0 +1,137 @@
+/** What a consumer holds of a session. `Turns` and `Sessions` export these types, and the runtime implements them. */
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Answer, BackendError, SessionInfo } from "../Backend.ts"
+import type { UserIntent } from "../InterruptionIntent.ts"
+import type { Of, TypedCommand } from "../SessionEvent.ts"
+import type * as Turn from "../Turn.ts"
+
+/** How a consumer follows a session. */
+export interface OpenOptions {
+  /**
+   * Gets every update, one at a time. While it is busy, this consumer's updates wait in bounded memory, and the session
+   * goes on. It must not wait for the user or for a turn's result: fork that.
+   */
+  readonly onUpdate?: ((update: Turn.Update) => Effect.Effect<void>) | undefined
+  /** Whether the first update, `Replayed`, holds the whole history. */
+  readonly history?: boolean | undefined
+}
+
+/** A turn that is queued, running or over. */
+export interface Handle {
+  readonly turnId: string
+  /** Waits until this consumer's `onUpdate` has finished with the turn. Interrupting the wait does nothing to the turn. */
+  readonly result: Effect.Effect<Turn.Result>
+  /** Takes the turn out of the queue, or stops it with `request-cancel`. Does nothing once it is over or stopping. */
+  readonly cancel: Effect.Effect<void>
+}
+
+/** The prompts that wait for their turn. None of them has reached the backend. */
+export interface Queue {
+  readonly list: Effect.Effect<ReadonlyArray<{ readonly turnId: string; readonly request: Turn.Request }>>
+  readonly cancel: (turnId: string) => Effect.Effect<void, Turn.Refused>
+  readonly edit: (turnId: string, request: Omit<Turn.Request, "messageId">) => Effect.Effect<void, Turn.Refused>
+  /** Moves a prompt to this position in `list`, or to the nearer end if there is no such position. */
+  readonly move: (turnId: string, index: number) => Effect.Effect<void, Turn.Refused>
+}
+
+/** `Waiting` is a turn that needs the user's answer. A command's idle gap is `Running`. */
+export type State =
+  | { readonly _tag: "Idle" }
+  | { readonly _tag: "Running" | "Waiting" | "Stopping"; readonly turnId: string; readonly kind: Turn.Kind }
+
+/** An open session. Calls take effect in the order in which they are started. */
+export interface Session {
+  readonly info: SessionInfo
+  readonly state: Effect.Effect<State>
+  /** Starts a turn, or queues it behind the others, and returns as soon as the journal has it. */
+  readonly submit: (request: Turn.Request) => Effect.Effect<Handle, Turn.Refused>
+  /** `submit`, then the result. */
+  readonly prompt: (request: Turn.Request) => Effect.Effect<Turn.Result, Turn.Refused>
+  /**
+   * Adds a message to the running turn, which reads it at its next step and stays open until it has. Returns once the
+   * backend has it. `NoTurn` means that no turn could take it, and that it was not sent.
+   */
+  readonly steer: (
+    message: Turn.Message,
+  ) => Effect.Effect<
+    { readonly _tag: "Injected"; readonly turnId: string } | { readonly _tag: "NoTurn" },
+    Turn.Refused | BackendError
+  >
+  /**
+   * Stops the running turn and those in the queue, and fires the interrupt hooks, also when idle. `close` and `delete`
+   * stop background work too, but `close` leaves alone a session in which another host started the latest turn.
+   *
+   * Returns when the backend is at rest. Failing that, the turns are answered after `stopDeadline`, and the stop is
+   * repeated until it reaches the backend.
+   */
+  readonly stop: (intent: Exclude<UserIntent, "request-cancel">) => Effect.Effect<void>
+  readonly queue: Queue
+  /** Sends this consumer a new `Replayed` with the whole history, and returns when it has been handled. */
+  readonly replay: Effect.Effect<void, BackendError>
+}
+
+/** One consumer's view of a session that it may share with others. */
+export interface Attachment extends Session {
+  /** Answers a permission request or a question. The first answer wins, and every consumer gets `RequestSettled`. */
+  readonly answer: (requestId: string, answer: Answer) => Effect.Effect<"Answered" | "AlreadySettled", BackendError>
+  /**
+   * Says that this consumer cannot answer a request. `fallback` is sent once every attachment has said so. It is never
+   * sent in the turn of another host, whose own clients may be able to answer.
+   */
+  readonly pass: (requestId: string, fallback: Answer) => Effect.Effect<void>
+  /** Whether the prompt, command or steer that a `Prompted` tells of was sent through this attachment. */
+  readonly isOwn: (prompted: Turn.UpdateOf<"Prompted">) => boolean
+  /** Whether the session has another attachment. Observers do not count. */
+  readonly isShared: () => boolean
+  /** Sends every consumer a `Remark`. It is not stored, and the model never reads it. */
+  readonly remark: (text: string) => Effect.Effect<void>
+}
+
+/** A session as an observer holds it. */
+export interface Observed extends Attachment {
+  /** Counts as work until the scope closes, so that a session under `WhenUnattended` `continue` keeps its runtime. */
+  readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
+}
+
+/** Runs once for a runtime, in a scope that ends with it. It may return a function, which then gets the updates. */
+export type Observer = (
+  session: Observed,
+) => Effect.Effect<((update: Turn.Update) => Effect.Effect<void>) | void, never, Scope.Scope>
+
+/** What a session's runtime is doing. */
+export interface Status {
+  readonly info: SessionInfo
+  readonly state: State
+  readonly queue: ReadonlyArray<{ readonly turnId: string; readonly request: Turn.Request }>
+  /** The permission requests and questions that wait for an answer. */
+  readonly requests: ReadonlyArray<Of<"PermissionAsked" | "QuestionAsked">>
+  readonly attachments: number
+  /** Whether there is a turn, a queue, a request, an unconfirmed stop, a `keepAlive` or work in the background. */
+  readonly working: boolean
+}
+
+/** The options of `Turns.cycle`. */
+export interface CycleOptions {
+  /**
+   * Names the cycle within its turn. One that has run under this key gives its outcome again with no model call, also
+   * after a restart. In a `resumable` command the default is the cycle's position among those without a key.
+   */
+  readonly key?: string | undefined
+}
+
+/** What a cut tells the session's runtime. */
+export interface Gate {
+  /** Says that a staged rollback could not be undone. The next turn then does not start until it has been cleared. */
+  readonly leftStaged: Effect.Effect<void>
+  /**
+   * Says that these turns have left the history, oldest first. Every consumer then gets `RolledBack`. A cut that never
+   * calls this, not even with no ids, may have removed any turn, so the journal forgets all of the session's outcomes.
+   */
+  readonly removed?: ((turnIds: ReadonlyArray<string>) => Effect.Effect<void>) | undefined
+}
+
+/** An ended turn in the journal. */
+export interface Recorded extends Turn.Result {
+  readonly command?: TypedCommand | undefined
+}
