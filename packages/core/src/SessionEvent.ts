@@ -160,6 +160,8 @@ export const SessionEvent = Schema.Union([
   event("ChildStarted", { childId: Schema.String, title: optionalString, callId: optionalString }),
   /** The session works in this directory from here on. A history with a move begins with one that names the first directory. */
   event("SessionMoved", { directory: Schema.String }),
+  /** Messages may have left the session's history, whoever removed them. A snapshot tells which. It is never stored. */
+  event("HistoryCut", {}),
   event("TitleChanged", { title: Schema.String }),
   /** The session's model, mode or another option has a new value. */
   event("OptionsChanged", {}),

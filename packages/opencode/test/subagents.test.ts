@@ -74,3 +74,84 @@ it.live("a provider's words on rejected credentials reach the client through nei
     expect(JSON.stringify(client.frames)).not.toContain("hunter")
   }),
 )
+
+describe("a load", () => {
+  const shell = (word: string) => ({ tool: "shell", input: { command: `echo ${word}` } })
+
+  /** The commands of the finished shell calls among all frames, whichever session they were sent for. */
+  const commands = ({ frames }: TestClient.TestClient): ReadonlyArray<string> =>
+    Array.from(JSON.stringify(frames).matchAll(/"status":"completed".*?"text":"(\w+)\\n"/g), (match) => match[1]!)
+
+  it.live("shows a subagent's calls inside the call that asked for them, and a fork only those that it inherits", () =>
+    Effect.gen(function* () {
+      const { client, id, turn } = yield* start()
+      const cwd = world.sandbox.project
+      yield* turn(id, [
+        subagent("Outer", [shell("one"), subagent("Inner", [shell("two"), "Done."]), "Done."]),
+        shell("three"),
+        "Done.",
+      ])
+      const fork = yield* client.request<{ sessionId: string }>("session/fork", { sessionId: id, cwd, mcpServers: [] })
+      const sessionID = client.updates(id, "subagent_update")[0]!.sessionId
+      yield* turn(id, [subagent("Outer", [shell("four"), "Done."], { sessionID }), "Done."])
+
+      const later = (yield* startEditor(world, { capabilities })).client
+      yield* later.loadSession(id, { cwd })
+      expect(commands(later)).toEqual(["one", "two", "three", "four"])
+      expect(states(later, sessionID)).toEqual(["Inner: running", "Inner: end_turn"])
+      expect(states(later, id).at(-1)).toBe("Outer: end_turn")
+
+      const plain = (yield* startEditor(world)).client
+      yield* plain.loadSession(fork.sessionId, { cwd })
+      expect(commands(plain)).toEqual(["one", "two", "three"])
+    }),
+  )
+
+  it.live("puts a grandchild that works in the background under its own parent, as does a resume", () =>
+    Effect.gen(function* () {
+      const { client, id, turn } = yield* start()
+      const hold = new Latch()
+      yield* turn(id, [subagent("Outer", [subagent("Inner", [{ hold }], { background: true }), "Done."]), "Done."])
+      yield* Effect.promise(() => hold.reached)
+      const outer = client.updates(id, "subagent_update")[0]!.sessionId
+      for (const [method, { client: each }] of [
+        ["session/load", yield* startEditor(world, { capabilities, background: true })],
+        ["session/resume", yield* startEditor(world, { capabilities, background: true })],
+        ["session/load", { client }],
+      ] as const) {
+        const from = [states(each, id).length, states(each, outer).length]
+        yield* each.request(method, { sessionId: id, cwd: world.sandbox.project, mcpServers: [] })
+        expect(states(each, id).slice(from[0])).toEqual(["Outer: running", "Outer: end_turn"])
+        expect(states(each, outer).slice(from[1])).toEqual(["Inner: running"])
+      }
+      yield* client.request("session/close", { sessionId: id })
+    }),
+  )
+})
+
+it.live("a subagent's session is not listed and takes no request, unless the client knows of no subagents", () =>
+  Effect.gen(function* () {
+    const { client, id, turn } = yield* start()
+    const cwd = world.sandbox.project
+    yield* turn(id, [subagent("Look", ["Found."]), "Done."])
+    const sessionId = client.updates(id, "subagent_update")[0]!.sessionId
+    const params = {
+      sessionId,
+      cwd,
+      mcpServers: [],
+      prompt: [{ type: "text", text: "Hello" }],
+      modeId: "plan",
+      configId: "mode",
+      value: "plan",
+    }
+    for (const method of ["load", "resume", "prompt", "fork", "set_mode", "set_config_option", "close", "delete"]) {
+      expect([method, (yield* Effect.flip(client.request(`session/${method}`, params))).code]).toEqual([method, -32602])
+    }
+    const plain = (yield* startEditor(world)).client
+    const lists = [yield* client.request("session/list", { cwd }), yield* plain.request("session/list", { cwd })]
+    expect(lists.map((list) => [id, sessionId].map((each) => JSON.stringify(list).includes(each)))).toEqual([
+      [true, false],
+      [true, true],
+    ])
+  }),
+)

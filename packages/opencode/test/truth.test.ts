@@ -152,3 +152,59 @@ it.live("a session that the model moves shows each file where it was written, an
     }
   }),
 )
+
+describe("a reply that the content filter stops", () => {
+  const filtered = ["No", { finish: "content_filter" }] as const
+
+  it.live("is a refusal, and its prompt is left out of the next", () =>
+    Effect.gen(function* () {
+      const { id, turn } = yield* start()
+      expect((yield* turn(id, [filtered], "apple")).answer.stopReason).toBe("refusal")
+      expect((yield* turn(id, ["Yes."], "banana")).sent(0)).toEqual(["user: banana"])
+    }),
+  )
+
+  it.live("is no refusal once a tool has run, since the model must remember that", () =>
+    Effect.gen(function* () {
+      const { client, id, turn } = yield* start()
+      const { answer } = yield* turn(id, [{ tool: "shell", input: { command: "true" } }, filtered], "apple")
+      expect([answer.stopReason, client.text(id)]).toEqual(["end_turn", expect.stringContaining("content filter")])
+      expect((yield* turn(id, ["Yes."], "banana")).sent(0)).toContain("user: apple")
+    }),
+  )
+})
+
+it.live("a rollback by another agent, or by a client of OpenCode's, takes our cursors away", () =>
+  Effect.gen(function* () {
+    const options = { capabilities: { session: { cursors: {} } }, background: true }
+    const { client, id, turn } = yield* start(options)
+    for (const text of ["apple", "banana", "cherry"]) yield* turn(id, ["Fine."], text)
+    const [banana, cherry] = client.updates(id, "cursor_update").map(({ cursorId }) => cursorId)
+    const removed = (from: typeof client, wanted: string | undefined) =>
+      from.waitForUpdate(
+        id,
+        "cursor_update",
+        ({ cursorId, capabilities }) => cursorId === wanted && capabilities === null,
+      )
+
+    const other = (yield* startEditor(world, options)).client
+    yield* other.loadSession(id, { cwd: world.sandbox.project })
+    yield* other.request("_session/rewind", { sessionId: id, cursorId: cherry })
+    yield* removed(client, cherry)
+
+    const { data } = (yield* api("GET", `/api/session/${id}/message?type=user`)) as { data: Array<{ id: string }> }
+    yield* api("POST", `/api/session/${id}/revert/stage`, { messageID: data[0]!.id, files: false })
+    yield* api("POST", `/api/session/${id}/prompt`, { text: scriptOn(world, ["Fine."]).marker })
+    for (const each of [client, other]) yield* removed(each, banana)
+    expect(client.updates(id, "cursor_update").filter(({ capabilities }) => capabilities === null)).toHaveLength(2)
+  }),
+)
+
+it.live("/undo names a command as it was typed, though it sent the model no message of the user's", () =>
+  Effect.gen(function* () {
+    const { client, id, turn } = yield* start()
+    yield* turn(id, () => JSON.stringify({ verdict: "done", reason: "It is." }), "/goal win")
+    yield* client.prompt(id, "/undo")
+    expect(client.text(id)).toContain("- /goal win")
+  }),
+)

@@ -81,6 +81,7 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
       const message = "forking at a message is not supported; send the cursorId of a cursor_update"
       return yield* new InvalidParams({ message, data: { field: "_meta" } })
     }
+    yield* sessions.refuseChild(params.sessionId)
     const forking = history.fork(params.sessionId, { at, directory: workspace.directory })
     return yield* adopt(yield* orSessionNotFound(params.sessionId, forking), workspace)
   })
@@ -107,6 +108,7 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
   const rewind = Effect.fnUntraced(function* (raw: unknown) {
     const history = yield* need(services.history, "_session/rewind")
     const params = yield* decode(RewindParams, raw)
+    yield* sessions.refuseChild(params.sessionId)
     return yield* orSessionNotFound(params.sessionId, BuiltIns.rewind(history, params, sessions.find(params.sessionId)))
   })
 

@@ -25,6 +25,8 @@ export interface Presenter {
   readonly duringPrompt: <A, E>(handler: Effect.Effect<A, E>) => Effect.Effect<A, E>
   /** Whether the client has been sent any text since the latest prompt or command began its turn. */
   readonly hasShownText: () => boolean
+  /** Whether a tool has been called since then. */
+  readonly hasRunTools: () => boolean
 }
 
 export const make = Effect.fnUntraced(function* (
@@ -49,6 +51,7 @@ export const make = Effect.fnUntraced(function* (
   const metas = new Map<string, Meta>()
   const spacing = editorOf(peer.clientInfo()).joinsMessages ? Spacing.make() : undefined
   let hasShownText = false
+  let hasRunTools = false
   /** The client that asks for a rollback is shown it before its answer, and then again by the session's update. */
   let latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
   let fold = start()
@@ -101,7 +104,8 @@ export const make = Effect.fnUntraced(function* (
 
   const translate = (input: Input, phase: Phase): Effect.Effect<void> =>
     Effect.suspend(() => {
-      if (input._tag === "TurnStarted" && input.kind !== "wake") hasShownText = false
+      if (input._tag === "TurnStarted" && input.kind !== "wake") hasShownText = hasRunTools = false
+      hasRunTools ||= input._tag === "ToolCalled"
       const [next, outputs] = fold(withoutCredentials(input), phase)
       fold = next
       if (outputs.length > 1) return Effect.forEach(outputs, (output) => perform(output, input), { discard: true })
@@ -146,6 +150,7 @@ export const make = Effect.fnUntraced(function* (
         return asks.duringPrompt(handler)
       }),
     hasShownText: () => hasShownText,
+    hasRunTools: () => hasRunTools,
     takeMeta: (turnId) => {
       const meta = metas.get(turnId)
       metas.delete(turnId)

@@ -13,6 +13,7 @@ import type { Command } from "./catalog.ts"
 import { Block, fromBlocks, nullable } from "./content.ts"
 import { type Editor, editorOf } from "./editors.ts"
 import { type AgentError, InvalidParams, toRequestError } from "./errors.ts"
+import { settleRefusal } from "./refusal.ts"
 import * as Replies from "./replies.ts"
 import { responseOf } from "./result.ts"
 import type { Peer, Services } from "./services.ts"
@@ -109,7 +110,8 @@ const begin = Effect.fnUntraced(function* (
     return yield* beginBuiltIn(services, session, reply)
   }
   const { result, cancel } = yield* session.turns.submit(request)
-  return { cancel, answer: Effect.flatMap(result, (each) => answerTo(editor, session, request, each)) }
+  const settled = Effect.flatMap(result, (each) => settleRefusal(services, session, request, each))
+  return { cancel, answer: Effect.flatMap(settled, (each) => answerTo(editor, session, request, each)) }
 })
 
 /** Makes closing the session wait for the fiber that runs `effect`. */

@@ -7,7 +7,7 @@ import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import { type AgentError, sessionNotFound, type SessionNotFound } from "./errors.ts"
+import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
 import type { Peer, Services } from "./services.ts"
 import * as Session from "./session.ts"
 import { checkOwner, type Workspace } from "./workspace.ts"
@@ -20,13 +20,15 @@ export interface Opened {
 
 export interface Sessions {
   readonly find: (sessionId: string) => Session.OpenSession | undefined
-  readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, SessionNotFound>
+  readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, SessionNotFound | InvalidParams>
+  /** Fails for a subagent's session, if the client knows of subagents. ACP lets such a client only watch them. */
+  readonly refuseChild: (sessionId: string) => Effect.Effect<void, InvalidParams>
   /** Opens a stored session, or brings an open one up to date. With `history` the client is sent all of it. */
   readonly open: (sessionId: string, workspace: Workspace, history: boolean) => Effect.Effect<Opened, AgentError>
   /** Opens a session that was just made, and deletes it if that fails, since the client never learns its id. */
   readonly adopt: (session: Backend.SessionInfo, workspace: Workspace) => Effect.Effect<Opened, AgentError>
-  readonly close: (sessionId: string) => Effect.Effect<void>
-  readonly remove: (sessionId: string) => Effect.Effect<void, Backend.BackendError>
+  readonly close: (sessionId: string) => Effect.Effect<void, InvalidParams>
+  readonly remove: (sessionId: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
 }
 
 export const make = Effect.fnUntraced(function* (
@@ -68,6 +70,22 @@ export const make = Effect.fnUntraced(function* (
     yield* Scope.close(entry.scope, Exit.void)
   })
 
+  const refuseIfChild = ({ id: sessionId, parentId }: Backend.SessionInfo): Effect.Effect<void, InvalidParams> => {
+    if (parentId === undefined || !peer.capabilities().subagents) return Effect.void
+    const message = `session ${sessionId} is a subagent's; send requests to its parent, ${parentId}`
+    return Effect.fail(new InvalidParams({ message, data: { sessionId } }))
+  }
+
+  const refuseChild: Sessions["refuseChild"] = (sessionId) =>
+    Effect.suspend(() =>
+      entries.has(sessionId) || !peer.capabilities().subagents
+        ? Effect.void
+        : Effect.matchEffect(call(backend.snapshot(sessionId, { after: Infinity })), {
+            onFailure: () => Effect.void,
+            onSuccess: ({ session }) => refuseIfChild(session),
+          }),
+    )
+
   const prepare = Effect.fnUntraced(function* (
     session: Session.OpenSession,
     { mcpServers, additionalDirectories }: Workspace,
@@ -95,6 +113,7 @@ export const make = Effect.fnUntraced(function* (
         Scope.provide(scope),
         Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),
       )
+      yield* refuseIfChild(session.turns.info)
       if (stored) yield* checkOwner(session.turns.info, workspace.directory)
       const opened = yield* prepare(session, workspace, session.showPast)
       entries.set(sessionId, { session, scope })
@@ -119,6 +138,7 @@ export const make = Effect.fnUntraced(function* (
     )
 
   const remove = Effect.fnUntraced(function* (sessionId: string) {
+    yield* refuseChild(sessionId)
     yield* entries.has(sessionId) ? release(sessionId, "delete") : stopUnopened(sessionId)
     yield* Effect.catchIf(call(backend.remove(sessionId)), isUnknown, () => Effect.void)
   })
@@ -128,14 +148,17 @@ export const make = Effect.fnUntraced(function* (
     get: (sessionId) =>
       Effect.suspend(() => {
         const entry = entries.get(sessionId)
-        return entry ? Effect.succeed(entry.session) : Effect.fail(sessionNotFound(sessionId))
+        return entry
+          ? Effect.succeed(entry.session)
+          : Effect.andThen(refuseChild(sessionId), Effect.fail(sessionNotFound(sessionId)))
       }),
+    refuseChild,
     open: (sessionId, workspace, history) => locked(sessionId, open(sessionId, workspace, history)),
     adopt: ({ id }, workspace) =>
       locked(id, openAnew(id, workspace, false, false)).pipe(
         Effect.tapError(() => Effect.ignore(call(backend.remove(id)))),
       ),
-    close: (sessionId) => locked(sessionId, release(sessionId, "close")),
+    close: (sessionId) => locked(sessionId, Effect.andThen(refuseChild(sessionId), release(sessionId, "close"))),
     remove: (sessionId) => locked(sessionId, remove(sessionId)),
   }
 })

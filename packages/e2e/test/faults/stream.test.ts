@@ -350,6 +350,23 @@ describe("a subagent", () => {
     ])
   })
 
+  it("in the background that starts and ends in a gap, after its call has ended, is shown", async () => {
+    const { editor, model, proxy } = rig
+    const hold = new Latch()
+    const child = model.script([[{ hold }, "Child."]])
+    const sessionId = await rig.session()
+    // On a busy machine the stream is cut when it has shown the child's prompt, and not yet its cycle.
+    proxy.rewrite(({ type, data }) =>
+      data.sessionID !== sessionId && /execution|step|delivered/.test(type) ? [] : undefined,
+    )
+    await editor.prompt(sessionId, model.script([subagent(child.marker, true), "Started.", "Reported."]).marker)
+    const from = editor.frames.length
+    const gap = rig.lose(first("session.text.started"), first(succeeded, sessionId))
+    hold.open()
+    await resynced(sessionId, gap)
+    expect(shown(editor, sessionId, from)).toEqual(["message: Child.", "message: Reported."])
+  })
+
   it("in the background that reports in a gap wakes the session once", async () => {
     const { editor, model } = rig
     const hold = new Latch()

@@ -119,13 +119,21 @@ describe("the end of a turn", () => {
   })
 
   it.each<[string, Replies, object]>([
-    ["a content filter", [["No", { finish: "content_filter" }]], { stopReason: "refusal" }],
     ["a rejected key", [{ status: 401, body: { error: { message: `Bad key ${apiKey}` } } }], { code: -32000 }],
     ["a spent quota", [{ status: 402, body: { error: { message: "Pay up" } } }], { message: "Internal error: Pay up" }],
   ])("after %s", async (_, replies, answer) => {
     const seen = await pair.same(answering(replies))
     expect(seen.result).toMatchObject(answer)
     expect(JSON.stringify(seen)).not.toContain(apiKey)
+  })
+
+  differs("A content filter", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const { sessionId, answer } = await turn(side, [["No", { finish: "content_filter" }]])
+      return { answer, replay: said((await reload(side.editor, sessionId)).items) }
+    })
+    expect(stock.result).toMatchObject({ answer: { stopReason: "refusal" }, replay: ["script#1", "No"] })
+    expect(ours.result).toMatchObject({ answer: { stopReason: "refusal" }, replay: [] })
   })
 
   differs("Output limit", async () => {
@@ -229,8 +237,8 @@ describe("compaction", () => {
 })
 
 describe("subagents", () => {
-  it("a child and a grandchild are shown on the root with their requests, and are not replayed", async () => {
-    const { threads, items, result } = await pair.same(
+  it("a child and a grandchild are shown on the root with their requests", async () => {
+    const { threads, items } = await pair.same(
       async (side) => {
         side.editor.onPermission(choose("allow_once"))
         const grandchild = subagent(side.model, "Inner", [
@@ -238,8 +246,7 @@ describe("subagents", () => {
           "Inner done",
         ])
         const child = subagent(side.model, "Outer", [[{ reasoning: "Hm" }, shell("touch g")], grandchild, "Outer done"])
-        const { sessionId, answer } = await turn(side, [child, "Root done"])
-        return { answer, replay: (await reload(side.editor, sessionId)).items }
+        return (await turn(side, [child, "Root done"])).answer
       },
       ["usage"],
     )
@@ -254,7 +261,14 @@ describe("subagents", () => {
       [1, 2].map((depth) => ({ toolCall: { _meta: { "opencode/child-session": { depth } } } })),
     )
     expect(said(items)).toEqual(["Inner done", "Outer done", "Root done"])
-    expect(said(result.replay).slice(1)).toEqual(["Root done"])
+  })
+
+  differs("A subagent on load", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const { sessionId } = await turn(side, [subagent(side.model, "Child", [shell("true"), "Found"]), "Done"])
+      return ofType((await reload(side.editor, sessionId)).items, "tool_call").map(({ title }) => title)
+    })
+    expect([stock.result, ours.result]).toEqual([["subagent"], ["subagent", "Child: true"]])
   })
 
   differs("Cost", async () => {

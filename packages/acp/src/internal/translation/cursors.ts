@@ -62,12 +62,18 @@ const announce = (cursors: Cursors, turnId: string, anchor: Acp.CursorAnchor | u
 const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursors> => {
   const removed = new Set(turnIds)
   const outputs: Array<Output> = []
+  // A new turn may have begun before another client's rollback was noticed.
+  const newer: Array<Turns> = []
   let { turns, last } = cursors
-  for (; turns && removed.delete(turns.turnId); turns = turns.earlier) {
-    if (turns.announced) outputs.push(send(cursors, { cursorId: turns.turnId, capabilities: null }))
-    last = turns.last
+  for (; turns && removed.size > 0; turns = turns.earlier) {
+    if (!removed.delete(turns.turnId)) newer.push(turns)
+    else {
+      if (turns.announced) outputs.push(send(cursors, { cursorId: turns.turnId, capabilities: null }))
+      if (newer.length === 0) last = turns.last
+    }
   }
-  return [{ ...cursors, turns, last: removed.size > 0 ? undefined : last }, outputs]
+  const kept = newer.reduceRight<Turns | undefined>((earlier, turn) => ({ ...turn, earlier }), turns)
+  return [{ ...cursors, turns: kept, last: removed.size > 0 ? undefined : last }, outputs]
 }
 
 const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {

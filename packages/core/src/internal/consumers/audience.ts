@@ -26,6 +26,8 @@ export interface Present {
 /** No consumer can hold up another, because each has its own mailbox. */
 export class Audience {
   readonly reply = new ReplySoFar()
+  /** The turns whose `Boundary` a consumer has been sent, and that have not been rolled back since, oldest first. */
+  readonly shownTurnIds = new Set<string>()
   readonly #present: Present
   readonly #listening = new Set<Mailbox>()
   readonly #wishes = new Map<Wish, Mailbox>()
@@ -37,6 +39,8 @@ export class Audience {
   /** Every mailbox has the update before any consumer runs, so what a consumer then causes comes after it for all. */
   publish(update: Update): void {
     this.reply.track(update)
+    if (update._tag === "Boundary") this.shownTurnIds.add(update.turnId)
+    else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.shownTurnIds.delete(turnId)
     for (const mailbox of this.#listening) mailbox.push(update)
     for (const mailbox of this.#listening) mailbox.wake()
   }

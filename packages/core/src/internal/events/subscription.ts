@@ -4,10 +4,22 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { BackendError, type Snapshot } from "../../Backend.ts"
-import type { CatalogChanged, Of, SessionEvent } from "../../SessionEvent.ts"
+import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
 import { bytesOf } from "../size.ts"
+import {
+  catchUp,
+  ChildrenAtWork,
+  childrenOf,
+  type Family,
+  ledgerOf,
+  type Ledgers,
+  since,
+  withoutChildren,
+  withoutUnnamed,
+} from "./family.ts"
+import { type ReadChild, withFinishedChildren, withOutcomes } from "./finishedChildren.ts"
 import type { Item, Replayed } from "./items.ts"
-import { type CatchUp, Ledger } from "./ledger.ts"
+import type { CatchUp } from "./ledger.ts"
 
 export interface Source {
   readonly snapshot: (sessionId: string, after: number) => Effect.Effect<Snapshot, BackendError>
@@ -17,45 +29,11 @@ export interface Source {
   readonly capacity: { readonly events: number; readonly bytes: number }
 }
 
-type Ledgers = Map<string, Ledger>
-
-/** Snapshots of a session and of the children that it names, by session id. */
-type Family = ReadonlyMap<string, Snapshot>
-
-function ledgerOf(ledgers: Ledgers, sessionId: string): Ledger {
-  const ledger = ledgers.get(sessionId) ?? new Ledger(sessionId)
-  ledgers.set(sessionId, ledger)
-  return ledger
-}
-
-/** A child's events go where its parent first names it, which is inside the tool call that waits for it. */
-function catchUp(ledgers: Ledgers, family: Family, options: (sessionId: string) => CatchUp): Array<SessionEvent> {
-  const events: Array<SessionEvent> = []
-  const left = new Map(family)
-  const visit = (sessionId: string): void => {
-    const snapshot = left.get(sessionId)
-    if (!snapshot) return
-    left.delete(sessionId)
-    const ledger = ledgerOf(ledgers, sessionId)
-    // Children that the consumer knows come first, or their output would follow the end of the turn.
-    for (const [id, { session }] of left) if (session.parentId === sessionId && ledgers.has(id)) visit(id)
-    ledger.catchUp(snapshot, options(sessionId), (event) => {
-      events.push(event)
-      if (event._tag === "ChildStarted") visit(event.childId)
-    })
-  }
-  for (const sessionId of family.keys()) visit(sessionId)
-  return events
-}
-
-/** A snapshot that does not name the children of the ended calls that match. */
-function withoutChildren(snapshot: Snapshot, matches: (call: Of<"ToolEnded">) => boolean): Snapshot {
-  const dropped = new Map<string | undefined, boolean>()
-  const events = snapshot.events.toReversed().filter((event) => {
-    if (event._tag === "ToolEnded") dropped.set(event.callId, matches(event))
-    return event._tag !== "ChildStarted" || !dropped.get(event.callId)
-  })
-  return { ...snapshot, events: events.toReversed() }
+/** The snapshots of one read. Those in `family` name only the children that were read, and those in `whole` are complete. */
+interface Reading {
+  readonly root: Snapshot
+  readonly family: Family
+  readonly whole: Family
 }
 
 const closed = Effect.suspend(() => new BackendError({ reason: "failed", message: "The session has been closed." }))
@@ -76,6 +54,7 @@ export class Subscriber {
   readonly #routes = new Map<string, () => void>()
   readonly #ready = Latch.makeUnsafe()
   readonly #ledgers: Ledgers = new Map()
+  readonly #childrenAtWork = new ChildrenAtWork()
   #buffer: Array<SessionEvent | CatalogChanged> = []
   #bufferedBytes = 0
   #replays: Array<ReplayRequest> = []
@@ -136,13 +115,11 @@ export class Subscriber {
 
   /** Prepares the first item, and returns the snapshot that it was made from. */
   open(history: boolean): Effect.Effect<Snapshot, BackendError> {
-    return Effect.map(
-      this.#read(() => (history ? 0 : Infinity), true),
-      ([root, family]) => {
-        this.#first = { _tag: "Replayed", history, events: catchUp(this.#ledgers, family, () => ({ afterGap: true })) }
-        return root
-      },
-    )
+    return Effect.gen({ self: this }, function* () {
+      const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true)
+      this.#first = yield* this.#replayed(history, this.#catchUp(family, true), whole)
+      return root
+    })
   }
 
   /** Waits for the next items. */
@@ -176,7 +153,10 @@ export class Subscriber {
 
   #flush(): ReadonlyArray<Item> {
     const items: Array<Item> = []
-    const emit = (event: SessionEvent): void => void items.push(event)
+    const emit = (event: SessionEvent): void => {
+      this.#childrenAtWork.track(event)
+      items.push(event)
+    }
     this.#bufferedBytes = 0
     for (const event of this.#buffer.splice(0)) {
       if (event._tag === "CatalogChanged") items.push(event)
@@ -187,38 +167,53 @@ export class Subscriber {
 
   /**
    * Each session is routed before it is read, so that nothing falls between its snapshot and the stream. The child of
-   * a call that has ended is read only if that end is news: a replay shows the call's result alone.
+   * a call that has ended is read only if that end is news. A replay gets such children from `#replayed`.
    */
-  #read(
-    after: (sessionId: string) => number,
-    replay: boolean,
-  ): Effect.Effect<readonly [Snapshot, Family], BackendError> {
+  #read(after: (sessionId: string) => number, replay: boolean): Effect.Effect<Reading, BackendError> {
+    const whole = new Map<string, Snapshot>()
     const family = new Map<string, Snapshot>()
     const asked = new Set([this.#sessionId])
-    const read = (sessionId: string): Effect.Effect<Snapshot, BackendError> =>
-      Effect.flatMap(this.#source.snapshot(sessionId, after(sessionId)), (whole) => {
-        const snapshot = withoutChildren(whole, (call) => replay || !!this.#ledgers.get(sessionId)?.hasEnded(call))
-        family.set(sessionId, snapshot)
-        const children = snapshot.events.flatMap((event) => (event._tag === "ChildStarted" ? [event.childId] : []))
-        return Effect.as(readAll(children), snapshot)
-      })
-    const readAll = (children: ReadonlyArray<string>): Effect.Effect<void, BackendError> => {
-      const fresh = children.filter((id) => asked.size < asked.add(id).size)
-      for (const id of fresh) this.#follow(id)
-      const readChild = (id: string) =>
-        Effect.catchIf(
-          read(id),
-          ({ reason }) => reason === "not-found",
-          () => Effect.void,
-        )
-      return Effect.forEach(fresh, readChild, { concurrency: 8, discard: true })
+    const add = (sessionId: string, found: Snapshot | undefined): Effect.Effect<void, BackendError> => {
+      if (!found) return Effect.void
+      const snapshot = withoutChildren(found, (call) => replay || !!this.#ledgers.get(sessionId)?.hasEnded(call))
+      whole.set(sessionId, found)
+      family.set(sessionId, snapshot)
+      return readAll(childrenOf(snapshot))
     }
-    const unfinished = (): ReadonlyArray<string> =>
-      [...this.#routes.keys()].filter((id) => this.#ledgers.get(id)?.running ?? true)
-    return read(this.#sessionId).pipe(
-      Effect.tap(() => readAll(unfinished())),
-      Effect.map((root) => [root, family]),
+    const readAll = (children: ReadonlyArray<string>): Effect.Effect<void, BackendError> => {
+      const unread = children.filter((id) => asked.size < asked.add(id).size)
+      for (const id of unread) this.#follow(id)
+      const read = (id: string) => Effect.flatMap(this.#readChild(id, after(id)), (found) => add(id, found))
+      return Effect.forEach(unread, read, { concurrency: 8, discard: true })
+    }
+    return this.#source.snapshot(this.#sessionId, after(this.#sessionId)).pipe(
+      Effect.tap((root) => add(this.#sessionId, root)),
+      Effect.tap(() => readAll(this.#childrenAtWork.withAncestors)),
+      Effect.map((root) => ({ root, family, whole })),
     )
+  }
+
+  readonly #readChild: ReadChild = (sessionId, after) =>
+    Effect.catchIf(
+      this.#source.snapshot(sessionId, after),
+      ({ reason }) => reason === "not-found",
+      () => Effect.undefined,
+    )
+
+  /** Completes a replay's events with the children that have finished. */
+  #replayed(
+    history: boolean,
+    events: ReadonlyArray<SessionEvent>,
+    shown: Family,
+  ): Effect.Effect<Replayed, BackendError> {
+    const complete = history ? withFinishedChildren : withOutcomes
+    return Effect.map(complete(events, shown, this.#readChild), (all) => ({ _tag: "Replayed", history, events: all }))
+  }
+
+  #catchUp(family: Family, afterGap: boolean): ReadonlyArray<SessionEvent> {
+    const events = catchUp(this.#ledgers, family, () => ({ afterGap }))
+    for (const event of events) this.#childrenAtWork.track(event)
+    return events
   }
 
   #resync(): Effect.Effect<ReadonlyArray<Item>> {
@@ -233,20 +228,30 @@ export class Subscriber {
     const rootMark = ledgerOf(this.#ledgers, this.#sessionId).mark
     const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.mark ?? rootMark
     return this.#read((sessionId) => (history ? 0 : after(sessionId)), history).pipe(
-      Effect.map(([root, family]): ReadonlyArray<Item> => {
-        const news = history ? new Map([...family].map(([id, whole]) => [id, since(whole, after(id))])) : family
-        const missed = catchUp(this.#ledgers, news, () => ({ afterGap: hadGap }))
-        const items: Array<Item> = missed.filter(({ _tag }) => _tag !== "CommandRan")
-        items.push({ _tag: "Resynced", started: root.started })
-        if (hadGap) items.push(...lost(root))
-        if (kind === undefined) return items
-        const shown = history ? family : new Map([...family].map(([id, whole]) => [id, since(whole, Infinity)]))
+      Effect.flatMap(({ root, family, whole }) => {
         const streaming = (id: string): CatchUp => ({
           afterGap: true,
           streamedElsewhere: this.#ledgers.get(id)?.streaming,
         })
-        items.push({ _tag: "Replayed", history, events: catchUp(new Map(), shown, streaming) })
-        return items
+        const missed = this.#catchUp(history ? since(family, after) : family, hadGap).filter(isLive)
+        const items: Array<Item> = [
+          ...missed,
+          { _tag: "Resynced", started: root.started },
+          ...(hadGap ? lost(root) : []),
+        ]
+        if (kind === undefined) return Effect.succeed(items)
+        const named = withoutUnnamed(family, this.#sessionId)
+        const events = catchUp(new Map(), history ? named : since(named, () => Infinity), streaming)
+        // The ledgers have taken in the items, so those must go out even if the replay cannot be completed.
+        return this.#replayed(history, events, new Map([...whole].filter(([id]) => named.has(id)))).pipe(
+          Effect.match({
+            onSuccess: (replayed) => [...items, replayed],
+            onFailure: (error) => {
+              answer(this.#replaying, Effect.fail(error))
+              return items
+            },
+          }),
+        )
       }),
       Effect.catch((error) => {
         answer(this.#replaying, Effect.fail(error))
@@ -268,15 +273,15 @@ export class Subscriber {
   }
 }
 
-/** A whole snapshot, less the cycles that ended by this mark. */
-function since(snapshot: Snapshot, mark: number): Snapshot {
-  const last = snapshot.events.findLastIndex((event) => event._tag === "CycleEnded" && event.at <= mark)
-  return { ...snapshot, events: snapshot.events.slice(last + 1) }
-}
+/** A command that sent no input belongs to a history, and is never news. */
+const isLive = (event: SessionEvent): boolean => event._tag !== "CommandRan"
 
 /** Changes that leave no trace in a snapshot's events, and may have fallen into a gap. */
 function lost({ session }: Snapshot): ReadonlyArray<Item> {
-  const items: Array<Item> = [{ _tag: "CatalogChanged", directory: session.directory }]
+  const items: Array<Item> = [
+    { _tag: "CatalogChanged", directory: session.directory },
+    { _tag: "HistoryCut", sessionId: session.id },
+  ]
   if (session.title !== undefined) items.push({ _tag: "TitleChanged", sessionId: session.id, title: session.title })
   return items
 }

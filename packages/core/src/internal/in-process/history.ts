@@ -22,6 +22,7 @@ export const commit = Effect.fnUntraced(function* (session: Session): Effect.fn.
   session.cycles = [...session.cycles.slice(0, cut.keep), ...cut.rest]
   session.staged = undefined
   session.reindex()
+  session.shared.publish({ _tag: "HistoryCut", sessionId: session.id })
   for (const input of session.inbox.values()) if (input.at > cut.at) session.withdraw(input.inputId)
 })
 

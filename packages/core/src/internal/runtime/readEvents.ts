@@ -4,6 +4,7 @@ import type { Of, SessionEvent } from "../../SessionEvent.ts"
 import type { Item } from "../../SessionEvents.ts"
 import type { Sender } from "../machine/protocol.ts"
 import { cycleRuns, type Queued } from "../machine/state.ts"
+import { checkForRollback } from "./foreignRollback.ts"
 import type { Runtime } from "./runtime.ts"
 
 type Admitted = Of<"InputAdmitted">
@@ -184,10 +185,14 @@ export class EventReader {
         if (this.#noteOutput() || !cycleRuns(machine.state)) audience.publish(event)
         else runtime.requestsWithoutTurn.add(event.requestId)
         return
+      case "HistoryCut":
+        return checkForRollback(runtime)
+      case "SessionMoved":
+        runtime.info = { ...runtime.info, directory: event.directory }
+        return audience.publish(event)
       case "RequestSettled":
       case "ChildStarted":
       case "TitleChanged":
-      case "SessionMoved":
       case "Remark":
       case "GoalChanged":
       case "OptionsChanged":

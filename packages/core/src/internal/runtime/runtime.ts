@@ -45,7 +45,8 @@ export interface Parts {
 /** The machine decides what happens. The rest of the runtime holds the contents, fibers and callers behind its ids. */
 export class Runtime {
   readonly services: Services
-  readonly info: SessionInfo
+  /** It is replaced when the session moves to another directory. */
+  info: SessionInfo
   readonly journal: SessionJournal
   readonly scope: Scope.Scope
   readonly fork: Fork
@@ -83,7 +84,11 @@ export class Runtime {
     this.machine = new MachineDriver(fork, { perform: (action) => perform(this, action), settled: () => settled(this) })
     this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
     this.audience = new Audience({
-      annotate: (events) => annotateHistory(info.id, events, journal.record.ended),
+      annotate: (events) => {
+        const updates = annotateHistory(info.id, events, journal.record.ended)
+        for (const update of updates) if (update._tag === "Boundary") this.audience.shownTurnIds.add(update.turnId)
+        return updates
+      },
       forNewcomer: () => [
         ...(this.turn ? [{ _tag: "TurnStarted", turnId: this.turn.id, kind: this.turn.kind } as const] : []),
         ...(this.publishedQueue.length > 0 ? [{ _tag: "QueueChanged", queue: this.publishedQueue } as const] : []),

@@ -116,6 +116,8 @@ const optionsChanged = on(Struct(session), ({ sessionID }, _, tracker) => {
   return { _tag: "OptionsChanged", sessionId: sessionID }
 })
 
+const historyCut = on(Struct(session), ({ sessionID }) => ({ _tag: "HistoryCut", sessionId: sessionID }))
+
 const catalogChanged = on(Schema.Unknown, (_, { location }) => ({
   _tag: "CatalogChanged",
   directory: location?.directory,
@@ -263,6 +265,8 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
       { _tag: "CatalogChanged", directory: location.directory },
     ]
   }),
+  "session.revert.staged": historyCut,
+  "session.revert.committed": historyCut,
   "session.agent.selected": optionsChanged,
   "session.model.selected": optionsChanged,
   "session.deleted": on(Struct(session), ({ sessionID }, _, tracker) => {

@@ -54,7 +54,10 @@ const withChildren = (
     else if (event._tag === "ToolCalled" && open.has(event.callId)) open.set(event.callId, event.input)
     else if (event._tag === "ToolEnded") {
       const { callId } = event
-      const [childId, title] = [text(event.metadata?.sessionID), text(open.get(callId)?.description)]
+      // A call that failed names its child only in its error.
+      const childId =
+        text(event.metadata?.sessionID) ?? /^Subagent \w+ \(sessionID: (\w+)\)/.exec(event.error ?? "")?.[1]
+      const title = text(open.get(callId)?.description)
       if (open.delete(callId) && childId !== undefined) {
         finished.add(childId)
         named.push({ _tag: "ChildStarted", sessionId, childId, title, callId })

@@ -1,0 +1,25 @@
+/** Finds out which turns another process, or one of the backend's own clients, has removed from the history. */
+import * as Effect from "effect/Effect"
+import { entries } from "../boundaries.ts"
+import { retried, within } from "../calls.ts"
+import type { Runtime } from "./runtime.ts"
+
+/** Compares the history with what the consumers have been shown. A cut behind this runtime's gate reports by itself. */
+export function checkForRollback(runtime: Runtime): void {
+  const { audience, services, info } = runtime
+  if (runtime.cuts.size > 0 || audience.shownTurnIds.size === 0) return
+  const shown = [...audience.shownTurnIds]
+  const check = Effect.gen(function* () {
+    const { events } = yield* retried(services.backend.snapshot(info.id, { after: 0 })).pipe(
+      within(services.limits.callDeadline, "read the session"),
+    )
+    const present = new Set(entries(info.id, events).map(({ turnId }) => turnId))
+    const turnIds = shown.filter((turnId) => !present.has(turnId) && audience.shownTurnIds.has(turnId))
+    if (turnIds.length === 0 || runtime.cuts.size > 0) return
+    runtime.deliveredSteers.clear()
+    runtime.journal.forgetEnded(turnIds)
+    audience.publish({ _tag: "RolledBack", turnIds })
+    yield* runtime.stored
+  })
+  runtime.fork(Effect.catch(check, ({ message }) => Effect.logDebug(`Could not look for a rollback. ${message}`)))
+}
