@@ -41,7 +41,7 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
       clientInfo: () => client?.clientInfo ?? undefined,
       runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
     }
-    const sessions = yield* Sessions.make(services, peer)
+    const sessions = yield* Sessions.make(services, peer, options)
     const run = yield* FiberSet.makeRuntimePromise()
 
     const connection: Acp.AgentConnection = app({

@@ -120,7 +120,7 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     .onRequest("session/prompt", ({ params, signal }) =>
       handle(
         Effect.flatMap(sessions.get(params.sessionId), (session) =>
-          session.presenter.duringPrompt(Prompts.prompt(services, peer, session, params.prompt, signal)),
+          session.presenter.duringPrompt(Prompts.prompt(services, peer, session, params, signal)),
         ),
       ),
     )

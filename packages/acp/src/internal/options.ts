@@ -3,7 +3,7 @@ import type { Backend, CommandExecutor, Turns } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type { AcpTranslation } from "../AcpTranslation.ts"
 
-/** What the agent says of itself in its answer to `initialize`. */
+/** What the agent says of itself in its answer to `initialize`, and how it takes a `session/close`. */
 export interface Options {
   /** The agent's name and version, as the client shows them. */
   readonly info?: Acp.Implementation | undefined
@@ -11,6 +11,11 @@ export interface Options {
   readonly authMethods?: ((client: Acp.ClientCapabilities) => ReadonlyArray<Acp.AuthMethod>) | undefined
   /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
   readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined
+  /**
+   * By default `session/close` stops the session's work, unless another client has the session open. With `detach` it
+   * never does: the client's prompts are answered `cancelled`, and `Sessions.WhenUnattended` decides about their turns.
+   */
+  readonly onClose?: "stop" | "detach" | undefined
 }
 
 /** The services that `serve` needs. Fork and rollback are served if `History` and `BackendHistory` are there too. */

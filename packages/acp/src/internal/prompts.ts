@@ -11,6 +11,7 @@ import * as Schema from "effect/Schema"
 import * as BuiltIns from "./builtins.ts"
 import type { Command } from "./catalog.ts"
 import { Block, fromBlocks, nullable } from "./content.ts"
+import { type Delivery, deliveryOf, refuseRepeat } from "./delivery.ts"
 import { type Editor, editorOf } from "./editors.ts"
 import { type AgentError, InvalidParams, toRequestError } from "./errors.ts"
 import { settleRefusal } from "./refusal.ts"
@@ -97,19 +98,21 @@ const begin = Effect.fnUntraced(function* (
   editor: Editor,
   session: OpenSession,
   content: ReadonlyArray<Content.Content>,
-): Effect.fn.Return<StartedPrompt, Turn.Refused> {
+  { messageId, isRepeated }: Delivery = {},
+): Effect.fn.Return<StartedPrompt, Turn.Refused | InvalidParams> {
   if (isEmpty(content)) {
     const reply = editor.needsText ? BuiltIns.say(session, Replies.toEmptyPrompt) : Effect.void
     return { cancel: Effect.void, answer: Effect.as(reply, { stopReason: "end_turn" } as const) }
   }
   const commands = yield* session.catalog.commands
   const { builtIn, respond, ...request } = parse(editor, content, commands)
+  if (isRepeated && request.command && (respond || builtIn)) return yield* refuseRepeat(request.command.name)
   if (respond) return yield* beginBuiltIn(services, session, BuiltIns.respond(session, respond, request, commands))
   if (builtIn && services.history) {
     const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
     return yield* beginBuiltIn(services, session, reply)
   }
-  const { result, cancel } = yield* session.turns.submit(request)
+  const { result, cancel } = yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId })
   const settled = Effect.flatMap(result, (each) => settleRefusal(services, session, request, each))
   return { cancel, answer: Effect.flatMap(settled, (each) => answerTo(editor, session, request, each)) }
 })
@@ -127,12 +130,12 @@ export const prompt = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   session: OpenSession,
-  blocks: ReadonlyArray<Block>,
+  { prompt: blocks, _meta }: Acp.PromptRequest,
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const stop = session.nextStop()
   const content = session.withoutRepeats(yield* fromBlocks(blocks), () => Deferred.isDoneUnsafe(stop))
-  const { answer, cancel } = yield* begin(services, editorOf(peer.clientInfo()), session, content)
+  const { answer, cancel } = yield* begin(services, editorOf(peer.clientInfo()), session, content, deliveryOf(_meta))
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {
     if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)

@@ -8,6 +8,7 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
 import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
+import type { Options } from "./options.ts"
 import type { Peer, Services } from "./services.ts"
 import * as Session from "./session.ts"
 import { checkOwner, type Workspace } from "./workspace.ts"
@@ -34,6 +35,7 @@ export interface Sessions {
 export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
+  { onClose }: Options,
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
   const { backend, call } = services
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -62,7 +64,7 @@ export const make = Effect.fnUntraced(function* (
     entries.delete(sessionId)
     entry.session.goLive()
     // Closing a session that other clients have open leaves its work to them.
-    const leavesWork = intent === "close" && entry.session.turns.isShared?.()
+    const leavesWork = intent === "close" && (onClose === "detach" || entry.session.turns.isShared?.())
     if (leavesWork) entry.session.abandonPrompts()
     else if (intent) yield* entry.session.stop(intent)
     const answered = Fiber.awaitAll([...entry.session.prompts])
