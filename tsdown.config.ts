@@ -27,7 +27,7 @@ export default [
     deps: { alwaysBundle: [/./], onlyBundle: false },
     // This drops what the command does not use, such as the in-process backend and most of Schema.
     treeshake: {
-      moduleSideEffects: [{ test: /packages[\\/](core|acp|opencode|rpc)[\\/]src[\\/]/, sideEffects: false }],
+      moduleSideEffects: [{ test: /packages[\\/](core|acp|host|opencode|rpc)[\\/]src[\\/]/, sideEffects: false }],
       propertyReadSideEffects: false,
     },
     // The SDK then uses `setImmediate`. The first message on a channel makes Node load all of undici.

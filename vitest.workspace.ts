@@ -21,6 +21,7 @@ function project(name: string, options: TestProjectInlineConfiguration["test"]):
 export default [
   project("core", inMemory),
   project("acp", inMemory),
+  project("host", inMemory),
   project("testing", inMemory),
   project("rpc", inMemory),
   project("opencode", onOpenCode),

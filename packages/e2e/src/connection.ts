@@ -1,6 +1,6 @@
 /** Raw line-delimited JSON-RPC to an agent process. Every frame is recorded, and every frame of the agent's is checked. */
 import { Log } from "./log.ts"
-import { type Exit, type Launch, type LineProcess, spawnLines } from "./process.ts"
+import { type Exit, type InProcess, type Launch, type LineProcess, spawnLines } from "./process.ts"
 import { violation } from "./validate.ts"
 
 export type RequestId = string | number
@@ -49,8 +49,9 @@ export class Connection implements AsyncDisposable {
   readonly #handlers = new Map<string, Handler<never, unknown>>()
   #nextId = 1
 
-  constructor(launch: Launch) {
-    this.process = spawnLines(launch, (line) => this.#receive(line))
+  constructor(launch: Launch | InProcess) {
+    const onLine = (line: string): void => this.#receive(line)
+    this.process = "start" in launch ? launch.start(onLine) : spawnLines(launch, onLine)
     void this.process.exited.then(({ code, signal }) =>
       this.#log.end(new Error(`The agent exited (${signal ?? code}). ${this.process.stderr()}`)),
     )

@@ -1,7 +1,7 @@
 /** The editor's side of ACP: typed shorthands over a raw connection. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { type Call, Connection, type Frame, type Handler, RpcError } from "./connection.ts"
-import type { Launch } from "./process.ts"
+import type { InProcess, Launch } from "./process.ts"
 
 export type UpdateKind = Acp.SessionUpdate["sessionUpdate"]
 export type Update<K extends UpdateKind = UpdateKind> = Extract<Acp.SessionUpdate, { sessionUpdate: K }>
@@ -35,7 +35,7 @@ export class Editor extends Connection {
   readonly cwd: string
 
   /** Spawns the agent. Permission requests and questions stay `unanswered` until a handler is set. */
-  constructor(launch: Launch) {
+  constructor(launch: Launch | InProcess) {
     super(launch)
     this.cwd = launch.cwd
     this.onPermission(unanswered)

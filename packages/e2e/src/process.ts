@@ -7,6 +7,14 @@ export interface Launch {
   readonly args: ReadonlyArray<string>
   readonly cwd: string
   readonly env: Readonly<Record<string, string>>
+  /** Starts a process group, as Zed does for its agent. */
+  readonly detached?: boolean
+}
+
+/** An agent that is no process, such as a bridge that runs inside the test. */
+export interface InProcess {
+  readonly cwd: string
+  start(onLine: (line: string) => void): LineProcess
 }
 
 export interface Exit {
@@ -28,8 +36,8 @@ export interface LineProcess {
 
 const graceMillis = 15_000
 
-export function spawnLines({ command, args, cwd, env }: Launch, onLine: (line: string) => void): LineProcess {
-  const child = spawn(command, args, { cwd, env })
+export function spawnLines({ command, args, cwd, env, detached }: Launch, onLine: (line: string) => void): LineProcess {
+  const child = spawn(command, args, { cwd, env, detached })
   let stderr = ""
   child.stderr.setEncoding("utf8").on("data", (chunk: string) => (stderr += chunk))
   // Writing to a process that has gone is reported through `exited`.

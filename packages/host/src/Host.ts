@@ -1,0 +1,80 @@
+/**
+ * A long-lived host: any number of ACP clients on one set of Layers, a view of the sessions that are at work, and a way
+ * to wait until the host is no longer needed. A client's `session/close` only detaches it.
+ *
+ * @example
+ * ```ts
+ * import { Lifetime, Sessions } from "acp-lifetime"
+ * import { AcpTranslation } from "acp-lifetime/acp"
+ * import { Host } from "acp-lifetime/host"
+ * import { Layer } from "effect"
+ *
+ * // Still needs a backend. With "continue", a session's work goes on when its last client has left.
+ * const host = Host.layer({ info: { name: "my-host", version: "1.0.0" } }).pipe(
+ *   Layer.provideMerge([Lifetime.layer, AcpTranslation.layer]),
+ *   Layer.provide(Layer.succeed(Sessions.WhenUnattended, "continue")),
+ * )
+ * ```
+ */
+import { AcpAgent } from "@acp-lifetime/acp"
+import { type Backend, Sessions, type Turn } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Stdio } from "effect/Stdio"
+import { makeActivity } from "./internal/activity.ts"
+import { makeOverview, Summary } from "./internal/overview.ts"
+
+export { Summary }
+
+/** Serves clients, and oversees their sessions. */
+export class Host extends Context.Service<
+  Host,
+  {
+    /** Serves one client until its connection closes. */
+    readonly serve: (stream: Acp.Stream) => Effect.Effect<void>
+    /** The same for a client that sends one message a line, as over a pipe or a socket. */
+    readonly serveStdio: (stdio: Stdio) => Effect.Effect<void>
+    /** How many clients are being served. */
+    readonly clients: Effect.Effect<number>
+    /** The sessions that are open or at work, and then the last 20 whose work has ended. */
+    readonly sessions: Effect.Effect<ReadonlyArray<Summary>>
+    /** Cancels a session's turn and queue, as a client's Cancel would. */
+    readonly cancel: (sessionId: string) => Effect.Effect<void, Backend.BackendError | Turn.Refused>
+    /** Waits until the host has had no client and no work for this long without a break. */
+    readonly awaitIdle: (duration: Duration.Input) => Effect.Effect<void>
+  }
+>()("acp-lifetime/Host") {}
+
+type Requirements = AcpAgent.Requirements | Sessions.Sessions
+
+const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
+  const options: AcpAgent.Options = { onClose: "detach", ...given }
+  const context = yield* Effect.context<Requirements>()
+  const sessions = yield* Sessions.Sessions
+  const activity = yield* makeActivity
+  // A session has a runtime only while it has a client or work.
+  yield* sessions.observe(() => activity.hold)
+  let clients = 0
+
+  const asClient = (serve: Effect.Effect<void, never, Requirements>): Effect.Effect<void> =>
+    Effect.acquireRelease(
+      Effect.sync(() => clients++),
+      () => Effect.sync(() => clients--),
+    ).pipe(Effect.andThen(activity.hold), Effect.andThen(Effect.provideContext(serve, context)), Effect.scoped)
+
+  return Host.of({
+    serve: (stream) => asClient(AcpAgent.serve(stream, options)),
+    serveStdio: (stdio) => asClient(Effect.provideService(AcpAgent.serveStdio(options), Stdio, stdio)),
+    clients: Effect.sync(() => clients),
+    sessions: yield* makeOverview,
+    cancel: (sessionId) => Effect.scoped(Effect.flatMap(sessions.attach(sessionId), ({ stop }) => stop("cancel"))),
+    awaitIdle: activity.awaitIdle,
+  })
+})
+
+/** `options` are those of each client's `AcpAgent.serve`. */
+export const layer = (options: AcpAgent.Options = {}): Layer.Layer<Host, never, Requirements> =>
+  Layer.effect(Host, make(options))

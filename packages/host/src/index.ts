@@ -1,0 +1,5 @@
+export * as Bridge from "./Bridge.ts"
+export * as FileStore from "./FileStore.ts"
+export * as Host from "./Host.ts"
+export * as WebSocketClient from "./WebSocketClient.ts"
+export * as WebSocketServer from "./WebSocketServer.ts"

@@ -1,0 +1,26 @@
+/** Counts the reasons for a host to stay. */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import * as SubscriptionRef from "effect/SubscriptionRef"
+
+export interface Activity {
+  /** Is a reason to stay for as long as its scope lasts. */
+  readonly hold: Effect.Effect<void, never, Scope.Scope>
+  /** Waits until there has been no reason for this long without a break. */
+  readonly awaitIdle: (duration: Duration.Input) => Effect.Effect<void>
+}
+
+export const makeActivity: Effect.Effect<Activity> = Effect.map(SubscriptionRef.make(0), (reasons) => ({
+  hold: Effect.acquireRelease(
+    SubscriptionRef.update(reasons, (count) => count + 1),
+    () => SubscriptionRef.update(reasons, (count) => count - 1),
+  ),
+  awaitIdle: (duration) =>
+    SubscriptionRef.changes(reasons).pipe(
+      Stream.debounce(duration),
+      Stream.takeUntil((count) => count === 0),
+      Stream.runDrain,
+    ),
+}))

@@ -1,0 +1,97 @@
+/** What a new connection has to be told in order to take the place of a lost one. */
+import { format, type Id, isRequest, type Message, type Params, type Request } from "./messages.ts"
+
+/** Sending one of these again does no harm. A prompt is among them because of its message id. */
+const repeatable = new Set([
+  "initialize",
+  "authenticate",
+  "session/new",
+  "session/list",
+  "session/resume",
+  "session/prompt",
+  "session/close",
+  "session/delete",
+  "session/set_config_option",
+  "session/set_mode",
+])
+const opening = new Set(["session/new", "session/load", "session/resume", "session/fork"])
+const closing = new Set(["session/close", "session/delete"])
+
+const messageIdKey = "acp-lifetime/messageId"
+const repeatedKey = "acp-lifetime/repeated"
+
+const withMeta = <M extends Message>(message: M, meta: object): M => ({
+  ...message,
+  params: { ...message.params, _meta: { ...meta, ...message.params?._meta } },
+})
+
+const isPrompt = (message: Message): message is Request => isRequest(message) && message.method === "session/prompt"
+
+/** Whether `cancel` is a notification that stops `prompt`. */
+const stops = (cancel: Message, prompt: Request): boolean =>
+  cancel.method === "session/cancel"
+    ? cancel.params?.sessionId === prompt.params?.sessionId
+    : cancel.method === "$/cancel_request" && cancel.params?.requestId === prompt.id
+
+export class EditorState {
+  /** The parameters of the editor's `initialize`, once a host has accepted them. */
+  initialize: Params | undefined
+  /** The parameters that resume each open session. */
+  readonly sessions: Map<string, Params> = new Map()
+  /** The editor's open requests, and the Cancels that came after an open prompt, in their order. */
+  #outstanding: Array<Message> = []
+  // An id only has to differ from the others of its session. `node:crypto` would add to every start.
+  readonly #messageIdPrefix = `${Date.now().toString(36)}${Math.random().toString(36).slice(2)}-`
+  #prompts = 0
+
+  /** Takes note of a request or notification that goes to the host, and returns what to send in its place, if anything. */
+  sent(message: Message): string | undefined {
+    if (isPrompt(message)) {
+      const prompt = withMeta(message, { [messageIdKey]: this.#messageIdPrefix + this.#prompts++ })
+      this.#outstanding.push(prompt)
+      return format(prompt)
+    }
+    if (isRequest(message) || this.#stopsAPrompt(message, this.#outstanding)) this.#outstanding.push(message)
+    return undefined
+  }
+
+  /** Takes note of the host's response. Returns the session that it has opened, if any. */
+  answered({ id, result, error }: Message): string | undefined {
+    const request = this.#outstanding.filter(isRequest).find((each) => each.id === id)
+    if (!request) return undefined
+    this.#keep((each) => each !== request)
+    if (error) return undefined
+    const { method, params } = request
+    const sessionId = result?.sessionId ?? params?.sessionId
+    if (method === "initialize") this.initialize = params ?? {}
+    if (sessionId === undefined) return undefined
+    if (closing.has(method)) this.sessions.delete(sessionId)
+    if (!opening.has(method)) return undefined
+    const { cwd, mcpServers, additionalDirectories } = params ?? {}
+    this.sessions.set(sessionId, { sessionId, cwd, mcpServers, additionalDirectories })
+    return sessionId
+  }
+
+  /** Gives up the open requests that cannot be sent again, or else all of them, and returns their ids. */
+  abandon(which: "unrepeatable" | "all"): ReadonlyArray<Id> {
+    const lost = this.#outstanding.filter(isRequest).filter(({ method }) => which === "all" || !repeatable.has(method))
+    this.#keep((each) => !(isRequest(each) && lost.includes(each)))
+    return lost.map(({ id }) => id)
+  }
+
+  /** The messages to send again, once the sessions are open. */
+  repeats(): ReadonlyArray<string> {
+    return this.#outstanding.map((each) => format(isPrompt(each) ? withMeta(each, { [repeatedKey]: true }) : each))
+  }
+
+  #stopsAPrompt(cancel: Message, earlier: ReadonlyArray<Message>): boolean {
+    return earlier.some((each) => isPrompt(each) && stops(cancel, each))
+  }
+
+  /** A Cancel goes with the last prompt that it stops. Sent again later, it would stop work that it never meant. */
+  #keep(predicate: (message: Message) => boolean): void {
+    this.#outstanding = this.#outstanding
+      .filter(predicate)
+      .filter((each, index, all) => isRequest(each) || this.#stopsAPrompt(each, all.slice(0, index)))
+  }
+}

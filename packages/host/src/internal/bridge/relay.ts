@@ -1,0 +1,165 @@
+/** Passes messages between one editor and a series of connections, so that they look like a single one. */
+import { Buffer } from "node:buffer"
+import type { Connect, Connection, Receiver } from "./connection.ts"
+import { EditorState } from "./editor-state.ts"
+import { HostRequests } from "./host-requests.ts"
+import { errorResponse, format, type Id, isRequest, type Message, type Params, parse, remark } from "./messages.ts"
+
+type State =
+  | { readonly _tag: "Down" }
+  /** The editor's lines wait in `held` until the connection is open and has its sessions. */
+  | { readonly _tag: "Connecting"; readonly held: Array<string>; connection?: Connection }
+  | { readonly _tag: "Up"; readonly connection: Connection }
+
+const maxLineBytes = 32 * 1024 * 1024
+/** A message that brings down every host that gets it must not be sent for ever. */
+const reconnectsPerMinute = 5
+
+const resumedRemark = "The connection to the host was lost, and is back. Reopen this thread if anything is missing."
+const notResumedRemark = "The connection to the host was lost, and this thread could not be opened again."
+
+export class Relay {
+  readonly #connect: Connect
+  readonly #write: (line: string) => void
+  readonly #log: (line: string) => void
+  readonly #editor = new EditorState()
+  readonly #hostRequests = new HostRequests()
+  /** The requests that the bridge has made itself, by id. */
+  readonly #own = new Map<Id | undefined, { resolve(response: Message): void; reject(error: Error): void }>()
+  #state: State = { _tag: "Down" }
+  #connecting: Promise<void> = Promise.resolve()
+  #reconnectTimes: ReadonlyArray<number> = []
+  #ownCount = 0
+  #isClosing = false
+  /** Why the latest try to connect failed, until one succeeds. */
+  failure: string | undefined
+
+  constructor(connect: Connect, write: (line: string) => void, log: (line: string) => void) {
+    this.#connect = connect
+    this.#write = write
+    this.#log = log
+  }
+
+  get connection(): Connection | undefined {
+    return this.#state._tag === "Down" ? undefined : this.#state.connection
+  }
+
+  /** Starts to connect. `held` are the editor's lines that have not been sent to any host. */
+  connect(held: Array<string> = []): void {
+    const state: State = { _tag: "Connecting", held }
+    this.#state = state
+    this.#connecting = this.#open(state).catch((error: Error) => {
+      if (this.#state !== state) return
+      void state.connection?.close()
+      if (error.message !== this.failure) this.#log(error.message)
+      this.failure = error.message
+      this.#giveUp(held, error.message)
+    })
+  }
+
+  fromEditor(line: string): void {
+    if (this.#state._tag === "Down") return this.connect([line])
+    if (this.#state._tag === "Connecting") return void this.#state.held.push(line)
+    const message = parse(line)
+    const isResponse = message.method === undefined && message.id !== undefined
+    const sent = isResponse ? this.#hostRequests.answer(message) : (this.#editor.sent(message) ?? line)
+    if (sent === undefined) return
+    const bytes = Buffer.byteLength(sent)
+    if (bytes <= maxLineBytes) return this.#state.connection.send(sent)
+    // A WebSocket would be closed for it.
+    const text = `The message has ${bytes} bytes, and the limit is ${maxLineBytes}. Send less at once.`
+    const error = { code: -32602, message: text, data: { reason: "too-large" } }
+    if (isResponse) this.#state.connection.send(format({ id: parse(sent).id ?? null, error }))
+    else this.#fromHost(format({ id: message.id ?? null, error }))
+  }
+
+  /** Hands over the editor's last lines, and ends the connection. */
+  async close(): Promise<void> {
+    this.#isClosing = true
+    await this.#connecting
+    await this.connection?.close()
+  }
+
+  async #open(state: Extract<State, { _tag: "Connecting" }>): Promise<void> {
+    const isCurrent = (): boolean =>
+      this.#state === state || (!!state.connection && this.connection === state.connection)
+    const connection = await this.#connect({
+      onMessage: (line) => isCurrent() && this.#fromHost(line),
+      onEnd: (ending) => isCurrent() && this.#lost(ending),
+    })
+    if (!isCurrent()) return connection.close()
+    state.connection = connection
+    await this.#restore(connection)
+    if (!isCurrent()) return
+    this.failure = undefined
+    this.#state = { _tag: "Up", connection }
+    for (const line of this.#editor.repeats()) connection.send(line)
+    for (const line of state.held) this.fromEditor(line)
+  }
+
+  /** Brings a new connection to where the last one was. */
+  async #restore(connection: Connection): Promise<void> {
+    if (!this.#editor.initialize) return
+    const { error } = await this.#request(connection, "initialize", this.#editor.initialize)
+    if (error) throw new Error(error.message)
+    const resume = async ([sessionId, params]: [string, Params]): Promise<void> => {
+      const { error } = await this.#request(connection, "session/resume", params)
+      if (!error) return this.#write(remark(sessionId, resumedRemark))
+      this.#editor.sessions.delete(sessionId)
+      this.#write(remark(sessionId, `${notResumedRemark} ${error.message}`))
+    }
+    await Promise.all(Array.from(this.#editor.sessions, resume))
+  }
+
+  /** A request of the bridge's own. It rejects if the connection is lost first. */
+  #request(connection: Connection, method: string, params: Params): Promise<Message> {
+    const id = `acp-lifetime-bridge-${this.#ownCount++}`
+    connection.send(format({ id, method, params }))
+    return new Promise((resolve, reject) => this.#own.set(id, { resolve, reject }))
+  }
+
+  #fromHost(line: string): void {
+    const message = parse(line)
+    if (isRequest(message)) return this.#write(this.#hostRequests.ask(message))
+    if (message.method === "$/cancel_request") {
+      const withdrawal = this.#hostRequests.withdraw(message)
+      return withdrawal === undefined ? undefined : this.#write(withdrawal)
+    }
+    if (message.method !== undefined) return this.#write(line)
+    const own = this.#own.get(message.id)
+    if (own) {
+      this.#own.delete(message.id)
+      return own.resolve(message)
+    }
+    const opened = this.#editor.answered(message)
+    this.#write(line)
+    const notice = this.connection?.notice
+    if (opened !== undefined && notice !== undefined) this.#write(remark(opened, notice))
+  }
+
+  #lost({ reason, reconnect }: Parameters<Receiver["onEnd"]>[0]): void {
+    const held = this.#state._tag === "Connecting" ? this.#state.held : []
+    this.#state = { _tag: "Down" }
+    for (const own of this.#own.values()) own.reject(new Error(reason))
+    this.#own.clear()
+    if (this.#isClosing) return
+    this.#log(reason)
+    for (const line of this.#hostRequests.withdrawAll()) this.#write(line)
+
+    const now = performance.now()
+    this.#reconnectTimes = [...this.#reconnectTimes.filter((time) => now - time < 60_000), now]
+    if (!reconnect || this.#reconnectTimes.length > reconnectsPerMinute) return this.#giveUp(held, reason)
+    const unknown = `${reason} It is not known whether this request took effect.`
+    for (const id of this.#editor.abandon("unrepeatable")) this.#write(errorResponse(id, unknown))
+    this.connect(held)
+  }
+
+  /** Answers every request that the editor is waiting for. */
+  #giveUp(held: ReadonlyArray<string>, reason: string): void {
+    this.#state = { _tag: "Down" }
+    const unsent = held.map(parse).filter(isRequest)
+    for (const id of [...this.#editor.abandon("all"), ...unsent.map((request) => request.id)]) {
+      this.#write(errorResponse(id, reason))
+    }
+  }
+}

@@ -1,0 +1,69 @@
+/** Decides who may open a WebSocket. Whoever gets in can run commands as the user. */
+import { Buffer } from "node:buffer"
+import { createHash, timingSafeEqual } from "node:crypto"
+import type { IncomingMessage } from "node:http"
+
+/** An HTTP answer in place of the upgrade. */
+export interface Refusal {
+  readonly status: number
+  readonly message: string
+}
+
+export interface Rules {
+  readonly token: string
+  readonly origins: ReadonlyArray<string>
+  /** How many wrong tokens one address may send in a minute. */
+  readonly failedLogins: number
+}
+
+/** A browser cannot set a header, so it offers a subprotocol that is this prefix and the token in base64url. */
+export const tokenProtocolPrefix = "bearer."
+
+const minuteMillis = 60_000
+const rememberedAddresses = 10_000
+/** A token this long is taken to be random. Guessing it is hopeless, so other people's failures need not lock its holder out. */
+const unguessableLength = 32
+
+/** Digests have one length, so comparing them tells nothing of the token's. */
+const digest = (text: string): Buffer => createHash("sha256").update(text).digest()
+
+export const protocolsOf = ({ headers }: IncomingMessage): ReadonlyArray<string> =>
+  (headers["sec-websocket-protocol"] ?? "").split(",").map((protocol) => protocol.trim())
+
+const tokenOf = (request: IncomingMessage): string => {
+  const bearer = /^bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1]
+  const offered = protocolsOf(request).find((protocol) => protocol.startsWith(tokenProtocolPrefix)) ?? ""
+  return bearer ?? Buffer.from(offered.slice(tokenProtocolPrefix.length), "base64url").toString()
+}
+
+/** The result checks one request. `now` is in milliseconds, on a clock that never steps back. */
+export const makeGuard = (rules: Rules): ((request: IncomingMessage, now: number) => Refusal | undefined) => {
+  const expected = digest(rules.token)
+  /** For each address, its failures in the minute that began with the first of them. The oldest minute comes first. */
+  const failures = new Map<string | undefined, { readonly since: number; count: number }>()
+
+  const forgetOldFailures = (now: number): void => {
+    for (const [address, { since }] of failures) {
+      if (now - since < minuteMillis && failures.size < rememberedAddresses) return
+      failures.delete(address)
+    }
+  }
+
+  return (request, now) => {
+    // The origin comes first, so that a web page cannot use up the failures of the user's own address.
+    const { origin } = request.headers
+    if (origin !== undefined && !rules.origins.includes(origin)) {
+      return { status: 403, message: "This origin is not allowed." }
+    }
+    forgetOldFailures(now)
+    const address = request.socket.remoteAddress
+    const record = failures.get(address) ?? { since: now, count: 0 }
+    const isLockedOut = record.count >= rules.failedLogins
+    const isRight = timingSafeEqual(digest(tokenOf(request)), expected)
+    if (isRight && (!isLockedOut || rules.token.length >= unguessableLength)) return undefined
+    if (isLockedOut) return { status: 429, message: "There were too many failed logins. Try again in a minute." }
+    record.count++
+    failures.set(address, record)
+    return { status: 401, message: "The token is wrong or missing." }
+  }
+}
