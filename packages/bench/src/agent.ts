@@ -56,6 +56,10 @@ export class Agent implements Client {
     await this.process.reap()
   }
 
+  protected onText(text: string): void {
+    this.text.add(text.length)
+  }
+
   #request(method: string, params: object): Promise<unknown> {
     const id = this.#nextId++
     this.process.writeLine(JSON.stringify({ jsonrpc: "2.0", id, method, params }))
@@ -85,7 +89,7 @@ export class Agent implements Client {
     const { sessionId, update } = params as SessionNotification
     if (update.sessionUpdate === "available_commands_update") this.#commandsOf(sessionId).resolve()
     else if (update.sessionUpdate === "agent_message_chunk" && update.content.type === "text") {
-      this.text.add(update.content.text.length)
+      this.onText(update.content.text)
     }
   }
 }

@@ -5,6 +5,8 @@ import { Agent } from "./agent.ts"
 import { type Client, timed, timedText } from "./client.ts"
 import { startFloor } from "./floor.ts"
 import { type LongSession, storeLongSession } from "./history.ts"
+import { measureHost } from "./host.ts"
+import { chunk, Pause } from "./pace.ts"
 import { rotated, type Samples } from "./samples.ts"
 import { measureService } from "./service.ts"
 import type { Sizes } from "./sizes.ts"
@@ -24,14 +26,6 @@ interface Contestant extends Home {
 
 type Task = (contestant: Contestant, note: (measure: string, value: number) => void) => Promise<void>
 
-/** Paces the model, or the server would join all of a reply's chunks into one. */
-class Pause extends E2e.Latch {
-  override wait(): Promise<void> {
-    return setTimeout(50)
-  }
-}
-
-const chunk = "word "
 const mebibyte = 2 ** 20
 
 function tasksOn(model: E2e.ScriptedModel, sizes: Sizes): Record<string, readonly [times: number, task: Task]> {
@@ -135,4 +129,5 @@ export async function measureLive(model: E2e.ScriptedModel, sizes: Sizes, sample
     }
   }
   await measureService(model, sizes, samples)
+  await measureHost(model, sizes, samples)
 }

@@ -48,5 +48,5 @@ if (flags.write) {
     join(docs, "performance.md"),
     page.replace(figures, () => `\n\n${results}\n\n`),
   )
-  await writeFile(join(docs, "performance.svg"), chart(live))
+  await writeFile(join(docs, "performance.svg"), chart(live.filter(({ stock }) => stock)))
 }

@@ -4,6 +4,8 @@ export const full = {
   /** Sessions of short turns, and Cancels, in a round. */
   repeats: 9,
   crowd: 50,
+  /** Clients on one session of a background host. */
+  viewers: 100,
   storedTurns: 1000,
   /** Replayed events for each figure of CPU per event. */
   events: 100_000,
@@ -19,6 +21,7 @@ export const smoke: Sizes = {
   rounds: 1,
   repeats: 1,
   crowd: 2,
+  viewers: 2,
   storedTurns: 60,
   events: 5000,
   manySessions: 20,

@@ -55,13 +55,23 @@ export const live: ReadonlyArray<Target> = [
   against("stock", 0.25, "initialize", "Spawn until initialize is answered"),
   against("stock", 1, "session", "Spawn until the first session is usable"),
   { ...against("stock", 0.25, "service", "The same, on a running service"), base: ["session", "stock"] },
+  { ...against("stock", 0.1, "hostSession", "The same, on a running host"), base: ["session", "stock"] },
   against("floor", 1.05, "turn", "One short turn"),
   against("floor", 1.05, "crowd", "50 sessions at once: wall time"),
   against("stock", 0.2, "crowdCpu", "50 sessions at once: the agent's CPU"),
   against("stock", 0.6, "memory", "The agent's peak memory", "MB"),
+  { ...against("stock", 0.3, "bridgeMemory", "A bridge's peak memory", "MB"), base: ["memory", "stock"] },
   against("stock", 1, "cancel", "Cancel until its answer"),
   against("stock", 0.5, "load", "Loading 1,000 turns"),
   against("stock", 1, "bytes", "Sent for a 1 MiB tool result", "KiB"),
+  {
+    label: "One reply to 100 clients of a session",
+    unit: "ms",
+    ours: ["viewers", "all"],
+    base: ["viewers", "one"],
+    baseName: "one client",
+    limit: 1.25,
+  },
 ]
 
 export const replayed: ReadonlyArray<Target> = [

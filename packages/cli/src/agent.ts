@@ -1,4 +1,4 @@
-/** The one place where the layers meet: ACP on stdio, over core, over OpenCode. */
+/** The one place where the layers meet: ACP over core, over OpenCode. */
 import { AcpAgent } from "@acp-lifetime/acp"
 import { Lifetime } from "@acp-lifetime/core"
 import { OpenCodeBackend } from "@acp-lifetime/opencode"
@@ -8,6 +8,7 @@ import { HttpClient } from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type { Stdio } from "effect/Stdio"
+import type { Agent } from "./host/run.ts"
 import type { Server } from "./server.ts"
 import { endStartUp } from "./start-up.ts"
 import * as StockExtensions from "./stock-extensions.ts"
@@ -44,8 +45,7 @@ const telemetry = Effect.fnUntraced(function* (
   return telemetryLayer(version)
 })
 
-/** Serves until the client goes away. */
-export const serve = ({ server, binary, version }: Options): Effect.Effect<void, never, HttpClient | Stdio> => {
+export const makeAgent = ({ server, binary, version }: Options): Agent<HttpClient> => {
   const backend = OpenCodeBackend.layer({ server: Effect.tap(server.endpoint, endStartUp) }).pipe(
     Layer.provide(Layer.succeed(HttpClient, server.client)),
   )
@@ -54,12 +54,18 @@ export const serve = ({ server, binary, version }: Options): Effect.Effect<void,
     // Built first and released last, so that the spans of a disconnect are still exported.
     Layer.provideMerge(Layer.unwrap(telemetry(version))),
   )
-  const agent = AcpAgent.serveStdio({
-    info: { name: "acp-lifetime", title: "OpenCode (acp-lifetime)", version },
-    authMethods: authMethods(binary),
-    capabilitiesMeta: StockExtensions.capabilitiesMeta,
-  })
   // A booting server would slow the answer to `initialize`. The first request that needs it starts it, or else this does.
   const warmUp = server.endpoint.pipe(Effect.ignore, Effect.delay("200 millis"), Effect.forkScoped)
-  return Effect.andThen(warmUp, agent).pipe(Effect.scoped, Effect.provide(services))
+  return {
+    layer: Layer.provideMerge(Layer.effectDiscard(warmUp), services),
+    options: {
+      info: { name: "acp-lifetime", title: "OpenCode (acp-lifetime)", version },
+      authMethods: authMethods(binary),
+      capabilitiesMeta: StockExtensions.capabilitiesMeta,
+    },
+  }
 }
+
+/** Serves one client until it goes away. */
+export const serveStdio = <R>({ layer, options }: Agent<R>): Effect.Effect<void, never, R | Stdio> =>
+  Effect.provide(AcpAgent.serveStdio(options), layer)

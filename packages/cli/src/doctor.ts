@@ -11,6 +11,7 @@ import * as Schema from "effect/Schema"
 import { existsSync } from "node:fs"
 import { delimiter, resolve } from "node:path"
 import { binaryVersion } from "./binary.ts"
+import { describeHosts } from "./host/manage.ts"
 import { companion } from "./private-server.ts"
 import { authorize, probe } from "./probe.ts"
 import { type Problem, problem } from "./problem.ts"
@@ -84,6 +85,13 @@ const checkPlugins = Effect.fnUntraced(
     ),
 )
 
+const checkHosts: Effect.Effect<ReadonlyArray<Finding>> = Effect.promise(() =>
+  describeHosts().then(
+    (lines) => lines.map((text): Finding => ({ status: "note", subject: "host", text })),
+    ({ message }: Error) => [{ status: "FAIL", subject: "host", text: message }],
+  ),
+)
+
 const locate = (binary: string): string =>
   (process.env.PATH ?? "")
     .split(delimiter)
@@ -96,11 +104,11 @@ const serverFlags = (target: Target): ReadonlyArray<string> =>
     : [...(target._tag === "Service" ? ["--service"] : []), "--opencode-bin", locate(target.binary)]
 
 /** The paths are absolute, because an editor that is started from the desktop lacks the shell's `PATH`. */
-const editorSetting = (target: Target): string => {
+const editorSetting = (target: Target, persist: boolean): string => {
   const agent = {
     type: "custom",
     command: process.execPath,
-    args: [resolve(process.argv[1] ?? ""), "opencode", ...serverFlags(target)],
+    args: [resolve(process.argv[1] ?? ""), "opencode", ...serverFlags(target), ...(persist ? ["--persist"] : [])],
     env: target._tag === "Joined" && target.endpoint.password ? { OPENCODE_PASSWORD: "<password>" } : undefined,
   }
   return JSON.stringify({ agent_servers: { "acp-lifetime": agent } }, null, 2)
@@ -110,7 +118,10 @@ const kinds = { Private: "a private server", Service: "the background service", 
 
 /** Prints the report, and returns whether all checks passed. */
 export const examine = Effect.fnUntraced(
-  function* (target: Target): Effect.fn.Return<boolean, never, ChildProcessSpawner | HttpClient.HttpClient> {
+  function* (
+    target: Target,
+    persist: boolean,
+  ): Effect.fn.Return<boolean, never, ChildProcessSpawner | HttpClient.HttpClient> {
     let passed = true
     const report = ({ status, subject, text }: Finding): Effect.Effect<void> => {
       passed &&= status !== "FAIL"
@@ -141,9 +152,10 @@ export const examine = Effect.fnUntraced(
       yield* Effect.forEach(yield* checkPlugins(target, endpoint, process.cwd()), report)
     }).pipe(Effect.scoped, Effect.catch(failure("server")))
 
+    if (passed) yield* Effect.forEach(yield* checkHosts, report)
     if (passed)
       yield* Console.log(
-        `\nFor Zed's settings.json, or without "type" for JetBrains' acp.json:\n${editorSetting(target)}`,
+        `\nFor Zed's settings.json, or without "type" for JetBrains' acp.json:\n${editorSetting(target, persist)}`,
       )
     return passed
   },

@@ -11,24 +11,17 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Config from "effect/Config"
-import * as Console from "effect/Console"
-import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { version } from "../../../package.json" with { type: "json" }
 import { login } from "./binary.ts"
+import { abort, Exit } from "./exit.ts"
+import { hostCommands } from "./host/commands.ts"
+import { hostFlags, persistFlag, roleOf } from "./host/flags.ts"
 import { outputLayer } from "./output.ts"
 import { httpLayer, openServer } from "./server.ts"
 import { type Input, parseTarget, type Target } from "./target.ts"
-
-/** Ends the command with an exit code. The reason has been printed. */
-class Exit extends Data.TaggedError("Exit")<{ readonly code: number }> {
-  override readonly [Runtime.errorExitCode] = this.code
-}
-
-const abort = (message: string): Effect.Effect<never, Exit> =>
-  Effect.andThen(Console.error(`acp-lifetime: error: ${message}`), Effect.fail(new Exit({ code: 1 })))
 
 const serverFlags = {
   server: Flag.String("server").pipe(
@@ -61,6 +54,7 @@ const opencode = Command.make(
   "opencode",
   {
     ...serverFlags,
+    ...hostFlags,
     login: Flag.Boolean("login").pipe(
       Flag.withDescription('Run "opencode auth login" instead of the agent'),
       Flag.withDefault(false),
@@ -71,20 +65,27 @@ const opencode = Command.make(
     if (flags.login) {
       return yield* new Exit({ code: yield* Effect.catch(login(target.binary), ({ message }) => abort(message)) })
     }
+    const role = yield* Effect.catch(Effect.fromResult(roleOf(flags)), abort)
+    if (role._tag === "Bridge") {
+      return yield* Effect.promise(async () => (await import("./host/persist.ts")).runPersistBridge())
+    }
     // Opened first, so that it is stopped only after the agent has let go of its commands.
     const server = yield* openServer(target)
-    const { serve } = yield* Effect.promise(() => import("./agent.ts"))
-    return yield* serve({ server, binary: target.binary, version })
+    const { makeAgent, serveStdio } = yield* Effect.promise(() => import("./agent.ts"))
+    const agent = makeAgent({ server, binary: target.binary, version })
+    if (role._tag === "Stdio") return yield* serveStdio(agent)
+    const { runHost } = yield* Effect.promise(() => import("./host/run.ts"))
+    return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))
   }, Effect.scoped),
 ).pipe(Command.withDescription("Serve ACP on stdin and stdout for OpenCode 2, by default on a private server"))
 
 const doctor = Command.make(
   "doctor",
-  serverFlags,
+  { ...serverFlags, persist: persistFlag },
   Effect.fnUntraced(function* (flags) {
     const target = yield* targetOf(flags)
     const { examine } = yield* Effect.promise(() => import("./doctor.ts"))
-    return yield* new Exit({ code: (yield* examine(target)) ? 0 : 1 })
+    return yield* new Exit({ code: (yield* examine(target, flags.persist)) ? 0 : 1 })
   }),
 ).pipe(Command.withDescription("Check OpenCode, the server and the plugins, and print the editor setting"))
 
@@ -102,7 +103,7 @@ process.on("SIGHUP", () => process.emit("SIGTERM"))
 
 Command.make("acp-lifetime").pipe(
   Command.withDescription("An ACP agent whose long-running commands stream every cycle and can be cancelled"),
-  Command.withSubcommands([opencode, doctor]),
+  Command.withSubcommands([opencode, ...hostCommands, doctor]),
   Command.run({ version }),
   // `runMain` would report a defect outside these layers, where the logger writes to stdout.
   Effect.tapDefect((defect) => Effect.logFatal(Cause.die(defect))),

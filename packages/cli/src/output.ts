@@ -11,12 +11,11 @@ const show = (part: unknown): string => {
   return part instanceof Error ? part.message : format(part)
 }
 
-const logger: Logger.Logger<unknown, void> = Logger.withConsoleError(
-  Logger.make(({ logLevel, message, cause }) => {
-    const parts = [message, cause.reasons.length > 0 ? [Cause.pretty(cause)] : []].flat()
-    return `acp-lifetime: ${logLevel.toLowerCase()}: ${parts.map(show).join(" ")}`
-  }),
-)
+/** A log entry as the user reads it. */
+export const logLine: Logger.Logger<unknown, string> = Logger.make(({ logLevel, message, cause }) => {
+  const parts = [message, cause.reasons.length > 0 ? [Cause.pretty(cause)] : []].flat()
+  return `acp-lifetime: ${logLevel.toLowerCase()}: ${parts.map(show).join(" ")}`
+})
 
 /** After a mistyped flag, an address with credentials is quoted as an unexpected argument. */
 const withoutCredentials = (text: string): string => text.replace(/[^\s"]+@/g, "<redacted>@")
@@ -30,6 +29,6 @@ const presenter: CliOutput.Presenter = {
 }
 
 export const outputLayer: Layer.Layer<never> = Layer.merge(
-  Logger.layer([logger]),
+  Logger.layer([Logger.withConsoleError(logLine)]),
   Layer.succeed(CliOutput.Presenter, presenter),
 )

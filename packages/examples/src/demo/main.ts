@@ -2,6 +2,7 @@
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import * as E2e from "@acp-lifetime/e2e"
+import { playQuit } from "./quit.ts"
 import { timeline } from "./timeline.ts"
 
 type Scene = "finish" | "cancel"
@@ -51,3 +52,6 @@ const stock = await record(E2e.stockAgent)
 const ours = await record(E2e.lifetimeAgent)
 print("The command runs to its end", stock.finish, ours.finish)
 print(`Cancel after the first cycle, then ${watchMillis / 1000} s of watching`, stock.cancel, ours.cancel)
+
+console.log("\nWith --persist: the editor is killed after the first cycle, and comes back\n")
+for (const line of await playQuit(model)) console.log(`  ${line}`)

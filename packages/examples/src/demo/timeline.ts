@@ -1,7 +1,7 @@
 /** What the editor and the model saw of one prompt, in order of time. */
 import { type Frame, type ModelRequest, updateOf } from "@acp-lifetime/e2e"
 
-interface Entry {
+export interface Entry {
   readonly time: number
   readonly text: string
 }
@@ -30,8 +30,17 @@ export function timeline(
     const text = describe(frame, prompt, sessionId)
     return text === undefined ? [] : [{ time: frame.time, text }]
   })
+  return inOrder(prompt.time, seen, requests)
+}
+
+/** The entries and the model's calls as lines, with their times from `start`. */
+export function inOrder(
+  start: number,
+  seen: ReadonlyArray<Entry>,
+  requests: ReadonlyArray<ModelRequest>,
+): Array<string> {
   const called = requests.map(({ time }, index): Entry => ({ time, text: `model   is called (${index + 1})` }))
   return [...seen, ...called]
     .toSorted((a, b) => a.time - b.time)
-    .map(({ time, text }) => `${((time - prompt.time) / 1000).toFixed(1).padStart(4)} s  ${text}`)
+    .map(({ time, text }) => `${((time - start) / 1000).toFixed(1).padStart(4)} s  ${text}`)
 }

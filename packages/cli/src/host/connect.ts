@@ -1,0 +1,18 @@
+/** `acp-lifetime connect URL`: a bridge to a host that listens on a WebSocket. It loads no part of Effect. */
+import { connect } from "@acp-lifetime/host/WebSocketClient"
+import { parseUrl } from "./address.ts"
+import { log, runBridge } from "./bridge.ts"
+import { readTokenFile, takeTokenVariable } from "./token.ts"
+
+const thisMachine = ["127.0.0.1", "localhost", "[::1]"]
+
+export function runConnectBridge(typed: string, insecure: boolean): Promise<never> {
+  const given = takeTokenVariable()
+  // Each fault is thrown from in here, so that the editor shows it as the answer to its request.
+  return runBridge(async (receiver) => {
+    const { href: url, hostname } = parseUrl(typed)
+    const token = given ?? (thisMachine.includes(hostname) ? readTokenFile() : undefined)
+    if (token === undefined) throw new Error(`Set ACP_LIFETIME_TOKEN to the token of the host at ${url}.`)
+    return connect({ url, token, insecure, log })(receiver)
+  })
+}

@@ -1,0 +1,88 @@
+/** `ps`, `stop` and `shutdown`, and what `doctor` says of the hosts. Each returns the text to print, or throws. */
+import type { Host } from "@acp-lifetime/host"
+import { findHost } from "./election.ts"
+import { directoryOf, type Kind, kinds, logFile } from "./files.ts"
+import { ask, closed, type Reply, type Request, type Status } from "./protocol.ts"
+
+type Row = Host.Summary & { readonly host: Kind }
+
+/** Resolves with `undefined` if no such host runs. After `Exiting` it waits until the host has gone. */
+async function tell(kind: Kind, request: Request): Promise<Reply | undefined> {
+  const socket = await findHost(directoryOf(kind))
+  if (!socket) return undefined
+  const reply = await ask(socket, request)
+  await closed(socket)
+  if (reply?._tag === "Refused") throw new Error(reply.message)
+  return reply
+}
+
+async function runningHosts(): Promise<Array<Status & { readonly kind: Kind }>> {
+  const replies = await Promise.all(kinds.map(async (kind) => ({ kind, reply: await tell(kind, { _tag: "Status" }) })))
+  return replies.flatMap(({ kind, reply }) => (reply?._tag === "Status" ? [{ ...reply, kind }] : []))
+}
+
+const rowsOf = (hosts: Awaited<ReturnType<typeof runningHosts>>): Array<Row> =>
+  hosts.flatMap(({ kind, sessions }) => sessions.map((session) => ({ ...session, host: kind })))
+
+/** A title or a command is a model's text, so it must not bring line breaks or escape codes to the terminal. */
+const plain = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, " ").trim()
+
+export function table(rows: ReadonlyArray<Host.Summary>): string {
+  const cells = [
+    ["SESSION", "STATE", "QUEUE", "COST", "DIRECTORY", "TITLE", "WAITING FOR"],
+    ...rows.map(({ sessionId, state, queue, cost, directory, title, waitingFor }) =>
+      [
+        sessionId,
+        state,
+        String(queue.length),
+        cost === undefined ? "-" : `$${cost.toFixed(2)}`,
+        directory,
+        title ?? "-",
+        waitingFor.join("; ") || "-",
+      ].map(plain),
+    ),
+  ]
+  const widthOf = (column: number): number => Math.max(...cells.map((line) => line[column]?.length ?? 0))
+  const lines = cells.map((line) => line.map((text, column) => text.padEnd(widthOf(column))).join("  "))
+  return lines.map((line) => line.trimEnd()).join("\n")
+}
+
+export async function ps(json: boolean): Promise<string> {
+  const hosts = await runningHosts()
+  const rows = rowsOf(hosts)
+  if (json) return JSON.stringify(rows, null, 2)
+  if (hosts.length === 0) return "No host is running."
+  return rows.length === 0 ? "The host has no sessions." : table(rows)
+}
+
+/** `typed` is a session's id, or the start of just one. */
+export async function stop(typed: string): Promise<string> {
+  const start = typed.trim()
+  const rows = rowsOf(await runningHosts()).filter(({ sessionId }) => start !== "" && sessionId.startsWith(start))
+  const ids = [...new Set(rows.map(({ sessionId }) => sessionId))]
+  const sessionId = ids.length === 1 ? ids[0] : ids.find((id) => id === start)
+  if (sessionId === undefined) {
+    if (ids.length > 1) throw new Error(`"${start}" begins several sessions: ${ids.join(", ")}.`)
+    throw new Error(`No running host has a session "${plain(start)}". "acp-lifetime ps" lists them.`)
+  }
+  const working = rows.filter((row) => row.sessionId === sessionId && row.state !== "idle")
+  for (const { host } of working) await tell(host, { _tag: "Stop", sessionId })
+  return working.length > 0 ? `Stopped ${sessionId}.` : `${sessionId} has nothing to stop.`
+}
+
+export async function shutdown(force: boolean): Promise<string> {
+  const reply = await tell("background", { _tag: "Shutdown", force })
+  return reply ? "The background host has ended." : "No background host is running."
+}
+
+/** One line for each host. */
+export async function describeHosts(): Promise<ReadonlyArray<string>> {
+  const hosts = await runningHosts()
+  const lines = hosts.map(({ kind, version, pid, clients, sessions }) => {
+    const working = sessions.filter(({ state }) => state !== "idle").length
+    const log = kind === "background" ? ` Its log is ${logFile()}.` : ""
+    return `The ${kind} host is acp-lifetime ${version}, process ${pid}. Clients: ${clients}. Sessions at work: ${working}.${log}`
+  })
+  if (hosts.some(({ kind }) => kind === "background")) return lines
+  return [`No background host is running. --persist starts one, which logs to ${logFile()}.`, ...lines]
+}

@@ -1,0 +1,88 @@
+/** `--persist`: a bridge to the user's background host, which it starts if none runs. It loads no part of Effect. */
+import { closeSync, fstatSync, openSync, readFileSync } from "node:fs"
+import type { Socket } from "node:net"
+import { type Connection, readLines, type Receiver } from "@acp-lifetime/host/Bridge"
+import { log, runBridge } from "./bridge.ts"
+import { findHost } from "./election.ts"
+import { logFile, prepareDirectory, rotateLog } from "./files.ts"
+import { ask, closed, currentLaunch, farewell, hostFlag, type Launch } from "./protocol.ts"
+
+/** A try fails when the host that it meets is just exiting. */
+const tries = 6
+const closingMillis = 2000
+
+/** Starts a candidate, and waits until it has become the host or has found another. */
+async function startHost({ args }: Launch): Promise<void> {
+  const { spawn } = await import("node:child_process")
+  rotateLog()
+  const logDescriptor = openSync(logFile(), "a", 0o600)
+  const logStart = fstatSync(logDescriptor).size
+  const hostArgs = args.toSpliced(
+    args.findIndex((arg) => arg.startsWith("--persist")),
+    0,
+    hostFlag,
+  )
+  // An editor kills its agent's process group, or its tree of children. `detached` takes the host out of the group, and
+  // the shell, which exits at once, takes it out of the tree.
+  const shell = spawn("/bin/sh", ["-c", '"$@" &', "sh", process.execPath, process.argv[1] ?? "", ...hostArgs], {
+    detached: true,
+    stdio: ["ignore", "pipe", logDescriptor],
+  })
+  closeSync(logDescriptor)
+  const isReady = await new Promise<boolean>((resolve, reject) => {
+    shell.on("error", reject)
+    shell.stdout?.once("data", () => resolve(true)).once("end", () => resolve(false))
+  })
+  shell.stdout?.destroy()
+  if (isReady) return
+  const logged = readFileSync(logFile()).subarray(logStart).toString()
+  const cause = /^acp-lifetime: error: (.*)$/m.exec(logged)?.[1]
+  throw new Error(cause ?? `The background host did not start. Its log is ${logFile()}.`)
+}
+
+const connectionOver = (socket: Socket, receiver: Receiver, notice: string | undefined): Connection => {
+  let ending = { reason: `The background host has ended unexpectedly. Its log is ${logFile()}.`, reconnect: true }
+  readLines(socket, (line) => {
+    if (line === farewell) ending = { reason: "The background host was shut down.", reconnect: false }
+    else receiver.onMessage(line)
+  })
+  const ended = closed(socket).then(() => receiver.onEnd(ending))
+  return {
+    notice,
+    send: (message) => void socket.write(`${message}\n`),
+    pause: () => void socket.pause(),
+    resume: () => void socket.resume(),
+    close: () => {
+      setTimeout(() => socket.destroy(), closingMillis)
+      socket.end()
+      return ended
+    },
+  }
+}
+
+async function connectToHost(launch: Launch, receiver: Receiver): Promise<Connection> {
+  const directory = prepareDirectory("background")
+  // Two bridges that differ must not go on replacing each other's hosts.
+  let mayReplace = true
+  for (let attempt = 0; attempt < tries; attempt++) {
+    const socket = await findHost(directory)
+    if (!socket) {
+      await startHost(launch)
+      mayReplace = false
+      continue
+    }
+    const reply = await ask(socket, { _tag: "Attach", launch, mayReplace })
+    if (reply?._tag === "Attached") {
+      for (const line of [reply.notice, reply.note]) if (line !== undefined) log(line)
+      return connectionOver(socket, receiver, reply.notice)
+    }
+    await closed(socket)
+    if (reply?._tag === "Refused") throw new Error(reply.message)
+  }
+  throw new Error(`The background host keeps ending. Its log is ${logFile()}.`)
+}
+
+export function runPersistBridge(): Promise<never> {
+  const launch = currentLaunch()
+  return runBridge((receiver) => connectToHost(launch, receiver))
+}

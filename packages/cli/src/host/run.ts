@@ -1,0 +1,162 @@
+/** Runs this process as a host, in the background for `--persist` or in the foreground for `--listen`. */
+import { readFileSync } from "node:fs"
+import type { Socket } from "node:net"
+import { homedir } from "node:os"
+import { join } from "node:path"
+import type { AcpAgent } from "@acp-lifetime/acp"
+import { Journal, Sessions } from "@acp-lifetime/core"
+import { FileStore, Host, type WebSocketServer } from "@acp-lifetime/host"
+import * as Console from "effect/Console"
+import * as Deferred from "effect/Deferred"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as Queue from "effect/Queue"
+import * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
+import { logLine } from "../output.ts"
+import { type Problem, problem } from "../problem.ts"
+import { parseListenAddress } from "./address.ts"
+import { type Ending, serveCaller } from "./control.ts"
+import { profileOf } from "./differences.ts"
+import { becomeHost } from "./election.ts"
+import { type Kind, prepareDirectory, resolvePath, rotateLog, tokenFile } from "./files.ts"
+import type { Listen, Role } from "./flags.ts"
+import { currentLaunch } from "./protocol.ts"
+import { ensureTokenFile, takeTokenVariable } from "./token.ts"
+
+/** What a host serves. The host knows nothing else of the backend. */
+export interface Agent<R> {
+  readonly options: AcpAgent.Options
+  /** `Lifetime.layer`, a translation and a backend. The host provides the journal beneath it. */
+  readonly layer: Layer.Layer<AcpAgent.Requirements | Sessions.Sessions, never, R>
+}
+
+/** How this process was started. It is read as the module loads, before the host changes its directory or environment. */
+const launch = currentLaunch()
+const profile = profileOf(launch)
+
+const logLineLength = 8 * 1024
+
+const attempt = <A>(work: () => A | Promise<A>): Effect.Effect<A, Problem> =>
+  Effect.tryPromise({ try: async () => work(), catch: (error) => problem((error as Error).message) })
+
+/** Standard error is the log file here. */
+const backgroundLogger: Layer.Layer<never> = Logger.layer([
+  Logger.make((entry) => {
+    rotateLog()
+    console.error(`${entry.date.toISOString()} ${logLine.log(entry).slice(0, logLineLength)}`)
+  }),
+])
+
+/** The host that this process has become. `callers` are the connections to its socket. */
+interface Office {
+  readonly directory: string
+  readonly callers: Queue.Dequeue<Socket>
+}
+
+const takeOffice = Effect.fnUntraced(function* (kind: Kind): Effect.fn.Return<Office | undefined, Problem> {
+  const directory = yield* attempt(() => prepareDirectory(kind))
+  const callers = yield* Queue.unbounded<Socket>()
+  const won = yield* attempt(() => becomeHost(directory, (socket) => Queue.offerUnsafe(callers, socket)))
+  return won ? { directory, callers } : undefined
+})
+
+/** Serves the socket until `duty` returns or a caller ends the host. */
+const hold = Effect.fnUntraced(function* <R>(
+  { directory, callers }: Office,
+  agent: Agent<R>,
+  duty: Effect.Effect<void, Problem, Host.Host | Scope.Scope>,
+): Effect.fn.Return<void, Problem, R> {
+  const control = { version: launch.version, profile, ending: yield* Deferred.make<Ending>() }
+  const services = Host.layer(agent.options).pipe(
+    Layer.provideMerge(agent.layer),
+    Layer.provide(Journal.layer.pipe(Layer.provide(FileStore.layer(join(directory, "journal"))))),
+    Layer.provide(Layer.succeed(Sessions.WhenUnattended, "continue")),
+  )
+  const takeCaller = Effect.flatMap(Queue.take(callers), (socket) =>
+    serveCaller(control, socket).pipe(
+      Effect.catchDefect((defect) => Effect.map(Effect.logError("A caller failed", defect), () => socket.destroy())),
+      Effect.forkScoped,
+    ),
+  )
+  yield* Effect.gen(function* () {
+    yield* Effect.forkScoped(Effect.forever(takeCaller))
+    yield* Effect.raceFirst(
+      Deferred.await(control.ending),
+      Effect.andThen(duty, Deferred.succeed(control.ending, "unused")),
+    )
+  }).pipe(
+    // A signal is the user's wish too.
+    Effect.ensuring(Deferred.succeed(control.ending, "shutdown")),
+    Effect.scoped,
+    Effect.provide(services),
+  )
+})
+
+/** The host outlives the project in which it was started, and must not keep that folder's disk in use. */
+function leaveProject(): void {
+  for (const name of ["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"]) {
+    const path = process.env[name]
+    if (path) process.env[name] = resolvePath(path)
+  }
+  process.chdir(homedir())
+}
+
+/** Returns at once if another process is the background host. */
+const runInBackground = Effect.fnUntraced(function* <R>(
+  agent: Agent<R>,
+  idleTimeout: Duration.Input,
+): Effect.fn.Return<void, Problem, R> {
+  const office = yield* takeOffice("background")
+  if (office) yield* attempt(leaveProject)
+  takeTokenVariable()
+  // The bridge waits for this line, and then closes the pipe. The log's disk may be full.
+  for (const output of [process.stdout, process.stderr]) output.on("error", () => {})
+  process.stdout.write("ready\n")
+  if (!office) return
+  const duty = Host.Host.use(({ awaitIdle }) => awaitIdle(idleTimeout))
+  yield* Effect.logInfo(`The host has started: acp-lifetime ${launch.version}, process ${process.pid}.`).pipe(
+    Effect.andThen(hold(office, agent, duty)),
+    Effect.ensuring(Effect.logInfo("The host has ended.")),
+    Effect.provide(backgroundLogger),
+  )
+})
+
+const readTls = ({ tlsCert, tlsKey }: Listen): WebSocketServer.Options["tls"] => {
+  if (tlsCert === undefined && tlsKey === undefined) return undefined
+  if (tlsCert === undefined || tlsKey === undefined) throw new Error("Give both --tls-cert and --tls-key, or neither.")
+  const read = (path: string): string => readFileSync(resolvePath(path), "utf8")
+  return { cert: read(tlsCert), key: Redacted.make(read(tlsKey)) }
+}
+
+/** Serves WebSocket until the process is told to end. */
+const runListening = Effect.fnUntraced(function* <R>(
+  agent: Agent<R>,
+  flags: Listen,
+): Effect.fn.Return<void, Problem, R> {
+  const address = yield* attempt(() => parseListenAddress(flags.address))
+  const tls = yield* attempt(() => readTls(flags))
+  const office = yield* takeOffice("listening")
+  if (!office) {
+    return yield* problem(
+      "Another host of yours is listening, and two cannot share a journal. End it, or give this one its own ACP_LIFETIME_STATE_DIR.",
+    )
+  }
+  const given = takeTokenVariable()
+  const token = Redacted.make(given ?? (yield* attempt(ensureTokenFile)))
+  const { listen } = yield* Effect.promise(() => import("./listen.ts"))
+  const duty = Effect.gen(function* () {
+    yield* Console.log(yield* listen({ ...address, token, tls, origins: flags.origins, insecure: flags.insecure }))
+    if (given === undefined) yield* Effect.logInfo(`The token is in ${tokenFile()}.`)
+    return yield* Effect.never
+  })
+  yield* hold(office, agent, duty)
+})
+
+export const runHost = <R>(
+  agent: Agent<R>,
+  role: Extract<Role, { _tag: "Background" | "Listening" }>,
+): Effect.Effect<void, Problem, R> =>
+  role._tag === "Background" ? runInBackground(agent, role.idleMillis) : runListening(agent, role)

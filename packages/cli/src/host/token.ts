@@ -1,0 +1,23 @@
+/** The token of `--listen` and `connect`. A bridge loads this, so it uses no part of Effect. */
+import { randomBytes } from "node:crypto"
+import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs"
+import { tokenFile } from "./files.ts"
+
+/** Reads the variable and removes it, so that the commands which a model runs do not inherit it. */
+export function takeTokenVariable(): string | undefined {
+  const token = process.env.ACP_LIFETIME_TOKEN?.trim()
+  delete process.env.ACP_LIFETIME_TOKEN
+  return token || undefined
+}
+
+export const readTokenFile = (): string | undefined =>
+  (existsSync(tokenFile()) && readFileSync(tokenFile(), "utf8").trim()) || undefined
+
+/** The file's token, which is made at the first start and then stays the same. */
+export function ensureTokenFile(): string {
+  const known = readTokenFile()
+  const token = known ?? randomBytes(32).toString("base64url")
+  if (known === undefined) writeFileSync(tokenFile(), `${token}\n`, { mode: 0o600 })
+  chmodSync(tokenFile(), 0o600)
+  return token
+}

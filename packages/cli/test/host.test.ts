@@ -1,0 +1,221 @@
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import * as fs from "node:fs"
+import { createRequire, stripTypeScriptTypes } from "node:module"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { Result } from "effect"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { parseListenAddress, parseUrl } from "../src/host/address.ts"
+import { compare, profileOf } from "../src/host/differences.ts"
+import { findHost } from "../src/host/election.ts"
+import { logFile, prepareDirectory, rotateLog } from "../src/host/files.ts"
+import { type HostFlags, roleOf } from "../src/host/flags.ts"
+import { table } from "../src/host/manage.ts"
+import { type Launch, readLine } from "../src/host/protocol.ts"
+
+function scratch() {
+  const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "acp-lifetime-host-")))
+  vi.stubEnv("ACP_LIFETIME_STATE_DIR", root)
+  onTestFinished(() => {
+    vi.unstubAllEnvs()
+    fs.rmSync(root, { recursive: true })
+  })
+  return root
+}
+
+describe("the election", () => {
+  /** Each candidate stands whenever it is sent a line, and prints whether it has won. */
+  function candidates(directory: string, count: number) {
+    const script = `
+      import { becomeHost } from "../src/host/election.ts"
+      console.log("waiting")
+      for await (const _ of process.stdin) {
+        console.log(await becomeHost(process.argv[1], (socket) => socket.end(process.pid + "\\n")))
+      }`
+    return Array.from({ length: count }, () => {
+      const child = spawn(process.execPath, ["--input-type=module", "-e", script, directory], {
+        cwd: import.meta.dirname,
+      })
+      onTestFinished(() => void child.kill("SIGKILL"))
+      return child
+    })
+  }
+
+  it("has one winner each time that the last is killed, in a directory too deep for a socket's path", async () => {
+    const directory = join(scratch(), "deep é ".repeat(20))
+    fs.mkdirSync(directory)
+    fs.writeFileSync(join(directory, "host-7.sock"), "not a socket")
+    let standing = candidates(directory, 6)
+    const nextLines = () => Promise.all(standing.map(async ({ stdout }) => String(await once(stdout, "data")).trim()))
+    await nextLines()
+    while (standing.length > 0) {
+      expect(await findHost(directory)).toBeUndefined()
+      const verdicts = nextLines()
+      for (const { stdin } of standing) stdin.write("\n")
+      const won = await verdicts
+      const [winner, ...others] = standing.filter((_, index) => won[index] === "true")
+      expect(others).toEqual([])
+      expect(await readLine((await findHost(directory))!)).toBe(String(winner!.pid))
+      expect(fs.readdirSync(directory)).toHaveLength(1)
+      winner!.kill("SIGKILL")
+      await once(winner!, "exit")
+      standing = standing.filter((each) => each !== winner)
+    }
+  })
+})
+
+describe("a host's files", () => {
+  it("are closed to others even if the directory was open, and a place that cannot be used is named", () => {
+    const root = scratch()
+    fs.mkdirSync(join(root, "background"), { mode: 0o755 })
+    expect(fs.statSync(prepareDirectory("background")).mode & 0o777).toBe(0o700)
+    fs.writeFileSync(join(root, "listening"), "")
+    expect(() => prepareDirectory("listening")).toThrow(/Cannot use .*listening \(EEXIST\)/)
+  })
+
+  it("hold a log of bounded size, which goes on through an open descriptor", () => {
+    scratch()
+    prepareDirectory("background")
+    const descriptor = fs.openSync(logFile(), "a", 0o600)
+    for (let line = 0; line < 500; line++) {
+      rotateLog()
+      fs.writeSync(descriptor, `${line}\n`.padStart(8000))
+    }
+    fs.closeSync(descriptor)
+    for (const file of [logFile(), `${logFile()}.1`]) expect(fs.statSync(file).size).toBeLessThan(2 ** 20 + 8000)
+    expect(fs.readFileSync(logFile(), "utf8")).toMatch(/499\n$/)
+  })
+})
+
+describe("a bridge differs from the host", () => {
+  const launch = (args: string, env: Launch["env"] = {}, rest: Partial<Launch> = {}): Launch => ({
+    version: "1.0.0",
+    build: "a",
+    cwd: "/project",
+    args: `opencode ${args}`.split(" "),
+    env: { HOME: "/home/a", ...env },
+    ...rest,
+  })
+  const between = (host: Launch, bridge: Launch) => compare(profileOf(host), profileOf(bridge))
+  const none = { code: false, settings: [], surroundings: [] }
+
+  it("not by the order or spelling of flags, its folder, its window, or the way to the same binary", () => {
+    const root = scratch()
+    fs.writeFileSync(join(root, "opencode"), "")
+    fs.symlinkSync(join(root, "opencode"), join(root, "link"))
+    const host = launch("--persist --budget $2", { PATH: root, PWD: "/a", STARSHIP_SESSION_KEY: "1" })
+    const env = { PATH: root, PWD: "/b", XDG_CONFIG_HOME: "/home/a/.config", OPENAI_API_KEY: "" }
+    expect(between(host, launch("--budget=$2 --opencode-bin ./link --persist", env, { cwd: root }))).toEqual(none)
+    expect(between(launch("--persist --server 4096"), launch("--server=http://127.0.0.1:4096/ --persist"))).toEqual(
+      none,
+    )
+  })
+
+  it("in its settings by a flag, a provider's variable, or one that the configuration names", () => {
+    const config = { OPENCODE_CONFIG_CONTENT: '{"model":"{env:MODEL}"}' }
+    const host = launch("--persist", { ...config, MODEL: "a", GROQ_API_KEY: "a", AWS_PROFILE: "a", EDITOR: "vi" })
+    const bridge = launch("--persist --service --log-level debug", { ...config, MODEL: "b", https_proxy: "b" })
+    expect(between(host, bridge)).toEqual({
+      code: false,
+      settings: ["--service", "AWS_PROFILE", "GROQ_API_KEY", "MODEL", "https_proxy"],
+      surroundings: ["--log-level", "EDITOR"],
+    })
+  })
+
+  it("in its code by the version, the build, or a newly installed OpenCode", () => {
+    for (const other of [{ version: "1.0.1" }, { build: "b" }]) {
+      expect(between(launch("--persist"), launch("--persist", {}, other))).toEqual({ ...none, code: true })
+    }
+    const root = scratch()
+    fs.writeFileSync(join(root, "opencode"), "")
+    const host = profileOf(launch("--persist", { PATH: root }))
+    fs.utimesSync(join(root, "opencode"), 1, 1)
+    expect(compare(host, profileOf(launch("--persist", { PATH: root })))).toEqual({ ...none, code: true })
+  })
+})
+
+describe("as people type them", () => {
+  it("addresses to listen on", () => {
+    for (const typed of ["127.0.0.1:80", " 80 ", ":80", "ws://127.0.0.1:80/"]) {
+      expect(parseListenAddress(typed)).toEqual({ host: "127.0.0.1", port: 80 })
+    }
+    expect(parseListenAddress("LocalHost:0")).toEqual({ host: "localhost", port: 0 })
+    expect(parseListenAddress("[::1]:7700")).toEqual({ host: "::1", port: 7700 })
+    for (const typed of ["", "localhost", "localhost:99999", "::1", "localhost:-1", "wss://localhost:1"]) {
+      expect(() => parseListenAddress(typed)).toThrow(/takes HOST:PORT/)
+    }
+  })
+
+  it("addresses to connect to", () => {
+    for (const typed of ["ws://127.0.0.1:7700/acp\r\n", "127.0.0.1:7700", "7700", "HTTP://127.0.0.1:7700/"]) {
+      expect(parseUrl(typed).href).toBe("ws://127.0.0.1:7700/acp")
+    }
+    expect(parseUrl("https://localhost/behind/a/proxy").href).toBe("wss://localhost/behind/a/proxy")
+    expect(() => parseUrl("ftp://localhost")).toThrow(/not a WebSocket URL/)
+    expect(() => parseUrl("ws://me:secret@localhost")).toThrow(/^(?!.*secret).*ACP_LIFETIME_TOKEN/)
+  })
+
+  const flags: HostFlags = {
+    persist: false,
+    idleTimeout: undefined,
+    isBackgroundHost: true,
+    listen: undefined,
+    origins: [],
+    tlsCert: undefined,
+    tlsKey: undefined,
+    insecure: false,
+  }
+
+  it("idle timeouts", () => {
+    const millisOf = (idleTimeout: string | undefined) =>
+      Object(Result.getOrUndefined(roleOf({ ...flags, persist: true, idleTimeout }))).idleMillis
+    expect([undefined, "90s", " 1.5H", "2 minutes"].map(millisOf)).toEqual([600_000, 90_000, 5_400_000, 120_000])
+    for (const typed of ["", "10", "0s", "500ms", "-1m", "soon"]) expect(millisOf(typed)).toBeUndefined()
+  })
+
+  it("flags that do not go together", () => {
+    for (const given of [
+      { persist: true, listen: "0" },
+      { idleTimeout: "1m" },
+      { insecure: true },
+      { origins: ["x"] },
+    ]) {
+      expect(Result.isFailure(roleOf({ ...flags, ...given }))).toBe(true)
+    }
+  })
+})
+
+it("prints a session on one line, whatever its title holds", () => {
+  const session = {
+    sessionId: "ses_1",
+    directory: "/p",
+    state: "waiting",
+    queue: ["a"],
+    clients: 0,
+    cost: 1.5,
+  } as const
+  expect(table([{ ...session, title: "Two\nlines\u001b[2J", waitingFor: ["permission: shell make"] }])).toBe(
+    "SESSION  STATE    QUEUE  COST   DIRECTORY  TITLE          WAITING FOR\n" +
+      "ses_1    waiting  1      $1.50  /p         Two lines [2J  permission: shell make",
+  )
+})
+
+it.each(["persist", "connect"])("the %s bridge loads no part of Effect or of the SDK", (name) => {
+  const fileOf = (specifier: string, from: string) =>
+    /^(\..*\.ts|@acp-lifetime\/.*)$/.test(specifier) ? createRequire(from).resolve(specifier) : undefined
+  const loaded = (file: string) => [
+    ...stripTypeScriptTypes(fs.readFileSync(file, "utf8")).matchAll(/^import [^"]*"([^"]*)"/gm),
+  ]
+  const files = new Set([join(import.meta.dirname, "..", "src", "host", `${name}.ts`)])
+  const others = new Set<string>()
+  for (const file of files) {
+    for (const [, specifier = ""] of loaded(file)) {
+      const own = fileOf(specifier, file)
+      if (own) files.add(own)
+      else if (!/^node:|\.json$/.test(specifier)) others.add(specifier)
+    }
+  }
+  expect([...files].filter((file) => file.endsWith("relay.ts"))).toHaveLength(1)
+  expect([...others]).toEqual(name === "connect" ? ["ws"] : [])
+})

@@ -1,0 +1,132 @@
+import { execFileSync } from "node:child_process"
+import { readFileSync, statSync } from "node:fs"
+import { join } from "node:path"
+import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
+import { Dice } from "../../../testing/test/schedules/dice.ts"
+import { choose, Latch, type LineProcess, Log, spawnLines, startWire } from "../../src/index.ts"
+import { expectTurn, isRunning, runCommand } from "../cli-support.ts"
+import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
+
+let world: World
+let host: { readonly process: LineProcess; readonly url: string }
+
+async function listen(flags: ReadonlyArray<string> = [], env = {}): Promise<void> {
+  const lines = new Log<string>()
+  const started = spawnLines(world.launch(["--listen", "127.0.0.1:0", ...flags], env), (line) => lines.push(line))
+  void started.exited.then(() => lines.end(new Error(started.stderr())))
+  host = { process: started, url: await lines.waitFor(() => true) }
+}
+
+async function connect(url = host.url, env = {}) {
+  const editor = world.editor(["connect", url], env)
+  await editor.initialize()
+  return editor
+}
+
+beforeAll(async () => {
+  world = await startWorld()
+  await listen()
+})
+afterEach(() => world.closeEditors())
+afterAll(async () => {
+  host.process.signal("SIGTERM")
+  await host.process.reap()
+  await world.close()
+})
+
+it("prints its URL, keeps a random token from other users and from its log, and refuses any other", async () => {
+  expect(host.url).toMatch(/^ws:\/\/127\.0\.0\.1:\d+\/acp$/)
+  const file = join(world.stateDirectory, "listening", "token")
+  const token = readFileSync(file, "utf8").trim()
+  expect([token.length, statSync(file).mode & 0o777]).toEqual([43, 0o600])
+  await expectTurn(await connect(new URL(host.url).port, { ACP_LIFETIME_TOKEN: `${token}\r\n` }), world.model)
+  await expect(connect(host.url, { ACP_LIFETIME_TOKEN: "wrong" })).rejects.toThrow(/refused the token/)
+  await expect(connect(host.url, { XDG_STATE_HOME: world.sandbox.root })).rejects.toThrow(/Set ACP_LIFETIME_TOKEN/)
+  await expect(connect(world.model.url.replace("/v1", "/x y"))).rejects.toThrow(/Cannot reach|not an acp-lifetime host/)
+  expect(host.process.stderr()).toContain(file)
+  expect(host.process.stderr()).not.toContain(token)
+})
+
+it("refuses a second host on the same journal, and a port that is taken", async () => {
+  const second = ["opencode", "--listen", new URL(host.url).host]
+  expect(await world.command(...second)).toMatchObject({
+    code: 1,
+    stdout: "",
+    stderr: expect.stringMatching(/Another host/),
+  })
+  const apart = await runCommand(world.sandbox, second, { ACP_LIFETIME_STATE_DIR: "~/other state" })
+  expect(apart).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(/EADDRINUSE.*another address/) })
+})
+
+it("hides a cut link from the editor at any stage of a command, and at random bytes afterwards", async () => {
+  await Promise.all(
+    stages.map(async (stage, seed) => {
+      await using wire = await startWire(host.url)
+      await using editor = await connect(wire.url)
+      const cut = new Latch()
+      editor.onPermission(async (...request) => (await cut.wait(), choose("allow_once")(...request)))
+      const { id, job, answer, queued, queuedAnswer } = await begin(world, editor, stage)
+      wire.unplug()
+      cut.open()
+      job.release()
+      if (stage !== "asking") await queued.request()
+      const dice = new Dice(seed)
+      wire.cutAfter(() => 500 + dice.below(4000))
+      wire.plugIn()
+
+      expect(await Promise.all([answer, queuedAnswer])).toMatchObject([endTurn, endTurn])
+      expect(said(editor, id), stage).toBe(`${jobText}Queued.`)
+      expect([job.notes(), job.calls(), queued.requests.length]).toEqual([["start", "gap", "end"], job.allCalls, 1])
+      expect(editor.frames.filter(({ method }) => isAsk(method))).toHaveLength(job.toolRuns())
+    }),
+  )
+})
+
+it("delivers a Cancel that was sent while the link was cut, and shows the turn to a second editor", async () => {
+  await using wire = await startWire(host.url)
+  await using editor = await connect(wire.url)
+  const { id, job, answer } = await begin(world, editor, "gap")
+  const other = await connect()
+  await other.loadSession(id)
+  wire.unplug()
+  editor.cancel(id)
+  await wire.connections.waitFor((outcome) => outcome === "refused")
+  expect(await world.ps()).toContainEqual(
+    expect.objectContaining({ sessionId: id, state: "running", host: "listening" }),
+  )
+  wire.plugIn()
+  expect(await answer).toMatchObject({ stopReason: "cancelled" })
+  await expect.poll(() => job.notes().slice(2).toSorted(), soon).toEqual(["hook cancel", "signal cancel"])
+  expect([said(editor, id), said(other, id)]).toEqual(["One a.One b.", "One a.One b."])
+})
+
+it("finds its journal and token on another port after SIGKILL, where a waiting bridge gets its answers", async () => {
+  await using wire = await startWire(host.url)
+  await using editor = await connect(wire.url)
+  const { job, answer, queued, queuedAnswer } = await begin(world, editor, "mid-reply")
+  await kill(host)
+  await listen()
+  wire.plugIn(host.url)
+  await expect(answer).rejects.toThrow(/was cut off/)
+  expect(await queuedAnswer).toMatchObject(endTurn)
+  expect([job.calls(), queued.requests.length]).toEqual([1, 1])
+})
+
+it("ends with its server on SIGTERM, serves TLS, and keeps its token from the model's commands", async () => {
+  host.process.signal("SIGTERM")
+  await host.process.exited
+  expect(world.binary.starts().filter(({ pid }) => isRunning(pid))).toEqual([])
+
+  const [cert, key] = [join(world.sandbox.root, "cert.pem"), join(world.sandbox.root, "key.pem")]
+  const request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+  execFileSync("openssl", [...request.split(" "), "-keyout", key, "-out", cert], { stdio: "ignore" })
+  const env = { ACP_LIFETIME_TOKEN: "a-chosen-token" }
+  await listen(["--tls-cert", cert, "--tls-key", key], env)
+  expect(host.url).toMatch(/^wss:/)
+  await expect(connect(host.url, env)).rejects.toThrow(/SELF_SIGNED/)
+  const editor = await connect(host.url, { ...env, NODE_EXTRA_CA_CERTS: cert })
+  editor.onPermission(choose("allow_once"))
+  const script = world.model.script([{ tool: "shell", input: { command: "echo token=$ACP_LIFETIME_TOKEN." } }, "Done."])
+  await editor.prompt((await editor.newSession()).sessionId, script.marker)
+  expect(script.requests[1]?.last).toContain("token=.")
+})

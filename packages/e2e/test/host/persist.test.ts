@@ -1,0 +1,273 @@
+import * as fs from "node:fs"
+import { dirname, join } from "node:path"
+import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
+import { Dice } from "../../../testing/test/schedules/dice.ts"
+import { builtCommand, choose, type Editor, scriptedTitle } from "../../src/index.ts"
+import { expectTurn, isRunning } from "../cli-support.ts"
+import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
+
+let world: World
+beforeAll(async () => {
+  world = await startWorld()
+})
+afterEach(() => world.closeEditors())
+afterAll(() => world.close())
+
+const file = (...path: Array<string>) => join(world.stateDirectory, "background", ...path)
+const hostPids = () => [...fs.readFileSync(file("host.log"), "utf8").matchAll(/process (\d+)/g)].map(([, pid]) => +pid!)
+const row = async (id: string) => (await world.ps()).find(({ sessionId }) => sessionId === id)
+
+async function open(env = {}, entry?: string): Promise<Editor> {
+  const editor = world.editor(["--persist"], env, entry)
+  await editor.initialize()
+  return editor
+}
+
+async function killHost(): Promise<void> {
+  const pid = hostPids().at(-1)!
+  process.kill(pid, "SIGKILL")
+  await expect.poll(() => isRunning(pid), soon).toBe(false)
+}
+
+/** Waits until the journal holds this prompt. */
+const accepted = (marker: string) =>
+  expect
+    .poll(() => {
+      const read = (name: string) => (name.endsWith(".json") ? fs.readFileSync(file("journal", name), "utf8") : "")
+      const names = fs.readdirSync(file("journal"))
+      const [, number, session] = /request-(\d+)(.*)/.exec(names.find((name) => read(name).includes(marker))!)!
+      return read(names.find((name) => name.endsWith(`turns${session}`))!).includes(`"requestNumber":${number}`)
+    }, soon)
+    .toBe(true)
+
+it("says so when no host runs, and starts none for a flag that it does not know", async () => {
+  expect(await world.command("ps")).toEqual({ code: 0, stdout: "No host is running.\n", stderr: "" })
+  expect(await world.command("stop", "ses_1")).toMatchObject({ code: 1, stderr: expect.stringContaining("ses_1") })
+  await expect(world.editor(["--persist", "--presist"]).initialize()).rejects.toThrow(/--presist/)
+  expect(await world.command("shutdown")).toMatchObject({ code: 0, stdout: "No background host is running.\n" })
+})
+
+it("gives ten editors that start at once one host, past a stale socket, which only the user can reach", async () => {
+  fs.writeFileSync(file("host-3.sock"), "")
+  const editors = await Promise.all(Array.from({ length: 10 }, () => open()))
+  await Promise.all(editors.map((editor) => expectTurn(editor, world.model)))
+  expect([hostPids().length, world.binary.starts().length]).toEqual([1, 1])
+  const names = fs.readdirSync(file(), { recursive: true, encoding: "utf8" })
+  expect(names).toEqual(expect.arrayContaining(["host-4.sock", "host.log", "journal"]))
+  expect([".", ...names].filter((name) => fs.statSync(file(name)).mode & 0o077)).toEqual([])
+})
+
+it("finishes a command and its queue when the editor is killed at any stage, and shows the next editor all of it once", async () => {
+  const runs = await Promise.all(
+    stages.map(async (stage) => {
+      const editor = await open()
+      const run = await begin(world, editor, stage)
+      await kill(editor)
+      return run
+    }),
+  )
+  const asking = runs.find(({ job }) => job.stage === "asking")!
+  expect(await row(asking.id)).toMatchObject({
+    title: scriptedTitle,
+    directory: world.sandbox.project,
+    state: "waiting",
+    clients: 0,
+    waitingFor: [expect.stringContaining("echo ran")],
+    queue: [asking.queued.marker],
+    cost: expect.any(Number),
+  })
+  await Promise.all(
+    runs.map(async ({ id, job, queued }) => {
+      // One job is picked up in mid-reply, and the others run as far as they can with no editor.
+      if (job.stage !== "last reply") job.release()
+      if (job.stage !== "last reply" && job.stage !== "asking") await queued.request()
+      const editor = await open()
+      editor.onPermission(choose("allow_once"))
+      await editor.loadSession(id)
+      job.release()
+      await editor.waitForText(id, "Queued.")
+      expect(said(editor, id), job.stage).toBe(`${jobText}Queued.`)
+      expect([job.notes(), job.calls(), queued.requests.length]).toEqual([["start", "gap", "end"], job.allCalls, 1])
+      expect(editor.frames.filter(({ method }) => isAsk(method))).toHaveLength(job.toolRuns())
+    }),
+  )
+  expect(asking.job.toolRuns()).toBe(1)
+})
+
+it("takes session/close for a detach, and lets the next editor's Cancel or `stop` reach the executor", async () => {
+  const first = await open()
+  const [cancelled, stopped] = await Promise.all([begin(world, first, "gap"), begin(world, first, "gap")])
+  for (const { id } of [cancelled, stopped]) await first.request("session/close", { sessionId: id })
+  expect((await world.command("ps")).stdout).toMatch(RegExp(`^${stopped.id} +running +1 `, "m"))
+  expect(await world.command("shutdown")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/Work is running.*--force/),
+  })
+  expect([cancelled.job.notes(), stopped.job.notes()]).toEqual([
+    ["start", "gap"],
+    ["start", "gap"],
+  ])
+
+  const second = await open()
+  await second.loadSession(cancelled.id)
+  second.cancel(cancelled.id)
+  expect(await world.command("stop", ` ${stopped.id}\r`)).toMatchObject({ code: 0, stdout: `Stopped ${stopped.id}.\n` })
+  for (const { id, job, queued } of [cancelled, stopped]) {
+    await expect.poll(() => job.notes().slice(2).toSorted(), soon).toEqual(["hook cancel", "signal cancel"])
+    await expect.poll(() => row(id), soon).toMatchObject({ state: "idle", queue: [] })
+    expect([job.calls(), queued.requests.length]).toEqual([1, 0])
+  }
+})
+
+it("runs each queued prompt once after SIGKILL of the host at any stage, and shows the turn that was cut off", async () => {
+  const [staying, leaving] = await Promise.all([open(), open()])
+  const beginAll = (editor: Editor) => Promise.all(stages.map((stage) => begin(world, editor, stage)))
+  const [watched, alone] = await Promise.all([beginAll(staying), beginAll(leaving)])
+  for (const { job, queued } of [...watched, ...alone]) if (job.stage !== "over") await accepted(queued.marker)
+  await kill(leaving)
+  const calls = [...watched, ...alone].map(({ job }) => job.calls())
+  await killHost()
+
+  for (const { job, answer, queuedAnswer } of watched) {
+    if (job.stage !== "over") await expect(answer).rejects.toThrow(/was cut off/)
+    expect(await queuedAnswer).toMatchObject(endTurn)
+  }
+  const next = await open()
+  await Promise.all(
+    alone.map(async ({ id, job }) => {
+      await next.loadSession(id)
+      await next.waitForText(id, "Queued.")
+      expect(next.text(id).match(/was cut off/g) ?? [], job.stage).toHaveLength(job.stage === "over" ? 0 : 1)
+    }),
+  )
+  for (const [index, { job, queued }] of [...watched, ...alone].entries()) {
+    const starts = job.notes().filter((note) => note === "start").length
+    expect([starts, job.calls(), job.toolRuns(), queued.requests.length], job.stage).toEqual([1, calls[index], 0, 1])
+  }
+})
+
+const seeds = process.env.KILL_SEEDS?.split(",").map(Number) ?? [1]
+
+it.each(seeds)(
+  "runs nothing twice and loses no prompt when editors and the host are killed at random (seed %i)",
+  async (seed) => {
+    const dice = new Dice(seed)
+    const driver = await open()
+    const { sessionId: id } = await driver.newSession()
+    const jobs = [world.job("over"), world.job("over")]
+    const scripts = [0, 1, 2].map((index) => world.model.script(() => `Reply ${index}.`))
+    const prompts = [scripts[0]!.marker, jobs[0]!.prompt, scripts[1]!.marker, jobs[1]!.prompt, scripts[2]!.marker]
+    const answers = Promise.all(
+      prompts.map((text) => driver.prompt(id, text).then((answer) => answer.stopReason, String)),
+    )
+    let isOver = false
+    void answers.then(() => (isOver = true))
+
+    // A kill comes after a random number of further frames.
+    const afterFrames = (count: number) =>
+      Promise.race([answers, driver.waitFor(() => true, driver.frames.length + count)])
+    for (let round = 0; round < 2 && !isOver; round++) {
+      const visitor = await open()
+      visitor.loadSession(id).catch(() => {})
+      await afterFrames(dice.below(3))
+      await kill(visitor)
+      await afterFrames(dice.below(3))
+      await killHost()
+      await driver.request("session/list", {})
+    }
+
+    const outcomes = await answers
+    for (const outcome of outcomes) expect(outcome).toMatch(/^end_turn$|was cut off/)
+    expect(outcomes.filter((outcome) => outcome !== "end_turn").length).toBeLessThanOrEqual(2)
+    for (const [index, script] of scripts.entries()) {
+      const shown = driver.text(id).split(`Reply ${index}.`).length - 1
+      expect(Math.max(script.requests.length, shown)).toBeLessThanOrEqual(1)
+      if (outcomes[index * 2] === "end_turn") expect(script.requests).toHaveLength(1)
+    }
+    for (const [index, job] of jobs.entries()) {
+      expect(job.notes().filter((note) => note === "start").length).toBeLessThanOrEqual(1)
+      if (outcomes[index * 2 + 1] === "end_turn") expect([job.notes().at(-1), job.calls()]).toEqual(["end", 3])
+    }
+  },
+)
+
+it("gives a clear error for a torn or unwritable journal, and leaves it as it is", async () => {
+  const editor = await open()
+  const [torn, other] = [await expectTurn(editor, world.model), await expectTurn(editor, world.model)]
+  await editor.request("session/close", { sessionId: torn })
+  await expect.poll(() => row(torn), soon).toMatchObject({ state: "idle", clients: 0 })
+  const name = fs.readdirSync(file("journal")).find((each) => decodeURIComponent(each).endsWith(`turns.${torn}.json`))!
+  const whole = fs.readFileSync(file("journal", name), "utf8")
+  expect(JSON.parse(whole)).toMatchObject({ version: 1 })
+  fs.writeFileSync(file("journal", name), whole.slice(0, 20))
+  await expect(editor.loadSession(torn)).rejects.toThrow(/journal/)
+  expect(fs.readFileSync(file("journal", name), "utf8")).toBe(whole.slice(0, 20))
+  fs.writeFileSync(file("journal", name), whole)
+  await editor.loadSession(torn)
+
+  fs.renameSync(file("journal"), file("away"))
+  fs.writeFileSync(file("journal"), "")
+  const refused = world.model.script(["Never"])
+  await expect(editor.prompt(other, refused.marker)).rejects.toThrow(/journal.*EEXIST/)
+  fs.rmSync(file("journal"))
+  fs.renameSync(file("away"), file("journal"))
+  await expectTurn(editor, world.model, other)
+  expect(refused.requests).toEqual([])
+})
+
+it("refuses other settings and mentions another build while work runs, and makes way once it is unused", async () => {
+  const upgrade = join(world.sandbox.root, "upgrade", "cli", "bin.mjs")
+  for (const part of ["cli", "companion"]) {
+    fs.cpSync(join(dirname(builtCommand), "..", part), join(dirname(upgrade), "..", part), { recursive: true })
+  }
+  fs.appendFileSync(upgrade, "\n// A later build\n")
+  const old = await open()
+  const { id, job } = await begin(world, old, "gap")
+  await kill(old)
+  const before = hostPids()
+
+  const refusal = await open({ GROQ_API_KEY: "a-secret" }).then(String, String)
+  expect(refusal).toMatch(/has work running.*other settings: GROQ_API_KEY\./)
+  expect(refusal).not.toContain("a-secret")
+  const upgraded = await open({}, upgrade)
+  await upgraded.loadSession(id)
+  job.release()
+  await upgraded.waitForText(id, "Queued.")
+  expect(upgraded.text(id)).toMatch(/another build .* is installed now/)
+  expect([job.notes(), hostPids()]).toEqual([["start", "gap", "end"], before])
+
+  await world.closeEditors()
+  await expect.poll(() => row(id), soon).toMatchObject({ state: "idle", clients: 0 })
+  const fresh = await open({}, upgrade)
+  expect(fresh.text(await expectTurn(fresh, world.model))).not.toMatch(/installed now/)
+  expect(hostPids()).toHaveLength(before.length + 1)
+  expect(isRunning(before.at(-1)!)).toBe(false)
+})
+
+it("cancels the work at a forced shutdown, leaves no process, and starts a host again only when it is needed", async () => {
+  await world.command("shutdown")
+  const editor = await open()
+  const { id, job, answer, queued } = await begin(world, editor, "gap")
+  const { stdout } = await world.command("doctor", "--persist", "--opencode-bin", world.sandbox.binary)
+  expect(stdout).toContain(
+    `process ${hostPids().at(-1)}. Clients: 1. Sessions at work: 1. Its log is ${file("host.log")}.`,
+  )
+  expect(stdout).toContain('"--persist"')
+
+  expect(await world.command("shutdown", "--force")).toMatchObject({ code: 0 })
+  expect(await answer).toMatchObject({ stopReason: "cancelled" })
+  expect(job.notes()).toContain("signal cancel")
+  expect((await world.command("ps")).stdout).toBe("No host is running.\n")
+  expect([...hostPids(), ...world.binary.starts().map(({ pid }) => pid)].filter(isRunning)).toEqual([])
+  await expectTurn(editor, world.model, id)
+  expect(queued.requests).toEqual([])
+})
+
+it("exits by itself when it is unused", async () => {
+  await world.command("shutdown")
+  const editor = world.editor(["--persist", "--idle-timeout", "1s"])
+  await editor.initialize()
+  expect(await editor.close()).toMatchObject({ code: 0 })
+  await expect.poll(() => isRunning(hostPids().at(-1)!), soon).toBe(false)
+  expect(fs.readFileSync(file("host.log"), "utf8")).toMatch(/The host has ended\.\n$/)
+})
