@@ -17,7 +17,7 @@ scenario("a command that responds is answered past a running turn, as a prompt o
   const running = yield* busy()
   expect(yield* client.prompt(id, " /Ping  one ")).toEqual(endTurn)
   yield* steer("/ping two")
-  expect(client.text(id)).toBe("working[pong one][pong two]")
+  expect(client.text(id)).toBe("working[pong one]\n\n[pong two]\n\n")
   expect(running.answered()).toBe(false)
   yield* running.finish
   yield* running.response

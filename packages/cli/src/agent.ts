@@ -1,6 +1,6 @@
 /** The one place where the layers meet: ACP over core, over OpenCode. */
 import { AcpAgent } from "@acp-lifetime/acp"
-import { Lifetime } from "@acp-lifetime/core"
+import { Budgets, Lifetime, Unattended } from "@acp-lifetime/core"
 import { OpenCodeBackend } from "@acp-lifetime/opencode"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
@@ -17,7 +17,12 @@ export interface Options {
   readonly server: Server
   readonly binary: string
   readonly version: string
+  /** The cap of each session in which the user sets none. */
+  readonly budget: Budgets.Amount | undefined
 }
+
+/** The command line takes this from here, since a dynamic import of the library would keep all of it in the bundle. */
+export const parseAmount: typeof Budgets.parse = Budgets.parse
 
 /** Stock's one method, in both of the forms in which a client can run it. */
 const authMethods =
@@ -45,11 +50,12 @@ const telemetry = Effect.fnUntraced(function* (
   return telemetryLayer(version)
 })
 
-export const makeAgent = ({ server, binary, version }: Options): Agent<HttpClient> => {
+export const makeAgent = ({ server, binary, version, budget }: Options): Agent<HttpClient> => {
   const backend = OpenCodeBackend.layer({ server: Effect.tap(server.endpoint, endStartUp) }).pipe(
     Layer.provide(Layer.succeed(HttpClient, server.client)),
   )
-  const services = Layer.merge(Lifetime.layer, StockExtensions.layer).pipe(
+  const services = Layer.merge(Unattended.layer({ budgets: { default: budget } }), StockExtensions.layer).pipe(
+    Layer.provideMerge(Lifetime.layer),
     Layer.provideMerge(backend),
     // Built first and released last, so that the spans of a disconnect are still exported.
     Layer.provideMerge(Layer.unwrap(telemetry(version))),

@@ -16,6 +16,7 @@ import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { version } from "../../../package.json" with { type: "json" }
 import { login } from "./binary.ts"
+import { budgetFlag, parseBudget } from "./budget.ts"
 import { abort, Exit } from "./exit.ts"
 import { hostCommands } from "./host/commands.ts"
 import { hostFlags, persistFlag, roleOf } from "./host/flags.ts"
@@ -54,6 +55,7 @@ const opencode = Command.make(
   "opencode",
   {
     ...serverFlags,
+    budget: budgetFlag,
     ...hostFlags,
     login: Flag.Boolean("login").pipe(
       Flag.withDescription('Run "opencode auth login" instead of the agent'),
@@ -65,6 +67,7 @@ const opencode = Command.make(
     if (flags.login) {
       return yield* new Exit({ code: yield* Effect.catch(login(target.binary), ({ message }) => abort(message)) })
     }
+    const budget = yield* Effect.catch(parseBudget(flags.budget), abort)
     const role = yield* Effect.catch(Effect.fromResult(roleOf(flags)), abort)
     if (role._tag === "Bridge") {
       return yield* Effect.promise(async () => (await import("./host/persist.ts")).runPersistBridge())
@@ -72,7 +75,7 @@ const opencode = Command.make(
     // Opened first, so that it is stopped only after the agent has let go of its commands.
     const server = yield* openServer(target)
     const { makeAgent, serveStdio } = yield* Effect.promise(() => import("./agent.ts"))
-    const agent = makeAgent({ server, binary: target.binary, version })
+    const agent = makeAgent({ server, binary: target.binary, version, budget })
     if (role._tag === "Stdio") return yield* serveStdio(agent)
     const { runHost } = yield* Effect.promise(() => import("./host/run.ts"))
     return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))

@@ -24,14 +24,23 @@ import type { Backend, BackendError } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
 import * as Registry from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
-import type { Attachment, Observed, Observer, OpenOptions, Session, Status } from "./internal/sessionApi.ts"
+import type {
+  Attachment,
+  Observed,
+  ObserveOptions,
+  Observer,
+  OpenOptions,
+  Session,
+  Status,
+  Supervisor,
+} from "./internal/sessionApi.ts"
 import type { InterruptionIntent } from "./InterruptionIntent.ts"
 import type { SessionEvents } from "./SessionEvents.ts"
 import type { Refused } from "./Turn.ts"
 import { Turns } from "./Turns.ts"
 
 export { WhenUnattended }
-export type { Attachment, Observed, Observer, Status }
+export type { Attachment, Observed, ObserveOptions, Observer, Status, Supervisor }
 
 type Open<A> = (sessionId: string, options?: OpenOptions) => Effect.Effect<A, BackendError | Refused, Scope.Scope>
 
@@ -51,7 +60,7 @@ export class Sessions extends Context.Service<
      * Until the scope closes, sets `observer` up for every runtime, present and future. An observer is no client: it
      * keeps no runtime alive, and no request waits for its answer.
      */
-    readonly observe: (observer: Observer) => Effect.Effect<void, never, Scope.Scope>
+    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<void, never, Scope.Scope>
   }
 >()("acp-lifetime/Sessions") {}
 

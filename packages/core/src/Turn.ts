@@ -103,6 +103,7 @@ export class Refused extends Schema.TaggedError<Refused>()("Refused", {
     "not-queued",
     "reserved-id",
     "not-stored",
+    "blocked",
   ]),
   message: Schema.String,
 }) {}

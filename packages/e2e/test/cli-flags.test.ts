@@ -21,7 +21,7 @@ describe("the command line", () => {
       stdout: `acp-lifetime v${manifest.version}\n`,
     })
     const { code, stdout } = await runCommand(sandbox, ["opencode", "--help"])
-    for (const flag of ["--server", "--service", "--opencode-bin", "--login", "--log-level"])
+    for (const flag of ["--server", "--service", "--opencode-bin", "--budget", "--login", "--log-level"])
       expect(stdout).toContain(flag)
     expect(code).toBe(0)
   })
@@ -33,6 +33,8 @@ describe("the command line", () => {
     [["opencode", "http://me:hunter2@localhost"], "localhost"],
     [["opencode", "--log-level", "loud"], "loud"],
     [["opencod"], "opencod"],
+    [["opencode", "--budget", "200k"], "has no unit"],
+    [["opencode", "--budget", ""], "A shell expands $2"],
   ])("refuses %j in one line on stderr", async (args, cause) => {
     const outcome = await runCommand(sandbox, args)
     expect(outcome).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(/^acp-lifetime: error: .*\n$/) })

@@ -34,7 +34,7 @@ export const respond = (
   handler(
     { sessionId: session.turns.info.id, text: command?.text ?? "", attachments: Content.from(content) },
     { commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!(each.respond ?? each.builtIn) })) },
-  ).pipe(Effect.flatMap((text) => say(session, text)))
+  ).pipe(Effect.flatMap((text) => say(session, `${text}\n\n`)))
 
 const rollBack = Effect.fnUntraced(function* (
   history: HistoryService,

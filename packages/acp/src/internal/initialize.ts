@@ -3,23 +3,32 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { PROTOCOL_VERSION } from "@agentclientprotocol/sdk/unstable"
 import type { Options } from "./options.ts"
 import type { Services } from "./services.ts"
+import { controlMethod, showsGoals } from "./translation/goal.ts"
+
+/** The extensions that JetBrains Air looks for. */
+const airMeta = ({ history, goals }: Services, client: Acp.ClientCapabilities): object | undefined => {
+  const goal = goals &&
+    showsGoals(client) && { version: 1, controlMethod, actions: ["set", "pause", "resume", "clear"] }
+  if (!history && !goal) return undefined
+  return { jetbrains: { air: { version: 1, capabilities: history ? ["sessionRewind"] : [], ...(goal && { goal }) } } }
+}
 
 export const initializeResponse = (
-  { history, sessions, workspace }: Services,
+  services: Services,
   options: Options,
   client: Acp.ClientCapabilities,
 ): Acp.InitializeResponse => ({
   protocolVersion: PROTOCOL_VERSION,
   agentCapabilities: {
     loadSession: true,
-    mcpCapabilities: { http: !!workspace, sse: false },
+    mcpCapabilities: { http: !!services.workspace, sse: false },
     promptCapabilities: { embeddedContext: true, image: true },
     sessionCapabilities: {
-      ...(workspace && { additionalDirectories: {} }),
+      ...(services.workspace && { additionalDirectories: {} }),
       close: {},
       delete: {},
-      ...(history && { fork: {} }),
-      ...(sessions && { list: {} }),
+      ...(services.history && { fork: {} }),
+      ...(services.sessions && { list: {} }),
       resume: {},
     },
     ...(options.capabilitiesMeta && { _meta: options.capabilitiesMeta }),
@@ -28,6 +37,6 @@ export const initializeResponse = (
   ...(options.info && { agentInfo: options.info }),
   _meta: {
     steering: { supported: true },
-    ...(history && { jetbrains: { air: { version: 1, capabilities: ["sessionRewind"] } } }),
+    ...airMeta(services, client),
   },
 })

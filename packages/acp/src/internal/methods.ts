@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import type { Options } from "./options.ts"
 import * as BuiltIns from "./builtins.ts"
 import { type AgentError, InvalidParams, LoginRequired, orSessionNotFound, Unsupported } from "./errors.ts"
+import { GoalParams, showCurrentGoal } from "./goals.ts"
 import { initializeResponse } from "./initialize.ts"
 import * as List from "./list.ts"
 import * as Prompts from "./prompts.ts"
@@ -63,7 +64,11 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     }))
 
   const reopen = (params: Acp.ResumeSessionRequest, history: boolean): Promise<Opened["response"]> =>
-    opening(Effect.flatMap(workspaceOf(params), (workspace) => sessions.open(params.sessionId, workspace, history)))
+    workspaceOf(params).pipe(
+      Effect.flatMap((workspace) => sessions.open(params.sessionId, workspace, history)),
+      Effect.tap(() => showCurrentGoal(services, peer.capabilities(), sessions.find(params.sessionId))),
+      opening,
+    )
 
   const handlePastDisconnect = (effect: Effect.Effect<void, AgentError>): Promise<object> =>
     handle(Effect.as(Fiber.join(peer.runPastDisconnect(effect)), {}))
@@ -112,6 +117,13 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
     return yield* orSessionNotFound(params.sessionId, BuiltIns.rewind(history, params, sessions.find(params.sessionId)))
   })
 
+  const controlGoal = Effect.fnUntraced(function* (raw: unknown) {
+    const goals = yield* need(services.goals, "_session/goal")
+    const { sessionId, ...control } = yield* decode(GoalParams, raw)
+    yield* sessions.get(sessionId)
+    yield* goals.control(sessionId, control)
+  })
+
   return Acp.agent()
     .onRequest("initialize", ({ params }) => {
       onInitialize(params)
@@ -151,5 +163,6 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
       ),
     )
     .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
+    .onRequest("_session/goal", unparsed, ({ params }) => handlePastDisconnect(controlGoal(params)))
     .onRequest("_session/rewind", unparsed, ({ params }) => handle(rewind(params)))
 }

@@ -112,9 +112,23 @@ const begin = Effect.fnUntraced(function* (
     const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
     return yield* beginBuiltIn(services, session, reply)
   }
-  const { result, cancel } = yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId })
-  const settled = Effect.flatMap(result, (each) => settleRefusal(services, session, request, each))
-  return { cancel, answer: Effect.flatMap(settled, (each) => answerTo(editor, session, request, each)) }
+  return yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId }).pipe(
+    Effect.map(({ result, cancel }): StartedPrompt => ({
+      cancel,
+      answer: result.pipe(
+        Effect.flatMap((each) => settleRefusal(services, session, request, each)),
+        Effect.flatMap((each) => answerTo(editor, session, request, each)),
+      ),
+    })),
+    // A budget that is used up is no fault, so the user reads of it in the thread rather than in an error.
+    Effect.catchIf(
+      ({ reason }) => reason === "blocked",
+      ({ message }) => {
+        const answer = Effect.as(BuiltIns.say(session, `${message}\n\n`), { stopReason: "cancelled" } as const)
+        return Effect.succeed<StartedPrompt>({ cancel: Effect.void, answer })
+      },
+    ),
+  )
 })
 
 /** Makes closing the session wait for the fiber that runs `effect`. */

@@ -65,7 +65,7 @@ export interface Session {
    * Returns when the backend is at rest. Failing that, the turns are answered after `stopDeadline`, and the stop is
    * repeated until it reaches the backend.
    */
-  readonly stop: (intent: Exclude<UserIntent, "request-cancel">) => Effect.Effect<void>
+  readonly stop: (intent: StopIntent) => Effect.Effect<void>
   readonly queue: Queue
   /** Sends this consumer a new `Replayed` with the whole history, and returns when it has been handled. */
   readonly replay: Effect.Effect<void, BackendError>
@@ -92,6 +92,34 @@ export interface Attachment extends Session {
 export interface Observed extends Attachment {
   /** Counts as work until the scope closes, so that a session under `WhenUnattended` `continue` keeps its runtime. */
   readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
+  /** Adds these hooks until the scope closes. */
+  readonly supervise: (supervisor: Supervisor) => Effect.Effect<void, never, Scope.Scope>
+  /** As `Session.stop`. With `background`, a `cancel` also stops subagents and shells in the background. */
+  readonly stop: (intent: StopIntent, options?: { readonly background?: boolean }) => Effect.Effect<void>
+  /** Tells every consumer of a change to a goal that the host pursues. It is not stored. */
+  readonly report: (event: Of<"GoalChanged">) => Effect.Effect<void>
+}
+
+/** Why a whole session is stopped. */
+export type StopIntent = Exclude<UserIntent, "request-cancel">
+
+/**
+ * Hooks for an observer that must act in time. Its updates come through a buffer, and so a little after the fact. A hook
+ * starts before the runtime does anything else, and runs in a fiber of its own from its first wait.
+ */
+export interface Supervisor {
+  /** While this returns a message, `submit` is refused with it, for the reason `blocked`. */
+  readonly blocks?: (() => string | undefined) | undefined
+  /** Runs for every `stop`, also for one that fires no interrupt hook because another stop is under way. */
+  readonly onStop?: ((intent: StopIntent) => Effect.Effect<void>) | undefined
+  /** Runs at the end of each model call of the session or a subagent, before the event that follows it is read. */
+  readonly onModelCall?: ((event: Of<"StepEnded" | "CompactionEnded">) => Effect.Effect<void>) | undefined
+}
+
+/** How an observer follows its sessions. */
+export interface ObserveOptions {
+  /** The kinds of update that it wants. Leaving out `TextDelta` saves work for each piece of every reply. */
+  readonly only?: ReadonlyArray<Turn.Update["_tag"]> | undefined
 }
 
 /** Runs once for a runtime, in a scope that ends with it. It may return a function, which then gets the updates. */

@@ -80,7 +80,7 @@ it("streams all three rounds of the built-in /goal (report 1)", async () => {
       last.includes('"verdict"') && messages.some((message) => messageText(message).includes(rounds.marker)),
   })
   expect(await session.prompt(`/goal ${rounds.marker}`)).toMatchObject({ stopReason: "end_turn" })
-  expect(session.text()).toBe("One. Two. Three.Goal complete: Scripted.")
+  expect(session.text()).toBe("One. Two. Three.Goal complete: Scripted.\n\n")
 })
 
 it("ends a command that starts no cycle, with no usage", async () => {

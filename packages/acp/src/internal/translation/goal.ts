@@ -39,6 +39,10 @@ export const changed = (state: SessionState, { goal }: SessionEvent.Of<"GoalChan
   if (!goal || goal.status === "active") return []
   const messageId = `goal_${goal.status}_${goal.updatedAt ?? 0}`
   return [
-    send(state, { sessionUpdate: "agent_message_chunk", messageId, content: { type: "text", text: lineOf(goal) } }),
+    send(state, {
+      sessionUpdate: "agent_message_chunk",
+      messageId,
+      content: { type: "text", text: `${lineOf(goal)}\n\n` },
+    }),
   ]
 }

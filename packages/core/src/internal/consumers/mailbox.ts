@@ -15,6 +15,8 @@ const mostEntries = 100_000
 export interface MailboxOptions {
   /** How much it holds whole. Past either number it holds placeholders. */
   readonly capacity: { readonly updates: number; readonly bytes: number }
+  /** The kinds of update that it takes, if not all. */
+  readonly only?: ReadonlySet<Update["_tag"]> | undefined
   readonly sources: Sources
   /** Brings about a `Replayed` with the whole history, and returns once that is in the mailbox. */
   readonly startAgain: Effect.Effect<void>
@@ -54,7 +56,8 @@ export class Mailbox {
   push(update: Update): void {
     if (this.#phase === "closed") return
     if (this.#phase === "overrun") return update._tag === "Replayed" ? this.#recover(update) : undefined
-    const { capacity } = this.#options
+    const { capacity, only } = this.#options
+    if (only && !only.has(update._tag)) return
     if (this.#bytes <= capacity.bytes && this.#updates < capacity.updates) this.#add(update)
     else if (update._tag === "TextDelta") this.#addTextPlaceholder(update)
     else this.#add(shrink(update))

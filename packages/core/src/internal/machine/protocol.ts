@@ -13,7 +13,12 @@ type FromConsumer =
   | { readonly _tag: "Replace"; readonly queued: Queued }
   | { readonly _tag: "Move"; readonly id: string; readonly index: number }
   | { readonly _tag: "Steer"; readonly inputId: string }
-  | { readonly _tag: "Stop"; readonly intent: Exclude<UserIntent, "request-cancel"> }
+  /** `background` makes a `cancel` stop background work, as `close` and `delete` always do. */
+  | {
+      readonly _tag: "Stop"
+      readonly intent: Exclude<UserIntent, "request-cancel">
+      readonly background?: boolean | undefined
+    }
   | { readonly _tag: "CancelRequest"; readonly id: string }
   /** The journal could not store this queued turn, so it must not run. */
   | { readonly _tag: "NotStored"; readonly id: string; readonly failure: Failure }

@@ -24,10 +24,9 @@ function signal(draft: Draft, intent: UserIntent): void {
 }
 
 /** Begins to halt the backend. It tells no executor and fires no hook, so a fence uses it too. */
-export function beginStop(draft: Draft, intent: UserIntent): void {
+export function beginStop(draft: Draft, intent: UserIntent, background = false): void {
   release(draft, turnOf(draft)?.inputs.unsent ?? [])
   updateInputs(draft, () => ({ unsent: [] }))
-  const background = intent === "close" || intent === "delete"
   draft.activity = { _tag: "Stopping", turn: turnOf(draft), intent, background, halt: "due", expired: false }
   draft.barrier = "none"
   draft.actions.push({ _tag: "StartDeadline" })
@@ -41,16 +40,17 @@ export function haltAgain(draft: Draft): void {
 }
 
 /** The user stops the whole session: the running turn and the queue. */
-export function stop(draft: Draft, intent: InputOf<"Stop">["intent"]): void {
+export function stop(draft: Draft, { intent, ...input }: InputOf<"Stop">): void {
   const { activity } = draft
+  const background = intent !== "cancel" || input.background === true
   dropQueued(draft, stopped(intent))
   if (intent === "close" && draft.latestTurnIsForeign) return
   if (draft.cycle === "cut-off") draft.resumptionIsFenced = true
   if (activity._tag !== "Stopping") {
     signal(draft, intent)
-    if (activity._tag === "Running" || intent !== "cancel" || cycleRuns(draft)) beginStop(draft, intent)
-  } else if (intent !== "cancel") {
-    signal(draft, intent)
+    if (activity._tag === "Running" || background || cycleRuns(draft)) beginStop(draft, intent, background)
+  } else if (background) {
+    if (intent !== "cancel" || !activity.turn) signal(draft, intent)
     if (activity.expired) draft.actions.push({ _tag: "StartDeadline" })
     draft.activity = { ...activity, background: true, expired: false }
     haltAgain(draft)

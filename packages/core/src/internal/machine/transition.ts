@@ -48,7 +48,7 @@ function record(draft: Draft, input: Input): void {
       if (!takesSteers(draft)) return release(draft, [input.inputId])
       return updateInputs(draft, ({ unsent }) => ({ unsent: [...unsent, input.inputId] }))
     case "Stop":
-      return Stop.stop(draft, input.intent)
+      return Stop.stop(draft, input)
     case "CancelRequest":
       return Stop.cancelRequest(draft, input.id)
     case "NotStored":

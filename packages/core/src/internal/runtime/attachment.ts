@@ -12,7 +12,7 @@ import { Refused, type Request, type Result } from "../../Turn.ts"
 import { BoundedMap } from "../boundedMap.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
 import { stopped, stopsAreOver, takesSteers } from "../machine/state.ts"
-import type { Attachment, Handle, Queue } from "../sessionApi.ts"
+import type { Attachment, Handle, Observed, Queue, StopIntent } from "../sessionApi.ts"
 import { isReserved } from "../turnIds.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
 import { idsRemembered, type Runtime } from "./runtime.ts"
@@ -65,7 +65,10 @@ function makeQueue(runtime: Runtime, checkOpen: Effect.Effect<void, Refused>): Q
 }
 
 /** Makes one consumer's view of a runtime. */
-export function makeAttachment({ runtime, requestReplay }: Served, { mailbox, left }: Consumer): Attachment {
+export function makeAttachment(
+  { runtime, requestReplay }: Served,
+  { mailbox, left }: Consumer,
+): Attachment & Pick<Observed, "stop"> {
   const { info, services, machine } = runtime
   /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
   const ownIds = new BoundedMap<string, true>(idsRemembered + 2 * services.limits.queueLength)
@@ -89,6 +92,10 @@ export function makeAttachment({ runtime, requestReplay }: Served, { mailbox, le
     }
     if (!runtime.submissions.has(turnId)) {
       yield* Effect.andThen(checkOpen, checkRoom(runtime, request, { ahead: machine.state.queue.length }))
+      for (const { blocks } of runtime.supervisors) {
+        const message = blocks?.()
+        if (message !== undefined) return yield* new Refused({ reason: "blocked", message })
+      }
     }
 
     const earlier = runtime.submissions.get(turnId)
@@ -140,9 +147,10 @@ export function makeAttachment({ runtime, requestReplay }: Served, { mailbox, le
     submit,
     prompt: (request) => Effect.flatMap(submit(request), ({ result }) => result),
     steer,
-    stop: Effect.fnUntraced(function* (intent) {
+    stop: Effect.fnUntraced(function* (intent: StopIntent, options?: { readonly background?: boolean }) {
       if (isClosed()) return yield* machine.until(stopsAreOver)
-      machine.dispatch({ _tag: "Stop", intent })
+      runtime.tellSupervisors(({ onStop }) => onStop?.(intent))
+      machine.dispatch({ _tag: "Stop", intent, background: options?.background })
       yield* machine.until(stopsAreOver)
       // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
       if (intent === "delete") runtime.journal.forgetEnded("all")

@@ -9,7 +9,7 @@ import type { TypedCommand } from "../../SessionEvent.ts"
 import type { Outcome } from "../../Turn.ts"
 import { outcomesByInput } from "../boundaries.ts"
 import { toEffect } from "../callback.ts"
-import { failureOf, withoutDefects } from "../calls.ts"
+import { failureOf, within, withoutDefects } from "../calls.ts"
 import { cutOffFailure } from "../journal/recovery.ts"
 import type { Input } from "../machine/protocol.ts"
 import { failed } from "../machine/state.ts"
@@ -36,6 +36,14 @@ function backendCommand({ services, info }: Runtime, { turnId, source }: Submiss
   return { name, execute: (invocation) => withoutDefects(Effect.suspend(() => call(invocation))) }
 }
 
+/** The host's command of this name, unless it is a `fallback` and the backend has one too. */
+const findRegistered = Effect.fnUntraced(function* ({ services, info }: Runtime, name: string) {
+  const command = (yield* services.executor.list).find((each) => each.name === name)
+  if (!command?.fallback || !services.commands) return command
+  const ofBackend = yield* services.commands.list(info).pipe(within(services.limits.callDeadline, "list its commands"))
+  return ofBackend.some((each) => each.name === name) ? undefined : command
+})
+
 /** Runs the command. It gives an outcome if the turn is to end with that one, whatever its cycles did. */
 const runExecutor = Effect.fnUntraced(function* (
   runtime: Runtime,
@@ -50,8 +58,7 @@ const runExecutor = Effect.fnUntraced(function* (
     const earlier = yield* earlierOutcomeOf(runtime, turn.id)
     if (earlier) return earlier
   }
-  const registered =
-    source._tag === "Followed" ? undefined : (yield* services.executor.list).find((it) => it.name === name)
+  const registered = source._tag === "Followed" ? undefined : yield* findRegistered(runtime, name)
   if (source._tag === "Resumed" && !registered?.resumable) return failed(cutOffFailure(request))
   const command = registered ?? backendCommand(runtime, submission, name)
   if (registered) turn.executor = { _tag: "Host", command }

@@ -3,12 +3,12 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import type { Observed, Observer } from "../sessionApi.ts"
+import type { Observed, ObserveOptions, Observer } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import type { Started } from "./start.ts"
 
 /** An observer, with the scope and the services of the call that added it. */
-export interface Registration {
+export interface Registration extends ObserveOptions {
   readonly observer: Observer
   readonly scope: Scope.Scope
   readonly context: Context.Context<never>
@@ -20,13 +20,21 @@ export interface Registration {
  */
 export function addObserver(
   started: Started,
-  { observer, scope: registration, context }: Registration,
+  { observer, only, scope: registration, context }: Registration,
 ): Effect.Effect<void> {
   const { runtime } = started
-  const mailbox = started.makeMailbox()
+  const mailbox = started.makeMailbox(only && new Set(only))
   runtime.audience.listen(mailbox)
   const session: Observed = {
     ...makeAttachment(started, { mailbox }),
+    report: (event) => Effect.sync(() => runtime.audience.publish(event)),
+    supervise: (supervisor) =>
+      Effect.asVoid(
+        Effect.acquireRelease(
+          Effect.sync(() => runtime.supervisors.add(supervisor)),
+          () => Effect.sync(() => runtime.supervisors.delete(supervisor)),
+        ),
+      ),
     keepAlive: Effect.asVoid(
       Effect.acquireRelease(
         Effect.sync(() => runtime.addKeepAlive()),

@@ -75,7 +75,11 @@ export class EventReader {
         // A consumer may answer a request as soon as it is published, so the list has it first.
         requests.track(item)
         if (item._tag === "RequestSettled") requestsWithoutTurn.delete(item.requestId)
-        return item.sessionId === info.id ? this.#readOwn(item) : audience.publish(item)
+        if (item.sessionId === info.id) this.#readOwn(item)
+        else audience.publish(item)
+        if (item._tag === "StepEnded" || item._tag === "CompactionEnded") {
+          this.#runtime.tellSupervisors(({ onModelCall }) => onModelCall?.(item))
+        }
     }
   }
 

@@ -15,7 +15,7 @@ import type { Mailbox } from "../consumers/mailbox.ts"
 import { readTurns } from "../journal/records.ts"
 import { makeKeyedLock } from "../keyedLock.ts"
 import { stopsAreOver } from "../machine/state.ts"
-import type { Attachment, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
+import type { Attachment, ObserveOptions, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "./gate.ts"
 import { addObserver, type Registration } from "./observers.ts"
@@ -35,7 +35,7 @@ export class Registry extends Context.Service<
     readonly open: Attach
     readonly attach: Attach
     readonly list: Effect.Effect<ReadonlyArray<Status>>
-    readonly observe: (observer: Observer) => Effect.Effect<void, never, Scope.Scope>
+    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<void, never, Scope.Scope>
     readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
     readonly recorded: (sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>
   }
@@ -185,8 +185,13 @@ const make = Effect.gen(function* () {
     attach: attachAs("shared"),
     exclusive,
     list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: 8 })),
-    observe: Effect.fnUntraced(function* (observer) {
-      const registration: Registration = { observer, scope: yield* Effect.scope, context: yield* Effect.context() }
+    observe: Effect.fnUntraced(function* (observer, options) {
+      const registration: Registration = {
+        ...options,
+        observer,
+        scope: yield* Effect.scope,
+        context: yield* Effect.context(),
+      }
       registrations.add(registration)
       yield* Effect.addFinalizer(() => Effect.sync(() => registrations.delete(registration)))
       yield* Effect.all(

@@ -18,7 +18,7 @@ import type { Mailbox } from "../consumers/mailbox.ts"
 import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
 import type { Queued } from "../machine/state.ts"
-import type { State } from "../sessionApi.ts"
+import type { State, Supervisor } from "../sessionApi.ts"
 import { annotateHistory } from "./annotate.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
 import { OpenRequests } from "./openRequests.ts"
@@ -67,6 +67,7 @@ export class Runtime {
   readonly requestsWithoutTurn = new Set<string>()
   /** One token for each `Observed.keepAlive` that is in force. */
   readonly keepAlives = new Set<object>()
+  readonly supervisors = new Set<Supervisor>()
   turn: RunningTurn | undefined
   /** A resumable command that a disconnect has ended. It stays in the journal, and runs again at the next attachment. */
   suspended: Submission | undefined
@@ -116,6 +117,14 @@ export class Runtime {
     return source._tag === "Resumed" && source.inHistory
       ? { _tag: "Command", id, begunBy: "this host" }
       : { _tag: "Command", id }
+  }
+
+  /** Starts one hook of each supervisor that has it. A hook that fails is logged, and holds up nothing. */
+  tellSupervisors(hook: (supervisor: Supervisor) => Effect.Effect<void> | undefined): void {
+    for (const supervisor of this.supervisors) {
+      const running = Effect.suspend(() => hook(supervisor) ?? Effect.void)
+      this.fork(Effect.catchDefect(running, (defect) => Effect.logError("A supervisor's hook failed", defect)))
+    }
   }
 
   /** Puts a submission at the end of the queue. */

@@ -6,7 +6,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { BackendError, Snapshot } from "../../Backend.ts"
 import type { Refused } from "../../Turn.ts"
-import { Mailbox } from "../consumers/mailbox.ts"
+import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
 import { stopsAreOver } from "../machine/state.ts"
 import { defaultBufferedBytes } from "../size.ts"
@@ -20,7 +20,7 @@ import { EventPump, readBack, subscribe } from "./subscription.ts"
 
 /** A runtime with the means to serve its consumers. */
 export interface Started extends Served {
-  readonly makeMailbox: () => Mailbox
+  readonly makeMailbox: (only?: MailboxOptions["only"]) => Mailbox
 }
 
 /** The turns that a runtime starts with: a command that the backend is still running, and then those of the journal. */
@@ -106,8 +106,9 @@ const shutDown =
 
 function serving(runtime: Runtime, pump: EventPump): Started {
   const { services, info, audience } = runtime
-  const makeMailbox = (): Mailbox => {
+  const makeMailbox: Started["makeMailbox"] = (only) => {
     const mailbox: Mailbox = new Mailbox({
+      only,
       capacity: {
         updates: services.limits.bufferedEvents,
         bytes: services.limits.bufferedBytes ?? defaultBufferedBytes,

@@ -1,0 +1,103 @@
+/** The answer to `/status`. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import { BackendUsage } from "../../Backend.ts"
+import { Budgets } from "../../Budgets.ts"
+import { Goals } from "../../Goals.ts"
+import { Loops } from "../../Loops.ts"
+import { type Observed, Sessions, type Status } from "../../Sessions.ts"
+import type { Update } from "../../Turn.ts"
+import type { State } from "../../Turns.ts"
+import { describeSpending, totalTokens } from "./budget.ts"
+import { quote } from "./commands.ts"
+import { type Follower, subagentUpdates, trackSubagents } from "./follow.ts"
+import { describeGoal } from "./goal.ts"
+import { describeLoop } from "./loops.ts"
+import { counted, excerpt, formatAmount } from "./quantities.ts"
+
+/** What `/status` knows from following a session. */
+export interface Watched extends Follower {
+  /** The runtime's scope, for work that outlasts a command's answer. */
+  readonly scope: Scope.Scope
+  readonly subagents: ReadonlySet<string>
+  /** The latest turn that the user began, with the start of what they typed. */
+  prompted?: { readonly turnId: string; readonly quoted: string }
+  /** Spent since the runtime began, by subagents too. */
+  tokens: number
+}
+
+/** The kinds of update that `watch` reads. */
+export const watchedUpdates = [...subagentUpdates, "Prompted", "StepEnded", "CompactionEnded"] as const
+
+/** Starts to follow a session. */
+export const watch = (session: Observed): Effect.Effect<Watched, never, Scope.Scope> =>
+  Effect.map(Effect.scope, (scope) => {
+    const subagents = new Set<string>()
+    const onUpdate = (update: Update): Effect.Effect<void> => {
+      trackSubagents(session.info.id, subagents, update)
+      if (update._tag === "StepEnded" || update._tag === "CompactionEnded") watched.tokens += totalTokens(update.usage)
+      else if (update._tag === "Prompted" && update.turnId !== watched.prompted?.turnId) {
+        watched.prompted = { turnId: update.turnId, quoted: quote(update) }
+      }
+      return Effect.void
+    }
+    const watched: Watched = { session, scope, subagents, tokens: 0, onUpdate }
+    return watched
+  })
+
+const describeState = (state: State, { prompted }: Watched): string => {
+  if (state._tag === "Idle") return "No turn is running."
+  const unnamed = state.kind === "wake" ? "a turn that began in the background" : `a ${state.kind}`
+  const what = prompted?.turnId === state.turnId ? prompted.quoted : unnamed
+  return `${state._tag === "Stopping" ? "Stopping" : "Running"}: ${what}.`
+}
+
+const describeRequest = (request: Status["requests"][number]): string =>
+  excerpt(request._tag === "QuestionAsked" ? request.title : [request.action, ...request.resources].join(" "))
+
+/** The answer must come at once, so it does without whatever the backend does not tell within this time. */
+const ifPrompt = <A>(read: Effect.Effect<A, unknown> | undefined): Effect.Effect<A | undefined> =>
+  read ? Effect.orElseSucceed(Effect.timeout(read, "500 millis"), () => undefined) : Effect.undefined
+
+/** Returns the function that describes a session. It tells of loops, budgets and goals if their services are there. */
+export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<string>, never, Sessions> = Effect.gen(
+  function* () {
+    const sessions = yield* Sessions
+    const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
+    const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
+    const budgets = Option.getOrUndefined(yield* Effect.serviceOption(Budgets))
+    const goals = Option.getOrUndefined(yield* Effect.serviceOption(Goals))
+
+    return Effect.fnUntraced(function* (watched: Watched) {
+      const { session, subagents } = watched
+      const { id } = session.info
+      const [spent, goal, budget, scheduled = []] = yield* Effect.all(
+        [
+          ifPrompt(usage?.read(session.info)),
+          ifPrompt(goals?.get(id)),
+          ifPrompt(budgets?.get(id)),
+          ifPrompt(loops?.list(id)),
+        ],
+        { concurrency: "unbounded" },
+      )
+      const now = yield* Clock.currentTimeMillis
+      const requests = (yield* sessions.list).find(({ info }) => info.id === id)?.requests ?? []
+      const lines = [
+        describeState(yield* session.state, watched),
+        ...(subagents.size > 0 ? [`At work: ${counted(subagents.size, "subagent")}.`] : []),
+        ...requests.map((request) => `Waiting for your answer: ${describeRequest(request)}`),
+        ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
+        ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
+        ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
+        ...(budget ? [`Budget: ${describeSpending(budget)} spent.`] : []),
+        spent?.usage
+          ? `Used: ${counted(totalTokens(spent.usage), "token")}.`
+          : `Used: ${counted(watched.tokens, "token")} since the session was opened.`,
+        ...(spent?.cost ? [`Cost: ${formatAmount({ unit: "dollars", value: spent.cost })}.`] : []),
+      ]
+      return lines.map((line) => `- ${line}`).join("\n")
+    })
+  },
+)
