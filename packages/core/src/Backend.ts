@@ -71,7 +71,10 @@ export interface Admission {
   readonly command?: SessionEvent.TypedCommand | undefined
 }
 
-/** The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`. */
+/**
+ * The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`,
+ * unless it is an MCP server that asks.
+ */
 export type Answer =
   | {
       readonly _tag: "Permission"
@@ -235,8 +238,12 @@ export class BackendWorkspace extends Context.Service<
       workspace: {
         readonly mcpServers: ReadonlyArray<McpServer>
         readonly additionalDirectories: ReadonlyArray<string>
+        /** Whether the session loses the servers that are not named here. By default it keeps them. */
+        readonly replaceServers?: boolean | undefined
       },
     ) => Call
+    /** Ends the session's servers, and forgets their settings. It is called when the session's runtime ends, and must be brief. */
+    readonly detach?: ((sessionId: string) => Effect.Effect<void>) | undefined
   }
 >()("acp-lifetime/BackendWorkspace") {}
 

@@ -25,7 +25,7 @@ export type Outcome = typeof Outcome.Type
 export const Result = Schema.Struct({
   turnId: Schema.String,
   outcome: Outcome,
-  /** The sum over the turn's cycles. It is absent if the model reported none. */
+  /** The sum over the turn's cycles, and over the steps that subagents ended meanwhile. It is absent if the model reported none. */
   usage: Schema.optional(Usage),
 })
 export type Result = typeof Result.Type

@@ -23,6 +23,8 @@ import { followingMoves } from "./internal/sessions/moves.ts"
 import { makeOptions } from "./internal/sessions/options.ts"
 import { makeUsage } from "./internal/sessions/usage.ts"
 import { makeGrants } from "./internal/turns/grants.ts"
+import { makeMcpQuestions } from "./internal/mcp/questions.ts"
+import { makeMcpServers } from "./internal/mcp/servers.ts"
 import { makeRecords } from "./internal/sessions/records.ts"
 import { makeAnswer } from "./internal/turns/requests.ts"
 import { makeSessions } from "./internal/sessions/sessions.ts"
@@ -72,30 +74,40 @@ export const layer = (
       const { refresh, ...snapshots } = makeSnapshots(api, catalog, tracker)
       const grants = makeGrants(api, records)
       const sessions = makeSessions(api)
-      const { attach, restore } = makeWorkspace(api, records)
+      const mcp = yield* makeMcpServers(api, records)
+      const questions = makeMcpQuestions(api, mcp)
+      const answer = yield* makeAnswer(api, inbox, grants)
       const ready = (sessionId: string): Effect.Effect<void> =>
-        Effect.andThen(stops.told(sessionId), restore(sessionId))
+        Effect.andThen(stops.told(sessionId), mcp.restore(sessionId))
       const inPresentDirectory = followingMoves(tracker)
 
       return Context.make(Backend.Backend, {
         create: sessions.create,
         remove: sessions.remove,
         ...snapshots,
-        connect: makeFeed(api, catalog, tracker, refresh, grants.withoutGranted),
-        snapshot: (sessionId, options) =>
-          Effect.flatMap(snapshots.snapshot(sessionId, options), (snapshot) =>
-            Effect.map(grants.withoutGranted(snapshot.events), (events) => ({ ...snapshot, events })),
-          ),
+        connect: makeFeed(api, catalog, tracker, refresh, (events) =>
+          Effect.flatMap(questions.route(events), grants.withoutGranted),
+        ),
+        snapshot: Effect.fnUntraced(function* (sessionId, options) {
+          const snapshot = yield* snapshots.snapshot(sessionId, options)
+          const events = [...(yield* grants.withoutGranted(snapshot.events)), ...(yield* questions.openIn(snapshot))]
+          return { ...snapshot, events }
+        }),
         inputId,
         admit: (admission) => Effect.andThen(ready(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,
         interrupt: background.interrupt,
-        answer: yield* makeAnswer(api, inbox, grants),
+        answer: (sessionId, requestId, given) =>
+          Effect.suspend(() => questions.answer(requestId, given) ?? answer(sessionId, requestId, given)),
       }).pipe(
         Context.add(
           Backend.BackendCommands,
           inPresentDirectory<Backend.BackendCommands["Service"]>({
             ...commands,
+            list: (session) =>
+              Effect.map(commands.list(session), (all) =>
+                all.filter(({ name }) => !mcp.isHiddenCommand(session, name)),
+              ),
             run: (session, command) => Effect.andThen(ready(session.id), commands.run(session, command)),
           }),
         ),
@@ -105,7 +117,7 @@ export const layer = (
         Context.add(Backend.BackendSessions, { list: sessions.list }),
         Context.add(Backend.BackendTools, makeTools(api)),
         Context.add(Backend.BackendUsage, inPresentDirectory(makeUsage(api, catalog, tracker))),
-        Context.add(Backend.BackendWorkspace, inPresentDirectory({ attach })),
+        Context.add(Backend.BackendWorkspace, inPresentDirectory(makeWorkspace(records, mcp))),
       )
     }),
   )

@@ -1,4 +1,4 @@
-/** Cost, permissions, skills and links, from an ACP client to the real server. */
+/** Cost, permissions, skills, links and MCP servers, from an ACP client to the real server. */
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
@@ -10,9 +10,11 @@ import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber } from "effect"
 import { startEditor } from "./editor.ts"
 import { scriptOn } from "./host.ts"
+import { execute, isAlive, mcpServer } from "./mcp.ts"
 import { startWorld, type World } from "./world.ts"
 
 const limit = { context: 200_000, output: 8000 }
+const docs = mcpServer("docs", "")
 
 let world: World
 let cwd: string
@@ -28,6 +30,11 @@ beforeAll(async () => {
       { action: "edit", resource: "*notes*", effect: "ask" },
     ],
     config: {
+      mcp: {
+        servers: {
+          docs: { type: "local", command: [docs.command, ...docs.args], environment: { SECRET: "configured" } },
+        },
+      },
       experimental: { subagent_depth: 3 },
       agents: { general: { permissions: [{ action: "subagent", resource: "*", effect: "allow" }] } },
     },
@@ -59,7 +66,7 @@ describe("the cost", () => {
       yield* client.waitForUpdate(id, "usage_update", ({ cost }) => (cost?.amount ?? 0) >= 1)
       hold.open()
       const { answer } = yield* Fiber.join(running)
-      expect(answer.stopReason).toBe("end_turn")
+      expect(answer).toMatchObject({ stopReason: "end_turn", usage: { inputTokens: 1060, outputTokens: 20 } })
       // The root has two steps and a title, the child two steps, and the grandchild one.
       const cost = 0.02 + 0.04 + 0.02 + 2 * 0.02 + 1
       expect(yield* client.waitForUpdate(id, "usage_update", costs(cost))).toMatchObject({ used: 35, size: 200_000 })
@@ -159,6 +166,20 @@ describe("a permission request", () => {
       }),
   )
 
+  it.live.each(["continue", "session"])("that the answer %s to another has settled is never shown", (optionId) =>
+    Effect.gen(function* () {
+      const events = yield* Effect.promise(() => world.server.events())
+      const { client, turn } = yield* startEditor(world)
+      const id = yield* client.newSession({ cwd })
+      const bothAsked = Effect.promise(() =>
+        events.waitFor(() => events.entries.filter(({ type }) => type === "permission.asked").length === 2),
+      )
+      const answered = Effect.andThen(Effect.andThen(bothAsked, client.asked()), choose(client, 1, optionId))
+      yield* Effect.all([turn(id, [[shell("true 1"), shell("true 2")], "Done"]), answered], { concurrency: 2 })
+      expect([asks(client).length, client.text(id)]).toEqual([1, "Done"])
+    }),
+  )
+
   it.live("has a title that tells leaving the project, reading and editing apart", () =>
     Effect.gen(function* () {
       const { client, turn } = yield* startEditor(world)
@@ -234,3 +255,114 @@ it.live("a link with a line range attaches those lines, in each spelling, and lo
     expect(loaded.slice(0, links.size - 1)).toEqual([...links.keys()].slice(0, -1))
   }),
 )
+
+describe("an editor's MCP server", () => {
+  type Editor = Effect.Success<ReturnType<typeof startEditor>>
+  const forms = { capabilities: { elicitation: { form: {} } } }
+  const result = ({ turn }: Editor, id: string, expression: string) =>
+    Effect.map(turn(id, [execute(expression), "Done"]), ({ requests }) => requests[1]?.last)
+  const close = ({ client }: Editor, sessionId: string) => client.request("session/close", { sessionId })
+  const api = <A>(path: string) =>
+    Effect.promise(() => world.server.api<{ data: A }>("GET", `/api${path}?location[directory]=${cwd}`))
+
+  it.live("is hidden from other sessions, is shared by those that pass it, and ends with the last of them", () =>
+    Effect.gen(function* () {
+      const editor = yield* startEditor(world)
+      const { client, turn } = editor
+      // This session is in the middle of a turn when the server is added.
+      const bare = yield* client.newSession({ cwd })
+      const hold = new Latch()
+      const child = world.model.script([execute("tools.ide.who({})"), "Done"])
+      const read = execute(`tools.opencode.read_mcp_resource({ server: "ide", uri: "note://one" })`)
+      const helper = { tool: "subagent", input: { agent: "general", description: "Helper", prompt: child.marker } }
+      const running = yield* Effect.forkChild(
+        turn(bare, [[{ hold }, read], execute("tools.ide.who({})"), helper, "Done"]),
+      )
+      yield* Effect.promise(() => hold.reached)
+      const mcpServers = [mcpServer("ide", "A")]
+      const [first, second] = [
+        yield* client.newSession({ cwd, mcpServers }),
+        yield* client.newSession({ cwd, mcpServers }),
+      ]
+      hold.open()
+      const { requests } = yield* Fiber.join(running)
+      expect([requests.length, child.requests.length]).toEqual([4, 2])
+      expect(JSON.stringify([requests, child.requests])).not.toContain("secret A")
+
+      const reply = yield* result(editor, first, "tools.ide.who({})")
+      expect(reply).toContain("secret A")
+      const commands = Context.get(editor.services, Backend.BackendCommands)
+      const hasPrompt = (id: string) =>
+        Effect.map(commands.list({ id, directory: cwd }), (all) => all.some(({ name }) => name === "ide:brief"))
+      expect([yield* hasPrompt(first), yield* hasPrompt(bare)]).toEqual([true, false])
+
+      yield* close(editor, first)
+      expect(yield* result(editor, second, "tools.ide.who({})")).toBe(reply)
+      yield* close(editor, second)
+      expect(isAlive(reply)).toBe(false)
+      // The next prompt must not bring it back, and no rule for it is left behind.
+      yield* turn(bare, ["Done"])
+      expect((yield* api<Array<{ name: string }>>("/mcp")).data.map(({ name }) => name)).toEqual(["docs"])
+      expect((yield* api<{ permissions?: unknown }>(`/session/${bare}`)).data.permissions ?? []).toEqual([])
+    }),
+  )
+
+  it.live("gets another name if its own is taken, and leaves the configured server running", () =>
+    Effect.gen(function* () {
+      const editor = yield* startEditor(world)
+      const first = yield* editor.client.newSession({ cwd, mcpServers: [mcpServer("ide", "A")] })
+      const mcpServers = [mcpServer("ide", "B"), mcpServer("ide_2", "C"), mcpServer("docs", "D")]
+      const second = yield* editor.client.newSession({ cwd, mcpServers })
+      const secrets = Effect.fnUntraced(function* (id: string) {
+        const names = (yield* api<Array<{ name: string }>>("/mcp")).data.map(({ name }) => name)
+        const attempts = names.map((name) => `(async () => { try { return await tools.${name}.who({}) } catch {} })()`)
+        const reply = yield* result(editor, id, `Promise.all([${attempts.join()}])`)
+        return reply?.match(/(?<=secret )\w+/g)?.toSorted()
+      })
+      expect(yield* secrets(first)).toEqual(["A", "configured"])
+      expect(yield* secrets(second)).toEqual(["B", "C", "D", "configured"])
+
+      yield* editor.client.request("session/resume", { sessionId: second, cwd, mcpServers: mcpServers.slice(0, 1) })
+      expect(yield* secrets(second)).toEqual(["B", "configured"])
+      yield* editor.quit
+      expect((yield* api("/mcp")).data).toMatchObject([{ name: "docs", status: { status: "connected" } }])
+    }),
+  )
+
+  it.live("puts its question to the session that called it, again after a load, and is told of a Cancel", () =>
+    Effect.gen(function* () {
+      const mcpServers = [mcpServer("ide", "A")]
+      const editor = yield* startEditor(world, forms)
+      const { client } = editor
+      const id = yield* client.newSession({ cwd, mcpServers })
+      yield* client.newSession({ cwd, mcpServers })
+      const replying = yield* Effect.forkChild(result(editor, id, "tools.ide.ask({})"))
+      const { toolCallId } = yield* client.waitForUpdate(id, "tool_call")
+      const question = { sessionId: id, toolCallId, message: "ide: Deploy where?" }
+      expect((yield* client.asked(1)).params).toMatchObject({ ...question, requestedSchema: { required: ["stage"] } })
+
+      const other = yield* startEditor(world, { ...forms, background: true })
+      yield* other.client.loadSession(id, { cwd })
+      const again = yield* other.client.asked()
+      expect(again.params).toMatchObject(question)
+      yield* again.respond({ action: "accept", content: { stage: "test" } })
+      expect(yield* Fiber.join(replying)).toMatch(/accept.*"stage":\s*"test"/s)
+      expect((yield* client.asked(1)).state()).toBe("withdrawn")
+      yield* other.client.waitForText(id, "Done")
+      yield* other.quit
+
+      const cancelled = yield* Effect.forkChild(editor.turn(id, [execute("tools.docs.ask({})")]))
+      yield* client.asked(2)
+      yield* client.cancel(id)
+      expect((yield* Fiber.join(cancelled)).answer.stopReason).toBe("cancelled")
+      expect((yield* api("/session/global/form")).data).toEqual([])
+    }),
+  )
+
+  it.live("has its question cancelled for a client without forms, and the turn goes on", () =>
+    Effect.gen(function* () {
+      const editor = yield* startEditor(world)
+      expect(yield* result(editor, yield* editor.client.newSession({ cwd }), "tools.docs.ask({})")).toContain("cancel")
+    }),
+  )
+})

@@ -34,6 +34,9 @@ export const make = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Asks, never, Scope.Scope> {
   const open = yield* FiberMap.make<string>()
   const onePermission = yield* Semaphore.make(1)
+  const scope = yield* Effect.scope
+  /** The delivery of the latest answer. The next permission request waits for it. */
+  let latestAnswer: Fiber.Fiber<void, Backend.BackendError> | undefined
   const repeats = Repeats.make(editorOf(peer.clientInfo()))
 
   const openKeys = (): ReadonlyArray<string> => Array.from(open, ([key]) => key).toReversed()
@@ -69,17 +72,39 @@ export const make = Effect.fnUntraced(function* (
       return next ? yield* exchange(method, next) : part.answer(response)
     })
 
+  /** The waiting requests that an answer has settled as well. The events that say so come after the next would be shown. */
+  const settledAlong = (
+    sessionId: string,
+    answer: Backend.Answer,
+    waiting: ReadonlyArray<string>,
+  ): Effect.Effect<ReadonlyArray<string>> => {
+    const decision = answer._tag === "Permission" && !answer.remember ? answer.decision : undefined
+    if (waiting.length === 0 || decision === "reject") return Effect.succeed(waiting)
+    if (decision === "once" || answer._tag === "Reply") return Effect.succeed([])
+    return call(backend.snapshot(sessionId, { after: Infinity })).pipe(
+      Effect.map(({ events }) => {
+        const stillOpen = events.flatMap((event) => ("requestId" in event ? keyOf(event) : []))
+        return waiting.filter((key) => !stillOpen.includes(key))
+      }),
+      Effect.orElseSucceed(() => []),
+    )
+  }
+
   const ask = <Response>(
     method: string,
     output: Ref & Exchange<unknown, Response>,
   ): Effect.Effect<void, Backend.BackendError> =>
     Effect.gen(function* () {
       const answer = yield* exchange(method, output)
-      // A rejection ends the cycle, but the events that say so arrive after the next ask would have been shown.
-      const rejected = answer._tag === "Permission" && answer.decision === "reject"
-      const sameCycle = rejected ? openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId))) : []
-      yield* deliver(output, answer)
-      yield* withdraw(sameCycle.filter((key) => key !== keyOf(output)))
+      const waiting = openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId)) && key !== keyOf(output))
+      // Once the request is reported as settled this fiber is interrupted, so the rest has a fiber of its own.
+      const settling = yield* deliver(output, answer).pipe(
+        Effect.andThen(() => settledAlong(output.sessionId, answer, waiting)),
+        Effect.flatMap(withdraw),
+        Effect.forkIn(scope, { startImmediately: true }),
+      )
+      latestAnswer = settling
+      yield* Fiber.join(settling)
     }).pipe(
       // The backend still waits, so asking again is the only way on but a Cancel.
       Effect.retry({ times: 2, while: ({ reason }) => reason !== "not-found" }),
@@ -89,6 +114,8 @@ export const make = Effect.fnUntraced(function* (
         () => deliver(output, output.answer(undefined)),
       ),
     )
+
+  const answerDelivered = Effect.suspend(() => (latestAnswer ? Fiber.await(latestAnswer) : Effect.void))
 
   const start = (ref: Ref, work: Effect.Effect<void, Backend.BackendError>): Effect.Effect<void> =>
     ready.pipe(
@@ -105,7 +132,10 @@ export const make = Effect.fnUntraced(function* (
     perform: (output) => {
       switch (output._tag) {
         case "AskPermission":
-          return start(output, onePermission.withPermit(ask("session/request_permission", output)))
+          return start(
+            output,
+            onePermission.withPermit(Effect.andThen(answerDelivered, ask("session/request_permission", output))),
+          )
         case "AskQuestion":
           return start(output, ask("elicitation/create", output))
         case "Answer":

@@ -93,8 +93,10 @@ export const make = Effect.fnUntraced(function* (
     { mcpServers, additionalDirectories }: Workspace,
     replay: Effect.Effect<void, Backend.BackendError>,
   ): Effect.fn.Return<Opened, Backend.BackendError> {
+    // A client that joins must not take servers away from other clients, or from work that is under way.
+    const replaceServers = !session.turns.isShared?.() && (yield* session.turns.state)._tag === "Idle"
     const attach = services.workspace
-      ? call(services.workspace.attach(session.turns.info, { mcpServers, additionalDirectories }))
+      ? call(services.workspace.attach(session.turns.info, { mcpServers, additionalDirectories, replaceServers }))
       : mcpServers.length > 0
         ? Effect.logWarning("This backend takes no MCP servers, so the client's are ignored")
         : Effect.void

@@ -98,10 +98,13 @@ describe("a question as a form", () => {
   })
 
   it("comes from a subagent too", async () => {
-    const { items } = await pair.same((side) => {
-      side.editor.onElicitation(() => ({ action: "accept", content: { q0: "Red" } }))
-      return turn(side, [subagent(side.model, "Child", [question, "Child done"]), "Done"])
-    })
+    const { items } = await pair.same(
+      (side) => {
+        side.editor.onElicitation(() => ({ action: "accept", content: { q0: "Red" } }))
+        return turn(side, [subagent(side.model, "Child", [question, "Child done"]), "Done"])
+      },
+      ["usage"],
+    )
     expect(ofType(items, "elicitation/create")).toMatchObject([{ message: expect.stringMatching(/^Child: /) }])
   })
 })
@@ -141,11 +144,14 @@ describe("opencode/session/child_update", () => {
     ofType(items, "child_status").map(({ status }) => status)
 
   it("carries each child's work and status, while its requests go to the root", async () => {
-    const { threads } = await pair.same((side) => {
-      side.editor.onPermission(choose("allow_once"))
-      const grandchild = subagent(side.model, "Inner", [shell("touch f"), "Inner done"])
-      return turn(side, [subagent(side.model, "Outer", [{ cut: true }, grandchild, "Outer done"]), "Root done"])
-    })
+    const { threads } = await pair.same(
+      (side) => {
+        side.editor.onPermission(choose("allow_once"))
+        const grandchild = subagent(side.model, "Inner", [shell("touch f"), "Inner done"])
+        return turn(side, [subagent(side.model, "Outer", [{ cut: true }, grandchild, "Outer done"]), "Root done"])
+      },
+      ["usage"],
+    )
     expect(threads.map(({ items }) => said(items))).toEqual([["Root done"], ["Outer done"], ["Inner done"]])
     expect(threads.map(({ items }) => permissions(items).length)).toEqual([1, 0, 0])
     expect(statuses(threads[2]?.items)).toEqual(["created", "running", "completed"])
@@ -156,8 +162,9 @@ describe("opencode/session/child_update", () => {
   })
 
   it("tells of a child that fails", async () => {
-    const { items } = await pair.same((side) =>
-      turn(side, [subagent(side.model, "Child", [{ finish: "content_filter" }]), "Done"]),
+    const { items } = await pair.same(
+      (side) => turn(side, [subagent(side.model, "Child", [{ finish: "content_filter" }]), "Done"]),
+      ["usage"],
     )
     expect(statuses(items)).toEqual(["created", "running", "failed"])
   })

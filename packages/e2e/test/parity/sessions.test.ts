@@ -367,11 +367,21 @@ describe("the editor's MCP servers", () => {
       using web = await serveMcp()
       const cwd = await directory(side, "shared")
       const http = { type: "http" as const, name: "web", url: web.url, headers: [] }
-      await echoed(side, cwd, http)
+      await side.editor.newSession({ cwd, mcpServers: [http] })
       await echoed(side, cwd, http)
       return web.methods.filter((method) => method === "initialize")
     })
     expect([stock.result, ours.result]).toEqual([["initialize"], ["initialize"]])
+  })
+
+  differs("MCP servers", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const cwd = await directory(side, "owned")
+      await echoed(side, cwd, stdio)
+      await turn(side, echo(stdio.name), (await side.editor.newSession({ cwd })).sessionId)
+      return side.model.requests.at(-1)?.last
+    })
+    expect([stock, ours].map(({ result }) => result?.startsWith("Hello"))).toEqual([true, false])
   })
 
   it("may fail to start without costing the session", async () => {

@@ -75,6 +75,8 @@ export class EventReader {
         // A consumer may answer a request as soon as it is published, so the list has it first.
         requests.track(item)
         if (item._tag === "RequestSettled") requestsWithoutTurn.delete(item.requestId)
+        if (item._tag === "StepEnded" && item.usage && item.sessionId !== info.id)
+          this.#runtime.turn?.addUsage(item.usage)
         if (item.sessionId === info.id) this.#readOwn(item)
         else audience.publish(item)
         if (item._tag === "StepEnded" || item._tag === "CompactionEnded") {

@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { Backend, BackendCommands, BackendHistory } from "../../Backend.ts"
+import { Backend, BackendCommands, BackendHistory, BackendWorkspace } from "../../Backend.ts"
 import { CommandExecutor } from "../../CommandExecutor.ts"
 import { InterruptionIntent } from "../../InterruptionIntent.ts"
 import { Journal, layerDefault } from "../../Journal.ts"
@@ -19,11 +19,12 @@ export const WhenUnattended = Context.Reference<"disconnect" | "continue">("acp-
   defaultValue: () => "disconnect",
 })
 
-/** `commands` and `history` are absent if the backend lacks those abilities. */
+/** `commands`, `history` and `workspace` are absent if the backend lacks those abilities. */
 export interface Services {
   readonly backend: Backend["Service"]
   readonly commands: BackendCommands["Service"] | undefined
   readonly history: BackendHistory["Service"] | undefined
+  readonly workspace: BackendWorkspace["Service"] | undefined
   readonly events: SessionEvents["Service"]
   readonly executor: CommandExecutor["Service"]
   readonly intents: InterruptionIntent["Service"]
@@ -44,6 +45,7 @@ export const gatherServices: Effect.Effect<Services, never, Requirements> = Effe
     backend: yield* Backend,
     commands: Option.getOrUndefined(yield* Effect.serviceOption(BackendCommands)),
     history: Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory)),
+    workspace: Option.getOrUndefined(yield* Effect.serviceOption(BackendWorkspace)),
     events: yield* SessionEvents,
     executor: yield* CommandExecutor,
     intents: yield* InterruptionIntent,

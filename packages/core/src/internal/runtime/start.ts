@@ -57,6 +57,8 @@ export const startRuntime = Effect.fnUntraced(function* (
     Effect.catchTag("JournalError", (error) => notStored(error)),
   )
   const { journal } = recovered
+  // Finalizers run in reverse, so the session's MCP servers end after all its work has.
+  yield* Effect.addFinalizer(() => services.workspace?.detach?.(sessionId) ?? Effect.void)
   const fibers = yield* FiberSet.make()
   const fork = yield* Effect.updateContext(
     FiberSet.runtime(fibers)(),

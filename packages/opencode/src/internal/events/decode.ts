@@ -6,6 +6,7 @@ import * as Schema from "effect/Schema"
 import { Finite, Literals, optional, String, Struct } from "effect/Schema"
 import { StoredGoal, toGoal } from "../sessions/goals.ts"
 import { recordOf } from "../sessions/stored.ts"
+import { mcpQuestion } from "../mcp/questions.ts"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
 import * as Wire from "../transport/wire.ts"
@@ -209,7 +210,10 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     sessionId: data.sessionID,
     requestId: data.requestID,
   })),
-  "form.created": on(Struct({ form: Wire.Form }), ({ form }) => Convert.questionAsked(form)),
+  "form.created": on(
+    Struct({ form: Wire.Form }),
+    ({ form }, { location }) => mcpQuestion(form, location?.directory) ?? Convert.questionAsked(form),
+  ),
   "form.replied": formSettled,
   "form.cancelled": formSettled,
   "session.retry.scheduled": on(Struct({ ...session, attempt: Finite, at: Finite, error: Wire.Problem }), (data) => ({

@@ -63,6 +63,8 @@ const SessionRecord = Schema.Struct({
   commands: Schema.optional(Schema.Array(Range)),
   /** The message at which this backend staged a revert. */
   staged: Schema.optional(Schema.String),
+  /** The MCP servers of other sessions, for which this backend has given the session deny rules. */
+  hiddenServers: Schema.optional(Schema.Array(Schema.String)),
   /** The grants of the session with this id. Forks and subagents inherit the record. */
   allowed: Schema.optional(Schema.Struct({ session: Schema.String, grants: Schema.Array(Grant) })),
 })

@@ -1,12 +1,12 @@
-/** The client's MCP servers and further directories, kept as stock `opencode acp` keeps them. */
+/** The client's MCP servers and further directories. The directories are kept as stock `opencode acp` keeps them. */
 import { realpathSync } from "node:fs"
 import { join, resolve } from "node:path"
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import type { Api } from "../transport/api.ts"
+import type { McpServers } from "../mcp/servers.ts"
 import type { Call } from "../transport/http.ts"
-import { makeMcp, type Mcp } from "./mcp.ts"
+import type * as Wire from "../transport/wire.ts"
 import type { Records } from "./records.ts"
 import { directoriesKey, directoriesOf } from "./stored.ts"
 
@@ -26,12 +26,8 @@ const ruleFor = (directory: string): Backend.PermissionRule => ({
   effect: "allow",
 })
 
-export const makeWorkspace = (
-  api: Api,
-  records: Records,
-): Backend.BackendWorkspace["Service"] & Pick<Mcp, "restore"> => {
-  const mcp = makeMcp(api)
-  const allow = (sessionId: string, wanted: ReadonlyArray<string>): Call =>
+export const makeWorkspace = (records: Records, mcp: McpServers): Backend.BackendWorkspace["Service"] => {
+  const allow = (sessionId: string, wanted: ReadonlyArray<string>): Call<Wire.Session> =>
     records.patch(sessionId, (session) => {
       const home = resolve(session.location.directory)
       const directories = [...new Set(wanted.map((path) => resolve(home, path)))].filter((path) => path !== home)
@@ -52,8 +48,10 @@ export const makeWorkspace = (
     })
 
   return {
-    restore: mcp.restore,
-    attach: (session, { mcpServers, additionalDirectories }) =>
-      Effect.andThen(allow(session.id, additionalDirectories), mcp.add(session.directory, mcpServers)),
+    attach: (session, { mcpServers, additionalDirectories, replaceServers = false }) =>
+      Effect.flatMap(allow(session.id, additionalDirectories), (stored) =>
+        mcp.attach(stored, mcpServers, { replace: replaceServers }),
+      ),
+    detach: mcp.detach,
   }
 }
