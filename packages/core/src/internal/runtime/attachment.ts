@@ -108,10 +108,10 @@ export function makeAttachment(
     ownIds.set(request.command ? turnId : services.backend.inputId(info.id, turnId), true)
     if (!earlier) runtime.enqueue(submission)
     yield* Effect.catch(runtime.stored, (error) => {
-      // A turn that has started meanwhile fails by itself, since nothing is sent before the journal has it.
-      if (!earlier)
-        machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
-      return earlier || runtime.turn?.id === turnId ? Effect.void : Effect.fail(notStored(error))
+      // An earlier call was acknowledged, and so stands. A turn that has sent a message was stored by a later write.
+      if (earlier || (runtime.turn?.id === turnId && !runtime.journal.hasChanges)) return Effect.void
+      machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
+      return Effect.fail(notStored(error))
     })
     const cancel = Effect.sync(() => {
       if (runtime.submissions.get(turnId) === submission) machine.dispatch({ _tag: "CancelRequest", id: turnId })
