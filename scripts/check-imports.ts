@@ -1,4 +1,4 @@
-/** Checks that imports between packages run in the directions that CONTRIBUTING.md gives. */
+/** Checks that imports between packages run in the directions that CONTRIBUTING.md gives, and in no circle. */
 import { globSync } from "node:fs"
 import { posix, sep } from "node:path"
 import { root } from "./entries.ts"
@@ -41,12 +41,40 @@ function problem(file: string, specifier: string): string | undefined {
   return `packages/${name} may not depend on that`
 }
 
+/** The files of its own package that each source file imports, types included. */
+const localImports = new Map<string, Array<string>>()
+
 for (const path of globSync("packages/*/**/*.{ts,mts,js,mjs}", { cwd: root, exclude: ["**/node_modules"] })) {
   const file = path.replaceAll(sep, "/")
-  for (const { specifier, line } of importsOf(`${root}/${file}`)) {
+  const imports = importsOf(`${root}/${file}`)
+  if (file.split("/")[2] === "src") {
+    const relative = imports.filter(({ specifier }) => specifier.startsWith("."))
+    localImports.set(
+      file,
+      relative.map(({ specifier }) => posix.join(posix.dirname(file), specifier)),
+    )
+  }
+  for (const { specifier, line } of imports) {
     const reason = problem(file, specifier)
     if (reason === undefined) continue
     console.error(`${file}:${line} imports "${specifier}": ${reason}`)
     process.exitCode = 1
   }
 }
+
+const checked = new Set<string>()
+
+/** Reports each import that leads back to a file on the way to it. */
+function findCircles(file: string, way: ReadonlyArray<string>): void {
+  if (way.includes(file)) {
+    console.error(
+      `These files import each other in a circle:\n  ${[...way.slice(way.indexOf(file)), file].join("\n  ")}`,
+    )
+    process.exitCode = 1
+  } else if (!checked.has(file)) {
+    for (const imported of new Set(localImports.get(file))) findCircles(imported, [...way, file])
+    checked.add(file)
+  }
+}
+
+for (const file of localImports.keys()) findCircles(file, [])

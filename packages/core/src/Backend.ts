@@ -25,6 +25,7 @@ export class BackendError extends Schema.TaggedError<BackendError>()("BackendErr
 
 type Call<A = void> = Effect.Effect<A, BackendError>
 
+/** What a backend knows about a session, apart from its events. */
 export interface SessionInfo {
   readonly id: string
   readonly directory: string
@@ -61,6 +62,7 @@ export interface Snapshot {
   readonly runningCommand?: (SessionEvent.TypedCommand & { readonly turnId: string }) | undefined
 }
 
+/** A message for a session's inbox. */
 export interface Admission {
   readonly sessionId: string
   readonly inputId: string
@@ -86,6 +88,7 @@ export type Answer =
   /** With a `message` the model is told so and carries on. */
   | { readonly _tag: "Dismiss"; readonly message?: string | undefined }
 
+/** The operations that every backend has. */
 export class Backend extends Context.Service<
   Backend,
   {
@@ -125,6 +128,7 @@ export class Backend extends Context.Service<
   }
 >()("acp-lifetime/Backend") {}
 
+/** A slash command as a client lists it. */
 export interface CommandInfo {
   readonly name: string
   readonly description?: string | undefined
@@ -195,12 +199,14 @@ export class BackendHistory extends Context.Service<
   }
 >()("acp-lifetime/BackendHistory") {}
 
+/** Says whether an action on a resource is allowed, is denied, or needs the user to be asked. */
 export interface PermissionRule {
   readonly action: string
   readonly resource: string
   readonly effect: "allow" | "deny" | "ask"
 }
 
+/** An MCP server that a client offers to a session. */
 export type McpServer =
   | {
       readonly _tag: "Stdio"
@@ -307,6 +313,7 @@ export class BackendGoals extends Context.Service<
   }
 >()("acp-lifetime/BackendGoals") {}
 
+/** A change to one file, as the text before and the text after. */
 export interface FileDiff {
   readonly path: string
   /** `null` for a new file. */

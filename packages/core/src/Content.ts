@@ -29,12 +29,14 @@ export const Link = Schema.TaggedStruct("Link", {
   mime: Schema.optional(Schema.String),
 })
 
+/** One block of a message. */
 export const Content = Schema.Union([Text, Media, Document, Link])
 export type Content = typeof Content.Type
 
 /** Content as callers may give it: a string is one text block. */
 export type Input = string | ReadonlyArray<Content>
 
+/** Turns a string into one text block, and leaves blocks as they are. */
 export const from = (input: Input): ReadonlyArray<Content> =>
   typeof input === "string" ? [{ _tag: "Text", text: input }] : input
 

@@ -47,11 +47,13 @@ export interface Run {
   readonly ready: Effect.Effect<void>
 }
 
+/** What an interrupt hook is told. */
 export interface Interrupt {
   readonly sessionId: string
   readonly intent: UserIntent
 }
 
+/** Stops the runs of a session with an intent, and fires the interrupt hooks. */
 export class InterruptionIntent extends Context.Service<
   InterruptionIntent,
   {
@@ -132,4 +134,5 @@ const make = Effect.gen(function* () {
 
 const startIn = (scope: Scope.Scope) => Effect.forkIn(scope, { startImmediately: true })
 
+/** Keeps the runs and hooks in memory. It needs no other service. */
 export const layer: Layer.Layer<InterruptionIntent> = Layer.effect(InterruptionIntent, make)

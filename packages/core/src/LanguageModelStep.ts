@@ -33,6 +33,7 @@ export class CurrentCall extends Context.Service<CurrentCall, ToolContext & { re
   "acp-lifetime/LanguageModelStep/CurrentCall",
 ) {}
 
+/** How the model is prompted, and which tools it has. */
 export interface Options<Tools extends Record<string, Tool.Any>> {
   readonly system?: string | ((session: SessionInfo) => string) | undefined
   /** A tool with `needsApproval` runs only once the user has allowed it. */
@@ -41,6 +42,7 @@ export interface Options<Tools extends Record<string, Tool.Any>> {
   readonly retries?: number | undefined
 }
 
+/** The services that the step needs: a language model, and those of its tools. */
 export type Services<Tools extends Record<string, Tool.Any>> =
   | LanguageModel.LanguageModel
   | Tool.HandlersFor<Tools>

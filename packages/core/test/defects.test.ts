@@ -97,7 +97,9 @@ describe("a defect fails one turn, is logged, and the next prompt works", () => 
       return Effect.gen(function* () {
         const host = yield* open()
         const first =
-          name === "admit" || name.includes("events") ? yield* host.session.submit({ content: "work" }) : yield* host.run("remote", "id")
+          name === "admit" || name.includes("events")
+            ? yield* host.session.submit({ content: "work" })
+            : yield* host.run("remote", "id")
         expect((yield* first.result).outcome).toMatchObject({
           _tag: "Failed",
           failure: { message: expect.stringContaining("unexpectedly") },

@@ -1,7 +1,9 @@
 import { execFile } from "node:child_process"
+import { readFile } from "node:fs/promises"
+import { join } from "node:path"
 import { promisify } from "node:util"
 import { afterAll, beforeAll, expect, it, vi } from "vitest"
-import { createSandbox, type Sandbox, type ScriptedModel, startModel } from "../src/index.ts"
+import { createSandbox, Latch, type Sandbox, type ScriptedModel, startModel } from "../src/index.ts"
 import {
   connect,
   eventually,
@@ -84,3 +86,35 @@ it("starts the service again after it has died, and goes on with the session", a
   await expect.poll(running, eventually).toHaveLength(1)
   await expectTurn(editor, model, sessionId)
 })
+
+it.each(["at once", "after the turn has failed"])(
+  "stops a turn that the service resumes, if Cancel came %s",
+  async (when) => {
+    await using editor = await connect(sandbox, flags)
+    const { sessionId } = await editor.newSession()
+    const hold = new Latch()
+    const script = model.script(() => ["So far", { hold }, " and the rest."])
+    const response = editor.prompt(sessionId, script.marker).then(
+      ({ stopReason }) => stopReason,
+      () => "failed",
+    )
+    await editor.waitForText(sessionId, "So far")
+    const [pid] = running()
+    process.kill(pid!, "SIGKILL")
+    if (when !== "at once") await Promise.race([response, script.request(1)])
+    editor.cancel(sessionId)
+    await response
+
+    // The service stores an interruption only once it has resumed the turn, and the agent has stopped it again.
+    const outcome = async (): Promise<unknown> => {
+      const { url, password } = JSON.parse(
+        await readFile(join(sandbox.env.XDG_STATE_HOME!, "opencode", "service.json"), "utf8"),
+      )
+      const headers = { authorization: `Basic ${btoa(`opencode:${password}`)}` }
+      return ((await (await fetch(`${url}/api/session/${sessionId}`, { headers })).json()) as any).data.outcome
+    }
+    await expect.poll(outcome, { timeout: 60_000 }).toBe("interrupted")
+    expect(await Promise.all(script.requests.map((request) => request.outcome))).not.toContain("completed")
+    await expectTurn(editor, model, sessionId)
+  },
+)

@@ -4,18 +4,17 @@
  * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
  * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
  */
+import { makeHistory } from "./internal/history/history.ts"
 import { Backend } from "@acp-lifetime/core"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as HttpClient from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
-import type * as Redacted from "effect/Redacted"
 import { makeApi } from "./internal/transport/api.ts"
 import { makeBackground } from "./internal/turns/background.ts"
 import { makeCatalog } from "./internal/sessions/catalog.ts"
 import { makeCommands } from "./internal/turns/commands.ts"
 import { makeFeed } from "./internal/events/feed.ts"
-import { makeHistory } from "./internal/history/history.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
 import { makeGoals } from "./internal/sessions/goals.ts"
@@ -33,13 +32,11 @@ import { makeStops } from "./internal/turns/stops.ts"
 import { makeTools } from "./internal/tools/tools.ts"
 import { Tracker } from "./internal/events/tracker.ts"
 import { makeWorkspace } from "./internal/sessions/workspace.ts"
+import type { Server } from "./internal/transport/server.ts"
 
-export interface Server {
-  /** Such as `http://127.0.0.1:4096`. It may have a path prefix. */
-  readonly url: string
-  readonly password?: Redacted.Redacted<string> | undefined
-}
+export type { Server }
 
+/** The options of `layer`. */
 export interface Options {
   /** An Effect runs before each call, so the address may change, as when the server restarts. */
   readonly server: Server | Effect.Effect<Server, Backend.BackendError>

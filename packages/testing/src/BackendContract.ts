@@ -14,64 +14,28 @@
  * })
  * ```
  */
+import { cycleChecks } from "./internal/contract/cycles.ts"
+import { historyChecks } from "./internal/contract/history.ts"
+import { optionalChecks } from "./internal/contract/optional.ts"
+import { requestChecks } from "./internal/contract/requests.ts"
+import { snapshotChecks } from "./internal/contract/snapshots.ts"
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import { cycleChecks } from "./internal/contract/cycles.ts"
 import { driveScripted } from "./internal/contract/driver.ts"
-import { historyChecks } from "./internal/contract/history.ts"
-import { optionalChecks } from "./internal/contract/optional.ts"
 import { makeProbe } from "./internal/contract/probe.ts"
-import { requestChecks } from "./internal/contract/requests.ts"
-import { snapshotChecks } from "./internal/contract/snapshots.ts"
 import type { ScriptedBackend } from "./ScriptedBackend.ts"
+import type { Ability, Driver, Reply, Script } from "./internal/contract/types.ts"
 
-/** What the model does in one step. */
-export type Reply =
-  /** Streams `text`. With `hold`, it then waits for that Effect, or until it is interrupted, before it finishes. */
-  | { readonly _tag: "Text"; readonly text: string; readonly hold?: Effect.Effect<void> | undefined }
-  /** Calls a tool that needs one permission, and succeeds if it gets it. */
-  | { readonly _tag: "Permission" }
-  /** Calls a tool that asks a question of one `string` field, to which `yes` is a valid answer. */
-  | { readonly _tag: "Question" }
-  /** Fails in a way that the backend does not retry. */
-  | { readonly _tag: "Failure" }
-
-export interface Script {
-  /** The suite puts this in each message that it sends, so that a shared model can tell which script is meant. */
-  readonly marker: string
-  /** One string for each model call so far, with the text of the whole conversation that it was sent. */
-  readonly requests: Effect.Effect<ReadonlyArray<string>>
-}
-
-export interface Driver {
-  /** Where sessions are created. */
-  readonly directory: string
-  /** Prepares the model's replies, one for each step. A test calls it once. */
-  readonly script: (replies: ReadonlyArray<Reply>) => Effect.Effect<Script>
-  /** For `commands`: the name of a command that prompts the model once with its arguments. */
-  readonly command?: string | undefined
-}
-
-/** The first three are kinds of `Reply`. The others are optional services. */
-export type Ability =
-  | "permissions"
-  | "questions"
-  | "failures"
-  | "history"
-  | "sessions"
-  | "commands"
-  | "options"
-  | "usage"
-  | "workspace"
-  | "tools"
+export type { Ability, Driver, Reply, Script }
 
 /** The part of `it` from `@effect/vitest` that the suite uses. */
 export interface It {
   readonly live: (name: string, test: () => Effect.Effect<void, unknown, Scope.Scope>) => void
 }
 
+/** The backend to test, and what it claims to be able to do. */
 export interface Options<R> {
   /** Built anew for each test. */
   readonly layer: Layer.Layer<Backend.Backend | NoInfer<Exclude<R, Scope.Scope>>, unknown>

@@ -16,7 +16,7 @@
  * }).pipe(Effect.provide(ScriptedBackend.layer()))
  * ```
  */
-import { Backend, Content, InProcessBackend, type InterruptionIntent, type SessionEvent } from "@acp-lifetime/core"
+import { Backend, Content, InProcessBackend, type SessionEvent } from "@acp-lifetime/core"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
@@ -32,21 +32,32 @@ import { makeJournal } from "./internal/scripted/journal.ts"
 import { makeLink } from "./internal/scripted/link.ts"
 import { makeModel } from "./internal/scripted/model.ts"
 import { makePorts } from "./internal/scripted/ports.ts"
+import type {
+  Action,
+  Call,
+  Link,
+  Method,
+  ModelRequest,
+  Options,
+  Ports,
+  RemoteCommand,
+  RemoteRun,
+  Reply,
+  Target,
+} from "./internal/scripted/types.ts"
+
+export type { Action, Call, Link, Method, ModelRequest, Options, Ports, RemoteCommand, RemoteRun, Reply, Target }
 
 type Fields = Readonly<Record<string, unknown>>
 type Result<A = void> = Effect.Effect<A, Backend.BackendError>
 
-/** One thing that the model does: stream a text, wait for an Effect, or run a step of your own. */
-export type Action = string | Effect.Effect<unknown, unknown> | InProcessBackend.Step
-
-/** One step of the model. If it calls a tool, the next reply follows in the same cycle. */
-export type Reply = Action | ReadonlyArray<Action>
-
+/** Streams a piece of reasoning. */
 export const thought =
   (delta: string): Action =>
   (step) =>
     step.thought(delta)
 
+/** Reports the tokens of this step. A count that is left out is zero. */
 export const usage =
   (tokens: Partial<SessionEvent.Usage>): Action =>
   (step) =>
@@ -82,6 +93,7 @@ export interface Tool {
   readonly error?: string | undefined
 }
 
+/** Calls a tool. The next reply then follows in the same cycle. */
 export const tool =
   (name: string, script: Tool = {}): Action =>
   (step) => {
@@ -104,76 +116,14 @@ export interface Gate {
   readonly open: Effect.Effect<void>
 }
 
+/** Makes a gate that is closed. */
 export const gate = (): Gate => {
   const reached = Latch.makeUnsafe()
   const opened = Latch.makeUnsafe()
   return { wait: Effect.andThen(reached.open, opened.await), reached: reached.await, open: Effect.asVoid(opened.open) }
 }
 
-/** What the model was sent for one step. */
-export interface ModelRequest {
-  readonly sessionId: string
-  readonly history: ReadonlyArray<InProcessBackend.Message>
-  /** The text of each input since the model's last reply. */
-  readonly inputs: ReadonlyArray<string>
-}
-
-/** A call of the port. `sessions` and `commands` are the two `list`s, and `usage` is `BackendUsage.read`. */
-export type Method =
-  | Exclude<keyof Backend.Backend["Service"], "inputId">
-  | keyof Backend.BackendHistory["Service"]
-  | ("sessions" | "commands" | "run" | "announce" | "getOptions" | "setOption" | "usage")
-
-export interface Call {
-  readonly method: Method
-  readonly sessionId: string | undefined
-  readonly args: ReadonlyArray<unknown>
-}
-
-/** Which calls a fault meets. Each call meets the oldest fault that matches it. */
-export interface Target {
-  /** Before the call takes effect, which is the default, or after it has and before it returns. */
-  readonly when?: "before" | "after" | undefined
-  /** How many calls. The default is 1, and `Infinity` lasts until `heal`. */
-  readonly times?: number | undefined
-  readonly sessionId?: string | undefined
-}
-
-export interface Link {
-  /** Holds events back, so that replies overtake them. */
-  readonly pause: Effect.Effect<void>
-  readonly resume: Effect.Effect<void>
-  /** Fails the open streams. Events that were held back are lost. */
-  readonly cut: Effect.Effect<void>
-  /** Makes `connect` fail until `accept`. */
-  readonly refuse: Effect.Effect<void>
-  readonly accept: Effect.Effect<void>
-}
-
-export interface RemoteRun {
-  readonly sessionId: string
-  readonly text: string
-  readonly attachments: ReadonlyArray<Content.Content>
-  /** Sends the model a `user` input, and returns its id at once. It fails behind a fence. */
-  readonly admit: (
-    content: Content.Input,
-    options?: { readonly origin?: SessionEvent.Origin; readonly wake?: boolean },
-  ) => Result<string>
-  /** Waits until no cycle runs. */
-  readonly wait: Result
-  /** `admit`, then `wait`. */
-  readonly cycle: (content: Content.Input) => Result
-  /** The stop that this run has heard, if any. */
-  readonly intent: Effect.Effect<InterruptionIntent.Intent | undefined>
-}
-
-/** A command that runs inside the backend, as a plugin's does. */
-export interface RemoteCommand extends Backend.CommandInfo {
-  /** By default a stop or a disconnect interrupts the executor. With `ignore` it hears neither, and carries on. */
-  readonly onStop?: "hear" | "ignore" | undefined
-  readonly execute: (run: RemoteRun) => Effect.Effect<unknown, unknown>
-}
-
+/** A test's controls: the model's replies, the logs and the faults. */
 export class ScriptedBackend extends Context.Service<
   ScriptedBackend,
   {
@@ -216,25 +166,6 @@ export class ScriptedBackend extends Context.Service<
     readonly command: (command: RemoteCommand) => Effect.Effect<void>
   }
 >()("acp-lifetime/testing/ScriptedBackend") {}
-
-export interface Options {
-  /** The reply when none is queued. The default is the text `ok`. */
-  readonly otherwise?: ((request: ModelRequest) => Reply) | undefined
-  readonly commands?: ReadonlyArray<RemoteCommand> | undefined
-  /** With `false`, `announce` cannot keep a command that ignores a stop from the model. */
-  readonly fence?: boolean | undefined
-  /** Each session's options, as they start out. */
-  readonly options?: ReadonlyArray<Backend.SessionOption> | undefined
-  readonly usage?: { readonly contextSize?: number | undefined; readonly cost?: number | undefined } | undefined
-}
-
-export type Ports =
-  | Backend.Backend
-  | Backend.BackendCommands
-  | Backend.BackendHistory
-  | Backend.BackendOptions
-  | Backend.BackendSessions
-  | Backend.BackendUsage
 
 const make = Effect.fnUntraced(function* (options: Options) {
   const model = makeModel(options.otherwise ?? (() => "ok"))
@@ -288,4 +219,5 @@ const make = Effect.fnUntraced(function* (options: Options) {
   return Context.add(ports, ScriptedBackend, scripted)
 })
 
+/** Provides the backend and its controls. Each build starts with no sessions. */
 export const layer = (options: Options = {}): Layer.Layer<ScriptedBackend | Ports> => Layer.effectContext(make(options))

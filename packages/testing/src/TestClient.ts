@@ -31,72 +31,22 @@ import { AcpAgent } from "@acp-lifetime/acp"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { makeConnection, RpcError } from "./internal/client/connection.ts"
+import { makeConnection } from "./internal/client/connection.ts"
+import { RpcError } from "./internal/client/rpcError.ts"
+import type { Ask, Call, Connection, Frame, Message } from "./internal/client/types.ts"
+
+export type { Ask, Call, Connection, Frame, Message }
 
 export { RpcError }
 
-export interface Message {
-  readonly id?: Acp.RequestId | undefined
-  readonly method?: string | undefined
-  readonly params?: unknown
-  readonly result?: unknown
-  readonly error?: { readonly code: number; readonly message: string; readonly data?: unknown } | undefined
-}
-
-export interface Frame extends Message {
-  readonly from: "agent" | "client"
-}
-
-/** A request that the agent has received. */
-export interface Call<A> {
-  readonly id: number
-  readonly response: Effect.Effect<A, RpcError>
-  readonly answered: () => boolean
-  /** Sends `$/cancel_request`. */
-  readonly cancel: Effect.Effect<void>
-}
-
-/** A request from the agent, for a permission or an answer. It stays open until the test answers it. */
-export interface Ask {
-  readonly method: string
-  readonly params: unknown
-  readonly state: () => "open" | "answered" | "withdrawn"
-  readonly respond: (result: unknown) => Effect.Effect<void>
-  readonly fail: (error: NonNullable<Message["error"]>) => Effect.Effect<void>
-  /** Answers a permission request with its option of this kind. */
-  readonly choose: (kind: Acp.PermissionOptionKind) => Effect.Effect<void>
-}
-
-/** Whatever sends a message returns once the agent has begun to handle it, so the clock can be moved next. */
-export interface Connection {
-  /** The frames of both directions so far, in the order in which the client wrote and read them. */
-  readonly frames: ReadonlyArray<Frame>
-  /** Sends a request, without waiting for its answer. */
-  readonly start: <A = unknown>(method: string, params?: unknown) => Effect.Effect<Call<A>>
-  /** `start`, then the response. */
-  readonly request: <A = unknown>(method: string, params?: unknown) => Effect.Effect<A, RpcError>
-  readonly notify: (method: string, params?: unknown) => Effect.Effect<void>
-  /** The agent's first frame that matches, past or future. */
-  readonly waitFor: (matches: (frame: Frame) => unknown) => Effect.Effect<Frame>
-  /** Waits for the agent's `count`th request, counted from 1. */
-  readonly asked: (count?: number) => Effect.Effect<Ask>
-  /** Stops reading, so that the agent's next write blocks. Sending still works. */
-  readonly pause: Effect.Effect<void>
-  readonly resume: Effect.Effect<void>
-  /** Lets the agent run until it has gone quiet, without moving the clock: for checking that something has not come. */
-  readonly settle: Effect.Effect<void>
-  /** Reads on, and dies if a rule was broken or if, while connected, a request or tool call is left open. */
-  readonly verify: Effect.Effect<void>
-  /** Closes the connection, as an editor that quits does, and settles. */
-  readonly disconnect: Effect.Effect<void>
-  /** Waits until the agent has stopped serving. A stop that it must see through may need the clock first. */
-  readonly closed: Effect.Effect<void>
-}
-
+/** The name of a kind of `session/update`. */
 export type UpdateKind = Acp.SessionUpdate["sessionUpdate"]
+/** The `session/update` of this kind. */
 export type Update<Kind extends UpdateKind> = Extract<Acp.SessionUpdate, { readonly sessionUpdate: Kind }>
+/** A string stands for one text block. */
 export type Prompt = string | ReadonlyArray<Acp.ContentBlock>
 
+/** A connection that has been initialized, with shorthands for the usual methods. */
 export interface TestClient extends Connection {
   readonly initialized: Acp.InitializeResponse
   /** Returns the session's id. The default `cwd` is `/project`. */
@@ -125,6 +75,7 @@ export interface TestClient extends Connection {
   readonly waitForText: (sessionId: string, text: string) => Effect.Effect<void>
 }
 
+/** What the client tells the agent about itself, and how strictly it checks. */
 export interface Options {
   readonly capabilities?: Acp.ClientCapabilities | undefined
   /** The name and version that the client gives, by which an agent may know an editor. */

@@ -6,7 +6,7 @@ import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 import type { Backend } from "../../Backend.ts"
 import * as Content from "../../Content.ts"
-import type { InProcessBackend, Step } from "../../InProcessBackend.ts"
+import type { Host, Step } from "./types.ts"
 import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
 import * as Cycles from "./cycles.ts"
 import * as History from "./history.ts"
@@ -78,7 +78,7 @@ export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
       Effect.flatMap(sessions.get(sessionId), (session) => answer(session, requestId, given)),
   }
 
-  const host: InProcessBackend["Service"] = {
+  const host: Host = {
     post: (sessionId, content, { origin = "synthetic", wake = true, ...sender } = {}) =>
       sessions.locked(sessionId, (session) => {
         const inputId = session.newId()

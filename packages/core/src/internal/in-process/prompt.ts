@@ -3,7 +3,7 @@ import * as Prompt from "effect/ai/Prompt"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { type Content, textOf } from "../../Content.ts"
-import type { Message, Part } from "../../InProcessBackend.ts"
+import type { Message, Part } from "./types.ts"
 
 const Memo = Schema.toCodecJson(Prompt.AssistantMessage)
 

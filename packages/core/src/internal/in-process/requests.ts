@@ -2,7 +2,7 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { type Answer, BackendError, type PermissionRule } from "../../Backend.ts"
-import type { Asker } from "../../InProcessBackend.ts"
+import type { Asker } from "./types.ts"
 import { StepFailed } from "./failure.ts"
 import type { Request, Running, Session } from "./session.ts"
 

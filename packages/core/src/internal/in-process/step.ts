@@ -1,7 +1,7 @@
 /** Runs the host's step once, turns what it reports into events, and closes whatever it leaves open. */
 import * as Effect from "effect/Effect"
 import * as Content from "../../Content.ts"
-import type { Step, StepContext, ToolResult } from "../../InProcessBackend.ts"
+import type { Step, StepContext, ToolResult } from "./types.ts"
 import { type Of, SessionEvent, Usage } from "../../SessionEvent.ts"
 import { failureOf } from "./failure.ts"
 import { makeAsker } from "./requests.ts"

@@ -1,6 +1,6 @@
 /** A session's finished cycles, and the pure operations on them. */
 import * as Schema from "effect/Schema"
-import type { Message, Part } from "../../InProcessBackend.ts"
+import type { Message, Part } from "./types.ts"
 import { type Of, SessionEvent } from "../../SessionEvent.ts"
 
 /** What a step keeps for later steps. Clients never see it. */

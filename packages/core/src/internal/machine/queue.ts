@@ -53,7 +53,8 @@ export function cleanupFailed(draft: Draft, { failure }: InputOf<"CleanupFailed"
   if (owesStop(draft)) draft.actions.push({ _tag: "RetryCleanupLater" })
 }
 
-function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag: "Cut" }>): void {
+/** Starts a turn that has left the queue. Its message is the user's next, so it lifts the fences. */
+export function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag: "Cut" }>): void {
   draft.streamMayLag = draft.commandIsFenced = draft.resumptionIsFenced = false
   draft.latestTurnIsForeign = next._tag === "Command" && next.begunBy === "another host"
   if (next._tag === "Prompt")

@@ -78,6 +78,8 @@ export type Queued =
       readonly id: string
       /** This is set if the command began before this runtime did, and says whose it is. */
       readonly begunBy?: "this host" | "another host" | undefined
+      /** True if its executor is running inside the backend already. Its turn then starts without waiting for anything. */
+      readonly isRunning?: boolean | undefined
     }
   | { readonly _tag: "Cut"; readonly id: string }
 

@@ -1,8 +1,9 @@
 /** What the machine makes of the event stream: where each input is, what the cycle does, and what runs into a fence. */
 import { type Draft, forget, release, updateInputs, updateTurn } from "./draft.ts"
 import type { InputOf } from "./protocol.ts"
+import { startQueued } from "./queue.ts"
 import { owesStop, turnOf } from "./state.ts"
-import { beginStop, haltAgain } from "./stop.ts"
+import { beginStop, cancelRequest, haltAgain } from "./stop.ts"
 import { unreadPromptOf } from "./turn.ts"
 
 /** Takes over what an earlier host left: a running cycle, inputs in the inbox, a staged rollback, an unconfirmed stop. */
@@ -12,6 +13,13 @@ export function opened(draft: Draft, input: InputOf<"Opened">): void {
   draft.queue = [...draft.queue, ...input.queue]
   draft.latestTurnIsForeign = input.cycleIsForeign
   draft.cleanup = { ...draft.cleanup, withdraw: input.leftInInbox, clearStage: input.staged }
+  const [first, ...rest] = draft.queue
+  if (first?._tag === "Command" && first.isRunning) {
+    draft.queue = rest
+    startQueued(draft, first)
+    if (input.stopIsUnconfirmed && first.begunBy === "this host") cancelRequest(draft, first.id)
+    return
+  }
   if (!input.stopIsUnconfirmed) return
   draft.resumptionIsFenced = true
   draft.cleanupIsDue = true

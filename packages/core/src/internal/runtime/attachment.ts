@@ -116,7 +116,8 @@ export function makeAttachment(
     const cancel = Effect.sync(() => {
       if (runtime.submissions.get(turnId) === submission) machine.dispatch({ _tag: "CancelRequest", id: turnId })
     })
-    const result = Deferred.await(answered)
+    // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
+    const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))
     if (!left) return { turnId, result, cancel }
     const disconnected = Effect.as(Deferred.await(left), { turnId, outcome: stopped("disconnect") })
     return { turnId, result: Effect.raceFirst(result, disconnected), cancel }

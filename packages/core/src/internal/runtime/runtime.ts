@@ -113,7 +113,7 @@ export class Runtime {
   /** The machine's entry for a submission. */
   queueEntryOf({ turnId: id, request, source }: Submission): Queued {
     if (!request.command) return { _tag: "Prompt", id, inputId: this.services.backend.inputId(this.info.id, id) }
-    if (source._tag === "Followed") return { _tag: "Command", id, begunBy: source.begunBy }
+    if (source._tag === "Followed") return { _tag: "Command", id, begunBy: source.begunBy, isRunning: true }
     return source._tag === "Resumed" && source.inHistory
       ? { _tag: "Command", id, begunBy: "this host" }
       : { _tag: "Command", id }

@@ -33,7 +33,8 @@ function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queu
   })
   if (!runningCommand) return submissions
   const { turnId, name, text } = runningCommand
-  const begunBy = journal.record.leftRunning === turnId ? "this host" : "another host"
+  const { leftRunning, ended } = journal.record
+  const begunBy = leftRunning === turnId || ended.some((turn) => turn.turnId === turnId) ? "this host" : "another host"
   // A disconnect was recorded as this command's outcome, and it has turned out to go on.
   journal.forgetEnded([turnId])
   return [

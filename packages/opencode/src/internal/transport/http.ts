@@ -10,7 +10,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
-import type { Server } from "../../OpenCodeBackend.ts"
+import type { Server } from "./server.ts"
 import { Secrets } from "./secrets.ts"
 
 export type Call<A = void> = Effect.Effect<A, Backend.BackendError>

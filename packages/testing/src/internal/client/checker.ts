@@ -1,7 +1,7 @@
 /** Follows the messages of both directions, and says which rule the agent has broken. It holds only what is open. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Predicate from "effect/Predicate"
-import type { Message } from "../../TestClient.ts"
+import type { Message } from "./types.ts"
 
 interface Request {
   readonly method: string

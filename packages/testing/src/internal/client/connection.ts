@@ -3,19 +3,12 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { Ask, Call, Connection, Frame, Message } from "../../TestClient.ts"
+import type { Ask, Call, Connection, Frame, Message } from "./types.ts"
 import { type Journal, makeJournal } from "../scripted/journal.ts"
+import { RpcError } from "./rpcError.ts"
 import { Checker, field } from "./checker.ts"
 import { makeTransport } from "./transport.ts"
-
-/** The agent answered with a JSON-RPC error. */
-export class RpcError extends Schema.TaggedError<RpcError>()("RpcError", {
-  code: Schema.Int,
-  message: Schema.String,
-  data: Schema.optional(Schema.Unknown),
-}) {}
 
 /** The SDK's clients drop the connection at this size. */
 const maxFrameBytes = 32 * 1024 * 1024

@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import type { Message } from "../../TestClient.ts"
+import type { Message } from "./types.ts"
 
 export interface Transport {
   /** The agent's end. */

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { Driver, Reply } from "../../BackendContract.ts"
+import type { Driver, Reply } from "./types.ts"
 import * as Scripted from "../../ScriptedBackend.ts"
 
 export const scriptedReply = (reply: Reply): Scripted.Reply => {

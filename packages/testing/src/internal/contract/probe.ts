@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Ability, Driver, Reply, Script } from "../../BackendContract.ts"
+import type { Ability, Driver, Reply, Script } from "./types.ts"
 import { makeJournal } from "../scripted/journal.ts"
 
 type Event = SessionEvent.SessionEvent

@@ -4,7 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import type { RemoteCommand, RemoteRun } from "../../ScriptedBackend.ts"
+import type { RemoteCommand, RemoteRun } from "./types.ts"
 
 type Event = SessionEvent.SessionEvent
 

@@ -1,7 +1,7 @@
 /** The log of port calls, and the faults that are waiting for them. */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import type { Call, Method, Target } from "../../ScriptedBackend.ts"
+import type { Call, Method, Target } from "./types.ts"
 import { type Journal, makeJournal } from "./journal.ts"
 
 interface Fault extends Target {

@@ -4,7 +4,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Stream from "effect/Stream"
-import type { Link } from "../../ScriptedBackend.ts"
+import type { Link } from "./types.ts"
 
 type Connect = Backend.Backend["Service"]["connect"]
 

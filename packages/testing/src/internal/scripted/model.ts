@@ -1,7 +1,7 @@
 /** The step that plays a test's replies, and notes what it was sent. */
 import { Content, type InProcessBackend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import type { Action, ModelRequest, Reply } from "../../ScriptedBackend.ts"
+import type { Action, ModelRequest, Reply } from "./types.ts"
 import { type Journal, makeJournal } from "./journal.ts"
 
 export interface Model {

@@ -2,7 +2,7 @@
 import { Backend, type InProcessBackend } from "@acp-lifetime/core"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { Method, Options, Ports } from "../../ScriptedBackend.ts"
+import type { Method, Options, Ports } from "./types.ts"
 import type { Children } from "./children.ts"
 import type { Commands } from "./commands.ts"
 import type { Intercept } from "./faults.ts"
