@@ -10,6 +10,9 @@ export const rpcId = "acp-lifetime"
 /** The key under which the host's prompts, and its records on a session, stand in OpenCode's `metadata`. */
 export const metadataKey = "acp-lifetime"
 
+/** The companion sets this key to `true` in the `metadata` of a prompt that a plugin sent by itself. */
+export const fromPluginKey = "acp-lifetime.fromPlugin"
+
 /**
  * The command through which a host runs the others, where the companion is loaded. The companion then knows what each
  * executor sends. It is a command because OpenCode ends an RPC call, but not a command, when it reloads the directory.

@@ -35,6 +35,20 @@ async function cancel(session: Session) {
 
 const ended = { stopReason: "end_turn" }
 
+it("a load shows no prompt of a plugin's as the user's, and still shows another client's", async () => {
+  const session = await stage.session()
+  const later = await inGap(session, "returns-prompt")
+  await later.answer
+  await later.playOut()
+  const text = stage.model.script(["Fine."]).marker
+  await stage.server.api("POST", `/api/session/${session.id}/prompt`, { text })
+  await stage.server.api("POST", `/api/experimental/session/${session.id}/wait`)
+  await using editor = await stage.connect()
+  await editor.loadSession(session.id)
+  expect(later.script.requests).toHaveLength(3)
+  expect(editor.text(session.id, "user_message_chunk")).toBe(`/returns-prompt ${later.script.marker}${text}`)
+})
+
 describe.concurrent.each(["prompt", "synthetic"])("a plugin that sends each %s without the kit", (kind) => {
   it("stays stopped after Cancel in a gap and a prompt at once", async () => {
     const session = await stage.session()

@@ -2,6 +2,7 @@
  * The fence, which judges work by who sent it. The user's messages and reports of background work always reach the
  * model. A stopped executor never does again. Every other plugin is held back from a stop until the user's next message.
  */
+import { fromPluginKey } from "@acp-lifetime/rpc"
 import type { Context as Host } from "@opencode/plugin/effect/plugin"
 import type { SessionPrompt, SessionRequest } from "@opencode/plugin/effect/session"
 import * as Context from "effect/Context"
@@ -21,6 +22,13 @@ const sentByClient: Effect.Effect<boolean> = Effect.map(
   Effect.serviceOption(ServerRequest),
   Option.exists(({ url }) => /\/prompt(\?|$)/.test(url)),
 )
+
+/** Marks a prompt that no client has asked for, so that a history does not show it as the user's. */
+const markSender = (prompt: SessionPrompt): Effect.Effect<void> =>
+  Effect.map(Effect.serviceOption(ServerRequest), (request) => {
+    if (fromHost(prompt.metadata) || Option.exists(request, ({ url }) => /\/(prompt|command)(\?|$)/.test(url))) return
+    prompt.metadata = { ...prompt.metadata, [fromPluginKey]: true }
+  })
 
 /** Whether the model had nothing left to do after this message, so that any later step is for a later input. */
 const endsWork = (message: Message): boolean =>
@@ -67,7 +75,7 @@ const judgePrompt = Effect.fnUntraced(function* (host: Host, prompt: SessionProm
 /** Enforces the fence in the directory's sessions until the scope closes. */
 export const enforce = Effect.fnUntraced(function* (host: Host): Effect.fn.Return<void, never, Scope.Scope> {
   const scope = yield* Effect.scope
-  yield* host.session.hook("prompt", (prompt) => judgePrompt(host, prompt))
+  yield* host.session.hook("prompt", (prompt) => Effect.andThen(judgePrompt(host, prompt), markSender(prompt)))
   yield* host.session.hook("generate", refuseStoppedExecutor)
   yield* host.session.hook("title", (request) => Effect.when(Effect.interrupt, isBlocked(host, request)))
   yield* host.session.hook(

@@ -33,7 +33,8 @@ function assignmentsOf({ events }: Snapshot): Array<Events> {
     if (event._tag === "TextEnded") cycle.push({ ...event, _tag: "TextDelta" })
     if (event._tag !== "ChildStarted") cycle.push(event)
     if (event._tag !== "CycleEnded") continue
-    const isPrompted = cycle.some((each) => each._tag === "InputAdmitted" && each.origin === "user")
+    const origin = cycle.find((each) => each._tag === "InputAdmitted")?.origin
+    const isPrompted = origin === "user" || origin === "synthetic"
     assignments.push([...(isPrompted ? [] : (assignments.pop() ?? [])), ...cycle])
     cycle = []
   }

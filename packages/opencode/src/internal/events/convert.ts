@@ -1,5 +1,6 @@
 /** Conversions that live events and snapshots share, so that the two agree. */
 import { type Backend, SessionEvent } from "@acp-lifetime/core"
+import { fromPluginKey } from "@acp-lifetime/rpc"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { fromPayload, fromTool } from "./content.ts"
@@ -59,7 +60,7 @@ export const partId = (messageId: string, kind: "text" | "thought", ordinal: num
   `${messageId}:${kind === "text" ? "text" : "reasoning"}:${ordinal}`
 
 export const originOf = (type: string, { metadata }: Wire.Payload): SessionEvent.Origin => {
-  if (type === "user") return "user"
+  if (type === "user") return metadata?.[fromPluginKey] === true ? "synthetic" : "user"
   if (type !== "synthetic") return "control"
   // A shell report without a job is that of a command which the user ran.
   const report = metadata?.source === "subagent" || (metadata?.source === "shell" && metadata.jobID !== undefined)
