@@ -20,7 +20,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   host: [effect, node, workspace("core", "acp"), sdk, /^ws$/],
   opencode: [effect, node, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
   plugin: [effectWithoutHttp, node, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/],
-  testing: [effect, node, workspace("core", "acp"), sdk],
+  testing: [effect, node, workspace("core", "acp", "rpc"), sdk, /^@opencode\/plugin\//],
   cli: [thirdParty, workspace("core", "acp", "host", "host/Bridge", "host/WebSocketClient", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty],

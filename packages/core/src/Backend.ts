@@ -159,7 +159,8 @@ export class BackendCommands extends Context.Service<
     /**
      * Tells the backend's executors and hooks of a stop, and returns whether an executor heard it. If none did, `fence`
      * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`. An `admit` or
-     * `run` of the stopped turn, `turnId`, may still be on its way.
+     * `run` of the stopped turn, `turnId`, may still be on its way. A backend that keeps stopped work from the model by
+     * itself answers `heard`, which spares the runtime from interrupting that work.
      */
     readonly announce: (
       session: SessionInfo,

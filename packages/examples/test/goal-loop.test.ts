@@ -1,68 +1,66 @@
+/** The goal plugin, whole, with no OpenCode and on the test clock. */
 import { expect, it } from "@effect/vitest"
+import { PluginHarness } from "acp-lifetime/testing"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as TestClock from "effect/testing/TestClock"
-import { Agent, Goals, pursue, settle } from "../src/goal/Goal.ts"
-import * as Store from "../src/goal/Store.ts"
+import plugin from "../src/goal/index.ts"
 
-/** A goal with a pause of five minutes, whose model finishes in cycle 13, an hour in. */
-const setup = Effect.fnUntraced(function* (succeeds = true) {
-  const stored = new Map<string, unknown>()
-  const goals = Store.make({
-    get: (key) => Effect.sync(() => stored.get(key)),
-    set: (key, value) => Effect.sync(() => void stored.set(key, value)),
-  })
-  const withGoals = Effect.provideService(Goals, goals)
-  const cycle = (text: string) =>
-    Effect.as(text.includes("cycle 13") ? withGoals(settle("s", "completed")) : Effect.void, succeeds)
-  yield* goals.set("s", { objective: "Ship it", status: "active", cycles: 0 })
-  const start = pursue("s", "5 minutes").pipe(Effect.provideService(Agent, { cycle }), withGoals, Effect.forkChild)
-  return { start, goal: goals.get("s"), cancel: withGoals(settle("s", "cancelled")) }
+/** A model that finishes in cycle 13, which with a pause of five minutes is an hour in. */
+const finishing: PluginHarness.Options["model"] = ({ input, callTool }) =>
+  Effect.as(input.includes("cycle 13") ? callTool("finish_goal") : Effect.void, "Worked on it.")
+
+const pursue = Effect.fnUntraced(function* (model = finishing) {
+  const harness = yield* PluginHarness.make(plugin, { options: { interval: "5 minutes" }, model })
+  const session = yield* harness.newSession
+  const { result } = yield* session.run("pursue", "Ship it")
+  return { harness, session, result, goal: () => harness.storage.get(session.id) }
 })
 
 it.effect("pursues a goal for an hour", () =>
   Effect.gen(function* () {
-    const { start, goal, cancel } = yield* setup()
-    const loop = yield* start
+    const { harness, session, result, goal } = yield* pursue()
     yield* TestClock.adjust("59 minutes")
-    expect(yield* goal).toMatchObject({ status: "active", cycles: 12 })
+    expect(goal()).toMatchObject({ status: "active", cycles: 12 })
     yield* TestClock.adjust("1 minute")
-    yield* Fiber.join(loop)
-    yield* cancel
-    expect(yield* goal).toMatchObject({ status: "completed", cycles: 13 })
+    yield* result
+    yield* session.stop("cancel")
+    expect(yield* session.cycles).toHaveLength(13)
+    expect(yield* harness.rpc("example.pursue", "get", { sessionID: session.id })).toEqual({
+      goal: { objective: "Ship it", status: "completed", cycles: 13 },
+    })
   }),
 )
 
-it.effect("stays active when interrupted, and resumes its count", () =>
+it.effect("stays active through a disconnect, and resumes its count", () =>
   Effect.gen(function* () {
-    const { start, goal } = yield* setup()
-    const first = yield* start
+    const { session, goal } = yield* pursue()
     yield* TestClock.adjust("12 minutes")
-    yield* Fiber.interrupt(first)
+    yield* session.stop("disconnect")
     yield* TestClock.adjust("1 day")
-    expect(yield* goal).toMatchObject({ status: "active", cycles: 3 })
-    yield* start
+    expect(goal()).toMatchObject({ status: "active", cycles: 3 })
+    yield* session.run("pursue", "resume")
     yield* TestClock.adjust("45 minutes")
-    expect(yield* goal).toMatchObject({ status: "completed", cycles: 13 })
+    expect(goal()).toMatchObject({ status: "completed", cycles: 13 })
   }),
 )
 
-it.effect("starts no cycle once cancelled", () =>
+it.effect.each(["cancel", "request-cancel", "close", "delete"] as const)("starts no cycle after %s", (intent) =>
   Effect.gen(function* () {
-    const { start, goal, cancel } = yield* setup()
-    const loop = yield* start
+    const { session, result, goal } = yield* pursue()
     yield* TestClock.adjust("1 minute")
-    yield* cancel
+    yield* session.stop(intent)
     yield* TestClock.adjust("1 hour")
-    yield* Fiber.join(loop)
-    expect(yield* goal).toMatchObject({ status: "cancelled", cycles: 1 })
+    yield* result
+    expect(yield* session.cycles).toHaveLength(1)
+    expect(goal()).toEqual(intent === "delete" ? undefined : { objective: "Ship it", status: "cancelled", cycles: 1 })
   }),
 )
 
 it.effect("gives up after a failed cycle, and stays active", () =>
   Effect.gen(function* () {
-    const { start, goal } = yield* setup(false)
-    yield* Fiber.join(yield* start)
-    expect(yield* goal).toMatchObject({ status: "active", cycles: 1 })
+    const { session, result, goal } = yield* pursue(() => Effect.fail("The provider is down"))
+    yield* result
+    expect(yield* session.cycles).toMatchObject([{ outcome: "failed" }])
+    expect(goal()).toMatchObject({ status: "active", cycles: 1 })
   }),
 )

@@ -1,10 +1,13 @@
 /** Runs a user's function that may be synchronous, or return a Promise or an Effect. */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { messageOf } from "./message.ts"
 
+/** What such a function may return. */
 export type Callback<R = never> = Effect.Effect<unknown, unknown, R> | PromiseLike<unknown> | void
 
+/** The function threw, rejected or failed. `message` is its own. */
 export class CallbackFailed extends Schema.TaggedError<CallbackFailed>()("CallbackFailed", {
   message: Schema.String,
   cause: Schema.Defect(),
@@ -13,8 +16,28 @@ export class CallbackFailed extends Schema.TaggedError<CallbackFailed>()("Callba
 const fail = (cause: unknown): Effect.Effect<never, CallbackFailed> =>
   Effect.fail(new CallbackFailed({ message: messageOf(cause), cause }))
 
-export const toEffect = <R>(result: Callback<R>): Effect.Effect<unknown, unknown, R> =>
-  Effect.isEffect(result) ? result : Effect.promise(() => Promise.resolve(result))
+/** Effect 3 marks its values with these symbols. A fiber is one too, but it is already running. */
+const isEffect3 = (value: unknown): boolean =>
+  Predicate.hasProperty(value, Symbol.for("effect/Effect")) && !Predicate.hasProperty(value, Symbol.for("effect/Fiber"))
+
+const refuseEffect3 = Effect.failSync(
+  () =>
+    new Error(
+      "This function returned an Effect 3 value, which Effect 4 cannot run. " +
+        "Run it with Effect 3's Effect.runPromise(effect, { signal }), and return that Promise.",
+    ),
+)
+
+/** Waits for what a user's function returned. An Effect 3 value fails, or it would pass for work that is done. */
+export const toEffect = <R>(result: Callback<R>): Effect.Effect<unknown, unknown, R> => {
+  if (Effect.isEffect(result)) return result
+  if (isEffect3(result)) return refuseEffect3
+  return Effect.tap(
+    Effect.promise(() => Promise.resolve(result)),
+    // In Effect 3 an Exit, an Option and an Either are Effects as well, and a Promise may well give one as its result.
+    (value) => (isEffect3(value) && !Predicate.hasProperty(value, "_tag") ? refuseEffect3 : Effect.void),
+  )
+}
 
 /** A throw, a rejection, a failure and a defect all become `CallbackFailed`. */
 export const call = <R>(f: () => Callback<R>): Effect.Effect<void, CallbackFailed, R> =>

@@ -1,4 +1,4 @@
-/** A goal and the loop that pursues it. It knows nothing of OpenCode, so it can be tested on a test clock. */
+/** A goal and the loop that pursues it. It knows nothing of OpenCode. */
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"

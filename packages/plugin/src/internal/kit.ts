@@ -20,6 +20,10 @@ type Executor = CommandExecutor.CommandExecutor["Service"]
 type AnyCommand = Command<ReturnType<CommandExecutor.Command["execute"]>>
 type Tracked = Map<InterruptionIntent.Run, string>
 
+/** The kit's editor is typed for Effects, but it hands each executor to `CommandExecutor`, which takes any callback. */
+export const asEffect = (result: ReturnType<AnyCommand["execute"]>): Effect.Effect<unknown, unknown> =>
+  result as Effect.Effect<unknown, unknown>
+
 /** Also lists each run with its session, so that one can be aborted without firing this instance's hooks. */
 const listing = (intents: Intents, tracked: Tracked): Intents => ({
   ...intents,
@@ -93,10 +97,7 @@ const publish = Effect.fnUntraced(function* (ctx: EffectContext, executor: Execu
         name,
         ...(description === undefined ? {} : { description }),
         onDisconnect,
-        execute: (input, options) => {
-          const result = execute(invocationOf(input), options)
-          return Effect.isEffect(result) ? result : Effect.promise(() => Promise.resolve(result))
-        },
+        execute: (input, options) => asEffect(execute(invocationOf(input), options)),
       })
   })
   yield* executor.changes.pipe(
@@ -108,6 +109,9 @@ const publish = Effect.fnUntraced(function* (ctx: EffectContext, executor: Execu
     Effect.forkScoped,
   )
 })
+
+const notEffect4 = (id: string): string =>
+  `The effect() of ${id} did not return an Effect 4 value. Give a plugin that uses Effect 3 or Promises a setup() instead.`
 
 /** Sets a plugin up on the kit, until the scope closes. */
 export const load = Effect.fnUntraced(function* (
@@ -154,7 +158,10 @@ export const load = Effect.fnUntraced(function* (
   yield* enrol(registry.kits, kit)
   yield* watch(host, kit)
   yield* serve(host)
-  yield* Effect.provideContext(plugin.effect(ctx), Context.add(services, Scope.Scope, yield* Effect.scope))
+  const setUp = plugin.effect(ctx)
+  // OpenCode would wait for such a value for ever, and load no later plugin of the directory.
+  if (!Effect.isEffect(setUp)) return yield* Effect.die(new Error(notEffect4(plugin.id)))
+  yield* Effect.provideContext(setUp, Context.add(services, Scope.Scope, yield* Effect.scope))
   yield* publish(ctx, executor)
   // Added last so that it runs first: the plugin's own cleanup could make an executor return as if it had succeeded.
   yield* Effect.addFinalizer(() => Effect.forEach([...tracked.keys()], (run) => run.abort("disconnect")))

@@ -3,22 +3,22 @@ import { AsyncLocalStorage } from "node:async_hooks"
 import type { Context as Host } from "@opencode/plugin/promise/plugin"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { asEffect } from "./kit.ts"
 import type { Command, EffectContext, EffectPlugin, PromiseContext, PromisePlugin, Signal } from "./types.ts"
 
 /** The executor that a call comes from. Work that it left behind is on its own once it has settled. */
 const caller = new AsyncLocalStorage<{ readonly sessionID: string; readonly signal: Signal; settled: boolean }>()
 
-const toEffect = (command: Command<PromiseLike<unknown> | void>): Command<Effect.Effect<unknown>> => ({
+/** What the executor returns is passed on as it is, so that `CommandExecutor` can refuse an Effect 3 value. */
+const traced = (command: Command<PromiseLike<unknown> | void>): Command<Effect.Effect<unknown, unknown>> => ({
   ...command,
-  execute: (input, options) =>
-    Effect.promise(async () => {
-      const run = { sessionID: input.sessionID, signal: options.signal, settled: false }
-      try {
-        await caller.run(run, () => command.execute(input, options))
-      } finally {
-        run.settled = true
-      }
-    }),
+  execute: (input, options) => {
+    const run = { sessionID: input.sessionID, signal: options.signal, settled: false }
+    const result = caller.run(run, () => command.execute(input, options))
+    const settle = (): void => void (run.settled = true)
+    void Promise.resolve(result).then(settle, settle)
+    return asEffect(result)
+  },
 })
 
 /** A Promise cannot be interrupted, so one that ignores the user's stop is ended when it next asks for a cycle. */
@@ -50,7 +50,7 @@ const contextOf = (
     // The adapter's own transform drops an executor's second argument.
     transform: async (edit) => {
       const { dispose } = await run(
-        ctx.command.transform((editor) => edit({ add: (command) => editor.add(toEffect(command)) })),
+        ctx.command.transform((editor) => edit({ add: (command) => editor.add(traced(command)) })),
       )
       return { dispose: () => run(dispose) }
     },

@@ -1,0 +1,89 @@
+/** Follows each install of the docs word for word in an empty folder, and compiles the page's examples there. */
+import { globSync } from "node:fs"
+import { copyFile, mkdir, mkdtemp, readFile, realpath, rm, writeFile } from "node:fs/promises"
+import { tmpdir } from "node:os"
+import { dirname, join } from "node:path"
+import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { root } from "../../../scripts/entries.ts"
+import { createSandbox, Editor, lifetimeAgent, startModel } from "../src/index.ts"
+import { run, tarball } from "./consumer.ts"
+
+let temp: string
+let packed: string
+
+beforeAll(async () => {
+  temp = await realpath(await mkdtemp(join(tmpdir(), "acp-lifetime-docs-")))
+  packed = await tarball(join(temp, "tarball"))
+}, 600_000)
+afterAll(() => rm(temp, { recursive: true, force: true }))
+
+async function fences(page: string, language: string): Promise<Array<string>> {
+  const text = await readFile(join(root, "docs", `${page}.md`), "utf8")
+  return [...text.matchAll(new RegExp(`^\`\`\`${language}\\r?\\n([^]*?)^\`\`\``, "gm"))].map(([, code = ""]) => code)
+}
+
+/** Runs, on the Node that the docs ask for, each block of a page's commands that begins as `start` says. */
+async function follow(folder: string, page: string, start: RegExp): Promise<string> {
+  const blocks = (await fences(page, "sh")).filter((block) => start.test(block))
+  expect(blocks).not.toEqual([])
+  const script = blocks.join("").replace(/\/path\/to\/acp-lifetime-[\d.]+\.tgz/g, '"$2"')
+  const settings = 'export PATH="$1:$PATH" NO_COLOR=1 npm_config_prefer_offline=true npm_config_audit=false'
+  return run(folder, "sh", "-ec", `${settings}\n${script}`, "sh", dirname(process.execPath), packed)
+}
+
+const installs = /^npm (init|install)/
+
+const copiesOfEffect = (cwd: string) => globSync("**/node_modules/effect/package.json", { cwd })
+
+describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
+  it("set up a plugin whose examples compile, pass their test and run in OpenCode", async () => {
+    const folder = join(temp, "twice")
+    await mkdir(folder)
+    await follow(folder, "plugins", installs)
+    expect(copiesOfEffect(folder)).toHaveLength(1)
+
+    const [promisePlugin = "", effectPlugin = "", test = "", ...others] = await fences("plugins", "ts")
+    expect(others).toEqual([])
+    await writeFile(join(folder, "index.ts"), promisePlugin)
+    await writeFile(join(folder, "nap.ts"), effectPlugin)
+    await writeFile(join(folder, "plugin.test.ts"), test)
+    expect(await follow(folder, "plugins", /^npx tsc/)).toBe("")
+
+    for (const [index, recipe] of (await fences("plugins", "js")).entries())
+      await writeFile(join(folder, `recipe-${index}.js`), recipe)
+    await copyFile(join(import.meta.dirname, "fixtures", "effect3.js"), join(folder, "effect3.test.js"))
+    expect(await follow(folder, "plugins", /^npx vitest/)).toMatch(/Test Files +2 passed/)
+
+    await mkdir(join(folder, "later"))
+    await copyFile(join(folder, "recipe-0.js"), join(folder, "later", "index.js"))
+    await using model = await startModel()
+    await using sandbox = await createSandbox({ model, plugins: [folder, join(folder, "later")] })
+    await using editor = new Editor(lifetimeAgent(sandbox))
+    await editor.initialize()
+    const { sessionId } = await editor.newSession()
+    for (const command of ["twice", "later"]) {
+      const answer = editor.prompt(sessionId, `/${command} ${model.script([`Ran ${command}.`]).marker}`)
+      await editor.waitForText(sessionId, `Ran ${command}.`)
+      editor.cancel(sessionId)
+      expect(await answer).toMatchObject({ stopReason: "cancelled" })
+    }
+  })
+
+  it("set up the tutorial's agent and its tests, which compile", async () => {
+    const folder = join(temp, "agent")
+    await mkdir(folder)
+    const files: Array<string> = []
+    for (const page of ["tutorial", "testing"]) {
+      await follow(folder, page, installs)
+      for (const [index, code] of (await fences(page, "ts")).entries()) {
+        files.push(`${page}-${index}.ts`)
+        await writeFile(join(folder, `${page}-${index}.ts`), code)
+      }
+    }
+    expect(copiesOfEffect(folder)).toHaveLength(1)
+    const tsc = join(root, "node_modules", "typescript", "bin", "tsc")
+    const types = ["--typeRoots", join(root, "node_modules", "@types"), "--types", "node"]
+    const options = "--noEmit --strict --skipLibCheck --module nodenext".split(" ")
+    expect(await run(folder, process.execPath, tsc, ...options, ...types, ...files)).toBe("")
+  })
+})
