@@ -10,7 +10,7 @@ import { conversation, type World } from "./world.ts"
 /** Decides, perhaps after a wait, whether a request is answered with status 500 instead of being sent. */
 export type Refuse = (request: HttpClientRequest.HttpClientRequest) => boolean | Promise<boolean>
 
-export const backendOn = ({ server, sandbox }: World, refuse: Refuse = () => false) => {
+export const backendOn = ({ server, sandbox }: Pick<World, "server" | "sandbox">, refuse: Refuse = () => false) => {
   const client = HttpClient.HttpClient.useSync(
     HttpClient.transform((send, request) =>
       Effect.flatMap(

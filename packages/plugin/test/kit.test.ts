@@ -168,15 +168,24 @@ describe.concurrent.each(["effect", "promise"])("the %s executor", (name) => {
 })
 
 describe.concurrent("an executor that returns before its cycle has ended", () => {
-  it("keeps its request until then", async () => {
+  it("keeps its request and its resources until then", async () => {
     const session = await host.session()
     const reply = new Latch()
     const command = await session.command("effect-early", host.model.script([[{ hold: reply }, "Done"]]).marker)
     await reply.reached
-    expect(await session.call(rpcId, "running")).toEqual({ running: true, finished: false })
+    expect(await session.call(rpcId, "running")).toMatchObject({ running: true })
+    expect(await session.notes()).toEqual([])
     reply.open()
     expect(await command.done).toMatchObject({ status: 204 })
+    expect(await session.notes()).toEqual(["released succeeded"])
     expect(await session.call(rpcId, "running")).toEqual({ running: false, finished: true })
+  })
+
+  it("is released once a stop has ended that cycle", async () => {
+    const { session, command } = await atWork("effect-early")
+    await session.stop()
+    expect(await command.done).toMatchObject({ status: 204 })
+    expect(await session.notes()).toContain("released interrupted")
   })
 
   it("is released at once by a disconnect", async () => {

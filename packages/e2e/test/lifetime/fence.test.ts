@@ -26,5 +26,14 @@ it.each(versions)(
     // The fence is down again: the same command now runs all of its cycles.
     expect(await editor.prompt(sessionId, `/stubborn ${script.marker}`)).toMatchObject({ stopReason: "end_turn" })
     expect(script.requests).toHaveLength(5)
+
+    // A prompt that follows Cancel at once, as Zed's "Send Now" does, does not let the stopped executor through.
+    const hasty = (await editor.newSession()).sessionId
+    void editor.prompt(hasty, `/stubborn ${script.marker}`)
+    await editor.prompt(control.sessionId, `/await-gap ${hasty}`)
+    editor.cancel(hasty)
+    expect(await editor.prompt(hasty, model.script(["Next."]).marker)).toMatchObject({ stopReason: "end_turn" })
+    await editor.prompt(control.sessionId, `/play-out ${hasty}`)
+    expect(script.requests).toHaveLength(6)
   },
 )

@@ -40,21 +40,22 @@ const invocationOf = ({ sessionID, prompt }: CommandInvocation): CommandExecutor
   attachments: (prompt.files ?? []).map(({ uri, name }) => ({ _tag: "Link", uri, name })),
 })
 
-const noteFinished = ({ sessionID }: CommandInvocation): Effect.Effect<void> =>
-  Effect.sync(() => {
-    touch(sessionID).finished = true
-  })
-
 const definitionOf = (kit: Kit, executor: Executor, cycles: Cycles, command: AnyCommand): CommandDefinition => ({
   ...command,
   execute: Effect.fnUntraced(function* (input) {
     if (!(yield* Stops.claim(kit.directory, input.sessionID, command.name))) return
-    const result = yield* executor
-      .run({ ...command, execute: (_, options) => command.execute(input, options) }, invocationOf(input), {
-        drain: cycles.drainFrom(input),
-      })
-      .pipe(Effect.tapError(() => noteFinished(input)))
-    if (result._tag === "Returned") yield* noteFinished(input)
+    const drainCycles = cycles.drainFrom(input)
+    let signal: AbortSignal | undefined
+    const execute: CommandExecutor.Command["execute"] = (_, options) => {
+      signal = options.signal
+      return command.execute(input, options)
+    }
+    // This is noted in the drain, because nobody waits for the result of a command that continues after a disconnect.
+    const drain = (): Effect.Effect<void> => {
+      if (signal?.aborted === false) touch(input.sessionID).finished = true
+      return drainCycles()
+    }
+    const result = yield* executor.run({ ...command, execute }, invocationOf(input), { drain })
     // Had the client gone, this fiber would be interrupted. Someone still waits, and must not see a success.
     if (result._tag === "Stopped" && result.intent === "disconnect")
       return yield* new CommandExecutor.CommandFailed({
