@@ -22,7 +22,6 @@
 import { Backend, CommandExecutor, Content, InProcessBackend, type InterruptionIntent } from "@acp-lifetime/core"
 import { rpcId } from "@acp-lifetime/rpc"
 import type { CommandInvocation } from "@opencode/plugin/effect/command"
-import type { Plugin } from "@opencode/plugin/effect/plugin"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -36,7 +35,14 @@ import { entriesOf, makeContext, Registrations } from "./internal/plugin/context
 import { makeScheduler } from "./internal/plugin/scheduler.ts"
 import { type Cycle, makeSessions, toBackendId, toOpenCodeId } from "./internal/plugin/sessions.ts"
 
+/** One execution of the model in a session. */
 export type { Cycle }
+
+/** What `withLifetime` returns. It names no type of OpenCode's, so that this entry point compiles without them. */
+export interface Plugin {
+  readonly id: string
+  readonly effect: (context: never) => Effect.Effect<void, never, Scope.Scope>
+}
 
 /** What the scripted model is asked. */
 export interface Request {
@@ -121,7 +127,7 @@ export const make = Effect.fnUntraced(function* (
   const services = yield* act(Layer.build(Layer.fresh(InProcessBackend.layer({ step: stepOf(registered, model) }))))
   const backend = Context.get(services, Backend.Backend)
   const sessions = makeSessions(backend, Context.get(services, InProcessBackend.InProcessBackend))
-  yield* act(plugin.effect(makeContext(directory, options, sessions, registered)))
+  yield* act(plugin.effect(makeContext(directory, options, sessions, registered) as never))
 
   const handlersOf = (id: string) => [...registered.rpcs].findLast((rpc) => rpc.id === id)?.handlers
   if (!handlersOf(rpcId)) return yield* missing("kit. Wrap it in `withLifetime`")
