@@ -151,7 +151,9 @@ const make = Effect.gen(function* () {
       Effect.fnUntraced(function* (restore) {
         const runScope = yield* Scope.fork(layerScope)
         const run = yield* Scope.provide(intents.track(invocation.sessionId, command), runScope)
+        let isOver = false
         const fiber = yield* runToEnd(command, invocation, options, run).pipe(
+          Effect.ensuring(Effect.sync(() => (isOver = true))),
           Effect.withSpan("command", {
             attributes: { "command.name": command.name, "session.id": invocation.sessionId },
           }),
@@ -159,13 +161,13 @@ const make = Effect.gen(function* () {
         )
         // Closing the run's scope early, as the end of this layer does, is a disconnect.
         const disconnect = Effect.suspend(() =>
-          fiber.pollUnsafe() ? Effect.void : Effect.andThen(run.abort("disconnect"), Fiber.await(fiber)),
+          isOver ? Effect.void : Effect.andThen(run.abort("disconnect"), Fiber.await(fiber)),
         )
         yield* Scope.addFinalizer(runScope, disconnect)
         const close = Scope.close(runScope, Exit.void)
         const closeWhenOver = Effect.forkDetach(Effect.andThen(Fiber.await(fiber), close))
         return yield* Effect.onExit(restore(Fiber.join(fiber)), () =>
-          command.onDisconnect === "continue" && !fiber.pollUnsafe() ? closeWhenOver : close,
+          command.onDisconnect === "continue" && !isOver ? closeWhenOver : close,
         )
       }),
     )

@@ -81,20 +81,19 @@ const make = Effect.gen(function* () {
   const hooks = new Set<(interrupt: Interrupt) => Effect.Effect<void>>()
   const graces = new Groups<string, Fiber.Fiber<unknown>>()
 
-  const makeRun = (sessionId: string): Run => {
+  const makeRun = (sessionId: string, stopped: Deferred.Deferred<Intent>): Run => {
     const controller = new AbortController()
-    const stopped = Deferred.makeUnsafe<Intent>()
     const earlier = [...graces.get(sessionId)]
     return {
       signal: controller.signal,
       stopped: Deferred.await(stopped),
       ready: Effect.asVoid(Fiber.awaitAll(earlier)),
       abort: (intent) =>
-        Effect.sync(() => {
-          if (controller.signal.aborted) return
+        Effect.suspend(() => {
+          if (controller.signal.aborted) return Effect.void
           controller.abort(new AbortReason(intent))
-          Deferred.doneUnsafe(stopped, Effect.succeed(intent))
-        }),
+          return Effect.asVoid(Deferred.succeed(stopped, intent))
+        }).pipe(Effect.uninterruptible),
     }
   }
 
@@ -106,7 +105,7 @@ const make = Effect.gen(function* () {
 
   return InterruptionIntent.of({
     track: Effect.fnUntraced(function* (sessionId, options) {
-      const run = makeRun(sessionId)
+      const run = makeRun(sessionId, yield* Deferred.make<Intent>())
       const remove = runs.add(sessionId, { run, survives: options?.onDisconnect === "continue" })
       yield* Effect.addFinalizer(() => Effect.sync(remove))
       return run

@@ -58,7 +58,7 @@ const make = Effect.gen(function* () {
   const outage = yield* FiberHandle.make()
   const context = yield* Effect.context()
   /** The connection, or the attempt at one that is under way or comes next. */
-  let attempt = Deferred.makeUnsafe<void, BackendError>()
+  let attempt = yield* Deferred.make<void, BackendError>()
   let connected = false
   let failures = 0
   let lastError = new BackendError({ reason: "unavailable", message: "The connection to the backend was lost." })
@@ -103,7 +103,7 @@ const make = Effect.gen(function* () {
       Effect.gen(function* () {
         const failed = attempt
         connected = false
-        attempt = Deferred.makeUnsafe()
+        attempt = yield* Deferred.make<void, BackendError>()
         yield* Deferred.fail(failed, lastError)
         yield* FiberHandle.run(outage, reportOutage, { onlyIfMissing: true })
         yield* Effect.sleep(backoff(failures++))

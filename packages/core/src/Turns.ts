@@ -57,7 +57,7 @@ export class Turns extends Context.Service<
       sessionId: string,
       cut: (gate: Gate) => Effect.Effect<A, E, R>,
     ) => Effect.Effect<A, E | Turn.Busy, R>
-    /** What the journal knows of the session's ended turns, oldest first. `History.turns` adds it to the backend's. */
+    /** What the journal knows of the session's turns, oldest first. `History.turns` adds it to the backend's. */
     readonly recorded?: ((sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>) | undefined
   }
 >()("acp-lifetime/Turns") {}

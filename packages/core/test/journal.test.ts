@@ -81,7 +81,10 @@ describe("after a restart on the same store", () => {
       yield* registerSteps(host)
       yield* Effect.all([session.run("steps", "now"), session.send("next"), session.seen("CycleEnded", 2)])
 
+      expect(yield* host.history.turns(id)).toMatchObject([{ turnId: "steps", outcome: undefined }])
+
       const next = yield* startHost({ disk: yield* host.crash })
+      expect(yield* next.history.turns(id)).toMatchObject([{ outcome: cutOff }])
       yield* registerSteps(next)
       const again = yield* next.attach(id)
       expect((yield* again.seen("Remark")).text).toMatch(/^“\/steps now” was cut off/)

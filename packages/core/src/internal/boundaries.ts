@@ -15,7 +15,7 @@ export interface Entry {
   readonly content: ReadonlyArray<Content>
   /** This is set if the turn was a command. */
   readonly command?: TypedCommand | undefined
-  /** This is absent while the turn's cycle is running. */
+  /** This is absent while the turn is running. */
   readonly outcome?: Outcome | undefined
 }
 

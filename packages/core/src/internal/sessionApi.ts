@@ -159,7 +159,10 @@ export interface Gate {
   readonly removed?: ((turnIds: ReadonlyArray<string>) => Effect.Effect<void>) | undefined
 }
 
-/** An ended turn in the journal. */
-export interface Recorded extends Turn.Result {
+/** A turn that the journal knows of. */
+export interface Recorded {
+  readonly turnId: string
+  /** This is absent while the turn runs, or waits to be resumed. */
+  readonly outcome?: Turn.Outcome | undefined
   readonly command?: TypedCommand | undefined
 }

@@ -29,7 +29,7 @@ const TurnsRecord = Schema.Struct({
   ),
   /** The latest turn of this host, if it ended here while the backend may have gone on with it. */
   leftRunning: Schema.optional(Schema.String),
-  /** True from the user's stop until the backend has confirmed it. */
+  /** True from the user's stop until the backend has confirmed it, and after that for as long as it may resume the work. */
   stopIsUnconfirmed: Schema.Boolean,
   /** Ended turns, oldest first. */
   ended: Schema.Array(Schema.Struct({ ...Result.fields, command: Schema.optional(TypedCommand) })),
@@ -37,6 +37,9 @@ const TurnsRecord = Schema.Struct({
 
 /** The state of a session's turns. */
 export type TurnsRecord = typeof TurnsRecord.Type
+
+/** A turn with its result. */
+export type Ended = TurnsRecord["ended"][number]
 
 const RequestRecord = Schema.Struct({ version: Schema.Literal(1), request: Request })
 

@@ -7,7 +7,7 @@ import type { CycleOutcome, Failure, SessionEvent } from "../../SessionEvent.ts"
 import type { Outcome, Request } from "../../Turn.ts"
 import { entries, lineOf } from "../boundaries.ts"
 import type { Recorded } from "../sessionApi.ts"
-import { readTurns, type TurnsRecord } from "./records.ts"
+import { type Ended, readRequest, readTurns, type TurnsRecord } from "./records.ts"
 import { SessionJournal } from "./sessionJournal.ts"
 
 /** A turn that goes back into the queue. With `resumed` it is a command that had started. */
@@ -22,7 +22,7 @@ export interface Recovered {
   readonly journal: SessionJournal
   readonly queue: ReadonlyArray<Requeued>
   /** The turn that the host's death cut off. It is in the journal as an ended turn now. */
-  readonly cutOff: Recorded | undefined
+  readonly cutOff: Ended | undefined
 }
 
 /** What recovery needs to know of a session. */
@@ -94,7 +94,21 @@ export const recover = Effect.fnUntraced(function* (
   journal.update({ running: undefined, leftRunning: turnId })
   if (fate._tag === "Left") return { journal, queue, cutOff: undefined }
   const outcome: Outcome = fate._tag === "Ended" ? fate.outcome : { _tag: "Failed", failure: cutOffFailure(request) }
-  const ended: Recorded = { turnId, outcome, command: request.command }
+  const ended: Ended = { turnId, outcome, command: request.command }
   journal.addEnded(ended)
   return { journal, queue, cutOff: fate._tag === "CutOff" ? ended : undefined }
+})
+
+/** The turns in the journal of a session that has no runtime. A command that was running is what recovery will make it. */
+export const readRecorded = Effect.fnUntraced(function* (
+  store: Journal["Service"],
+  sessionId: string,
+): Effect.fn.Return<ReadonlyArray<Recorded>, JournalError> {
+  const { ended, running } = yield* readTurns(store, sessionId)
+  const request = running && (yield* readRequest(store, sessionId, running))
+  if (!running || !request?.command) return ended
+  const outcome: Outcome | undefined = running.resumable
+    ? undefined
+    : { _tag: "Failed", failure: cutOffFailure(request) }
+  return [...ended, { turnId: running.turnId, command: request.command, outcome }]
 })

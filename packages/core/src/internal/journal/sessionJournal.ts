@@ -3,10 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import type { Journal, JournalError } from "../../Journal.ts"
 import type { Request } from "../../Turn.ts"
-import type { Recorded } from "../sessionApi.ts"
 import {
   type Accepted,
   emptyRecord,
+  type Ended,
   readRequest,
   requestName,
   requestRecord,
@@ -93,7 +93,7 @@ export class SessionJournal {
     if (summaryOf(change) !== summaryOf(this.#record)) this.update(change)
   }
 
-  addEnded(turn: Recorded): void {
+  addEnded(turn: Ended): void {
     this.update({ ended: [...this.#record.ended.slice(1 - endedTurnsKept), turn] })
   }
 

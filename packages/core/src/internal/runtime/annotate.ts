@@ -3,7 +3,7 @@ import type { SessionEvent } from "../../SessionEvent.ts"
 import type { UpdateOf } from "../../Turn.ts"
 import { withBoundaries } from "../boundaries.ts"
 import { cutOffMessageOf } from "../journal/recovery.ts"
-import type { Recorded } from "../sessionApi.ts"
+import type { Ended } from "../journal/records.ts"
 
 type Updates = UpdateOf<"Replayed">["updates"]
 
@@ -11,7 +11,7 @@ type Updates = UpdateOf<"Replayed">["updates"]
 export function annotateHistory(
   sessionId: string,
   events: ReadonlyArray<SessionEvent>,
-  ended: ReadonlyArray<Recorded>,
+  ended: ReadonlyArray<Ended>,
 ): Updates {
   const updates: Array<Updates[number]> = [...withBoundaries(sessionId, events)]
   const boundaryOf = (turnId: string): number =>

@@ -12,7 +12,7 @@ import * as Scope from "effect/Scope"
 import type { BackendError } from "../../Backend.ts"
 import { type Busy, Refused } from "../../Turn.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
-import { readTurns } from "../journal/records.ts"
+import { readRecorded } from "../journal/recovery.ts"
 import { makeKeyedLock } from "../keyedLock.ts"
 import { stopsAreOver } from "../machine/state.ts"
 import type { Attachment, ObserveOptions, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
@@ -118,7 +118,7 @@ const make = Effect.gen(function* () {
     if (runtime.machine.state.disconnected && !hasWork(runtime)) yield* Fiber.await(ending)
   })
 
-  /** Adds a consumer to the session's runtime, which it starts if there is none. The effect that it gives finishes the job. */
+  /** Adds a consumer to the session's runtime, which it starts if there is none. This runs under the lock. The effect that it gives waits for the first `Replayed`, and is run outside the lock. */
   const join = Effect.fnUntraced(function* (sessionId: string, options: OpenOptions, access: Access) {
     const history = options.history ?? false
     const existing = entries.get(sessionId)
@@ -201,10 +201,10 @@ const make = Effect.gen(function* () {
     }),
     recorded: (sessionId) =>
       Effect.suspend(() => {
-        const journal = entries.get(sessionId)?.runtime.journal
-        return (journal ? Effect.succeed(journal.record) : readTurns(services.journal, sessionId)).pipe(
-          Effect.map(({ ended }) => ended),
-          Effect.catch(({ message }) => Effect.as(Effect.logWarning(message), [])),
+        const runtime = entries.get(sessionId)?.runtime
+        if (runtime) return Effect.succeed(runtime.recorded)
+        return Effect.catch(readRecorded(services.journal, sessionId), ({ message }) =>
+          Effect.as(Effect.logWarning(message), []),
         )
       }),
   })

@@ -22,7 +22,7 @@ export interface TurnMessage {
 /** Where a command's executor runs. A host's executor comes with the command that was registered. */
 export type ExecutorPlace = { readonly _tag: "Host"; readonly command: Command } | { readonly _tag: "Backend" }
 
-/** The runtime changes it from synchronous code, while it performs the machine's actions. */
+/** The runtime changes it while it reads an event, which is synchronous code on the hot path. So it uses `Unsafe` calls. */
 export class RunningTurn {
   readonly id: string
   readonly kind: Kind

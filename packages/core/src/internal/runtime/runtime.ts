@@ -18,7 +18,7 @@ import type { Mailbox } from "../consumers/mailbox.ts"
 import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
 import type { Queued } from "../machine/state.ts"
-import type { State, Supervisor } from "../sessionApi.ts"
+import type { Recorded, State, Supervisor } from "../sessionApi.ts"
 import { annotateHistory } from "./annotate.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
 import { OpenRequests } from "./openRequests.ts"
@@ -61,7 +61,7 @@ export class Runtime {
   readonly cuts = new Map<string, Deferred.Deferred<void, Busy>>()
   /** The ids of this host's recent turns. An input with any other turn id comes from another host. */
   readonly ownTurnIds = new BoundedMap<string, true>(idsRemembered)
-  /** The turn that each recently delivered steer joined, by input id. A retry of the steer is answered from here. */
+  /** The turn that each recently delivered message joined, by input id. A retry of a steer is answered from here. */
   readonly deliveredSteers = new BoundedMap<string, string>(idsRemembered)
   /** The session's own requests that were asked outside a turn, as after an outage. The next turn asks them. */
   readonly requestsWithoutTurn = new Set<string>()
@@ -108,6 +108,14 @@ export class Runtime {
   /** The submissions that wait for their turn, in order. */
   get queued(): ReadonlyArray<Submission> {
     return this.machine.state.queue.flatMap(({ id }) => this.submissions.get(id) ?? [])
+  }
+
+  /** The ended turns in the journal, and then the turn that has started and has no outcome yet. */
+  get recorded(): ReadonlyArray<Recorded> {
+    const { ended, running } = this.journal.record
+    const turnId = this.turn?.submission?.turnId ?? running?.turnId
+    if (turnId === undefined) return ended
+    return [...ended, { turnId, command: (this.submissions.get(turnId) ?? this.suspended)?.request.command }]
   }
 
   /** The machine's entry for a submission. */
