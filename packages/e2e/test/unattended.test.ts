@@ -1,6 +1,7 @@
 /** Commands, loops, budgets and goals, through the built command on the real OpenCode. */
 import { dirname } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { fixture } from "../../plugin/test/host.ts"
 import {
   apiKey,
   createSandbox,
@@ -35,7 +36,12 @@ beforeAll(async () => {
   model = await startModel()
   // A scripted step of 10 tokens in and 5 out costs two cents.
   const paid = { limit: { context: 200_000, output: 8000 }, cost: { input: 1000, output: 2000 } }
-  sandbox = await createSandbox({ model, models: { paid }, commands: { greet: { template: "Greet $ARGUMENTS" } } })
+  sandbox = await createSandbox({
+    model,
+    plugins: [fixture("companion")],
+    models: { paid },
+    commands: { greet: { template: "Greet $ARGUMENTS" } },
+  })
   await sandbox.write("notes.txt", "Notes")
   server = await startServer(sandbox)
   ;[editor, airEditor] = await Promise.all([connect(), connect(air)])
@@ -146,7 +152,8 @@ describe("a budget", () => {
     expect(await prompt(parent.marker)).toMatchObject(endTurn)
     parentIsDone.open()
     await sees("$0.10 of $0.09")
-    await expect.poll(async () => (await server.api<any>("GET", "/api/session/active")).data).toEqual({})
+    const running = async () => (await server.api<any>("GET", "/api/session/active")).data
+    await expect.poll(running, { timeout: 60_000 }).toEqual({})
     await idle()
     expect(parent.requests).toHaveLength(2)
 

@@ -131,6 +131,15 @@ scenario("time counts while a turn runs or a loop is scheduled, and not while th
   expect(text()).toContain("25m of 25m")
 })
 
+scenario("the time that was spent before a quit still counts after it", function* () {
+  const { id, busy, type, pass, quit } = yield* start()
+  yield* type("/budget 1m")
+  const running = yield* busy("working", "/bg work")
+  yield* pass("20 seconds")
+  yield* Effect.andThen(quit, running.finish)
+  expect(yield* (yield* start({ id })).type("/budget")).toBe("Budget: 20s of 1m spent.")
+})
+
 scenario("a cap in money on a model with no price is refused, and the earlier cap stays", function* () {
   const { type, inputs } = yield* start()
   yield* type("/budget 1k tokens")

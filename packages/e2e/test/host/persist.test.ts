@@ -191,6 +191,25 @@ it.each(seeds)(
   },
 )
 
+it("keeps a loop going with no editor, and takes it and the budget up again after SIGKILL of the host", async () => {
+  const first = await open()
+  const { sessionId: id } = await first.newSession()
+  const script = world.model.script(() => "Round.")
+  await first.prompt(id, "/budget 1m tokens")
+  await first.prompt(id, `/loop 1s ${script.marker}`)
+  await kill(first)
+  await script.request(script.requests.length + 1)
+  await killHost()
+
+  const second = await open()
+  const before = script.requests.length
+  await second.loadSession(id)
+  await script.request(before)
+  await second.prompt(id, "/stop")
+  await second.prompt(id, "/status")
+  expect(said(second, id)).toMatch(/The loop .* was stopped.*Budget: [1-9]\d* tokens of 1,000,000/)
+})
+
 it("gives a clear error for a torn or unwritable journal, and leaves it as it is", async () => {
   const editor = await open()
   const [torn, other] = [await expectTurn(editor, world.model), await expectTurn(editor, world.model)]

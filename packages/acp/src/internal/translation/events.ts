@@ -65,7 +65,7 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
     case "Remark":
       return Notices.remark(state, event)
     case "GoalChanged":
-      return [state, Goal.changed(state, event)]
+      return Goal.changed(state, event)
     case "SessionMoved": {
       const session = { ...state.setup.session, directory: event.directory }
       return [{ ...state, setup: { ...state.setup, session } }, []]

@@ -3,8 +3,8 @@ import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Schema from "effect/Schema"
 import * as Size from "../size.ts"
-import { send, type SessionState } from "./state.ts"
-import type { Output } from "./types.ts"
+import { remark } from "./notices.ts"
+import { send, type SessionState, type Step } from "./state.ts"
 
 /** The request with which a client controls a goal. */
 export const controlMethod = "_session/goal"
@@ -30,19 +30,13 @@ const lineOf = ({ status, reason }: SessionEvent.Goal): string => {
 }
 
 /** What the client is sent when the goal changes. A client without the extension hears only that the work has ended. */
-export const changed = (state: SessionState, { goal }: SessionEvent.Of<"GoalChanged">): ReadonlyArray<Output> => {
-  if (state.child) return []
+export const changed = (state: SessionState, { sessionId, goal }: SessionEvent.Of<"GoalChanged">): Step => {
+  if (state.child) return [state, []]
   if (showsGoals(state.setup.capabilities)) {
     const air = { version: 1, goal: goal ? stateOf(goal) : null }
-    return [send(state, { sessionUpdate: "session_info_update", _meta: { jetbrains: { air } } })]
+    return [state, [send(state, { sessionUpdate: "session_info_update", _meta: { jetbrains: { air } } })]]
   }
-  if (!goal || goal.status === "active") return []
-  const messageId = `goal_${goal.status}_${goal.updatedAt ?? 0}`
-  return [
-    send(state, {
-      sessionUpdate: "agent_message_chunk",
-      messageId,
-      content: { type: "text", text: `${lineOf(goal)}\n\n` },
-    }),
-  ]
+  const next = { ...state, goalStatus: goal?.status }
+  const hasEnded = goal && goal.status !== "active" && goal.status !== state.goalStatus
+  return hasEnded ? remark(next, { _tag: "Remark", sessionId, text: lineOf(goal) }) : [next, []]
 }

@@ -39,6 +39,8 @@ export interface SessionState {
   readonly inputs: ReadonlyArray<SessionEvent.Of<"InputAdmitted">>
   /** The turn of the latest command that was shown from a history. */
   readonly shownCommand?: string | undefined
+  /** The status of the goal when it last changed. */
+  readonly goalStatus?: string | undefined
   /** How many remarks have been shown. Each is a message with an id of its own. */
   readonly remarks?: number | undefined
   readonly compaction?: { readonly id: string; readonly shown: boolean } | undefined

@@ -93,7 +93,6 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
   { record, defaultCap, isPriced, price, hasLoops }: Surroundings,
 ): Effect.fn.Return<SessionBudget, never, Scope.Scope> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
-  const stopwatch = yield* FiberHandle.make()
   const activity = yield* makeChanges
   const subagents = new Set<string>()
   let meter: Meter | undefined
@@ -110,6 +109,10 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     Effect.sync(() => (isDeleted = true)),
     saveLater,
   )
+
+  // The stopwatch adds its last stretch of time as the scope closes, when a forked write would no longer start.
+  yield* Effect.addFinalizer(() => (meter?.spent ? Effect.ignore(save, { log: "Warn" }) : Effect.void))
+  const stopwatch = yield* FiberHandle.make()
 
   const obstacle = (): string | undefined => {
     if (meter && isReached(meter)) return `The budget is used up: ${describeSpending(meter)}. ${howToGoOn}`
@@ -198,6 +201,9 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
       case "StepStarted":
         return subagents.size > subagentsBefore ? onWorkStarted : Effect.void
       case "OptionsChanged":
+        // The user may have chosen a model with a price, and their next prompt must not be refused while that is read.
+        if (unenforceable === noPrice && update.sessionId === session.info.id) unenforceable = undefined
+        return Effect.asVoid(fork(checkPrice))
       case "CatalogChanged":
         return Effect.asVoid(fork(checkPrice))
       case "SessionDeleted":

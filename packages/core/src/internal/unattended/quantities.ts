@@ -42,7 +42,7 @@ export const plainCharacters = (text: string): string =>
 
 /** The start of what the user typed, on one line, for a message. */
 export const excerpt = (text: string): string => {
-  const line = text.trim().replaceAll(/\s+/g, " ")
+  const line = text.trim().slice(0, 1000).replaceAll(/\s+/g, " ")
   const start = Array.from(line.slice(0, 120)).slice(0, 60).join("")
   return start.length < line.length ? `${start}…` : start
 }
