@@ -53,7 +53,9 @@ describe("blank lines", () => {
 
       yield* client.settle
       yield* client.loadSession(id)
-      expect(client.text(id).slice(thread.length)).toContain(`<b>${gap}<woken>`)
+      expect(client.text(id)).toBe(thread + thread)
+      const typed = client.updates(id, "user_message_chunk").map(({ content }) => content)
+      expect(typed).toEqual([...text("Hi"), ...text("/loop 2")])
       yield* client.settle
       if (options === zed) yield* answerPing
     })

@@ -41,7 +41,8 @@ describe(plugins ? "the real CodeCompanion in Neovim" : "CodeCompanion's recorde
 
   it("sets a command's cycles apart", async () => {
     let reviews = 0
-    const review = () => JSON.stringify({ verdict: reviews++ === 0 ? "continue" : "done", reason: "Checked", next_step: "Go on" })
+    const review = () =>
+      JSON.stringify({ verdict: reviews++ === 0 ? "continue" : "done", reason: "Checked", next_step: "Go on" })
     rig.model.script(review, { when: ({ last }) => last.includes('"verdict"') })
     script("sort the fruit", ["Apples are done.", "Pears are done."])
     await turn("\\goal sort the fruit", "Apples are done.\n\nPears are done.")

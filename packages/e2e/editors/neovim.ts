@@ -34,12 +34,17 @@ const isRequest = ({ id, method }: Message): boolean => id !== undefined && meth
 
 /** Fails unless the editor has sent what the recording holds. `vitest --update` records anew. */
 export async function expectRecording(rig: Rig): Promise<void> {
-  const lines = rig.frames().filter(({ from }) => from === "editor").map(({ id, method, params, result }) =>
-    // A replay answers the agent's latest request, whatever its id.
-    JSON.stringify({ id: method === undefined ? undefined : id, method, params, result }, (_, value: unknown) =>
-      value?.constructor === Object ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => a.localeCompare(b, "en"))) : value,
-    ),
-  )
+  const lines = rig
+    .frames()
+    .filter(({ from }) => from === "editor")
+    .map(({ id, method, params, result }) =>
+      // A replay answers the agent's latest request, whatever its id.
+      JSON.stringify({ id: method === undefined ? undefined : id, method, params, result }, (_, value: unknown) =>
+        value?.constructor === Object
+          ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => a.localeCompare(b, "en")))
+          : value,
+      ),
+    )
   const text = `${lines.join("\n")}\n`.replaceAll(rig.sandbox.project, "<project>").replaceAll(/ses_\w+/g, "<session>")
   await expect(text).toMatchFileSnapshot(recording)
 }
@@ -57,7 +62,10 @@ export async function startNeovim(rig: Rig, runtimePaths: ReadonlyArray<string>)
   const remote = async (...args: ReadonlyArray<string>) =>
     (await run(program, ["--headless", "--clean", "--server", socket, ...args], { env: rig.env })).stdout
   const chat = (expression: string) =>
-    remote("--remote-expr", `luaeval('(function(chat) return ${expression} end)(require("codecompanion").last_chat())')`)
+    remote(
+      "--remote-expr",
+      `luaeval('(function(chat) return ${expression} end)(require("codecompanion").last_chat())')`,
+    )
 
   async function type(keys: string): Promise<void> {
     const from = rig.frames().length
@@ -112,9 +120,14 @@ export async function startReplay(rig: Rig, resources: AsyncDisposableStack): Pr
       for (const frame of editor.frames) {
         const update = updateOf(frame, sessionId)
         if (frame.method === "session/prompt") [prompt, text] = [frame, `${text}\n\n## Me\n\n`]
-        else if (frame.method === "session/cancel" || (frame.from === "agent" && !frame.method && frame.id === prompt?.id)) prompt = undefined
+        else if (
+          frame.method === "session/cancel" ||
+          (frame.from === "agent" && !frame.method && frame.id === prompt?.id)
+        )
+          prompt = undefined
         else if (prompt && frame.method === "session/request_permission") text += "\nApproval Required\n"
-        else if (prompt && update?.sessionUpdate === "agent_message_chunk" && update.content.type === "text") text += update.content.text
+        else if (prompt && update?.sessionUpdate === "agent_message_chunk" && update.content.type === "text")
+          text += update.content.text
       }
       return text
     },

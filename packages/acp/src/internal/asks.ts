@@ -7,15 +7,16 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "./editors.ts"
-import * as Repeats from "./repeats.ts"
+import * as AskAgain from "./ask-again.ts"
 import type { Attached, Peer, Services } from "./services.ts"
 import type { Exchange, Output } from "./translation/types.ts"
 
 type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
 type Ref = Pick<Of<"Withdraw">, "sessionId" | "requestId">
 
+/** The permission requests and questions that the client has yet to answer. */
 export interface Asks {
-  /** Waits neither for the client nor for the backend. */
+  /** Starts or withdraws a request, and waits neither for the client nor for the backend. */
   readonly perform: (output: Of<"AskPermission" | "AskQuestion" | "Withdraw" | "Answer">) => Effect.Effect<void>
   readonly withdrawAll: Effect.Effect<void>
   /** Runs the handler of a prompt. An editor that ignores requests between prompts is first sent the open ones again. */
@@ -25,7 +26,7 @@ export interface Asks {
 const prefixOf = (sessionId: string): string => `${sessionId}\n`
 const keyOf = ({ sessionId, requestId }: Ref): string => prefixOf(sessionId) + requestId
 
-/** `ready` waits until the client knows the session. */
+/** The requests last as long as the scope. `ready` waits until the client knows the session. */
 export const make = Effect.fnUntraced(function* (
   { backend, call }: Services,
   peer: Peer,
@@ -37,13 +38,16 @@ export const make = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
   /** The delivery of the latest answer. The next permission request waits for it. */
   let latestAnswer: Fiber.Fiber<void, Backend.BackendError> | undefined
-  const repeats = Repeats.make(editorOf(peer.clientInfo()))
+  const askAgain = AskAgain.make(editorOf(peer.clientInfo()))
 
   const openKeys = (): ReadonlyArray<string> => Array.from(open, ([key]) => key).toReversed()
   const withdraw = (keys: ReadonlyArray<string>): Effect.Effect<void> =>
     Effect.forEach(keys, (key) => FiberMap.remove(open, key), { discard: true })
 
-  /** Interrupting it sends `$/cancel_request`. A closed connection is not the user's answer, so it never returns then. */
+  /**
+   * Sends a request, and withdraws it if interrupted. An error from the client gives `undefined`. A closed connection is
+   * not the user's answer, so then this never returns.
+   */
   const request = <Response>(method: string, params: unknown): Effect.Effect<Response | undefined> =>
     Effect.tryPromise((cancellationSignal) =>
       peer.connection().client.request<Response>(method, params, { cancellationSignal, stopWaitingOnCancel: true }),
@@ -67,7 +71,7 @@ export const make = Effect.fnUntraced(function* (
   /** Makes a request, and each that its response leads to. */
   const exchange = <Response>(method: string, part: Exchange<unknown, Response>): Effect.Effect<Backend.Answer> =>
     Effect.gen(function* () {
-      const response = yield* repeats.untilSeen(request<Response>(method, yield* part.request))
+      const response = yield* askAgain.untilSeen(request<Response>(method, yield* part.request))
       const next = part.followUp?.(response)
       return next ? yield* exchange(method, next) : part.answer(response)
     })
@@ -127,7 +131,7 @@ export const make = Effect.fnUntraced(function* (
     )
 
   return {
-    duringPrompt: repeats.duringPrompt,
+    duringPrompt: askAgain.duringPrompt,
     withdrawAll: Effect.suspend(() => withdraw(openKeys())),
     perform: (output) => {
       switch (output._tag) {

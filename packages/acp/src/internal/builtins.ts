@@ -7,6 +7,7 @@ import type { AgentError } from "./errors.ts"
 import type { OpenSession } from "./session.ts"
 
 type HistoryService = History.History["Service"]
+/** The result of `_session/rewind`. */
 export type Rewound = { rewound: true } | { rewound: false; reason: "busy" | "backgroundWork" | "providerRefused" }
 
 const excerptLength = 60
@@ -47,6 +48,7 @@ const rollBack = Effect.fnUntraced(function* (
   return removed
 })
 
+/** Handles `_session/rewind`. `open` is the session, if this client has it open. */
 export const rewind = (
   history: HistoryService,
   { sessionId, cursorId }: { readonly sessionId: string; readonly cursorId: string },

@@ -10,15 +10,17 @@ import { editorOf } from "./editors.ts"
 import { InvalidParams } from "./errors.ts"
 import { type Peer, sendUpdate, type Services } from "./services.ts"
 
+/** A command that the client may send: one of the backend's, the host's or the agent's own. */
 export type Command = Backend.CommandInfo &
   Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "fork" }
 type Part = "commands" | "options" | "host"
 type ConfigOptions = Array<Acp.SessionConfigOption>
 
+/** What a session offers the client to choose from. */
 export interface Catalog {
   /** Reads everything from the backend, and returns the options for an answer. The next `changed` sends the commands. */
   readonly load: Effect.Effect<{ configOptions?: ConfigOptions }, Backend.BackendError>
-  /** Never suspends, so that a prompt keeps its place before a Cancel. */
+  /** The commands on offer. Reading them never suspends, so that a prompt keeps its place before a Cancel. */
   readonly commands: Effect.Effect<ReadonlyArray<Command>>
   /** Brings the client up to date in the background. `host` is the executor's commands, which need no backend call. */
   readonly changed: (...parts: ReadonlyArray<Part>) => void
@@ -68,7 +70,7 @@ const toOption = (option: Backend.SessionOption): Acp.SessionConfigOption => ({
   })),
 })
 
-/** `ready` waits until the client knows the session. */
+/** Keeps the client up to date for as long as the scope lasts. `ready` waits until the client knows the session. */
 export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,

@@ -6,6 +6,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { InvalidParams } from "./errors.ts"
 
+/** A field that a client may leave out or set to `null`. */
 export const nullable = <S extends Schema.Top>(schema: S): Schema.optional<Schema.NullOr<S>> =>
   Schema.optional(Schema.NullOr(schema))
 const text = Schema.String
@@ -29,6 +30,7 @@ export const Block = Schema.Union([
     ]),
   }),
 ])
+/** A block of a prompt. */
 export type Block = typeof Block.Type
 
 const refuse = (message: string): Result.Result<never, InvalidParams> =>
@@ -60,7 +62,7 @@ const fromBlock = (block: Block): Result.Result<Content.Content, InvalidParams> 
   }
 }
 
-/** A block that cannot be passed on fails the message, or the model would answer what it had only partly read. */
+/** A prompt as content. A block that cannot be passed on fails the message, or the model would answer what it had only partly read. */
 export const fromBlocks = (
   blocks: ReadonlyArray<Block>,
 ): Effect.Effect<ReadonlyArray<Content.Content>, InvalidParams> => Effect.fromResult(Result.all(blocks.map(fromBlock)))

@@ -10,6 +10,7 @@ export interface Delivery {
   readonly isRepeated?: boolean | undefined
 }
 
+/** Reads the delivery from a prompt's `_meta`. */
 export const deliveryOf = (meta: Readonly<Record<string, unknown>> | null | undefined): Delivery => {
   const messageId = meta?.["acp-lifetime/messageId"]
   return {

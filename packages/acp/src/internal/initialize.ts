@@ -13,6 +13,7 @@ const airMeta = ({ history, goals }: Services, client: Acp.ClientCapabilities): 
   return { jetbrains: { air: { version: 1, capabilities: history ? ["sessionRewind"] : [], ...(goal && { goal }) } } }
 }
 
+/** The answer to `initialize`. */
 export const initializeResponse = (
   services: Services,
   options: Options,

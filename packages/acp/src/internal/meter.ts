@@ -6,6 +6,7 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { type Peer, sendUpdate, type Services } from "./services.ts"
 
+/** A reason to update the meter. */
 export interface Reading {
   /** The tokens in the model's context. Without it, the backend is asked. */
   readonly used?: number | undefined
@@ -13,6 +14,7 @@ export interface Reading {
   readonly afterStep?: boolean | undefined
 }
 
+/** The client's display of how full the context is, and of the cost so far. */
 export interface Meter {
   /** Starts an update, and returns at once. It replaces an earlier one that has not begun. */
   readonly update: (reading: Reading) => Effect.Effect<void>

@@ -15,6 +15,7 @@ import type { Peer, Services } from "./services.ts"
 import type { Opened, Sessions } from "./sessions.ts"
 import * as Workspace from "./workspace.ts"
 
+/** What the handlers of one connection work with. */
 export interface AppOptions {
   readonly services: Services
   readonly peer: Peer
@@ -42,6 +43,7 @@ const unparsed = (params: unknown): unknown => params
 const need = <S>(service: S | undefined, method: string): Effect.Effect<S, Unsupported> =>
   service ? Effect.succeed(service) : Effect.fail(new Unsupported({ method }))
 
+/** The SDK app for one connection. */
 export const app = ({ services, peer, sessions, options, onInitialize, handle }: AppOptions): Acp.AgentApp => {
   const { backend, call } = services
   /** A project may configure a provider of its own, and `authenticate` names no project. */
@@ -50,7 +52,10 @@ export const app = ({ services, peer, sessions, options, onInitialize, handle }:
   const workspaceOf: typeof Workspace.parse = (params) =>
     Effect.tap(Workspace.parse(params), ({ directory }) => Effect.sync(() => (latestDirectory = directory)))
 
-  /** The SDK queues the answer within the microtasks after the handler, so the next task is after it. */
+  /**
+   * Handles a request that opens a session, and lets its updates go out after the answer. The SDK queues the answer
+   * within the microtasks that follow the handler, so the next task comes after it.
+   */
   const opening = async <A>(effect: Effect.Effect<Opened & { response: A }, AgentError>): Promise<A> => {
     const { response, afterwards } = await handle(effect)
     peer.runPastDisconnect(Effect.map(Effect.yieldNow, afterwards))

@@ -15,6 +15,7 @@ import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
 
+/** Shows one session to the client. */
 export interface Presenter {
   readonly show: (update: Turn.Update | Input) => Effect.Effect<void>
   /** Holds updates back until the `Replayed` that `reload` brings about, which has them all. If it fails, they go out. */
@@ -29,6 +30,7 @@ export interface Presenter {
   readonly hasRunTools: () => boolean
 }
 
+/** The presenter lasts as long as the scope. `ready` waits until the client knows the session. */
 export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
@@ -63,7 +65,7 @@ export const make = Effect.fnUntraced(function* (
     return Effect.void
   }
 
-  /** What arrives meanwhile is added to the list, and so keeps its place. */
+  /** Sends what was held back. An update that arrives meanwhile is added to the list, and so keeps its place. */
   const unmute = Effect.gen(function* () {
     for (const send of held ?? []) yield* send
     held = undefined
@@ -94,7 +96,7 @@ export const make = Effect.fnUntraced(function* (
       case "StopOutput":
         return FiberMap.remove(followers, JSON.stringify(output.call))
       case "ResultMeta":
-        // Nobody would collect that of a wake.
+        // A wake has no prompt, so nothing would ever collect its `_meta`.
         if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
         return Effect.sync(() => void metas.set(output.turnId, { ...metas.get(output.turnId), ...output.meta }))
       case "ChildChanged":

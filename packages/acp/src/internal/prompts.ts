@@ -21,6 +21,7 @@ import type { Peer, Services } from "./services.ts"
 import type { OpenSession } from "./session.ts"
 import { isEmpty, isTyped, withContextApart } from "./typed.ts"
 
+/** The parameters of `_session/steering`. */
 export const SteerParams = Schema.Struct({
   sessionId: Schema.String,
   prompt: Schema.NonEmptyArray(Block),
@@ -29,11 +30,12 @@ export const SteerParams = Schema.Struct({
   ),
 })
 
+/** The result of `_session/steering`. */
 export type Steered =
   | { outcome: "injected" | "startedNewTurn" }
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
 
-/** Text that starts with a slash but names no command is an ordinary prompt. */
+/** Finds the command in a prompt. Text that starts with a slash but names no command is an ordinary prompt. */
 const parse = (
   editor: Editor,
   sent: ReadonlyArray<Content.Content>,
@@ -59,7 +61,10 @@ interface StartedPrompt {
   readonly cancel: Effect.Effect<void>
 }
 
-/** A cut that has begun is seen through a stop. If it outlasts the deadline, its reply follows the answer. */
+/**
+ * Starts a command that is no turn, such as `/undo`. A stop does not interrupt it, since it could be left half done. If it
+ * is still running at the stop's deadline, the prompt is answered `cancelled` and the command's reply comes later.
+ */
 const beginBuiltIn = Effect.fnUntraced(function* (
   { limits }: Services,
   session: OpenSession,
@@ -148,7 +153,7 @@ export const prompt = Effect.fnUntraced(function* (
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const stop = session.nextStop()
-  const content = session.withoutRepeats(yield* fromBlocks(blocks), () => Deferred.isDoneUnsafe(stop))
+  const content = session.withoutResent(yield* fromBlocks(blocks), () => Deferred.isDoneUnsafe(stop))
   const { answer, cancel } = yield* begin(services, editorOf(peer.clientInfo()), session, content, deliveryOf(_meta))
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {

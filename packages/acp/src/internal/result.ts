@@ -4,6 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { TurnFailed } from "./errors.ts"
 
+/** All the tokens of a usage. */
 export const totalOf = (usage: SessionEvent.Usage): number =>
   usage.input + usage.output + usage.reasoning + usage.cacheRead + usage.cacheWrite
 
@@ -20,6 +21,7 @@ const usageOf = (usage: SessionEvent.Usage): Acp.Usage => ({
   ...(usage.cacheWrite > 0 && { cachedWriteTokens: usage.cacheWrite }),
 })
 
+/** The answer to a prompt. A failure for which ACP has no stop reason is an error. */
 export const responseOf = (
   { outcome, usage }: Turn.Result,
   meta: Readonly<Record<string, unknown>> | undefined,

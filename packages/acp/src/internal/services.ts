@@ -8,6 +8,7 @@ import * as Option from "effect/Option"
 import type { Requirements } from "./options.ts"
 import { AcpTranslation } from "../AcpTranslation.ts"
 
+/** The library's services. One that may be `undefined` is an ability that a backend need not have. */
 export interface Services {
   readonly backend: Backend.Backend["Service"]
   /** Attaches to a session, which other connections may share. */
@@ -31,6 +32,7 @@ export interface Services {
 /** A session as this connection holds it. A host's own `Turns` may give one without the members of an attachment. */
 export type Attached = Turns.Session & Partial<Sessions.Attachment>
 
+/** The client at the other end of the connection. */
 export interface Peer {
   readonly connection: () => Acp.AgentConnection
   readonly capabilities: () => Acp.ClientCapabilities
@@ -47,6 +49,7 @@ const timedOut = (): Effect.Effect<never, Backend.BackendError> =>
     new Backend.BackendError({ reason: "uncertain", message: "The backend did not answer in time. Try again." }),
   )
 
+/** Takes the services from the context. */
 export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(function* () {
   const limits = yield* Limits.Limits
   return {
@@ -74,5 +77,6 @@ export const notify = (peer: Peer, method: string, params: unknown): Effect.Effe
     peer.connection().client.notify(method, params).then(done, done)
   })
 
+/** Sends a `session/update`, as `notify` does. */
 export const sendUpdate = (peer: Peer, sessionId: string, update: Acp.SessionUpdate): Effect.Effect<void> =>
   notify(peer, "session/update", { sessionId, update })

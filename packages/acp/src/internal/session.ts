@@ -9,8 +9,9 @@ import { editorOf } from "./editors.ts"
 import type { AgentError } from "./errors.ts"
 import * as Presenter from "./presenter.ts"
 import type { Attached, Peer, Services } from "./services.ts"
-import { makeRepeatFilter, type RepeatFilter } from "./typed.ts"
+import { makeResendFilter, type ResendFilter } from "./typed.ts"
 
+/** All that a connection holds of one session. */
 export interface OpenSession {
   readonly scope: Scope.Scope
   readonly turns: Attached
@@ -18,7 +19,8 @@ export interface OpenSession {
   readonly catalog: Catalog.Catalog
   /** The handlers that have a prompt to answer. */
   readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
-  readonly withoutRepeats: RepeatFilter
+  /** Takes the cancelled messages that the editor has sent again out of a prompt. */
+  readonly withoutResent: ResendFilter
   readonly stop: Turns.Session["stop"]
   /** Completed by the next `stop`. It tells a handler that a stop came while it waited. */
   readonly nextStop: () => Deferred.Deferred<void>
@@ -32,6 +34,7 @@ export interface OpenSession {
   readonly goLive: () => void
 }
 
+/** Attaches to a session. The client is shown nothing until `showPast` and `goLive`. */
 export const open = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
@@ -75,7 +78,7 @@ export const open = Effect.fnUntraced(function* (
     presenter,
     catalog,
     prompts: new Set(),
-    withoutRepeats: makeRepeatFilter(editorOf(peer.clientInfo())),
+    withoutResent: makeResendFilter(editorOf(peer.clientInfo())),
     stop: (intent) =>
       Effect.suspend(() => {
         Deferred.doneUnsafe(nextStop, Effect.void)

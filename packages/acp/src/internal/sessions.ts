@@ -19,6 +19,7 @@ export interface Opened {
   readonly afterwards: () => void
 }
 
+/** The sessions that a client has open, by their ids. */
 export interface Sessions {
   readonly find: (sessionId: string) => Session.OpenSession | undefined
   readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, SessionNotFound | InvalidParams>
@@ -32,6 +33,7 @@ export interface Sessions {
   readonly remove: (sessionId: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
 }
 
+/** Closing the scope releases every session, as a disconnect. */
 export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,

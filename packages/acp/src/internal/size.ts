@@ -21,17 +21,17 @@ const head = (text: string, length: number): string =>
 export const tail = (text: string, length: number): string =>
   text.slice((text.codePointAt(text.length - length - 1) ?? 0) > 0xffff ? 1 - length : -length)
 
-const cut = (text: string, length: number): string => {
+const truncate = (text: string, length: number): string => {
   if (text.length <= length) return text
   const kept = head(text, length)
   return `${kept}\n[Cut: ${text.length - kept.length} more characters are too large to show.]`
 }
 
-/** A title or message. */
-export const label = (text: string): string => cut(text, labelLength)
+/** A title or an error message, cut short if it is far longer than anyone reads. */
+export const label = (text: string): string => truncate(text, labelLength)
 
-/** A text that has to fit in one frame. */
-export const whole = (text: string): string => cut(text, chunkLength)
+/** A text that has to fit in one frame, cut short if it does not. */
+export const whole = (text: string): string => truncate(text, chunkLength)
 
 /** A text as pieces of one frame each. */
 export const split = (text: string): ReadonlyArray<string> => {
@@ -78,7 +78,7 @@ export const toolContent = (items: ReadonlyArray<Acp.ToolCallContent>): Array<Ac
     } else if (item.type === "content" && item.content.type === "text" && room > labelLength) {
       const shorter = {
         ...item,
-        content: { ...item.content, text: cut(item.content.text, Math.floor(room / worstCase)) },
+        content: { ...item.content, text: truncate(item.content.text, Math.floor(room / worstCase)) },
       }
       kept.push(shorter)
       room -= bytes(shorter)

@@ -15,6 +15,7 @@ import { makeLineFilter } from "./lines.ts"
 const bufferedBytes = 64 * 1024
 const flushDeadline = "1 second"
 
+/** The stream, which stays open for as long as the scope. */
 export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Effect.gen(function* () {
   const stdio = yield* Stdio
   const run = Effect.runPromiseWith(yield* Effect.context())

@@ -1,4 +1,4 @@
-/** Finds what the user typed in a prompt, among the context and the repeats that an editor puts around it. */
+/** Finds what the user typed in a prompt, among the context and the old messages that an editor puts around it. */
 import type { Content } from "@acp-lifetime/core"
 import type { Editor } from "./editors.ts"
 
@@ -20,22 +20,22 @@ export const withContextApart = (editor: Editor, content: Blocks): Blocks => {
 }
 
 /** Takes one session's prompts in order. `wasCancelled` says, when the next prompt comes, whether this one was. */
-export type RepeatFilter = (content: Blocks, wasCancelled: () => boolean) => Blocks
+export type ResendFilter = (content: Blocks, wasCancelled: () => boolean) => Blocks
 
 /** Leaves out the cancelled messages that the editor sends again. Their context stays, as the model may have missed it. */
-export const makeRepeatFilter = (editor: Editor): RepeatFilter => {
+export const makeResendFilter = (editor: Editor): ResendFilter => {
   if (!editor.resendsCancelled) return (content) => content
   let earlier: { readonly texts: ReadonlyArray<string>; readonly wasCancelled: () => boolean } | undefined
   return (content, wasCancelled) => {
-    const repeated = earlier?.wasCancelled() ? earlier.texts : []
-    const kept = repeated.reduce((blocks, text) => {
+    const resent = earlier?.wasCancelled() ? earlier.texts : []
+    const kept = resent.reduce((blocks, text) => {
       const index = blocks.findIndex((block) => isTyped(block) && block.text === text)
       return index < 0 ? blocks : blocks.toSpliced(index, 1)
     }, content)
-    // The user's message comes last. If the last block was a repeat, there is no new message.
+    // The user's message comes last. If the last block was resent, there is no new message.
     const last = content.findLast(isTyped)
     const isNew = last === undefined || kept.includes(last)
-    earlier = { texts: last && isNew ? [...repeated, last.text] : repeated, wasCancelled }
+    earlier = { texts: last && isNew ? [...resent, last.text] : resent, wasCancelled }
     return isNew ? kept : []
   }
 }

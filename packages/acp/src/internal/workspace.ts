@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { InvalidParams } from "./errors.ts"
 
+/** Where a session works, and with which MCP servers. The paths are absolute. */
 export interface Workspace {
   readonly directory: string
   readonly additionalDirectories: ReadonlyArray<string>
@@ -15,6 +16,7 @@ export interface Workspace {
 
 const isPath = (text: string): boolean => isAbsolute(text) && !text.includes("\0")
 
+/** A request's `cwd`, checked and normalised. */
 export const directoryOf = (cwd: string): Effect.Effect<string, InvalidParams> =>
   isPath(cwd)
     ? Effect.succeed(resolve(cwd))
@@ -56,6 +58,7 @@ const serverOf = (server: Acp.McpServer): Effect.Effect<Backend.McpServer, Inval
   return Effect.fail(new InvalidParams({ message, data: { field: "mcpServers" } }))
 }
 
+/** Checks what the client has sent, and removes repeated directories. */
 export const parse = Effect.fnUntraced(function* (
   params: Pick<Acp.ResumeSessionRequest, "cwd" | "additionalDirectories" | "mcpServers">,
 ): Effect.fn.Return<Workspace, InvalidParams> {

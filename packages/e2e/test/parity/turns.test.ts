@@ -22,6 +22,7 @@ import {
 const pair = usePair({
   // A title is written beside the turn, so its cost would be counted in some runs only.
   config: { ...nestedSubagents, agents: { ...nestedSubagents.agents, title: { disabled: true } } },
+  plugins: [join(import.meta.dirname, "command-plugin")],
   commands: { greet: { template: "Greet $ARGUMENTS" } },
   permissions: [ask("shell", "touch *"), ask("edit")],
   models: {
@@ -311,18 +312,27 @@ describe("subagents", () => {
 describe("what stock does not show", () => {
   differs("Commands", async () => {
     const { stock, ours } = await pair.each(async ({ editor, model }) => {
-      const { sessionId } = await editor.newSession()
-      const hold = new Latch()
-      const script = model.script([[{ hold }, "Hello"]])
-      const answer = editor.prompt(sessionId, `/greet ${script.marker}`)
-      await hold.reached
-      // Any round trip will do: an answer that does not wait for the model has been sent by now.
-      await editor.request("session/list", {})
-      hold.open()
-      return answer
+      const answeredEarly: Record<string, boolean> = {}
+      // A template's executor returns at once, and this plugin's when its cycle has ended.
+      for (const command of ["/greet", "/patient"]) {
+        const { sessionId } = await editor.newSession()
+        const hold = new Latch()
+        const script = model.script([[{ hold }, "Hello"]])
+        const from = editor.frames.length
+        const answer = editor.prompt(sessionId, `${command} ${script.marker}`)
+        await hold.reached
+        // Any round trip will do: an answer that does not wait for the model has been sent by now.
+        await editor.request("session/list", {})
+        answeredEarly[command] = editor.frames.slice(from).some(({ id, result }) => id === answer.id && result)
+        hold.open()
+        await answer
+      }
+      return answeredEarly
     })
+    expect(stock.result).toEqual({ "/greet": true, "/patient": false })
+    expect(ours.result).toEqual({ "/greet": false, "/patient": false })
     expect(ours.sent).toEqual(stock.sent)
-    expect([said(stock.items), said(ours.items)]).toEqual([[], ["Hello"]])
+    expect([said(stock.items), said(ours.items)]).toEqual([[], ["Hello", "Hello"]])
   })
 
   differs("Wakes", async () => {

@@ -1,4 +1,4 @@
-/** Compaction. That of a flattened subagent is not shown, since the client would take it for the root's. */
+/** Compactions. A flattened subagent's compaction is not shown, since the client would take it for the root's. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Size from "../size.ts"
@@ -20,6 +20,7 @@ const announce = (state: SessionState, id: string): Step => [
   [update(state, id, { status: "in_progress" })],
 ]
 
+/** Opens a compaction. One in a history is announced only with its end. */
 export const started = (
   state: SessionState,
   { compactionId: id }: SessionEvent.Of<"CompactionStarted">,
@@ -29,6 +30,7 @@ export const started = (
     ? announce(state, id)
     : [{ ...state, compaction: { id, shown: false } }, []]
 
+/** Shows a further piece of the summary. */
 export const streamed = (state: SessionState, event: SessionEvent.Of<"CompactionDelta">, phase: Phase): Step => {
   if (!state.compaction || !showsCompaction(state) || phase !== "live") return [state, []]
   const { id, shown } = state.compaction
@@ -39,6 +41,7 @@ export const streamed = (state: SessionState, event: SessionEvent.Of<"Compaction
   return [next, [...before, ...chunks]]
 }
 
+/** Shows how a compaction ended, as a notice to a client that has no view for compactions. */
 export const ended = (
   state: SessionState,
   { summary, failure }: SessionEvent.Of<"CompactionEnded">,
@@ -62,5 +65,6 @@ export const ended = (
   return [next, [update(state, state.compaction.id, fields)]]
 }
 
+/** Closes a compaction whose cycle has ended without it. */
 export const abandon = (state: SessionState): ReadonlyArray<Output> =>
   state.compaction?.shown ? [update(state, state.compaction.id, { status: "cancelled" })] : []

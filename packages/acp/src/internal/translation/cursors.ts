@@ -12,6 +12,7 @@ interface Turns {
   readonly earlier: Turns | undefined
 }
 
+/** The session's turns, and what the client holds that a cursor could be anchored to. */
 export interface Cursors {
   readonly sessionId: string
   /** The place after the client's latest item. A live prompt is not echoed, so it cannot be an anchor. */
@@ -21,6 +22,7 @@ export interface Cursors {
   readonly turns?: Turns | undefined
 }
 
+/** The cursors of a session that has shown nothing. */
 export const initial = (sessionId: string): Cursors => ({ sessionId })
 
 /** `rewind` is not in the schema: it is how clients of `_session/rewind` know where they may use it. */

@@ -29,6 +29,7 @@ const asking = ([state, before]: Step, requestId: string, ask: Output): Step => 
   [...before, ask],
 ]
 
+/** Asks for a permission, with a preview of what it would allow. */
 export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Step => {
   const { sessionId, requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
@@ -137,6 +138,6 @@ export const settled = (state: SessionState, requestId: string): Step => {
   return [next, [withdrawal(state, requestId), ...closed]]
 }
 
-/** Latest first, so that withdrawing the one on show does not bring up the next. */
+/** Withdraws every open request. The latest goes first, so that withdrawing the one on show does not bring up the next. */
 export const abandon = (state: SessionState): ReadonlyArray<Output> =>
   state.openRequests.toReversed().map((id) => withdrawal(state, id))

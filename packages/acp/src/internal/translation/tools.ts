@@ -1,11 +1,10 @@
-/** Tool calls, and the plans in their results. */
+/** Tool calls, from their start to their result. */
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
 import { toBlock } from "../content.ts"
 import { editorOf } from "../editors.ts"
 import * as Size from "../size.ts"
+import { planOf } from "./plans.ts"
 import * as Shell from "./shell.ts"
 import { flattenedChild, type SessionState, type OpenCall, send, sessionIdOf, type Step, titleFor } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
@@ -15,21 +14,6 @@ type CallRef = { readonly messageId?: string | undefined; readonly callId?: stri
 
 const rememberedIds = 64
 const maxLocations = 1000
-
-const _meta = Schema.optionalKey(Schema.NullOr(Schema.Record(Schema.String, Schema.Unknown)))
-const Entries = Schema.mutable(
-  Schema.Array(
-    Schema.Struct({
-      content: Schema.String,
-      priority: Schema.Literals(["high", "medium", "low"]),
-      status: Schema.Literals(["pending", "in_progress", "completed"]),
-      _meta,
-    }),
-  ),
-)
-const decodePlan = Schema.decodeUnknownOption(
-  Schema.Struct({ acp: Schema.Struct({ plan: Schema.Union([Entries, Schema.Struct({ entries: Entries, _meta })]) }) }),
-)
 
 /** How a call is shown if the backend knows nothing of its tools. */
 export const plainView = ({ name, input, result }: Backend.ToolCall): Backend.ToolView => ({
@@ -218,14 +202,6 @@ const closing = (state: SessionState, call: OpenCall, result: Result): ReadonlyA
   ]
 }
 
-/** A plan replaces the last, so that of a flattened subagent would wipe out the root's. */
-const planOf = (state: SessionState, { metadata, error }: Result): ReadonlyArray<Output> => {
-  if (metadata?.acp === undefined || error !== undefined || flattenedChild(state)) return []
-  const plan = Option.getOrUndefined(decodePlan(metadata))?.acp.plan
-  if (!plan || !Size.fits(plan)) return []
-  return [send(state, { sessionUpdate: "plan", ...(Array.isArray(plan) ? { entries: plan } : plan) })]
-}
-
 /** Shows a call's result, and forgets the call. */
 export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, phase: Phase): Step => {
   const call = find(state, event)
@@ -235,7 +211,7 @@ export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, 
   return [next, [...stopFollowing(state, call), ...shown]]
 }
 
-/** ACP v1 has no status for a call that never finished, other than `failed`. */
+/** Closes the calls that a cycle left open. ACP v1 has no status for a call that never finished, other than `failed`. */
 export const abandon = (state: SessionState, phase: Phase): ReadonlyArray<Output> =>
   state.calls.flatMap((call) => [
     ...stopFollowing(state, call),

@@ -20,6 +20,7 @@ interface Subagent {
   readonly awaitedBy?: string | undefined
 }
 
+/** The state of a session and of its subagents. */
 export interface Tree {
   readonly root: SessionState
   readonly subagents: ReadonlyMap<string, Subagent>
@@ -29,6 +30,7 @@ export interface Tree {
 
 const mostFinished = 1000
 
+/** The tree of a session in which nothing has happened. */
 export const initial = (setup: Setup): Tree => ({
   root: SessionStates.make(setup),
   subagents: new Map(),
@@ -203,6 +205,7 @@ const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
   "ChildStarted",
 ])
 
+/** Translates one input. */
 export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
   if (input._tag === "TurnEnded") return endTurn(tree, input)
   if (input._tag === "ToolOutput") {

@@ -22,7 +22,7 @@ interface CallId {
   readonly callId: string
 }
 
-/** A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
+/** What a fold takes. A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
 export type Input =
   | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
   /** A call that a `FollowOutput` named has printed this further text. */
@@ -56,7 +56,7 @@ interface Ask<Request, Response> extends Exchange<Request, Response> {
   readonly child?: Child | undefined
 }
 
-/** `child` is set on what comes from a subagent. New kinds may be added, so a decorator passes on what it does not know. */
+/** What a fold asks the agent to do. `child` is set on what comes from a subagent. New kinds may be added, so a decorator passes on what it does not know. */
 export type Output =
   | {
       readonly _tag: "Update"

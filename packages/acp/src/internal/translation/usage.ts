@@ -3,12 +3,14 @@ import { totalOf } from "../result.ts"
 import type { Step } from "./state.ts"
 import type { Input, Output, Phase } from "./types.ts"
 
+/** What the translation knows of the model's context. */
 export interface Usage {
   readonly sessionId: string
   /** The tokens in the model's context. It is unknown until the first live step, and again after a rollback. */
   readonly used?: number | undefined
 }
 
+/** The usage of a session that has had no live step. */
 export const initial = (sessionId: string): Usage => ({ sessionId })
 
 const due = (usage: Usage): Step<Usage> => {
@@ -23,6 +25,7 @@ const spent = (usage: Usage, sessionId: string, used: number): Step<Usage> => {
   return due(sessionId === usage.sessionId ? { ...usage, used } : usage)
 }
 
+/** Adds a `Usage` output if the input may have changed a figure. */
 export const step = (usage: Usage, input: Input, phase: Phase): Step<Usage> => {
   if (phase !== "live") return [usage, []]
   switch (input._tag) {

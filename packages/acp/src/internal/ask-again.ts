@@ -5,8 +5,8 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Editor } from "./editors.ts"
 
-/** The repeats of one session's requests. */
-export interface Repeats {
+/** Ties one session's requests to its prompts. */
+export interface AskAgain {
   /** Runs `request`, and runs it again at each new prompt until the user has answered. */
   readonly untilSeen: <Response>(request: Effect.Effect<Response>) => Effect.Effect<Response>
   /** Runs the handler of a prompt. */
@@ -16,7 +16,7 @@ export interface Repeats {
 const isCancelled = Schema.is(Schema.Struct({ outcome: Schema.Struct({ outcome: Schema.Literal("cancelled") }) }))
 
 /** For any other editor, both functions return their argument. */
-export const make = (editor: Editor): Repeats => {
+export const make = (editor: Editor): AskAgain => {
   if (!editor.ignoresIdleRequests) return { untilSeen: (request) => request, duringPrompt: (handler) => handler }
   let nextPrompt = Deferred.makeUnsafe<void>()
   let openPrompts = 0
