@@ -16,7 +16,7 @@ import type { Readable, Writable } from "node:stream"
 import type { Connect } from "./internal/bridge/connection.ts"
 import { Relay } from "./internal/bridge/relay.ts"
 
-export type { Connect, Connection, Receiver } from "./internal/bridge/connection.ts"
+export type { Connect, Connection, Ending, Receiver } from "./internal/bridge/connection.ts"
 
 /** The editor's two pipes, and the way to the host. */
 export interface Options {

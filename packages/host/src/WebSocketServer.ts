@@ -120,6 +120,8 @@ export const listen = Effect.fnUntraced(function* (
     try: () => once(server.on("upgrade", onUpgrade).listen(options.port, host), "listening"),
     catch: (cause) => new ListenError({ reason: "address", message: `Cannot ${(cause as Error).message}.` }),
   })
+  // A connection that cannot be accepted, as when no descriptor is left, must not end the host.
+  server.on("error", () => {})
   yield* Effect.addFinalizer(() => Effect.sync(() => server.off("upgrade", onUpgrade)))
   const { port } = server.address() as AddressInfo
   return { url: `${tls ? "wss" : "ws"}://${isIPv6(host) ? `[${host}]` : host}:${port}${path}` }

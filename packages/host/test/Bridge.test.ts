@@ -1,9 +1,10 @@
+import type { Bridge } from "@acp-lifetime/host"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "vitest"
 import { choose, type Editor } from "../../e2e/src/editor.ts"
 import { Latch } from "../../e2e/src/latch.ts"
 import { Dice } from "../../testing/test/schedules/dice.ts"
-import { eventually, startStage } from "./support.ts"
+import { bridged, eventually, startStage } from "./support.ts"
 
 const endTurn = { stopReason: "end_turn" }
 const askToRun = ScriptedBackend.tool("shell", { permission: { action: "shell", resources: ["make"] } })
@@ -176,6 +177,49 @@ describe("when the host is restarted", () => {
     expect(await editor.prompt(id, "Second")).toMatchObject(endTurn)
     expect(await interrupts()).toEqual(before)
     expect(editor.text(closed)).toBe("")
+  })
+})
+
+describe("on a transport of the host's own", () => {
+  /** Each connection answers what opens a session, and hands a prompt to `onPrompt`. */
+  function transport(onPrompt: (receiver: Bridge.Receiver) => void) {
+    const methods: Array<string> = []
+    const connect: Bridge.Connect = async (receiver) => {
+      methods.push("connect")
+      const send = (line: string) => {
+        const { id, method } = JSON.parse(line)
+        methods.push(method)
+        const result = { initialize: { protocolVersion: 1 }, "session/new": { sessionId: "ses_1" } }[String(method)]
+        if (method === "session/prompt") onPrompt(receiver)
+        else receiver.onMessage(JSON.stringify({ jsonrpc: "2.0", id, result: result ?? {} }))
+      }
+      return { send: (line) => queueMicrotask(() => send(line)), pause() {}, resume() {}, close: async () => {} }
+    }
+    return { methods, editor: bridged(connect) }
+  }
+
+  it("gives up on a prompt that brings down every host", async () => {
+    const { methods, editor } = transport(({ onEnd }) => onEnd({ reason: "It crashed.", reconnect: true }))
+    await editor.initialize()
+    await expect(editor.prompt((await editor.newSession()).sessionId, "Poison")).rejects.toThrow("It crashed.")
+    expect(methods.filter((method) => method === "session/prompt")).toHaveLength(6)
+  })
+
+  it("starts no host after a shutdown until the editor needs one, and then resumes without a remark", async () => {
+    const { methods, editor } = transport(({ onMessage, onEnd }) => {
+      const params = { sessionId: "ses_1", toolCall: { toolCallId: "call" }, options: [] }
+      onMessage(JSON.stringify({ jsonrpc: "2.0", id: 0, method: "session/request_permission", params }))
+      onEnd({ reason: "Shut down.", reconnect: false, isOrderly: true })
+    })
+    await editor.initialize()
+    const { sessionId } = await editor.newSession()
+    await expect(editor.prompt(sessionId, "Work")).rejects.toThrow("Shut down.")
+    await expect.poll(() => editor.frames.filter(({ from, error }) => from === "editor" && error)).toHaveLength(1)
+    await new Promise(setImmediate)
+    expect(methods.splice(0)).toEqual(["connect", "initialize", "session/new", "session/prompt"])
+    await editor.newSession()
+    expect(methods).toEqual(["connect", "initialize", "session/resume", "session/new"])
+    expect(editor.text(sessionId)).toBe("")
   })
 })
 

@@ -20,6 +20,22 @@ export const hostLayer = Host.layer().pipe(
   Layer.provide(Layer.succeed(Sessions.WhenUnattended, "continue")),
 )
 
+/** An editor on a bridge that runs inside the test. `output` is the pipe that it reads. */
+export function bridged(connect: Bridge.Connect) {
+  const [input, output] = [new PassThrough(), new PassThrough()]
+  const exited = Bridge.run({ input, output, connect }).then((ok) => ({ code: ok ? 0 : 1, signal: null }))
+  const editor = new Editor({
+    cwd: "/project",
+    start(onLine) {
+      Bridge.readLines(output, onLine)
+      const writeLine = (line: string) => input.writable && input.write(`${line}\n`)
+      const closeStdin = () => void input.end()
+      return { pid: undefined, exited, stderr: () => "", writeLine, closeStdin, signal() {}, reap: () => exited }
+    },
+  })
+  return Object.assign(editor, { output })
+}
+
 export async function startStage(options: Partial<WebSocketServer.Options> = {}) {
   const runtime = ManagedRuntime.make(
     Layer.mergeAll(ScriptedBackend.layer(), KeyValueStore.layerMemory).pipe(Layer.provideMerge(TestClock.layer())),
@@ -58,19 +74,7 @@ export async function startStage(options: Partial<WebSocketServer.Options> = {})
 
   /** An editor, not yet initialized, on a bridge that goes through the wire. */
   function editor(client: Partial<WebSocketClient.Options> = {}) {
-    const [input, output] = [new PassThrough(), new PassThrough()]
-    const connect = WebSocketClient.connect({ url: wire.url, token, ...client })
-    const exited = Bridge.run({ input, output, connect }).then((ok) => ({ code: ok ? 0 : 1, signal: null }))
-    const started = new Editor({
-      cwd: "/project",
-      start(onLine) {
-        Bridge.readLines(output, onLine)
-        const writeLine = (line: string) => input.writable && input.write(`${line}\n`)
-        const closeStdin = () => void input.end()
-        return { pid: undefined, exited, stderr: () => "", writeLine, closeStdin, signal() {}, reap: () => exited }
-      },
-    })
-    return Object.assign(editors.use(started), { output })
+    return editors.use(bridged(WebSocketClient.connect({ url: wire.url, token, ...client })))
   }
 
   return {

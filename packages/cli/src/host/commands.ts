@@ -15,8 +15,16 @@ const print = (action: (manage: typeof Manage) => Promise<string>): Effect.Effec
 
 const connect = Command.make(
   "connect",
-  { url: Argument.String("URL").pipe(Argument.withDescription("What --listen has printed")), insecure: insecureFlag },
-  ({ url, insecure }) => Effect.promise(async () => (await import("./connect.ts")).runConnectBridge(url, insecure)),
+  {
+    url: Argument.String("URL").pipe(Argument.withDescription("What --listen has printed")),
+    insecure: insecureFlag,
+    // An editor adds this flag when the user chooses the host's way to log in.
+    login: Flag.Boolean("login").pipe(Flag.withHidden, Flag.withDefault(false)),
+  },
+  ({ url, insecure, login }) =>
+    login
+      ? abort('The login belongs to the host. Run "opencode auth login" on its machine.')
+      : Effect.promise(async () => (await import("./connect.ts")).runConnectBridge(url, insecure)),
 ).pipe(Command.withDescription("Serve a listening host on stdin and stdout, with its token in ACP_LIFETIME_TOKEN"))
 
 const ps = Command.make(

@@ -66,10 +66,10 @@ const admit = Effect.fnUntraced(function* (
     )
   }
   // The host's running work may be waiting for this very editor, so another version is no reason to refuse.
-  const installed = launch.version === version ? "another build of it or of OpenCode" : launch.version
+  const other = launch.version === version ? "another build of it or of OpenCode" : launch.version
   const notice =
-    `The background host runs acp-lifetime ${version}, and ${installed} is installed now. ` +
-    'It is replaced once it has no work and no editor, or after "acp-lifetime shutdown".'
+    `The background host runs acp-lifetime ${version}, and this editor has started ${other}. ` +
+    'The host is replaced once it has no work and no editor, or after "acp-lifetime shutdown".'
   const note = `The background host keeps what it was started with, which differs in: ${surroundings.join(", ")}.`
   return { _tag: "Attached", notice: code ? notice : undefined, note: surroundings.length > 0 ? note : undefined }
 })

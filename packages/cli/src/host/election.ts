@@ -81,6 +81,8 @@ export async function becomeHost(directory: string, onConnection: (socket: Socke
   const ownPath = join(directory, ownName)
   const server = createServer({ allowHalfOpen: true }, (socket) => onConnection(socket.on("error", () => {})))
   await withSocketPath(directory, ownName, (path) => once(server.listen(path), "listening"))
+  // A connection that cannot be accepted, as when no descriptor is left, must not end the host.
+  server.on("error", () => {})
   try {
     chmodSync(ownPath, 0o600)
     const won = await claimNextName(directory, ownName)

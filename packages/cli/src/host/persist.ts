@@ -1,7 +1,7 @@
 /** `--persist`: a bridge to the user's background host, which it starts if none runs. It loads no part of Effect. */
 import { closeSync, fstatSync, openSync, readFileSync } from "node:fs"
 import type { Socket } from "node:net"
-import { type Connection, readLines, type Receiver } from "@acp-lifetime/host/Bridge"
+import { type Connection, type Ending, readLines, type Receiver } from "@acp-lifetime/host/Bridge"
 import { log, runBridge } from "./bridge.ts"
 import { findHost } from "./election.ts"
 import { logFile, prepareDirectory, rotateLog } from "./files.ts"
@@ -41,9 +41,12 @@ async function startHost({ args }: Launch): Promise<void> {
 }
 
 const connectionOver = (socket: Socket, receiver: Receiver, notice: string | undefined): Connection => {
-  let ending = { reason: `The background host has ended unexpectedly. Its log is ${logFile()}.`, reconnect: true }
+  let ending: Ending = {
+    reason: `The background host has ended unexpectedly. Its log is ${logFile()}.`,
+    reconnect: true,
+  }
   readLines(socket, (line) => {
-    if (line === farewell) ending = { reason: "The background host was shut down.", reconnect: false }
+    if (line === farewell) ending = { reason: "The background host was shut down.", reconnect: false, isOrderly: true }
     else receiver.onMessage(line)
   })
   const ended = closed(socket).then(() => receiver.onEnd(ending))
@@ -82,7 +85,6 @@ async function connectToHost(launch: Launch, receiver: Receiver): Promise<Connec
   throw new Error(`The background host keeps ending. Its log is ${logFile()}.`)
 }
 
-export function runPersistBridge(): Promise<never> {
-  const launch = currentLaunch()
-  return runBridge((receiver) => connectToHost(launch, receiver))
-}
+/** The launch is read for each connection, because after an upgrade the host that this bridge starts is of the new build. */
+export const runPersistBridge = (): Promise<never> =>
+  runBridge(async (receiver) => connectToHost(currentLaunch(), receiver))

@@ -112,7 +112,10 @@ it("finds its journal and token on another port after SIGKILL, where a waiting b
   expect([job.calls(), queued.requests.length]).toEqual([1, 1])
 })
 
-it("ends with its server on SIGTERM, serves TLS, and keeps its token from the model's commands", async () => {
+it("ends with its server on SIGTERM and keeps its queue, serves TLS, and hides its token from the model", async () => {
+  const before = await connect()
+  const { id, queued } = await begin(world, before, "gap")
+  await before.close()
   host.process.signal("SIGTERM")
   await host.process.exited
   expect(world.binary.starts().filter(({ pid }) => isRunning(pid))).toEqual([])
@@ -127,6 +130,9 @@ it("ends with its server on SIGTERM, serves TLS, and keeps its token from the mo
   const editor = await connect(host.url, { ...env, NODE_EXTRA_CA_CERTS: cert })
   editor.onPermission(choose("allow_once"))
   const script = world.model.script([{ tool: "shell", input: { command: "echo token=$ACP_LIFETIME_TOKEN." } }, "Done."])
-  await editor.prompt((await editor.newSession()).sessionId, script.marker)
+  await editor.loadSession(id)
+  await editor.prompt(id, script.marker)
+  expect(editor.text(id)).toMatch(/One b\..*was cut off.*Queued\..*Done\./s)
+  expect(queued.requests).toHaveLength(1)
   expect(script.requests[1]?.last).toContain("token=.")
 })

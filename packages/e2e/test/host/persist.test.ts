@@ -2,7 +2,7 @@ import * as fs from "node:fs"
 import { dirname, join } from "node:path"
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
 import { Dice } from "../../../testing/test/schedules/dice.ts"
-import { builtCommand, choose, type Editor, scriptedTitle } from "../../src/index.ts"
+import { builtCommand, choose, type Editor, Latch, scriptedTitle } from "../../src/index.ts"
 import { expectTurn, isRunning } from "../cli-support.ts"
 import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
 
@@ -48,7 +48,8 @@ it("says so when no host runs, and starts none for a flag that it does not know"
 })
 
 it("gives ten editors that start at once one host, past a stale socket, which only the user can reach", async () => {
-  fs.writeFileSync(file("host-3.sock"), "")
+  fs.mkdirSync(file(), { recursive: true })
+  fs.writeFileSync(file("host-3.sock"), "", { mode: 0o600 })
   const editors = await Promise.all(Array.from({ length: 10 }, () => open()))
   await Promise.all(editors.map((editor) => expectTurn(editor, world.model)))
   expect([hostPids().length, world.binary.starts().length]).toEqual([1, 1])
@@ -92,6 +93,37 @@ it("finishes a command and its queue when the editor is killed at any stage, and
     }),
   )
   expect(asking.job.toolRuns()).toBe(1)
+})
+
+it("keeps a question for the next editor, and a loop for as long as nobody stops it", async () => {
+  const question = { question: "Which colour?", header: "Colour", options: [{ label: "Red", description: "Warm" }] }
+  const latch = new Latch()
+  const script = world.model.script([
+    [{ hold: latch }, { tool: "question", input: { questions: [question] } }],
+    "Done.",
+  ])
+  const first = await open()
+  const [asking, looping] = [(await first.newSession()).sessionId, (await first.newSession()).sessionId]
+  void first.prompt(asking, script.marker)
+  await first.prompt(looping, `/loop 1h ${world.model.script(() => "Round.").marker}`)
+  await latch.reached
+  await kill(first)
+  await expect.poll(() => row(looping), soon).toMatchObject({ state: "background", clients: 0 })
+  latch.open()
+  await expect.poll(() => row(asking), soon).toMatchObject({ waitingFor: ["question: Which colour?"] })
+
+  const second = world.editor(["--persist"])
+  await second.initialize({ elicitation: { form: {} } })
+  second.onElicitation((request) => {
+    const [key = ""] = Object.keys(Object(request).requestedSchema.properties)
+    return { action: "accept", content: { [key]: "Red" } }
+  })
+  await second.loadSession(asking)
+  await second.waitForText(asking, "Done.")
+  expect(script.requests[1]?.last).toContain("Red")
+  expect(await world.command("shutdown")).toMatchObject({ code: 1, stderr: expect.stringContaining(looping) })
+  await world.command("stop", looping)
+  await expect.poll(async () => (await row(looping))?.state ?? "idle", soon).toBe("idle")
 })
 
 it("takes session/close for a detach, and lets the next editor's Cancel or `stop` reach the executor", async () => {
@@ -234,6 +266,24 @@ it("gives a clear error for a torn or unwritable journal, and leaves it as it is
   expect(refused.requests).toEqual([])
 })
 
+it("cancels the work at a forced shutdown, leaves no process, and starts a host again only when it is needed", async () => {
+  const editor = await open()
+  const { id, job, answer, queued } = await begin(world, editor, "gap")
+  const { stdout } = await world.command("doctor", "--persist", "--opencode-bin", world.sandbox.binary)
+  expect(stdout).toContain(
+    `process ${hostPids().at(-1)}. Clients: 1. Sessions at work: 1. Its log is ${file("host.log")}.`,
+  )
+  expect(stdout).toContain('"--persist"')
+
+  expect(await world.command("shutdown", "--force")).toMatchObject({ code: 0 })
+  expect(await answer).toMatchObject({ stopReason: "cancelled" })
+  expect(job.notes()).toContain("signal cancel")
+  expect((await world.command("ps")).stdout).toBe("No host is running.\n")
+  expect([...hostPids(), ...world.binary.starts().map(({ pid }) => pid)].filter(isRunning)).toEqual([])
+  await expectTurn(editor, world.model, id)
+  expect(queued.requests).toEqual([])
+})
+
 it("refuses other settings and mentions another build while work runs, and makes way once it is unused", async () => {
   const upgrade = join(world.sandbox.root, "upgrade", "cli", "bin.mjs")
   for (const part of ["cli", "companion"]) {
@@ -252,34 +302,15 @@ it("refuses other settings and mentions another build while work runs, and makes
   await upgraded.loadSession(id)
   job.release()
   await upgraded.waitForText(id, "Queued.")
-  expect(upgraded.text(id)).toMatch(/another build .* is installed now/)
+  expect(upgraded.text(id)).toMatch(/this editor has started another build/)
   expect([job.notes(), hostPids()]).toEqual([["start", "gap", "end"], before])
 
   await world.closeEditors()
   await expect.poll(() => row(id), soon).toMatchObject({ state: "idle", clients: 0 })
   const fresh = await open({}, upgrade)
-  expect(fresh.text(await expectTurn(fresh, world.model))).not.toMatch(/installed now/)
+  expect(fresh.text(await expectTurn(fresh, world.model))).not.toMatch(/another build/)
   expect(hostPids()).toHaveLength(before.length + 1)
   expect(isRunning(before.at(-1)!)).toBe(false)
-})
-
-it("cancels the work at a forced shutdown, leaves no process, and starts a host again only when it is needed", async () => {
-  await world.command("shutdown")
-  const editor = await open()
-  const { id, job, answer, queued } = await begin(world, editor, "gap")
-  const { stdout } = await world.command("doctor", "--persist", "--opencode-bin", world.sandbox.binary)
-  expect(stdout).toContain(
-    `process ${hostPids().at(-1)}. Clients: 1. Sessions at work: 1. Its log is ${file("host.log")}.`,
-  )
-  expect(stdout).toContain('"--persist"')
-
-  expect(await world.command("shutdown", "--force")).toMatchObject({ code: 0 })
-  expect(await answer).toMatchObject({ stopReason: "cancelled" })
-  expect(job.notes()).toContain("signal cancel")
-  expect((await world.command("ps")).stdout).toBe("No host is running.\n")
-  expect([...hostPids(), ...world.binary.starts().map(({ pid }) => pid)].filter(isRunning)).toEqual([])
-  await expectTurn(editor, world.model, id)
-  expect(queued.requests).toEqual([])
 })
 
 it("exits by itself when it is unused", async () => {

@@ -12,14 +12,21 @@ export interface Connection {
   readonly notice?: string | undefined
 }
 
+/** How a connection has ended. */
+export interface Ending {
+  /** The cause, in words for the user. */
+  readonly reason: string
+  /** Whether to connect again at once. Otherwise the editor's open requests fail, and its next message connects. */
+  readonly reconnect: boolean
+  /** True if the host has sent all that it had. Otherwise each resumed thread says that something may be missing. */
+  readonly isOrderly?: boolean | undefined
+}
+
 /** Where a connection delivers. */
 export interface Receiver {
   readonly onMessage: (message: string) => void
-  /**
-   * The connection is over for good, and `reason` tells the user why. With `reconnect` the bridge connects again at
-   * once. Without it, the editor's open requests fail, and the bridge waits for its next message.
-   */
-  readonly onEnd: (ending: { readonly reason: string; readonly reconnect: boolean }) => void
+  /** The connection is over for good. */
+  readonly onEnd: (ending: Ending) => void
 }
 
 /** Opens a connection. The editor is shown the message of the error with which it rejects. */

@@ -79,9 +79,11 @@ export class EditorState {
     return lost.map(({ id }) => id)
   }
 
-  /** The messages to send again, once the sessions are open. */
-  repeats(): ReadonlyArray<string> {
-    return this.#outstanding.map((each) => format(isPrompt(each) ? withMeta(each, { [repeatedKey]: true }) : each))
+  /** The messages to send again, of the sessions that `matches` picks. */
+  repeats(matches: (sessionId: string | undefined) => boolean): ReadonlyArray<string> {
+    return this.#outstanding
+      .filter(({ params }) => matches(params?.sessionId))
+      .map((each) => format(isPrompt(each) ? withMeta(each, { [repeatedKey]: true }) : each))
   }
 
   #stopsAPrompt(cancel: Message, earlier: ReadonlyArray<Message>): boolean {

@@ -1,6 +1,6 @@
 /** Passes messages between one editor and a series of connections, so that they look like a single one. */
 import { Buffer } from "node:buffer"
-import type { Connect, Connection, Receiver } from "./connection.ts"
+import type { Connect, Connection, Ending } from "./connection.ts"
 import { EditorState } from "./editor-state.ts"
 import { HostRequests } from "./host-requests.ts"
 import { errorResponse, format, type Id, isRequest, type Message, type Params, parse, remark } from "./messages.ts"
@@ -31,6 +31,7 @@ export class Relay {
   #reconnectTimes: ReadonlyArray<number> = []
   #ownCount = 0
   #isClosing = false
+  #mayHaveMissedUpdates = false
   /** Why the latest try to connect failed, until one succeeds. */
   failure: string | undefined
 
@@ -58,10 +59,13 @@ export class Relay {
   }
 
   fromEditor(line: string): void {
-    if (this.#state._tag === "Down") return this.connect([line])
     if (this.#state._tag === "Connecting") return void this.#state.held.push(line)
     const message = parse(line)
     const isResponse = message.method === undefined && message.id !== undefined
+    if (this.#state._tag === "Down") {
+      // These two concern a connection that is over. To connect for them would start a host that the user has just ended.
+      return isResponse || message.method === "$/cancel_request" ? undefined : this.connect([line])
+    }
     const sent = isResponse ? this.#hostRequests.answer(message) : (this.#editor.sent(message) ?? line)
     if (sent === undefined) return
     const bytes = Buffer.byteLength(sent)
@@ -89,26 +93,33 @@ export class Relay {
     })
     if (!isCurrent()) return connection.close()
     state.connection = connection
-    await this.#restore(connection)
+    const resumed = await this.#restore(connection)
     if (!isCurrent()) return
     this.failure = undefined
     this.#state = { _tag: "Up", connection }
-    for (const line of this.#editor.repeats()) connection.send(line)
+    for (const line of this.#editor.repeats((sessionId) => !resumed.has(sessionId))) connection.send(line)
     for (const line of state.held) this.fromEditor(line)
   }
 
-  /** Brings a new connection to where the last one was. */
-  async #restore(connection: Connection): Promise<void> {
-    if (!this.#editor.initialize) return
+  /** Brings a new connection to where the last one was. Returns the sessions whose messages it has sent again. */
+  async #restore(connection: Connection): Promise<ReadonlySet<string | undefined>> {
+    const resumed = new Set<string>()
+    if (!this.#editor.initialize) return resumed
     const { error } = await this.#request(connection, "initialize", this.#editor.initialize)
     if (error) throw new Error(error.message)
     const resume = async ([sessionId, params]: [string, Params]): Promise<void> => {
       const { error } = await this.#request(connection, "session/resume", params)
-      if (!error) return this.#write(remark(sessionId, resumedRemark))
-      this.#editor.sessions.delete(sessionId)
-      this.#write(remark(sessionId, `${notResumedRemark} ${error.message}`))
+      if (error) {
+        this.#editor.sessions.delete(sessionId)
+        return this.#write(remark(sessionId, `${notResumedRemark} ${error.message}`))
+      }
+      if (this.#mayHaveMissedUpdates) this.#write(remark(sessionId, resumedRemark))
+      // The session's queue is already moving, so its prompts and Cancels do not wait for the other sessions.
+      for (const line of this.#editor.repeats((id) => id === sessionId)) connection.send(line)
+      resumed.add(sessionId)
     }
     await Promise.all(Array.from(this.#editor.sessions, resume))
+    return resumed
   }
 
   /** A request of the bridge's own. It rejects if the connection is lost first. */
@@ -137,13 +148,14 @@ export class Relay {
     if (opened !== undefined && notice !== undefined) this.#write(remark(opened, notice))
   }
 
-  #lost({ reason, reconnect }: Parameters<Receiver["onEnd"]>[0]): void {
+  #lost({ reason, reconnect, isOrderly }: Ending): void {
     const held = this.#state._tag === "Connecting" ? this.#state.held : []
     this.#state = { _tag: "Down" }
     for (const own of this.#own.values()) own.reject(new Error(reason))
     this.#own.clear()
     if (this.#isClosing) return
     this.#log(reason)
+    this.#mayHaveMissedUpdates = !isOrderly
     for (const line of this.#hostRequests.withdrawAll()) this.#write(line)
 
     const now = performance.now()
