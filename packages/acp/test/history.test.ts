@@ -1,3 +1,4 @@
+import { Backend, History } from "@acp-lifetime/core"
 import type { ScriptedBackend, TestClient } from "@acp-lifetime/testing"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { describe, expect } from "@effect/vitest"
@@ -270,6 +271,64 @@ describe("/undo", () => {
   })
 })
 
+describe("/redo", () => {
+  test("takes back one undo at a time, with its cursors", function* () {
+    const { client, id, known, reply } = yield* three()
+    const cursors = () =>
+      client.updates(id, "cursor_update").map(({ cursorId, capabilities }) => [cursorId, !!capabilities])
+    const [b, c] = cursors().map(([cursorId]) => cursorId)
+    yield* reply("/undo")
+    yield* reply("/undo")
+    expect(yield* reply("/redo")).toMatch(/^Put back one turn:\n\n- B\n/)
+    expect(yield* reply("/redo")).toContain("- C")
+    expect(yield* reply("/redo")).toContain("nothing to redo")
+    expect(cursors().slice(2)).toEqual([
+      [c, false],
+      [b, false],
+      [b, true],
+      [c, true],
+    ])
+    expect(yield* known()).toBe("ABC?")
+  })
+
+  test("has nothing to take back after a prompt or a rewind", function* () {
+    const { client, id, known, reply } = yield* three()
+    const [cursor] = client.updates(id, "cursor_update")
+    yield* reply("/undo")
+    yield* reply("D")
+    expect(yield* reply("/redo")).toContain("nothing to redo")
+    yield* reply("/undo")
+    yield* client.request("_session/rewind", { sessionId: id, cursorId: cursor?.cursorId })
+    expect(yield* reply("/redo")).toContain("nothing to redo")
+    expect(yield* known()).toBe("A?")
+  })
+
+  test("says why it could not", function* () {
+    const { backend, known, reply } = yield* three()
+    yield* reply("/undo")
+    expect(yield* reply("/redo 2")).toContain("takes no arguments")
+    yield* backend.fail("redo", { message: "Disk full" })
+    expect(yield* reply("/redo")).toBe("Could not redo. Disk full")
+    expect(yield* known()).toBe("AB?")
+  })
+})
+
+for (const line of ["/undo --files 2", "/undo 2\t--FILES\r\n", "/undo 2 —files"]) {
+  test(`${JSON.stringify(line)} says that a backend without copies cannot restore files`, function* () {
+    const { known, reply } = yield* three()
+    expect(yield* reply(line)).toContain("Files could not be restored. This agent keeps no copies")
+    expect(yield* known()).toBe("A?")
+  })
+}
+
+test("/undo goes through a host's own rollback, and /redo is then not offered", function* () {
+  const history = yield* History.History
+  const rollback = () => Effect.fail(new Backend.BackendError({ reason: "invalid", message: "Not here." }))
+  const { client, id, reply } = yield* Effect.provideService(three(), History.History, { ...history, rollback })
+  expect(yield* reply("/undo")).toBe("Could not undo. Not here.")
+  expect(JSON.stringify(client.updates(id, "available_commands_update"))).not.toContain("redo")
+})
+
 describe("/fork", () => {
   test("names the new session, which loads with the whole history", function* () {
     const { client, known, reply } = yield* three()
@@ -299,12 +358,12 @@ scenario(
         .updates(id, "available_commands_update")
         .at(-1)
         ?.availableCommands.filter(({ name }) => name !== "loop")
-    expect(listed()).toMatchObject([{ name: "undo", description: "Mine" }, { name: "fork" }])
+    expect(listed()).toMatchObject([{ name: "undo", description: "Mine" }, { name: "redo" }, { name: "fork" }])
     expect(yield* reply("/undo")).toBe("re mine")
 
     yield* commands.register({ name: "fork", description: "Ours", execute: () => Effect.void })
     expect(yield* reply("/fork")).toBe("")
-    expect(listed()).toMatchObject([{ description: "Mine" }, { name: "fork", description: "Ours" }])
+    expect(listed()).toMatchObject([{ description: "Mine" }, { name: "fork", description: "Ours" }, { name: "redo" }])
     expect(yield* calls("stage", "fork")).toEqual([])
   },
   { ...setup, commands: [own] },

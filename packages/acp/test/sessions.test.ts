@@ -17,7 +17,7 @@ describe("session/new", () => {
     yield* client.settle
     yield* backend.command({ name: "review", execute: () => Effect.void })
     yield* client.settle
-    expect(lists()).toEqual(["loop,undo,fork", "review,loop,undo,fork"])
+    expect(lists()).toEqual(["loop,undo,redo,fork", "review,loop,undo,redo,fork"])
   })
 
   scenario("leaves no session behind if it fails half way", function* () {

@@ -174,6 +174,27 @@ export class BackendCommands extends Context.Service<
   }
 >()("acp-lifetime/BackendCommands") {}
 
+/** What an undo or a redo did to files. Paths are absolute. */
+export interface FileChanges {
+  readonly changed: ReadonlyArray<{ readonly path: string; readonly deleted: boolean }>
+  /** Files that the turns edited, and that stay as they are because the backend has no copy of them. */
+  readonly notRestored: ReadonlyArray<string>
+  /** Set if files were asked for and none can be restored. It is a sentence for the user. */
+  readonly whyNone?: string | undefined
+}
+
+/** How an undo or a redo went. Unless it is `Done`, nothing has changed. */
+export type UndoResult =
+  | {
+      readonly _tag: "Done"
+      readonly files: FileChanges
+      /** Set if the earlier undos had to be made final for this one. */
+      readonly earlierAreFinal?: boolean | undefined
+    }
+  /** It would have overwritten an edit to each of these files, or the backend cannot rule that out. */
+  | { readonly _tag: "FilesEdited"; readonly paths: ReadonlyArray<string> }
+  | { readonly _tag: "Refused"; readonly message: string }
+
 /** Fork and rollback. `before` is the id of a delivered input: it and all that follows are left out. */
 export class BackendHistory extends Context.Service<
   BackendHistory,
@@ -197,6 +218,20 @@ export class BackendHistory extends Context.Service<
      * on a running session.
      */
     readonly clear: (sessionId: string) => Call
+    /** A rollback that can be taken back. `stage` and `keep` take the places of `stage` and `commit` above. */
+    readonly undo?:
+      | {
+          /** Changes nothing unless it gives `Done`. Until `keep`, the undo is a staged rollback, which `clear` takes back. */
+          readonly stage: (
+            sessionId: string,
+            options: { readonly before: string; readonly files: boolean },
+          ) => Call<UndoResult>
+          /** From now on snapshots and forks leave the turns out, and `clear` leaves them so. The next input makes it final. */
+          readonly keep: (sessionId: string) => Call
+          /** Takes back the latest undo that is not final, or gives `undefined`. It may run an empty cycle, as `clear` may. */
+          readonly redo: (sessionId: string) => Call<UndoResult | undefined>
+        }
+      | undefined
   }
 >()("acp-lifetime/BackendHistory") {}
 

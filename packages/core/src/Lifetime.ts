@@ -8,8 +8,9 @@ import * as Journal from "./Journal.ts"
 import * as SessionEvents from "./SessionEvents.ts"
 import * as Sessions from "./Sessions.ts"
 import * as Turns from "./Turns.ts"
+import * as Undo from "./Undo.ts"
 
-/** The services that a host needs for one consumer a session. `layer` provides `Sessions` and `Journal` as well. */
+/** The services that a host needs for one consumer a session. `layer` provides `Sessions`, `Journal` and `Undo` as well. */
 export type Services =
   | SessionEvents.SessionEvents
   | CommandExecutor.CommandExecutor
@@ -18,8 +19,9 @@ export type Services =
   | History.History
 
 /** Give it a backend with `Layer.provideMerge`. It uses whichever of the optional backend services come along. */
-export const layer: Layer.Layer<Services | Sessions.Sessions | Journal.Journal, never, Backend> = History.layer.pipe(
-  Layer.provideMerge([Turns.layer, Sessions.layer]),
-  Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer, Journal.layerDefault]),
-  Layer.provideMerge(InterruptionIntent.layer),
-)
+export const layer: Layer.Layer<Services | Sessions.Sessions | Journal.Journal | Undo.Undo, never, Backend> =
+  Layer.merge(History.layer, Undo.layer).pipe(
+    Layer.provideMerge([Turns.layer, Sessions.layer]),
+    Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer, Journal.layerDefault]),
+    Layer.provideMerge(InterruptionIntent.layer),
+  )

@@ -86,6 +86,8 @@ export const Update = Schema.Union([
   }),
   /** These turns have been removed from the history, oldest first. */
   Schema.TaggedStruct("RolledBack", { turnIds: Schema.Array(Schema.String) }),
+  /** A redo has put these turns back at the end of the history, oldest first. Their events are not sent again. */
+  Schema.TaggedStruct("Restored", { turnIds: Schema.Array(Schema.String) }),
 ])
 export type Update = typeof Update.Type
 

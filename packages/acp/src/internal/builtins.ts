@@ -4,13 +4,13 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { Command } from "./catalog.ts"
 import type { AgentError } from "./errors.ts"
+import type { Services } from "./services.ts"
 import type { OpenSession } from "./session.ts"
+import * as Undo from "./undo.ts"
 
 type HistoryService = History.History["Service"]
 /** The result of `_session/rewind`. */
 export type Rewound = { rewound: true } | { rewound: false; reason: "busy" | "backgroundWork" | "providerRefused" }
-
-const excerptLength = 60
 
 /** Shows a message of the agent's own. It is not stored, and the model never reads it. */
 export const say = Effect.fnUntraced(function* ({ presenter, turns }: OpenSession, text: string) {
@@ -37,24 +37,17 @@ export const respond = (
     { commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!(each.respond ?? each.builtIn) })) },
   ).pipe(Effect.flatMap((text) => say(session, `${text}\n\n`)))
 
-const rollBack = Effect.fnUntraced(function* (
-  history: HistoryService,
-  sessionId: string,
-  at: History.Cut,
-  open?: OpenSession,
-) {
-  const { removed } = yield* history.rollback(sessionId, at)
-  if (open) yield* open.presenter.show({ _tag: "RolledBack", turnIds: removed.map(({ turnId }) => turnId) })
-  return removed
-})
-
 /** Handles `_session/rewind`. `open` is the session, if this client has it open. */
 export const rewind = (
   history: HistoryService,
   { sessionId, cursorId }: { readonly sessionId: string; readonly cursorId: string },
   open: OpenSession | undefined,
 ): Effect.Effect<Rewound, AgentError> =>
-  rollBack(history, sessionId, { before: cursorId }, open).pipe(
+  history.rollback(sessionId, { before: cursorId }).pipe(
+    Effect.tap(
+      ({ removed }) =>
+        open?.presenter.show({ _tag: "RolledBack", turnIds: removed.map(({ turnId }) => turnId) }) ?? Effect.void,
+    ),
     Effect.as<Rewound>({ rewound: true }),
     Effect.catch((error) => {
       const refused = (reason: Extract<Rewound, { rewound: false }>["reason"]) =>
@@ -66,29 +59,6 @@ export const rewind = (
     }),
   )
 
-const excerpt = ({ content }: History.Entry): string => {
-  const text = Content.textOf(content).trim().replaceAll(/\s+/g, " ")
-  const start = Array.from(text.slice(0, 2 * excerptLength))
-    .slice(0, excerptLength)
-    .join("")
-  return `- ${start || "(no text)"}${start.length < text.length ? "…" : ""}`
-}
-
-const undo = (history: HistoryService, session: OpenSession, text: string): Effect.Effect<string> => {
-  const count = text.normalize("NFKC") || "1"
-  const last = /^\d+$/.test(count) ? Number(count) : 0
-  if (last < 1) return Effect.succeed("Nothing was undone. `/undo` takes a number of turns, as in `/undo 2`.")
-  return Effect.match(rollBack(history, session.turns.info.id, { last }, session), {
-    onFailure: ({ message }) => `Could not undo. ${message}`,
-    onSuccess: (removed) =>
-      [
-        `Undid the last ${removed.length === 1 ? "turn" : `${removed.length} turns`}:`,
-        removed.map(excerpt).join("\n"),
-        "The model no longer sees that part of the conversation. Files were not changed.",
-      ].join("\n\n"),
-  })
-}
-
 const fork = (history: HistoryService, session: OpenSession, text: string): Effect.Effect<string> =>
   text === ""
     ? Effect.match(history.fork(session.turns.info.id), {
@@ -98,11 +68,18 @@ const fork = (history: HistoryService, session: OpenSession, text: string): Effe
       })
     : Effect.succeed("Nothing was forked. `/fork` takes no arguments.")
 
-/** Runs `/undo` or `/fork`, and says what it did or why it could not. */
+/** Runs a built-in command, and says what it did or why it could not. */
 export const run = (
+  services: Services,
   history: HistoryService,
   session: OpenSession,
-  name: "undo" | "fork",
+  name: NonNullable<Command["builtIn"]>,
   text: string,
-): Effect.Effect<void> =>
-  Effect.flatMap((name === "undo" ? undo : fork)(history, session, text), (reply) => say(session, reply))
+): Effect.Effect<void> => {
+  const reply = (): Effect.Effect<string> => {
+    if (name === "fork") return fork(history, session, text)
+    if (name === "undo") return Undo.undo(services, history, session, text)
+    return services.undo ? Undo.redo(services.undo, session, text) : Effect.succeed("This agent cannot redo.")
+  }
+  return Effect.flatMap(reply(), (line) => say(session, line))
+}

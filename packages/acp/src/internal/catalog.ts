@@ -12,7 +12,7 @@ import { type Peer, sendUpdate, type Services } from "./services.ts"
 
 /** A command that the client may send: one of the backend's, the host's or the agent's own. */
 export type Command = Backend.CommandInfo &
-  Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "fork" }
+  Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "redo" | "fork" }
 type Part = "commands" | "options" | "host"
 type ConfigOptions = Array<Acp.SessionConfigOption>
 
@@ -31,15 +31,20 @@ export interface Catalog {
   readonly setMode: (mode: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
 }
 
-const builtIns: ReadonlyArray<Command> = [
-  {
-    name: "undo",
-    builtIn: "undo",
-    description: "Take back the last turns, leaving files as they are",
-    hint: "turns (1)",
-  },
-  { name: "fork", builtIn: "fork", description: "Copy this session into a new one" },
-]
+const builtInsOf = ({ history, undo }: Services): ReadonlyArray<Command> => {
+  if (!history) return []
+  const fork: Command = { name: "fork", builtIn: "fork", description: "Copy this session into a new one" }
+  if (!undo) {
+    const description = "Take back the last turns, leaving files as they are"
+    return [{ name: "undo", builtIn: "undo", description, hint: "turns (1)" }, fork]
+  }
+  const description = "Take back the last turns, and with --files what they did to files"
+  return [
+    { name: "undo", builtIn: "undo", description, hint: "turns (1), --files" },
+    { name: "redo", builtIn: "redo", description: "Take back the last undo" },
+    fork,
+  ]
+}
 
 const toCommand = (
   defaultHint: string | undefined,
@@ -98,7 +103,7 @@ export const make = Effect.fnUntraced(function* (
   const commands = Effect.map(services.executor.list, (ofHost) => {
     const kept = ofHost.filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
     const byName = new Map<string, Command>([...ofBackend, ...kept].map((command) => [command.name, command]))
-    return [...byName.values(), ...builtIns.filter(({ name }) => services.history && !byName.has(name))]
+    return [...byName.values(), ...builtInsOf(services).filter(({ name }) => !byName.has(name))]
   })
 
   const readCommands = Effect.gen(function* () {

@@ -54,7 +54,7 @@ export const make = Effect.fnUntraced(function* (
   const spacing = editorOf(peer.clientInfo()).joinsMessages ? Spacing.make() : undefined
   let hasShownText = false
   let hasRunTools = false
-  /** The client that asks for a rollback is shown it before its answer, and then again by the session's update. */
+  /** The client that asks for a rollback or a redo is shown it before its answer, and then again by the session's update. */
   let latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
   let fold = start()
   let held: Array<Effect.Effect<void>> | undefined
@@ -124,8 +124,8 @@ export const make = Effect.fnUntraced(function* (
     yield* meter.restart({ history })
   })
 
-  const showRollback = Effect.fnUntraced(function* (update: Turn.UpdateOf<"RolledBack">) {
-    const turnIds = JSON.stringify(update.turnIds)
+  const showRollback = Effect.fnUntraced(function* (update: Turn.UpdateOf<"RolledBack" | "Restored">) {
+    const turnIds = JSON.stringify([update._tag, update.turnIds])
     if (latestRollback?.turnIds === turnIds) return yield* latestRollback.shown.await
     const shown = yield* Latch.make()
     latestRollback = { turnIds, shown }
@@ -135,7 +135,7 @@ export const make = Effect.fnUntraced(function* (
   return {
     show: (update) => {
       if (update._tag === "Replayed") return replay(update)
-      if (update._tag === "RolledBack") return showRollback(update)
+      if (update._tag === "RolledBack" || update._tag === "Restored") return showRollback(update)
       if (update._tag === "Boundary") latestRollback = undefined
       const shown = translate(update, "live")
       // The meter's figures come before the answer to the prompt that changed them.

@@ -1,5 +1,5 @@
 /** The services that a connection works with, and what it knows of its client. */
-import { Backend, CommandExecutor, Goals, History, Limits, Sessions, type Turns } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, Goals, History, Limits, Sessions, type Turns, Undo } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -19,6 +19,8 @@ export interface Services {
   /** Absent unless the backend can fork and roll back. */
   readonly history: History.History["Service"] | undefined
   readonly goals: Goals.Goals["Service"] | undefined
+  /** Absent unless `/undo` can be taken back. */
+  readonly undo: Undo.Undo["Service"] | undefined
   readonly commands: Backend.BackendCommands["Service"] | undefined
   readonly sessions: Backend.BackendSessions["Service"] | undefined
   readonly workspace: Backend.BackendWorkspace["Service"] | undefined
@@ -60,6 +62,7 @@ export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(f
     limits,
     history: (yield* optional(Backend.BackendHistory)) && (yield* optional(History.History)),
     goals: yield* optional(Goals.Goals),
+    undo: yield* Undo.ifUsable,
     commands: yield* optional(Backend.BackendCommands),
     sessions: yield* optional(Backend.BackendSessions),
     workspace: yield* optional(Backend.BackendWorkspace),

@@ -53,8 +53,15 @@ function stranded({ events }: Snapshot): ReadonlySet<string> {
   return inputIds
 }
 
-/** Makes the `History` service. */
-export const make = Effect.gen(function* () {
+/** The two calls by which turns leave a history. `finish` is skipped if `stage` says that it has staged nothing. */
+interface Removal<Staged> {
+  readonly stage: (history: BackendHistory["Service"], before: string) => Effect.Effect<Staged, BackendError>
+  readonly hasStaged: (staged: Staged) => boolean
+  readonly finish: (history: BackendHistory["Service"]) => Effect.Effect<void, BackendError>
+}
+
+/** What a rollback and an undo have in common. `inspect` and `remove` are for use behind the session's gate. */
+export const makeCuts = Effect.gen(function* () {
   const backend = yield* Backend
   const turns = yield* Turns
   const { callDeadline, cutDeadline } = yield* Limits
@@ -82,12 +89,80 @@ export const make = Effect.gen(function* () {
     return { history, snapshot, all: yield* turnsIn(snapshot) }
   })
 
+  const remove = Effect.fnUntraced(function* <Staged>(
+    gate: Gate,
+    sessionId: string,
+    at: Cut,
+    removal: Removal<Staged>,
+  ) {
+    yield* tellRemoved(gate, [])
+    const { history, snapshot, all } = yield* inspect(sessionId, { background: false })
+    const index = yield* position(all, at)
+    const result: { kept: ReadonlyArray<Entry>; removed: ReadonlyArray<Entry>; staged?: Staged } = {
+      kept: all.slice(0, index),
+      removed: all.slice(index),
+    }
+    const before = result.removed[0]?.inputId
+    if (before === undefined) return result
+
+    // The clear runs a cycle, which would deliver anything left in the inbox.
+    const clear = Effect.forEach(stranded(snapshot), (inputId) => backend.withdraw(sessionId, inputId)).pipe(
+      Effect.andThen(history.clear(sessionId)),
+      within(cutDeadline, "clear the rollback"),
+    )
+    const abandon = Effect.fnUntraced(function* () {
+      // Owed even if this clear works: a stage that timed out may still land after it.
+      yield* gate.leftStaged
+      yield* Effect.catch(clear, ({ message }) => Effect.logWarning(`A rollback is still staged. ${message}`))
+    })
+    // The commit may have worked. Told that it failed, the user would try again and lose another turn.
+    const confirm = (error: BackendError): Effect.Effect<boolean, BackendError> =>
+      Effect.matchEffect(read(sessionId).pipe(within(cutDeadline, "read the session")), {
+        onSuccess: ({ events }) =>
+          entries(sessionId, events).some(({ inputId }) => inputId === before)
+            ? Effect.fail(error)
+            : Effect.succeed(true),
+        onFailure: () => {
+          const message = `${error.message} The turns may be gone even so. Load the session to see.`
+          return Effect.fail(new BackendError({ reason: "uncertain", message }))
+        },
+      })
+    const stageAndFinish = Effect.gen(function* () {
+      const staged = yield* removal.stage(history, before).pipe(within(cutDeadline, "stage the rollback"))
+      result.staged = staged
+      if (!removal.hasStaged(staged)) return false
+      yield* removal.finish(history).pipe(within(cutDeadline, "commit the rollback"))
+      return true
+    })
+    const isRemoved = yield* stageAndFinish.pipe(
+      Effect.onError(abandon),
+      Effect.catchIf(({ reason }) => reason === "uncertain", confirm),
+      Effect.mapError(asBusy),
+    )
+    if (isRemoved) yield* tellRemoved(gate, result.removed)
+    return result
+  })
+
+  return { inspect, remove, turns: (sessionId: string) => Effect.flatMap(read(sessionId), turnsIn) }
+})
+
+const builtInRollbacks = new WeakSet<object>()
+
+/** Whether this is the library's own `History.rollback`, and not a host's replacement or decoration of it. */
+export const isBuiltInRollback = (rollback: object): boolean => builtInRollbacks.has(rollback)
+
+/** Makes the `History` service. */
+export const make = Effect.gen(function* () {
+  const turns = yield* Turns
+  const { callDeadline } = yield* Limits
+  const cuts = yield* makeCuts
+
   const fork = (sessionId: string, { at, ...target }: ForkOptions = {}) =>
     turns.exclusive(
       sessionId,
       Effect.fn("History.fork")(function* (gate) {
-        yield* removed(gate, [])
-        const { history, snapshot, all } = yield* inspect(sessionId, { background: true })
+        yield* tellRemoved(gate, [])
+        const { history, snapshot, all } = yield* cuts.inspect(sessionId, { background: true })
         if (snapshot.session.parentId !== undefined) {
           const message = `A subagent's session cannot be forked. Fork its parent, ${snapshot.session.parentId}.`
           return yield* new NoSuchCut({ reason: "subagent", message })
@@ -101,54 +176,24 @@ export const make = Effect.gen(function* () {
     turns.exclusive(
       sessionId,
       Effect.fn("History.rollback")(function* (gate) {
-        yield* removed(gate, [])
-        const { history, snapshot, all } = yield* inspect(sessionId, { background: false })
-        const index = yield* position(all, at)
-        const result = { kept: all.slice(0, index), removed: all.slice(index) }
-        const before = result.removed[0]?.inputId
-        if (before === undefined) return result
-
-        // The clear runs a cycle, which would deliver anything left in the inbox.
-        const undo = Effect.forEach(stranded(snapshot), (inputId) => backend.withdraw(sessionId, inputId)).pipe(
-          Effect.andThen(history.clear(sessionId)),
-          within(cutDeadline, "clear the rollback"),
-        )
-        const abandon = Effect.fnUntraced(function* () {
-          // Owed even if this clear works: a stage that timed out may still land after it.
-          yield* gate.leftStaged
-          yield* Effect.catch(undo, ({ message }) => Effect.logWarning(`A rollback is still staged. ${message}`))
+        const { kept, removed } = yield* cuts.remove(gate, sessionId, at, {
+          stage: (history, before) => history.stage(sessionId, { before, files: options?.restoreFiles ?? false }),
+          hasStaged: () => true,
+          finish: (history) => history.commit(sessionId),
         })
-        // The commit may have worked. Told that it failed, the user would try again and lose another turn.
-        const confirm = (error: BackendError): Effect.Effect<void, BackendError> =>
-          Effect.matchEffect(read(sessionId).pipe(within(cutDeadline, "read the session")), {
-            onSuccess: ({ events }) =>
-              entries(sessionId, events).some(({ inputId }) => inputId === before) ? Effect.fail(error) : Effect.void,
-            onFailure: () => {
-              const message = `${error.message} The turns may be gone even so. Load the session to see.`
-              return Effect.fail(new BackendError({ reason: "uncertain", message }))
-            },
-          })
-        yield* history.stage(sessionId, { before, files: options?.restoreFiles ?? false }).pipe(
-          within(cutDeadline, "stage the rollback"),
-          Effect.andThen(history.commit(sessionId).pipe(within(cutDeadline, "commit the rollback"))),
-          Effect.onError(abandon),
-          Effect.catchIf(({ reason }) => reason === "uncertain", confirm),
-          Effect.mapError((error) => (error.reason === "busy" ? foreignRun() : error)),
-        )
-        yield* removed(gate, result.removed)
-        return result
+        return { kept, removed }
       }),
     )
 
-  return {
-    turns: (sessionId: string) => Effect.flatMap(read(sessionId), turnsIn),
-    fork,
-    rollback,
-  }
+  builtInRollbacks.add(rollback)
+  return { turns: cuts.turns, fork, rollback }
 })
 
+/** A backend that refuses a cut as busy is running something that this host does not own. */
+export const asBusy = (error: BackendError): BackendError | Busy => (error.reason === "busy" ? foreignRun() : error)
+
 /** Tells the runtime which turns a cut has removed. Every cut says so at least once, or all are taken to be gone. */
-const removed = (gate: Gate, turns: ReadonlyArray<Entry>): Effect.Effect<void> =>
+export const tellRemoved = (gate: Gate, turns: ReadonlyArray<Entry>): Effect.Effect<void> =>
   gate.removed?.(turns.map(({ turnId }) => turnId)) ?? Effect.void
 
 const foreignRun = (): Busy =>

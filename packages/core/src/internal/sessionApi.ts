@@ -157,6 +157,8 @@ export interface Gate {
    * calls this, not even with no ids, may have removed any turn, so the journal forgets all of the session's outcomes.
    */
   readonly removed?: ((turnIds: ReadonlyArray<string>) => Effect.Effect<void>) | undefined
+  /** Says that these turns are back in the history, oldest first. Every consumer then gets `Restored`. */
+  readonly restored?: ((turnIds: ReadonlyArray<string>) => Effect.Effect<void>) | undefined
 }
 
 /** A turn that the journal knows of. */

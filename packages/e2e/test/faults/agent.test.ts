@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest"
 import { type Editor, unanswered } from "../../src/index.ts"
 import { heard, writePlugin } from "./plugin.ts"
-import { connect, expectWorking, first, shell, shown, startHeld, steer, useRig } from "./support.ts"
+import { connect, expectWorking, first, shell, shown, startHeld, steer, useRig, lastTurnId } from "./support.ts"
 
 const rig = useRig(writePlugin)
 
@@ -66,7 +66,8 @@ describe("after an agent is killed, another", () => {
     const { editor, sessionId, kill } = await doomed()
     await editor.prompt(sessionId, rig.model.script(["Worth keeping."]).marker)
     const held = rig.proxy.hold(new RegExp(`revert/${step}`), what)
-    void editor.prompt(sessionId, "/undo")
+    if (step === "stage") void editor.prompt(sessionId, "/undo")
+    else void editor.request("_session/rewind", { sessionId, cursorId: await lastTurnId(rig.server, sessionId) })
     await held.reached
     await kill()
     held.cut()

@@ -3,7 +3,18 @@ import { type AddressInfo, createConnection, createServer } from "node:net"
 import { describe, expect, it } from "vitest"
 import { Latch } from "../../src/index.ts"
 import { heard, writePlugin } from "./plugin.ts"
-import { connect, expectWorking, first, question, shell, shown, startHeld, steer, useRig } from "./support.ts"
+import {
+  connect,
+  expectWorking,
+  first,
+  lastTurnId,
+  question,
+  shell,
+  shown,
+  startHeld,
+  steer,
+  useRig,
+} from "./support.ts"
 
 const rig = useRig(writePlugin)
 
@@ -157,33 +168,38 @@ it("fails a command whose reply is lost, once its cycles are shown, and does not
 })
 
 describe("a rollback", () => {
-  /** Undoes the second of two turns, and returns what the user is told and what the model then sees. */
-  async function undo(fault: () => unknown): Promise<{ told: string; seen: string }> {
+  /** Removes the second of two turns, and returns what the client is told and what the model then sees. */
+  async function cut(by: "undo" | "rewind", fault: () => unknown): Promise<{ told: string; seen: string }> {
     const { editor, model } = rig
     const sessionId = await rig.session()
     for (const text of ["Kept.", "Undone."]) await editor.prompt(sessionId, model.script([text]).marker)
+    const cursorId = await lastTurnId(rig.server, sessionId)
     fault()
-    await editor.prompt(sessionId, "/undo")
+    const told = await (by === "undo"
+      ? editor.prompt(sessionId, "/undo").then(() => shown(editor, sessionId).at(-1) ?? "")
+      : editor.request("_session/rewind", { sessionId, cursorId }).then(JSON.stringify, String))
     rig.proxy.heal()
-    const told = shown(editor, sessionId).at(-1) ?? ""
     return { told, seen: await expectWorking(editor, model, sessionId) }
   }
 
   it.each([
-    { step: "stage", what: "reply" },
-    { step: "commit", what: "request" },
-  ] as const)("changes nothing when the $what of its $step is lost, and its clear too", async ({ step, what }) => {
-    const { told, seen } = await undo(() => {
-      rig.proxy.drop(new RegExp(`revert/${step}`), what)
-      rig.proxy.drop(/DELETE .*\/revert$/, "request")
-    })
-    expect(told).toContain("Could not undo")
-    expect([count(seen, "Kept."), count(seen, "Undone.")]).toEqual([1, 1])
-  })
+    { by: "undo", step: "stage", what: "reply", error: "Could not undo" },
+    { by: "rewind", step: "commit", what: "request", error: "RpcError" },
+  ] as const)(
+    "changes nothing when the $what of its $step is lost, and its clear too",
+    async ({ by, step, what, error }) => {
+      const { told, seen } = await cut(by, () => {
+        rig.proxy.drop(new RegExp(`revert/${step}`), what)
+        rig.proxy.drop(/DELETE .*\/revert$/, "request")
+      })
+      expect(told).toContain(error)
+      expect([count(seen, "Kept."), count(seen, "Undone.")]).toEqual([1, 1])
+    },
+  )
 
   it("is reported as done when the reply to its commit is lost", async () => {
-    const { told, seen } = await undo(() => rig.proxy.drop(/revert\/commit/, "reply"))
-    expect(told).toContain("Undid the last turn")
+    const { told, seen } = await cut("rewind", () => rig.proxy.drop(/revert\/commit/, "reply"))
+    expect(told).toContain('"rewound":true')
     expect([count(seen, "Kept."), count(seen, "Undone.")]).toEqual([1, 0])
   })
 })

@@ -183,3 +183,10 @@ export async function expectMcp(editor: Editor, model: ScriptedModel, sessionId:
   expect(await editor.prompt(sessionId, command + script.marker)).toMatchObject({ stopReason: "end_turn" })
   expect(script.requests[1]?.last).toMatch(/^Hello/)
 }
+
+/** The id of a session's latest turn, which is also its cursor. */
+export async function lastTurnId(server: OpenCodeServer, sessionId: string): Promise<string | undefined> {
+  type Messages = { data: Array<{ metadata: Record<string, { turn: string }> }> }
+  const { data } = await server.api<Messages>("GET", `/api/session/${sessionId}/message?type=user&limit=1`)
+  return data[0]?.metadata["acp-lifetime"]?.turn
+}

@@ -268,7 +268,7 @@ it("model, effort and mode are set, reach the model, and are restored on load", 
 
 describe("the command list", () => {
   const skills = ["opencode", "report", "browser"]
-  const added = ["loop", "budget", "bg", "steer", "stop", "status", "undo", "fork"]
+  const added = ["loop", "budget", "bg", "steer", "stop", "status", "undo", "redo", "fork"]
   const commandsOf = async (
     editor: Editor,
     sessionId: string,

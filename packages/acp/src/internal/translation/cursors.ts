@@ -20,6 +20,8 @@ export interface Cursors {
   /** A replayed turn whose first message is about to be delivered. */
   readonly waiting?: string | undefined
   readonly turns?: Turns | undefined
+  /** The turns that have been rolled back since the latest one began, which a redo may put back. */
+  readonly removed?: ReadonlyArray<Turns> | undefined
 }
 
 /** The cursors of a session that has shown nothing. */
@@ -56,6 +58,7 @@ const announce = (cursors: Cursors, turnId: string, anchor: Acp.CursorAnchor | u
   {
     ...cursors,
     waiting: undefined,
+    removed: undefined,
     turns: { turnId, last: cursors.last, announced: !!anchor, earlier: cursors.turns },
   },
   anchor ? [send(cursors, { cursorId: turnId, capabilities, anchor })] : [],
@@ -66,20 +69,36 @@ const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursor
   const outputs: Array<Output> = []
   // A new turn may have begun before another client's rollback was noticed.
   const newer: Array<Turns> = []
+  const dropped = [...(cursors.removed ?? [])]
   let { turns, last } = cursors
   for (; turns && removed.size > 0; turns = turns.earlier) {
     if (!removed.delete(turns.turnId)) newer.push(turns)
     else {
       if (turns.announced) outputs.push(send(cursors, { cursorId: turns.turnId, capabilities: null }))
+      dropped.push(turns)
       if (newer.length === 0) last = turns.last
     }
   }
   const kept = newer.reduceRight<Turns | undefined>((earlier, turn) => ({ ...turn, earlier }), turns)
-  return [{ ...cursors, turns: kept, last: removed.size > 0 ? undefined : last }, outputs]
+  return [{ ...cursors, turns: kept, removed: dropped, last: removed.size > 0 ? undefined : last }, outputs]
+}
+
+/** A turn that the client has never been shown has no anchor, and gets its cursor with the next load. */
+const restore = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursors> => {
+  const outputs: Array<Output> = []
+  let { turns } = cursors
+  for (const turnId of turnIds) {
+    const known = cursors.removed?.find((each) => each.turnId === turnId)
+    turns = { turnId, last: known?.last, announced: known?.announced ?? false, earlier: turns }
+    if (turns.announced) outputs.push(send(cursors, { cursorId: turnId, capabilities }))
+  }
+  const removed = cursors.removed?.filter(({ turnId }) => !turnIds.includes(turnId))
+  return [{ ...cursors, turns, removed }, outputs]
 }
 
 const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {
   if (input._tag === "RolledBack") return rollBack(cursors, input.turnIds)
+  if (input._tag === "Restored") return restore(cursors, input.turnIds)
   if (input._tag === "Boundary" && phase === "live") return announce(cursors, input.turnId, cursors.last)
   if (input._tag === "Boundary" && phase === "load") return [{ ...cursors, waiting: input.turnId }, []]
   if (input._tag !== "InputDelivered" || phase !== "load") return [cursors, []]

@@ -35,6 +35,7 @@ export const step = (usage: Usage, input: Input, phase: Phase): Step<Usage> => {
       // The summary takes the place of the conversation. Its size is the best figure there is until the next step.
       return spent(usage, input.sessionId, input.failure ? 0 : (input.usage?.output ?? 0))
     case "RolledBack":
+    case "Restored":
       return due({ ...usage, used: undefined })
     case "OptionsChanged":
       return input.sessionId === usage.sessionId ? due(usage) : [usage, []]

@@ -41,6 +41,7 @@ export class Audience {
     this.reply.track(update)
     if (update._tag === "Boundary") this.shownTurnIds.add(update.turnId)
     else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.shownTurnIds.delete(turnId)
+    else if (update._tag === "Restored") for (const turnId of update.turnIds) this.shownTurnIds.add(turnId)
     for (const mailbox of this.#listening) mailbox.push(update)
     for (const mailbox of this.#listening) mailbox.wake()
   }

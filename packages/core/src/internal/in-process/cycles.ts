@@ -35,6 +35,7 @@ const begin = (session: Session): Running | undefined => {
   const at = session.mark()
   const started = { _tag: "CycleStarted", sessionId: session.id, at } as const
   session.header = { ...session.header, started: at, updatedAt: at }
+  session.undone = []
   session.running = { entries: [started], stop: Deferred.makeUnsafe() }
   session.idle.closeUnsafe()
   session.shared.publish(started)

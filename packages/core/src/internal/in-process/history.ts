@@ -1,6 +1,6 @@
-/** Fork and rollback. */
+/** Fork, rollback, undo and redo. */
 import * as Effect from "effect/Effect"
-import { BackendError, type BackendHistory } from "../../Backend.ts"
+import { BackendError, type BackendHistory, type UndoResult } from "../../Backend.ts"
 import type { Cycles } from "./cycles.ts"
 import type { Session } from "./session.ts"
 import type { Sessions } from "./sessions.ts"
@@ -21,13 +21,35 @@ export const commit = Effect.fnUntraced(function* (session: Session): Effect.fn.
   session.header = header
   session.cycles = [...session.cycles.slice(0, cut.keep), ...cut.rest]
   session.staged = undefined
+  session.undone = []
   session.reindex()
   session.shared.publish({ _tag: "HistoryCut", sessionId: session.id })
   for (const input of session.inbox.values()) if (input.at > cut.at) session.withdraw(input.inputId)
 })
 
+const noFiles = "This agent keeps no copies of files."
+
+/** An undo is committed and stored like a rollback, so a restart makes it final. */
+const keep = Effect.fnUntraced(function* (session: Session): Effect.fn.Return<void, BackendError> {
+  const { cycles, staged, undone } = session
+  yield* commit(session)
+  if (staged) session.undone = [...undone, { cycles, keep: staged.keep }]
+})
+
+const redo = Effect.fnUntraced(function* (session: Session): Effect.fn.Return<UndoResult | undefined, BackendError> {
+  const latest = session.undone.at(-1)
+  if (!latest) return undefined
+  const header = { ...session.header, updatedAt: session.mark() }
+  yield* session.save(header, latest.keep, latest.cycles.slice(latest.keep))
+  session.header = header
+  session.cycles = latest.cycles
+  session.undone = session.undone.slice(0, -1)
+  session.reindex()
+  return { _tag: "Done", files: { changed: [], notRestored: [] } }
+})
+
 export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Service"] => {
-  const atRest = (sessionId: string, change: (session: Session) => Effect.Effect<void, BackendError>) =>
+  const atRest = <A>(sessionId: string, change: (session: Session) => Effect.Effect<A, BackendError>) =>
     sessions.locked(sessionId, (session) =>
       session.running
         ? Effect.fail(new BackendError({ reason: "busy", message: "The session is running. Stop it, or wait." }))
@@ -64,6 +86,17 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
           : Effect.map(locate(session, before), (cut) => void (session.staged = cut)),
       ),
     commit: (sessionId) => atRest(sessionId, commit),
+    undo: {
+      stage: (sessionId, { before, files }) =>
+        atRest(sessionId, (session) =>
+          Effect.map(locate(session, before), (cut): UndoResult => {
+            session.staged = cut
+            return { _tag: "Done", files: { changed: [], notRestored: [], ...(files && { whyNone: noFiles }) } }
+          }),
+        ),
+      keep: (sessionId) => atRest(sessionId, keep),
+      redo: (sessionId) => atRest(sessionId, redo),
+    },
     clear: (sessionId) =>
       sessions.locked(sessionId, (session) => {
         if (!session.staged) return Effect.void

@@ -48,6 +48,8 @@ export class Session {
   delivered = new Set<string>()
   running: Running | undefined
   staged: Cut | undefined
+  /** The history as it was before each undo that can still be taken back, latest last. It is not stored. */
+  undone: ReadonlyArray<{ readonly cycles: Array<Cycle>; readonly keep: number }> = []
   removed = false
   readonly inbox = new Map<string, Of<"InputAdmitted">>()
   /** The inputs for which a cycle is still to run. The others in the inbox are parked. */

@@ -17,7 +17,7 @@ export type Cut<A, E, R> = (gate: Gate) => Effect.Effect<A, E, R>
  */
 function reportingRemovals<A, E, R>(
   cut: Cut<A, E, R>,
-  gate: Required<Gate>,
+  gate: Gate,
   forget: (turnIds: ReadonlyArray<string> | "all") => Effect.Effect<void>,
 ): Effect.Effect<A, E, R> {
   let removed: ReadonlyArray<string> | undefined
@@ -39,9 +39,10 @@ export const cutBehindGate = <A, E, R>(runtime: Runtime, cut: Cut<A, E, R>): Eff
       const id = crypto.randomUUID()
       const granted = yield* Deferred.make<void, Busy>()
       let staged = false
-      const gate: Required<Gate> = {
+      const gate: Gate = {
         leftStaged: Effect.sync(() => void (staged = true)),
         removed: (turnIds) => Effect.sync(() => runtime.audience.publish({ _tag: "RolledBack", turnIds })),
+        restored: (turnIds) => Effect.sync(() => runtime.audience.publish({ _tag: "Restored", turnIds })),
       }
       const run = reportingRemovals(cut, gate, (turnIds) =>
         Effect.suspend(() => {

@@ -138,9 +138,13 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
       return tracker.command(sessionID).attribute(input)
     },
   ),
-  "session.metadata.updated": on(Struct({ ...session, metadata: Wire.Fields }), (data, _, tracker) =>
-    tracker.command(data.sessionID).recorded(recordOf(data).commands?.at(-1)),
-  ),
+  "session.metadata.updated": on(Struct({ ...session, metadata: Wire.Fields }), (data, _, tracker) => {
+    const { commands, staged, undone } = recordOf(data)
+    tracker.command(data.sessionID).recorded(commands?.at(-1))
+    // An undo's turns leave the history when the record lists it, and not when its revert is staged.
+    const isUndone = tracker.staging(data.sessionID, staged !== undefined) && undone !== undefined
+    return isUndone ? { _tag: "HistoryCut", sessionId: data.sessionID } : undefined
+  }),
   "session.inbox.delivered": on(Struct({ ...session, inboxID: String }), (data) => ({
     _tag: "InputDelivered",
     sessionId: data.sessionID,

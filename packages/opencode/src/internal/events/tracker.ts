@@ -20,6 +20,7 @@ interface Tracked {
   readonly timeline: Timeline
   command: LiveCommand
   directory?: string
+  isStaging?: boolean
 }
 
 const capacity = 2048
@@ -51,6 +52,14 @@ export class Tracker {
   /** The session with its present directory. A host's copy dates from when it opened the session, which may have moved. */
   located(session: Backend.SessionInfo): Backend.SessionInfo {
     return { ...session, directory: this.#sessions.get(session.id)?.directory ?? session.directory }
+  }
+
+  /** Notes whether the session's record marks a rollback as under way, and returns whether one has just ended. */
+  staging(sessionId: string, isStaging: boolean): boolean {
+    const tracked = this.#touch(sessionId)
+    const hasEnded = tracked.isStaging === true && !isStaging
+    tracked.isStaging = isStaging
+    return hasEnded
   }
 
   start(sessionId: string, time: number): void {

@@ -9,14 +9,16 @@ import { type Call, refuse } from "../transport/http.ts"
 import { type Inbox, isMessageId } from "../turns/inbox.ts"
 import type { Records } from "../sessions/records.ts"
 import { checkDirectory, withoutSlash } from "../sessions/sessions.ts"
-import { recordOf } from "../sessions/stored.ts"
+import { firstUndone, recordOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
+import { makeUndo } from "./undo.ts"
 
 const checkMessage = (id: string | undefined): Call =>
   id === undefined || isMessageId(id) ? Effect.void : Effect.fail(refuse("not-found", "Message not found."))
 
+/** A rollback begins with no undo left to go back to. */
 const mark = (records: Records, sessionId: string, staged: string | undefined): ReturnType<Records["update"]> =>
-  records.update(sessionId, (record) => ({ ...record, staged }))
+  records.update(sessionId, (record) => ({ ...record, staged, ...(staged !== undefined && { undone: undefined }) }))
 
 /** A mark that is left behind names no staged revert, so it does no harm. */
 export const unmark = (records: Records, sessionId: string): Effect.Effect<void> =>
@@ -55,33 +57,44 @@ export const makeHistory = (
   api: Api,
   records: Records,
   inbox: Inbox,
-): Omit<Backend.BackendHistory["Service"], "activity"> => ({
-  fork: Effect.fnUntraced(function* (sessionId, { before, permissions, ...options }) {
-    const directory = options.directory && withoutSlash(options.directory)
-    yield* checkMessage(before)
-    if (directory) yield* checkDirectory(api, directory)
-    const fork = yield* copy(api, sessionId, before)
-    return yield* Effect.gen(function* () {
-      if (permissions !== undefined) yield* api.act("PATCH", fork.id, [], { body: { permissions } })
-      if (!directory || directory === fork.location.directory) return sessionInfo(fork)
-      yield* api.act("POST", fork.id, ["move"], { body: { directory } })
-      yield* api.wait(fork.id)
-      return sessionInfo(yield* api.session(fork.id))
-    }).pipe(Effect.onError(() => api.act("DELETE", fork.id, []).pipe(Effect.timeout("2 seconds"), Effect.ignore)))
-  }),
+): Omit<Backend.BackendHistory["Service"], "activity"> => {
+  const { backToLatest, ...undo } = makeUndo(api, records, inbox)
+  return {
+    undo,
 
-  stage: (sessionId, options) => inbox.lock(sessionId)(stage(api, records, sessionId, options)),
+    fork: Effect.fnUntraced(function* (sessionId, { before, permissions, ...options }) {
+      const directory = options.directory && withoutSlash(options.directory)
+      yield* checkMessage(before)
+      if (directory) yield* checkDirectory(api, directory)
+      const fork = yield* copy(api, sessionId, before ?? firstUndone(yield* api.session(sessionId)))
+      return yield* Effect.gen(function* () {
+        if (permissions !== undefined) yield* api.act("PATCH", fork.id, [], { body: { permissions } })
+        if (!directory || directory === fork.location.directory) return sessionInfo(fork)
+        yield* api.act("POST", fork.id, ["move"], { body: { directory } })
+        yield* api.wait(fork.id)
+        return sessionInfo(yield* api.session(fork.id))
+      }).pipe(Effect.onError(() => api.act("DELETE", fork.id, []).pipe(Effect.timeout("2 seconds"), Effect.ignore)))
+    }),
 
-  commit: (sessionId) =>
-    Effect.andThen(api.act("POST", sessionId, ["revert", "commit"], { repeatable: true }), unmark(records, sessionId)),
+    // Staging anew would put back the files of an undo, and clearing would redo it.
+    stage: (sessionId, options) =>
+      inbox.lock(sessionId)(Effect.andThen(inbox.commitUndos(sessionId), stage(api, records, sessionId, options))),
 
-  clear: Effect.fnUntraced(function* (sessionId) {
-    const cleared = yield* Effect.gen(function* () {
-      if ((yield* api.session(sessionId)).revert === undefined) return false
-      yield* inbox.runEmptyCycle(sessionId)
-      return true
-    }).pipe(inbox.lock(sessionId))
-    if (cleared) yield* api.wait(sessionId)
-    yield* unmark(records, sessionId)
-  }),
-})
+    commit: (sessionId) =>
+      Effect.andThen(
+        api.act("POST", sessionId, ["revert", "commit"], { repeatable: true }),
+        unmark(records, sessionId),
+      ),
+
+    clear: Effect.fnUntraced(function* (sessionId) {
+      const cleared = yield* Effect.gen(function* () {
+        const session = yield* api.session(sessionId)
+        if (session.revert === undefined || (yield* backToLatest(session))) return false
+        yield* inbox.runEmptyCycle(sessionId)
+        return true
+      }).pipe(inbox.lock(sessionId))
+      if (cleared) yield* api.wait(sessionId)
+      yield* unmark(records, sessionId)
+    }),
+  }
+}

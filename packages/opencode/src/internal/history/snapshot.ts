@@ -10,7 +10,7 @@ import { permissionAsked, questionAsked, sessionInfo } from "../events/convert.t
 import { withDiffs } from "../tools/diffs.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { redacted } from "../events/redaction.ts"
-import { recordOf } from "../sessions/stored.ts"
+import { firstUndone, recordOf } from "../sessions/stored.ts"
 import type { Tracker } from "../events/tracker.ts"
 import { isBetweenCycles, transcribe } from "./transcript.ts"
 import * as Wire from "../transport/wire.ts"
@@ -29,24 +29,31 @@ interface Reading {
 const moved = (a: Reading, b: Reading): boolean =>
   a.session.time.busy !== b.session.time.busy ||
   a.session.time.idle !== b.session.time.idle ||
+  firstUndone(a.session) !== firstUndone(b.session) ||
   a.active.has(a.session.id) !== b.active.has(b.session.id)
 
 /**
  * Newest first, back to an `idle` message for which `isOld` holds. It is never the newest message, so that the latest
  * cycle is always whole. What precedes an `idle` message does not change, so a second attempt reuses `earlier`.
+ * The messages that have been undone are left out.
  */
 const readMessages = Effect.fnUntraced(function* (
   api: Api,
-  sessionId: string,
+  session: Wire.Session,
   isOld: ((idle: Wire.Message) => boolean) | undefined,
   earlier: ReadonlyArray<Wire.Message>,
 ): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {
   const messages: Array<Wire.Message> = []
   let limit = isOld === undefined && earlier.length === 0 ? largestPage : 20
   let cursor: string | undefined
+  let undone = firstUndone(session)
   do {
-    const page = yield* api.messages(sessionId, limit, cursor)
+    const page = yield* api.messages(session.id, limit, cursor)
     for (const message of page.messages) {
+      if (undone !== undefined) {
+        if (message.id === undone) undone = undefined
+        continue
+      }
       if (message.type === "idle") {
         const index = earlier.findIndex(({ id }) => id === message.id)
         if (index >= 0 && messages.length > 0) return [...messages, ...earlier.slice(index)]
@@ -96,7 +103,7 @@ export const makeSnapshots = (
       const { latest } = timeline
       // Requests are read first, so that the calls that made them are among the messages.
       const [inbox, open] = yield* Effect.all([api.inbox(sessionId), requests(sessionId)], { concurrency: 2 })
-      messages = yield* readMessages(api, sessionId, after === 0 ? undefined : isOld, messages)
+      messages = yield* readMessages(api, before.session, after === 0 ? undefined : isOld, messages)
       const now = yield* read(sessionId)
       const { session } = now
       const state = { session, active: now.active.has(sessionId), messages: messages.toReversed(), inbox, seenStart }
@@ -108,6 +115,7 @@ export const makeSnapshots = (
         tracker.move(sessionId, session.location.directory)
         return { ...transcript, open, now }
       }
+      if (firstUndone(before.session) !== firstUndone(session)) messages = []
       before = now
     }
   })

@@ -58,11 +58,17 @@ export const commandOf = ({ name, text = "" }: Range): SessionEvent.TypedCommand
 const Grant = Schema.Struct({ action: Schema.String, pattern: Schema.String })
 export type Grant = typeof Grant.Type
 
+/** An undo of the message `before` and all that follows. `filesAt` is the server's time at which it restored files, if it did. */
+const Undo = Schema.Struct({ before: Schema.String, filesAt: Schema.optional(Schema.Finite) })
+export type Undo = typeof Undo.Type
+
 const SessionRecord = Schema.Struct({
   v: Schema.Literal(1),
   commands: Schema.optional(Schema.Array(Range)),
   /** The message at which this backend staged a revert. */
   staged: Schema.optional(Schema.String),
+  /** The latest undos, oldest first. They count only while a revert is staged at one of them. */
+  undone: Schema.optional(Schema.Array(Undo)),
   /** The MCP servers of other sessions, for which this backend has given the session deny rules. */
   hiddenServers: Schema.optional(Schema.Array(Schema.String)),
   /** The grants of the session with this id. Forks and subagents inherit the record. */
@@ -77,6 +83,15 @@ export const recordOf = (session: Pick<Wire.Session, "metadata">): SessionRecord
   const value = session.metadata?.[metadataKey]
   return isRecord(value) ? value : { v: 1 }
 }
+
+/** The undos that can be taken back, oldest first. The session's revert is staged at the last. */
+export const undosOf = (session: Wire.Session): ReadonlyArray<Undo> => {
+  const { undone = [] } = recordOf(session)
+  return undone.slice(0, undone.findIndex(({ before }) => before === session.revert?.messageID) + 1)
+}
+
+/** The first of the messages that the server still lists although they have been undone, if there are any. */
+export const firstUndone = (session: Wire.Session): string | undefined => undosOf(session).at(-1)?.before
 
 /** False if the session has a record that writing ours would destroy. */
 export const isWritable = (session: Wire.Session): boolean => isRecord(session.metadata?.[metadataKey] ?? { v: 1 })

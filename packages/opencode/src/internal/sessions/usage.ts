@@ -9,6 +9,7 @@ import { ignoreNotFound } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
 import type { Catalog } from "./catalog.ts"
 import { listedModel } from "./options.ts"
+import { firstUndone } from "./stored.ts"
 
 const spentBy = ({ cost, tokens }: Wire.Session): Spent => ({ cost, usage: Convert.usage(tokens) })
 
@@ -79,10 +80,13 @@ export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend
 
     contextUsed: Effect.fnUntraced(function* (session): Effect.fn.Return<number, Backend.BackendError> {
       let cursor: string | undefined
+      let undone = firstUndone(yield* api.session(session.id))
       do {
         const page = yield* api.messages(session.id, cursor === undefined ? 20 : 200, cursor)
-        const used = page.messages.map(contextAfter).find((tokens) => tokens > 0)
-        if (used !== undefined) return used
+        for (const message of page.messages) {
+          if (undone === undefined && contextAfter(message) > 0) return contextAfter(message)
+          if (message.id === undone) undone = undefined
+        }
         cursor = page.next
       } while (cursor !== undefined)
       return 0

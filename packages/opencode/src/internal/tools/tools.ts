@@ -69,6 +69,10 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
   }
 }
 
+/** The absolute paths of the files that a call of one of the editing tools changes. */
+export const editedBy = (call: Backend.ToolCall): ReadonlyArray<string> =>
+  kinds.get(call.name) === "edit" ? view(call).locations : []
+
 /** What a permission request is about. */
 const subjectOf = ({ name, input }: Backend.ToolCall, diffs: ReadonlyArray<Backend.FileDiff>): string | undefined => {
   switch (name) {

@@ -38,6 +38,9 @@ export const Problem = Struct({
 export const ModelRef = Struct({ id: String, providerID: String, variant: optional(String) })
 export type ModelRef = typeof ModelRef.Type
 
+export const FileChange = Struct({ file: String, patch: String, status: optional(String) })
+export type FileChange = typeof FileChange.Type
+
 export const Session = Struct({
   id: String,
   parentID: optional(String),
@@ -51,7 +54,7 @@ export const Session = Struct({
   location: Location,
   metadata: optional(Fields),
   permissions: optional(Array(Struct({ action: String, resource: String, effect: String }))),
-  revert: optional(Struct({ messageID: String })),
+  revert: optional(Struct({ messageID: String, files: optional(Array(FileChange)) })),
 })
 export type Session = typeof Session.Type
 
@@ -112,6 +115,8 @@ export const Assistant = Struct({
   time: Struct({ created: Finite, streamed: optional(Finite), completed: optional(Finite) }),
   /** Checked one by one, so that a new kind of part costs only itself. */
   content: Array(Unknown),
+  /** The state of the project's files before and after the step, and those that differ. */
+  snapshot: optional(Struct({ start: optional(String), end: optional(String), files: optional(Array(String)) })),
   tokens: optional(Tokens),
   cost: optional(Finite),
   error: optional(Problem),
@@ -192,9 +197,6 @@ export const Skill = Struct({ id: String, name: String, description: optional(St
 export type Skill = typeof Skill.Type
 
 export const Shell = Struct({ id: String, metadata: optional(Fields) })
-
-export const FileChange = Struct({ file: String, patch: String, status: optional(String) })
-export type FileChange = typeof FileChange.Type
 
 export const FileEntry = Struct({ path: String })
 

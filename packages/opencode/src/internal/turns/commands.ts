@@ -73,6 +73,8 @@ export const makeCommands = Effect.fnUntraced(function* (
       const skillId = skills.find((skill) => skill.name === name)?.skillId
       if (skillId !== undefined) return yield* inbox.admit({ ...own, content, command: { name, text }, skillId })
 
+      // While a revert is staged, an input that is no prompt, such as that of `/goal`, starts no cycle.
+      yield* inbox.commitUndos(sessionId)
       const begun = yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
       const builtIn = name === compact.name && commands.includes(compact)
       const { context, ...prompt } = yield* withReadableFiles(api, directory, builtIn ? [] : content)

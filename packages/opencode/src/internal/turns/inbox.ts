@@ -8,7 +8,7 @@ import { toPrompt } from "../events/content.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { opaqueLinks, opaqueNotes } from "./binary.ts"
 import { type Lock, makeLock } from "../sessions/lock.ts"
-import { tag } from "../sessions/stored.ts"
+import { firstUndone, tag } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
 /** With `skillId`, the model reads that skill before the input. */
@@ -21,6 +21,8 @@ export interface Inbox extends Pick<Backend.Backend["Service"], "withdraw"> {
   /** Parks text for the model alone, to be read along with the input that follows. */
   readonly parkContext: (admission: Omit<Backend.Admission, "content">, context: ReadonlyArray<string>) => Call
   readonly cancel: (sessionId: string, itemId: string) => Call
+  /** Makes the session's undos final. A prompt does so by itself, but would drop what has been parked for it since. */
+  readonly commitUndos: (sessionId: string) => Call
   /** Clears a staged revert, if any, which always runs a cycle. Parked inputs are kept out of that cycle. */
   readonly runEmptyCycle: (sessionId: string) => Call
 }
@@ -41,6 +43,11 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
 
   const cancel: Inbox["cancel"] = (sessionId, itemId) =>
     isMessageId(itemId) ? ignoreNotFound(api.act("DELETE", sessionId, ["inbox", itemId])) : Effect.void
+
+  const commitUndos = Effect.fnUntraced(function* (sessionId: string) {
+    if (firstUndone(yield* api.session(sessionId)) === undefined) return
+    yield* api.act("POST", sessionId, ["revert", "commit"], { repeatable: true })
+  })
 
   const parkContext: Inbox["parkContext"] = ({ sessionId, inputId, turnId }, context) =>
     context.length === 0
@@ -71,6 +78,7 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
 
   const admit = Effect.fnUntraced(function* (admission: Admission) {
     const context = [...toPrompt(admission.content).context, ...opaqueNotes(admission.content)]
+    if (context.length > 0) yield* commitUndos(admission.sessionId)
     yield* parkContext(admission, context)
     yield* Effect.tapError(prompt(admission, yield* opaqueLinks(admission.content)), ({ reason }) =>
       context.length === 0 || reason === "uncertain"
@@ -111,6 +119,7 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
     lock,
     parkContext,
     cancel,
+    commitUndos,
     runEmptyCycle,
     admit: (admission) => lock(admission.sessionId)(admit(admission)),
     withdraw: (sessionId, id) =>

@@ -19,6 +19,26 @@ const twoTurns = Effect.fnUntraced(function* ({ start }: Probe) {
 
 export const historyChecks: ReadonlyArray<Check> = [
   check(
+    "an undo, if there is one, hides its turns from snapshots and forks, and is taken back by a redo until the next input",
+    function* (probe) {
+      const { history, session, before } = yield* twoTurns(probe)
+      const { undo } = history
+      if (!undo) return
+      const takeBack = Effect.andThen(undo.stage(session.id, { before, files: false }), undo.keep(session.id))
+      yield* takeBack
+      yield* history.clear(session.id)
+      assert.deepEqual([yield* turnsOf(session), (yield* session.snapshot()).staged], [["apple"], false])
+      assert.deepEqual(yield* turnsOf(probe.follow(yield* history.fork(session.id, {}), session.marker)), ["apple"])
+      assert.equal((yield* undo.redo(session.id))?._tag, "Done")
+      assert.deepEqual(yield* turnsOf(session), ["apple", "banana"])
+      yield* takeBack
+      yield* session.turn("cherry")
+      assert.equal(yield* undo.redo(session.id), undefined)
+      assert.deepEqual(yield* turnsOf(session), ["apple", "cherry"])
+    },
+    "history",
+  ),
+  check(
     "a fork keeps turn ids and input marks, and can be forked by its own ids",
     function* (probe) {
       const { history, session } = yield* twoTurns(probe)

@@ -100,6 +100,11 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
       ),
       commit: port("commit", history.commit),
       clear: port("clear", history.clear),
+      undo: history.undo && {
+        stage: port("stage", history.undo.stage),
+        keep: port("commit", history.undo.keep),
+        redo: port("redo", history.undo.redo),
+      },
     }),
     Context.add(Backend.BackendSessions, {
       list: (page) => intercept("sessions", undefined, [page], Context.get(inner, Backend.BackendSessions).list(page)),

@@ -18,10 +18,14 @@ export interface ModelRequest {
   readonly inputs: ReadonlyArray<string>
 }
 
-/** A call of the port. `sessions` and `commands` are the two `list`s, and `usage` is `BackendUsage.read`. */
+/**
+ * A call of the port. `sessions` and `commands` are the two `list`s, and `usage` is `BackendUsage.read`. An undo's two
+ * calls count as `stage` and `commit`.
+ */
 export type Method =
   | Exclude<keyof Backend.Backend["Service"], "inputId">
-  | keyof Backend.BackendHistory["Service"]
+  | Exclude<keyof Backend.BackendHistory["Service"], "undo">
+  | "redo"
   | ("sessions" | "commands" | "run" | "announce" | "getOptions" | "setOption" | "usage")
 
 /** One call of the port, as the log has it. */
