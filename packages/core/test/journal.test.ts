@@ -147,6 +147,32 @@ describe("after a restart on the same store", () => {
     }).pipe(scripted),
   )
 
+  it.effect("a resumable command that is cancelled while it waits for its own last cycle is recorded as stopped", () =>
+    Effect.gen(function* () {
+      const { backend, id, host, session } = yield* setUp()
+      const held = gate()
+      yield* Effect.all([registerSteps(host, { resumable: true }), backend.reply(held.wait)])
+      yield* Effect.all([session.run("steps"), held.reached, session.seen("Boundary")])
+      const next = yield* startHost({ disk: yield* host.crash })
+      yield* registerSteps(next, { resumable: true })
+      yield* (yield* next.attach(id)).stop("cancel")
+      expect(yield* next.history.turns(id)).toMatchObject([{ turnId: "steps", outcome: cancelled }])
+    }).pipe(scripted),
+  )
+
+  it.effect("a stop is repeated though the host never saw the backend read the stopped prompt", () =>
+    Effect.gen(function* () {
+      const { backend, id, host, session } = yield* setUp()
+      const held = gate()
+      yield* Effect.all([backend.reply(held.wait), backend.link.pause])
+      yield* Effect.all([session.send("work"), held.reached, backend.fail("interrupt", { times: Infinity })])
+      yield* Effect.all([start(session.stop("cancel")), TestClock.adjust("6 seconds")])
+      const next = yield* startHost({ disk: yield* host.crash })
+      yield* Effect.all([backend.heal, backend.link.resume, next.attach(id), settle, held.open])
+      expect((yield* backend.emitted("CycleEnded")).outcome._tag).toBe("Interrupted")
+    }).pipe(scripted),
+  )
+
   it.effect("a stop that the backend never confirmed is repeated", () =>
     Effect.gen(function* () {
       const { backend, id, host, session } = yield* setUp()

@@ -1,7 +1,7 @@
 /** Races that the search has found, in their shortest form. */
 import { describe, expect, it } from "vitest"
 import type { Action, Input } from "../src/internal/machine/protocol.ts"
-import { initial } from "../src/internal/machine/state.ts"
+import { initial, noCleanup } from "../src/internal/machine/state.ts"
 import { transition } from "../src/internal/machine/transition.ts"
 
 function run(...inputs: ReadonlyArray<Input>): ReadonlyArray<Action> {
@@ -13,7 +13,84 @@ function run(...inputs: ReadonlyArray<Input>): ReadonlyArray<Action> {
   })
 }
 
+const prompt = { _tag: "Prompt", id: "p", inputId: "text" } as const
+const sentByUs = { inputId: "text", origin: "user", sender: "this host" } as const
+const down = { code: "unavailable", message: "down" }
+const signalled = { _tag: "Signalled", fenceCommand: false, undelivered: undefined } as const
+const opened = {
+  _tag: "Opened",
+  latestStart: 1,
+  cycle: "none",
+  cycleIsForeign: false,
+  leftInInbox: [],
+  staged: false,
+  queue: [],
+  stopIsUnconfirmed: false,
+} as const
+const tagsOf = (actions: ReadonlyArray<Action>) => actions.map(({ _tag }) => _tag)
+
 describe("the turn machine", () => {
+  it("keeps a prompt that it sends again after a restart, when the stream shows the first copy's withdrawal late", () => {
+    const actions = run(
+      { ...opened, leftInInbox: ["text"], queue: [prompt] },
+      { _tag: "CleanedUp", done: { ...noCleanup, withdraw: ["text"] } },
+      { _tag: "BarrierReached", mark: 1 },
+      { _tag: "Sent" },
+      { _tag: "Withdrawn", inputId: "text" },
+    )
+    expect(tagsOf(actions)).toEqual(["CleanUp", "Barrier", "Start", "Send"])
+  })
+
+  it("starts no turn after a restart until the stream has shown the end of the cycle that it stopped", () => {
+    const actions = run(
+      { ...opened, cycle: "working", stopIsUnconfirmed: true, queue: [prompt] },
+      { _tag: "CleanedUp", done: { ...noCleanup, interrupt: "cycle" } },
+    )
+    expect(tagsOf(actions)).toEqual(["CleanUp"])
+  })
+
+  it("repeats a stop whose cycle the stream shows only after the deadline, while the interrupt is under way", () => {
+    const actions = run(
+      { _tag: "Enqueue", queued: prompt },
+      { _tag: "Stop", intent: "cancel" },
+      signalled,
+      { _tag: "DeadlinePassed" },
+      { _tag: "CycleStarted", at: 1 },
+      { _tag: "Delivered", ...sentByUs },
+      { _tag: "Halted", withdrawn: [] },
+    )
+    expect(actions.at(-1)).toMatchObject({ _tag: "CleanUp", cleanup: { interrupt: "cycle" } })
+  })
+
+  it("does not take a stopped command's late message for a user's while the stop is still being signalled", () => {
+    const actions = run(
+      { _tag: "Enqueue", queued: { _tag: "Command", id: "c" } },
+      { _tag: "Stop", intent: "cancel" },
+      { _tag: "Unavailable", failure: down },
+      { _tag: "CycleStarted", at: 1 },
+      { _tag: "Delivered", inputId: "late", origin: "user", sender: "unknown" },
+      { ...signalled, fenceCommand: true },
+    )
+    expect(actions.at(-1)?._tag).toBe("Halt")
+  })
+
+  it("stops the resumed work of a turn whose request was cancelled just after the backend died under it", () => {
+    const actions = run(
+      { _tag: "Enqueue", queued: prompt },
+      { _tag: "CycleStarted", at: 1 },
+      { _tag: "Delivered", ...sentByUs },
+      { _tag: "CycleEnded", outcome: { _tag: "Failed", failure: down } },
+      { _tag: "CancelRequest", id: "p" },
+      { _tag: "Sent" },
+      signalled,
+      { _tag: "Halted", withdrawn: [] },
+      { _tag: "BarrierReached", mark: 1 },
+      { _tag: "CycleStarted", at: 2 },
+      { _tag: "Worked" },
+    )
+    expect(tagsOf(actions).slice(-3)).toEqual(["End", "StartDeadline", "Halt"])
+  })
+
   it("fails a prompt that a restart left unread, though another cycle completed during its turn", () => {
     const actions = run(
       { _tag: "Enqueue", queued: { _tag: "Prompt", id: "p", inputId: "text" } },

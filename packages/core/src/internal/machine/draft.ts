@@ -26,7 +26,11 @@ export function release(draft: Draft, inputIds: ReadonlyArray<string>): void {
 /** Notes that these inputs are no longer in the backend's inbox. */
 export function forget(draft: Draft, inputIds: ReadonlyArray<string>): void {
   const others = (ids: ReadonlyArray<string>): ReadonlyArray<string> => ids.filter((id) => !inputIds.includes(id))
-  updateInputs(draft, ({ unread, fromBackend }) => ({ unread: others(unread), fromBackend: others(fromBackend) }))
+  updateInputs(draft, ({ unread, unseen, fromBackend }) => ({
+    unread: others(unread),
+    unseen: others(unseen),
+    fromBackend: others(fromBackend),
+  }))
   draft.cleanup = { ...draft.cleanup, withdraw: others(draft.cleanup.withdraw) }
 }
 

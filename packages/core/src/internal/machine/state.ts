@@ -32,6 +32,8 @@ export interface Inputs {
   readonly sending: string | undefined
   /** These were sent, and are neither delivered nor withdrawn. They hold the turn open. */
   readonly unread: ReadonlyArray<string>
+  /** These were sent, and the stream has yet to show them entering the inbox. */
+  readonly unseen: ReadonlyArray<string>
   /** An executor inside the backend admitted these. It may have parked them on purpose, so they hold nothing open. */
   readonly fromBackend: ReadonlyArray<string>
   /** True if an unread input may lie in the inbox with no cycle coming to read it. */
@@ -122,7 +124,7 @@ export interface State {
   readonly wakeCount: number
   /** Once the barrier has replied, this is the mark that the stream must reach to have caught up. */
   readonly barrier: "none" | "asked" | number
-  /** True after an unconfirmed stop. The next turn then waits for a barrier, or it could take the old cycle for its own. */
+  /** True after an unconfirmed stop or a restart. The next turn waits for a barrier, or it could take an old cycle for its own. */
   readonly streamMayLag: boolean
   /** How many stops are still on their way to executors and hooks. No turn starts until they have arrived. */
   readonly signalsUnderWay: number
@@ -177,6 +179,10 @@ export const stopsAreOver = (state: State): boolean => state.activity._tag !== "
 /** Whether a stop has passed its deadline and has still to reach the backend. It is repeated until it does. */
 export const owesStop = ({ cleanup }: State): boolean =>
   cleanup.interrupt !== "nothing" || cleanup.announce !== undefined
+
+/** Whether work that the user has stopped may still run, or be resumed. The journal keeps this over a restart. */
+export const stopIsUnconfirmed = (state: State): boolean =>
+  state.activity._tag === "Stopping" || state.resumptionIsFenced || owesStop(state)
 
 /** The outcome of a turn that was stopped. */
 export const stopped = (intent: Intent): Outcome => ({ _tag: "Stopped", intent })

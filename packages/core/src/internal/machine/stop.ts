@@ -27,6 +27,7 @@ function signal(draft: Draft, intent: UserIntent): void {
 export function beginStop(draft: Draft, intent: UserIntent, background = false): void {
   release(draft, turnOf(draft)?.inputs.unsent ?? [])
   updateInputs(draft, () => ({ unsent: [] }))
+  if (draft.cycle === "cut-off") draft.resumptionIsFenced = true
   draft.activity = { _tag: "Stopping", turn: turnOf(draft), intent, background, halt: "due", expired: false }
   draft.barrier = "none"
   draft.actions.push({ _tag: "StartDeadline" })
@@ -118,7 +119,10 @@ export function abandon(draft: Draft, outcome: Outcome): void {
 export function advanceStop(draft: Draft, stopping: Stopping): void {
   const { turn, halt } = stopping
   if (stopping.expired) {
-    if (halt === "due" || halt === "done") draft.activity = idle
+    if (halt === "running" || halt === "outdated") return
+    draft.activity = idle
+    // A cycle that the stream has shown since the deadline may be the stopped one, so it must not become a wake.
+    if (cycleRuns(draft)) draft.cycle = "abandoned"
   } else if (halt === "due") {
     // The intent goes first, so that an executor hears it before it sees its cycle end.
     if (draft.signalsUnderWay > 0) return

@@ -20,11 +20,14 @@ export function opened(draft: Draft, input: InputOf<"Opened">): void {
     if (input.stopIsUnconfirmed && first.begunBy === "this host") cancelRequest(draft, first.id)
     return
   }
+  // A cycle that was started for one of those inputs must be seen to end before that input is sent again.
+  draft.streamMayLag ||= input.leftInInbox.length > 0
   if (!input.stopIsUnconfirmed) return
   draft.resumptionIsFenced = true
   draft.cleanupIsDue = true
   if (input.cycle === "none") return
   draft.cycle = "abandoned"
+  draft.streamMayLag = true
   draft.cleanup = { ...draft.cleanup, interrupt: "cycle" }
 }
 
@@ -38,6 +41,7 @@ export function admitted(draft: Draft, { inputId, origin, turnId, sender }: Inpu
   if (purpose.kind === "prompt" && unreadPromptOf(turn) === inputId) {
     updateTurn(draft, () => ({ purpose: { ...purpose, phase: "in-inbox" } }))
   }
+  updateInputs(draft, ({ unseen }) => ({ unseen: unseen.filter((id) => id !== inputId) }))
   if (turn.inputs.unread.includes(inputId)) return
   // A wake may be the turn of another host, whose steers a stop must then take with it.
   const belongsToTurn =
@@ -52,7 +56,9 @@ export function admitted(draft: Draft, { inputId, origin, turnId, sender }: Inpu
 /** Whether a message that was delivered outside any turn continues work that the user has stopped. */
 function runsIntoFence(draft: Draft, { origin, sender }: InputOf<"Delivered">): boolean {
   if (origin !== "user" && origin !== "synthetic") return false
-  return draft.commandIsFenced || (draft.resumptionIsFenced && (origin === "synthetic" || sender === "this host"))
+  // Until the stop has been signalled, it is not known whether a message with no sender is from a command that ignores it.
+  const mayBeOwn = sender === "this host" || (sender === "unknown" && draft.signalsUnderWay > 0)
+  return draft.commandIsFenced || (draft.resumptionIsFenced && (origin === "synthetic" || mayBeOwn))
 }
 
 /** A cycle has read an input. */
@@ -84,6 +90,8 @@ export function delivered(draft: Draft, input: InputOf<"Delivered">): void {
 /** An input has left the inbox unread. */
 export function withdrawn(draft: Draft, { inputId }: InputOf<"Withdrawn">): void {
   const turn = turnOf(draft)
+  // An input that is sent again, as after a restart, may overtake the news that its earlier copy was withdrawn.
+  if (turn?.inputs.unseen.includes(inputId)) return
   if (turn?.inputs.unread.includes(inputId)) release(draft, [inputId])
   // If this turn did not withdraw its own prompt, then another client did.
   if (turn && unreadPromptOf(turn) === inputId && turn.inputs.withdrawal === "none") {

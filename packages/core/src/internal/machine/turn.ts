@@ -37,10 +37,11 @@ export function finishTurn(draft: Draft, turn: Turn, outcome: Outcome): void {
 }
 
 function sendNext(draft: Draft, inputId: string): void {
-  updateInputs(draft, ({ unsent, unread, withdrawal }) => ({
+  updateInputs(draft, ({ unsent, unread, unseen, withdrawal }) => ({
     unsent: unsent.slice(1),
     sending: inputId,
     unread: [...unread, inputId],
+    unseen: [...unseen, inputId],
     withdrawal: withdrawal === "none" ? "none" : "outdated",
   }))
   draft.barrier = "none"
@@ -81,6 +82,7 @@ export function startTurn(draft: Draft, id: string, purpose: Purpose, inHistory:
       unsent: purpose.kind === "prompt" ? [purpose.inputId] : [],
       sending: undefined,
       unread: [],
+      unseen: [],
       fromBackend: [],
       mayBeStranded: false,
       withdrawal: "none",

@@ -91,7 +91,11 @@ function endTurn(runtime: Runtime, turn: RunningTurn, outcome: Outcome): void {
 
 function dropTurn(runtime: Runtime, { id, outcome }: ActionOf<"Drop">): void {
   const submission = runtime.submissions.get(id)
-  if (submission?.source._tag === "Resumed" && isDisconnect(outcome)) runtime.suspended = submission
+  if (submission?.source._tag === "Resumed") {
+    // It has run in part, so without a record the history would give it the outcome of its last cycle.
+    if (isDisconnect(outcome)) runtime.suspended = submission
+    else runtime.journal.addEnded({ turnId: id, outcome, command: submission.request.command })
+  }
   settle(runtime, { turnId: id, outcome }, false)
 }
 

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Result } from "../../Turn.ts"
 import { ranToItsEnd } from "../journal/recovery.ts"
 import type { Unfinished } from "../journal/sessionJournal.ts"
-import { owesStop } from "../machine/state.ts"
+import { stopIsUnconfirmed } from "../machine/state.ts"
 import type { RunningTurn } from "./runningTurn.ts"
 import type { Runtime } from "./runtime.ts"
 
@@ -24,18 +24,17 @@ function startedTurn({ turn, suspended, queued }: Runtime): Unfinished["running"
 
 /** Brings the journal's record of unfinished work into step with the machine. */
 export function recordUnfinished(runtime: Runtime): void {
-  const { state } = runtime.machine
   runtime.journal.setUnfinished({
     queue: runtime.queued.flatMap(({ turnId, request, source }) =>
       source._tag === "Submitted" ? [{ turnId, request }] : [],
     ),
     running: startedTurn(runtime),
-    stopIsUnconfirmed: state.activity._tag === "Stopping" || state.resumptionIsFenced || owesStop(state),
+    stopIsUnconfirmed: stopIsUnconfirmed(runtime.machine.state),
   })
 }
 
 /** Records an ended turn, unless the backend's history tells its outcome as well as the journal could. */
-export function recordEnded({ journal, suspended }: Runtime, turn: RunningTurn, result: Result): void {
+export function recordEnded({ journal, machine, suspended }: Runtime, turn: RunningTurn, result: Result): void {
   const { submission } = turn
   if (!submission) return
   const { outcome } = result
@@ -44,7 +43,8 @@ export function recordEnded({ journal, suspended }: Runtime, turn: RunningTurn, 
   const backendMayGoOn = disconnected || !ranToItsEnd(outcome)
   const isForeign = submission.source._tag === "Followed" && submission.source.begunBy === "another host"
   if (isForeign) return
-  journal.update({ leftRunning: backendMayGoOn ? turn.id : undefined })
+  // After a restart, this id is what tells the work of an unconfirmed stop from another host's.
+  journal.update({ leftRunning: backendMayGoOn || stopIsUnconfirmed(machine.state) ? turn.id : undefined })
   if (suspended?.turnId === turn.id) return
   // A turn that never reached the model may be sent again, so it leaves no outcome. A command may complete without it.
   const isWorthKeeping = command
