@@ -17,20 +17,43 @@ function scene(faults: number, ...acts: ReadonlyArray<Act | "stop" | "any">): Sc
   }
 }
 
-/** The other acts need a turn or a cycle. Splitting a scene by its first act keeps its memory down. */
-const openers: ReadonlyArray<Act> = ["prompt", "command", "deaf command", "cut", "wake", "cancel", "close", "delete"]
+/** The other acts do nothing in a new session. Splitting a scene by its first act keeps its memory down. */
+const openers: ReadonlyArray<Act> = [
+  "prompt",
+  "command",
+  "deaf command",
+  "cut",
+  "wake",
+  "another host's prompt",
+  "cancel",
+  "close",
+  "delete",
+]
 
-/** Smallest first. */
 export const quick: ReadonlyArray<Scene> = [
   scene(0, "any", "any"),
+  scene(0, "prompt", "prompt", "command", "move", "edit"),
+  scene(0, "command", "prompt", "disconnect that continues", "executor's message", "attach", "cut"),
+  scene(0, "prompt", "steer", "disconnect", "attach", "prompt"),
+  scene(0, "prompt", "command", "host restart", "stop"),
+  scene(0, "prompt", "cancel", "host restart", "command"),
+  scene(1, "prompt", "cancel", "outage"),
+  scene(0, "prompt", "cancel", "outage", "disconnect", "attach", "prompt"),
+  scene(0, "prompt", "resuming restart", "stop", "prompt"),
+  scene(0, "prompt", "stop", "resuming restart", "host restart"),
+  scene(0, "another host's prompt", "prompt", "stop"),
+  scene(0, "deaf command", "cancel", "another host's prompt", "close"),
+  scene(0, "deaf command", "wake", "cancel", "wake"),
   scene(1, "cut", "wake", "steer", "prompt"),
   scene(1, "command", "executor's message", "cancel", "prompt"),
   scene(1, "prompt", "steer", "another client's interrupt"),
   scene(1, "deaf command", "cancel", "executor's message", "prompt"),
+  scene(1, "deaf command", "executor's message", "cancel"),
   scene(1, "prompt", "cancel", "command"),
   scene(2, "prompt", "steer"),
   scene(1, "any", "any"),
-  scene(0, "any", "any", "any"),
+  scene(0, "prompt", "any", "any"),
+  scene(0, "command", "any", "any"),
 ]
 
 export const deep: ReadonlyArray<Scene> = [
@@ -44,4 +67,13 @@ export const deep: ReadonlyArray<Scene> = [
   scene(0, "deaf command", "stop", "executor's message", "wake", "prompt"),
 ]
 
-export const search = (bound: Bound): Report => walk(start, movesWithin(bound))
+/** `actsReached` is the most acts in any run. A scene whose last act can never happen would check less than it says. */
+export function search(bound: Bound): Report & { readonly actsReached: number } {
+  const movesOf = movesWithin(bound)
+  let actsReached = 0
+  const report = walk(start, (world) => {
+    actsReached = Math.max(actsReached, world.acts)
+    return movesOf(world)
+  })
+  return { ...report, actsReached }
+}

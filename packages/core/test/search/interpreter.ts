@@ -36,6 +36,11 @@ function vacate(world: World, slot: "send" | "barrier"): void {
 
 function start(world: World, { id, kind }: Action & { _tag: "Start" }): void {
   if (kind === "wake") ask(world, id, kind)
+  else {
+    world.stopped = []
+    world.foreignTurn = false
+    world.unconfirmed = world.unconfirmed.filter((other) => other !== id)
+  }
   if (kind === "prompt") world.unsent = [`${id}.text`]
   if (kind === "command") {
     world.executor = { turnId: id, deaf: check.find(world, id)?.kind === "deaf", alive: true, awaited: true }
@@ -51,6 +56,10 @@ function end(world: World, id: string, cause: Input): void {
     const stopped = check.find(world, id)?.stop
     const unseen = world.stream.flatMap(({ input }) => (input._tag === "Admitted" ? [input.inputId] : []))
     disown(world, (message) => message.owner === id && (!stopped || unseen.includes(message.id)))
+    // Only a fence tells an executor's message that is shown this late from a user's message in another client.
+    if (unseen.length > 0 && check.find(world, id)?.kind === "command") {
+      world.stopped = world.stopped.filter((other) => other !== id)
+    }
   }
   answer(world, id)
   if (executor?.turnId === id) {
@@ -120,6 +129,8 @@ function perform(world: World, action: Action, cause: Input): void {
 }
 
 export function dispatch(world: World, input: Input): void {
+  const joinsOwnTurn = (check.openTurn(world)?.kind ?? "wake") !== "wake"
+  if (input._tag === "Delivered" && input.sender === "another host" && !joinsOwnTurn) world.foreignTurn = true
   const [machine, actions] = transition(world.machine, input)
   world.machine = machine
   for (const action of actions) {

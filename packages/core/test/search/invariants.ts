@@ -1,15 +1,15 @@
 /**
- * The design's invariants, as checks on the world. The sixth, that requests are answered and tool calls closed, is not
- * the machine's: the schedules in packages/testing/test/schedules check it.
+ * The numbered invariants and the named promises of docs/guarantees.md, as checks on the world. Those that concern
+ * requests, consumers and the journal are not the machine's: the schedules in packages/testing/test/schedules check them.
  */
-import type { Action, Input } from "../../src/internal/machine/protocol.ts"
+import type { Action, ActionOf, Input } from "../../src/internal/machine/protocol.ts"
 import { cycleRuns, stopsAreOver } from "../../src/internal/machine/state.ts"
 import type { Outcome } from "../../src/Turn.ts"
 import { Violation } from "./walk.ts"
-import type { Asked, Message, World } from "./world.ts"
+import type { Asked, Cycle, Message, World } from "./world.ts"
 
-function hold(invariant: number, holds: unknown, otherwise: string): asserts holds {
-  if (!holds) throw new Violation(`invariant ${invariant}`, otherwise)
+function hold(check: number | string, holds: unknown, otherwise: string): asserts holds {
+  if (!holds) throw new Violation(typeof check === "number" ? `invariant ${check}` : check, otherwise)
 }
 
 export const find = (world: World, id: string | undefined): Asked | undefined => world.asked.find((it) => it.id === id)
@@ -22,6 +22,10 @@ const spared = (turn: Asked | undefined): boolean => turn !== undefined && !turn
 
 const leftBehind = (world: World): ReadonlyArray<Message> =>
   world.inbox.filter(({ owner }) => owner !== undefined && !find(world, owner))
+
+/** Whether this is a close of a session in which another host started the latest turn. */
+export const leavesAlone = (world: World, input: Input): boolean =>
+  input._tag === "Stop" && input.intent === "close" && world.foreignTurn
 
 const cutting = (world: World): boolean => world.asked.some(({ open, kind }) => open && kind === "cut")
 
@@ -58,6 +62,12 @@ function ended(world: World, id: string, outcome: Outcome, cause: Input): void {
   }
 }
 
+function startsInOrder(world: World, { id, kind }: ActionOf<"Start">): void {
+  const next = world.asked.find((it) => it.kind !== "cut")
+  hold("queue", next?.id === id, `${id} starts ahead of ${next?.id}`)
+  hold("queue", (next.kind === "prompt") === (kind === "prompt"), `${id} starts as it was before its edit`)
+}
+
 /** Before the interpreter performs an action, which `cause` led to. */
 export function performing(world: World, action: Action, cause: Input): void {
   switch (action._tag) {
@@ -66,6 +76,7 @@ export function performing(world: World, action: Action, cause: Input): void {
       if (action.kind === "wake") return
       hold(1, find(world, action.id), `${action.id} starts after its answer`)
       hold(4, !find(world, action.id)?.stop, `${action.id} starts after its stop`)
+      startsInOrder(world, action)
       hold(5, leftBehind(world).length === 0, `${action.id} starts with an earlier turn's message in the inbox`)
       hold(7, !cutting(world), `${action.id} starts during a cut`)
       return hold(7, !world.staged, `${action.id} starts on a staged rollback`)
@@ -88,7 +99,17 @@ export function performing(world: World, action: Action, cause: Input): void {
         world.userStopped || action.cleanup.interrupt === "nothing",
         "the backend is interrupted, and the user stopped nothing",
       )
+    case "Drained": {
+      const id = openTurn(world)?.id ?? ""
+      const isWorking = world.cycle?.owners.includes(id) || world.inbox.some(({ owner }) => owner === id)
+      return hold("drain", !isWorking || world.unconfirmed.includes(id), `${id}'s finalizers run before its last cycle`)
+    }
     case "StartDeadline":
+      if (cause._tag === "Delivered") {
+        hold("reports", cause.origin !== "background", `${cause.inputId} runs into a fence`)
+        hold("another host", cause.sender !== "another host", `${cause.inputId} runs into this host's fence`)
+      }
+      hold("another host", !leavesAlone(world, cause), "close stops another host's turn")
       return hold(8, !(world.deadline && openTurn(world)), "a stopped turn's deadline is put off")
     case "GrantCut":
       return hold(7, !world.asked.some(({ open }) => open), `${action.id} is granted during a turn or another cut`)
@@ -120,8 +141,12 @@ export function signalling(world: World): void {
 }
 
 export function withdrawing(world: World, inputIds: ReadonlyArray<string>): void {
-  const taken = world.inbox.find(({ id, owner }) => inputIds.includes(id) && spared(find(world, owner)))
+  // A prompt that a restart has put back into the queue is withdrawn on purpose, and sent again in its turn.
+  const turn = openTurn(world)
+  const taken = world.inbox.find(({ id, owner }) => inputIds.includes(id) && owner === turn?.id && spared(turn))
   hold(4, !taken, `${taken?.id} is withdrawn, and its turn was not stopped`)
+  const report = world.inbox.find(({ id, origin }) => inputIds.includes(id) && origin === "background")
+  hold("reports", !report, `${report?.id} is withdrawn`)
 }
 
 export function sweeping(world: World, inputIds: ReadonlyArray<string>): void {
@@ -129,9 +154,17 @@ export function sweeping(world: World, inputIds: ReadonlyArray<string>): void {
   hold(5, !taken, `${taken?.id} is withdrawn, though a cycle was about to read it`)
 }
 
+/** When the host has seen everything and does nothing, while a cycle works that may take hours. */
+export function waitingForCycle(world: World, { owners }: Cycle): void {
+  const stopped = owners.find((id) => world.stopped.includes(id))
+  hold("lasting stop", !stopped, `${stopped} was stopped, and its work runs on`)
+  const isShown = openTurn(world) !== undefined || world.machine.disconnected
+  hold("reports", isShown || world.troubled, "a cycle works, and no turn shows it")
+}
+
 /** When nothing more will happen unless the user acts. */
 export function quiet(world: World): void {
-  if (world.deadline) return hold(8, world.faults > 0, "a stop needs its deadline, though nothing went wrong")
+  if (world.deadline) return hold(8, world.troubled, "a stop needs its deadline, though nothing went wrong")
   const { activity, gate } = world.machine
   hold(1, world.asked.length === 0, `${world.asked[0]?.id} is never answered`)
   hold(
@@ -139,5 +172,5 @@ export function quiet(world: World): void {
     activity._tag === "Idle" && gate._tag === "Open" && !cycleRuns(world.machine),
     "the session never comes to rest",
   )
-  hold(5, world.faults > 0 || leftBehind(world).length === 0, "a message stays in the inbox")
+  hold(5, world.troubled || leftBehind(world).length === 0, "a message stays in the inbox")
 }

@@ -3,10 +3,10 @@
  * A step is what happens in time anyway, and steps come in every order, so any reply or event can be late.
  */
 import type { Input } from "../../src/internal/machine/protocol.ts"
-import { stopsAreOver } from "../../src/internal/machine/state.ts"
 import type { Intent } from "../../src/InterruptionIntent.ts"
 import { answer, ask, call, dispatch, nameOf, unconfirm, update } from "./interpreter.ts"
 import * as check from "./invariants.ts"
+import { queueEntryOf, runtimeHasEnded, startRuntime } from "./runtimes.ts"
 import type { Move } from "./walk.ts"
 import * as backend from "./world.ts"
 import { type Asked, type Call, failure, type World } from "./world.ts"
@@ -26,6 +26,14 @@ export const allActs = [
   "cut",
   "wake",
   "another client's interrupt",
+  "another host's prompt",
+  "move",
+  "edit",
+  "disconnect that continues",
+  "attach",
+  "outage",
+  "host restart",
+  "resuming restart",
 ] as const
 
 export type Act = (typeof allActs)[number]
@@ -48,18 +56,54 @@ interface Offer {
 function enqueue(world: World, kind: Exclude<Asked["kind"], "wake">): void {
   const id = `${kind}${++world.ids}`
   ask(world, id, kind)
-  if (kind === "prompt") dispatch(world, { _tag: "Enqueue", queued: { _tag: "Prompt", id, inputId: `${id}.text` } })
-  else dispatch(world, { _tag: "Enqueue", queued: { _tag: kind === "cut" ? "Cut" : "Command", id } })
+  dispatch(world, { _tag: "Enqueue", queued: queueEntryOf({ id, kind }) })
 }
 
-function stop(world: World, intent: Intent, input: Input, only?: string): void {
-  update(world, ({ id, kind, stop }) => kind !== "cut" && !stop && (only ?? id) === id, { stop: intent })
-  world.userStopped ||= intent !== "disconnect"
+/** Notes that the backend's work for the running turn must end, or else the work that it is about to resume. */
+function condemn(world: World): void {
+  const { cycle, resumable = [] } = world
+  const turn = check.openTurn(world)
+  // A wake has no message of its own, so its work is whatever the backend is doing.
+  if (cycle && turn?.kind === "wake") world.cycle = { ...cycle, owners: [...new Set([...cycle.owners, turn.id])] }
+  world.stopped = [...new Set([...world.stopped, ...(turn ? [turn.id] : resumable)])]
+}
+
+function stop(world: World, intent: Intent, input: Input, covers: (asked: Asked) => boolean = () => true): void {
+  const sparesTurn = check.leavesAlone(world, input)
+  const turn = check.openTurn(world)
+  if (intent !== "disconnect" && !sparesTurn) {
+    world.userStopped = true
+    if (turn ? covers(turn) : intent !== "request-cancel") condemn(world)
+  }
+  update(world, (it) => it.kind !== "cut" && !it.stop && !(it.open && sparesTurn) && covers(it), { stop: intent })
   dispatch(world, input)
 }
 
-function userMoves(now: World, { act }: Offer): void {
-  if (now.machine.disconnected) return
+function queueMoves({ asked }: World, { act }: Offer): void {
+  const queued = asked.filter(({ open, kind }) => !open && kind !== "cut")
+  for (const entry of queued) {
+    const { id } = entry
+    const edited: Asked = { ...entry, kind: entry.kind === "prompt" ? "command" : "prompt" }
+    const edit: Apply = (world) => {
+      update(world, (it) => it.id === id, edited)
+      dispatch(world, { _tag: "Replace", queued: queueEntryOf(edited) })
+    }
+    act("edit", edit, `edit of ${id} into a ${edited.kind}`)
+    for (const [index, other] of queued.entries()) {
+      const move: Apply = (world) => {
+        const others = queued.filter((it) => it !== entry)
+        world.asked = [...asked.filter((it) => !queued.includes(it)), ...others.toSpliced(index, 0, entry)]
+        dispatch(world, { _tag: "Move", id, index })
+      }
+      if (other !== entry) act("move", move, `move of ${id} to place ${index}`)
+    }
+  }
+}
+
+function userMoves(now: World, offer: Offer): void {
+  const { act } = offer
+  if (now.machine.disconnected) return act("attach", (world) => dispatch(world, { _tag: "Attached" }))
+  queueMoves(now, offer)
   act("prompt", (world) => enqueue(world, "prompt"))
   act("command", (world) => enqueue(world, "command"))
   act("deaf command", (world) => enqueue(world, "deaf"))
@@ -76,10 +120,15 @@ function userMoves(now: World, { act }: Offer): void {
   }
   for (const { id, kind } of now.asked) {
     if (kind === "cut" || kind === "wake") continue
-    const cancel: Apply = (world) => stop(world, "request-cancel", { _tag: "CancelRequest", id }, id)
+    const cancel: Apply = (world) => stop(world, "request-cancel", { _tag: "CancelRequest", id }, (it) => it.id === id)
     act("request-cancel", cancel, `request-cancel of ${id}`)
   }
   act("disconnect", (world) => stop(world, "disconnect", { _tag: "Disconnected", turnContinues: false }))
+  if (check.openTurn(now)?.kind === "command") {
+    act("disconnect that continues", (world) =>
+      stop(world, "disconnect", { _tag: "Disconnected", turnContinues: true }, ({ open }) => !open),
+    )
+  }
 }
 
 function executorMoves({ executor }: World, { step, fault, act }: Offer): void {
@@ -103,10 +152,24 @@ function executorMoves({ executor }: World, { step, fault, act }: Offer): void {
   fault("the executor fails", finish(true))
 }
 
-function backendMoves({ cycle, inbox, staged }: World, { step, fault, act }: Offer): void {
+function backendMoves({ cycle, inbox, staged, resumable }: World, { step, fault, act }: Offer): void {
   act("wake", (world) => backend.admit(world, { id: `report${++world.ids}`, origin: "background", due: !staged }))
+  act("another host's prompt", (world) => {
+    world.stopped = []
+    backend.admit(world, { id: `theirs${++world.ids}`, origin: "user", turnId: "theirs", foreign: true, due: true })
+  })
+  if (resumable) step("the backend resumes its cycle", (world) => backend.resume(world, resumable))
   if (!cycle) return
   fault("the server restarts", backend.restart)
+  if (cycle.worked) {
+    act("resuming restart", (world) => {
+      world.troubled = true
+      backend.restart(world)
+      world.resumable = cycle.owners
+      // Its turn ends with the cycle that was cut off, and the resumed work is a wake.
+      for (const id of cycle.owners) unconfirm(world, id)
+    })
+  }
   if (cycle.interrupted) {
     const outcome = { _tag: "Interrupted", reason: "user" } as const
     return step("the cycle ends as interrupted", (world) => backend.endCycle(world, cycle, outcome))
@@ -169,6 +232,17 @@ function cleanMoves(now: World, it: Call & { _tag: "Clean" }, step: Add, fault: 
 function stranded(world: World): void {
   for (const { owner } of world.inbox) if (owner !== undefined) unconfirm(world, owner)
 }
+
+function passDeadline(world: World): void {
+  world.deadline = false
+  dispatch(world, { _tag: "DeadlinePassed" })
+}
+
+/** Whether the host has read every event, and waits for nothing but the end of a cycle. */
+const hostIsWaiting = ({ stream, calls, deadline }: World): boolean =>
+  stream.length === 0 &&
+  !deadline &&
+  calls.every((it) => it._tag === "Barrier" || (it._tag === "Clean" && it.steps[0] === "wait"))
 
 function callMoves(now: World, it: Call, offer: Offer): void {
   const taking =
@@ -246,7 +320,13 @@ function callMoves(now: World, it: Call, offer: Offer): void {
         backend.interrupt(world)
         call(world, { _tag: "Reply", input })
       })
-      return fault("the interrupt fails", (world) => dispatch(world, input))
+      fault("the interrupt fails", (world) => dispatch(world, input))
+      if (!now.deadline) return
+      return taking((label, apply) => offer.act("outage", apply, label))("outage past the stop's deadline", (world) => {
+        world.troubled = true
+        dispatch(world, input)
+        if (world.deadline) passDeadline(world)
+      })
     }
     case "Finalizers":
       return step("the executor's scope closes", (world) =>
@@ -271,8 +351,8 @@ function callMoves(now: World, it: Call, offer: Offer): void {
 export const movesWithin =
   (bound: Bound) =>
   (now: World): ReadonlyArray<Move<World>> => {
-    // Its scope has closed, and every fiber with it.
-    if (now.machine.disconnected && stopsAreOver(now.machine)) return []
+    const hasRuntime = !runtimeHasEnded(now)
+    if (!hasRuntime && !bound.acts.slice(now.acts).some((acts) => acts.includes("attach"))) return []
     const steps: Array<Move<World>> = []
     const others: Array<Move<World>> = []
     const counted = (counter: "acts" | "faults", label: string, apply: Apply): void => {
@@ -280,6 +360,7 @@ export const movesWithin =
         label,
         (world) => {
           world[counter]++
+          world.troubled ||= counter === "faults"
           apply(world)
         },
       ])
@@ -293,16 +374,18 @@ export const movesWithin =
         if (bound.acts[now.acts]?.includes(act)) counted("acts", `ACT ${label}`, apply)
       },
     }
+    if (!hasRuntime) {
+      backendMoves(now, offer)
+      offer.act("attach", startRuntime)
+      return [...steps, ...others]
+    }
+    if (!now.machine.disconnected) offer.act("host restart", startRuntime)
     for (const movesOf of [userMoves, executorMoves, backendMoves, streamMoves]) movesOf(now, offer)
     for (const it of now.calls) callMoves(now, it, offer)
 
     const stuck = steps.length === 0
     if (stuck) check.quiet(now)
-    if (now.deadline) {
-      ;(stuck ? offer.step : offer.fault)("the stop's deadline passes", (world) => {
-        world.deadline = false
-        dispatch(world, { _tag: "DeadlinePassed" })
-      })
-    }
+    if (now.cycle?.worked && !now.cycle.interrupted && hostIsWaiting(now)) check.waitingForCycle(now, now.cycle)
+    if (now.deadline) (stuck ? offer.step : offer.fault)("the stop's deadline passes", passDeadline)
     return [...steps, ...others]
   }

@@ -5,9 +5,9 @@ import { describeViolation, type Move, Violation, walk } from "./walk.ts"
 describe("the turn machine keeps its invariants in every order of", () => {
   for (const scene of quick) {
     it(scene.name, { timeout: 180_000 }, () => {
-      const { states, violation } = search(scene)
+      const { actsReached, violation } = search(scene)
       expect(violation && describeViolation(violation)).toBeUndefined()
-      expect(states).toBeGreaterThan(5000)
+      expect(actsReached).toBe(scene.acts.length)
     })
   }
 })

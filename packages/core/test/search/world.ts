@@ -11,6 +11,8 @@ export interface Message {
   readonly owner?: string | undefined
   /** The host gives one, and an executor in the backend does not. */
   readonly turnId?: string | undefined
+  /** Another host sent it. */
+  readonly foreign?: boolean | undefined
   /** A cycle is still to run for it. Otherwise it is parked. */
   readonly due: boolean
 }
@@ -20,6 +22,8 @@ export interface Cycle {
   readonly owners: ReadonlyArray<string>
   readonly worked: boolean
   readonly interrupted: boolean
+  /** Another host sent the latest user's message that it has read. */
+  readonly foreign: boolean
 }
 
 /** An event on its way to the machine, and the turns whose work it reports. */
@@ -89,12 +93,20 @@ export interface World {
 
   calls: ReadonlyArray<Call>
   deadline: boolean
+  /** The owners of the cycle that a restart cut off, if the backend may still resume it. */
+  resumable: ReadonlyArray<string> | undefined
 
   asked: ReadonlyArray<Asked>
   /** Steers that the machine has neither sent nor handed back. */
   unsent: ReadonlyArray<string>
   /** Turns that were answered without the backend's word, or whose messages it would not take back. */
   unconfirmed: ReadonlyArray<string>
+  /** Turns that the user stopped while they ran. Any user's next message lets their work go on. */
+  stopped: ReadonlyArray<string>
+  /** The host has been shown that another host started the latest turn. */
+  foreignTurn: boolean
+  /** A fault has happened, or an act that is as bad as one. */
+  troubled: boolean
   userStopped: boolean
   otherStopped: boolean
 }
@@ -112,9 +124,13 @@ export const start: World = {
   stream: [],
   calls: [],
   deadline: false,
+  resumable: undefined,
   asked: [],
   unsent: [],
   unconfirmed: [],
+  stopped: [],
+  foreignTurn: false,
+  troubled: false,
   userStopped: false,
   otherStopped: false,
 }
@@ -127,16 +143,25 @@ export function emit(world: World, event: Event): void {
 
 export function startCycle(world: World): void {
   if (world.cycle) return
-  world.cycle = { owners: [], worked: false, interrupted: false }
+  world.resumable = undefined
+  world.cycle = { owners: [], worked: false, interrupted: false, foreign: false }
   emit(world, { input: { _tag: "CycleStarted", at: ++world.mark } })
 }
 
-const senderOf = ({ turnId }: Message) => (turnId === undefined ? "unknown" : "this host")
+const senderOf = ({ turnId, foreign }: Message) =>
+  foreign ? "another host" : turnId === undefined ? "unknown" : "this host"
+
+export function admissionOf(message: Message): Input {
+  const { id: inputId, origin, turnId } = message
+  return { _tag: "Admitted", inputId, origin, turnId, sender: senderOf(message) }
+}
 
 export function admit(world: World, message: Message): void {
-  const { id: inputId, origin, turnId } = message
+  // A prompt that is sent again after a restart adds nothing if it has been read, but it still runs a cycle.
+  const isRepeat = world.asked.some(({ id, read }) => read && message.id === `${id}.text`)
+  if (isRepeat) return startCycle(world)
   world.inbox = [...world.inbox, message]
-  emit(world, { input: { _tag: "Admitted", inputId, origin, turnId, sender: senderOf(message) } })
+  emit(world, { input: admissionOf(message) })
   if (message.due) startCycle(world)
 }
 
@@ -150,8 +175,10 @@ export function deliver(world: World, cycle: Cycle): void {
       owners: owner === undefined ? [] : [owner],
     })
   }
+  const speaker = world.inbox.findLast(({ origin }) => origin === "user")
+  const foreign = speaker ? speaker.foreign === true : cycle.foreign
   world.inbox = []
-  world.cycle = { ...cycle, owners: [...owners], worked: true }
+  world.cycle = { ...cycle, owners: [...owners], worked: true, foreign }
 }
 
 export function endCycle(world: World, { owners, worked }: Cycle, outcome: CycleOutcome): void {
@@ -201,14 +228,21 @@ export function resync(world: World): void {
   emit(world, { input: { _tag: "Resynced", started: world.mark } })
 }
 
-/** The inbox survives, and nothing resumes. A cycle that read nothing, and that nobody saw start, leaves no trace. */
+/** The backend restarts, and its inbox survives. A cycle that read nothing, and that nobody saw start, leaves no trace. */
 export function restart(world: World): void {
   const { cycle, executor, mark } = world
   const unseen = world.stream.find(({ input }) => input._tag === "CycleStarted" && input.at === mark)
   interruptFromOutside(world)
   if (cycle && !cycle.worked && unseen) world.stream = world.stream.filter((event) => event !== unseen)
-  else if (cycle) endCycle(world, cycle, { _tag: "Failed", failure })
+  else if (cycle) endCycle(world, cycle, { _tag: "Failed", failure: { ...failure, code: "unavailable" } })
   world.cycle = undefined
   world.executor = executor?.awaited ? { ...executor, alive: false } : undefined
   resync(world)
+}
+
+/** The backend takes up the work that its restart cut off. The new cycle reads nothing before its first output. */
+export function resume(world: World, owners: ReadonlyArray<string>): void {
+  startCycle(world)
+  world.cycle = { owners, worked: true, interrupted: false, foreign: false }
+  emit(world, { input: { _tag: "Worked" } })
 }

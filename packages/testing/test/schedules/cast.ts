@@ -12,7 +12,7 @@ export interface Stage {
   readonly referee: Referee
 }
 
-const pause = (dice: Dice): Effect.Effect<void> =>
+export const pause = (dice: Dice): Effect.Effect<void> =>
   Effect.suspend(() => (dice.chance(50) ? Effect.sleep(dice.pick([5, 100, 1000])) : Effect.yieldNow))
 
 const endingOf = (exit: Exit.Exit<unknown, unknown>) =>

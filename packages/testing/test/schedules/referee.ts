@@ -1,11 +1,7 @@
 /** Hears what the user, the model and the backend really did, and holds the client's view against the invariants. */
 import type { TestClient } from "@acp-lifetime/testing"
+import { inOrder, Log, tokensOf } from "./log.ts"
 import type { Plan } from "./plan.ts"
-
-export interface Breach {
-  readonly check: string
-  readonly message: string
-}
 
 export interface Prompt {
   readonly id: string
@@ -44,8 +40,6 @@ interface Token {
 
 export const stopDeadline = 5000
 
-const tokensOf = (text: string): ReadonlyArray<string> => text.match(/<\d+>/g) ?? []
-
 const answerOf = ({ client, call }: Prompt): number =>
   call?.answered()
     ? client.frames.findIndex(({ from, id, method }) => from === "agent" && !method && id === call.id)
@@ -53,11 +47,9 @@ const answerOf = ({ client, call }: Prompt): number =>
 
 export const isOpen = (prompt: Prompt): boolean => !prompt.left && !prompt.call?.answered()
 
-export class Referee {
-  readonly trace: Array<string> = []
+export class Referee extends Log {
   readonly prompts: Array<Prompt> = []
   readonly messages = new Map<string, Message>()
-  breach: Breach | undefined
   /** Cancels and closes. A request's own cancel is counted in `stops` alone. */
   epoch = 0
   stops = 0
@@ -66,7 +58,6 @@ export class Referee {
   asking = false
   streamWasCut = false
   readonly #plan: Plan
-  readonly #now: () => number
   readonly #tokens: Array<Token> = []
   #owners: ReadonlyArray<Prompt> = []
   #epochRead = 0
@@ -74,16 +65,8 @@ export class Referee {
   #staged = false
 
   constructor(plan: Plan, now: () => number) {
+    super(now)
     this.#plan = plan
-    this.#now = now
-  }
-
-  note(line: string): void {
-    if (!this.breach) this.trace.push(`${String(this.#now()).padStart(7)} ms  ${line}`)
-  }
-
-  hold(check: number | string, holds: unknown, message: string): void {
-    if (!holds) this.breach ??= { check: typeof check === "number" ? `invariant ${check}` : check, message }
   }
 
   /** For a promise that a deadline or an outage overrides. */
@@ -93,7 +76,7 @@ export class Referee {
 
   stop(prompts: ReadonlyArray<Prompt>): void {
     this.stops++
-    for (const prompt of prompts) if (isOpen(prompt)) prompt.stoppedAt ??= this.#now()
+    for (const prompt of prompts) if (isOpen(prompt)) prompt.stoppedAt ??= this.now()
   }
 
   hooked(): void {
@@ -171,7 +154,7 @@ export class Referee {
       if (prompt.judged || prompt.kind === "cut") continue
       const answer = answerOf(prompt)
       if (answer >= 0) this.#judge(prompt, answer)
-      const overdue = isOpen(prompt) && this.#now() - (prompt.stoppedAt ?? Infinity) > stopDeadline + 500
+      const overdue = isOpen(prompt) && this.now() - (prompt.stoppedAt ?? Infinity) > stopDeadline + 500
       this.hold(8, !overdue, `${prompt.id} was stopped at ${prompt.stoppedAt} ms, and has no answer`)
     }
   }
@@ -204,9 +187,7 @@ export class Referee {
   /** `whole` is for the client that is there at the end, which must have missed nothing. */
   text(shown: string, whole: boolean): void {
     const tokens = tokensOf(shown)
-    const numbers = tokens.map((token) => Number(token.slice(1, -1)))
-    const ordered = numbers.every((number, index) => index === 0 || number > numbers[index - 1]!)
-    this.hold("exact text", ordered, `text is repeated or out of order: ${shown}`)
+    this.hold("exact text", inOrder(tokens), `text is repeated or out of order: ${shown}`)
     if (!this.#plan.cuts) this.#usually("exact text", tokens.join("") === shown, `text is made up: ${shown}`)
     if (!whole) return
     // A stop that finds no turn to end, as on a wake that has not been seen yet, also drops that cycle's text.

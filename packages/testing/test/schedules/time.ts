@@ -3,6 +3,9 @@ import { setImmediate as nextTurn } from "node:timers/promises"
 import { Clock, Context, Duration, Effect, Scheduler } from "effect"
 import { TestClock } from "effect/testing"
 
+/** Longer than any chain of deadlines, and than all the work that a schedule can ask for. */
+export const patience = 600_000
+
 export interface Time {
   /** Run the agent with these. */
   readonly services: Context.Context<never>

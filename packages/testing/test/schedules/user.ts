@@ -3,11 +3,8 @@ import { ScriptedBackend, TestClient } from "@acp-lifetime/testing"
 import { Effect } from "effect"
 import type { Stage } from "./cast.ts"
 import { isOpen, type Message, type Prompt } from "./referee.ts"
-import type { Time } from "./time.ts"
+import { patience, type Time } from "./time.ts"
 import type { Weather } from "./weather.ts"
-
-/** Longer than any chain of deadlines, and than all the work that a schedule can ask for. */
-const patience = 600_000
 
 export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: Stage, time: Time, weather: Weather) {
   const backend = yield* ScriptedBackend.ScriptedBackend

@@ -3,12 +3,18 @@ import { Backend } from "@acp-lifetime/core"
 import { Context, Effect, Layer } from "effect"
 import type { Dice } from "./dice.ts"
 import type { Plan } from "./plan.ts"
-import type { Referee } from "./referee.ts"
 
 type Call<A> = Effect.Effect<A, Backend.BackendError>
 
 /** The core repeats these, so one lost reply changes nothing. */
 const repeated: ReadonlySet<string> = new Set(["admit", "barrier", "snapshot", "interrupt", "activity", "answer"])
+
+/** Who is told of faults, and of each call just before and just after it takes effect. */
+interface Listener {
+  readonly note: (line: string) => void
+  readonly landing?: (method: string) => void
+  readonly landed?: (method: string) => void
+}
 
 export class Weather {
   /** Until it is set, and once it is cleared, calls pass untouched. */
@@ -16,14 +22,19 @@ export class Weather {
   readonly #dice: Dice
   readonly #kind: Plan["weather"]
   readonly #frail: Plan["frail"]
-  readonly #referee: Referee
+  readonly #referee: Listener
   readonly #lost = new Set<string>()
 
-  constructor(dice: Dice, { weather, frail }: Plan, referee: Referee) {
+  constructor(dice: Dice, { weather, frail }: Pick<Plan, "weather" | "frail">, referee: Listener) {
     this.#dice = dice
     this.#kind = weather
     this.#frail = frail
     this.#referee = referee
+  }
+
+  /** Whether a request or a reply of this call has been lost. */
+  hasLost(method: string): boolean {
+    return this.#lost.has(method)
   }
 
   #fail(method: string, reason: Backend.BackendError["reason"], what: string): Call<never> {
@@ -56,8 +67,8 @@ export class Weather {
     const land = (args: Args): Call<A> =>
       Effect.suspend(() => {
         referee.note(`backend: ${method}`)
-        referee.landing(method)
-        return Effect.tap(call(...args), () => Effect.sync(() => referee.landed(method)))
+        referee.landing?.(method)
+        return Effect.tap(call(...args), () => Effect.sync(() => referee.landed?.(method)))
       })
     return (...args: Args): Call<A> =>
       Effect.suspend(() => this.#meet(method, "request")).pipe(

@@ -1,0 +1,58 @@
+/** Stands in for the registry and the journal: when a runtime ends, and what the next one is told of the session. */
+import { initial, owesStop, type Queued, stopIsUnconfirmed, stopsAreOver } from "../../src/internal/machine/state.ts"
+import { dispatch, unconfirm } from "./interpreter.ts"
+import { admissionOf, type Asked, disown, type World } from "./world.ts"
+
+export function queueEntryOf({ id, kind }: Pick<Asked, "id" | "kind">): Queued {
+  if (kind === "prompt") return { _tag: "Prompt", id, inputId: `${id}.text` }
+  return { _tag: kind === "cut" ? "Cut" : "Command", id }
+}
+
+/** A runtime without an attachment ends once it has no work, and every fiber ends with it. */
+export const runtimeHasEnded = ({ machine }: World): boolean =>
+  machine.disconnected &&
+  machine.activity._tag === "Idle" &&
+  machine.gate._tag === "Open" &&
+  machine.queue.length === 0 &&
+  stopsAreOver(machine) &&
+  !owesStop(machine)
+
+/** The journal's queue comes back behind a prompt that had started and was not read. Every other turn is over. */
+function recovered({ asked }: World): ReadonlyArray<Asked> {
+  const unread = asked.filter(({ open, kind, read, stop }) => open && kind === "prompt" && !read && !stop)
+  const queued = asked.filter(({ open, kind }) => !open && kind !== "cut")
+  return [...unread, ...queued].map((turn) => ({ ...turn, open: false, latest: undefined }))
+}
+
+/** Replaces the runtime, which has ended or been killed. Its calls and its stream are gone, and the backend goes on. */
+export function startRuntime(world: World): void {
+  const { machine, cycle, executor } = world
+  const foreign = cycle?.foreign ?? false
+  disown(world, () => true)
+  for (const { owner } of world.inbox) if (owner !== undefined) unconfirm(world, owner)
+  Object.assign(world, {
+    machine: initial,
+    asked: recovered(world),
+    executor: executor?.deaf && executor.alive ? { ...executor, awaited: false } : undefined,
+    // A snapshot does not say that the backend is about to resume a cycle, so only an earlier stop covers that cycle.
+    resumable: world.resumable?.filter((id) => world.stopped.includes(id)),
+    stream: [],
+    calls: [],
+    unsent: [],
+    deadline: false,
+    foreignTurn: foreign,
+    troubled: true,
+  } satisfies Partial<World>)
+  const left = world.inbox.filter(({ turnId }) => turnId !== undefined)
+  dispatch(world, {
+    _tag: "Opened",
+    latestStart: world.mark,
+    cycle: !cycle ? "none" : cycle.worked ? "working" : "empty",
+    cycleIsForeign: foreign,
+    leftInInbox: left.map(({ id }) => id),
+    staged: world.staged,
+    queue: world.asked.map(queueEntryOf),
+    stopIsUnconfirmed: stopIsUnconfirmed(machine) && !foreign,
+  })
+  if (cycle) for (const message of left) dispatch(world, admissionOf(message))
+}
