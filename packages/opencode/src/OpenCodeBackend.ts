@@ -1,6 +1,10 @@
 /**
  * The backend for an OpenCode 2 server, over its HTTP API and event stream.
  *
+ * The folders of `internal/` follow the data. `transport` speaks HTTP. `turns` sends prompts, commands, answers and stops.
+ * `events` turns the stream into the port's events, and `history` does the same for stored messages. `sessions` holds
+ * what belongs to a session or its directory, `mcp` the client's MCP servers, and `tools` the way calls are shown.
+ *
  * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
  * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
  */
@@ -14,7 +18,7 @@ import { makeApi } from "./internal/transport/api.ts"
 import { makeBackground } from "./internal/turns/background.ts"
 import { makeCatalog } from "./internal/sessions/catalog.ts"
 import { makeCommands } from "./internal/turns/commands.ts"
-import { makeFeed } from "./internal/events/feed.ts"
+import { makeConnect } from "./internal/events/connection.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
 import { makeGoals } from "./internal/sessions/goals.ts"
@@ -74,15 +78,15 @@ export const layer = (
       const mcp = yield* makeMcpServers(api, records)
       const questions = makeMcpQuestions(api, mcp)
       const answer = yield* makeAnswer(api, inbox, grants)
-      const ready = (sessionId: string): Effect.Effect<void> =>
-        Effect.andThen(stops.told(sessionId), mcp.restore(sessionId))
+      const prepareForInput = (sessionId: string): Effect.Effect<void> =>
+        Effect.andThen(stops.awaitAnnounced(sessionId), mcp.restore(sessionId))
       const inPresentDirectory = followingMoves(tracker)
 
       return Context.make(Backend.Backend, {
         create: sessions.create,
         remove: sessions.remove,
         ...snapshots,
-        connect: makeFeed(api, catalog, tracker, refresh, (events) =>
+        connect: makeConnect(api, catalog, tracker, refresh, (events) =>
           Effect.flatMap(questions.route(events), grants.withoutGranted),
         ),
         snapshot: Effect.fnUntraced(function* (sessionId, options) {
@@ -91,7 +95,7 @@ export const layer = (
           return { ...snapshot, events }
         }),
         inputId,
-        admit: (admission) => Effect.andThen(ready(admission.sessionId), inbox.admit(admission)),
+        admit: (admission) => Effect.andThen(prepareForInput(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,
         interrupt: background.interrupt,
         answer: (sessionId, requestId, given) =>
@@ -105,7 +109,7 @@ export const layer = (
               Effect.map(commands.list(session), (all) =>
                 all.filter(({ name }) => !mcp.isHiddenCommand(session, name)),
               ),
-            run: (session, command) => Effect.andThen(ready(session.id), commands.run(session, command)),
+            run: (session, command) => Effect.andThen(prepareForInput(session.id), commands.run(session, command)),
           }),
         ),
         Context.add(Backend.BackendGoals, inPresentDirectory(makeGoals(api, catalog))),

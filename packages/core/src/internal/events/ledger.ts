@@ -8,8 +8,8 @@ import { type Emit, Order } from "./order.ts"
 
 interface Part {
   sent: number
-  /** Deltas have no offsets, so after a gap a part is `stale`, and its rest is taken from its end event. */
-  state: "streaming" | "stale" | "ended"
+  /** Deltas have no offsets, so after a gap a part is `incomplete`, and its rest is taken from its end event. */
+  state: "streaming" | "incomplete" | "ended"
 }
 
 /** Why a snapshot is being read. */
@@ -22,13 +22,14 @@ export interface CatchUp {
 
 const toolStage = { ToolStarted: 1, ToolCalled: 2, ToolEnded: 3 }
 
+/** One session's ledger. `live` takes the stream's events and `catchUp` takes snapshots, and each emits only what is news. */
 export class Ledger {
   started = 0
   ended = 0
   running = false
   readonly #sessionId: string
   /** The stream has passed the latest snapshot, so its cycle events need no checking. Two may share a mark. */
-  #ahead = false
+  #streamIsAhead = false
   readonly #order = new Order()
   readonly #inbox = new Set<string>()
   /** Open requests, and whether each was learned from the live stream. */
@@ -67,11 +68,11 @@ export class Ledger {
     const sessionId = this.#sessionId
     for (const [partId, part] of this.#parts) {
       if (part.state !== "streaming" || !afterGap) continue
-      part.state = "stale"
+      part.state = "incomplete"
       this.#order.reserve(partId)
     }
     if (afterGap) this.#compaction.streaming = false
-    this.#ahead = false
+    this.#streamIsAhead = false
     const present = new Set<string>()
     for (const event of snapshot.events) {
       if (event._tag === "InputAdmitted") present.add(event.inputId)
@@ -82,7 +83,7 @@ export class Ledger {
     for (const inputId of this.#inbox) {
       if (!present.has(inputId)) this.#accept({ _tag: "InputWithdrawn", sessionId, inputId }, false, emit)
     }
-    this.#settle((requestId) => !present.has(requestId), emit)
+    this.#settleRequests((requestId) => !present.has(requestId), emit)
     if (this.running && !snapshot.running) {
       const failure = { code: "unavailable", message: "The backend stopped before it had finished. Try again." }
       const at = Math.max(this.started, snapshot.started, snapshot.ended)
@@ -100,11 +101,11 @@ export class Ledger {
     emit({ _tag: "SessionDeleted", sessionId })
   }
 
-  #first(key: string): boolean {
+  #isFirst(key: string): boolean {
     return this.#seen.size < this.#seen.add(key).size
   }
 
-  #settle(matches: (requestId: string, live: boolean) => boolean, emit: Emit): void {
+  #settleRequests(matches: (requestId: string, live: boolean) => boolean, emit: Emit): void {
     for (const [requestId, live] of this.#requests) {
       if (!matches(requestId, live)) continue
       this.#requests.delete(requestId)
@@ -113,20 +114,20 @@ export class Ledger {
   }
 
   #endCycle(event: Of<"CycleEnded">, emit: Emit): void {
-    this.#settle(() => true, emit)
+    this.#settleRequests(() => true, emit)
     this.running = false
     this.ended = Math.max(this.ended, event.at)
     this.#order.send(event, emit)
   }
 
-  #text(event: Of<"TextStarted" | "TextDelta" | "TextEnded">, live: boolean, emit: Emit): void {
+  #acceptText(event: Of<"TextStarted" | "TextDelta" | "TextEnded">, live: boolean, emit: Emit): void {
     let part = this.#parts.get(event.partId)
     if (!part) {
-      part = { sent: 0, state: live && event._tag === "TextStarted" ? "streaming" : "stale" }
+      part = { sent: 0, state: live && event._tag === "TextStarted" ? "streaming" : "incomplete" }
       this.#parts.set(event.partId, part)
-      if (part.state === "stale") this.#order.reserve(event.partId)
+      if (part.state === "incomplete") this.#order.reserve(event.partId)
     }
-    if (live && event._tag === "TextStarted" && part.state === "stale" && part.sent === 0) {
+    if (live && event._tag === "TextStarted" && part.state === "incomplete" && part.sent === 0) {
       // A snapshot had run ahead of the stream. All of this text's deltas are still to come.
       part.state = "streaming"
       this.#order.fill(event.partId, [], emit)
@@ -142,14 +143,15 @@ export class Ledger {
 
   #accept(event: SessionEvent, live: boolean, emit: Emit): void {
     if (event._tag === "TextDelta" || event._tag === "TextStarted" || event._tag === "TextEnded") {
-      return this.#text(event, live, emit)
+      return this.#acceptText(event, live, emit)
     }
     if (event._tag !== "CycleEnded") return this.#isNews(event, live) ? this.#order.send(event, emit) : undefined
     // A request that the stream showed late, from a cycle that a snapshot has already ended, is over now as well.
-    if (live && !this.#ahead && event.at <= this.ended) return this.#settle((_, askedLive) => askedLive, emit)
+    if (live && !this.#streamIsAhead && event.at <= this.ended)
+      return this.#settleRequests((_, askedLive) => askedLive, emit)
     this.#endCycle(event, emit)
     if (!live) return
-    this.#ahead = true
+    this.#streamIsAhead = true
     this.#seen.clear()
     this.#parts.clear()
     this.#tools.clear()
@@ -159,8 +161,9 @@ export class Ledger {
     const source = live ? "live" : "snapshot"
     switch (event._tag) {
       case "CycleStarted":
-        if (live ? !this.#ahead && (event.at <= this.started || event.at < this.ended) : this.running) return false
-        this.#ahead = live
+        if (live ? !this.#streamIsAhead && (event.at <= this.started || event.at < this.ended) : this.running)
+          return false
+        this.#streamIsAhead = live
         this.started = Math.max(this.started, event.at)
         return (this.running = true)
       case "InputAdmitted":
@@ -169,13 +172,13 @@ export class Ledger {
         return true
       case "InputDelivered":
         this.#inbox.delete(event.inputId)
-        return this.#first(`input ${event.inputId}`)
+        return this.#isFirst(`input ${event.inputId}`)
       case "InputWithdrawn":
         return this.#inbox.delete(event.inputId)
       case "StepStarted":
-        return this.#first(`step ${event.messageId}`) || (live && !this.#seen.has(`stepped ${event.messageId}`))
+        return this.#isFirst(`step ${event.messageId}`) || (live && !this.#seen.has(`stepped ${event.messageId}`))
       case "StepEnded":
-        return this.#first(`stepped ${event.messageId}`)
+        return this.#isFirst(`stepped ${event.messageId}`)
       case "ToolStarted":
       case "ToolCalled":
       case "ToolEnded": {
@@ -188,15 +191,15 @@ export class Ledger {
         return !this.hasEnded(event)
       case "PermissionAsked":
       case "QuestionAsked":
-        if (!this.#first(`request ${event.requestId}`)) return false
+        if (!this.#isFirst(`request ${event.requestId}`)) return false
         this.#requests.set(event.requestId, live)
         return true
       case "RequestSettled":
         return this.#requests.delete(event.requestId)
       case "RetryScheduled":
-        return this.#first(`retry ${event.at}`)
+        return this.#isFirst(`retry ${event.at}`)
       case "CompactionStarted": {
-        const first = this.#first(`compaction ${event.compactionId}`)
+        const first = this.#isFirst(`compaction ${event.compactionId}`)
         this.#compaction = { ...this.#compaction, [source]: event.compactionId, streaming: live && first }
         if (!live) this.#compaction.live ||= event.compactionId
         return first
@@ -207,11 +210,11 @@ export class Ledger {
         const id = this.#compaction[source]
         this.#compaction = { ...this.#compaction, [source]: "", streaming: false }
         if (!live && this.#compaction.live === id) this.#compaction.live = ""
-        return id !== "" && this.#first(`compacted ${id}`)
+        return id !== "" && this.#isFirst(`compacted ${id}`)
       }
       case "ChildStarted": {
-        const first = this.#first(`child ${event.childId}`)
-        return event.callId === undefined ? first : this.#first(`child ${event.childId} ${event.callId}`)
+        const first = this.#isFirst(`child ${event.childId}`)
+        return event.callId === undefined ? first : this.#isFirst(`child ${event.childId} ${event.callId}`)
       }
       default:
         return true

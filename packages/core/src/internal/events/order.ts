@@ -4,10 +4,11 @@
  */
 import type { SessionEvent } from "../../SessionEvent.ts"
 
+/** Hands an event to the consumer. */
 export type Emit = (event: SessionEvent) => void
 
 /** The stream may repeat the start of a step that a snapshot has shown. */
-const parts = new Set<SessionEvent["_tag"]>([
+const eventsThatWait = new Set<SessionEvent["_tag"]>([
   "StepStarted",
   "TextStarted",
   "TextDelta",
@@ -17,8 +18,14 @@ const parts = new Set<SessionEvent["_tag"]>([
 ])
 
 /** These say nothing about the message. Any other event may need its parts, or an answer, and ends the waiting. */
-const unrelated = new Set<SessionEvent["_tag"]>(["InputAdmitted", "InputWithdrawn", "TitleChanged", "OptionsChanged"])
+const eventsThatPass = new Set<SessionEvent["_tag"]>([
+  "InputAdmitted",
+  "InputWithdrawn",
+  "TitleChanged",
+  "OptionsChanged",
+])
 
+/** Holds back the events that must follow a text whose rest has not come yet. */
 export class Order {
   /** A string is the place of the text with that id. When the list is not empty, it begins with one. */
   readonly #waiting: Array<SessionEvent | string> = []
@@ -37,8 +44,8 @@ export class Order {
   }
 
   send(event: SessionEvent, emit: Emit): void {
-    if (this.#waiting.length > 0 && !unrelated.has(event._tag)) {
-      if (parts.has(event._tag)) return void this.#waiting.push(event)
+    if (this.#waiting.length > 0 && !eventsThatPass.has(event._tag)) {
+      if (eventsThatWait.has(event._tag)) return void this.#waiting.push(event)
       this.#release(Infinity, emit)
     }
     emit(event)

@@ -21,6 +21,7 @@ import { type ReadChild, withFinishedChildren, withOutcomes } from "./finishedCh
 import type { Item, Replayed } from "./items.ts"
 import type { CatchUp } from "./ledger.ts"
 
+/** What a subscriber needs from the shared subscription. */
 export interface Source {
   readonly snapshot: (sessionId: string, after: number) => Effect.Effect<Snapshot, BackendError>
   /** Starts passing a session's events to the subscriber. Returns the function that stops it. */
@@ -44,10 +45,11 @@ interface ReplayRequest {
   readonly done: Deferred.Deferred<void, BackendError>
 }
 
-function answer(waiting: Array<ReplayRequest>, result: Effect.Effect<void, BackendError>): void {
+function answerAll(waiting: Array<ReplayRequest>, result: Effect.Effect<void, BackendError>): void {
   for (const { done } of waiting.splice(0)) Deferred.doneUnsafe(done, result)
 }
 
+/** One subscription of `SessionEvents`. The stream pushes events in with `offer`, and the consumer pulls items out with `next`. */
 export class Subscriber {
   readonly #sessionId: string
   readonly #source: Source
@@ -59,9 +61,9 @@ export class Subscriber {
   #bufferedBytes = 0
   #replays: Array<ReplayRequest> = []
   /** Replays that are with the consumer. They are over when it asks for more. */
-  #replaying: Array<ReplayRequest> = []
-  #first: Replayed | undefined
-  #gap = false
+  #replaysWithConsumer: Array<ReplayRequest> = []
+  #firstItem: Replayed | undefined
+  #hasGap = false
   #closed = false
   #outage: BackendError | undefined
 
@@ -74,16 +76,16 @@ export class Subscriber {
   close(): void {
     for (const stop of this.#routes.values()) stop()
     this.#closed = true
-    answer(this.#replaying, closed)
-    answer(this.#replays, closed)
+    answerAll(this.#replaysWithConsumer, closed)
+    answerAll(this.#replays, closed)
   }
 
-  /** Never blocks: the upstream reader calls it for every subscriber. */
+  /** Takes an event from the stream. It never blocks, because one reader calls it for every subscriber. */
   offer(event: SessionEvent | CatalogChanged): void {
     if (event._tag === "ChildStarted") this.#follow(event.childId)
     const { capacity } = this.#source
     if (this.#buffer.length >= capacity.events || this.#bufferedBytes > capacity.bytes) this.missed()
-    else if (!this.#gap) {
+    else if (!this.#hasGap) {
       this.#buffer.push(event)
       this.#bufferedBytes += bytesOf(event)
     }
@@ -92,7 +94,7 @@ export class Subscriber {
 
   /** Events have been lost. Those in the buffer came before the gap, and still go out first. */
   missed(): void {
-    this.#gap = true
+    this.#hasGap = true
     this.#outage = undefined
     this.#ready.openUnsafe()
   }
@@ -117,7 +119,7 @@ export class Subscriber {
   open(history: boolean): Effect.Effect<Snapshot, BackendError> {
     return Effect.gen({ self: this }, function* () {
       const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true)
-      this.#first = yield* this.#replayed(history, this.#catchUp(family, true), whole)
+      this.#firstItem = yield* this.#replayed(history, this.#catchUp(family, true), whole)
       return root
     })
   }
@@ -127,22 +129,22 @@ export class Subscriber {
     Effect.flatMap(this.#take, (items) => (Arr.isReadonlyArrayNonEmpty(items) ? Effect.succeed(items) : this.next)),
   )
 
-  /** It may return none. */
+  /** Takes the items that are ready, or waits for a change. The result may be empty. */
   readonly #take: Effect.Effect<ReadonlyArray<Item>> = Effect.suspend(() => {
-    answer(this.#replaying, Effect.void)
-    if (this.#first) {
-      const items = [this.#first]
-      this.#first = undefined
+    answerAll(this.#replaysWithConsumer, Effect.void)
+    if (this.#firstItem) {
+      const items = [this.#firstItem]
+      this.#firstItem = undefined
       return Effect.succeed(items)
     }
     if (this.#buffer.length > 0) return Effect.succeed(this.#flush())
     if (this.#outage) {
       const error = this.#outage
       this.#outage = undefined
-      answer(this.#replays, Effect.fail(error))
+      answerAll(this.#replays, Effect.fail(error))
       return Effect.succeed([{ _tag: "Unavailable", error }])
     }
-    if (this.#source.connected() && (this.#gap || this.#replays.length > 0)) return this.#resync()
+    if (this.#source.connected() && (this.#hasGap || this.#replays.length > 0)) return this.#resync()
     this.#ready.closeUnsafe()
     return Effect.andThen(this.#ready.await, this.#take)
   })
@@ -219,11 +221,11 @@ export class Subscriber {
   #resync(): Effect.Effect<ReadonlyArray<Item>> {
     // One read serves all the requests for the same kind of replay as the oldest.
     const kind = this.#replays[0]?.history
-    this.#replaying = this.#replays.filter((request) => request.history === kind)
+    this.#replaysWithConsumer = this.#replays.filter((request) => request.history === kind)
     this.#replays = this.#replays.filter((request) => request.history !== kind)
     const history = kind === true
-    const hadGap = this.#gap
-    this.#gap = false
+    const hadGap = this.#hasGap
+    this.#hasGap = false
     // A child that is new to the consumer may have worked for earlier turns too.
     const rootMark = ledgerOf(this.#ledgers, this.#sessionId).mark
     const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.mark ?? rootMark
@@ -237,7 +239,7 @@ export class Subscriber {
         const items: Array<Item> = [
           ...missed,
           { _tag: "Resynced", started: root.started },
-          ...(hadGap ? lost(root) : []),
+          ...(hadGap ? changesLostInGap(root) : []),
         ]
         if (kind === undefined) return Effect.succeed(items)
         const named = withoutUnnamed(family, this.#sessionId)
@@ -247,14 +249,14 @@ export class Subscriber {
           Effect.match({
             onSuccess: (replayed) => [...items, replayed],
             onFailure: (error) => {
-              answer(this.#replaying, Effect.fail(error))
+              answerAll(this.#replaysWithConsumer, Effect.fail(error))
               return items
             },
           }),
         )
       }),
       Effect.catch((error) => {
-        answer(this.#replaying, Effect.fail(error))
+        answerAll(this.#replaysWithConsumer, Effect.fail(error))
         if (error.reason === "not-found") {
           const items: Array<Item> = []
           ledgerOf(this.#ledgers, this.#sessionId).deleted((event) => items.push(event))
@@ -264,7 +266,7 @@ export class Subscriber {
         // What the stream has brought meanwhile lies beyond the gap, and the next snapshot will cover it.
         this.#buffer = []
         this.#bufferedBytes = 0
-        this.#gap = true
+        this.#hasGap = true
         // A lost connection is reported in its own time.
         const report = (): ReadonlyArray<Item> => (this.#source.connected() ? [{ _tag: "Unavailable", error }] : [])
         return Effect.map(Effect.sleep("1 second"), report)
@@ -277,7 +279,7 @@ export class Subscriber {
 const isLive = (event: SessionEvent): boolean => event._tag !== "CommandRan"
 
 /** Changes that leave no trace in a snapshot's events, and may have fallen into a gap. */
-function lost({ session }: Snapshot): ReadonlyArray<Item> {
+function changesLostInGap({ session }: Snapshot): ReadonlyArray<Item> {
   const items: Array<Item> = [
     { _tag: "CatalogChanged", directory: session.directory },
     { _tag: "HistoryCut", sessionId: session.id },

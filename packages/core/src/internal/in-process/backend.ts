@@ -17,6 +17,7 @@ import type { Store } from "./store.ts"
 
 type Event = SessionEvent | CatalogChanged
 
+/** Builds the backend, the host's service, the history and the list of sessions over one store. */
 export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
   const clock = yield* Clock.Clock
   // Not a PubSub, which runs a waiting subscriber at once: it could call back in the middle of a change of state.

@@ -14,6 +14,7 @@ import { messagesOf } from "./transcript.ts"
 
 type Input = Pick<Of<"InputAdmitted">, "inputId" | "origin" | "content" | "turnId" | "command">
 
+/** What starts and stops the cycles of any session. With `wake`, `enqueue` sees to it that a cycle reads the input. */
 export interface Cycles {
   readonly enqueue: (session: Session, input: Input, wake: boolean) => Effect.Effect<void>
   /** Starts a cycle if one is due. */
@@ -83,6 +84,7 @@ const finish = Effect.fnUntraced(function* (session: Session, running: Running, 
   return next
 })
 
+/** Cycles run in the scope. One that is running when the scope closes is stored as interrupted. */
 export const make = Effect.fnUntraced(function* (step: Step): Effect.fn.Return<Cycles, never, Scope.Scope> {
   const scope = yield* Effect.scope
 

@@ -1,3 +1,4 @@
+/** How a step fails. */
 import * as Cause from "effect/Cause"
 import * as Schema from "effect/Schema"
 import type { Failure } from "../../SessionEvent.ts"
@@ -10,6 +11,7 @@ export class StepFailed extends Schema.TaggedError<StepFailed>()("StepFailed", {
   details: Schema.optional(Schema.Record(Schema.String, Schema.Json)),
 }) {}
 
+/** The failure to report for whatever a step or a tool has failed with. */
 export const failureOf = (cause: Cause.Cause<unknown>): Failure => {
   const error = Cause.squash(cause)
   if (error instanceof StepFailed)

@@ -13,6 +13,7 @@ const locate = (session: Session, inputId: string): Effect.Effect<Cut, BackendEr
     : Effect.fail(new BackendError({ reason: "not-found", message: `The history has no message "${inputId}".` }))
 }
 
+/** Carries out the staged rollback, if there is one, and withdraws the inputs that were admitted after its cut. */
 export const commit = Effect.fnUntraced(function* (session: Session): Effect.fn.Return<void, BackendError> {
   const cut = session.staged
   if (!cut) return
@@ -48,6 +49,7 @@ const redo = Effect.fnUntraced(function* (session: Session): Effect.fn.Return<Un
   return { _tag: "Done", files: { changed: [], notRestored: [] } }
 })
 
+/** Builds the port's `BackendHistory`. */
 export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Service"] => {
   const atRest = <A>(sessionId: string, change: (session: Session) => Effect.Effect<A, BackendError>) =>
     sessions.locked(sessionId, (session) =>

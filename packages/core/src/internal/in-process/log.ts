@@ -15,6 +15,7 @@ const Head = Schema.Struct({ length: Schema.Int.check(Schema.isGreaterThanOrEqua
 
 type Call<A = void> = Effect.Effect<A, BackendError>
 
+/** A list of records that can only be added to, or removed as a whole. */
 export interface Log<A> {
   readonly length: Call<number>
   readonly read: (index: number) => Call<A>
@@ -41,6 +42,7 @@ const decode = Effect.fnUntraced(function* <A>(schema: Schema.Codec<A, unknown>,
   return yield* Effect.mapError(Schema.decodeUnknownEffect(schema)(record.data), () => damaged(key))
 })
 
+/** The log whose keys begin with `name`. It need not exist yet. */
 export const make = <A>(store: KeyValueStore, name: string, schema: Schema.Codec<A, unknown>): Log<A> => {
   const headKey = `${name}.head`
   const keyOf = (index: number) => `${name}.${index}`

@@ -64,6 +64,7 @@ const convert = (message: Message): ReadonlyArray<Prompt.Message> => {
   ]
 }
 
+/** The prompt for the model's next step. Messages with nothing in them are left out. */
 export const promptOf = (system: string | undefined, history: ReadonlyArray<Message>): Prompt.Prompt =>
   Prompt.fromMessages([
     ...(system ? [Prompt.makeMessage("system", { content: system })] : []),

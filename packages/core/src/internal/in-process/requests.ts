@@ -23,7 +23,7 @@ const matches = (pattern: string, text: string): boolean => {
 
 const grantOf = (action: string, resource: string): string => JSON.stringify([action, resource])
 
-const ruling = (session: Session, action: string, resource: string): PermissionRule["effect"] => {
+const effectOfRules = (session: Session, action: string, resource: string): PermissionRule["effect"] => {
   const rule = session.header.permissions.findLast(
     (rule) => matches(rule.action, action) && matches(rule.resource, resource),
   )
@@ -31,6 +31,7 @@ const ruling = (session: Session, action: string, resource: string): PermissionR
   return session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
 }
 
+/** Lets a step, or one of its tool calls, ask the user. `isOver` says whether the step has ended. */
 export const makeAsker = (
   session: Session,
   running: Running,
@@ -61,10 +62,10 @@ export const makeAsker = (
   return {
     permission: Effect.fnUntraced(function* ({ action, resources = [], metadata }) {
       const subjects = resources.length > 0 ? resources : [""]
-      const rulings = subjects.map((resource) => ruling(session, action, resource))
-      if (rulings.includes("deny"))
+      const effects = subjects.map((resource) => effectOfRules(session, action, resource))
+      if (effects.includes("deny"))
         return yield* new StepFailed({ code: "denied", message: `The session's rules do not allow "${action}".` })
-      if (!rulings.includes("ask")) return
+      if (!effects.includes("ask")) return
       const answer = yield* ask({
         _tag: "PermissionAsked",
         ...base(),
@@ -89,6 +90,7 @@ export const makeAsker = (
   }
 }
 
+/** Gives a request its answer. One that is already settled succeeds. */
 export const answer = (session: Session, requestId: string, given: Answer): Effect.Effect<void, BackendError> =>
   Effect.suspend(() => {
     const request = session.requests.get(requestId)

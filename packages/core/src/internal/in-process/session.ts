@@ -18,6 +18,7 @@ export interface Shared {
   readonly mark: (floor: number) => number
 }
 
+/** The cycle that is running, with all that it has produced so far. */
 export interface Running {
   readonly entries: Array<Entry>
   /** Completing it ends the cycle early. */
@@ -26,11 +27,13 @@ export interface Running {
   declinedCall?: string | undefined
 }
 
+/** An open permission request or question, and the place where its answer will go. */
 export interface Request {
   readonly event: Of<"PermissionAsked" | "QuestionAsked">
   readonly answer: Deferred.Deferred<Answer>
 }
 
+/** What the port tells about a session. */
 export const infoOf = ({ id, directory, title, updatedAt }: Header): SessionInfo => ({
   id,
   directory,
@@ -38,6 +41,7 @@ export const infoOf = ({ id, directory, title, updatedAt }: Header): SessionInfo
   ...(title !== undefined && { title }),
 })
 
+/** A loaded session: its finished cycles, its running cycle, its inbox and its open requests. */
 export class Session {
   readonly id: string
   readonly shared: Shared

@@ -8,6 +8,7 @@ import { copyTo, type Cycle } from "./transcript.ts"
 
 type Call<A = void> = Effect.Effect<A, BackendError>
 
+/** All sessions, whether they are in memory or only in the store. */
 export interface Sessions {
   readonly get: (sessionId: string) => Call<Session>
   /** Runs `change` under the session's lock. Once begun, it is not interrupted. */
@@ -31,6 +32,7 @@ const withoutTrailingSlash = (directory: string): string => directory.replace(/(
 const positionOf = (header: Header): string =>
   `${Math.floor(header.updatedAt).toString().padStart(16, "0")}.${header.id}`
 
+/** A session stays in memory from its first use until it is removed. */
 export const make = (shared: Shared): Sessions => {
   const loaded = new Map<string, Session>()
   const loading = Semaphore.makeUnsafe(1)

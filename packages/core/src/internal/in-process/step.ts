@@ -28,7 +28,7 @@ export const runStep = (
   let over = false
 
   /** A fiber that outlives its step must not write into a later one. */
-  const during = (report: () => void) => Effect.sync(() => (over ? undefined : report()))
+  const unlessOver = (report: () => void) => Effect.sync(() => (over ? undefined : report()))
 
   const record = (event: SessionEvent) => {
     entries.push(event)
@@ -44,7 +44,7 @@ export const runStep = (
   }
 
   const write = (kind: "text" | "thought") => (text: string) =>
-    during(() => {
+    unlessOver(() => {
       if (text === "") return
       if (streaming?.start.kind !== kind) {
         endText()
@@ -65,7 +65,7 @@ export const runStep = (
   const tool: StepContext["tool"] = Effect.fnUntraced(function* ({ name, input = {}, ...given }, run) {
     let callId = given.callId ?? `call_${calls.size}`
     while (calls.has(callId)) callId += "_"
-    yield* during(() => {
+    yield* unlessOver(() => {
       endText()
       calls.set(callId, "open")
       record({ _tag: "ToolStarted", ...message, callId, name })
@@ -75,13 +75,13 @@ export const runStep = (
       run({
         ...makeAsker(session, running, { messageId, callId }, () => over),
         progress: (metadata) =>
-          during(() => session.shared.publish({ _tag: "ToolProgress", ...message, callId, metadata })),
+          unlessOver(() => session.shared.publish({ _tag: "ToolProgress", ...message, callId, metadata })),
       }),
     ).pipe(
       Effect.map((output): ToolResult => (typeof output === "string" ? { content: Content.from(output) } : output)),
       Effect.catchCause((cause) => Effect.succeed<ToolResult>({ content: [], error: failureOf(cause).message })),
     )
-    yield* during(() => endCall(callId, result))
+    yield* unlessOver(() => endCall(callId, result))
     return result
   })
 
@@ -93,10 +93,10 @@ export const runStep = (
     thought: write("thought"),
     tool,
     background,
-    usage: (spent) => during(() => void (usage = asStored(Usage, spent))),
-    memo: (value) => during(() => void entries.push(asStored(Entry, { _tag: "Memo", messageId, value }))),
+    usage: (spent) => unlessOver(() => void (usage = asStored(Usage, spent))),
+    memo: (value) => unlessOver(() => void entries.push(asStored(Entry, { _tag: "Memo", messageId, value }))),
     report: (notice) =>
-      during(() => {
+      unlessOver(() => {
         const event = asStored(SessionEvent, { ...notice, sessionId })
         if (event._tag === "TitleChanged") session.header = { ...session.header, title: event.title }
         if (event._tag !== "CompactionStarted" && event._tag !== "CompactionEnded") return session.shared.publish(event)

@@ -28,6 +28,7 @@ export type Header = typeof Header.Type
 const Change = Schema.Struct({ session: Header, keep: Schema.Int, cycles: Schema.Array(Cycle) })
 export type Change = typeof Change.Type
 
+/** A session as it is read back from the store. */
 export interface Stored {
   readonly header: Header
   readonly cycles: Array<Cycle>
@@ -37,6 +38,7 @@ export interface Stored {
 
 type Call<A = void> = Effect.Effect<A, BackendError>
 
+/** Where sessions are kept. `save` is refused unless `revision` changes have been stored before. */
 export interface Store {
   readonly load: (sessionId: string) => Call<Stored | undefined>
   readonly save: (change: Change, revision: number) => Call
@@ -44,6 +46,7 @@ export interface Store {
   readonly headers: Call<ReadonlyArray<Header>>
 }
 
+/** The store of a backend that keeps its sessions in memory alone. */
 export const none: Store = {
   load: () => Effect.undefined,
   save: () => Effect.void,
@@ -51,6 +54,7 @@ export const none: Store = {
   headers: Effect.succeed([]),
 }
 
+/** An id that is safe to use in a store's key. */
 export const newSessionId = (): string => `ses_${crypto.randomUUID()}`
 
 /** Other ids come from clients, and may be more than a store can take as a key. */
@@ -61,6 +65,7 @@ const indices = (length: number): ReadonlyArray<number> => Array.from({ length }
 const readAll = <A>(log: Log.Log<A>): Call<ReadonlyArray<A>> =>
   Effect.flatMap(log.length, (length) => Effect.forEach(indices(length), log.read, { concurrency: 16 }))
 
+/** A store on a `KeyValueStore`. */
 export const make = (store: KeyValueStore): Store => {
   const index = Log.make(store, "acp-lifetime.sessions", Schema.String)
   const indexLock = Semaphore.makeUnsafe(1)

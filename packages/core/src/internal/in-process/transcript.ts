@@ -6,6 +6,7 @@ import { type Of, SessionEvent } from "../../SessionEvent.ts"
 /** What a step keeps for later steps. Clients never see it. */
 const Memo = Schema.TaggedStruct("Memo", { messageId: Schema.String, value: Schema.optional(Schema.Unknown) })
 
+/** One stored item of a cycle: an event, or a memo. */
 export const Entry = Schema.Union([SessionEvent, Memo])
 export type Entry = typeof Entry.Type
 
@@ -17,8 +18,10 @@ export type Cycle = typeof Cycle.Type
 export const asStored = <A>(schema: Schema.Codec<A, unknown>, value: A): A =>
   Schema.decodeUnknownSync(schema)(JSON.parse(JSON.stringify(value)))
 
+/** Whether clients may see this entry. */
 export const isEvent = (entry: Entry): entry is SessionEvent => entry._tag !== "Memo"
 
+/** The inputs among these entries. */
 export const inputsOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Of<"InputAdmitted">> =>
   entries.filter((entry) => entry._tag === "InputAdmitted")
 
@@ -53,6 +56,7 @@ export const messagesOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Message
   return messages
 }
 
+/** A place at which a fork or a rollback divides the cycles. */
 export interface Cut {
   /** How many cycles stay whole. */
   readonly keep: number
@@ -62,6 +66,7 @@ export interface Cut {
   readonly at: number
 }
 
+/** The cut before a delivered input, or `undefined` if no cycle has read that input. */
 export const cutBefore = (cycles: ReadonlyArray<Cycle>, inputId: string): Cut | undefined => {
   for (let keep = cycles.length - 1; keep >= 0; keep--) {
     const cycle = cycles[keep]

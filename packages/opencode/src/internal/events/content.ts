@@ -6,6 +6,7 @@ import * as Option from "effect/Option"
 import type * as Wire from "../transport/wire.ts"
 import { withLineQuery, withoutLineQuery } from "./lines.ts"
 
+/** The parts of a message in the form that OpenCode takes. */
 export interface Prompt {
   readonly text: string
   readonly files: ReadonlyArray<{ readonly uri: string; readonly name: string; readonly description?: string }>
@@ -72,11 +73,13 @@ const fromAttachment = (file: typeof Wire.Attachment.Type, directory: string): C
     : { _tag: "Media", mime, data, name, uri }
 }
 
+/** The text and attachments of a stored input. */
 export const fromPayload = (payload: Wire.Payload, directory: string): ReadonlyArray<Content.Content> => [
   { _tag: "Text", text: payload.text ?? "" },
   ...(payload.files ?? []).map((file) => fromAttachment(file, directory)),
 ]
 
+/** The content of a tool's result. */
 export const fromTool = (content: typeof Wire.ToolContent.Type = []): ReadonlyArray<Content.Content> =>
   content.flatMap(({ text, uri, mime, name }): ReadonlyArray<Content.Content> => {
     if (text !== undefined) return [{ _tag: "Text", text }]

@@ -7,6 +7,7 @@ import { fromPayload, fromTool } from "./content.ts"
 import { commandOf, directoriesOf, type Range, tagOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
+/** What the port tells about a session. */
 export const sessionInfo = (session: Wire.Session): Backend.SessionInfo => ({
   id: session.id,
   directory: session.location.directory,
@@ -16,6 +17,7 @@ export const sessionInfo = (session: Wire.Session): Backend.SessionInfo => ({
   additionalDirectories: directoriesOf(session),
 })
 
+/** OpenCode's token counts as the port's. */
 export const usage = (tokens: typeof Wire.Tokens.Type | undefined): SessionEvent.Usage | undefined =>
   tokens && {
     input: tokens.input,
@@ -30,6 +32,7 @@ const codes = new Map([
   ["provider.content-filter", "content-filter"],
 ])
 
+/** One of OpenCode's errors as the port's, without the provider's raw response. */
 export const failure = ({ type, message, status, response }: typeof Wire.Problem.Type): SessionEvent.Failure => {
   // OpenCode quotes the whole body if it finds no message in it.
   const body = response?.body.trim().slice(0, 200)
@@ -44,8 +47,10 @@ export const failure = ({ type, message, status, response }: typeof Wire.Problem
   }
 }
 
+/** The outcome of a cycle in which the user rejected a request or dismissed a question. */
 export const declined: SessionEvent.CycleOutcome = { _tag: "Interrupted", reason: "declined" }
 
+/** The outcome of a cycle that was running when the server stopped. */
 export const abandoned: SessionEvent.CycleOutcome = {
   _tag: "Failed",
   failure: { code: "unavailable", message: "OpenCode stopped before this work was finished." },
@@ -59,6 +64,7 @@ export const isDecline = (error: typeof Wire.Problem.Type | undefined): boolean 
 export const partId = (messageId: string, kind: "text" | "thought", ordinal: number): string =>
   `${messageId}:${kind === "text" ? "text" : "reasoning"}:${ordinal}`
 
+/** Where an input of this type came from. */
 export const originOf = (type: string, { metadata }: Wire.Payload): SessionEvent.Origin => {
   if (type === "user") return metadata?.[fromPluginKey] === true ? "synthetic" : "user"
   if (type !== "synthetic") return "control"
@@ -101,6 +107,7 @@ export const asSentBy = (range: Range, input: SessionEvent.Of<"InputAdmitted">):
   return { ...input, turnId: range.turn, ...(command && { command }) }
 }
 
+/** The end of a tool call, from its event or from its stored state. */
 export const toolEnded = (
   call: { readonly sessionId: string; readonly messageId: string; readonly callId: string },
   result: {
@@ -116,6 +123,7 @@ export const toolEnded = (
   error: result.error && failure(result.error).message,
 })
 
+/** A permission request as an event. */
 export const permissionAsked = (request: typeof Wire.Permission.Type): SessionEvent.Of<"PermissionAsked"> => ({
   _tag: "PermissionAsked",
   sessionId: request.sessionID,
@@ -148,6 +156,7 @@ const field = (source: Wire.Fields): unknown => {
   return { ...Struct.pick(source, described), ...(Object.keys(constraints).length > 0 && { constraints }) }
 }
 
+/** A form as an event. One that cannot be shown as a flat list of fields has no fields. */
 export const questionAsked = (form: typeof Wire.Form.Type): SessionEvent.Of<"QuestionAsked"> => {
   const tool = isToolRef(form.metadata?.tool) ? form.metadata.tool : undefined
   const shown = form.fields.filter(({ hidden }) => hidden !== true)

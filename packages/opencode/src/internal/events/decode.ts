@@ -1,4 +1,4 @@
-/** Turns one of OpenCode's events into the port's events. Their cycles still have times, which feed.ts turns into marks. */
+/** Turns one of OpenCode's events into the port's events. Their cycles still have times, which connection.ts turns into marks. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type { OpenCodeEvent } from "@opencode/client/promise"
 import * as Predicate from "effect/Predicate"
@@ -11,6 +11,7 @@ import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
 import * as Wire from "../transport/wire.ts"
 
+/** All that the port's stream carries. */
 export type Event = SessionEvent.SessionEvent | SessionEvent.CatalogChanged
 
 /** Where the results of decoding go. */

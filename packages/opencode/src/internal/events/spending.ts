@@ -10,6 +10,7 @@ export interface Spent {
   readonly usage: SessionEvent.Usage | undefined
 }
 
+/** What is known of one session's spending, and which subagents add to it. */
 export interface Account {
   /** Unset until the stream reports it, and from the end of a step until the stream reports it again. */
   spent?: Spent | undefined
@@ -20,6 +21,7 @@ export interface Account {
 
 const capacity = 2048
 
+/** The accounts of the sessions that the stream has told of since it connected. */
 export class Spending {
   readonly #accounts = new Map<string, Account>()
 

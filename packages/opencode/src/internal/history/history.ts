@@ -17,14 +17,14 @@ const checkMessage = (id: string | undefined): Call =>
   id === undefined || isMessageId(id) ? Effect.void : Effect.fail(refuse("not-found", "Message not found."))
 
 /** A rollback begins with no undo left to go back to. */
-const mark = (records: Records, sessionId: string, staged: string | undefined): ReturnType<Records["update"]> =>
+const recordStaged = (records: Records, sessionId: string, staged: string | undefined): ReturnType<Records["update"]> =>
   records.update(sessionId, (record) => ({ ...record, staged, ...(staged !== undefined && { undone: undefined }) }))
 
-/** A mark that is left behind names no staged revert, so it does no harm. */
-export const unmark = (records: Records, sessionId: string): Effect.Effect<void> =>
-  Effect.ignore(mark(records, sessionId, undefined))
+/** Takes the note of a staged revert out of the session's record. A note that is left behind names no revert, and does no harm. */
+export const forgetStaged = (records: Records, sessionId: string): Effect.Effect<void> =>
+  Effect.ignore(recordStaged(records, sessionId, undefined))
 
-/** The mark goes first, so that no crash leaves a revert of ours that looks like the user's own. */
+/** Stages a revert. The note in the session's record is written first, so that no crash leaves a revert of ours that looks like the user's own. */
 export const stage = Effect.fnUntraced(function* (
   api: Api,
   records: Records,
@@ -32,10 +32,10 @@ export const stage = Effect.fnUntraced(function* (
   options: { readonly before: string; readonly files: boolean },
 ): Effect.fn.Return<void, Backend.BackendError> {
   yield* checkMessage(options.before)
-  const earlier = recordOf(yield* mark(records, sessionId, options.before)).staged
+  const earlier = recordOf(yield* recordStaged(records, sessionId, options.before)).staged
   const body = { messageID: options.before, files: options.files }
   yield* Effect.tapError(api.act("POST", sessionId, ["revert", "stage"], { body, repeatable: true }), ({ reason }) =>
-    reason === "uncertain" ? Effect.void : Effect.ignore(mark(records, sessionId, earlier)),
+    reason === "uncertain" ? Effect.void : Effect.ignore(recordStaged(records, sessionId, earlier)),
   )
 })
 
@@ -53,6 +53,7 @@ const copy = Effect.fnUntraced(function* (
   return (yield* api.json({ method: "POST", path: ["session"], body }, OneSession)).data
 })
 
+/** Builds the port's fork and rollback. turns/background.ts supplies `activity`. */
 export const makeHistory = (
   api: Api,
   records: Records,
@@ -83,7 +84,7 @@ export const makeHistory = (
     commit: (sessionId) =>
       Effect.andThen(
         api.act("POST", sessionId, ["revert", "commit"], { repeatable: true }),
-        unmark(records, sessionId),
+        forgetStaged(records, sessionId),
       ),
 
     clear: Effect.fnUntraced(function* (sessionId) {
@@ -94,7 +95,7 @@ export const makeHistory = (
         return true
       }).pipe(inbox.lock(sessionId))
       if (cleared) yield* api.wait(sessionId)
-      yield* unmark(records, sessionId)
+      yield* forgetStaged(records, sessionId)
     }),
   }
 }

@@ -12,7 +12,8 @@ import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { redacted } from "../events/redaction.ts"
 import { firstUndone, recordOf } from "../sessions/stored.ts"
 import type { Tracker } from "../events/tracker.ts"
-import { isBetweenCycles, transcribe } from "./transcript.ts"
+import { isBetweenCycles } from "./cycles.ts"
+import { transcribe } from "./transcript.ts"
 import * as Wire from "../transport/wire.ts"
 
 const Permissions = data(Schema.Array(Wire.Permission))
@@ -26,7 +27,7 @@ interface Reading {
   readonly active: ReadonlySet<string>
 }
 
-const moved = (a: Reading, b: Reading): boolean =>
+const hasChanged = (a: Reading, b: Reading): boolean =>
   a.session.time.busy !== b.session.time.busy ||
   a.session.time.idle !== b.session.time.idle ||
   firstUndone(a.session) !== firstUndone(b.session) ||
@@ -67,6 +68,7 @@ const readMessages = Effect.fnUntraced(function* (
   return messages
 })
 
+/** Builds the port's `snapshot` and `barrier`. */
 export const makeSnapshots = (
   api: Api,
   catalog: Catalog,
@@ -92,7 +94,7 @@ export const makeSnapshots = (
       Effect.map((events) => events ?? []),
     )
 
-  const consistent = Effect.fnUntraced(function* (sessionId: string, after: number) {
+  const readConsistently = Effect.fnUntraced(function* (sessionId: string, after: number) {
     const timeline = tracker.timeline(sessionId)
     const isOld = ({ time }: Wire.Message): boolean =>
       (timeline.known({ kind: "end", time: time.created }) ?? Infinity) <= after
@@ -107,9 +109,10 @@ export const makeSnapshots = (
       const now = yield* read(sessionId)
       const { session } = now
       const state = { session, active: now.active.has(sessionId), messages: messages.toReversed(), inbox, seenStart }
-      const steady = !moved(before, now) && seenStart === tracker.get(sessionId)?.started && latest === timeline.latest
-      if ((steady && !isBetweenCycles(state)) || attempt === attempts) {
-        const isCurrent = steady && session.time.busy !== undefined
+      const isSteady =
+        !hasChanged(before, now) && seenStart === tracker.get(sessionId)?.started && latest === timeline.latest
+      if ((isSteady && !isBetweenCycles(state)) || attempt === attempts) {
+        const isCurrent = isSteady && session.time.busy !== undefined
         const { command, ...transcript } = transcribe(state, after, (stamps) => timeline.marksOf(stamps, isCurrent))
         tracker.command(sessionId).restore(...command)
         tracker.move(sessionId, session.location.directory)
@@ -121,10 +124,10 @@ export const makeSnapshots = (
   })
 
   return {
-    refresh: (sessionId) => consistent(sessionId, Infinity),
+    refresh: (sessionId) => readConsistently(sessionId, Infinity),
 
     snapshot: Effect.fnUntraced(function* (sessionId, { after }) {
-      const { events, open, now, startTime, ...marks } = yield* consistent(sessionId, after)
+      const { events, open, now, startTime, ...marks } = yield* readConsistently(sessionId, after)
       const { session } = now
       const safe = yield* redacted(api, catalog, sessionId, events)
       const own = [...(yield* withDiffs(api, session.location.directory, safe)), ...open]
@@ -145,7 +148,7 @@ export const makeSnapshots = (
       const start =
         time.busy ?? (seen?.ended !== undefined && seen.ended >= (time.idle ?? 0) ? seen.started : undefined)
       const mark = start === undefined ? undefined : tracker.timeline(sessionId).markOf({ kind: "start", time: start })
-      return mark ?? (yield* consistent(sessionId, Infinity)).started
+      return mark ?? (yield* readConsistently(sessionId, Infinity)).started
     }),
   }
 }

@@ -23,6 +23,7 @@ export interface UnroutedQuestion extends Asked {
   readonly source: { readonly server: string; readonly directory: string }
 }
 
+/** Passes the questions of MCP servers to the sessions that own them, and their answers back. */
 export interface McpQuestions {
   /** Gives the questions among live events to their sessions, and cancels one whose call has ended. */
   readonly route: (events: ReadonlyArray<Event>) => Effect.Effect<ReadonlyArray<Event>>
@@ -71,6 +72,7 @@ const likelihood = (server: string, name: string, input: unknown): number => {
     : 1
 }
 
+/** Builds the relay for the questions of these servers. */
 export const makeMcpQuestions = (api: Api, servers: McpServers): McpQuestions => {
   const open = new Map<string, { readonly question: UnroutedQuestion; readonly asker: Asker }>()
 

@@ -17,6 +17,7 @@ import * as Wire from "../transport/wire.ts"
 import { hideServers } from "./hiding.ts"
 import { nameFor, namespaceOf } from "./names.ts"
 
+/** The MCP servers that clients have given their sessions. */
 export interface McpServers {
   /** Gives a session these servers. It keeps its others, unless `replace` is set. */
   readonly attach: (
@@ -79,6 +80,7 @@ const route = ({ directory, name }: Added) => ({ path: ["experimental", "mcp", n
 const forAll = <A>(items: Iterable<A>, action: (item: A) => Effect.Effect<void>): Effect.Effect<void> =>
   Effect.forEach(items, action, { concurrency: "unbounded", discard: true })
 
+/** Builds the table of servers, which lasts as long as the scope. */
 export const makeMcpServers = Effect.fnUntraced(function* (
   api: Api,
   records: Records,

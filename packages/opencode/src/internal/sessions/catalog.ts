@@ -11,6 +11,7 @@ import { type Api, data } from "../transport/api.ts"
 import type { Call } from "../transport/http.ts"
 import * as Wire from "../transport/wire.ts"
 
+/** The models and agents that a directory offers. */
 export interface Choices {
   readonly models: ReadonlyArray<Wire.Model>
   readonly defaultModel: Wire.ModelRef | undefined
@@ -18,6 +19,7 @@ export interface Choices {
   readonly agents: ReadonlyArray<Wire.Agent>
 }
 
+/** Reads what a directory offers, once its plugins have loaded. */
 export interface Catalog {
   readonly choices: (directory: string) => Call<Choices>
   readonly commands: (directory: string) => Call<ReadonlyArray<Backend.CommandInfo>>
@@ -33,6 +35,7 @@ const Agents = data(Schema.Array(Wire.Agent))
 const Commands = data(Schema.Array(Wire.Command))
 const Skills = data(Schema.Array(Wire.Skill))
 
+/** The catalog caches nothing until `watch` is run. */
 export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Catalog> {
   let watchers = 0
 

@@ -86,6 +86,7 @@ const chooseModel = (
 const read = (api: Api, catalog: Catalog, session: Backend.SessionInfo): Call<[Choices, Wire.Session]> =>
   Effect.all([catalog.choices(session.directory), api.session(session.id)], { concurrency: 2 })
 
+/** Builds the port's `BackendOptions`. */
 export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions["Service"] => ({
   get: (session) => Effect.map(read(api, catalog, session), ([choices, stored]) => describe(choices, stored)),
 

@@ -23,6 +23,7 @@ const unreadable =
 
 const print = ({ metadata = {}, permissions = [] }: Patch): string => JSON.stringify([metadata, permissions])
 
+/** The lock is this process's alone, so a write by another process at the same moment can be lost. */
 export const makeRecords = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Records, never, Scope.Scope> {
   const lock = yield* makeLock
   const write = (sessionId: string, change: (session: Wire.Session) => Call<Patch>): Call<Wire.Session> =>

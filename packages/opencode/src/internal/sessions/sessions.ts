@@ -25,6 +25,7 @@ const listed = (session: Wire.Session): Backend.SessionInfo => ({
   title: session.title ?? `New session - ${DateTime.formatIso(DateTime.makeUnsafe(session.time.created))}`,
 })
 
+/** Builds the port's `create`, `remove` and `list`. */
 export const makeSessions = (
   api: Api,
 ): Pick<Backend.Backend["Service"], "create" | "remove"> & Backend.BackendSessions["Service"] => ({

@@ -108,6 +108,7 @@ export const directoriesKey = "opencode.acp.additionalDirectories"
 
 const isDirectories = Schema.is(Schema.Array(Schema.String))
 
+/** The further directories that a session may use, if it has any. */
 export const directoriesOf = (session: Wire.Session): ReadonlyArray<string> | undefined => {
   const value = session.metadata?.[directoriesKey]
   return isDirectories(value) && value.length > 0 ? value : undefined

@@ -35,6 +35,7 @@ const contextAfter = (message: Wire.Message): number => {
   return usage ? usage.input + usage.output + usage.reasoning + usage.cacheRead + usage.cacheWrite : 0
 }
 
+/** Builds the port's `BackendUsage`. */
 export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend.BackendUsage["Service"] => {
   const { spending } = tracker
 

@@ -26,6 +26,7 @@ const ruleFor = (directory: string): Backend.PermissionRule => ({
   effect: "allow",
 })
 
+/** Builds the port's `BackendWorkspace`. */
 export const makeWorkspace = (records: Records, mcp: McpServers): Backend.BackendWorkspace["Service"] => {
   const allow = (sessionId: string, wanted: ReadonlyArray<string>): Call<Wire.Session> =>
     records.patch(sessionId, (session) => {

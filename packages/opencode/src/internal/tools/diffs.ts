@@ -22,6 +22,7 @@ const isDiffs = Schema.is(
   Schema.Array(Schema.Struct({ path: Schema.String, oldText: Schema.NullOr(Schema.String), newText: Schema.String })),
 )
 
+/** The changes to files that a tool call or a permission request lists in its metadata. */
 export const changesOf = (metadata: Wire.Fields | undefined): ReadonlyArray<Wire.FileChange> =>
   Array.isArray(metadata?.files) ? metadata.files.filter(isChange) : []
 

@@ -1,5 +1,6 @@
 /** Reads OpenCode's unified diffs, and applies them exactly or not at all. */
 
+/** A file before the patch, or after it. */
 export type Side = "old" | "new"
 
 interface Line {
@@ -22,6 +23,7 @@ const start = (line = "1", count = "1"): number => (count === "0" ? Number(line)
 /** The file that the patch applies to. */
 export const source = (patch: string): string | undefined => /^Index: (.+)/.exec(patch)?.[1]
 
+/** The hunks of a unified diff. */
 export const parse = (patch: string): ReadonlyArray<Hunk> => {
   const hunks: Array<Hunk> = []
   const lines = patch.split("\n")

@@ -117,6 +117,7 @@ const titleOf = (
   return `${verbs.get(action) ?? action} ${action === call.name && subject !== call.name ? subject : named}`.trim()
 }
 
+/** Builds the port's `BackendTools`. */
 export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
   view,
   output: (call) => (call.name === "shell" ? shellOutput(api, call) : undefined),

@@ -7,11 +7,13 @@ import * as Wire from "./wire.ts"
 
 type Extra = Omit<Request, "method" | "path">
 
+/** One page of a list. The last page that has items still has a `next`. */
 export interface Page<A> {
   readonly data: ReadonlyArray<A>
   readonly cursor: { readonly next?: string | null | undefined }
 }
 
+/** Typed calls of the server's routes. `act` ignores the answer, and `ask` decodes it. */
 export interface Api extends Http {
   /** Calls a route under a session. */
   readonly act: (method: Request["method"], sessionId: string, path: ReadonlyArray<string>, extra?: Extra) => Call
@@ -43,12 +45,14 @@ export interface Api extends Http {
   ) => Call<Rpc.Output<M> | undefined>
 }
 
+/** The schema of an answer that wraps its value in `data`, as most do. */
 export const data = <A>(schema: Schema.Decoder<A>): Schema.Decoder<{ readonly data: A }> =>
   Schema.Struct({ data: schema })
 
 const page = <A>(item: Schema.Decoder<A>): Schema.Decoder<Page<A>> =>
   Schema.Struct({ data: Schema.Array(item), cursor: Wire.Cursor })
 
+/** The answer of the routes that return a session. */
 export const OneSession = data(Wire.Session)
 const Sessions = page(Wire.Session)
 const Messages = page(Schema.Unknown)
@@ -75,6 +79,7 @@ const checked = <A>(sessionId: string, call: Call<A>): Call<A> =>
     ? call
     : Effect.fail(refuse("not-found", `Session not found: ${sessionId.slice(0, longestId)}`))
 
+/** A call with an id that cannot be a session's fails without being sent. */
 export const makeApi = (http: Http): Api => {
   const ask: Api["ask"] = (method, sessionId, path, schema, extra) =>
     checked(sessionId, http.json({ method, path: ["session", sessionId, ...path], ...extra }, schema))

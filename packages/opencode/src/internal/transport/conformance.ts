@@ -19,25 +19,26 @@ type Paths<A> =
  * The schema must accept all that the server sends. That alone would pass an optional field with a wrong name, so the
  * result is the fields that the server never sends.
  */
-type Strays<S extends Schema.Top, Sent extends S["Type"]> = Exclude<Paths<S["Type"]>, Paths<Sent>>
+type NeverSent<S extends Schema.Top, Sent extends S["Type"]> = Exclude<Paths<S["Type"]>, Paths<Sent>>
 
 type None<Fields extends never> = Fields
 
+/** Each entry is a type error if its schema names a field that the server never sends. */
 export type Conformance = [
-  None<Strays<typeof Wire.Session, Client.SessionInfo>>,
-  None<Strays<typeof Wire.InboxItem, Exclude<Client.SessionInboxInfo, Client.SessionInboxMove>>>,
-  None<Strays<typeof Wire.Message, Extract<Client.SessionMessageInfo, { type: Wire.Message["type"] }>>>,
-  None<Strays<typeof Wire.Part, Client.SessionMessageAssistant["content"][number]>>,
-  None<Strays<typeof Wire.Permission, Client.PermissionRequest>>,
-  None<Strays<typeof Wire.Form, Client.FormInfo>>,
-  None<Strays<typeof Wire.Model, Client.ModelInfo>>,
-  None<Strays<typeof Wire.ModelRef, Client.ModelRef>>,
-  None<Strays<typeof Wire.Agent, Client.AgentInfo>>,
-  None<Strays<typeof Wire.Command, Client.CommandInfo>>,
-  None<Strays<typeof Wire.Skill, Client.SkillInfo>>,
-  None<Strays<typeof Wire.Shell, Client.ShellListOutput["data"][number]>>,
-  None<Strays<typeof Wire.FileChange, Client.FileDiffInfo>>,
-  None<Strays<typeof Wire.FileEntry, Client.FileSystemEntry>>,
-  None<Strays<typeof Wire.Cursor, (Client.SessionsResponse | Client.SessionMessagesResponse)["cursor"]>>,
-  None<Strays<typeof Wire.Interrupted, Client.SessionInterruptResponse>>,
+  None<NeverSent<typeof Wire.Session, Client.SessionInfo>>,
+  None<NeverSent<typeof Wire.InboxItem, Exclude<Client.SessionInboxInfo, Client.SessionInboxMove>>>,
+  None<NeverSent<typeof Wire.Message, Extract<Client.SessionMessageInfo, { type: Wire.Message["type"] }>>>,
+  None<NeverSent<typeof Wire.Part, Client.SessionMessageAssistant["content"][number]>>,
+  None<NeverSent<typeof Wire.Permission, Client.PermissionRequest>>,
+  None<NeverSent<typeof Wire.Form, Client.FormInfo>>,
+  None<NeverSent<typeof Wire.Model, Client.ModelInfo>>,
+  None<NeverSent<typeof Wire.ModelRef, Client.ModelRef>>,
+  None<NeverSent<typeof Wire.Agent, Client.AgentInfo>>,
+  None<NeverSent<typeof Wire.Command, Client.CommandInfo>>,
+  None<NeverSent<typeof Wire.Skill, Client.SkillInfo>>,
+  None<NeverSent<typeof Wire.Shell, Client.ShellListOutput["data"][number]>>,
+  None<NeverSent<typeof Wire.FileChange, Client.FileDiffInfo>>,
+  None<NeverSent<typeof Wire.FileEntry, Client.FileSystemEntry>>,
+  None<NeverSent<typeof Wire.Cursor, (Client.SessionsResponse | Client.SessionMessagesResponse)["cursor"]>>,
+  None<NeverSent<typeof Wire.Interrupted, Client.SessionInterruptResponse>>,
 ]

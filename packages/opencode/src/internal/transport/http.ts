@@ -13,12 +13,15 @@ import * as Schema from "effect/Schema"
 import type { Server } from "./server.ts"
 import { Secrets } from "./secrets.ts"
 
+/** A call of the server. */
 export type Call<A = void> = Effect.Effect<A, Backend.BackendError>
 type Reason = Backend.BackendError["reason"]
 
+/** The error with this reason and message. */
 export const refuse = (reason: Reason, message: string): Backend.BackendError =>
   new Backend.BackendError({ reason, message })
 
+/** Answers `undefined` if what the call names does not exist. */
 export const ignoreNotFound = <A>(call: Call<A>): Call<A | undefined> =>
   Effect.catchIf(
     call,
@@ -26,6 +29,7 @@ export const ignoreNotFound = <A>(call: Call<A>): Call<A | undefined> =>
     () => Effect.undefined,
   )
 
+/** A request to one of the server's routes. */
 export interface Request {
   readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE"
   /** The segments after `/api`, not yet encoded. */
@@ -42,6 +46,7 @@ export interface Request {
   readonly tolerate?: string
 }
 
+/** Sends requests. No error that it returns holds a known secret. */
 export interface Http {
   readonly secrets: Secrets
   /** Returns a successful response with its body unread. */
@@ -70,30 +75,30 @@ const codeOf = (error: unknown): string | undefined => {
   return Predicate.hasProperty(error, "cause") ? codeOf(error.cause) : undefined
 }
 
-const changes = (request: Request): boolean => request.method !== "GET" && request.readOnly !== true
+const isWrite = (request: Request): boolean => request.method !== "GET" && request.readOnly !== true
 
 const isRepeatable = (request: Request): boolean =>
-  request.repeatable ?? (request.method !== "POST" || !changes(request))
+  request.repeatable ?? (request.method !== "POST" || !isWrite(request))
 
 /** This is how a request fails if it takes a pooled socket at the moment when the server closes it for being idle. */
 const wasReset = (error: HttpClientError): boolean =>
   /^(ECONNRESET|EPIPE|UND_ERR_SOCKET)$/.test(codeOf(error.reason) ?? "")
 
-const lost = (request: Request, error: unknown, origin = "its address"): Backend.BackendError => {
+const connectionError = (request: Request, error: unknown, origin = "its address"): Backend.BackendError => {
   const code = codeOf(error)
   if (code !== undefined && neverConnected.test(code)) {
     return refuse("unavailable", `Cannot reach OpenCode at ${origin} (${code}). Check that the server is running.`)
   }
   const message = `The connection to OpenCode was lost${code === undefined ? "" : ` (${code})`}.`
-  return refuse(changes(request) ? "uncertain" : "unavailable", message)
+  return refuse(isWrite(request) ? "uncertain" : "unavailable", message)
 }
 
-const explain = (request: Request, status: number, refusal: Refusal | undefined): readonly [Reason, string] => {
+const explainRefusal = (request: Request, status: number, refusal: Refusal | undefined): readonly [Reason, string] => {
   const message = refusal?.message || `OpenCode answered with status ${status}.`
   if (status === 401) return ["auth", "The OpenCode server's password is wrong or missing. Check OPENCODE_PASSWORD."]
   if (status === 503) return ["unavailable", "OpenCode is starting or stopping. Try again in a moment."]
   if (status >= 500 && refusal?._tag !== "CommandExecutionError") {
-    return [changes(request) ? "uncertain" : status === 500 ? "failed" : "unavailable", message]
+    return [isWrite(request) ? "uncertain" : status === 500 ? "failed" : "unavailable", message]
   }
   // Without a tag the answer is not from a route of OpenCode's, so it says nothing about what exists.
   if (refusal === undefined) return ["failed", `${message} Check that the URL names an OpenCode 2 server.`]
@@ -110,8 +115,9 @@ const explain = (request: Request, status: number, refusal: Refusal | undefined)
 }
 
 // URL parsing would resolve a dot segment, and so address another route.
-const addressable = (segment: string): boolean => !/^\.{0,2}$/.test(segment) && segment.isWellFormed()
+const isAddressable = (segment: string): boolean => !/^\.{0,2}$/.test(segment) && segment.isWellFormed()
 
+/** An Effect for `server` runs before each request. */
 export const makeHttp = Effect.fnUntraced(function* (
   server: Server | Call<Server>,
 ): Effect.fn.Return<Http, never, HttpClient.HttpClient> {
@@ -119,7 +125,7 @@ export const makeHttp = Effect.fnUntraced(function* (
   const secrets = new Secrets()
 
   const execute = Effect.fnUntraced(function* (request: Request) {
-    if (!request.path.every(addressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
+    if (!request.path.every(isAddressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
     const { url, password } = Effect.isEffect(server) ? yield* server : server
     const base = URL.canParse(url) ? new URL(url) : undefined
     if (base === undefined || !/^https?:$/.test(base.protocol)) {
@@ -142,7 +148,7 @@ export const makeHttp = Effect.fnUntraced(function* (
         (error) => wasReset(error) && isRepeatable(request),
         (first) => Effect.mapError(send, () => first),
       ),
-      Effect.mapError((error) => lost(request, error.reason, base.origin)),
+      Effect.mapError((error) => connectionError(request, error.reason, base.origin)),
     )
   })
 
@@ -150,7 +156,7 @@ export const makeHttp = Effect.fnUntraced(function* (
     const refusal = Option.getOrUndefined(decodeRefusal(yield* Effect.orElseSucceed(response.text, () => "")))
     if (request.tolerate !== undefined && [refusal?._tag, refusal?.type, refusal?.kind].includes(request.tolerate))
       return undefined
-    const [reason, message] = explain(request, response.status, refusal)
+    const [reason, message] = explainRefusal(request, response.status, refusal)
     return yield* refuse(reason, secrets.redact(message))
   })
 
@@ -158,7 +164,7 @@ export const makeHttp = Effect.fnUntraced(function* (
     Effect.flatMap(execute(request), (response) =>
       response.status >= 300
         ? check(request, response)
-        : Effect.mapError(response.text, (error) => lost(request, error.reason)),
+        : Effect.mapError(response.text, (error) => connectionError(request, error.reason)),
     )
 
   return {
@@ -173,7 +179,7 @@ export const makeHttp = Effect.fnUntraced(function* (
           // The decoding error is dropped, since it may quote an API key.
           Effect.mapError(() =>
             refuse(
-              changes(request) ? "uncertain" : "failed",
+              isWrite(request) ? "uncertain" : "failed",
               `The answer to /api/${request.path[0]} was not understood. Check that the URL names OpenCode 2.1.2 or later.`,
             ),
           ),

@@ -6,6 +6,7 @@ const shortest = 8
 /** For keys that OpenCode holds without showing them to its clients. */
 const looksLikeKey = /\b(?:sk-|gsk_|xai-|AIza|gh[opsu]_)[\w*-]{16,}|(?<=\bBearer )[\w.~+/=-]{16,}/g
 
+/** The keys and passwords that this process has seen. */
 export class Secrets {
   readonly #known = new Set<string>()
 

@@ -14,13 +14,16 @@ import {
   Unknown,
 } from "effect/Schema"
 
+/** An object with any keys. */
 export const Fields = Record(String, Unknown)
 export type Fields = typeof Fields.Type
 
 const Created = Struct({ created: Finite })
 
+/** Where a session works. */
 export const Location = Struct({ directory: String })
 
+/** The tokens of a step, or the totals of a session. */
 export const Tokens = Struct({
   input: Finite,
   output: Finite,
@@ -28,6 +31,7 @@ export const Tokens = Struct({
   cache: Struct({ read: Finite, write: Finite }),
 })
 
+/** An error of a step, a tool or a cycle. */
 export const Problem = Struct({
   type: String,
   message: String,
@@ -35,12 +39,15 @@ export const Problem = Struct({
   response: optional(Struct({ body: String })),
 })
 
+/** Names a model. A variant is a level of effort. */
 export const ModelRef = Struct({ id: String, providerID: String, variant: optional(String) })
 export type ModelRef = typeof ModelRef.Type
 
+/** One file's change, as a unified diff. */
 export const FileChange = Struct({ file: String, patch: String, status: optional(String) })
 export type FileChange = typeof FileChange.Type
 
+/** A session, without its messages. */
 export const Session = Struct({
   id: String,
   parentID: optional(String),
@@ -58,6 +65,7 @@ export const Session = Struct({
 })
 export type Session = typeof Session.Type
 
+/** A file of a prompt. `data` is Base64, and `mime` is what the server took the bytes to be. */
 export const Attachment = Struct({
   data: String,
   mime: String,
@@ -66,6 +74,7 @@ export const Attachment = Struct({
   source: Struct({ type: String, uri: optional(String) }),
 })
 
+/** The content of an input. */
 export const Payload = Struct({
   text: optional(String),
   description: optional(String),
@@ -76,9 +85,11 @@ export const Payload = Struct({
 })
 export type Payload = typeof Payload.Type
 
+/** An input that has not been delivered yet. */
 export const InboxItem = Struct({ id: String, type: String, time: Created, payload: Payload, delivery: String })
 export type InboxItem = typeof InboxItem.Type
 
+/** The texts and files of a tool's result. */
 export const ToolContent = Array(
   Struct({
     type: String,
@@ -89,6 +100,7 @@ export const ToolContent = Array(
   }),
 )
 
+/** A text, a thought or a tool call in a step's message. */
 export const Part = Union([
   Struct({
     type: Literals(["text", "reasoning"]),
@@ -109,6 +121,7 @@ export const Part = Union([
   }),
 ])
 
+/** The stored message of one step. */
 export const Assistant = Struct({
   type: Literal("assistant"),
   id: String,
@@ -124,6 +137,7 @@ export const Assistant = Struct({
 })
 export type Assistant = typeof Assistant.Type
 
+/** The kinds of stored message that the backend reads. An `idle` message ends a cycle. */
 export const Message = Union([
   Struct({ type: Literals(["user", "synthetic"]), id: String, time: Created, ...Payload.fields }),
   Assistant,
@@ -149,6 +163,7 @@ export const Message = Union([
 ])
 export type Message = typeof Message.Type
 
+/** An open permission request. */
 export const Permission = Struct({
   id: String,
   sessionID: String,
@@ -160,6 +175,7 @@ export const Permission = Struct({
   source: optional(Struct({ messageID: optional(String), id: optional(String) })),
 })
 
+/** An open question. */
 export const Form = Struct({
   id: String,
   sessionID: String,
@@ -168,6 +184,7 @@ export const Form = Struct({
   fields: Array(Fields),
 })
 
+/** A model that a directory offers. */
 export const Model = Struct({
   id: String,
   providerID: String,
@@ -181,6 +198,7 @@ export const Model = Struct({
 })
 export type Model = typeof Model.Type
 
+/** An agent that a directory offers. Editors call the primary ones modes. */
 export const Agent = Struct({
   id: String,
   name: String,
@@ -191,15 +209,21 @@ export const Agent = Struct({
 })
 export type Agent = typeof Agent.Type
 
+/** A command that a directory offers. */
 export const Command = Struct({ name: String, description: optional(String) })
 
+/** A skill that a directory offers. */
 export const Skill = Struct({ id: String, name: String, description: optional(String) })
 export type Skill = typeof Skill.Type
 
+/** A running shell. Its metadata names the session that started it. */
 export const Shell = Struct({ id: String, metadata: optional(Fields) })
 
+/** An entry of a folder. */
 export const FileEntry = Struct({ path: String })
 
+/** Leads to the next page of a list. */
 export const Cursor = Struct({ next: optional(NullOr(String)) })
 
+/** Whether an interrupt found a running cycle. */
 export const Interrupted = Struct({ interrupted: Boolean })

@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { type Api, data } from "../transport/api.ts"
 import { originOf } from "../events/convert.ts"
-import { stage, unmark } from "../history/history.ts"
+import { stage, forgetStaged } from "../history/history.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { runningCommand } from "./executors.ts"
 import type { Inbox } from "./inbox.ts"
@@ -28,7 +28,10 @@ const Shells = data(Schema.Array(Wire.Shell))
 
 const hasJobs = ({ shells, children }: Work): boolean => shells.length + children.length > 0
 
-const survey = Effect.fnUntraced(function* (api: Api, sessionId: string): Effect.fn.Return<Work, Backend.BackendError> {
+const findWork = Effect.fnUntraced(function* (
+  api: Api,
+  sessionId: string,
+): Effect.fn.Return<Work, Backend.BackendError> {
   const [root, active] = yield* Effect.all([api.session(sessionId), api.active], { concurrency: 2 })
   const listed = api.json({ method: "GET", path: ["shell"], directory: root.location.directory }, Shells)
   const shells = (yield* ignoreNotFound(listed))?.data ?? []
@@ -47,6 +50,7 @@ const survey = Effect.fnUntraced(function* (api: Api, sessionId: string): Effect
   return yield* visit(root)
 })
 
+/** Builds the port's `interrupt` and `activity`. */
 export const makeBackground = Effect.fnUntraced(function* (
   api: Api,
   records: Records,
@@ -57,24 +61,24 @@ export const makeBackground = Effect.fnUntraced(function* (
   const interrupt = (sessionId: string): Call<boolean> =>
     Effect.map(api.ask("POST", sessionId, ["interrupt"], Wire.Interrupted), ({ interrupted }) => interrupted)
 
-  const halt = (sessionId: string): Call => Effect.andThen(interrupt(sessionId), api.wait(sessionId))
+  const interruptAndWait = (sessionId: string): Call => Effect.andThen(interrupt(sessionId), api.wait(sessionId))
 
   /**
    * A job that is stopped reports to its session, and so wakes it, unless a revert is staged. The revert is staged at
    * the closing `idle` message, so nothing of the conversation is lost if another client's prompt commits it.
    */
-  const muted = Effect.fnUntraced(function* (session: Wire.Session, action: Call) {
+  const withoutWaking = Effect.fnUntraced(function* (session: Wire.Session, action: Call) {
     const last = (yield* api.messages(session.id, 5)).messages[0]
     if (session.revert !== undefined) return yield* action
     const staged =
       last?.type === "idle" &&
       (yield* Effect.isSuccess(stage(api, records, session.id, { before: last.id, files: false })))
-    if (!staged) return yield* Effect.andThen(action, halt(session.id))
+    if (!staged) return yield* Effect.andThen(action, interruptAndWait(session.id))
     const release = inbox
       .runEmptyCycle(session.id)
       .pipe(
         Effect.andThen(api.wait(session.id)),
-        Effect.andThen(unmark(records, session.id)),
+        Effect.andThen(forgetStaged(records, session.id)),
         Effect.timeout("5 seconds"),
         Effect.ignore({ log: "Warn" }),
       )
@@ -94,18 +98,20 @@ export const makeBackground = Effect.fnUntraced(function* (
   })
 
   const stopChild = (work: Work): Call =>
-    Effect.andThen(halt(work.session.id), () => (hasJobs(work) ? muted(work.session, stopJobs(work)) : Effect.void))
+    Effect.andThen(interruptAndWait(work.session.id), () =>
+      hasJobs(work) ? withoutWaking(work.session, stopJobs(work)) : Effect.void,
+    )
 
-  const sweep = Effect.fnUntraced(function* (sessionId: string, interrupted: boolean) {
-    let work = yield* survey(api, sessionId)
+  const stopBackgroundWork = Effect.fnUntraced(function* (sessionId: string, interrupted: boolean) {
+    let work = yield* findWork(api, sessionId)
     if (hasJobs(work) && interrupted) {
       // Foreground shells and subagents end by themselves, the latter a moment after their parent.
       yield* api.wait(sessionId)
       const ending = Effect.forEach(work.children, ({ session }) => ignoreNotFound(api.wait(session.id)))
       yield* Effect.timeoutOption(ending, "200 millis")
-      work = yield* survey(api, sessionId)
+      work = yield* findWork(api, sessionId)
     }
-    if (hasJobs(work)) yield* muted(work.session, stopJobs(work))
+    if (hasJobs(work)) yield* withoutWaking(work.session, stopJobs(work))
   })
 
   return {
@@ -113,15 +119,15 @@ export const makeBackground = Effect.fnUntraced(function* (
       const interrupted = yield* interrupt(sessionId)
       if (!background) return
       // It has a fiber of its own, since a caller that gives up must not leave it half done.
-      const sweeping = yield* sweep(sessionId, interrupted).pipe(
+      const stopping = yield* stopBackgroundWork(sessionId, interrupted).pipe(
         Effect.timeoutOption("15 seconds"),
         inbox.lock(sessionId),
         Effect.forkIn(scope),
       )
-      yield* Fiber.join(sweeping)
+      yield* Fiber.join(stopping)
     }),
     activity: Effect.fnUntraced(function* (sessionId) {
-      const work = yield* survey(api, sessionId)
+      const work = yield* findWork(api, sessionId)
       const running = work.running || (yield* runningCommand(api, work.session)) !== undefined
       return { running, background: hasJobs(work) }
     }),

@@ -88,7 +88,7 @@ export const makeCommands = Effect.fnUntraced(function* (
         session,
         turnId,
         { name, text },
-        Effect.andThen(inbox.parkContext(own, context), stops.held(sessionId, execute)),
+        Effect.andThen(inbox.parkContext(own, context), stops.keepOpenUntilAnnounced(sessionId, execute)),
       )
     }),
 

@@ -16,6 +16,7 @@ import * as Wire from "../transport/wire.ts"
 
 type Request = SessionEvent.Of<"PermissionAsked">
 
+/** Remembers what the user has allowed for a session, and applies it. */
 export interface Grants {
   /** Grants a session and its subagents the patterns of this request, and allows the open requests that they cover. */
   readonly remember: (sessionId: string, requestId: string) => Effect.Effect<void>
@@ -48,6 +49,7 @@ const grantsOf = (session: Wire.Session): ReadonlyArray<Grant> => {
   return allowed?.session === session.id ? allowed.grants : []
 }
 
+/** Grants are kept in the record of the root session. */
 export const makeGrants = (api: Api, records: Records): Grants => {
   const rootOf = (sessionId: string): Call<Wire.Session> =>
     Effect.flatMap(api.session(sessionId), (session) =>

@@ -14,6 +14,7 @@ import type * as Wire from "../transport/wire.ts"
 /** With `skillId`, the model reads that skill before the input. */
 type Admission = Backend.Admission & { readonly skillId?: string }
 
+/** The operations on a session's inbox. */
 export interface Inbox extends Pick<Backend.Backend["Service"], "withdraw"> {
   readonly admit: (admission: Admission) => Call
   /** While it is held, this process admits and withdraws nothing. The calls below do not take it. */
@@ -34,10 +35,13 @@ export const inputId = (sessionId: string, messageId: string): string =>
     .digest("hex")
     .slice(0, 32)}`
 
+/** The id of the message that holds an input's text for the model alone. */
 export const contextId = (id: string): string => `${id}_context`
 
+/** Whether the server could have a message with this id. */
 export const isMessageId = (id: string): boolean => id.startsWith("msg_") && id.length <= longestId
 
+/** Builds the port's `admit` and `withdraw`, and the operations that other parts share. */
 export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Inbox, never, Scope.Scope> {
   const lock = yield* makeLock
 

@@ -14,6 +14,7 @@ import type * as Wire from "../transport/wire.ts"
 import { awaitExecutor, openRange } from "./executors.ts"
 import { contextId, type Inbox, inputId } from "./inbox.ts"
 
+/** Opens and closes the ranges in a session's record. */
 export interface Ranges {
   /** Runs an executor, and gives its inputs to `turn`. */
   readonly around: (
@@ -96,6 +97,7 @@ const inputTimes = (messages: ReadonlyArray<Wire.Message>, turn: string): Readon
   return times
 }
 
+/** A range whose last cycle still runs is closed in the background, for as long as the scope lasts. */
 export const makeRanges = Effect.fnUntraced(function* (
   api: Api,
   records: Records,

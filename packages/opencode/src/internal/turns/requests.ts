@@ -7,7 +7,7 @@ import { type Api, longestId } from "../transport/api.ts"
 import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
 import type { Grants } from "./grants.ts"
 import type { Inbox } from "./inbox.ts"
-import { wasDeclined } from "../history/transcript.ts"
+import { wasDeclined } from "../history/cycles.ts"
 
 const send = (api: Api, sessionId: string, requestId: string, answer: Backend.Answer): Call => {
   const expected = requestId.startsWith("per_") ? "Permission" : "Reply"
@@ -31,6 +31,7 @@ const send = (api: Api, sessionId: string, requestId: string, answer: Backend.An
 const declines = (answer: Backend.Answer): boolean =>
   answer._tag === "Permission" ? answer.decision === "reject" : answer._tag === "Dismiss" && !answer.message
 
+/** Builds the port's `answer`. */
 export const makeAnswer = Effect.fnUntraced(function* (
   api: Api,
   inbox: Inbox,
@@ -39,7 +40,7 @@ export const makeAnswer = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
 
   // OpenCode counts a declined cycle as unfinished, and its background service would resume it at its next start.
-  const seal = Effect.fnUntraced(function* (sessionId: string) {
+  const closeDeclinedCycle = Effect.fnUntraced(function* (sessionId: string) {
     const [session, { messages }] = yield* Effect.all([api.session(sessionId), api.messages(sessionId, 5)], {
       concurrency: 2,
     })
@@ -54,14 +55,14 @@ export const makeAnswer = Effect.fnUntraced(function* (
       yield* grants.remember(sessionId, requestId)
     yield* ignoreNotFound(send(api, sessionId, requestId, answer))
     if (!declines(answer)) return
-    const sealing = yield* api
+    const closing = yield* api
       .wait(sessionId)
       .pipe(
-        Effect.andThen(inbox.lock(sessionId)(Effect.timeout(seal(sessionId), "15 seconds"))),
+        Effect.andThen(inbox.lock(sessionId)(Effect.timeout(closeDeclinedCycle(sessionId), "15 seconds"))),
         Effect.ignore({ log: "Debug" }),
         Effect.forkIn(scope),
       )
     // A waiting steer starts another cycle at once, which may run for any time.
-    yield* Effect.timeoutOption(Fiber.await(sealing), "2 seconds")
+    yield* Effect.timeoutOption(Fiber.await(closing), "2 seconds")
   })
 })

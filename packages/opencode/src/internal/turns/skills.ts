@@ -2,6 +2,7 @@
 import type { Backend } from "@acp-lifetime/core"
 import type * as Wire from "../transport/wire.ts"
 
+/** A skill in the list of commands. */
 export interface SkillCommand extends Backend.CommandInfo {
   readonly skillId: string
 }

@@ -12,12 +12,12 @@ import { type Call, refuse } from "../transport/http.ts"
 /** The stops that this process has sent to the plugins. */
 export interface Stops extends Pick<Backend.BackendCommands["Service"], "announce"> {
   /** Waits for the session's stops so far, which would otherwise hit the work that is sent next. */
-  readonly told: (sessionId: string) => Effect.Effect<void>
-  /** Keeps an interrupted command's request open until then, or its executor would see a disconnect. */
-  readonly held: (sessionId: string, request: Call) => Call
+  readonly awaitAnnounced: (sessionId: string) => Effect.Effect<void>
+  /** Keeps an interrupted command's request open until those stops have arrived, or its executor would see a disconnect. */
+  readonly keepOpenUntilAnnounced: (sessionId: string, request: Call) => Call
 }
 
-const patience = "30 seconds"
+const loadDeadline = "30 seconds"
 
 /** A stop that is still on its way when the scope closes is given up. */
 export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Stops, never, Scope.Scope> {
@@ -28,7 +28,7 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
     fiber ? Effect.asVoid(Fiber.await(fiber)) : Effect.void
 
   return {
-    told: (sessionId) => Effect.suspend(() => after(latest.get(sessionId))),
+    awaitAnnounced: (sessionId) => Effect.suspend(() => after(latest.get(sessionId))),
 
     announce: Effect.fnUntraced(function* ({ id, directory }, { intent, fence, turnId: turn }) {
       const fiber = yield* after(latest.get(id)).pipe(
@@ -42,8 +42,8 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
           }),
         ),
         Effect.timeoutOrElse({
-          duration: patience,
-          orElse: () => refuse("uncertain", `OpenCode did not load ${directory} within ${patience}.`),
+          duration: loadDeadline,
+          orElse: () => refuse("uncertain", `OpenCode did not load ${directory} within ${loadDeadline}.`),
         }),
         Effect.forkIn(scope),
       )
@@ -54,7 +54,7 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
       return { heard: answer?.heard === true || answer?.fenced === true }
     }),
 
-    held: (sessionId, request) =>
+    keepOpenUntilAnnounced: (sessionId, request) =>
       Effect.acquireUseRelease(Effect.forkIn(request, scope), Fiber.join, (fiber) =>
         latest.has(sessionId)
           ? Effect.asVoid(Effect.forkIn(Effect.andThen(after(latest.get(sessionId)), Fiber.interrupt(fiber)), scope))

@@ -15,15 +15,16 @@ import { hasFailure, redacted } from "./redaction.ts"
 import type { Tracker } from "./tracker.ts"
 
 /** Three missed heartbeats. */
-const silence = "45 seconds"
+const longestSilence = "45 seconds"
 
 /** An event repeats a prompt with all its attachments. */
 const maxEventSize = 256 * 1024 * 1024
 
-const lost = (): Backend.BackendError => refuse("unavailable", "The connection to OpenCode's events was lost.")
+const connectionLost = (): Backend.BackendError =>
+  refuse("unavailable", "The connection to OpenCode's events was lost.")
 
 /** Types that come too often to connect again for each. What they tell is repeated by a later event, or is minor. */
-const frequent = /\.(delta|progress|updated)$|^\(/
+const frequentTypes = /\.(delta|progress|updated)$|^\(/
 
 const mostLogged = 100
 
@@ -46,7 +47,7 @@ const markCycles = Effect.fnUntraced(function* (events: Array<Event>, tracker: T
     const timeline = tracker.timeline(event.sessionId)
     let at = timeline.markOf(stamp)
     if (at === undefined) {
-      yield* ignoreNotFound(refresh(event.sessionId)).pipe(Effect.timeout("5 seconds"), Effect.mapError(lost))
+      yield* ignoreNotFound(refresh(event.sessionId)).pipe(Effect.timeout("5 seconds"), Effect.mapError(connectionLost))
       at = timeline.markOfPast(stamp)
     }
     events[index] = { ...event, at }
@@ -54,26 +55,26 @@ const markCycles = Effect.fnUntraced(function* (events: Array<Event>, tracker: T
 })
 
 /** Makes the port's `connect`. */
-export const makeFeed = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh, route: Route): Connect =>
+export const makeConnect = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh, route: Route): Connect =>
   connect(api, catalog, tracker, refresh, route, new Set())
 
-/** `skipped` holds the types that have been logged, on this connection or an earlier one. */
+/** `loggedTypes` holds the types that have been logged, on this connection or an earlier one. */
 const connect = (
   api: Api,
   catalog: Catalog,
   tracker: Tracker,
   refresh: Refresh,
   route: Route,
-  skipped: Set<string>,
+  loggedTypes: Set<string>,
 ): Connect =>
   Effect.gen(function* () {
     const opened = Effect.map(api.open({ method: "GET", path: ["event"] }), (response) =>
-      Stream.mapError(response.stream, lost),
+      Stream.mapError(response.stream, connectionLost),
     )
     const bytes = yield* Stream.unwrap(opened).pipe(
       Stream.timeoutOrElse({
-        duration: silence,
-        orElse: () => Stream.fail(refuse("unavailable", `OpenCode has sent nothing for ${silence}.`)),
+        duration: longestSilence,
+        orElse: () => Stream.fail(refuse("unavailable", `OpenCode has sent nothing for ${longestSilence}.`)),
       }),
       Stream.toPull,
     )
@@ -81,15 +82,15 @@ const connect = (
     let connected = false
     let events: Array<Event> = []
     /** What must be done before `events` are handed on. Most chunks need nothing. */
-    let chores: Array<Effect.Effect<unknown>> = []
+    let pendingWork: Array<Effect.Effect<unknown>> = []
     /** An event could not be read. The stream ends there, so that a snapshot takes its place. */
-    let broken = false
+    let mustReconnect = false
     /** A skipped event may have been a delta. Another after it would leave a hole in the text. */
-    let holed = false
+    let mayHaveSkippedDelta = false
 
-    const revise = (revised: Effect.Effect<ReadonlyArray<Event>>): void => {
+    const replaceLatestEvent = (revised: Effect.Effect<ReadonlyArray<Event>>): void => {
       const index = events.length - 1
-      chores.push(Effect.map(revised, (replacement) => events.splice(index, 1, ...replacement)))
+      pendingWork.push(Effect.map(revised, (replacement) => events.splice(index, 1, ...replacement)))
     }
 
     const sink: Sink = {
@@ -98,43 +99,44 @@ const connect = (
         connected = true
       },
       emit: (event, directory) => {
-        broken = holed && event._tag === "TextDelta"
-        if (broken) return
+        mustReconnect = mayHaveSkippedDelta && event._tag === "TextDelta"
+        if (mustReconnect) return
         events.push(event)
         if (event._tag === "TextDelta") return
-        if (event._tag === "CatalogChanged") chores.push(catalog.invalidate(event.directory))
-        else if (hasFailure(event)) revise(redacted(api, catalog, event.sessionId, [event]))
+        if (event._tag === "CatalogChanged") pendingWork.push(catalog.invalidate(event.directory))
+        else if (hasFailure(event)) replaceLatestEvent(redacted(api, catalog, event.sessionId, [event]))
         else if (event._tag === "ToolEnded" && directory !== undefined && changesOf(event.metadata).length > 0) {
-          revise(withDiffs(api, directory, [event]))
+          replaceLatestEvent(withDiffs(api, directory, [event]))
         }
       },
       skip: (type, why) => {
-        const first = skipped.size < mostLogged && skipped.size < skipped.add(type).size
-        if (first) chores.push(Effect.logWarning(`Skipping OpenCode events of unknown ${why}: ${type}`))
+        const first = loggedTypes.size < mostLogged && loggedTypes.size < loggedTypes.add(type).size
+        if (first) pendingWork.push(Effect.logWarning(`Skipping OpenCode events of unknown ${why}: ${type}`))
         if (!connected || why === "type") return
-        broken = first || !frequent.test(type)
-        holed ||= !/\.(progress|updated)$/.test(type)
+        mustReconnect = first || !frequentTypes.test(type)
+        mayHaveSkippedDelta ||= !/\.(progress|updated)$/.test(type)
       },
     }
 
     const text = new TextDecoder()
-    const parser = Sse.makeParser((frame) => frame._tag === "Event" && !broken && decode(frame.data, sink), {
+    const parser = Sse.makeParser((frame) => frame._tag === "Event" && !mustReconnect && decode(frame.data, sink), {
       maxEventSize,
     })
 
     const read = Effect.flatMap(bytes, (chunks) => {
       for (const chunk of chunks) {
-        if (parser.feed(text.decode(chunk, { stream: true })) !== undefined) return Effect.fail(lost())
+        if (parser.feed(text.decode(chunk, { stream: true })) !== undefined) return Effect.fail(connectionLost())
       }
-      if (chores.length === 0) return Effect.void
-      const due = chores
-      chores = []
+      if (pendingWork.length === 0) return Effect.void
+      const due = pendingWork
+      pendingWork = []
       return Effect.all(due, { concurrency: 8, discard: true })
     })
 
     const next: Effect.Effect<Arr.NonEmptyReadonlyArray<Event>, Backend.BackendError | Cause.Done> = Effect.suspend(
       () => {
-        if (!Arr.isArrayNonEmpty(events)) return broken ? Effect.fail(lost()) : Effect.andThen(read, next)
+        if (!Arr.isArrayNonEmpty(events))
+          return mustReconnect ? Effect.fail(connectionLost()) : Effect.andThen(read, next)
         const ready = events
         events = []
         const marked = ready.some(isCycleEvent) ? markCycles(ready, tracker, refresh) : Effect.void
