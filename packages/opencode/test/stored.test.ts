@@ -24,12 +24,12 @@ const inputIds = {
 }
 
 /** A server that holds the fixture and nothing else, and notes the bodies of writes. */
-function serving(metadata: object = session.metadata) {
+function serving(metadata: object = session.metadata, stored = messages) {
   const written: Array<unknown> = []
   const model = { id: "m", providerID: "fake", name: "m", variants: [], limit: { context: 1 } }
   const data: Record<string, unknown> = {
     [id]: { ...session, metadata },
-    message: messages,
+    message: stored,
     active: {},
     model: [model],
     default: model,
@@ -43,7 +43,7 @@ function serving(metadata: object = session.metadata) {
       const response =
         name === "event"
           ? new Response(new ReadableStream({ start: (stream) => stream.enqueue(connected) }))
-          : Response.json({ data: data[name] ?? [], cursor: {}, output: {} })
+          : Response.json({ data: data[name] ?? [], cursor: {}, output: { running: false, finished: false } })
       return HttpClientResponse.fromWeb(request, response)
     }),
   )
@@ -84,6 +84,51 @@ describe("a session stored by version 1", () => {
       const snapshot = Backend.Backend.use((backend) => backend.snapshot(id, { after: Infinity }))
       expect(yield* serving().provide(snapshot)).toMatchObject({ staged: true })
       expect(yield* serving({}).provide(snapshot)).toMatchObject({ staged: false })
+    }),
+  )
+})
+
+describe("a range with the command as it was typed", () => {
+  /** The stored form of a command with two inputs, and of a later one with none. Never change these either. */
+  const rounds = { turn: "turn-2", from: 1798232542901, name: "rounds", text: "go", after: 1798232542901 }
+  const closed = { ...rounds, to: 1798232544130, inputs: [1798232543304, 1798232544130] }
+  const silent = {
+    turn: "s",
+    from: 1798232545042,
+    to: 1798232545042,
+    name: "goal",
+    text: "",
+    after: 1798232545042,
+    inputs: [],
+  }
+
+  const userMessages = (commands: ReadonlyArray<object>, stored = messages) =>
+    Effect.gen(function* () {
+      const client = yield* TestClient.make()
+      yield* client.loadSession(id, { cwd: location.directory })
+      return client.updates(id, "user_message_chunk").map(({ content }) => content.type === "text" && content.text)
+    }).pipe(Effect.scoped, serving({ "acp-lifetime": { v: 1, commands } }, stored).provide)
+
+  it.effect("is replayed as typed", () =>
+    Effect.gen(function* () {
+      expect(yield* userMessages([closed, silent])).toEqual([
+        "apple",
+        "/rounds go",
+        "banana",
+        "cherry",
+        "/goal",
+        "damson",
+      ])
+    }),
+  )
+
+  it.effect("that was never closed takes no prompt from after its server stopped", () =>
+    Effect.gen(function* () {
+      // The server was killed in the command's second cycle, which so has an unfinished step and no `idle` message.
+      const killed = (messages as Array<{ time: { created: number } }>)
+        .filter(({ time }) => time.created !== 1798232544377)
+        .map((each) => (each.time.created === 1798232544209 ? { ...each, time: { created: each.time.created } } : each))
+      expect(yield* userMessages([rounds], killed)).toEqual(["apple", "/rounds go", "banana", "cherry", "damson"])
     }),
   )
 })

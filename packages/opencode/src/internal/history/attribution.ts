@@ -59,6 +59,11 @@ export class Attribution {
     })
   }
 
+  /** An executor ends with its server, so later inputs are not its own, although its host never closed the range. */
+  serverStopped(): void {
+    this.#current = undefined
+  }
+
   /** `outcome` is that of the cycle that read the input, and is unset while that runs. */
   attribute(input: Input, outcome: SessionEvent.CycleOutcome | undefined): Input {
     const timed = this.#timed.findLast(({ from, to = Infinity }) => from < input.at && input.at <= to)

@@ -100,6 +100,7 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
     }
     if (cycle.end === undefined || ended === undefined) continue
     out.push({ _tag: "CycleEnded", sessionId, at: ended, outcome: cycle.end.outcome })
+    if (cycle.end.outcome === Convert.abandoned) attribution.serverStopped()
     if (cycle.end.messageId !== undefined) out.push(...passed(cycle.end.messageId))
     previous = ended
   }
