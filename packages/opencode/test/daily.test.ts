@@ -329,6 +329,25 @@ describe("an editor's MCP server", () => {
     }),
   )
 
+  it.live("follows a session that moves, and outlasts its client until the running cycle is over", () =>
+    Effect.gen(function* () {
+      const editor = yield* startEditor(world)
+      const id = yield* editor.client.newSession({ cwd, mcpServers: [mcpServer("ide", "A")] })
+      const before = yield* result(editor, id, "tools.ide.who({})")
+      yield* result(editor, id, `tools.opencode.session_move({ directory: ${JSON.stringify(world.sandbox.home)} })`)
+
+      const hold = new Latch()
+      const script = scriptOn(world, [[{ hold }, execute("tools.ide.who({})")], "Done"])
+      yield* editor.client.submit(id, script.marker)
+      yield* script.asked(0)
+      yield* Effect.andThen(editor.client.disconnect, editor.client.closed)
+      hold.open()
+      const { last } = yield* script.asked(1)
+      expect([last, isAlive(before)]).toEqual([expect.stringContaining("secret A"), false])
+      yield* Effect.promise(() => expect.poll(() => isAlive(last), { timeout: 30_000 }).toBe(false))
+    }),
+  )
+
   it.live("puts its question to the session that called it, again after a load, and is told of a Cancel", () =>
     Effect.gen(function* () {
       const mcpServers = [mcpServer("ide", "A")]

@@ -171,3 +171,16 @@ describe("this release writes", () => {
     }),
   )
 })
+
+it.effect("an undo that version 1 recorded stays out of the history, and is no rollback to clear", () => {
+  const record = {
+    undone: [{ before: inputIds["turn-é"], filesAt: 1798232545877 }],
+    allowed: { session: id, grants: [{ action: "shell", pattern: "rm *" }] },
+    hiddenServers: ["ide"],
+  }
+  return Effect.gen(function* () {
+    const turns = yield* (yield* History.History).turns(id)
+    expect(turns.map(({ turnId }) => turnId)).toEqual(turnIds.slice(0, -1))
+    expect((yield* (yield* Backend.Backend).snapshot(id, { after: Infinity })).staged).toBe(false)
+  }).pipe(serving({ "acp-lifetime": { ...session.metadata["acp-lifetime"], staged: undefined, ...record } }).provide)
+})

@@ -24,6 +24,7 @@ interface Step {
   readonly opaque: boolean
 }
 
+/** What reverting some messages would do to files. */
 export interface FilePlan {
   readonly session: Wire.Session
   /** The root of the repository, to which the server's paths are relative. */

@@ -9,6 +9,7 @@ import type * as Wire from "../transport/wire.ts"
 /** The start of git's hash of a file's content, or `absent`. It is `undefined` if the server does not tell, as for a binary file. */
 export type Version = string | undefined
 
+/** Stands for a file that does not exist. */
 export const absent = "absent"
 
 /** A file as it is now. `modified` is by the server's clock. */
@@ -46,6 +47,7 @@ export const readPresent = (api: Api, directory: string, path: string): Call<Pre
     Effect.map((present) => present ?? absent),
   )
 
+/** Whether the file has this version. An unknown version matches no file. */
 export const hasVersion = (present: Present, version: Version): boolean =>
   version !== undefined &&
   (present === absent ? version === absent : present.hashes.some((hash) => hash.startsWith(version)))

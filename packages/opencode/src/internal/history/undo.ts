@@ -54,6 +54,7 @@ const changesBetween = (root: string, before: Wire.Session, after: Wire.Session)
   })
 }
 
+/** Makes the port's `undo`. */
 export const makeUndo = (api: Api, records: Records, inbox: Inbox): Undos => {
   const plan = (session: Wire.Session, before: string): Call<FilePlan> =>
     Effect.flatMap(messagesFrom(api, session.id, before), (messages) => planFiles(api, session, messages))

@@ -184,7 +184,11 @@ export const makeMcpServers = Effect.fnUntraced(function* (
       if (!member.servers.includes(added)) member.servers = [...member.servers, added]
     }
     yield* forAll(before.servers, endIfUnowned)
-    yield* forAll(new Set([...membersIn(before.directory), ...membersIn(directory)]), updateRules)
+    const concernsOthers = before.servers.length + servers.length > 0
+    yield* forAll(
+      concernsOthers ? new Set([...membersIn(before.directory), ...membersIn(directory)]) : [member],
+      updateRules,
+    )
     yield* forAll(member.servers, (added) => locked(added)(connect(added)))
   })
 
@@ -192,7 +196,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
     if (!member.detached || members.get(member.id) !== member) return
     members.delete(member.id)
     yield* forAll(member.servers, endIfUnowned)
-    yield* forAll([member, ...membersIn(member.directory)], updateRules)
+    yield* forAll([member, ...(member.servers.length > 0 ? membersIn(member.directory) : [])], updateRules)
   })
 
   const isRunning = (sessionId: string): Effect.Effect<boolean> =>
