@@ -40,6 +40,8 @@ export function startRuntime(world: World): void {
     calls: [],
     unsent: [],
     deadline: false,
+    // The journal cannot say whether another host's message came before the stop or after it, so that work is let be.
+    stopped: foreign ? [] : world.stopped,
     foreignTurn: foreign,
     troubled: true,
   } satisfies Partial<World>)
