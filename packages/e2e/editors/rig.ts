@@ -14,6 +14,7 @@ import {
   startModel,
   startServer,
 } from "../src/index.ts"
+import { runCommand } from "../test/cli-support.ts"
 
 /** A frame that passed between the editor and the agent. */
 export interface Tapped extends Message {
@@ -49,20 +50,34 @@ export function documented(heading: string, language: string): string {
   return block
 }
 
+/** What a rig may have beyond the usual. */
+export interface RigOptions {
+  readonly plugins?: ReadonlyArray<string>
+  /** The agent is a bridge to a background host. Otherwise it joins a server of the rig's. */
+  readonly persist?: boolean
+}
+
 /** Starts the surroundings, and adds their clean-up to `resources`. */
-export async function startRig(resources: AsyncDisposableStack): Promise<Rig> {
+export async function startRig(
+  resources: AsyncDisposableStack,
+  { plugins = [], persist }: RigOptions = {},
+): Promise<Rig> {
   const model = resources.use(await startModel())
   const sandbox = resources.use(
     await createSandbox({
       model,
+      plugins,
       commands: { greet: { template: "Say hello to $ARGUMENTS." } },
       permissions: [{ action: "shell", resource: "rm *", effect: "ask" }],
     }),
   )
-  const server = resources.use(await startServer(sandbox))
+  const flags = persist
+    ? ["--persist", "--opencode-bin", sandbox.binary]
+    : ["--server", resources.use(await startServer(sandbox)).url]
+  if (persist) resources.defer(() => runCommand(sandbox, ["shutdown", "--force"]).then(() => {}))
   const log = await sandbox.write("../frames.jsonl", "")
   const words = [process.execPath, join(import.meta.dirname, "tap.ts"), log, process.execPath, builtCommand]
-  const script = `#!/bin/sh\nexec ${words.map(quoted).join(" ")} "$@" --server ${server.url}\n`
+  const script = `#!/bin/sh\nexec ${words.map(quoted).join(" ")} "$@" ${flags.map(quoted).join(" ")}\n`
   const wrapper = await sandbox.write("../bin/acp-lifetime", script)
   await chmod(wrapper, 0o755)
   const PATH = [dirname(wrapper), sandbox.env.PATH].join(delimiter)

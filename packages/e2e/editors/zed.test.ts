@@ -80,9 +80,9 @@ it("sets a command's cycles apart and shows the command as typed, live and on lo
 })
 
 it("takes a command after each of 20 loads", { timeout: 1_800_000 }, async () => {
+  await zed.shrink()
   for (let load = 1; load <= 20; load++) {
     await zed.reopen()
-    await zed.see("Pears are done")
     // Zed sends no prompt for a command that is not in its list. This one changes nothing.
     await rig.answer("session/prompt", await zed.send("/undo 0"))
   }

@@ -39,10 +39,14 @@ export interface Zed {
   click(text: string): Promise<void>
   /** Opens a new thread, and waits until it takes commands. */
   newThread(): Promise<void>
-  /** Opens the latest thread again from the history, and waits for the answer to its load. */
+  /** Opens the latest thread again from the history, and waits until Zed has built its view. */
   reopen(): Promise<void>
   /** Types a message and sends it. It returns the index from which that prompt's frames can be found. */
   send(text: string): Promise<number>
+  /** Makes the window small. Drawing it in software is most of what a test costs. */
+  shrink(): Promise<void>
+  /** Quits as a user does, and waits until Zed has gone. */
+  quit(): Promise<void>
   screenshot(name: string): Promise<void>
 }
 
@@ -108,7 +112,7 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
     OMP_THREAD_LIMIT: "1",
   }
   rig.start("openbox", [], { env, stdio: "ignore" })
-  rig.start(program, [project, file], { env, cwd: project, stdio: "ignore" })
+  const editor = rig.start(program, [project, file], { env, cwd: project, stdio: "ignore" })
 
   const xdotool = async (...args: ReadonlyArray<string>) => (await run("xdotool", args, { env })).stdout.trim()
   const window = await xdotool("search", "--sync", "--onlyvisible", "--class", "zed")
@@ -156,10 +160,13 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
     },
     async reopen() {
       const from = rig.frames().length
-      await zed.press("ctrl+shift+h")
-      await zed.see("Today")
-      await zed.press("Return")
+      await zed.press("ctrl+shift+h", "Return")
       await rig.answer("session/load", from)
+      // Zed lists the sessions once it has built the thread's view.
+      await rig.answer(
+        "session/list",
+        rig.frames().findLastIndex(({ method }) => method === "session/load"),
+      )
     },
     async send(text) {
       const from = rig.frames().length
@@ -167,6 +174,10 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
       await zed.press("Return")
       await rig.frame(({ method }) => method === "session/prompt", from)
       return from
+    },
+    shrink: async () => void (await xdotool("windowsize", window, "400", "300")),
+    async quit() {
+      await Promise.all([once(editor, "exit"), zed.press("ctrl+q")])
     },
     screenshot: async (name) =>
       void (await run("import", ["-window", "root", join(screenshots, `${name}.png`)], { env })),

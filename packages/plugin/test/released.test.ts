@@ -1,6 +1,8 @@
 /** Copies of release 0.1.0 share the registry and the RPC with this one, in each order of loading. */
 import { relayCommand, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
+import { onTestFinished } from "vitest"
+import { startStage } from "../../e2e/test/lifetime/support.ts"
 import { fixture, type Host, startHost } from "./host.ts"
 
 const released = { kit: fixture("release-0.1.0/promise"), companion: fixture("release-0.1.0/companion") }
@@ -81,4 +83,26 @@ describe.each([
     expect(await over).toMatchObject({ running: false })
     expect(await session.notes()).toEqual(["start", "gap", "end"])
   })
+})
+
+it("this agent cancels a released kit's command, and loads a session whose command a killed agent left", async () => {
+  const stage = await startStage([], { plugins: [fixture("probe"), released.kit] })
+  onTestFinished(() => stage.close())
+  const session = await stage.session()
+  const script = stage.model.script(() => "Done.")
+  const answer = session.prompt(`/promise ${script.marker}`)
+  await session.until("gap")
+  stage.editor.cancel(session.id)
+  expect(await answer).toMatchObject({ stopReason: "cancelled" })
+  await session.until("hook promise cancel")
+
+  // The command's range stays open, so the next agent asks the kit for a method that it lacks.
+  void session.prompt(`/promise ${script.marker}`).catch(() => {})
+  await session.until("gap", 2)
+  stage.editor.process.signal("SIGKILL")
+  await session.until("abort disconnect")
+  await using next = await stage.connect()
+  await next.loadSession(session.id)
+  expect(await next.prompt(session.id, script.marker)).toMatchObject({ stopReason: "end_turn" })
+  expect(script.requests).toHaveLength(3)
 })

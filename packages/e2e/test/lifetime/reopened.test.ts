@@ -31,7 +31,7 @@ const startHost = Effect.gen(function* () {
   const open = Effect.fnUntraced(function* (id: string) {
     const ended = new Log<{ turnId: string; outcome: unknown }>()
     const session = yield* Context.get(services, Turns.Turns).open(id, {
-      onUpdate: (update) => Effect.sync(() => void (update._tag === "TurnEnded" && ended.push(update))),
+      onUpdate: (update) => (update._tag === "TurnEnded" ? Effect.sync(() => ended.push(update)) : Effect.void),
     })
     return { session, ended: Effect.promise(() => ended.waitFor(() => true)) }
   })

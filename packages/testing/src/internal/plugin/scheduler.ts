@@ -2,7 +2,7 @@
 import * as Scheduler from "effect/Scheduler"
 
 /** After this many tasks in a row the event loop gets a turn, so that a loop with no pause cannot hang the test. */
-const longestRun = 20_000
+const longestRun = 500
 
 /**
  * `TestClock.adjust` gives woken fibers one turn of the event loop, which is too little for a whole cycle. This
