@@ -1,10 +1,10 @@
 /** Races that the search has found, in their shortest form. */
 import { describe, expect, it } from "vitest"
-import type { Action, Input } from "../src/internal/machine/protocol.ts"
+import type { Action, Fact } from "../src/internal/machine/protocol.ts"
 import { initial, noCleanup } from "../src/internal/machine/state.ts"
 import { transition } from "../src/internal/machine/transition.ts"
 
-function run(...inputs: ReadonlyArray<Input>): ReadonlyArray<Action> {
+function run(...inputs: ReadonlyArray<Fact>): ReadonlyArray<Action> {
   let state = initial
   return inputs.flatMap((input) => {
     const [next, actions] = transition(state, input)
@@ -16,7 +16,7 @@ function run(...inputs: ReadonlyArray<Input>): ReadonlyArray<Action> {
 const prompt = { _tag: "Prompt", id: "p", inputId: "text" } as const
 const sentByUs = { inputId: "text", origin: "user", sender: "this host" } as const
 const down = { code: "unavailable", message: "down" }
-const signalled = { _tag: "Signalled", fenceCommand: false, undelivered: undefined } as const
+const signalled = { _tag: "Announced", fenceCommand: false, undelivered: undefined } as const
 const opened = {
   _tag: "Opened",
   latestStart: 1,

@@ -1,6 +1,7 @@
 /**
  * A command's lifetime is a scoped fiber. Its interruption carries the abort signal, and its finalizers drain the final
- * cycle. This file is all of that, and it is the same in a host and inside a plugin.
+ * cycle, which is the model cycle that the executor left running when it returned or was stopped. This file puts those
+ * steps in order, for a host and for a plugin alike. The caller supplies the executor and the wait for that cycle.
  */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"

@@ -1,5 +1,5 @@
 /** Stands in for `internal/runtime/perform.ts`: an action becomes a call under way, and is checked first. */
-import type { Action, Input } from "../../src/internal/machine/protocol.ts"
+import type { Action, Fact } from "../../src/internal/machine/protocol.ts"
 import { transition } from "../../src/internal/machine/transition.ts"
 import * as check from "./invariants.ts"
 import { type Asked, type Call, type CleanStep, disown, type World } from "./world.ts"
@@ -48,7 +48,7 @@ function start(world: World, { id, kind }: Action & { _tag: "Start" }): void {
   update(world, (asked) => asked.id === id, { open: true })
 }
 
-function end(world: World, id: string, cause: Input): void {
+function end(world: World, id: string, cause: Fact): void {
   const { executor } = world
   if (check.forces(cause)) {
     unconfirm(world, id)
@@ -71,7 +71,7 @@ function end(world: World, id: string, cause: Input): void {
   vacate(world, "barrier")
 }
 
-function perform(world: World, action: Action, cause: Input): void {
+function perform(world: World, action: Action, cause: Fact): void {
   switch (action._tag) {
     case "Start":
       return start(world, action)
@@ -97,8 +97,8 @@ function perform(world: World, action: Action, cause: Input): void {
     case "Barrier":
       vacate(world, "barrier")
       return call(world, { _tag: "Barrier" })
-    case "Signal":
-      return call(world, { _tag: "Signal" })
+    case "Announce":
+      return call(world, { _tag: "Announce" })
     case "Halt": {
       const { withdraw: inputIds } = action
       return call(world, inputIds.length > 0 ? { _tag: "Withdraw", inputIds } : { _tag: "Interrupt", withdrawn: [] })
@@ -128,7 +128,7 @@ function perform(world: World, action: Action, cause: Input): void {
   }
 }
 
-export function dispatch(world: World, input: Input): void {
+export function dispatch(world: World, input: Fact): void {
   const joinsOwnTurn = (check.openTurn(world)?.kind ?? "wake") !== "wake"
   if (input._tag === "Delivered" && input.sender === "another host" && !joinsOwnTurn) world.foreignTurn = true
   const [machine, actions] = transition(world.machine, input)

@@ -2,8 +2,8 @@
  * The numbered invariants and the named promises of docs/guarantees.md, as checks on the world. Those that concern
  * requests, consumers and the journal are not the machine's: the schedules in packages/testing/test/schedules check them.
  */
-import type { Action, ActionOf, Input } from "../../src/internal/machine/protocol.ts"
-import { cycleRuns, stopsAreOver } from "../../src/internal/machine/state.ts"
+import type { Action, ActionOf, Fact } from "../../src/internal/machine/protocol.ts"
+import { cycleRuns, stopsAreAnswered } from "../../src/internal/machine/state.ts"
 import type { Outcome } from "../../src/Turn.ts"
 import { Violation } from "./walk.ts"
 import type { Asked, Cycle, Message, World } from "./world.ts"
@@ -24,7 +24,7 @@ const leftBehind = (world: World): ReadonlyArray<Message> =>
   world.inbox.filter(({ owner }) => owner !== undefined && !find(world, owner))
 
 /** Whether this is a close of a session in which another host started the latest turn. */
-export const leavesAlone = (world: World, input: Input): boolean =>
+export const leavesAlone = (world: World, input: Fact): boolean =>
   input._tag === "Stop" && input.intent === "close" && world.foreignTurn
 
 const cutting = (world: World): boolean => world.asked.some(({ open, kind }) => open && kind === "cut")
@@ -38,10 +38,10 @@ function answered(world: World, id: string, outcome: Outcome): Asked {
 }
 
 /** These answer a turn whatever the backend is doing. */
-export const forces = ({ _tag }: Input): boolean =>
+export const forces = ({ _tag }: Fact): boolean =>
   _tag === "DeadlinePassed" || _tag === "Unavailable" || _tag === "BarrierFailed" || _tag === "Disconnected"
 
-function ended(world: World, id: string, outcome: Outcome, cause: Input): void {
+function ended(world: World, id: string, outcome: Outcome, cause: Fact): void {
   const turn = answered(world, id, outcome)
   hold(1, turn.open, `${id} ends, but never started`)
   if (forces(cause) || world.unconfirmed.includes(id)) return
@@ -69,7 +69,7 @@ function startsInOrder(world: World, { id, kind }: ActionOf<"Start">): void {
 }
 
 /** Before the interpreter performs an action, which `cause` led to. */
-export function performing(world: World, action: Action, cause: Input): void {
+export function performing(world: World, action: Action, cause: Fact): void {
   switch (action._tag) {
     case "Start":
       hold(1, !openTurn(world), `${action.id} starts inside another turn`)
@@ -89,7 +89,7 @@ export function performing(world: World, action: Action, cause: Input): void {
       hold(4, !openTurn(world)?.stop, `${action.inputId} is sent after its turn's stop`)
       hold(7, !cutting(world), `${action.inputId} is sent during a cut`)
       return hold(7, !world.staged, `${action.inputId} is sent on a staged rollback`)
-    case "Signal":
+    case "Announce":
       return hold(3, cause._tag === "Stop" || cause._tag === "CancelRequest", `${cause._tag} fires the hooks`)
     case "Halt":
       return hold(3, world.userStopped, "the backend is interrupted, and the user stopped nothing")
@@ -117,12 +117,12 @@ export function performing(world: World, action: Action, cause: Input): void {
 }
 
 /** After each input. */
-export function settled(world: World, cause: Input): void {
+export function settled(world: World, cause: Fact): void {
   const late = world.asked.find(
     ({ stop, open }) => stop && (!open || !world.deadline || cause._tag === "DeadlinePassed"),
   )
   hold(8, !late, `${late?.id} has been stopped, and no deadline will answer it`)
-  hold(8, stopsAreOver(world.machine) || world.deadline || world.calls.length > 0, "a stop waits for nothing")
+  hold(8, stopsAreAnswered(world.machine) || world.deadline || world.calls.length > 0, "a stop waits for nothing")
 }
 
 export function delivering(world: World): void {

@@ -2,7 +2,7 @@
  * All that can happen next. An act is somebody's choice, and a fault is something going wrong: the bound counts both.
  * A step is what happens in time anyway, and steps come in every order, so any reply or event can be late.
  */
-import type { Input } from "../../src/internal/machine/protocol.ts"
+import type { Fact } from "../../src/internal/machine/protocol.ts"
 import type { Intent } from "../../src/InterruptionIntent.ts"
 import { answer, ask, call, dispatch, nameOf, unconfirm, update } from "./interpreter.ts"
 import * as check from "./invariants.ts"
@@ -68,7 +68,7 @@ function condemn(world: World): void {
   world.stopped = [...new Set([...world.stopped, ...(turn ? [turn.id] : resumable)])]
 }
 
-function stop(world: World, intent: Intent, input: Input, covers: (asked: Asked) => boolean = () => true): void {
+function stop(world: World, intent: Intent, input: Fact, covers: (asked: Asked) => boolean = () => true): void {
   const sparesTurn = check.leavesAlone(world, input)
   const turn = check.openTurn(world)
   if (intent !== "disconnect" && !sparesTurn) {
@@ -258,11 +258,11 @@ function callMoves(now: World, it: Call, offer: Offer): void {
       return step(`reply: ${nameOf(it)}`, (world) => dispatch(world, it.input))
     case "Send": {
       const { message } = it
-      const lands = (input: Input) => (world: World) => {
+      const lands = (input: Fact) => (world: World) => {
         backend.admit(world, message)
         call(world, { _tag: "Reply", input, slot: "send" })
       }
-      const failed = (uncertain: boolean): Input => ({ _tag: "SendFailed", failure, uncertain })
+      const failed = (uncertain: boolean): Fact => ({ _tag: "SendFailed", failure, uncertain })
       step(`${message.id} is admitted`, lands({ _tag: "Sent" }))
       fault(`${message.id} is admitted, and the reply is lost`, lands(failed(true)))
       fault(`${message.id} is refused`, (world) => dispatch(world, failed(false)))
@@ -284,15 +284,15 @@ function callMoves(now: World, it: Call, offer: Offer): void {
       return step("the barrier finds the backend idle", (world) =>
         call(world, { _tag: "Reply", input: { _tag: "BarrierReached", mark: world.mark }, slot: "barrier" }),
       )
-    case "Signal":
+    case "Announce":
       return step("the intent reaches executors and hooks", (world) => {
         const { executor } = world
         check.signalling(world)
         if (executor && !executor.deaf) world.executor = { ...executor, alive: false }
-        dispatch(world, { _tag: "Signalled", fenceCommand: executor?.deaf ?? false, undelivered: undefined })
+        dispatch(world, { _tag: "Announced", fenceCommand: executor?.deaf ?? false, undelivered: undefined })
       })
     case "Sweep": {
-      const input: Input = { _tag: "StrandedWithdrawn", earlierOutcome: undefined }
+      const input: Fact = { _tag: "StrandedWithdrawn", earlierOutcome: undefined }
       step("the turn withdraws its unread messages", (world) => {
         check.sweeping(world, it.inputIds)
         backend.withdraw(world, it.inputIds)
@@ -314,7 +314,7 @@ function callMoves(now: World, it: Call, offer: Offer): void {
         call(world, { _tag: "Interrupt", withdrawn: [] })
       })
     case "Interrupt": {
-      const input: Input = { _tag: "Halted", withdrawn: it.withdrawn }
+      const input: Fact = { _tag: "Halted", withdrawn: it.withdrawn }
       step("the stop interrupts the backend", (world) => {
         check.interrupting(world)
         backend.interrupt(world)

@@ -1,5 +1,11 @@
 /** Stands in for the registry and the journal: when a runtime ends, and what the next one is told of the session. */
-import { initial, owesStop, type Queued, stopIsUnconfirmed, stopsAreOver } from "../../src/internal/machine/state.ts"
+import {
+  initial,
+  owesStop,
+  type Queued,
+  stopIsUnconfirmed,
+  stopsAreAnswered,
+} from "../../src/internal/machine/state.ts"
 import { dispatch, unconfirm } from "./interpreter.ts"
 import { admissionOf, type Asked, disown, type World } from "./world.ts"
 
@@ -14,7 +20,7 @@ export const runtimeHasEnded = ({ machine }: World): boolean =>
   machine.activity._tag === "Idle" &&
   machine.gate._tag === "Open" &&
   machine.queue.length === 0 &&
-  stopsAreOver(machine) &&
+  stopsAreAnswered(machine) &&
   !owesStop(machine)
 
 /** The journal's queue comes back behind a prompt that had started and was not read. Every other turn is over. */

@@ -1,5 +1,5 @@
 /** All that surrounds the turn machine, as plain data, and a backend that keeps the contract of `Backend.ts`. */
-import type { Input } from "../../src/internal/machine/protocol.ts"
+import type { Fact } from "../../src/internal/machine/protocol.ts"
 import { type Cleanup, initial, type State } from "../../src/internal/machine/state.ts"
 import type { Intent } from "../../src/InterruptionIntent.ts"
 import type { CycleOutcome, Failure, Origin } from "../../src/SessionEvent.ts"
@@ -28,7 +28,7 @@ export interface Cycle {
 
 /** An event on its way to the machine, and the turns whose work it reports. */
 export interface Event {
-  readonly input: Input
+  readonly input: Fact
   readonly owners?: ReadonlyArray<string> | undefined
   readonly worked?: boolean | undefined
   /** The next event is in the same batch, and nothing comes between them. */
@@ -43,7 +43,7 @@ export type Call =
   /** A send that the host no longer waits for. */
   | { readonly _tag: "Abandoned"; readonly message: Message }
   | { readonly _tag: "Barrier" }
-  | { readonly _tag: "Signal" }
+  | { readonly _tag: "Announce" }
   /** The finalizers of an executor whose turn has been drained. */
   | { readonly _tag: "Finalizers" }
   | { readonly _tag: "CleanupTimer" }
@@ -52,7 +52,7 @@ export type Call =
   | { readonly _tag: "Interrupt"; readonly withdrawn: ReadonlyArray<string> }
   | { readonly _tag: "Clean"; readonly steps: ReadonlyArray<CleanStep>; readonly cleanup: Cleanup }
   | { readonly _tag: "Cut"; readonly id: string }
-  | { readonly _tag: "Reply"; readonly input: Input; readonly slot?: "send" | "barrier" }
+  | { readonly _tag: "Reply"; readonly input: Fact; readonly slot?: "send" | "barrier" }
 
 export interface Executor {
   readonly turnId: string
@@ -151,7 +151,7 @@ export function startCycle(world: World): void {
 const senderOf = ({ turnId, foreign }: Message) =>
   foreign ? "another host" : turnId === undefined ? "unknown" : "this host"
 
-export function admissionOf(message: Message): Input {
+export function admissionOf(message: Message): Fact {
   const { id: inputId, origin, turnId } = message
   return { _tag: "Admitted", inputId, origin, turnId, sender: senderOf(message) }
 }

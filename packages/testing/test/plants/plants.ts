@@ -20,7 +20,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "moving a queued turn does nothing",
     file: `${machine}/transition.ts`,
-    find: `return Queue.move(draft, input)`,
+    find: `return Queue.move(draft, fact)`,
     put: `return`,
     by: ["search"],
     scene: "prompt, prompt, command, move, edit; 0 faults",
@@ -28,7 +28,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "an edit of the queue is ignored",
     file: `${machine}/transition.ts`,
-    find: `? input.queued : queued`,
+    find: `? fact.queued : queued`,
     put: `? queued : queued`,
     by: ["search"],
     scene: "prompt, prompt, command, move, edit; 0 faults",
@@ -52,7 +52,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "a restart ignores an unconfirmed stop",
     file: `${machine}/stream.ts`,
-    find: `if (!input.stopIsUnconfirmed) return`,
+    find: `if (!fact.stopIsUnconfirmed) return`,
     put: `return`,
     by: ["search"],
     scene: "prompt, cancel, host restart, command; 0 faults",

@@ -7,8 +7,8 @@ import type { Update, UpdateOf } from "../../Turn.ts"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
 
-/** A consumer's wish for a `Replayed`. One that is `joining` is sent nothing until then, since the replay will have it. */
-interface Wish {
+/** A consumer's request for a `Replayed`. One that is `joining` is sent nothing until then, since the replay will have it. */
+interface ReplayRequest {
   readonly history: boolean
   readonly joining: boolean
   /** Runs once the `Replayed` has been handled. */
@@ -16,7 +16,7 @@ interface Wish {
 }
 
 /** What the audience needs to know of the session to complete a replay. */
-export interface Present {
+export interface SessionView {
   /** Adds to the events of a history what the backend does not know, such as the boundaries of turns. */
   readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
   /** The updates that tell a joining consumer of the running turn and of the queue. */
@@ -28,12 +28,12 @@ export class Audience {
   readonly reply = new ReplySoFar()
   /** The turns whose `Boundary` a consumer has been sent, and that have not been rolled back since, oldest first. */
   readonly shownTurnIds = new Set<string>()
-  readonly #present: Present
+  readonly #session: SessionView
   readonly #listening = new Set<Mailbox>()
-  readonly #wishes = new Map<Wish, Mailbox>()
+  readonly #replayRequests = new Map<ReplayRequest, Mailbox>()
 
-  constructor(present: Present) {
-    this.#present = present
+  constructor(session: SessionView) {
+    this.#session = session
   }
 
   /** Every mailbox has the update before any consumer runs, so what a consumer then causes comes after it for all. */
@@ -55,8 +55,8 @@ export class Audience {
   remove(mailbox: Mailbox): void {
     this.#listening.delete(mailbox)
     mailbox.close()
-    for (const [wish, wisher] of this.#wishes) {
-      if (wisher === mailbox && this.#wishes.delete(wish)) wish.done()
+    for (const [asked, asker] of this.#replayRequests) {
+      if (asker === mailbox && this.#replayRequests.delete(asked)) asked.done()
     }
   }
 
@@ -66,14 +66,14 @@ export class Audience {
    */
   replayTo<E>(
     mailbox: Mailbox,
-    options: Omit<Wish, "done">,
+    options: Omit<ReplayRequest, "done">,
     request: Effect.Effect<void, E>,
   ): Effect.Effect<Effect.Effect<void>, E> {
     return Effect.gen({ self: this }, function* () {
       const handled = yield* Latch.make()
-      const wish: Wish = { ...options, done: () => void handled.openUnsafe() }
-      this.#wishes.set(wish, mailbox)
-      yield* Effect.onError(request, () => Effect.sync(() => this.#wishes.delete(wish)))
+      const asked: ReplayRequest = { ...options, done: () => void handled.openUnsafe() }
+      this.#replayRequests.set(asked, mailbox)
+      yield* Effect.onError(request, () => Effect.sync(() => this.#replayRequests.delete(asked)))
       return handled.await
     })
   }
@@ -81,21 +81,21 @@ export class Audience {
   /** Passes a replay from the event stream on to the consumers that wait for one. */
   replayed({ history, events }: Replayed, sessionId: string): void {
     const completed = this.reply.addTo(events)
-    const wishes = [...this.#wishes].filter(([wish]) => history || !wish.history)
-    const whole = wishes.some(([wish]) => wish.history) ? this.#present.annotate(completed) : []
-    const present = history && wishes.some(([wish]) => !wish.history) ? underWay(sessionId, completed) : completed
-    for (const [wish, mailbox] of wishes) {
-      this.#wishes.delete(wish)
-      mailbox.push({ _tag: "Replayed", history: wish.history, updates: wish.history ? whole : present })
-      mailbox.addCallback(wish.done)
-      if (wish.joining) this.#add(mailbox)
+    const served = [...this.#replayRequests].filter(([asked]) => history || !asked.history)
+    const whole = served.some(([asked]) => asked.history) ? this.#session.annotate(completed) : []
+    const present = history && served.some(([asked]) => !asked.history) ? underWay(sessionId, completed) : completed
+    for (const [asked, mailbox] of served) {
+      this.#replayRequests.delete(asked)
+      mailbox.push({ _tag: "Replayed", history: asked.history, updates: asked.history ? whole : present })
+      mailbox.addCallback(asked.done)
+      if (asked.joining) this.#add(mailbox)
     }
-    for (const [, mailbox] of wishes) mailbox.wake()
+    for (const [, mailbox] of served) mailbox.wake()
   }
 
   #add(mailbox: Mailbox): void {
     this.#listening.add(mailbox)
-    for (const update of this.#present.forNewcomer()) mailbox.push(update)
+    for (const update of this.#session.forNewcomer()) mailbox.push(update)
   }
 }
 

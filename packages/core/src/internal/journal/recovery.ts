@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { BackendError, Snapshot } from "../../Backend.ts"
 import * as Content from "../../Content.ts"
 import type { Journal, JournalError } from "../../Journal.ts"
-import type { CycleOutcome, Failure, SessionEvent } from "../../SessionEvent.ts"
+import type { Failure, SessionEvent } from "../../SessionEvent.ts"
 import type { Outcome, Request } from "../../Turn.ts"
 import { entries, lineOf } from "../boundaries.ts"
 import type { Recorded } from "../sessionApi.ts"
@@ -26,7 +26,7 @@ export interface Recovered {
 }
 
 /** What recovery needs to know of a session. */
-export interface Found {
+export interface SessionAsFound {
   readonly snapshot: Omit<Snapshot, "events">
   readonly readHistory: Effect.Effect<ReadonlyArray<SessionEvent>, BackendError>
 }
@@ -45,9 +45,9 @@ export function cutOffFailure({ command, content }: Request): Failure {
 export const cutOffMessageOf = (outcome: Outcome): string | undefined =>
   outcome._tag === "Failed" && outcome.failure.code === cutOffCode ? outcome.failure.message : undefined
 
-/** Whether a cycle came to an end of its own, and not because the backend died. */
-export const ranToItsEnd = (outcome: Outcome | undefined): outcome is CycleOutcome =>
-  outcome !== undefined && !(outcome._tag === "Failed" && outcome.failure.code === "unavailable")
+/** Whether the work ended because the backend died under it. The backend may resume such work when it starts again. */
+export const backendDied = (outcome: Outcome): boolean =>
+  outcome._tag === "Failed" && outcome.failure.code === "unavailable"
 
 type Running = NonNullable<TurnsRecord["running"]>
 
@@ -57,20 +57,20 @@ type Fate = { readonly _tag: "Requeued" | "Left" | "CutOff" } | { readonly _tag:
 const fateOf = Effect.fnUntraced(function* (
   running: Running,
   request: Request,
-  { snapshot, readHistory }: Found,
+  { snapshot, readHistory }: SessionAsFound,
 ): Effect.fn.Return<Fate, BackendError> {
   if (snapshot.runningCommand?.turnId === running.turnId) return { _tag: "Left" }
   if (request.command) return { _tag: running.resumable ? "Requeued" : "CutOff" }
   const entry = entries(snapshot.session.id, yield* readHistory).find(({ turnId }) => turnId === running.turnId)
   if (!entry) return { _tag: running.inHistory ? "CutOff" : "Requeued" }
-  if (ranToItsEnd(entry.outcome)) return { _tag: "Ended", outcome: entry.outcome }
+  if (entry.outcome && !backendDied(entry.outcome)) return { _tag: "Ended", outcome: entry.outcome }
   return { _tag: snapshot.running && !entry.outcome ? "Left" : "CutOff" }
 })
 
 /** Reads a session's journal. A turn that had not begun will run, and one that had is never run a second time. */
 export const recover = Effect.fnUntraced(function* (
   store: Journal["Service"],
-  found: Found,
+  found: SessionAsFound,
 ): Effect.fn.Return<Recovered, JournalError | BackendError> {
   const sessionId = found.snapshot.session.id
   const record = yield* readTurns(store, sessionId)

@@ -19,12 +19,12 @@ export function updateInputs(draft: Draft, change: (inputs: Inputs) => Partial<I
 }
 
 /** Tells whoever waits for these inputs that the turn goes on without them. */
-export function release(draft: Draft, inputIds: ReadonlyArray<string>): void {
+export function goOnWithout(draft: Draft, inputIds: ReadonlyArray<string>): void {
   for (const inputId of inputIds) draft.actions.push({ _tag: "Release", inputId })
 }
 
 /** Notes that these inputs are no longer in the backend's inbox. */
-export function forget(draft: Draft, inputIds: ReadonlyArray<string>): void {
+export function noteLeftInbox(draft: Draft, inputIds: ReadonlyArray<string>): void {
   const others = (ids: ReadonlyArray<string>): ReadonlyArray<string> => ids.filter((id) => !inputIds.includes(id))
   updateInputs(draft, ({ unread, unseen, fromBackend }) => ({
     unread: others(unread),

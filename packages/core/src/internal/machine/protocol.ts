@@ -61,8 +61,8 @@ type FromStream =
   /** The stream has been down for too long, or has died of a defect. */
   | { readonly _tag: "Unavailable"; readonly failure: Failure }
 
-/** How an action went. The runtime drops the replies that concern an ended turn, or a barrier or timer it replaced. */
-type Reply =
+/** How an action went. The runtime drops the results that concern an ended turn, or a barrier or timer it replaced. */
+type FromAction =
   | { readonly _tag: "Sent" }
   | { readonly _tag: "SendFailed"; readonly failure: Failure; readonly uncertain: boolean }
   /** `earlierOutcome` is set if the turn proved to be the retry of one that is in the history. */
@@ -72,7 +72,7 @@ type Reply =
   | { readonly _tag: "BarrierReached"; readonly mark: number }
   | { readonly _tag: "BarrierFailed"; readonly failure: Failure }
   /** `undelivered` is set if the backend could not be reached with the intent. */
-  | { readonly _tag: "Signalled"; readonly fenceCommand: boolean; readonly undelivered: Cleanup["announce"] }
+  | { readonly _tag: "Announced"; readonly fenceCommand: boolean; readonly undelivered: Cleanup["announce"] }
   | { readonly _tag: "Halted"; readonly withdrawn: ReadonlyArray<string> }
   | { readonly _tag: "DeadlinePassed" }
   | { readonly _tag: "CleanedUp"; readonly done: Cleanup }
@@ -80,10 +80,10 @@ type Reply =
   | { readonly _tag: "CleanupIsDue" }
 
 /** One thing that has happened. */
-export type Input = FromConsumer | FromStream | Reply
+export type Fact = FromConsumer | FromStream | FromAction
 
-/** The input with this tag. */
-export type InputOf<Tag extends Input["_tag"]> = Extract<Input, { readonly _tag: Tag }>
+/** The fact with this tag. */
+export type FactOf<Tag extends Fact["_tag"]> = Extract<Fact, { readonly _tag: Tag }>
 
 /** One thing for the runtime to do. */
 export type Action =
@@ -102,7 +102,7 @@ export type Action =
   | { readonly _tag: "WithdrawStranded"; readonly inputIds: ReadonlyArray<string>; readonly mayBeRetry: boolean }
   | { readonly _tag: "Barrier" }
   /** Tells executors and hooks of a stop. */
-  | { readonly _tag: "Signal"; readonly intent: UserIntent }
+  | { readonly _tag: "Announce"; readonly intent: UserIntent }
   /** Withdraws and then interrupts. In the other order, the end of the cycle could start another for those inputs. */
   | { readonly _tag: "Halt"; readonly withdraw: ReadonlyArray<string>; readonly background: boolean }
   /** Starts the timer whose reply is `DeadlinePassed`. */

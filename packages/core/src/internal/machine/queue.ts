@@ -1,11 +1,11 @@
 /** The queue and the gate in front of it. An idle session grants a cut first, then cleans up, and then starts a turn. */
-import { type Draft, dropQueued, forget, streamHasCaughtUp } from "./draft.ts"
-import type { InputOf } from "./protocol.ts"
+import { type Draft, dropQueued, noteLeftInbox, streamHasCaughtUp } from "./draft.ts"
+import type { FactOf } from "./protocol.ts"
 import { failed, owesStop, type Queued, turnOf } from "./state.ts"
 import { startTurn } from "./turn.ts"
 
 /** Moves a queued turn. Cuts are always at the front, since one behind a turn is refused, and `index` skips them. */
-export function move(draft: Draft, { id, index }: InputOf<"Move">): void {
+export function move(draft: Draft, { id, index }: FactOf<"Move">): void {
   const cuts = draft.queue.filter(({ _tag }) => _tag === "Cut").length
   const others = draft.queue.filter((queued) => queued.id !== id)
   const moved = draft.queue.filter((queued) => queued.id === id)
@@ -25,16 +25,16 @@ export function refuseCutsBehindTurns(draft: Draft): void {
 }
 
 /** A cut has ended, or its caller no longer waits for the gate. */
-export function cutOver(draft: Draft, { id, staged }: InputOf<"CutOver">): void {
+export function cutOver(draft: Draft, { id, staged }: FactOf<"CutOver">): void {
   draft.queue = draft.queue.filter((queued) => queued.id !== id)
   if (draft.gate._tag === "Cutting" && draft.gate.id === id) draft.gate = { _tag: "Open" }
   if (staged) draft.cleanup = { ...draft.cleanup, clearStage: true }
 }
 
 /** The cleanup has worked. Whatever was added to it meanwhile is still to do. */
-export function cleanedUp(draft: Draft, { done }: InputOf<"CleanedUp">): void {
+export function cleanedUp(draft: Draft, { done }: FactOf<"CleanedUp">): void {
   draft.gate = { _tag: "Open" }
-  forget(draft, done.withdraw)
+  noteLeftInbox(draft, done.withdraw)
   const { announce, withdraw, interrupt, clearStage } = draft.cleanup
   draft.cleanup = {
     announce: announce?.turnId === done.announce?.turnId ? undefined : announce,
@@ -42,11 +42,11 @@ export function cleanedUp(draft: Draft, { done }: InputOf<"CleanedUp">): void {
     interrupt: interrupt === done.interrupt ? "nothing" : interrupt,
     clearStage: clearStage && !done.clearStage,
   }
-  if (done.interrupt !== "nothing" && draft.cycle === "abandoned") draft.cycle = "dying"
+  if (done.interrupt !== "nothing" && draft.cycle === "overdue") draft.cycle = "overdue-interrupted"
 }
 
 /** The cleanup has failed, and so does the turn that waited for it. A stop is tried again until it gets through. */
-export function cleanupFailed(draft: Draft, { failure }: InputOf<"CleanupFailed">): void {
+export function cleanupFailed(draft: Draft, { failure }: FactOf<"CleanupFailed">): void {
   const { gate } = draft
   draft.gate = { _tag: "Open" }
   if (gate._tag === "CleaningUp") dropQueued(draft, failed(failure), ({ id }) => id === gate.nextTurnId)

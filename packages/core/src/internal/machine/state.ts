@@ -113,11 +113,11 @@ export interface State {
   /** True if the cleanup should be tried now. Otherwise it is tried when a turn is waiting to start. */
   readonly cleanupIsDue: boolean
   /**
-   * The backend's cycle, as far as the stream has shown it. An `empty` one has done no work yet. An `abandoned` one
-   * outlived the deadline of its stop. A `dying` one was abandoned and has since been interrupted. `cut-off` means that
-   * none runs because the backend died under the latest, which it may resume when it starts again.
+   * The backend's cycle, as far as the stream has shown it. An `empty` one has done no work yet. An `overdue` one
+   * outlived the deadline of its stop, and is `overdue-interrupted` once the cleanup has interrupted it. With
+   * `backend-died`, none runs because the backend died under the latest, which it may resume when it starts again.
    */
-  readonly cycle: "none" | "cut-off" | "empty" | "working" | "abandoned" | "dying"
+  readonly cycle: "none" | "backend-died" | "empty" | "working" | "overdue" | "overdue-interrupted"
   /** The mark of the latest cycle start in the stream. */
   readonly latestStart: number
   /** How many wakes have begun. It keeps their ids apart, since one cycle can have a wake on each side of an outage. */
@@ -127,7 +127,7 @@ export interface State {
   /** True after an unconfirmed stop or a restart. The next turn waits for a barrier, or it could take an old cycle for its own. */
   readonly streamMayLag: boolean
   /** How many stops are still on their way to executors and hooks. No turn starts until they have arrived. */
-  readonly signalsUnderWay: number
+  readonly announcementsUnderWay: number
   /** True while a stopped command that never heard of its stop may go on. Each cycle that it starts is stopped. */
   readonly commandIsFenced: boolean
   /** True while the backend may yet start or resume work that the user has stopped. That work is stopped again. */
@@ -144,7 +144,7 @@ export const idle: Activity = { _tag: "Idle" }
 /** A cleanup with nothing to do. */
 export const noCleanup: Cleanup = { announce: undefined, withdraw: [], interrupt: "nothing", clearStage: false }
 
-/** The state before the `Opened` input. */
+/** The state before the `Opened` fact. */
 export const initial: State = {
   activity: idle,
   gate: { _tag: "Open" },
@@ -156,7 +156,7 @@ export const initial: State = {
   wakeCount: 0,
   barrier: "none",
   streamMayLag: false,
-  signalsUnderWay: 0,
+  announcementsUnderWay: 0,
   commandIsFenced: false,
   resumptionIsFenced: false,
   latestTurnIsForeign: false,
@@ -167,14 +167,15 @@ export const initial: State = {
 export const turnOf = ({ activity }: State): Turn | undefined => (activity._tag === "Idle" ? undefined : activity.turn)
 
 /** Whether the stream shows a cycle that has not ended. */
-export const cycleRuns = ({ cycle }: State): boolean => cycle !== "none" && cycle !== "cut-off"
+export const cycleRuns = ({ cycle }: State): boolean => cycle !== "none" && cycle !== "backend-died"
 
 /** A wake starts whatever the gate says, and a steer into it could then commit a staged rollback or be withdrawn. */
 export const takesSteers = ({ activity, gate, cleanup }: State): boolean =>
   activity._tag === "Running" && gate._tag === "Open" && !cleanup.clearStage
 
-/** Whether every stop so far has been confirmed by the backend, or has passed its deadline. */
-export const stopsAreOver = (state: State): boolean => state.activity._tag !== "Stopping" && state.signalsUnderWay === 0
+/** Whether every stop so far has been confirmed by the backend, or has passed its deadline and may still be owed. */
+export const stopsAreAnswered = (state: State): boolean =>
+  state.activity._tag !== "Stopping" && state.announcementsUnderWay === 0
 
 /** Whether a stop has passed its deadline and has still to reach the backend. It is repeated until it does. */
 export const owesStop = ({ cleanup }: State): boolean =>

@@ -1,5 +1,5 @@
 /**
- * The course of a stop. The intent is signalled first. A halt then withdraws the turn's inputs and interrupts its cycle,
+ * The course of a stop. The intent is announced first. A halt then withdraws the turn's inputs and interrupts its cycle,
  * and a barrier confirms that the backend is at rest. If the deadline passes first, the cleanup takes the stop over.
  */
 import type { UserIntent } from "../../InterruptionIntent.ts"
@@ -9,25 +9,25 @@ import {
   type Draft,
   dropQueued,
   endTurn,
-  forget,
-  release,
+  noteLeftInbox,
+  goOnWithout,
   streamHasCaughtUp,
   updateInputs,
 } from "./draft.ts"
-import type { InputOf } from "./protocol.ts"
+import type { FactOf } from "./protocol.ts"
 import { cycleRuns, idle, stopped, type Stopping, turnOf } from "./state.ts"
 import { executorIsBusy, finishTurn } from "./turn.ts"
 
-function signal(draft: Draft, intent: UserIntent): void {
-  draft.signalsUnderWay += 1
-  draft.actions.push({ _tag: "Signal", intent })
+function announce(draft: Draft, intent: UserIntent): void {
+  draft.announcementsUnderWay += 1
+  draft.actions.push({ _tag: "Announce", intent })
 }
 
 /** Begins to halt the backend. It tells no executor and fires no hook, so a fence uses it too. */
 export function beginStop(draft: Draft, intent: UserIntent, background = false): void {
-  release(draft, turnOf(draft)?.inputs.unsent ?? [])
+  goOnWithout(draft, turnOf(draft)?.inputs.unsent ?? [])
   updateInputs(draft, () => ({ unsent: [] }))
-  if (draft.cycle === "cut-off") draft.resumptionIsFenced = true
+  if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
   draft.activity = { _tag: "Stopping", turn: turnOf(draft), intent, background, halt: "due", expired: false }
   draft.barrier = "none"
   draft.actions.push({ _tag: "StartDeadline" })
@@ -41,21 +41,26 @@ export function haltAgain(draft: Draft): void {
 }
 
 /** The user stops the whole session: the running turn and the queue. */
-export function stop(draft: Draft, { intent, ...input }: InputOf<"Stop">): void {
+export function stop(draft: Draft, { intent, ...fact }: FactOf<"Stop">): void {
   const { activity } = draft
-  const background = intent !== "cancel" || input.background === true
+  const background = intent !== "cancel" || fact.background === true
   dropQueued(draft, stopped(intent))
+  // Closing a view of another host's turn is no reason to stop that turn.
   if (intent === "close" && draft.latestTurnIsForeign) return
-  if (draft.cycle === "cut-off") draft.resumptionIsFenced = true
+  if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
   if (activity._tag !== "Stopping") {
-    signal(draft, intent)
+    announce(draft, intent)
     if (activity._tag === "Running" || background || cycleRuns(draft)) beginStop(draft, intent, background)
   } else if (background) {
-    if (intent !== "cancel" || !activity.turn) signal(draft, intent)
+    // The stop under way is widened to background work, and gets a new deadline if its first has passed.
+    if (intent !== "cancel" || !activity.turn) announce(draft, intent)
     if (activity.expired) draft.actions.push({ _tag: "StartDeadline" })
     draft.activity = { ...activity, background: true, expired: false }
     haltAgain(draft)
-  } else if (!activity.turn) signal(draft, intent)
+  } else if (!activity.turn) {
+    // A second Cancel of one turn says nothing new. With no turn, the stop under way may be a fence's, which told nobody.
+    announce(draft, intent)
+  }
 }
 
 /** The user stops one turn, which may be running or queued. */
@@ -63,13 +68,13 @@ export function cancelRequest(draft: Draft, turnId: string): void {
   const { activity } = draft
   dropQueued(draft, stopped("request-cancel"), ({ id }) => id === turnId)
   if (activity._tag !== "Running" || activity.turn.id !== turnId) return
-  signal(draft, "request-cancel")
+  announce(draft, "request-cancel")
   beginStop(draft, "request-cancel")
 }
 
 /** The executors and hooks have been told of a stop, as far as they could be reached. */
-export function signalled(draft: Draft, { fenceCommand, undelivered }: InputOf<"Signalled">): void {
-  draft.signalsUnderWay -= 1
+export function announced(draft: Draft, { fenceCommand, undelivered }: FactOf<"Announced">): void {
+  draft.announcementsUnderWay -= 1
   draft.commandIsFenced ||= fenceCommand
   if (!undelivered) return
   draft.cleanup = { ...draft.cleanup, announce: undelivered }
@@ -77,7 +82,7 @@ export function signalled(draft: Draft, { fenceCommand, undelivered }: InputOf<"
 }
 
 /** The calls of a halt have returned, whether or not they worked. */
-export function halted(draft: Draft, { withdrawn }: InputOf<"Halted">): void {
+export function halted(draft: Draft, { withdrawn }: FactOf<"Halted">): void {
   const { activity } = draft
   if (activity._tag !== "Stopping") return
   const outdated = activity.halt === "outdated"
@@ -85,16 +90,16 @@ export function halted(draft: Draft, { withdrawn }: InputOf<"Halted">): void {
   if (outdated || activity.expired) return
   // Withdrawing an input that was still on its way to the backend proves nothing.
   const sending = activity.turn?.inputs.sending
-  forget(
+  noteLeftInbox(
     draft,
     withdrawn.filter((inputId) => inputId !== sending),
   )
 }
 
 /** Answers the stopped turn without the backend's word, and leaves the rest of the stop to the cleanup. */
-export function giveUp(draft: Draft, stopping: Stopping): void {
+export function leaveStopToCleanup(draft: Draft, stopping: Stopping): void {
   if (stopping.turn) endTurn(draft, stopping.turn, stopped(stopping.intent))
-  if (cycleRuns(draft)) draft.cycle = "abandoned"
+  if (cycleRuns(draft)) draft.cycle = "overdue"
   const background = stopping.background || draft.cleanup.interrupt === "cycle and background"
   draft.cleanup = { ...draft.cleanup, interrupt: background ? "cycle and background" : "cycle" }
   draft.cleanupIsDue = true
@@ -106,10 +111,10 @@ export function giveUp(draft: Draft, stopping: Stopping): void {
   draft.barrier = "none"
 }
 
-/** The backend is out of reach. This ends the running turn with `outcome`, or gives up on the stop. */
-export function abandon(draft: Draft, outcome: Outcome): void {
+/** The backend is out of reach. This ends the running turn with `outcome`, or leaves the stop to the cleanup. */
+export function backendIsLost(draft: Draft, outcome: Outcome): void {
   const { activity } = draft
-  if (activity._tag === "Stopping") return giveUp(draft, activity)
+  if (activity._tag === "Stopping") return leaveStopToCleanup(draft, activity)
   if (activity._tag === "Running") endTurn(draft, activity.turn, outcome)
   // Should the cycle turn out to be alive, its next output begins a wake.
   if (draft.cycle === "working") draft.cycle = "empty"
@@ -122,10 +127,10 @@ export function advanceStop(draft: Draft, stopping: Stopping): void {
     if (halt === "running" || halt === "outdated") return
     draft.activity = idle
     // A cycle that the stream has shown since the deadline may be the stopped one, so it must not become a wake.
-    if (cycleRuns(draft)) draft.cycle = "abandoned"
+    if (cycleRuns(draft)) draft.cycle = "overdue"
   } else if (halt === "due") {
     // The intent goes first, so that an executor hears it before it sees its cycle end.
-    if (draft.signalsUnderWay > 0) return
+    if (draft.announcementsUnderWay > 0) return
     draft.activity = { ...stopping, halt: "running" }
     draft.barrier = "none"
     const withdraw = turn ? [...turn.inputs.unread, ...turn.inputs.fromBackend] : []

@@ -3,111 +3,111 @@
  * and then does whatever has become possible. The rules themselves are in `turn`, `stop`, `queue` and `stream`.
  */
 import { wakePrefix } from "../turnIds.ts"
-import { type Draft, dropQueued, endTurn, release, updateInputs, updateTurn } from "./draft.ts"
-import type { Action, Input, InputOf } from "./protocol.ts"
+import { type Draft, dropQueued, endTurn, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
+import type { Action, Fact, FactOf } from "./protocol.ts"
 import * as Queue from "./queue.ts"
 import { cycleRuns, failed, owesStop, type State, stopped, takesSteers, turnOf } from "./state.ts"
 import * as Stop from "./stop.ts"
 import * as Stream from "./stream.ts"
 import { advanceTurn, executorMovedOn, sendFailed, startTurn } from "./turn.ts"
 
-function disconnected(draft: Draft, { turnContinues }: InputOf<"Disconnected">): void {
+function disconnected(draft: Draft, { turnContinues }: FactOf<"Disconnected">): void {
   const { activity } = draft
   draft.disconnected = true
   dropQueued(draft, stopped("disconnect"))
   if (activity._tag === "Running" && !turnContinues) endTurn(draft, activity.turn, stopped("disconnect"))
 }
 
-function barrierFailed(draft: Draft, { failure }: InputOf<"BarrierFailed">): void {
+function barrierFailed(draft: Draft, { failure }: FactOf<"BarrierFailed">): void {
   if (draft.barrier !== "asked") return
   draft.barrier = "none"
   // While a cycle runs nothing is lost: a new barrier is asked for when that cycle ends.
   if (cycleRuns(draft)) return
   if (draft.activity._tag === "Idle") return dropQueued(draft, failed(failure), (queued) => queued === draft.queue[0])
-  Stop.abandon(draft, turnOf(draft)?.verdict ?? failed(failure))
+  Stop.backendIsLost(draft, turnOf(draft)?.verdict ?? failed(failure))
 }
 
-function strandedWithdrawn(draft: Draft, { earlierOutcome }: InputOf<"StrandedWithdrawn">): void {
+function strandedWithdrawn(draft: Draft, { earlierOutcome }: FactOf<"StrandedWithdrawn">): void {
   // A cycle may have read the inputs just before they were withdrawn, and only a new barrier would show that.
   draft.barrier = "none"
   updateInputs(draft, () => ({ withdrawal: "done" }))
   updateTurn(draft, ({ inHistory, verdict }) => ({ verdict: inHistory ? verdict : (earlierOutcome ?? verdict) }))
 }
 
-function record(draft: Draft, input: Input): void {
-  switch (input._tag) {
+function record(draft: Draft, fact: Fact): void {
+  switch (fact._tag) {
     case "Enqueue":
-      draft.queue = [...draft.queue, input.queued]
+      draft.queue = [...draft.queue, fact.queued]
       return
     case "Replace":
-      draft.queue = draft.queue.map((queued) => (queued.id === input.queued.id ? input.queued : queued))
+      draft.queue = draft.queue.map((queued) => (queued.id === fact.queued.id ? fact.queued : queued))
       return
     case "Move":
-      return Queue.move(draft, input)
+      return Queue.move(draft, fact)
     case "Steer":
-      if (!takesSteers(draft)) return release(draft, [input.inputId])
-      return updateInputs(draft, ({ unsent }) => ({ unsent: [...unsent, input.inputId] }))
+      if (!takesSteers(draft)) return goOnWithout(draft, [fact.inputId])
+      return updateInputs(draft, ({ unsent }) => ({ unsent: [...unsent, fact.inputId] }))
     case "Stop":
-      return Stop.stop(draft, input)
+      return Stop.stop(draft, fact)
     case "CancelRequest":
-      return Stop.cancelRequest(draft, input.id)
+      return Stop.cancelRequest(draft, fact.id)
     case "NotStored":
-      return dropQueued(draft, failed(input.failure), ({ id }) => id === input.id)
+      return dropQueued(draft, failed(fact.failure), ({ id }) => id === fact.id)
     case "CutOver":
-      return Queue.cutOver(draft, input)
+      return Queue.cutOver(draft, fact)
     case "Disconnected":
-      return disconnected(draft, input)
+      return disconnected(draft, fact)
     case "Attached":
       draft.disconnected = false
       return
 
     case "Opened":
-      return Stream.opened(draft, input)
+      return Stream.opened(draft, fact)
     case "Admitted":
-      return Stream.admitted(draft, input)
+      return Stream.admitted(draft, fact)
     case "Delivered":
-      return Stream.delivered(draft, input)
+      return Stream.delivered(draft, fact)
     case "Withdrawn":
-      return Stream.withdrawn(draft, input)
+      return Stream.withdrawn(draft, fact)
     case "CycleStarted":
-      return Stream.cycleStarted(draft, input)
+      return Stream.cycleStarted(draft, fact)
     case "Worked":
       return Stream.worked(draft)
     case "CycleEnded":
-      return Stream.cycleEnded(draft, input)
+      return Stream.cycleEnded(draft, fact)
     case "Resynced":
-      return Stream.resynced(draft, input)
+      return Stream.resynced(draft, fact)
     case "Unavailable":
-      dropQueued(draft, failed(input.failure))
-      return Stop.abandon(draft, failed(input.failure))
+      dropQueued(draft, failed(fact.failure))
+      return Stop.backendIsLost(draft, failed(fact.failure))
 
     case "Sent":
       updateInputs(draft, () => ({ sending: undefined }))
       return Stop.haltAgain(draft)
     case "SendFailed":
-      sendFailed(draft, input)
-      return input.uncertain ? Stop.haltAgain(draft) : undefined
+      sendFailed(draft, fact)
+      return fact.uncertain ? Stop.haltAgain(draft) : undefined
     case "StrandedWithdrawn":
-      return strandedWithdrawn(draft, input)
+      return strandedWithdrawn(draft, fact)
     case "ExecutorReturned":
     case "ExecutorFinished":
-      return executorMovedOn(draft, input)
+      return executorMovedOn(draft, fact)
     case "BarrierReached":
-      if (draft.barrier === "asked") draft.barrier = input.mark
+      if (draft.barrier === "asked") draft.barrier = fact.mark
       return
     case "BarrierFailed":
-      return barrierFailed(draft, input)
-    case "Signalled":
-      return Stop.signalled(draft, input)
+      return barrierFailed(draft, fact)
+    case "Announced":
+      return Stop.announced(draft, fact)
     case "Halted":
-      return Stop.halted(draft, input)
+      return Stop.halted(draft, fact)
     case "DeadlinePassed":
-      if (draft.activity._tag === "Stopping") Stop.giveUp(draft, draft.activity)
+      if (draft.activity._tag === "Stopping") Stop.leaveStopToCleanup(draft, draft.activity)
       return
     case "CleanedUp":
-      return Queue.cleanedUp(draft, input)
+      return Queue.cleanedUp(draft, fact)
     case "CleanupFailed":
-      return Queue.cleanupFailed(draft, input)
+      return Queue.cleanupFailed(draft, fact)
     case "CleanupIsDue":
       draft.cleanupIsDue ||= owesStop(draft)
       return
@@ -121,15 +121,15 @@ function advance(draft: Draft): void {
     startTurn(draft, `${wakePrefix}${draft.latestStart}.${++draft.wakeCount}`, { kind: "wake" }, true)
   }
   Queue.refuseCutsBehindTurns(draft)
-  if (draft.activity._tag === "Idle" && draft.gate._tag === "Open" && draft.signalsUnderWay === 0) {
+  if (draft.activity._tag === "Idle" && draft.gate._tag === "Open" && draft.announcementsUnderWay === 0) {
     Queue.advanceQueue(draft)
   }
 }
 
-/** Gives the state after `input`, and the actions that the runtime must perform, in order. */
-export function transition(state: State, input: Input): readonly [State, ReadonlyArray<Action>] {
+/** Gives the state after `fact`, and the actions that the runtime must perform, in order. */
+export function transition(state: State, fact: Fact): readonly [State, ReadonlyArray<Action>] {
   const draft: Draft = { ...state, actions: [] }
-  record(draft, input)
+  record(draft, fact)
   advance(draft)
   const { actions, ...next } = draft
   return [next, actions]

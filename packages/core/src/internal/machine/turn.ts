@@ -3,14 +3,14 @@ import type { Outcome } from "../../Turn.ts"
 import {
   type Draft,
   endTurn,
-  forget,
-  release,
+  noteLeftInbox,
+  goOnWithout,
   streamHasCaughtUp,
   updateInputs,
   updateTurn,
   withdrawLater,
 } from "./draft.ts"
-import type { InputOf } from "./protocol.ts"
+import type { FactOf } from "./protocol.ts"
 import { cycleRuns, failed, type Purpose, type Turn, turnOf } from "./state.ts"
 
 /** Whether the code of a command's executor, or of its finalizers, is running and so may send more. */
@@ -69,7 +69,7 @@ export function advanceTurn(draft: Draft, turn: Turn): void {
   }
   if (!executorIsBusy(turn)) return finishTurn(draft, turn, outcomeOf(turn))
   withdrawLater(draft, inputs.unread)
-  release(draft, inputs.unread)
+  goOnWithout(draft, inputs.unread)
   updateInputs(draft, () => ({ unread: [], mayBeStranded: false }))
 }
 
@@ -98,30 +98,30 @@ export function startTurn(draft: Draft, id: string, purpose: Purpose, inHistory:
 }
 
 /** The backend refused an input, or did not say whether it took it. */
-export function sendFailed(draft: Draft, { failure, uncertain }: InputOf<"SendFailed">): void {
+export function sendFailed(draft: Draft, { failure, uncertain }: FactOf<"SendFailed">): void {
   const turn = turnOf(draft)
   const inputId = turn?.inputs.sending
   if (!turn || inputId === undefined) return
   if (unreadPromptOf(turn) === inputId) {
     // The steers behind the prompt would otherwise begin a turn whose prompt is missing.
-    release(draft, turn.inputs.unsent)
+    goOnWithout(draft, turn.inputs.unsent)
     updateInputs(draft, () => ({ unsent: [] }))
     updateTurn(draft, () => ({ verdict: failed(failure) }))
   }
   updateInputs(draft, ({ mayBeStranded }) => ({ sending: undefined, mayBeStranded: mayBeStranded || uncertain }))
   if (uncertain) return
-  release(draft, [inputId])
-  forget(draft, [inputId])
+  goOnWithout(draft, [inputId])
+  noteLeftInbox(draft, [inputId])
 }
 
 /** The executor has returned, or its scope has closed. */
-export function executorMovedOn(draft: Draft, input: InputOf<"ExecutorReturned" | "ExecutorFinished">): void {
+export function executorMovedOn(draft: Draft, fact: FactOf<"ExecutorReturned" | "ExecutorFinished">): void {
   const purpose = turnOf(draft)?.purpose
   if (purpose?.kind !== "command" || purpose.phase === "finished") return
   // A barrier from before the executor returned says nothing about what the executor did last.
   if (purpose.phase === "running") draft.barrier = "none"
   updateTurn(draft, ({ verdict }) => ({
-    purpose: { kind: "command", phase: input._tag === "ExecutorReturned" ? "draining" : "finished" },
-    verdict: input.verdict ?? verdict,
+    purpose: { kind: "command", phase: fact._tag === "ExecutorReturned" ? "draining" : "finished" },
+    verdict: fact.verdict ?? verdict,
   }))
 }

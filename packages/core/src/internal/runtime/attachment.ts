@@ -11,7 +11,7 @@ import type { JournalError } from "../../Journal.ts"
 import { Refused, type Request, type Result } from "../../Turn.ts"
 import { BoundedMap } from "../boundedMap.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
-import { stopped, stopsAreOver, takesSteers } from "../machine/state.ts"
+import { stopped, stopsAreAnswered, takesSteers } from "../machine/state.ts"
 import type { Attachment, Handle, Observed, Queue, StopIntent } from "../sessionApi.ts"
 import { isReserved } from "../turnIds.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
@@ -22,11 +22,11 @@ import type { Submission } from "./submission.ts"
 export interface Consumer {
   readonly mailbox: Mailbox
   /** If this is given, the consumer's results are `disconnect` once it has completed, though a command may go on. */
-  readonly left?: Deferred.Deferred<void> | undefined
+  readonly detached?: Deferred.Deferred<void> | undefined
 }
 
 /** A runtime, and the way to have its session replayed. */
-export interface Served {
+export interface ReplayableRuntime {
   readonly runtime: Runtime
   /** Brings about a `Replayed` for the consumers that wait for one. */
   readonly requestReplay: (history: boolean) => Effect.Effect<void, BackendError>
@@ -66,8 +66,8 @@ function makeQueue(runtime: Runtime, checkOpen: Effect.Effect<void, Refused>): Q
 
 /** Makes one consumer's view of a runtime. */
 export function makeAttachment(
-  { runtime, requestReplay }: Served,
-  { mailbox, left }: Consumer,
+  { runtime, requestReplay }: ReplayableRuntime,
+  { mailbox, detached }: Consumer,
 ): Attachment & Pick<Observed, "stop"> {
   const { info, services, machine } = runtime
   /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
@@ -118,15 +118,15 @@ export function makeAttachment(
     })
     // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
     const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))
-    if (!left) return { turnId, result, cancel }
-    const disconnected = Effect.as(Deferred.await(left), { turnId, outcome: stopped("disconnect") })
+    if (!detached) return { turnId, result, cancel }
+    const disconnected = Effect.as(Deferred.await(detached), { turnId, outcome: stopped("disconnect") })
     return { turnId, result: Effect.raceFirst(result, disconnected), cancel }
   })
 
   const steer: Attachment["steer"] = Effect.fnUntraced(function* (message) {
     yield* checkOpen
     const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
-    const joined = runtime.deliveredSteers.get(inputId)
+    const joined = runtime.turnOfDelivered.get(inputId)
     if (joined !== undefined) return { _tag: "Injected", turnId: joined } as const
     if (!runtime.turn?.messages.has(inputId))
       yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
@@ -149,10 +149,10 @@ export function makeAttachment(
     prompt: (request) => Effect.flatMap(submit(request), ({ result }) => result),
     steer,
     stop: Effect.fnUntraced(function* (intent: StopIntent, options?: { readonly background?: boolean }) {
-      if (isClosed()) return yield* machine.until(stopsAreOver)
+      if (isClosed()) return yield* machine.until(stopsAreAnswered)
       runtime.tellSupervisors(({ onStop }) => onStop?.(intent))
       machine.dispatch({ _tag: "Stop", intent, background: options?.background })
-      yield* machine.until(stopsAreOver)
+      yield* machine.until(stopsAreAnswered)
       // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
       if (intent === "delete") runtime.journal.forgetEnded("all")
       yield* Effect.ignore(runtime.stored)

@@ -7,7 +7,7 @@ import type { Failure, SessionEvent } from "../../SessionEvent.ts"
 import type { Outcome } from "../../Turn.ts"
 import { entries } from "../boundaries.ts"
 import { failureOf, isTransient, retried, within, withoutDefects } from "../calls.ts"
-import type { ActionOf, Input } from "../machine/protocol.ts"
+import type { ActionOf, Fact } from "../machine/protocol.ts"
 import { type Cleanup, failed } from "../machine/state.ts"
 import type { Task } from "./machineDriver.ts"
 import type { RunningTurn } from "./runningTurn.ts"
@@ -50,7 +50,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
   const command = message?.author === "executor" ? turn.submission?.request.command : undefined
   const admission = { sessionId: runtime.info.id, inputId, turnId: turn.id, content: message?.content ?? [] }
   const admit = Effect.suspend(() => retried(backend.admit(command ? { ...admission, command } : admission)))
-  const notSent = (error: BackendError, failure: Failure): Effect.Effect<Input> =>
+  const notSent = (error: BackendError, failure: Failure): Effect.Effect<Fact> =>
     Effect.as(message ? Deferred.fail(message.accepted, error) : Effect.void, {
       _tag: "SendFailed",
       failure,
@@ -60,7 +60,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
     run: runtime.stored.pipe(
       Effect.andThen(within(limits.callDeadline, "accept the message")(admit)),
       Effect.andThen(message ? Deferred.succeed(message.accepted, undefined) : Effect.void),
-      Effect.as<Input>({ _tag: "Sent" }),
+      Effect.as<Fact>({ _tag: "Sent" }),
       Effect.catchTags({
         BackendError: (error) => notSent(error, failureOf(error)),
         JournalError: ({ message }) =>
@@ -88,7 +88,7 @@ export function signal({ services, info, turn }: Runtime, intent: UserIntent): T
     Effect.suspend(() => intents.stop(info.id, intent)),
     (cause) => Effect.logError("InterruptionIntent.stop failed", cause),
   )
-  const run = Effect.gen(function* (): Effect.fn.Return<Input> {
+  const run = Effect.gen(function* (): Effect.fn.Return<Fact> {
     // Stopping the run of a backend's command drops its request, which is a disconnect unless the intent is there first.
     if (!inBackend) yield* tellHost
     let undelivered: Cleanup["announce"]
@@ -105,9 +105,9 @@ export function signal({ services, info, turn }: Runtime, intent: UserIntent): T
       Effect.catch(warn("tell the backend's plugins of a stop")),
     )
     if (inBackend) yield* tellHost
-    return { _tag: "Signalled", fenceCommand: inBackend && !announced?.heard, undelivered }
+    return { _tag: "Announced", fenceCommand: inBackend && !announced?.heard, undelivered }
   })
-  return { run, ifItDies: () => ({ _tag: "Signalled", fenceCommand: inBackend, undelivered: undefined }) }
+  return { run, ifItDies: () => ({ _tag: "Announced", fenceCommand: inBackend, undelivered: undefined }) }
 }
 
 /** Withdraws inputs, and gives the ids of those that are surely out of the inbox. */
@@ -143,7 +143,7 @@ export function withdrawStranded(runtime: Runtime, turn: RunningTurn, action: Ac
 
 /** Withdraws a stopped turn's inputs and interrupts its cycle. The barrier that follows shows whether that worked. */
 export const halt = (runtime: Runtime, { withdraw, background }: ActionOf<"Halt">): Task => ({
-  run: Effect.gen(function* (): Effect.fn.Return<Input> {
+  run: Effect.gen(function* (): Effect.fn.Return<Fact> {
     const { backend, limits } = runtime.services
     const withdrawn = yield* withdrawAll(runtime, withdraw)
     yield* retried(backend.interrupt(runtime.info.id, { background })).pipe(
@@ -177,7 +177,7 @@ export function cleanUp({ services, info }: Runtime, cleanup: Cleanup): Task {
     if (cleanup.clearStage && history)
       yield* history.clear(info.id).pipe(within(limits.cutDeadline, "clear the rollback"))
   })
-  const cleanupFailed = (failure: Failure): Input => {
+  const cleanupFailed = (failure: Failure): Fact => {
     const message = `Nothing was sent, since earlier work could not be cleared away. Try again. ${failure.message}`
     return { _tag: "CleanupFailed", failure: { ...failure, message } }
   }

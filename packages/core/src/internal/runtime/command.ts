@@ -11,7 +11,7 @@ import { outcomesByInput } from "../boundaries.ts"
 import { toEffect } from "../callback.ts"
 import { failureOf, within, withoutDefects } from "../calls.ts"
 import { cutOffFailure } from "../journal/recovery.ts"
-import type { Input } from "../machine/protocol.ts"
+import type { Fact } from "../machine/protocol.ts"
 import { failed } from "../machine/state.ts"
 import { earlierOutcomeOf, readHistory } from "./backendTasks.ts"
 import { CurrentTurn, type ExecutorTurn, turnsByInvocation } from "./cycle.ts"
@@ -101,7 +101,7 @@ export const runCommand = Effect.fnUntraced(function* (
   submission: Submission,
   command: TypedCommand,
 ): Effect.fn.Return<void> {
-  const tell = (input: Input): void => runtime.machine.dispatch(input, () => runtime.turn === turn)
+  const tell = (fact: Fact): void => runtime.machine.dispatch(fact, () => runtime.turn === turn)
   let hasEntered = false
   // Once the executor runs, a stop reaches it through its signal. Until then, a stop simply calls the run off.
   const calledOff = Effect.flatMap(Deferred.await(turn.calledOff), () => (hasEntered ? Effect.never : Effect.undefined))

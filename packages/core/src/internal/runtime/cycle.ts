@@ -7,7 +7,7 @@ import type { Invocation } from "../../CommandExecutor.ts"
 import * as Content from "../../Content.ts"
 import type { CycleOutcome } from "../../SessionEvent.ts"
 import { Refused } from "../../Turn.ts"
-import { ranToItsEnd } from "../journal/recovery.ts"
+import { backendDied } from "../journal/recovery.ts"
 import { turnOf } from "../machine/state.ts"
 import { executorIsBusy } from "../machine/turn.ts"
 import type { CycleOptions } from "../sessionApi.ts"
@@ -36,7 +36,8 @@ export const turnsByInvocation: WeakMap<Invocation, ExecutorTurn> = new WeakMap(
 function inputIdFor({ runtime, turn, earlierCycles }: ExecutorTurn, key: string | number): string {
   for (let attempt = 0; ; attempt++) {
     const inputId = runtime.services.backend.inputId(runtime.info.id, JSON.stringify([turn.id, key, attempt]))
-    if (!earlierCycles.has(inputId) || ranToItsEnd(earlierCycles.get(inputId))) return inputId
+    const outcome = earlierCycles.get(inputId)
+    if (!earlierCycles.has(inputId) || (outcome && !backendDied(outcome))) return inputId
   }
 }
 

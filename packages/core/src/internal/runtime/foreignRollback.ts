@@ -16,7 +16,7 @@ export function checkForRollback(runtime: Runtime): void {
     const present = new Set(entries(info.id, events).map(({ turnId }) => turnId))
     const turnIds = shown.filter((turnId) => !present.has(turnId) && audience.shownTurnIds.has(turnId))
     if (turnIds.length === 0 || runtime.cuts.size > 0) return
-    runtime.deliveredSteers.clear()
+    runtime.turnOfDelivered.clear()
     runtime.journal.forgetEnded(turnIds)
     audience.publish({ _tag: "RolledBack", turnIds })
     yield* runtime.stored

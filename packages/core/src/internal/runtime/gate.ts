@@ -46,7 +46,7 @@ export const cutBehindGate = <A, E, R>(runtime: Runtime, cut: Cut<A, E, R>): Eff
       }
       const run = reportingRemovals(cut, gate, (turnIds) =>
         Effect.suspend(() => {
-          runtime.deliveredSteers.clear()
+          runtime.turnOfDelivered.clear()
           runtime.journal.forgetEnded(turnIds)
           return Effect.ignore(runtime.stored)
         }),

@@ -1,12 +1,12 @@
 /**
- * Holds the turn machine's state, and feeds it one input at a time. It also supervises the fibers whose replies are
- * inputs: if one dies, the machine still gets a reply, so no defect can leave a session waiting.
+ * Holds the turn machine's state, and feeds it one fact at a time. It also supervises the fibers whose replies are
+ * facts: if one dies, the machine still gets a reply, so no defect can leave a session waiting.
  */
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Failure } from "../../SessionEvent.ts"
-import type { Action, Input } from "../machine/protocol.ts"
+import type { Action, Fact } from "../machine/protocol.ts"
 import { initial, type State } from "../machine/state.ts"
 import { transition } from "../machine/transition.ts"
 
@@ -16,11 +16,11 @@ export type Fork = (effect: Effect.Effect<unknown>) => Fiber.Fiber<unknown>
 /** The machine awaits one reply of each of these kinds. Asking again, or cancelling, voids the earlier reply. */
 export type Slot = "send" | "barrier" | "deadline" | "cleanup retry"
 
-/** Work whose result is an input. */
+/** Work whose result is a fact. */
 export interface Task {
-  readonly run: Effect.Effect<Input>
+  readonly run: Effect.Effect<Fact>
   /** The reply to give if `run` dies. */
-  readonly ifItDies: (failure: Failure) => Input
+  readonly ifItDies: (failure: Failure) => Fact
 }
 
 /** Logs a defect, and gives the failure that users see in its place. */
@@ -33,16 +33,16 @@ export const reportDefect = (cause: Cause.Cause<unknown>): Effect.Effect<Failure
 /** What the driver calls after a transition. */
 export interface Hooks {
   readonly perform: (action: Action) => void
-  /** Runs once no input is waiting, so that it sees no state halfway through a chain of transitions. */
-  readonly settled: () => void
+  /** Runs once no fact is waiting, so that it sees no state halfway through a chain of transitions. */
+  readonly afterTransitions: () => void
 }
 
 /** It is called for each event that concerns the machine, so it is synchronous. */
 export class MachineDriver {
   readonly #fork: Fork
   readonly #hooks: Hooks
-  /** Each gives its input when its place in line has come, or `undefined` if that input has become void by then. */
-  readonly #inputs: Array<() => Input | undefined> = []
+  /** Each gives its fact when its place in line has come, or `undefined` if that fact has become void by then. */
+  readonly #facts: Array<() => Fact | undefined> = []
   readonly #slots = new Map<Slot, { fiber?: Fiber.Fiber<unknown> }>()
   readonly #watchers = new Set<() => void>()
   #heldReplies: Array<() => void> | undefined
@@ -58,13 +58,13 @@ export class MachineDriver {
   }
 
   /**
-   * Applies an input and performs its actions. An action may wake a fiber that dispatches in its turn, and that input
+   * Applies a fact and performs its actions. An action may wake a fiber that dispatches in its turn, and that fact
    * then waits in line. It is dropped if `isWanted` no longer holds when its place comes.
    */
-  dispatch(input: Input, isWanted: () => boolean = () => true): void {
-    if (this.#inputs.push(() => (isWanted() ? input : undefined)) > 1) return
+  dispatch(fact: Fact, isWanted: () => boolean = () => true): void {
+    if (this.#facts.push(() => (isWanted() ? fact : undefined)) > 1) return
     try {
-      for (const next of this.#inputs) {
+      for (const next of this.#facts) {
         const current = next()
         if (!current) continue
         const [state, actions] = transition(this.#state, current)
@@ -72,10 +72,10 @@ export class MachineDriver {
         for (const action of actions) this.#hooks.perform(action)
       }
     } finally {
-      this.#inputs.length = 0
+      this.#facts.length = 0
     }
     if (this.#state.activity._tag !== "Stopping") this.cancel("deadline")
-    this.#hooks.settled()
+    this.#hooks.afterTransitions()
     this.checkWaiters()
   }
 
@@ -84,7 +84,10 @@ export class MachineDriver {
     for (const check of this.#watchers) check()
   }
 
-  /** Holds replies back while a batch of events is read. A snapshot lists the inbox last, after the end of the cycle. */
+  /**
+   * Holds the replies of tasks back while a batch of events is read. A snapshot lists the inbox after the end of the
+   * cycle, so a reply between the two could end a turn whose input is still in the inbox.
+   */
   withRepliesHeld(read: () => void): void {
     const held: Array<() => void> = (this.#heldReplies = [])
     try {
@@ -96,11 +99,11 @@ export class MachineDriver {
     this.checkWaiters()
   }
 
-  /** Waits until no input is in line and the state meets the condition. */
+  /** Waits until no fact is in line and the state meets the condition. */
   until(condition: (state: State) => boolean): Effect.Effect<void> {
     return Effect.callback((resume) => {
       const check = (): void => {
-        if (this.#inputs.length > 0 || !condition(this.#state)) return
+        if (this.#facts.length > 0 || !condition(this.#state)) return
         this.#watchers.delete(check)
         resume(Effect.void)
       }
@@ -127,9 +130,9 @@ export class MachineDriver {
   }
 
   #supervise({ run, ifItDies }: Task, isWanted: () => boolean): Fiber.Fiber<unknown> {
-    const reply = (input: Input): void => {
-      if (this.#heldReplies) this.#heldReplies.push(() => reply(input))
-      else this.dispatch(input, isWanted)
+    const reply = (fact: Fact): void => {
+      if (this.#heldReplies) this.#heldReplies.push(() => reply(fact))
+      else this.dispatch(fact, isWanted)
     }
     return this.#fork(
       run.pipe(

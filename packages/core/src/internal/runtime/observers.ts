@@ -5,7 +5,7 @@ import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import type { Observed, ObserveOptions, Observer } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
-import type { Started } from "./start.ts"
+import type { ServingRuntime } from "./start.ts"
 
 /** An observer, with the scope and the services of the call that added it. */
 export interface Registration extends ObserveOptions {
@@ -19,7 +19,7 @@ export interface Registration extends ObserveOptions {
  * then lasts until either the runtime or the registration ends.
  */
 export function addObserver(
-  started: Started,
+  started: ServingRuntime,
   { observer, only, scope: registration, context }: Registration,
 ): Effect.Effect<void> {
   const { runtime } = started

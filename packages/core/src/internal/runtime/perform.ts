@@ -1,10 +1,10 @@
-/** Carries out the turn machine's actions. It decides nothing: whatever it learns goes back to the machine as an input. */
+/** Carries out the turn machine's actions. It decides nothing: whatever it learns goes back to the machine as a fact. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Content from "../../Content.ts"
 import { Busy, type Outcome, type Result } from "../../Turn.ts"
 import { cutOffMessageOf } from "../journal/recovery.ts"
-import type { Action, ActionOf, Input } from "../machine/protocol.ts"
+import type { Action, ActionOf, Fact } from "../machine/protocol.ts"
 import * as BackendTasks from "./backendTasks.ts"
 import { runCommand } from "./command.ts"
 import type { Slot, Task } from "./machineDriver.ts"
@@ -20,9 +20,9 @@ const busyMessages = {
 /** The pause before the next attempt at a stop that has not reached the backend, in milliseconds. */
 const cleanupPause = (failures: number): number => Math.min(250 * 2 ** failures, 4000)
 
-const timer = (wait: Effect.Effect<void>, input: Input): Task => ({
-  run: Effect.as(wait, input),
-  ifItDies: () => input,
+const timer = (wait: Effect.Effect<void>, fact: Fact): Task => ({
+  run: Effect.as(wait, fact),
+  ifItDies: () => fact,
 })
 
 const isDisconnect = (outcome: Outcome): boolean => outcome._tag === "Stopped" && outcome.intent === "disconnect"
@@ -57,7 +57,7 @@ function startTurn(runtime: Runtime, { id, kind }: ActionOf<"Start">): void {
 }
 
 /** Forgets a submission, and gives its result to those who wait for it. */
-function settle(runtime: Runtime, result: Result, hasUpdates: boolean): void {
+function answerWaiters(runtime: Runtime, result: Result, hasUpdates: boolean): void {
   const submission = runtime.submissions.get(result.turnId)
   runtime.submissions.delete(result.turnId)
   for (const waiter of submission?.waiters.splice(0) ?? []) waiter(result, hasUpdates)
@@ -86,7 +86,7 @@ function endTurn(runtime: Runtime, turn: RunningTurn, outcome: Outcome): void {
   const cutOff = cutOffMessageOf(outcome)
   if (cutOff !== undefined) audience.publish({ _tag: "Remark", sessionId: info.id, text: cutOff })
   audience.publish({ _tag: "TurnEnded", kind, ...result })
-  settle(runtime, result, true)
+  answerWaiters(runtime, result, true)
 }
 
 function dropTurn(runtime: Runtime, { id, outcome }: ActionOf<"Drop">): void {
@@ -96,7 +96,7 @@ function dropTurn(runtime: Runtime, { id, outcome }: ActionOf<"Drop">): void {
     if (isDisconnect(outcome)) runtime.suspended = submission
     else runtime.journal.addEnded({ turnId: id, outcome, command: submission.request.command })
   }
-  settle(runtime, { turnId: id, outcome }, false)
+  answerWaiters(runtime, { turnId: id, outcome }, false)
 }
 
 function answerCut({ cuts }: Runtime, action: ActionOf<"GrantCut" | "RefuseCut">): void {
@@ -131,7 +131,7 @@ export function perform(runtime: Runtime, action: Action): void {
       return turn && start(BackendTasks.withdrawStranded(runtime, turn, action), "send")
     case "Barrier":
       return start(BackendTasks.barrier(runtime), "barrier")
-    case "Signal":
+    case "Announce":
       turn?.stop()
       // Whoever began the turn, what its command sends from now on is no new message of the user's.
       if (turn) runtime.ownTurnIds.set(turn.id, true)

@@ -141,7 +141,7 @@ export class EventReader {
     this.#publishPrompt(inputId, input)
     if (origin !== "control") this.#noteOutput()
     const { turn } = runtime
-    if (turn?.messages.has(inputId)) runtime.deliveredSteers.set(inputId, turn.id)
+    if (turn?.messages.has(inputId)) runtime.turnOfDelivered.set(inputId, turn.id)
     turn?.delivered(inputId)
   }
 

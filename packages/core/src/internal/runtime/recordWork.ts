@@ -1,7 +1,7 @@
 /** What the runtime writes to its journal, and when. */
 import * as Effect from "effect/Effect"
 import type { Result } from "../../Turn.ts"
-import { ranToItsEnd } from "../journal/recovery.ts"
+import { backendDied } from "../journal/recovery.ts"
 import type { Unfinished } from "../journal/sessionJournal.ts"
 import { stopIsUnconfirmed } from "../machine/state.ts"
 import type { RunningTurn } from "./runningTurn.ts"
@@ -40,7 +40,7 @@ export function recordEnded({ journal, machine, suspended }: Runtime, turn: Runn
   const { outcome } = result
   const { command, messageId } = submission.request
   const disconnected = outcome._tag === "Stopped" && outcome.intent === "disconnect"
-  const backendMayGoOn = disconnected || !ranToItsEnd(outcome)
+  const backendMayGoOn = disconnected || backendDied(outcome)
   const isForeign = submission.source._tag === "Followed" && submission.source.begunBy === "another host"
   if (isForeign) return
   // After a restart, this id is what tells the work of an unconfirmed stop from another host's.

@@ -14,13 +14,13 @@ import { type Busy, Refused } from "../../Turn.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
 import { readRecorded } from "../journal/recovery.ts"
 import { makeKeyedLock } from "../keyedLock.ts"
-import { stopsAreOver } from "../machine/state.ts"
+import { stopsAreAnswered } from "../machine/state.ts"
 import type { Attachment, ObserveOptions, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "./gate.ts"
 import { addObserver, type Registration } from "./observers.ts"
 import { gatherServices, type Requirements } from "./services.ts"
-import { type Started, startRuntime } from "./start.ts"
+import { type ServingRuntime, startRuntime } from "./start.ts"
 import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./unattended.ts"
 
 type Attach = (
@@ -44,7 +44,7 @@ export class Registry extends Context.Service<
 /** `Turns.open` attaches `alone`, and `Sessions.attach` attaches `shared`. */
 type Access = "alone" | "shared"
 
-interface Entry extends Started {
+interface Registered extends ServingRuntime {
   readonly close: Effect.Effect<void>
   /** How the present attachments were made. */
   access: Access
@@ -55,7 +55,7 @@ const builtInOpens = new WeakSet<object>()
 /** Whether this is the library's own `Turns.open`, and not a host's replacement or decoration of it. */
 export const isBuiltInOpen = (open: object): boolean => builtInOpens.has(open)
 
-const statusOf = Effect.fnUntraced(function* ({ runtime }: Entry): Effect.fn.Return<Status> {
+const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.fn.Return<Status> {
   const working = hasWork(runtime) || (yield* hasBackgroundWork(runtime))
   const { info, state, publishedQueue: queue, requests, attachments } = runtime
   return { info, state, queue, requests: requests.all, attachments: attachments.size, working }
@@ -65,7 +65,7 @@ const make = Effect.gen(function* () {
   const services = yield* gatherServices
   const locked = yield* makeKeyedLock
   const layerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
-  const entries = new Map<string, Entry>()
+  const entries = new Map<string, Registered>()
   const registrations = new Set<Registration>()
   let starting = 0
 
@@ -87,13 +87,13 @@ const make = Effect.gen(function* () {
       Effect.onError(() => close),
       Effect.ensuring(Effect.sync(() => (starting -= 1))),
     )
-    const entry: Entry = { ...started, close, access }
+    const entry: Registered = { ...started, close, access }
     entries.set(sessionId, entry)
     return { entry, begin }
   })
 
   /** Ends a runtime as soon as it has nothing left to do, unless a consumer attaches first. */
-  const endWhenDone = Effect.fnUntraced(function* (entry: Entry) {
+  const endWhenDone = Effect.fnUntraced(function* (entry: Registered) {
     const { runtime } = entry
     const end = Effect.suspend(() => {
       if (entries.get(runtime.info.id) !== entry || runtime.attachments.size > 0 || hasWork(runtime)) return Effect.void
@@ -106,19 +106,22 @@ const make = Effect.gen(function* () {
     }
   })
 
-  const detach = Effect.fnUntraced(function* (entry: Entry, mailbox: Mailbox) {
+  const detach = Effect.fnUntraced(function* (entry: Registered, mailbox: Mailbox) {
     const { runtime } = entry
     runtime.audience.remove(mailbox)
     runtime.attachments.delete(mailbox)
     // The consumer that has gone may have been the only one that could answer a request.
     if (runtime.attachments.size > 0) return void runtime.fork(runtime.dismissUnanswerable)
     if (entry.access === "alone" || services.whenUnattended === "disconnect") disconnect(runtime)
-    yield* runtime.machine.until(stopsAreOver)
+    yield* runtime.machine.until(stopsAreAnswered)
     const ending = yield* Effect.forkIn(endWhenDone(entry), layerScope, { startImmediately: true })
     if (runtime.machine.state.disconnected && !hasWork(runtime)) yield* Fiber.await(ending)
   })
 
-  /** Adds a consumer to the session's runtime, which it starts if there is none. This runs under the lock. The effect that it gives waits for the first `Replayed`, and is run outside the lock. */
+  /**
+   * Adds a consumer to the session's runtime, which it starts if there is none. This runs under the lock. The effect that
+   * it gives waits for the first `Replayed`, and is run outside the lock.
+   */
   const join = Effect.fnUntraced(function* (sessionId: string, options: OpenOptions, access: Access) {
     const history = options.history ?? false
     const existing = entries.get(sessionId)
@@ -131,15 +134,15 @@ const make = Effect.gen(function* () {
     const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history, access)
     const { runtime } = entry
     const mailbox = entry.makeMailbox()
-    const left = yield* Deferred.make<void>()
+    const detached = yield* Deferred.make<void>()
     entry.access = access
     runtime.attachments.add(mailbox)
     yield* mailbox.deliverTo(options.onUpdate ?? (() => Effect.void)).pipe(
       Effect.updateContext((_caller: Context.Context<never>) => services.context),
       Effect.forkScoped({ startImmediately: true }),
     )
-    yield* Effect.addFinalizer(() => Effect.andThen(detach(entry, mailbox), Deferred.succeed(left, undefined)))
-    const attachment = makeAttachment(entry, { mailbox, left: access === "alone" ? left : undefined })
+    yield* Effect.addFinalizer(() => Effect.andThen(detach(entry, mailbox), Deferred.succeed(detached, undefined)))
+    const attachment = makeAttachment(entry, { mailbox, detached: access === "alone" ? detached : undefined })
     const replayed = (request: Effect.Effect<void, BackendError>) =>
       runtime.audience.replayTo(mailbox, { history, joining: true }, request)
 

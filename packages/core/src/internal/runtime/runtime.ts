@@ -2,7 +2,7 @@
  * The runtime: the one owner of a session in this process. This file holds what it owns. The other files of this folder
  * each do one thing with that:
  *
- * - `attachment` turns a consumer's calls into inputs for the turn machine, and `readEvents` does so for the event stream.
+ * - `attachment` turns a consumer's calls into facts for the turn machine, and `readEvents` does so for the event stream.
  * - `perform` carries out the machine's actions, with `backendTasks` for the calls and `command` for an executor.
  * - `start` joins these up, and `registry` decides when a runtime starts and when it ends.
  */
@@ -30,7 +30,7 @@ import type { Submission } from "./submission.ts"
 export const idsRemembered = 256
 
 /** What a runtime is made from. */
-export interface Parts {
+export interface RuntimeOptions {
   readonly services: Services
   readonly info: SessionInfo
   readonly journal: SessionJournal
@@ -39,7 +39,7 @@ export interface Parts {
   readonly fork: Fork
   readonly perform: (runtime: Runtime, action: Action) => void
   /** Runs after each chain of transitions. */
-  readonly settled: (runtime: Runtime) => void
+  readonly afterTransitions: (runtime: Runtime) => void
 }
 
 /** The machine decides what happens. The rest of the runtime holds the contents, fibers and callers behind its ids. */
@@ -62,7 +62,7 @@ export class Runtime {
   /** The ids of this host's recent turns. An input with any other turn id comes from another host. */
   readonly ownTurnIds = new BoundedMap<string, true>(idsRemembered)
   /** The turn that each recently delivered message joined, by input id. A retry of a steer is answered from here. */
-  readonly deliveredSteers = new BoundedMap<string, string>(idsRemembered)
+  readonly turnOfDelivered = new BoundedMap<string, string>(idsRemembered)
   /** The session's own requests that were asked outside a turn, as after an outage. The next turn asks them. */
   readonly requestsWithoutTurn = new Set<string>()
   /** One token for each `Observed.keepAlive` that is in force. */
@@ -76,13 +76,16 @@ export class Runtime {
   /** How often the cleanup has failed since the latest stop. The pause before the next attempt grows with it. */
   failedCleanups = 0
 
-  constructor({ services, info, journal, scope, fork, perform, settled }: Parts) {
+  constructor({ services, info, journal, scope, fork, perform, afterTransitions }: RuntimeOptions) {
     this.services = services
     this.info = info
     this.journal = journal
     this.scope = scope
     this.fork = fork
-    this.machine = new MachineDriver(fork, { perform: (action) => perform(this, action), settled: () => settled(this) })
+    this.machine = new MachineDriver(fork, {
+      perform: (action) => perform(this, action),
+      afterTransitions: () => afterTransitions(this),
+    })
     this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
     this.audience = new Audience({
       annotate: (events) => {

@@ -8,9 +8,9 @@ import type { BackendError, Snapshot } from "../../Backend.ts"
 import type { Refused } from "../../Turn.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
-import { stopsAreOver } from "../machine/state.ts"
+import { stopsAreAnswered } from "../machine/state.ts"
 import { defaultBufferedBytes } from "../size.ts"
-import { notStored, type Served } from "./attachment.ts"
+import { notStored, type ReplayableRuntime } from "./attachment.ts"
 import { readHistory } from "./backendTasks.ts"
 import { afterTransitions, perform } from "./perform.ts"
 import { Runtime } from "./runtime.ts"
@@ -19,7 +19,7 @@ import type { Submission } from "./submission.ts"
 import { EventPump, readBack, subscribe } from "./subscription.ts"
 
 /** A runtime with the means to serve its consumers. */
-export interface Started extends Served {
+export interface ServingRuntime extends ReplayableRuntime {
   readonly makeMailbox: (only?: MailboxOptions["only"]) => Mailbox
 }
 
@@ -51,7 +51,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   services: Services,
   sessionId: string,
   history: boolean,
-): Effect.fn.Return<readonly [Started, begin: () => void], BackendError | Refused, Scope.Scope> {
+): Effect.fn.Return<readonly [ServingRuntime, begin: () => void], BackendError | Refused, Scope.Scope> {
   const first = yield* subscribe(services, sessionId, history)
   const { snapshot } = first.subscription
   const recovered = yield* recover(services.journal, { snapshot, readHistory: readHistory(services, sessionId) }).pipe(
@@ -73,7 +73,7 @@ export const startRuntime = Effect.fnUntraced(function* (
     scope,
     fork,
     perform,
-    settled: afterTransitions,
+    afterTransitions,
   })
   for (const submission of inherited(snapshot, recovered)) runtime.submissions.set(submission.turnId, submission)
   for (const turnId of [
@@ -104,12 +104,12 @@ const shutDown =
       journal.freeze()
       machine.dispatch({ _tag: "Disconnected", turnContinues: false })
       const flush = Effect.catch(journal.flush, ({ message }) => Effect.logWarning(message))
-      return Effect.andThen(machine.until(stopsAreOver), flush)
+      return Effect.andThen(machine.until(stopsAreAnswered), flush)
     })
 
-function serving(runtime: Runtime, pump: EventPump): Started {
+function serving(runtime: Runtime, pump: EventPump): ServingRuntime {
   const { services, info, audience } = runtime
-  const makeMailbox: Started["makeMailbox"] = (only) => {
+  const makeMailbox: ServingRuntime["makeMailbox"] = (only) => {
     const mailbox: Mailbox = new Mailbox({
       only,
       capacity: {

@@ -1,7 +1,7 @@
 /** What a runtime does without an attachment, and when it has nothing left to do. */
 import * as Effect from "effect/Effect"
 import { within } from "../calls.ts"
-import { cycleRuns, owesStop, stopsAreOver } from "../machine/state.ts"
+import { cycleRuns, owesStop, stopsAreAnswered } from "../machine/state.ts"
 import type { Runtime } from "./runtime.ts"
 
 /** How often a runtime that waits for background work alone asks the backend whether there still is any. */
@@ -16,7 +16,7 @@ export function disconnect({ machine, turn }: Runtime): void {
 /** Whether the runtime knows of work that needs it. After a disconnect, only what it had begun itself counts. */
 export function hasWork({ machine: { state }, requests, keepAlives }: Runtime): boolean {
   const isBusy = state.activity._tag !== "Idle" || state.gate._tag !== "Open" || state.queue.length > 0
-  if (isBusy || !stopsAreOver(state) || owesStop(state)) return true
+  if (isBusy || !stopsAreAnswered(state) || owesStop(state)) return true
   return !state.disconnected && (cycleRuns(state) || !requests.isEmpty || keepAlives.size > 0)
 }
 
