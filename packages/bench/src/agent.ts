@@ -1,10 +1,10 @@
 /** An ACP client that keeps and checks no frames, since it shares the machine with what it measures. */
-import { type Launch, type LineProcess, type Message, spawnLines } from "@acp-lifetime/e2e"
+import { type Launch, type Message, type SpawnedProcess, spawnLines } from "@acp-lifetime/e2e"
 import type { SessionNotification } from "@agentclientprotocol/sdk"
 import { type Client, Tally } from "./client.ts"
 
 export class Agent implements Client {
-  readonly process: LineProcess
+  readonly process: SpawnedProcess
   readonly text = new Tally()
   /** All that the agent has written. */
   bytes = 0
@@ -30,7 +30,19 @@ export class Agent implements Client {
       readonly sessionId: string
     }
     await this.#commandsOf(sessionId).promise
+    this.#commands.delete(sessionId)
     return sessionId
+  }
+
+  /** Opens sessions ten at a time. */
+  async newSessions(count: number): Promise<Array<string>> {
+    const ids: Array<string> = []
+    while (ids.length < count) {
+      ids.push(
+        ...(await Promise.all(Array.from({ length: Math.min(10, count - ids.length) }, () => this.newSession()))),
+      )
+    }
+    return ids
   }
 
   async prompt(sessionId: string, text: string): Promise<void> {

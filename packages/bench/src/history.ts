@@ -1,10 +1,11 @@
 /** A long stored session, made by importing many copies of one real turn. */
 import { type OpenCodeServer, type Sandbox, type ScriptedModel, startServer } from "@acp-lifetime/e2e"
 
-interface Stored {
+export interface Stored {
   readonly id: string
+  readonly type: string
   readonly time: Readonly<Record<string, number>>
-  readonly content?: ReadonlyArray<{ readonly type: string; readonly text?: string }>
+  readonly content?: ReadonlyArray<{ readonly type: string; readonly text?: string; readonly state?: object }>
 }
 
 export interface LongSession {

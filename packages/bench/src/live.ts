@@ -5,10 +5,8 @@ import { Agent } from "./agent.ts"
 import { type Client, timed, timedText } from "./client.ts"
 import { startFloor } from "./floor.ts"
 import { type LongSession, storeLongSession } from "./history.ts"
-import { measureHost } from "./host.ts"
 import { chunk, Pause } from "./pace.ts"
 import { rotated, type Samples } from "./samples.ts"
-import { measureService } from "./service.ts"
 import type { Sizes } from "./sizes.ts"
 import { cpuMillis, peakMegabytes } from "./usage.ts"
 
@@ -28,7 +26,13 @@ type Task = (contestant: Contestant, note: (measure: string, value: number) => v
 
 const mebibyte = 2 ** 20
 
-function tasksOn(model: E2e.ScriptedModel, sizes: Sizes): Record<string, readonly [times: number, task: Task]> {
+/** The tasks of a round, in their order. Each can be run by itself. */
+export const taskNames = ["turn", "cancel", "crowd", "load", "bytes", "memory"] as const
+export type TaskName = (typeof taskNames)[number]
+
+type Repeated = readonly [times: number, task: Task]
+
+function tasksOn(model: E2e.ScriptedModel, sizes: Sizes, chosen: ReadonlyArray<TaskName>): Array<Repeated> {
   const short = model.script(() => chunk).marker
   const streamed = model.script(() => Array.from({ length: 20 }, () => [chunk, { hold: new Pause() }]).flat()).marker
   const endless = model.script(() => [chunk, { hold: new E2e.Latch() }]).marker
@@ -76,8 +80,8 @@ function tasksOn(model: E2e.ScriptedModel, sizes: Sizes): Record<string, readonl
   }
 
   const { repeats } = sizes
-  return {
-    warmUp: [Math.ceil(repeats / 3), (contestant) => turn(contestant, () => {})],
+  const warmUp: Repeated = [Math.ceil(repeats / 3), (contestant) => turn(contestant, () => {})]
+  const tasks: Record<TaskName, Repeated> = {
     turn: [repeats, turn],
     cancel: [repeats, cancel],
     crowd: [1, crowd],
@@ -85,6 +89,7 @@ function tasksOn(model: E2e.ScriptedModel, sizes: Sizes): Record<string, readonl
     bytes: [1, bytes],
     memory: [1, memory],
   }
+  return chosen.length === 0 ? [] : [warmUp, ...chosen.map((name) => tasks[name])]
 }
 
 async function start(home: Home, samples: Samples, stack: AsyncDisposableStack): Promise<Contestant> {
@@ -103,24 +108,31 @@ async function start(home: Home, samples: Samples, stack: AsyncDisposableStack):
   return { ...home, client }
 }
 
-export async function measureLive(model: E2e.ScriptedModel, sizes: Sizes, samples: Samples): Promise<void> {
+/** Start-up is measured whichever tasks are chosen. */
+export async function measureLive(
+  model: E2e.ScriptedModel,
+  sizes: Sizes,
+  samples: Samples,
+  chosen: ReadonlyArray<TaskName>,
+): Promise<void> {
   await using sandboxes = new AsyncDisposableStack()
   // The tool's result must be neither truncated nor a reason to compact.
   const config = { tool_output: { max_bytes: 2 * mebibyte, max_lines: 10_000 } }
   const models = { m: { limit: { context: 10_000_000, output: 8000 } } }
+  const storedTurns = chosen.includes("load") ? sizes.storedTurns : 1
   const homes: Array<Home> = []
   for (const name of names) {
     const sandbox = sandboxes.use(await E2e.createSandbox({ model, config, models }))
-    homes.push({ name, sandbox, long: await storeLongSession(sandbox, model, sizes.storedTurns) })
+    homes.push({ name, sandbox, long: await storeLongSession(sandbox, model, storedTurns) })
   }
-  const tasks = tasksOn(model, sizes)
+  const tasks = tasksOn(model, sizes, chosen)
 
   for (let round = 0; round < sizes.rounds; round++) {
     console.error(`Real server: round ${round + 1} of ${sizes.rounds}`)
     await using running = new AsyncDisposableStack()
     const contestants: Array<Contestant> = []
     for (const home of rotated(homes, round)) contestants.push(await start(home, samples, running))
-    for (const [times, task] of Object.values(tasks)) {
+    for (const [times, task] of tasks) {
       for (let time = 0; time < times; time++) {
         for (const contestant of rotated(contestants, time)) {
           await task(contestant, (measure, value) => samples.add(measure, contestant.name, value))
@@ -128,6 +140,4 @@ export async function measureLive(model: E2e.ScriptedModel, sizes: Sizes, sample
       }
     }
   }
-  await measureService(model, sizes, samples)
-  await measureHost(model, sizes, samples)
 }

@@ -4,8 +4,7 @@ import { join } from "node:path"
 import { parseArgs } from "node:util"
 import { startModel } from "@acp-lifetime/e2e"
 import { chart } from "./chart.ts"
-import { measureLive } from "./live.ts"
-import { measureReplay } from "./replay.ts"
+import { measure, parseMeasures } from "./measures.ts"
 import { report } from "./report.ts"
 import { Samples } from "./samples.ts"
 import { full, smoke } from "./sizes.ts"
@@ -28,16 +27,16 @@ const preset = flags.smoke ? smoke : full
 const sizes = { ...preset, rounds: Number(flags.rounds ?? preset.rounds) }
 if (process.platform !== "linux") refuse("The benchmark reads CPU time and memory from /proc, so it needs Linux.")
 if (!Number.isInteger(sizes.rounds) || sizes.rounds < 1) refuse("--rounds takes a whole number, 1 or more.")
-if (![undefined, "live", "replay"].includes(flags.only)) refuse("--only takes live or replay.")
+const chosen = parseMeasures(flags.only)
+if (typeof chosen === "string") refuse(chosen)
 if (flags.write && (flags.only || flags.smoke)) refuse("--write needs a full run, without --only or --smoke.")
 
 await using model = await startModel()
 const samples = new Samples()
-if (flags.only !== "replay") await measureLive(model, sizes, samples)
-if (flags.only !== "live") await measureReplay(model, sizes, samples)
+await measure(model, sizes, samples, chosen)
 
 const live = Targets.rowsOf(Targets.live, samples)
-const results = report(live, Targets.rowsOf(Targets.replayed, samples))
+const results = report(live, Targets.rowsOf([...Targets.alone, ...Targets.replayed], samples))
 console.log(results)
 
 if (flags.write) {

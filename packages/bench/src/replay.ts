@@ -1,75 +1,26 @@
 /** The library's own cost, which a real server hides: recorded events from a loopback source, through the built command. */
-import { join } from "node:path"
-import * as E2e from "@acp-lifetime/e2e"
-import { Agent } from "./agent.ts"
 import { timed } from "./client.ts"
-import { type Frame, record, type Recording, type Shape } from "./recording.ts"
+import { begin, cpuOfTurns, cpuPerEvent, rigOf, type Setup } from "./rig.ts"
 import { rotated, type Samples } from "./samples.ts"
 import type { Sizes } from "./sizes.ts"
-import { type Source, startSource } from "./source.ts"
-import { cpuMillis } from "./usage.ts"
+import { peakMegabytes } from "./usage.ts"
 
-interface Setup {
-  readonly sandbox: E2e.Sandbox
-  readonly server: E2e.OpenCodeServer
-  readonly recording: Recording
-}
+type Measure = (setup: Setup, sizes: Sizes, samples: Samples) => Promise<void>
 
-interface Rig extends AsyncDisposable {
-  readonly agent: Agent
-  readonly source: Source
-}
+const mebibyte = 2 ** 20
 
-async function rigOf({ sandbox, server }: Setup, kind: "ours" | "bare"): Promise<Rig> {
-  const stack = new AsyncDisposableStack()
-  const source = stack.use(await startSource(server.url))
-  const launch = E2e.lifetimeAgent(sandbox, { server: source })
-  const probe = ["--expose-gc", "--import", join(import.meta.dirname, "heap.ts")]
-  const args = kind === "ours" ? [...probe, ...launch.args] : [join(import.meta.dirname, "bare.ts"), source.url]
-  const agent = stack.use(new Agent({ ...launch, args }))
-  await (kind === "ours" ? agent.initialize() : source.subscribed)
-  return { agent, source, [Symbol.asyncDispose]: () => stack.disposeAsync() }
-}
-
-/** Sends a prompt, and returns the frames of its turn without playing them. */
-async function begin({ recording }: Setup, { agent, source }: Rig, id: string, shape: Shape) {
-  const prompt = source.prompt(id)
-  const answer = agent.prompt(id, "Replayed")
-  return { answer, frames: recording(id, await prompt, shape) }
-}
-
-/** Plays the turns side by side, and returns the microseconds of CPU for each text event in their second half. */
-async function cpuPerEvent({ agent, source }: Rig, turns: ReadonlyArray<ReadonlyArray<Frame>>): Promise<number> {
-  const frames = (turns[0] ?? []).flatMap((_, index) => turns.flatMap((turn) => turn[index] ?? []))
-  const end = frames.findLastIndex(({ characters }) => characters > 0) + 1
-  const middle = Math.floor((frames.findIndex(({ characters }) => characters > 0) + end) / 2)
-  await source.play(frames.slice(0, middle), agent.text)
-  const before = cpuMillis(agent.process)
-  await source.play(frames.slice(middle, end), agent.text)
-  const spent = cpuMillis(agent.process) - before
-  await source.play(frames.slice(end), agent.text)
-  return (spent * 1000) / (end - middle)
-}
+const roundsOf = ({ rounds }: Sizes): number => Math.ceil(rounds / 2)
 
 async function ourCpu(setup: Setup, sessions: number, events: number): Promise<number> {
   await using rig = await rigOf(setup, "ours")
-  const turns = []
-  for (let count = 0; count < sessions; count++) {
-    turns.push(await begin(setup, rig, await rig.agent.newSession(), { chunks: (2 * events) / sessions, output: 10 }))
-  }
-  const cpu = await cpuPerEvent(
-    rig,
-    turns.map(({ frames }) => frames),
-  )
-  await Promise.all(turns.map(({ answer }) => answer))
-  return cpu
+  return await cpuOfTurns(setup, rig, await rig.agent.newSessions(sessions), events)
 }
 
 async function bareCpu(setup: Setup, events: number): Promise<number> {
   await using rig = await rigOf(setup, "bare")
   const shape = { chunks: (2 * events) / 10, output: 10 }
   const turn = (_: unknown, index: number) =>
-    setup.recording(`ses_${String(index).repeat(26)}`, { id: "msg_replayed", text: "Replayed" }, shape)
+    setup.recording.turn(`ses_${String(index).repeat(26)}`, { id: "msg_replayed", text: "Replayed" }, shape)
   return await cpuPerEvent(rig, Array.from({ length: 10 }, turn))
 }
 
@@ -93,19 +44,60 @@ async function growth(setup: Setup, what: keyof Sizes["growth"], size: number, s
   }
 }
 
-export async function measureReplay(model: E2e.ScriptedModel, sizes: Sizes, samples: Samples): Promise<void> {
-  await using sandbox = await E2e.createSandbox({ model })
-  await using server = await E2e.startServer(sandbox)
-  const setup: Setup = { sandbox, server, recording: await record(server, sandbox, model) }
+/** The peak memory of an agent whose client reads nothing during a turn, and then reads all of it. */
+async function stalledPeak(setup: Setup, results: number): Promise<number> {
+  await using rig = await rigOf(setup, "ours")
+  const { agent, source } = rig
+  const id = await agent.newSession()
+  const prompt = source.prompt(id)
+  agent.process.output.pause()
+  const answer = agent.prompt(id, "Replayed")
+  await source.pour(id, setup.recording.toolTurn(id, await prompt, results, mebibyte))
+  agent.process.output.resume()
+  await answer
+  if (agent.bytes < results * mebibyte) throw new Error("The stalled reader did not get all of the output.")
+  return peakMegabytes(agent.process)
+}
+
+export const measureEvents: Measure = async (setup, sizes, samples) => {
   const series = Object.entries({
     bare: () => bareCpu(setup, sizes.events),
     few: () => ourCpu(setup, 10, sizes.events),
     many: () => ourCpu(setup, sizes.manySessions, sizes.events),
   })
-  const rounds = Math.ceil(sizes.rounds / 2)
-  for (let round = 0; round < rounds; round++) {
-    console.error(`Replay: round ${round + 1} of ${rounds}`)
+  for (let round = 0; round < roundsOf(sizes); round++) {
     for (const [name, measure] of rotated(series, round)) samples.add("event", name, await measure())
+  }
+}
+
+export const measureGrowth: Measure = async (setup, sizes, samples) => {
+  for (let round = 0; round < roundsOf(sizes); round++) {
     for (const what of ["turns", "chunks", "output"] as const) await growth(setup, what, sizes.growth[what], samples)
+  }
+}
+
+/** Two agents take turns at the same streams. One has thousands of idle sessions open besides. */
+export const measureIdle: Measure = async (setup, sizes, samples) => {
+  const { streaming, open } = sizes.idle
+  await using withoutIdle = await rigOf(setup, "unlimited")
+  await using amongIdle = await rigOf(setup, "unlimited")
+  const contestants = []
+  for (const [name, rig] of Object.entries({ withoutIdle, amongIdle })) {
+    contestants.push({ name, rig, sessionIds: await rig.agent.newSessions(streaming) })
+  }
+  const before = await amongIdle.agent.heapMegabytes()
+  await amongIdle.agent.newSessions(open - streaming)
+  samples.add("idleHeap", "ours", (((await amongIdle.agent.heapMegabytes()) - before) * 1024) / (open - streaming))
+  for (let round = 0; round < roundsOf(sizes); round++) {
+    for (const { name, rig, sessionIds } of rotated(contestants, round)) {
+      samples.add("event", name, await cpuOfTurns(setup, rig, sessionIds, sizes.events / 2))
+    }
+  }
+}
+
+export const measureStalled: Measure = async (setup, sizes, samples) => {
+  for (let round = 0; round < roundsOf(sizes); round++) {
+    samples.add("stalled", "small", await stalledPeak(setup, sizes.stalledResults))
+    samples.add("stalled", "large", await stalledPeak(setup, 10 * sizes.stalledResults))
   }
 }

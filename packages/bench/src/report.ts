@@ -9,15 +9,20 @@ const figure = (value: number): string => value.toFixed(value < 100 ? 1 : 0)
 const cell = (summary: Summary | undefined): string =>
   summary ? `${figure(summary.median)} (${figure(summary.low)}–${figure(summary.high)})` : ""
 
+function resultOf({ base, baseName, byDifference, result, unit }: Row): string {
+  if (!base) return `${figure(result)} ${unit}`
+  return byDifference ? `${figure(result)} ${unit} over ${baseName}` : `${result.toFixed(2)} of ${baseName}`
+}
+
 function table(rows: ReadonlyArray<Row>, others: Readonly<Record<string, (row: Row) => Summary | undefined>>): string {
-  const head = ["Measure", "Ours", ...Object.keys(others), "Ratio", "Target", "Met"]
+  const head = ["Measure", "Ours", ...Object.keys(others), "Result", "Target", "Met"]
   const body = rows.map((row) => [
     `${row.label}, ${row.unit}`,
     cell(row.ours),
     ...Object.values(others).map((pick) => cell(pick(row))),
-    `${row.ratio.toFixed(2)} of ${row.baseName}`,
-    `≤ ${row.limit}`,
-    row.ratio <= row.limit ? "yes" : "**no**",
+    resultOf(row),
+    row.base && !row.byDifference ? `≤ ${row.limit}` : `≤ ${row.limit} ${row.unit}`,
+    row.result <= row.limit ? "yes" : "**no**",
   ])
   const widths = head.map((_, column) => Math.max(...[head, ...body].map((cells) => cells[column]?.length ?? 0)))
   return [head, widths.map((width) => "-".repeat(width)), ...body]
@@ -25,12 +30,12 @@ function table(rows: ReadonlyArray<Row>, others: Readonly<Record<string, (row: R
     .join("\n")
 }
 
-export function report(live: ReadonlyArray<Row>, replayed: ReadonlyArray<Row>): string {
+export function report(live: ReadonlyArray<Row>, others: ReadonlyArray<Row>): string {
   const hardware = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB`
   return [
     `Medians, with the quartiles in brackets. ${hardware}, Node ${process.versions.node}, OpenCode ${opencodeVersion}.`,
     live.length > 0 && table(live, { Stock: (row) => row.stock, Floor: (row) => row.floor }),
-    replayed.length > 0 && table(replayed, { "Compared with": (row) => row.base }),
+    others.length > 0 && table(others, { "Compared with": (row) => row.base }),
   ]
     .filter(Boolean)
     .join("\n\n")

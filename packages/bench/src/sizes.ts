@@ -10,6 +10,12 @@ export const full = {
   /** Replayed events for each figure of CPU per event. */
   events: 100_000,
   manySessions: 1000,
+  /** Sessions that stream, and the sessions that are open in all while they do. */
+  idle: { streaming: 100, open: 10_000 },
+  /** Sessions that are open when the stream is cut. */
+  openAtCut: { few: 30, many: 300 },
+  /** Tool results of 1 MiB that a stalled reader falls behind by, on the smaller side. */
+  stalledResults: 40,
   /** The smaller side of each comparison at ten times the size. */
   growth: { turns: 200, chunks: 20_000, output: 2 ** 20 },
 }
@@ -25,5 +31,8 @@ export const smoke: Sizes = {
   storedTurns: 60,
   events: 5000,
   manySessions: 20,
+  idle: { streaming: 5, open: 20 },
+  openAtCut: { few: 3, many: 6 },
+  stalledResults: 2,
   growth: { turns: 2, chunks: 100, output: 1000 },
 }

@@ -1,10 +1,11 @@
-/** A loopback server whose events come from the benchmark. It takes prompts itself, and passes other calls to a real one. */
+/** A loopback server whose events come from the benchmark. It keeps the sessions itself, and passes other calls to a real one. */
 import { once } from "node:events"
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { json } from "node:stream/consumers"
 import type { Tally } from "./client.ts"
-import type { Frame, Prompt } from "./recording.ts"
+import type { Frame, Prompt, Recording, ToolTurn } from "./recording.ts"
+import { StoredSessions } from "./stored.ts"
 
 export interface Source extends AsyncDisposable {
   readonly url: string
@@ -14,19 +15,25 @@ export interface Source extends AsyncDisposable {
   prompt(sessionId: string): Promise<Prompt>
   /** Sends the frames in batches, each once the text of the one before has come out at the other end. */
   play(frames: ReadonlyArray<Frame>, text: Tally): Promise<void>
+  /** Stores the turn, and sends its frames as fast as the subscriber takes them. */
+  pour(sessionId: string, turn: ToolTurn): Promise<void>
 }
 
 /** OpenCode joins a session's chunks before it sends them, so a write holds one event for each of ten sessions. */
 const batchSize = 10
 
-export async function startSource(upstream: string): Promise<Source> {
+export async function startSource(upstream: string, recording: Recording): Promise<Source> {
   const stream = Promise.withResolvers<ServerResponse>()
+  const sessions = new StoredSessions(recording.session)
   const prompts = new Map<string, (prompt: Prompt) => void>()
 
   const server = createServer((incoming: IncomingMessage, response: ServerResponse) => {
     const { url = "/", method, headers } = incoming
     const prompted = /^\/api\/session\/(\w+)\/prompt$/.exec(url)?.[1]
-    if (url === "/api/event") {
+    const stored = sessions.answer(method, url)
+    if (stored !== undefined) {
+      response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(stored))
+    } else if (url === "/api/event") {
       response.writeHead(200, { "content-type": "text/event-stream" })
       response.write(`data: ${JSON.stringify({ type: "server.connected", data: {} })}\n\n`)
       const heartbeat = setInterval(() => response.write(": heartbeat\n\n"), 15_000)
@@ -59,6 +66,11 @@ export async function startSource(upstream: string): Promise<Source> {
         for (const { characters } of batch) expected += characters
         await text.reach(expected)
       }
+    },
+    async pour(sessionId, turn) {
+      const response = await stream.promise
+      sessions.store(sessionId, turn)
+      for (const { json } of turn.frames) if (!response.write(`data: ${json}\n\n`)) await once(response, "drain")
     },
     async [Symbol.asyncDispose]() {
       server.close().closeAllConnections()

@@ -34,9 +34,17 @@ export interface LineProcess {
   reap(): Promise<Exit>
 }
 
+export interface SpawnedProcess extends LineProcess {
+  /** While this is paused, nothing reads the process's stdout. */
+  readonly output: { pause(): void; resume(): void }
+}
+
 const graceMillis = 15_000
 
-export function spawnLines({ command, args, cwd, env, detached }: Launch, onLine: (line: string) => void): LineProcess {
+export function spawnLines(
+  { command, args, cwd, env, detached }: Launch,
+  onLine: (line: string) => void,
+): SpawnedProcess {
   const child = spawn(command, args, { cwd, env, detached })
   let stderr = ""
   child.stderr.setEncoding("utf8").on("data", (chunk: string) => (stderr += chunk))
@@ -55,6 +63,7 @@ export function spawnLines({ command, args, cwd, env, detached }: Launch, onLine
 
   return {
     pid: child.pid,
+    output: lines,
     exited,
     stderr: () => stderr,
     writeLine: (line) => void child.stdin.write(`${line}\n`),
