@@ -17,10 +17,12 @@ export interface Tool {
   readonly bin: string
   /** Set if `bin` is a module to load, such as a plugin, and so cannot be asked for its version. */
   readonly isModule?: boolean
+  /** Exact versions for the dependencies that the package names by a range. */
+  readonly pinned?: Readonly<Record<string, string>>
 }
 
 /** Returns the program's path, installing it from npm on first use. Concurrent calls are safe. */
-export async function installCached({ folder, name, version, bin, isModule }: Tool): Promise<string> {
+export async function installCached({ folder, name, version, bin, isModule, pinned }: Tool): Promise<string> {
   if (!/^\w[\w.-]*$/.test(version)) throw new Error(`"${version}" is not a version of ${name}`)
   const programIn = (root: string) => join(root, "node_modules", name, bin)
   const target = join(import.meta.dirname, "..", ".cache", folder, version)
@@ -31,7 +33,8 @@ export async function installCached({ folder, name, version, bin, isModule }: To
   const staging = await mkdtemp(`${target}.partial-`)
   try {
     console.error(`Installing ${name}@${version} into ${target}`)
-    await writeFile(join(staging, "package.json"), JSON.stringify({ private: true, dependencies: { [name]: version } }))
+    const manifest = { private: true, dependencies: { [name]: version, ...pinned } }
+    await writeFile(join(staging, "package.json"), JSON.stringify(manifest))
     const install = "install --prefix . --ignore-scripts --no-audit --no-fund --no-package-lock"
     await (process.platform === "win32"
       ? run(`npm ${install}`, { cwd: staging, shell: true })
