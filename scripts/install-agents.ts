@@ -18,7 +18,13 @@ export const agentPackages = {
     bin: "dist/index.js",
     isModule: true,
   },
-  gemini: { folder: "gemini-cli", name: "@google/gemini-cli", version: "0.72.0", bin: "bundle/gemini.js", isModule: true },
+  gemini: {
+    folder: "gemini-cli",
+    name: "@google/gemini-cli",
+    version: "0.72.0",
+    bin: "bundle/gemini.js",
+    isModule: true,
+  },
   qwen: { folder: "qwen-code", name: "@qwen-code/qwen-code", version: "0.24.4", bin: "cli-entry.js", isModule: true },
 } satisfies Record<string, Tool>
 

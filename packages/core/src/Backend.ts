@@ -71,11 +71,13 @@ export interface Admission {
   readonly content: ReadonlyArray<Content>
   /** Set if a host's command sends the input. It is stored with the input, and reported in its `InputAdmitted`. */
   readonly command?: SessionEvent.TypedCommand | undefined
+  /** Set if the user adds the input to a turn that is under way. A backend may cut a step short to have it read. */
+  readonly isSteer?: boolean | undefined
 }
 
 /**
  * The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`,
- * unless it is an MCP server that asks.
+ * unless it is an MCP server that asks. `native` is the response to a request's own `native`, and decides if it is there.
  */
 export type Answer =
   | {
@@ -83,10 +85,11 @@ export type Answer =
       readonly decision: "once" | "always" | "reject"
       /** With `once`, also allows the request's `always.patterns` in this session and its subagents. It lifts no deny rule. */
       readonly remember?: "session" | undefined
+      readonly native?: unknown
     }
-  | { readonly _tag: "Reply"; readonly values: Readonly<Record<string, unknown>> }
+  | { readonly _tag: "Reply"; readonly values: Readonly<Record<string, unknown>>; readonly native?: unknown }
   /** With a `message` the model is told so and carries on. */
-  | { readonly _tag: "Dismiss"; readonly message?: string | undefined }
+  | { readonly _tag: "Dismiss"; readonly message?: string | undefined; readonly native?: unknown }
 
 /** The operations that every backend has. */
 export class Backend extends Context.Service<
@@ -134,6 +137,8 @@ export interface CommandInfo {
   readonly description?: string | undefined
   /** Shown in place of the arguments until the user types some. */
   readonly hint?: string | undefined
+  /** The command as the backend lists it in the client's own protocol. */
+  readonly native?: Readonly<Record<string, unknown>> | undefined
 }
 
 /** Commands whose executors run inside the backend. */

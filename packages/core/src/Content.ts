@@ -1,10 +1,14 @@
 /** What a message is made of, whichever backend reads it. */
 import * as Schema from "effect/Schema"
 
+/** What else the block held in the protocol in which it came, for a backend that passes it on in that protocol. */
+const native = Schema.optional(Schema.Record(Schema.String, Schema.Unknown))
+
 /** Plain text. `audience` marks text that is meant for one side only. */
 export const Text = Schema.TaggedStruct("Text", {
   text: Schema.String,
   audience: Schema.optional(Schema.Literals(["user", "assistant"])),
+  native,
 })
 
 /** Bytes carried in the message, such as an image. `data` is base64. */
@@ -13,6 +17,7 @@ export const Media = Schema.TaggedStruct("Media", {
   data: Schema.String,
   name: Schema.optional(Schema.String),
   uri: Schema.optional(Schema.String),
+  native,
 })
 
 /** A document whose text is carried in the message. */
@@ -20,6 +25,7 @@ export const Document = Schema.TaggedStruct("Document", {
   uri: Schema.String,
   text: Schema.String,
   mime: Schema.optional(Schema.String),
+  native,
 })
 
 /** A reference that the backend may read for itself. */
@@ -27,6 +33,7 @@ export const Link = Schema.TaggedStruct("Link", {
   uri: Schema.String,
   name: Schema.optional(Schema.String),
   mime: Schema.optional(Schema.String),
+  native,
 })
 
 /** One block of a message. */

@@ -17,9 +17,9 @@ import * as Layer from "effect/Layer"
 import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Scope from "effect/Scope"
 import { Backend, BackendHistory, BackendSessions } from "./Backend.ts"
+import { StepFailed } from "./internal/engine/failure.ts"
+import * as Store from "./internal/engine/store.ts"
 import { make } from "./internal/in-process/backend.ts"
-import { StepFailed } from "./internal/in-process/failure.ts"
-import * as Store from "./internal/in-process/store.ts"
 import type {
   Asker,
   Host,
@@ -50,7 +50,8 @@ export type Services = Backend | BackendHistory | BackendSessions | InProcessBac
 const build = Effect.fnUntraced(function* <R>({ step }: Options<R>, store: Store.Store) {
   const context = Context.omit(Scope.Scope)(yield* Effect.context<Exclude<R, Scope.Scope>>())
   const provided = ((input) => Effect.provideContext(step(input), context)) as Step
-  const { backend, history, list, host } = yield* make(provided, store)
+  const { engine, host } = yield* make(provided, store)
+  const { backend, history, list } = engine
   return Context.make(Backend, backend).pipe(
     Context.add(BackendHistory, history),
     Context.add(BackendSessions, { list }),

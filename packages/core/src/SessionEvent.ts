@@ -80,14 +80,16 @@ export type Goal = typeof Goal.Type
 const event = <const Tag extends string, const F extends Schema.Struct.Fields>(tag: Tag, fields: F) =>
   Schema.TaggedStruct(tag, { sessionId: Schema.String, ...fields })
 
+/** What the backend was sent in the client's own protocol. A client that speaks it is shown this, and not a translation. */
+const native = Schema.optional(Fields)
 const input = { inputId: Schema.String }
 /** `partId` is unique in the session, and the same in a snapshot as it was live. */
-const part = { messageId: Schema.String, partId: Schema.String, kind: Schema.Literals(["text", "thought"]) }
+const part = { messageId: Schema.String, partId: Schema.String, kind: Schema.Literals(["text", "thought"]), native }
 /** `callId` is unique within its message only: some models number their calls from zero in each. */
 const call = { messageId: Schema.String, callId: Schema.String }
 /** `cost` is in US dollars. */
 const spending = { usage: Schema.optional(Usage), cost: Schema.optional(Schema.Number) }
-const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString }
+const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString, native }
 
 /** One thing that has happened in a session. */
 export const SessionEvent = Schema.Union([
@@ -119,7 +121,8 @@ export const SessionEvent = Schema.Union([
   event("TextDelta", { ...part, text: Schema.String }),
   /** `text` is the whole part. */
   event("TextEnded", { ...part, text: Schema.String }),
-  event("ToolStarted", { ...call, name: Schema.String }),
+  /** `isRelayed` says that `Relayed` events show this call too, so a consumer that shows those leaves it out. */
+  event("ToolStarted", { ...call, name: Schema.String, isRelayed: Schema.optional(Schema.Boolean) }),
   event("ToolCalled", { ...call, input: Fields }),
   event("ToolProgress", { ...call, metadata: Fields }),
   /** `error` is set if the call failed. */
@@ -169,6 +172,11 @@ export const SessionEvent = Schema.Union([
   event("GoalChanged", { goal: Schema.optional(Goal) }),
   /** A line for the user from the host or the backend itself. The model never reads it. */
   event("Remark", { text: Schema.String }),
+  /**
+   * A message in the client's own protocol, from a backend that speaks it. One with a `frameId`, which is unique in the
+   * session, is the output of a cycle and part of the history. One without may come at any time, and is never stored.
+   */
+  event("Relayed", { frameId: optionalString, method: Schema.String, params: Schema.optional(Schema.Unknown) }),
   event("SessionDeleted", {}),
 ])
 export type SessionEvent = typeof SessionEvent.Type

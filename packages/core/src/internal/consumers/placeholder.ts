@@ -7,7 +7,9 @@ import type { Of, SessionEvent } from "../../SessionEvent.ts"
 import type { Update, UpdateOf } from "../../Turn.ts"
 import type { ReplySoFar } from "./replySoFar.ts"
 
-type Emptied = UpdateOf<"TextEnded" | "ToolCalled" | "ToolEnded" | "InputAdmitted" | "Prompted" | "QueueChanged">
+type Emptied = UpdateOf<
+  "TextEnded" | "ToolCalled" | "ToolEnded" | "InputAdmitted" | "Prompted" | "QueueChanged" | "Relayed"
+>
 
 /** `update` has had its payload taken out. A run of deltas becomes one placeholder for the text from `start` to `end`. */
 export type Placeholder =
@@ -31,6 +33,8 @@ export function shrink(update: Update): Update | Placeholder | undefined {
       return emptied({ ...update, content: [] })
     case "Prompted":
       return update.inputId === undefined ? update : emptied({ ...update, content: [] })
+    case "Relayed":
+      return update.frameId === undefined ? update : emptied({ ...update, params: undefined })
     case "QueueChanged":
       return emptied({ ...update, queue: [] })
     default:
@@ -59,6 +63,8 @@ function keyOf(update: Update): string | undefined {
     case "InputAdmitted":
     case "Prompted":
       return `input ${update.inputId}`
+    case "Relayed":
+      return `frame ${update.frameId}`
     default:
       return undefined
   }

@@ -196,6 +196,8 @@ export class Ledger {
         return true
       case "RequestSettled":
         return this.#requests.delete(event.requestId)
+      case "Relayed":
+        return event.frameId === undefined || this.#isFirst(`frame ${event.frameId}`)
       case "RetryScheduled":
         return this.#isFirst(`retry ${event.at}`)
       case "CompactionStarted": {

@@ -15,6 +15,7 @@ const eventsThatWait = new Set<SessionEvent["_tag"]>([
   "TextEnded",
   "ToolStarted",
   "ToolCalled",
+  "Relayed",
 ])
 
 /** These say nothing about the message. Any other event may need its parts, or an answer, and ends the waiting. */

@@ -1,10 +1,10 @@
 /** Permission requests and questions: asking, waiting, and what each answer does to the cycle. */
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import { type Answer, BackendError, type PermissionRule } from "../../Backend.ts"
+import type { Answer, PermissionRule } from "../../Backend.ts"
+import { StepFailed } from "../engine/failure.ts"
+import type { Request, Session } from "../engine/session.ts"
+import type { Cycle } from "../engine/types.ts"
 import type { Asker } from "./types.ts"
-import { StepFailed } from "./failure.ts"
-import type { Request, Running, Session } from "./session.ts"
 
 /** `*` stands for any text. Taking each piece at its first place is enough, and cannot backtrack. */
 const matches = (pattern: string, text: string): boolean => {
@@ -31,33 +31,32 @@ const effectOfRules = (session: Session, action: string, resource: string): Perm
   return session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
 }
 
-/** Lets a step, or one of its tool calls, ask the user. `isOver` says whether the step has ended. */
+/** What the askers of one step share. */
+export interface Asking {
+  isOver: boolean
+  /** The tool call whose request the user declined, which ends the cycle. */
+  declinedCall?: string | undefined
+}
+
+/** Lets a step, or one of its tool calls, ask the user. */
 export const makeAsker = (
   session: Session,
-  running: Running,
+  cycle: Cycle,
   source: { readonly messageId: string; readonly callId?: string },
-  isOver: () => boolean,
+  asking: Asking,
 ): Asker => {
   const base = () => ({ sessionId: session.id, requestId: session.newId(), ...source })
 
   const ask = (event: Request["event"]): Effect.Effect<Answer, StepFailed> =>
-    isOver()
+    asking.isOver
       ? Effect.fail(new StepFailed({ code: "step", message: "The step that asks has ended." }))
-      : Effect.acquireUseRelease(
-          Effect.sync(() => {
-            const answer = Deferred.makeUnsafe<Answer>()
-            session.requests.set(event.requestId, { event, answer })
-            session.shared.publish(event)
-            return answer
-          }),
-          Deferred.await,
-          () => Effect.sync(() => session.settle(event.requestId)),
-        )
+      : cycle.ask(event)
 
-  const decline = Effect.sync(() => (running.declinedCall = source.callId)).pipe(
-    Effect.andThen(Deferred.succeed(running.stop, { _tag: "Interrupted", reason: "declined" })),
-    Effect.andThen(Effect.never),
-  )
+  const decline = Effect.suspend(() => {
+    asking.declinedCall = source.callId
+    cycle.stop({ _tag: "Interrupted", reason: "declined" })
+    return Effect.never
+  })
 
   return {
     permission: Effect.fnUntraced(function* ({ action, resources = [], metadata }) {
@@ -89,16 +88,3 @@ export const makeAsker = (
     }),
   }
 }
-
-/** Gives a request its answer. One that is already settled succeeds. */
-export const answer = (session: Session, requestId: string, given: Answer): Effect.Effect<void, BackendError> =>
-  Effect.suspend(() => {
-    const request = session.requests.get(requestId)
-    if (!request) return Effect.void
-    const expected = request.event._tag === "PermissionAsked" ? "Permission" : "Reply"
-    if (given._tag !== expected && given._tag !== "Dismiss")
-      return Effect.fail(new BackendError({ reason: "invalid", message: `This request takes a ${expected} answer.` }))
-    session.settle(requestId)
-    Deferred.doneUnsafe(request.answer, Effect.succeed(given))
-    return Effect.void
-  })

@@ -1,61 +1,38 @@
 /** Runs the host's step once, turns what it reports into events, and closes whatever it leaves open. */
 import * as Effect from "effect/Effect"
 import * as Content from "../../Content.ts"
-import type { Step, StepContext, ToolResult } from "./types.ts"
-import { type Of, SessionEvent, Usage } from "../../SessionEvent.ts"
-import { failureOf } from "./failure.ts"
-import { makeAsker } from "./requests.ts"
-import { infoOf, type Running, type Session } from "./session.ts"
-import { asStored, Entry, messagesOf } from "./transcript.ts"
+import { SessionEvent, Usage } from "../../SessionEvent.ts"
+import { failureOf } from "../engine/failure.ts"
+import type { Session } from "../engine/session.ts"
+import { asStored, Entry } from "../engine/transcript.ts"
+import type { Cycle } from "../engine/types.ts"
+import { messagesOf } from "./messages.ts"
+import { type Asking, makeAsker } from "./requests.ts"
+import type { Message, Step, StepContext, ToolResult } from "./types.ts"
 
-/** Returns whether another step is needed. */
-export const runStep = (
-  step: Step,
-  session: Session,
-  running: Running,
-  background: StepContext["background"],
-): Effect.Effect<boolean, unknown> => {
-  const { entries } = running
-  const sessionId = session.id
-  const messageId = session.newId()
-  const message = { sessionId, messageId }
+/** Where a step runs. The step's reply is added to `history` when it ends. */
+export interface Place {
+  readonly cycle: Cycle
+  readonly session: Session
+  readonly history: Array<Message>
+  readonly background: StepContext["background"]
+}
+
+/** Begins a step. `close` ends whatever the step has left open. */
+const open = ({ cycle, session, history, background }: Place): { context: StepContext; close: () => void } => {
+  const entries = session.running?.entries ?? []
   const first = entries.length
+  const { messageId, record, endText, ...reply } = cycle.beginStep()
+  const sessionId = session.id
+  const message = { sessionId, messageId }
   const calls = new Map<string, "open" | "ended">()
-  let streaming:
-    | { readonly start: Of<"TextStarted">; readonly index: number; readonly chunks: Array<string> }
-    | undefined
+  const asking: Asking = { isOver: false }
   let usage: Usage | undefined
-  let over = false
 
   /** A fiber that outlives its step must not write into a later one. */
-  const unlessOver = (report: () => void) => Effect.sync(() => (over ? undefined : report()))
+  const unlessOver = (report: () => void) => Effect.sync(() => (asking.isOver ? undefined : report()))
 
-  const record = (event: SessionEvent) => {
-    entries.push(event)
-    session.shared.publish(event)
-  }
-
-  const endText = () => {
-    if (!streaming) return
-    const ended: SessionEvent = { ...streaming.start, _tag: "TextEnded", text: streaming.chunks.join("") }
-    entries[streaming.index] = ended
-    streaming = undefined
-    session.shared.publish(ended)
-  }
-
-  const write = (kind: "text" | "thought") => (text: string) =>
-    unlessOver(() => {
-      if (text === "") return
-      if (streaming?.start.kind !== kind) {
-        endText()
-        const index = entries.length
-        const start = { _tag: "TextStarted", ...message, partId: `${messageId}.${index - first}`, kind } as const
-        streaming = { start, index, chunks: [] }
-        record(start)
-      }
-      streaming.chunks.push(text)
-      session.shared.publish({ ...streaming.start, _tag: "TextDelta", text })
-    })
+  const write = (kind: "text" | "thought") => (text: string) => unlessOver(() => reply.write(kind, text))
 
   const endCall = (callId: string, { content, metadata, error }: ToolResult) => {
     record(asStored(SessionEvent, { _tag: "ToolEnded", ...message, callId, content, metadata, error }))
@@ -73,7 +50,7 @@ export const runStep = (
     })
     const result = yield* Effect.suspend(() =>
       run({
-        ...makeAsker(session, running, { messageId, callId }, () => over),
+        ...makeAsker(session, cycle, { messageId, callId }, asking),
         progress: (metadata) =>
           unlessOver(() => session.shared.publish({ _tag: "ToolProgress", ...message, callId, metadata })),
       }),
@@ -86,9 +63,9 @@ export const runStep = (
   })
 
   const context: StepContext = {
-    ...makeAsker(session, running, { messageId }, () => over),
-    session: infoOf(session.header),
-    history: session.messages,
+    ...makeAsker(session, cycle, { messageId }, asking),
+    session: session.info,
+    history,
     text: write("text"),
     thought: write("thought"),
     tool,
@@ -98,7 +75,7 @@ export const runStep = (
     report: (notice) =>
       unlessOver(() => {
         const event = asStored(SessionEvent, { ...notice, sessionId })
-        if (event._tag === "TitleChanged") session.header = { ...session.header, title: event.title }
+        if (event._tag === "TitleChanged") session.title = event.title
         if (event._tag !== "CompactionStarted" && event._tag !== "CompactionEnded") return session.shared.publish(event)
         endText()
         record(event)
@@ -106,20 +83,24 @@ export const runStep = (
   }
 
   const close = () => {
-    over = true
+    asking.isOver = true
     endText()
     for (const requestId of session.requests.keys()) session.settle(requestId)
     for (const [callId, state] of calls) {
-      const error = callId === running.declinedCall ? "The user declined this." : "The tool call was interrupted."
+      const error = callId === asking.declinedCall ? "The user declined this." : "The tool call was interrupted."
       if (state === "open") endCall(callId, { content: [], error })
     }
-    record({ _tag: "StepEnded", ...message, ...(usage && { usage }) })
-    session.messages.push(...messagesOf(entries.slice(first)))
+    reply.end(usage && { usage })
+    history.push(...messagesOf(entries.slice(first)))
   }
 
-  return Effect.acquireUseRelease(
-    Effect.sync(() => record({ _tag: "StepStarted", ...message })),
-    () => Effect.map(Effect.scoped(Effect.suspend(() => step(context))), (next) => next === "continue"),
-    () => Effect.sync(close),
-  )
+  return { context, close }
 }
+
+/** Returns whether another step is needed. */
+export const runStep = (step: Step, place: Place): Effect.Effect<boolean, unknown> =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => open(place)),
+    ({ context }) => Effect.map(Effect.scoped(Effect.suspend(() => step(context))), (next) => next === "continue"),
+    ({ close }) => Effect.sync(close),
+  )

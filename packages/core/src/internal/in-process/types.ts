@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { BackendError, SessionInfo } from "../../Backend.ts"
 import type * as Content from "../../Content.ts"
 import type { CatalogChanged, Field, Of, Origin, TypedCommand, SessionEvent, Usage } from "../../SessionEvent.ts"
-import type { StepFailed } from "./failure.ts"
+import type { StepFailed } from "../engine/failure.ts"
 
 type Fields = Readonly<Record<string, unknown>>
 

@@ -48,8 +48,12 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
   const { backend, limits } = runtime.services
   const message = turn.messages.get(inputId)
   const command = message?.author === "executor" ? turn.submission?.request.command : undefined
-  const admission = { sessionId: runtime.info.id, inputId, turnId: turn.id, content: message?.content ?? [] }
-  const admit = Effect.suspend(() => retried(backend.admit(command ? { ...admission, command } : admission)))
+  const sessionId = runtime.info.id
+  const admit = Effect.suspend(() => {
+    const isSteer = message?.author === "user" && inputId !== backend.inputId(sessionId, turn.id)
+    const admission = { sessionId, inputId, turnId: turn.id, content: message?.content ?? [] }
+    return retried(backend.admit({ ...admission, ...(command && { command }), ...(isSteer && { isSteer }) }))
+  })
   const notSent = (error: BackendError, failure: Failure): Effect.Effect<Fact> =>
     Effect.as(message ? Deferred.fail(message.accepted, error) : Effect.void, {
       _tag: "SendFailed",

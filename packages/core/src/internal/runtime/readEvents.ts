@@ -191,6 +191,8 @@ export class EventReader {
         if (this.#noteOutput() || !cycleRuns(machine.state)) audience.publish(event)
         else runtime.requestsWithoutTurn.add(event.requestId)
         return
+      case "Relayed":
+        return event.frameId === undefined || this.#noteOutput() ? audience.publish(event) : undefined
       case "HistoryCut":
         return checkForRollback(runtime)
       case "SessionMoved":

@@ -4,7 +4,7 @@ import { BackendError, type BackendHistory, type UndoResult } from "../../Backen
 import type { Cycles } from "./cycles.ts"
 import type { Session } from "./session.ts"
 import type { Sessions } from "./sessions.ts"
-import { type Cut, cutBefore } from "./transcript.ts"
+import { type Cut, cutBefore, type Cycle } from "./transcript.ts"
 
 const locate = (session: Session, inputId: string): Effect.Effect<Cut, BackendError> => {
   const cut = cutBefore(session.cycles, inputId)
@@ -26,6 +26,15 @@ export const commit = Effect.fnUntraced(function* (session: Session): Effect.fn.
   session.reindex()
   session.shared.publish({ _tag: "HistoryCut", sessionId: session.id })
   for (const input of session.inbox.values()) if (input.at > cut.at) session.withdraw(input.inputId)
+})
+
+/** The cycles that a copy of the session gets: those before an input, or else all. */
+export const cyclesBefore = Effect.fnUntraced(function* (
+  source: Session,
+  before: string | undefined,
+): Effect.fn.Return<ReadonlyArray<Cycle>, BackendError> {
+  const cut = before === undefined ? undefined : yield* locate(source, before)
+  return [...source.cycles.slice(0, cut?.keep), ...(cut?.rest ?? [])]
 })
 
 const noFiles = "This agent keeps no copies of files."
@@ -66,15 +75,12 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
       })),
     fork: Effect.fnUntraced(function* (sessionId, { before, directory, permissions }) {
       const source = yield* sessions.get(sessionId)
-      const cut = before === undefined ? undefined : yield* locate(source, before)
-      return yield* sessions.add(
-        {
-          directory: directory ?? source.header.directory,
-          title: source.header.title,
-          permissions: permissions ?? source.header.permissions,
-        },
-        [...source.cycles.slice(0, cut?.keep), ...(cut?.rest ?? [])],
-      )
+      const header = {
+        directory: directory ?? source.header.directory,
+        title: source.header.title,
+        permissions: permissions ?? source.header.permissions,
+      }
+      return (yield* sessions.add(header, yield* cyclesBefore(source, before))).info
     }),
     stage: (sessionId, { before, files }) =>
       atRest(sessionId, (session) =>

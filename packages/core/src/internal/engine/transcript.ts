@@ -1,6 +1,5 @@
 /** A session's finished cycles, and the pure operations on them. */
 import * as Schema from "effect/Schema"
-import type { Message, Part } from "./types.ts"
 import { type Of, SessionEvent } from "../../SessionEvent.ts"
 
 /** What a step keeps for later steps. Clients never see it. */
@@ -24,37 +23,6 @@ export const isEvent = (entry: Entry): entry is SessionEvent => entry._tag !== "
 /** The inputs among these entries. */
 export const inputsOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Of<"InputAdmitted">> =>
   entries.filter((entry) => entry._tag === "InputAdmitted")
-
-/** What the model reads of these entries. A step that produced nothing is left out. */
-export const messagesOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Message> => {
-  const messages: Array<Message> = []
-  const results = new Map<string, Of<"ToolEnded">>()
-  const inputs = new Map<string, Of<"ToolCalled">["input"]>()
-  let step: Array<Of<"TextEnded" | "ToolStarted">> = []
-  let memo: unknown
-
-  const partOf = (entry: Of<"TextEnded" | "ToolStarted">): Part => {
-    if (entry._tag === "TextEnded") return { _tag: entry.kind === "text" ? "Text" : "Thought", text: entry.text }
-    const { callId, name } = entry
-    const { content = [], metadata, error } = results.get(callId) ?? {}
-    return { _tag: "Tool", callId, name, input: inputs.get(callId) ?? {}, result: { content, metadata, error } }
-  }
-
-  for (const entry of entries) {
-    if (entry._tag === "InputAdmitted" && entry.origin !== "control")
-      messages.push({ _tag: "Input", origin: entry.origin, content: entry.content })
-    else if (entry._tag === "TextEnded" || entry._tag === "ToolStarted") step.push(entry)
-    else if (entry._tag === "ToolCalled") inputs.set(entry.callId, entry.input)
-    else if (entry._tag === "ToolEnded") results.set(entry.callId, entry)
-    else if (entry._tag === "Memo") memo = entry.value
-    else if (entry._tag === "StepEnded") {
-      if (step.length > 0 || memo !== undefined) messages.push({ _tag: "Reply", parts: step.map(partOf), memo })
-      step = []
-      memo = undefined
-    }
-  }
-  return messages
-}
 
 /** A place at which a fork or a rollback divides the cycles. */
 export interface Cut {

@@ -5,14 +5,16 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import * as Content from "../../Content.ts"
-import type { Step } from "./types.ts"
 import type { CycleOutcome, Of } from "../../SessionEvent.ts"
+import { makeCycle } from "./cycle.ts"
 import { failureOf } from "./failure.ts"
 import type { Running, Session } from "./session.ts"
-import { runStep } from "./step.ts"
-import { messagesOf } from "./transcript.ts"
+import type { Cycle } from "./types.ts"
 
 type Input = Pick<Of<"InputAdmitted">, "inputId" | "origin" | "content" | "turnId" | "command">
+
+/** A driver that may also use the engine's own parts, as that of the in-process backend does. */
+export type InnerDriver = (cycle: Cycle, session: Session, cycles: Cycles) => Effect.Effect<CycleOutcome, unknown>
 
 /** What starts and stops the cycles of any session. With `wake`, `enqueue` sees to it that a cycle reads the input. */
 export interface Cycles {
@@ -31,51 +33,45 @@ const interrupted: CycleOutcome = { _tag: "Interrupted", reason: "user" }
 const outcomeOf = (cause: Cause.Cause<unknown>): CycleOutcome =>
   Cause.hasInterruptsOnly(cause) ? interrupted : { _tag: "Failed", failure: failureOf(cause) }
 
+/** Sees to it that no further cycle starts until something new arrives. */
+const callOff = (session: Session): void => {
+  session.due.clear()
+  session.isWakeDue = false
+}
+
 const begin = (session: Session): Running | undefined => {
-  if (session.running || session.due.size === 0 || session.staged || session.removed) return undefined
+  const isDue = session.due.size > 0 || session.isWakeDue
+  if (session.running || !isDue || session.staged || session.removed) return undefined
   const at = session.mark()
   const started = { _tag: "CycleStarted", sessionId: session.id, at } as const
   session.header = { ...session.header, started: at, updatedAt: at }
   session.undone = []
-  session.running = { entries: [started], stop: Deferred.makeUnsafe() }
+  session.running = { entries: [started], stop: Deferred.makeUnsafe(), stored: 0 }
+  session.isWakeDue = false
   session.idle.closeUnsafe()
   session.shared.publish(started)
   return session.running
 }
 
-/** Empties the inbox, and returns whether the model has something new to read. */
-const deliver = (session: Session, running: Running): boolean => {
-  const inputs = [...session.inbox.values()]
-  session.inbox.clear()
-  session.due.clear()
-  for (const input of inputs) {
-    const delivered = { _tag: "InputDelivered", sessionId: session.id, inputId: input.inputId } as const
-    session.delivered.add(input.inputId)
-    running.entries.push(input, delivered)
-    session.shared.publish(delivered)
-  }
-  const messages = messagesOf(inputs)
-  session.messages.push(...messages)
-  return messages.length > 0
-}
-
 /** Stores the cycle before anyone hears that it has ended. Returns the next one, if that is due. */
 const finish = Effect.fnUntraced(function* (session: Session, running: Running, outcome: CycleOutcome) {
+  for (const requestId of session.requests.keys()) session.settle(requestId)
   const at = session.mark()
-  const header = { ...session.header, ended: at, updatedAt: at }
+  const headerAtEnd = () => ({ ...session.header, ended: at, updatedAt: at })
   const endOf = (outcome: CycleOutcome) => ({ _tag: "CycleEnded", sessionId: session.id, at, outcome }) as const
   const cycleOf = (outcome: CycleOutcome) => ({
-    started: header.started,
+    started: session.header.started,
     ended: at,
     entries: [...running.entries, endOf(outcome)],
   })
-  const final = yield* session.save(header, session.cycles.length, [cycleOf(outcome)]).pipe(
+  const state = () => ({ header: headerAtEnd(), entries: cycleOf(outcome).entries, settled: 0 })
+  const final = yield* session.saveRunning(running, state).pipe(
     Effect.as(outcome),
     Effect.catchCause((cause) =>
       Effect.succeed<CycleOutcome>({ _tag: "Failed", failure: { ...failureOf(cause), code: "storage" } }),
     ),
   )
-  session.header = header
+  session.header = headerAtEnd()
   session.cycles.push(cycleOf(final))
   session.running = undefined
   session.shared.publish(endOf(final))
@@ -85,28 +81,24 @@ const finish = Effect.fnUntraced(function* (session: Session, running: Running, 
 })
 
 /** Cycles run in the scope. One that is running when the scope closes is stored as interrupted. */
-export const make = Effect.fnUntraced(function* (step: Step): Effect.fn.Return<Cycles, never, Scope.Scope> {
+export const make = Effect.fnUntraced(function* (driver: InnerDriver): Effect.fn.Return<Cycles, never, Scope.Scope> {
   const scope = yield* Effect.scope
 
-  const steps = Effect.fnUntraced(function* (session: Session, running: Running) {
-    let more = false
-    while (!Deferred.isDoneUnsafe(running.stop)) {
-      if (!deliver(session, running) && !more) return { _tag: "Completed" } satisfies CycleOutcome
-      more = yield* runStep(step, session, running, (work) => background(session, work))
-      // A step that never waits must still let a stop in.
-      if (more) yield* Effect.yieldNow
-    }
-    return yield* Deferred.await(running.stop)
-  })
+  const run = (session: Session, running: Running): Effect.Effect<CycleOutcome, unknown> =>
+    Effect.suspend(() =>
+      Deferred.isDoneUnsafe(running.stop)
+        ? Deferred.await(running.stop)
+        : driver(makeCycle(session, running), session, cycles),
+    )
 
   const drive = Effect.fnUntraced(function* (session: Session, first: Running) {
     let running: Running | undefined = first
     while (running) {
-      const outcome: CycleOutcome = yield* Effect.raceFirst(Deferred.await(running.stop), steps(session, running)).pipe(
+      const outcome: CycleOutcome = yield* Effect.raceFirst(Deferred.await(running.stop), run(session, running)).pipe(
         Effect.interruptible,
         Effect.catchCause((cause) => Effect.succeed(outcomeOf(cause))),
       )
-      if (scope.state._tag === "Closed") session.due.clear()
+      if (scope.state._tag === "Closed") callOff(session)
       running = yield* finish(session, running, outcome)
     }
   }, Effect.uninterruptible)
@@ -148,10 +140,11 @@ export const make = Effect.fnUntraced(function* (step: Step): Effect.fn.Return<C
     Effect.suspend(() => {
       const jobs = withBackground ? [...session.background] : []
       for (const job of jobs) session.background.delete(job)
-      session.due.clear()
+      callOff(session)
       if (session.running) Deferred.doneUnsafe(session.running.stop, Effect.succeed(interrupted))
       return jobs.length > 0 ? Effect.asVoid(Effect.forkIn(Fiber.interruptAll(jobs), scope)) : Effect.void
     }).pipe(Effect.uninterruptible)
 
-  return { enqueue, resume, interrupt, background }
+  const cycles: Cycles = { enqueue, resume, interrupt, background }
+  return cycles
 })

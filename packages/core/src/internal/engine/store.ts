@@ -21,11 +21,21 @@ const Header = Schema.Struct({
       effect: Schema.Literals(["allow", "deny", "ask"]),
     }),
   ),
+  /** The driver's own value. */
+  note: Schema.optional(Schema.Unknown),
 })
 export type Header = typeof Header.Type
 
-/** Keeps the first `keep` cycles, and adds `cycles` after them. */
-const Change = Schema.Struct({ session: Header, keep: Schema.Int, cycles: Schema.Array(Cycle) })
+/**
+ * Keeps the first `keep` cycles, and adds `cycles` after them. With `continues`, the first of those begins with that many
+ * entries of the checkpoint that it replaces.
+ */
+const Change = Schema.Struct({
+  session: Header,
+  keep: Schema.Int,
+  cycles: Schema.Array(Cycle),
+  continues: Schema.optional(Schema.Int),
+})
 export type Change = typeof Change.Type
 
 /** A session as it is read back from the store. */
@@ -57,8 +67,8 @@ export const none: Store = {
 /** An id that is safe to use in a store's key. */
 export const newSessionId = (): string => `ses_${crypto.randomUUID()}`
 
-/** Other ids come from clients, and may be more than a store can take as a key. */
-const isSessionId = (id: string): boolean => /^ses_[0-9a-f-]{36}$/.test(id)
+/** Ids also come from clients and drivers, and may be more than a store can take as a key. */
+export const isSessionId = (id: string): boolean => /^[\w:-]{1,128}$/.test(id) && id !== "sessions"
 
 const indices = (length: number): ReadonlyArray<number> => Array.from({ length }, (_, index) => index)
 
@@ -82,8 +92,10 @@ export const make = (store: KeyValueStore): Store => {
       const changes = isSessionId(sessionId) ? yield* readAll(logOf(sessionId)) : []
       const cycles: Array<Cycle> = []
       for (const change of changes) {
-        cycles.splice(change.keep)
-        for (const cycle of change.cycles) cycles.push(cycle)
+        const [replaced] = cycles.splice(change.keep)
+        const start = replaced?.entries.slice(0, change.continues ?? 0) ?? []
+        for (const [index, cycle] of change.cycles.entries())
+          cycles.push(index === 0 ? { ...cycle, entries: [...start, ...cycle.entries] } : cycle)
       }
       const last = changes.at(-1)
       return last && { header: last.session, cycles, revision: changes.length }
@@ -96,7 +108,7 @@ export const make = (store: KeyValueStore): Store => {
     headers: Effect.gen(function* () {
       const readable = (sessionId: string) =>
         Effect.catch(latest(sessionId), (error) => Effect.as(Effect.logWarning(error.message), []))
-      return (yield* Effect.forEach(yield* readAll(index), readable, { concurrency: 16 })).flat()
+      return (yield* Effect.forEach(new Set(yield* readAll(index)), readable, { concurrency: 16 })).flat()
     }),
   }
 }

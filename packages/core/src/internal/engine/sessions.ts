@@ -1,9 +1,9 @@
 /** The table of sessions: creating, loading on first use, listing and removing. */
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
-import { BackendError, type BackendSessions, type SessionInfo } from "../../Backend.ts"
+import { BackendError, type BackendSessions } from "../../Backend.ts"
 import { infoOf, Session, type Shared } from "./session.ts"
-import { type Header, newSessionId } from "./store.ts"
+import { type Header, isSessionId, newSessionId, none } from "./store.ts"
 import { copyTo, type Cycle } from "./transcript.ts"
 
 type Call<A = void> = Effect.Effect<A, BackendError>
@@ -13,10 +13,13 @@ export interface Sessions {
   readonly get: (sessionId: string) => Call<Session>
   /** Runs `change` under the session's lock. Once begun, it is not interrupted. */
   readonly locked: <A>(sessionId: string, change: (session: Session) => Call<A>) => Call<A>
+  /** The session gets the `id` if that is free. The cycles are copied under ids of its own. */
   readonly add: (
-    header: Pick<Header, "directory" | "title" | "permissions">,
+    header: Pick<Header, "directory" | "title" | "permissions" | "note"> & { readonly id?: string | undefined },
     cycles: ReadonlyArray<Cycle>,
-  ) => Call<SessionInfo>
+  ) => Call<Session>
+  readonly release: (sessionId: string) => void
+  readonly headers: Call<ReadonlyArray<Header>>
   readonly forget: (session: Session) => Call
   readonly list: BackendSessions["Service"]["list"]
 }
@@ -32,7 +35,7 @@ const withoutTrailingSlash = (directory: string): string => directory.replace(/(
 const positionOf = (header: Header): string =>
   `${Math.floor(header.updatedAt).toString().padStart(16, "0")}.${header.id}`
 
-/** A session stays in memory from its first use until it is removed. */
+/** A session stays in memory from its first use until it is released or removed. */
 export const make = (shared: Shared): Sessions => {
   const loaded = new Map<string, Session>()
   const loading = Semaphore.makeUnsafe(1)
@@ -53,8 +56,20 @@ export const make = (shared: Shared): Sessions => {
       return session ? Effect.succeed(session) : load(sessionId)
     })
 
+  const isFree = (id: string): Call<boolean> =>
+    isSessionId(id) && !loaded.has(id) ? Effect.map(shared.store.load(id), (stored) => !stored) : Effect.succeed(false)
+
+  const headers = Effect.map(shared.store.headers, (stored) => {
+    const all = [...stored, ...Array.from(loaded.values(), (session) => session.header)]
+    return [...new Map(all.map((header) => [header.id, header])).values()]
+  })
+
   return {
     get,
+    headers,
+    release: (sessionId) => {
+      if (shared.store !== none && loaded.get(sessionId)?.isWhollyStored) loaded.delete(sessionId)
+    },
     locked: (sessionId, change) =>
       Effect.flatMap(get(sessionId), (session) =>
         Effect.suspend(() => (session.removed ? Effect.fail(notFound(sessionId)) : change(session))).pipe(
@@ -63,22 +78,20 @@ export const make = (shared: Shared): Sessions => {
         ),
       ),
     add: Effect.fnUntraced(function* (given, cycles) {
-      const id = newSessionId()
+      const id = given.id !== undefined && (yield* isFree(given.id)) ? given.id : newSessionId()
       const { started = 0, ended = 0 } = cycles.at(-1) ?? {}
       const header = { ...given, id, started, ended, updatedAt: shared.mark(ended) }
       const session = new Session(shared, { header, cycles: copyTo(id, cycles), revision: 0 })
       yield* session.save(header, cycles.length, [])
       loaded.set(id, session)
-      return infoOf(header)
+      return session
     }, Effect.uninterruptible),
     forget: (session) => Effect.map(shared.store.remove(session.id), () => void loaded.delete(session.id)),
     list: Effect.fnUntraced(function* ({ directory, cursor }) {
       if (cursor !== undefined && !/^\d{16}\./.test(cursor))
         return yield* new BackendError({ reason: "invalid", message: "That cursor is not from this list." })
-      const headers = new Map((yield* shared.store.headers).map((header) => [header.id, header]))
-      for (const session of loaded.values()) headers.set(session.id, session.header)
       const wanted = directory === undefined ? undefined : withoutTrailingSlash(directory)
-      const rest = [...headers.values()]
+      const rest = (yield* headers)
         .filter((header) => wanted === undefined || withoutTrailingSlash(header.directory) === wanted)
         .map((header) => ({ header, position: positionOf(header) }))
         .filter(({ position }) => cursor === undefined || position < cursor)
