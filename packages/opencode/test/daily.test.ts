@@ -41,7 +41,7 @@ beforeAll(async () => {
   })
   cwd = world.sandbox.project
   const skill = (id: string) => `---\nname: ${id}\ndescription: How to ${id}\n---\nThe steps to ${id}.`
-  for (const id of ["deploy", "review"]) await world.sandbox.write(`.opencode/skills/${id}/SKILL.md`, skill(id))
+  for (const id of ["deploy", "review", "undo"]) await world.sandbox.write(`.opencode/skills/${id}/SKILL.md`, skill(id))
 })
 afterAll(() => world[Symbol.asyncDispose]())
 
@@ -213,6 +213,12 @@ it.live("a skill is a command that sends its text with the request, and loads as
       { text: `/deploy to staging ${deploy.marker}` },
       { text: `/skill:review ${review.marker}` },
     ])
+
+    expect(availableCommands).toContainEqual(
+      expect.objectContaining({ name: "skill:undo", description: "How to undo" }),
+    )
+    yield* client.prompt(id, "/undo")
+    expect(client.text(id)).toContain("Undid the last turn")
   }),
 )
 
@@ -230,6 +236,7 @@ it.live("a link with a line range attaches those lines, in each spelling, and lo
       [`${file}#L29C3-L30C7`, "<29><30>"],
       [`${file}#L31,3-32,7`, "<31><32>"],
       [`${file}?symbol=main#L34%3A33`, "<33><34>"],
+      [`${file}#L35:3-36:7`, "<35><36>"],
       [`${file}#L200:300`, "<200>"],
       [`zed://file?path=${encodeURIComponent(path)}#L40:41`, "<40><41>"],
     ])

@@ -75,6 +75,30 @@ it.live("a model or mode that is no longer offered is still among the options", 
   }),
 )
 
+it.live(
+  "a load shows a shell command that the user ran in another client, before and after the model has read it",
+  () =>
+    Effect.gen(function* () {
+      const { id, turn } = yield* start()
+      const command = `echo "a > b & c"\necho '</shell>'; exit 3`
+      yield* api("POST", `/api/session/${id}/shell`, { command })
+      const inbox = () => world.server.api("GET", `/api/session/${id}/inbox`).then(JSON.stringify)
+      yield* Effect.promise(() => expect.poll(inbox).toContain("executed by the user"))
+      for (const isRead of [false, true]) {
+        if (isRead) yield* turn(id, ["Seen."])
+        const { client: later, quit } = yield* startEditor(world)
+        yield* later.loadSession(id, { cwd: world.sandbox.project })
+        expect(later.updates(id, "tool_call")).toMatchObject([{ title: command, kind: "execute" }])
+        expect(later.updates(id, "user_message_chunk")).toHaveLength(isRead ? 1 : 0)
+        const texts = ["a > b & c\n</shell>\n", "Exited with code 3"]
+        expect(later.updates(id, "tool_call_update")).toMatchObject([
+          { content: texts.map((text) => ({ content: { text } })) },
+        ])
+        yield* quit
+      }
+    }),
+)
+
 it.live("a tool's ~ is the home folder", () =>
   Effect.gen(function* () {
     const { client, id, turn } = yield* start()

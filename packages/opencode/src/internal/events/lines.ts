@@ -10,10 +10,14 @@ export interface Excerpt {
 const place = String.raw`L?(\d+)(?:[C,]\d+)?`
 const range = new RegExp(String.raw`^#${place}(?:(?:[-:]|\.\.)${place})?$`, "i")
 
+/** A colon stands before a column only if a hyphen separates the two places, as in `L20:3-21:7`. */
+const rangeWithColumns = /^#L?(\d+)(?::\d+)?-L?(\d+)(?::\d+)?$/i
+
 /** Gives a `file:` URI the query for the lines that its fragment names, if it names any. The fragment stays. */
 export const withLineQuery = (uri: string): Excerpt => {
   const url = new URL(uri)
-  const [, first, last = first] = range.exec(url.hash.replaceAll(/%3A/gi, ":").replaceAll(/%2C/gi, ",")) ?? []
+  const fragment = url.hash.replaceAll(/%3A/gi, ":").replaceAll(/%2C/gi, ",")
+  const [, first, last = first] = range.exec(fragment) ?? rangeWithColumns.exec(fragment) ?? []
   if (first === undefined) return { uri }
   // A selection that was made upwards names its last line first.
   const [start, end] = [first, last].map((line) => Math.max(1, Number(line))).toSorted((a, b) => a - b)

@@ -54,7 +54,7 @@ export class Tracker {
     return { ...session, directory: this.#sessions.get(session.id)?.directory ?? session.directory }
   }
 
-  /** Notes whether the session's record marks a rollback as under way, and returns whether one has just ended. */
+  /** Notes whether the session's record names a rollback that is under way, and returns whether one has just ended. */
   staging(sessionId: string, isStaging: boolean): boolean {
     const tracked = this.#touch(sessionId)
     const hasEnded = tracked.isStaging === true && !isStaging

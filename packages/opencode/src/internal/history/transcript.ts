@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import * as Convert from "../events/convert.ts"
 import { Attribution } from "./attribution.ts"
 import { type Cycle, cyclesOf, markCycles, type MarksOf, startOf, type State } from "./cycles.ts"
+import { userShellCall } from "./user-shell.ts"
 import * as Wire from "../transport/wire.ts"
 
 type Event = SessionEvent.SessionEvent
@@ -75,6 +76,7 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
     const { id, type, time } = message
     if (message.type !== "compaction" || message.reason === "manual") {
       const payload = message.type === "compaction" ? {} : message
+      if (after === 0) out.push(...userShellCall(sessionId, { id, type, payload }))
       out.push(admitted({ id, type, time, payload }, cycle), { _tag: "InputDelivered", sessionId, inputId: id })
     }
     if (message.type !== "compaction") return
@@ -107,7 +109,10 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
 
   // The inbox was read first, so it may hold inputs that have been delivered since.
   const delivered = new Set(messages.map(({ id }) => id))
-  for (const item of state.inbox) if (!delivered.has(item.id)) events.push(admitted(item))
+  for (const item of state.inbox.filter(({ id }) => !delivered.has(id))) {
+    if (after === 0) events.push(...userShellCall(sessionId, item))
+    events.push(admitted(item))
+  }
 
   // A stopped command may send its first input after its range was closed.
   const senders = new Set(events.map((event) => event._tag === "InputAdmitted" && event.command && event.turnId))

@@ -1,5 +1,5 @@
 /**
- * Undo and redo. An undo is a revert that stays staged until OpenCode commits it with the next prompt. It is first marked
+ * Undo and redo. An undo is a revert that stays staged until OpenCode commits it with the next prompt. It is first recorded
  * as a rollback is, so that a crash takes it back. Once it is kept, the session's record lists it instead.
  */
 import type { Backend } from "@acp-lifetime/core"

@@ -7,12 +7,15 @@ export interface SkillCommand extends Backend.CommandInfo {
   readonly skillId: string
 }
 
+/** An agent offers these for the session's history unless its backend lists them, so a skill would take their place. */
+const historyCommands = ["undo", "redo", "fork"]
+
 /** A skill is named by its id, with `skill:` before it if a command has that name. */
 export const skillCommands = (
   skills: ReadonlyArray<Wire.Skill>,
   commands: ReadonlyArray<Backend.CommandInfo>,
 ): ReadonlyArray<SkillCommand> => {
-  const taken = new Set(commands.map(({ name }) => name))
+  const taken = new Set([...historyCommands, ...commands.map(({ name }) => name)])
   return skills.map(({ id, name: title, description = title }) => {
     // A command's name ends at the first space.
     let name = id.trim().replaceAll(/\s+/g, "-")
