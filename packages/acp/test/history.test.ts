@@ -193,7 +193,7 @@ describe("/undo", () => {
     expect([yield* calls("admit"), yield* known()]).toEqual([["admit", "admit", "admit"], "A?"])
   })
 
-  for (const line of ["/undo 2", "  /undo \t 2 \r\n", "/undo\r\n02", "/undo\u00a02", "/undo ２"]) {
+  for (const line of ["/undo 2", "  /undo \t 2 \r\n", "/undo\r\n02", "/undo\u00a02", "/undo ２", "/Undo 2"]) {
     test(`takes back two for ${JSON.stringify(line)}`, function* () {
       const { known, reply } = yield* three()
       expect(yield* reply(line)).toContain("Undid the last 2 turns:\n\n- B\n- C")

@@ -210,12 +210,18 @@ describe("questions", () => {
     expect([...worded(words), ...worded(words, [])]).toMatchObject([{ _tag: "Answer" }, { _tag: "Answer" }])
   })
 
-  it.each(["Card number", "API-Key?", "Contraseña", "ｐａｓｓｗｏｒｄ", "请输入密码"])(
-    "%s is not asked as free text",
-    (words) => {
-      expect(worded(words, [])).toMatchObject([{ _tag: "Answer" }])
-    },
-  )
+  it.each([
+    "Card number",
+    "API-Key?",
+    "Contraseña",
+    "ｐａｓｓｗｏｒｄ",
+    "请输入密码",
+    "The code from your authenticator app",
+    "What is your PAT?",
+    "The expiry date on your card",
+  ])("%s is not asked as free text", (words) => {
+    expect(worded(words, [])).toMatchObject([{ _tag: "Answer" }])
+  })
 
   it.each([
     "Which tokenizer?",

@@ -87,6 +87,22 @@ export interface RunOptions {
   readonly drain?: ((failure: CommandFailed | undefined) => Effect.Effect<void>) | undefined
 }
 
+/**
+ * The command that a line such as `/greet Ada` names, and the text after the name. A name in another letter case counts
+ * if only one command has it. Text that starts with a slash but names no command gives `undefined`.
+ */
+export const findIn = <Known extends { readonly name: string }>(
+  line: string,
+  commands: ReadonlyArray<Known>,
+): { readonly command: Known; readonly text: string } | undefined => {
+  const [typed, name] = /^\s*\/(\S+)/.exec(line) ?? []
+  if (typed === undefined || name === undefined) return undefined
+  const spelled = name.normalize()
+  const alike = commands.filter((each) => each.name.normalize().toLowerCase() === spelled.toLowerCase())
+  const command = alike.length === 1 ? alike[0] : alike.find((each) => each.name.normalize() === spelled)
+  return command && { command, text: line.slice(typed.length).trim() }
+}
+
 /** Registers commands, and runs them. */
 export class CommandExecutor extends Context.Service<
   CommandExecutor,

@@ -72,12 +72,12 @@ const settingsOf = (invocation: Invocation, options: RespondOptions): Parsed<Set
 const respond = Effect.fnUntraced(function* (loops: Loops["Service"], invocation: Invocation, options: RespondOptions) {
   const { sessionId } = invocation
   const text = invocation.text.trim()
-  if (text === "") {
+  if (/^(|list|status)$/i.test(text)) {
     const now = yield* Clock.currentTimeMillis
     const lines = (yield* loops.list(sessionId)).map((loop) => `- ${describeLoop(loop, now)}`)
     return lines.join("\n") || `No loop is scheduled. ${usage}`
   }
-  if (/^(off|stop)$/i.test(text)) {
+  if (/^(off|stop|cancel|clear)$/i.test(text)) {
     const { length } = yield* loops.endAll(sessionId)
     return length > 0 ? `Ended ${counted(length, "loop")}.` : "No loop is scheduled."
   }

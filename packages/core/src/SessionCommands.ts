@@ -8,7 +8,6 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type { CommandExecutor, Invocation, RespondOptions } from "./CommandExecutor.ts"
-import * as Content from "./Content.ts"
 import { quote, registerResponding, requestFor } from "./internal/unattended/commands.ts"
 import { followSessions } from "./internal/unattended/follow.ts"
 import { causeOf } from "./internal/unattended/rounds.ts"
@@ -56,10 +55,17 @@ const soonOr = Effect.fnUntraced(function* <E extends { readonly message: string
 
 const steer = (
   watched: Watched,
-  { text, attachments = [] }: Invocation,
+  invocation: Invocation,
+  options: RespondOptions,
 ): Effect.Effect<string, { message: string }> => {
-  if (text.trim() === "") return Effect.succeed("Nothing was sent. `/steer` takes a message, as in `/steer use pnpm`.")
-  const content = [...Content.from(text.trim()), ...attachments]
+  const text = invocation.text.trim()
+  if (text === "") return Effect.succeed("Nothing was sent. `/steer` takes a message, as in `/steer use pnpm`.")
+  const request = requestFor(text, invocation, options)
+  if (Result.isFailure(request)) return Effect.succeed(`Nothing was sent. ${request.failure}`)
+  const { content, command } = request.success
+  if (command) {
+    return Effect.succeed(`Nothing was sent. A command cannot join a turn, but \`/bg /${command.name}\` queues it.`)
+  }
   const send = Effect.gen(function* () {
     if ((yield* watched.session.steer({ content }))._tag === "Injected") return "Added to the running turn."
     // An editor may hold the message back until the turn has ended. It should not be lost for that.

@@ -2,7 +2,7 @@
  * Prompts and steers. Nothing here suspends before `Turns` has the message, so that a Cancel sent just after it finds
  * it, and one sent just before cannot.
  */
-import { Content, type Turn } from "@acp-lifetime/core"
+import { CommandExecutor, Content, type Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -42,15 +42,12 @@ const parse = (
   commands: ReadonlyArray<Command>,
 ): Turn.Request & Pick<Command, "builtIn" | "respond"> => {
   const content = withContextApart(editor, sent)
-  const line = Content.textOf(content.filter(isTyped)).trimStart()
-  const [typed = "", name] = /^\/(\S+)/.exec(line) ?? []
-  const command =
-    commands.find((each) => each.name.normalize() === name?.normalize()) ??
-    commands.find((each) => each.respond && each.name === name?.toLowerCase())
-  if (!command) return { content: sent }
+  const found = CommandExecutor.findIn(Content.textOf(content.filter(isTyped)), commands)
+  if (!found) return { content: sent }
+  const { command, text } = found
   return {
     content: content.filter((block) => !isTyped(block)),
-    command: { name: command.name, text: line.slice(typed.length).trim() },
+    command: { name: command.name, text },
     ...(command.builtIn && { builtIn: command.builtIn }),
     ...(command.respond && { respond: command.respond }),
   }

@@ -74,6 +74,33 @@ scenario(
   { commands: [{ name: "remote", execute: ({ cycle, text }) => cycle(`remote ${text}`) }] },
 )
 
+scenario(
+  "a command is found in any letter case, unless two differ only in that",
+  function* () {
+    const { type, inputs } = yield* start()
+    for (const line of ["/RÉSUMÉ a", "/bg /Re\u0301sume\u0301 b", "/Build", "/build", "/BUILD"]) yield* type(line)
+    expect(yield* inputs).toEqual(["ran résumé a", "ran résumé b", "ran Build ", "ran build ", "/BUILD"])
+  },
+  {
+    commands: ["résumé", "Build", "build"].map((name) => ({
+      name,
+      execute: ({ cycle, text }) => cycle(`ran ${name} ${text}`),
+    })),
+  },
+)
+
+scenario(
+  "/steer sends the model no command as text",
+  function* () {
+    const { type, inputs } = yield* start()
+    expect(yield* type("/steer /remote me")).toContain("`/bg /remote` queues it")
+    expect(yield* type("/steer /stop")).toContain("send it by itself")
+    yield* type("/steer /usr/bin is missing")
+    expect(yield* inputs).toEqual(["/usr/bin is missing"])
+  },
+  { commands: [{ name: "remote", execute: ({ cycle }) => cycle("remote") }] },
+)
+
 scenario("/steer joins a wake, and with no turn it starts one", function* () {
   const { backend, id, type, inputs } = yield* start()
   expect(yield* type("/steer first")).toContain("No turn was running")

@@ -47,7 +47,7 @@ scenario(
   { commands: [{ name: "remote", execute: ({ cycle }) => cycle("b") }] },
 )
 
-for (const stop of ["Cancel", "/stop", "/loop off", "close"]) {
+for (const stop of ["Cancel", "/stop", "/loop off", "/loop Cancel", "close"]) {
   scenario(`${stop} between rounds ends the loop for good`, function* () {
     const { client, id, type, pass, inputs, text, quit } = yield* start()
     yield* type("/loop 1m tick")

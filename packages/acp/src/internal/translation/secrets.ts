@@ -11,6 +11,8 @@ const secrets = anyOf(
   "(?<!(?:per|each|next|stop|special|design|colou?r|theme|lexer|parser|max) )token",
   "(?:api|access|auth|bearer|refresh|session|github) ?tokens?",
   "(?:recovery|backup|verification|security|authentication|one time|2fa|mfa) codes?|(?:seed|recovery) (?:phrase|words)",
+  "authenticator(?: app)? code|code (?:from|in|on) (?:your|the) (?:authenticator|phone|sms)|(?:your|github|gitlab) pat",
+  "(?:number|date|digits|code) (?:on|of) (?:the back of )?your (?:card|visa|mastercard|amex)",
   "(?:credit|debit|payment|bank) ?cards?|card (?:number|no|details|expiry)|cvv|cvc|iban",
   "(?:bank account|account number|routing number|sort code|payment details|social security number|ssn)",
   "passwort|kennwort|mot de passe|contrasena|senha|wachtwoord|пароль",

@@ -4,7 +4,7 @@ import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import { BackendCommands, type CommandInfo } from "../../Backend.ts"
-import { CommandExecutor, type Invocation, type RespondOptions } from "../../CommandExecutor.ts"
+import { CommandExecutor, findIn, type Invocation, type RespondOptions } from "../../CommandExecutor.ts"
 import * as Content from "../../Content.ts"
 import type { Request } from "../../Turn.ts"
 import type { Find, Follower } from "./follow.ts"
@@ -50,16 +50,11 @@ export const requestFor = (
   { attachments = [] }: Invocation,
   { commands }: RespondOptions,
 ): Parsed<Request> => {
-  const [typed = "", name = ""] = /^\/(\S+)/.exec(text) ?? []
-  const command =
-    commands.find((each) => each.name.normalize() === name.normalize()) ??
-    commands.find((each) => each.respondsAtOnce && each.name === name.toLowerCase())
-  if (!command) return Result.succeed({ content: [...Content.from(text), ...attachments] })
-  if (command.respondsAtOnce) return Result.fail(`\`/${command.name}\` answers at once, so send it by itself.`)
-  return Result.succeed({
-    content: attachments,
-    command: { name: command.name, text: text.slice(typed.length).trim() },
-  })
+  const found = findIn(text, commands)
+  if (!found) return Result.succeed({ content: [...Content.from(text), ...attachments] })
+  const { name, respondsAtOnce } = found.command
+  if (respondsAtOnce) return Result.fail(`\`/${name}\` answers at once, so send it by itself.`)
+  return Result.succeed({ content: attachments, command: { name, text: found.text } })
 }
 
 /** The start of a prompt or command, in quotes. */
