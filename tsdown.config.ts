@@ -1,5 +1,6 @@
 import type { UserConfig } from "tsdown"
 import { entries } from "./scripts/entries.ts"
+import { lazySchemas } from "./scripts/lazy-schemas.ts"
 import { notices } from "./scripts/notices.ts"
 
 /** Dependencies and peers stay external by default. This makes inlining any other package an error. */
@@ -32,7 +33,7 @@ export default [
     },
     // The SDK then uses `setImmediate`. The first message on a channel makes Node load all of undici.
     define: { MessageChannel: "undefined" },
-    plugins: [notices()],
+    plugins: [lazySchemas(), notices()],
   },
   // OpenCode loads a plugin directory's `index.js`, and supplies `effect` and `@opencode/plugin` itself.
   {

@@ -1,28 +1,21 @@
 /** The command line. All that a run may not need is loaded on demand, because an editor waits for `initialize`. */
-import * as NodeChildProcessSpawner from "@effect/platform-node-shared/NodeChildProcessSpawner"
-import * as NodeFileSystem from "@effect/platform-node-shared/NodeFileSystem"
-import * as NodePath from "@effect/platform-node-shared/NodePath"
-import * as NodeRuntime from "@effect/platform-node-shared/NodeRuntime"
-import * as NodeStdio from "@effect/platform-node-shared/NodeStdio"
 import * as NodeTerminal from "@effect/platform-node-shared/NodeTerminal"
-import * as Cause from "effect/Cause"
 import * as CliConfig from "effect/cli/CliConfig"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as GlobalFlag from "effect/cli/GlobalFlag"
-import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Runtime from "effect/Runtime"
 import { version } from "../../../package.json" with { type: "json" }
 import { login } from "./binary.ts"
 import { budgetFlag, parseBudget } from "./budget.ts"
 import { abort, Exit } from "./exit.ts"
 import { hostCommands } from "./host/commands.ts"
 import { hostFlags, persistFlag, roleOf } from "./host/flags.ts"
-import { outputLayer } from "./output.ts"
-import { httpLayer, openServer } from "./server.ts"
-import { type Input, parseTarget, type Target } from "./target.ts"
+import { runProgram } from "./program.ts"
+import { openServer } from "./server.ts"
+import { targetOf } from "./target.ts"
+import { usageErrorsLayer } from "./usage-errors.ts"
 
 const serverFlags = {
   server: Flag.String("server").pipe(
@@ -40,16 +33,6 @@ const serverFlags = {
     Flag.withDefault(undefined),
   ),
 }
-
-const targetOf = (flags: Input): Effect.Effect<Target, Exit> =>
-  Config.Redacted("OPENCODE_PASSWORD").pipe(
-    // OpenCode reads the same two variables, in this order.
-    Config.orElse(() => Config.Redacted("OPENCODE_SERVER_PASSWORD")),
-    Config.withDefault(undefined),
-    Effect.orDie,
-    Effect.flatMap((password) => Effect.fromResult(parseTarget({ ...flags, password }))),
-    Effect.catch(abort),
-  )
 
 const opencode = Command.make(
   "opencode",
@@ -92,27 +75,16 @@ const doctor = Command.make(
   }),
 ).pipe(Command.withDescription("Check OpenCode, the server and the plugins, and print the editor setting"))
 
-const platform = Layer.mergeAll(
-  NodeChildProcessSpawner.layer.pipe(Layer.provideMerge([NodeFileSystem.layer, NodePath.layer])),
-  NodeStdio.layer,
+const parser = Layer.mergeAll(
   NodeTerminal.layer,
-  httpLayer,
-  outputLayer,
+  usageErrorsLayer,
   CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.LogLevel] }),
 )
-
-// `runMain` knows only SIGINT and SIGTERM.
-process.on("SIGHUP", () => process.emit("SIGTERM"))
 
 Command.make("acp-lifetime").pipe(
   Command.withDescription("An ACP agent whose long-running commands stream every cycle and can be cancelled"),
   Command.withSubcommands([opencode, ...hostCommands, doctor]),
   Command.run({ version }),
-  // `runMain` would report a defect outside these layers, where the logger writes to stdout.
-  Effect.tapDefect((defect) => Effect.logFatal(Cause.die(defect))),
-  Effect.provide(platform),
-  NodeRuntime.runMain({
-    disableErrorReporting: true,
-    teardown: (exit) => Runtime.defaultTeardown(exit, (code) => process.exit(code)),
-  }),
+  Effect.provide(parser),
+  runProgram,
 )

@@ -1,8 +1,11 @@
 /** Which OpenCode server to use, from the flags as people type them. */
+import * as Config from "effect/Config"
+import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
 import { homedir } from "node:os"
 import { basename, join, resolve } from "node:path"
+import { abort, type Exit } from "./exit.ts"
 
 export interface Endpoint {
   /** Has no credentials, query or trailing slash, so it may be shown. */
@@ -66,3 +69,14 @@ export const parseTarget = (input: Input): Result.Result<Target, string> =>
     if (input.service) return Result.fail("--server and --service each choose a server. Give only one of them.")
     return Result.map(parseEndpoint(input.server, input.password), (endpoint) => ({ _tag: "Joined", binary, endpoint }))
   })
+
+/** The target that the flags and the environment name. A mistake in them ends the command. */
+export const targetOf = (flags: Input): Effect.Effect<Target, Exit> =>
+  Config.Redacted("OPENCODE_PASSWORD").pipe(
+    // OpenCode reads the same two variables, in this order.
+    Config.orElse(() => Config.Redacted("OPENCODE_SERVER_PASSWORD")),
+    Config.withDefault(undefined),
+    Effect.orDie,
+    Effect.flatMap((password) => Effect.fromResult(parseTarget({ ...flags, password }))),
+    Effect.catch(abort),
+  )

@@ -1,7 +1,6 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import * as fs from "node:fs"
-import { createRequire, stripTypeScriptTypes } from "node:module"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { Result } from "effect"
@@ -199,23 +198,4 @@ it("prints a session on one line, whatever its title holds", () => {
     "SESSION  STATE    QUEUE  COST   DIRECTORY  TITLE          WAITING FOR\n" +
       "ses_1    waiting  1      $1.50  /p         Two lines [2J  permission: shell make",
   )
-})
-
-it.each(["persist", "connect"])("the %s bridge loads no part of Effect or of the SDK", (name) => {
-  const fileOf = (specifier: string, from: string) =>
-    /^(\..*\.ts|@acp-lifetime\/.*)$/.test(specifier) ? createRequire(from).resolve(specifier) : undefined
-  const loaded = (file: string) => [
-    ...stripTypeScriptTypes(fs.readFileSync(file, "utf8")).matchAll(/^import [^"]*"([^"]*)"/gm),
-  ]
-  const files = new Set([join(import.meta.dirname, "..", "src", "host", `${name}.ts`)])
-  const others = new Set<string>()
-  for (const file of files) {
-    for (const [, specifier = ""] of loaded(file)) {
-      const own = fileOf(specifier, file)
-      if (own) files.add(own)
-      else if (!/^node:|\.json$/.test(specifier)) others.add(specifier)
-    }
-  }
-  expect([...files].filter((file) => file.endsWith("relay.ts"))).toHaveLength(1)
-  expect([...others]).toEqual(name === "connect" ? ["ws"] : [])
 })

@@ -1,0 +1,17 @@
+/** Reports a mistake in the command line in one line, and keeps it off stdout, which belongs to ACP. */
+import * as CliOutput from "effect/cli/CliOutput"
+import * as Console from "effect/Console"
+import * as Layer from "effect/Layer"
+
+/** After a mistyped flag, an address with credentials is quoted as an unexpected argument. */
+const withoutCredentials = (text: string): string => text.replace(/[^\s"]+@/g, "<redacted>@")
+
+const presenter: CliOutput.Presenter = {
+  present: (event) => {
+    if (event._tag !== "InvalidInvocation") return CliOutput.defaultPresenter.present(event)
+    const errors = event.errors.map(({ message }) => withoutCredentials(message).replace(/\s+/g, " ")).join("; ")
+    return Console.error(`acp-lifetime: error: ${errors} (see "${event.commandPath.join(" ")} --help")`)
+  },
+}
+
+export const usageErrorsLayer: Layer.Layer<never> = Layer.succeed(CliOutput.Presenter, presenter)
