@@ -34,7 +34,7 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
   Effect.fnUntraced(function* (stream: Acp.Stream, options: Options = {}) {
     const services = yield* gather
     const workPastDisconnect = yield* FiberSet.make()
-    let client: Acp.InitializeRequest | undefined
+    let client: Pick<Acp.InitializeRequest, "clientCapabilities" | "clientInfo"> | undefined
     const peer: Peer = {
       connection: () => connection,
       capabilities: () => client?.clientCapabilities ?? {},

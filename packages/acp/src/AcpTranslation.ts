@@ -24,6 +24,7 @@ import * as Cursors from "./internal/translation/cursors.ts"
 import * as Tree from "./internal/translation/tree.ts"
 import type { Child, Fold, Input, Output, Phase, Setup } from "./internal/translation/types.ts"
 import * as Usage from "./internal/translation/usage.ts"
+import * as V1 from "./internal/translation/v1/rendering.ts"
 
 export type { Child, Fold, Input, Output, Phase, Setup }
 
@@ -53,7 +54,7 @@ const withUsage = (inner: Fold, sessionId: string): Fold =>
   })
 
 const start = (setup: Setup): Fold => {
-  const plain = withUsage(fold(Tree.initial(setup), Tree.step), setup.session.id)
+  const plain = withUsage(fold(Tree.initial(setup, V1.rendering), Tree.step), setup.session.id)
   if (!setup.history || !setup.capabilities.session?.cursors) return plain
   return fold({ inner: plain, cursors: Cursors.initial(setup.session.id) }, (state, input, phase) => {
     const [inner, shown] = state.inner(input, phase)

@@ -14,6 +14,9 @@ export interface Workspace {
   readonly mcpServers: ReadonlyArray<Backend.McpServer>
 }
 
+/** The part of a request that names a workspace. */
+export type Params = Pick<Acp.ResumeSessionRequest, "cwd" | "additionalDirectories" | "mcpServers">
+
 const isPath = (text: string): boolean => isAbsolute(text) && !text.includes("\0")
 
 /** A request's `cwd`, checked and normalised. */
@@ -59,9 +62,7 @@ const serverOf = (server: Acp.McpServer): Effect.Effect<Backend.McpServer, Inval
 }
 
 /** Checks what the client has sent, and removes repeated directories. */
-export const parse = Effect.fnUntraced(function* (
-  params: Pick<Acp.ResumeSessionRequest, "cwd" | "additionalDirectories" | "mcpServers">,
-): Effect.fn.Return<Workspace, InvalidParams> {
+export const parse = Effect.fnUntraced(function* (params: Params): Effect.fn.Return<Workspace, InvalidParams> {
   const directory = yield* directoryOf(params.cwd)
   const additional = new Set(yield* Effect.forEach(params.additionalDirectories ?? [], additionalOf))
   additional.delete(directory)

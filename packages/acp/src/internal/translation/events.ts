@@ -20,9 +20,9 @@ const chunks = (state: SessionState, event: SessionEvent.Of<"TextDelta">): Reado
 }
 
 /** Closes all that a cycle left open. */
-export const close = (state: SessionState, phase: Phase): Step => [
+export const close = (state: SessionState, phase: Phase, hasFailed: boolean): Step => [
   { ...state, calls: [], openRequests: [], compaction: undefined },
-  [...Requests.abandon(state), ...Tools.abandon(state, phase), ...Compaction.abandon(state)],
+  [...Requests.abandon(state), ...Tools.abandon(state, phase, hasFailed), ...Compaction.abandon(state)],
 ]
 
 /** Translates one event. */

@@ -4,7 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { commandLine, toBlock } from "../content.ts"
 import * as Size from "../size.ts"
 import { notice } from "./notices.ts"
-import { send, type SessionState, type Step } from "./state.ts"
+import type { SessionState, Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 
 const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
@@ -19,14 +19,16 @@ const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => 
 export const userMessage = (
   state: SessionState,
   messageId: string,
-  { content, command }: Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command">,
+  { content, command, turnId }: Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command" | "turnId">,
 ): ReadonlyArray<Output> => {
   const typed: ReadonlyArray<Content.Content> = command
     ? [{ _tag: "Text", text: commandLine(command) }, ...content.filter(({ _tag }) => _tag === "Media")]
     : content
-  return typed
-    .flatMap(blocksOf)
-    .map((block) => send(state, { sessionUpdate: "user_message_chunk", messageId, content: block }))
+  return state.rendering.userMessage(state, {
+    messageId,
+    commandTurnId: command && turnId,
+    blocks: typed.flatMap(blocksOf),
+  })
 }
 
 const unreadableNotice = (

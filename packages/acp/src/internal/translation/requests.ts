@@ -9,9 +9,18 @@ import * as Form from "./form.ts"
 import { notice } from "./notices.ts"
 import { safeFields } from "./secrets.ts"
 import * as Permissions from "./permissions.ts"
-import { flattenedChild, sessionIdOf, type SessionState, clientSessionId, type Step, titleFor } from "./state.ts"
+import {
+  flattenedChild,
+  type Permission,
+  sessionIdOf,
+  type SessionState,
+  clientSessionId,
+  type Step,
+  titleFor,
+} from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output } from "./types.ts"
+import { plainView, toolCallOf } from "./views.ts"
 
 const cannotAsk =
   "The question couldn't be shown to the user in this client. Continue without an answer: make reasonable " +
@@ -31,34 +40,22 @@ const asking = ([state, before]: Step, requestId: string, ask: Output): Step => 
 
 /** Asks for a permission, with a preview of what it would allow. */
 export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Step => {
-  const { sessionId, requestId } = event
+  const { requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
   const open = Tools.find(state, event)
-  const call = Tools.toolCallOf(state, open ?? { name: event.action, input: {} })
+  const call = toolCallOf(state, open ?? { name: event.action, input: {} })
   const editor = editorOf(state.setup.clientInfo)
   const preview =
     state.setup.tools?.preview(event, call) ??
-    Effect.succeed({ ...Tools.plainView(call), title: [event.action, ...event.resources].join(" ") })
-  const request = Effect.map(preview, (view): Acp.RequestPermissionRequest => {
-    const content = Tools.contentOf(view)
-    const toolCall: Acp.ToolCallUpdate = {
-      toolCallId: open?.toolCallId ?? requestId,
-      name: call.name,
-      status: "pending",
-      ...Tools.describe(state, view),
-      title: Permissions.withGrant(permissionTitle(state, call.name, view), event, editor),
-      ...(content.length > 0 && { content }),
-    }
-    return { sessionId: clientSessionId(state), toolCall, options: Permissions.optionsOf(event, editor) }
-  })
-  const ask: Output = {
-    _tag: "AskPermission",
-    sessionId,
-    requestId,
-    child: state.child,
-    request,
-    answer: Permissions.answerOf,
-  }
+    Effect.succeed({ ...plainView(call), title: [event.action, ...event.resources].join(" ") })
+  const shown = Effect.map(preview, (view): Permission => ({
+    call: open,
+    name: call.name,
+    title: Permissions.withGrant(permissionTitle(state, call.name, view), event, editor),
+    view,
+    options: Permissions.optionsOf(event, editor),
+  }))
+  const ask = state.rendering.askPermission(state, requestId, shown)
   return asking(open ? Tools.announce(state, open) : [state, []], requestId, ask)
 }
 

@@ -1,6 +1,10 @@
-/** The state that the translation keeps for one session, be it the root or a subagent's. */
+/**
+ * The state that the translation keeps for one session, be it the root or a subagent's. The files of this folder track
+ * what happens, and leave to a `Rendering` whatever is written differently in the two protocol versions.
+ */
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import type * as Effect from "effect/Effect"
 import * as Size from "../size.ts"
 import type { Child, Output, Setup } from "./types.ts"
 
@@ -29,6 +33,7 @@ export interface OpenCall extends Pick<Backend.ToolCall, "name" | "input"> {
 /** All that the translation remembers of one session. */
 export interface SessionState {
   readonly setup: Setup
+  readonly rendering: Rendering
   readonly child?: Child | undefined
   readonly calls: ReadonlyArray<OpenCall>
   /** The latest call ids that the client was given unchanged. */
@@ -46,12 +51,72 @@ export interface SessionState {
   readonly compaction?: { readonly id: string; readonly shown: boolean } | undefined
 }
 
+/** How a tool call has ended. */
+export interface Ending {
+  readonly view: Backend.ToolView
+  readonly error: string | undefined
+  /** True if the call has no result because its cycle was stopped. */
+  readonly isCancelled: boolean
+}
+
+/** What the user is shown of a permission request. */
+export interface Permission {
+  /** The call that asks, if the request names one that is open. */
+  readonly call: OpenCall | undefined
+  readonly name: string
+  readonly title: string
+  readonly view: Backend.ToolView
+  readonly options: Array<Acp.PermissionOption>
+}
+
+/** A message of the user's. */
+export interface UserMessage {
+  /** The id of its input or, for a command that has sent none, of its turn. */
+  readonly messageId: string
+  /** The turn, if the message is a command. */
+  readonly commandTurnId: string | undefined
+  readonly blocks: ReadonlyArray<Acp.ContentBlock>
+}
+
+/** What a subagent is doing. */
+export type Status = Extract<Output, { readonly _tag: "ChildChanged" }>["status"]
+
+/** A subagent, as the client is told of it. */
+export interface ShownSubagent {
+  readonly state: SessionState & { readonly child: Child }
+  readonly status: Status
+}
+
+type Outputs = ReadonlyArray<Output>
+
+/** Turns what the translation has tracked into the frames of one protocol version. Each function is pure. */
+export interface Rendering {
+  /** The id under which the client sees a call. `isReused` says that an earlier message had a call with this `callId`. */
+  readonly toolCallId: (state: SessionState, call: Pick<OpenCall, "messageId" | "callId">, isReused: boolean) => string
+  /** The id of the message that holds a fold's `count`th remark. */
+  readonly remarkId: (count: number) => string
+  /** Whether the client is shown a call as a terminal. */
+  readonly isTerminal: (state: SessionState, view: () => Backend.ToolView) => boolean
+  readonly userMessage: (state: SessionState, message: UserMessage) => Outputs
+  readonly callAnnounced: (state: SessionState, call: OpenCall, view: Backend.ToolView) => Outputs
+  readonly callRunning: (state: SessionState, call: OpenCall, view: Backend.ToolView) => Outputs
+  /** `call` is as it was before it printed `text`. */
+  readonly callPrinted: (state: SessionState, call: OpenCall, text: string) => Outputs
+  readonly callEnded: (state: SessionState, call: OpenCall, ending: Ending) => Outputs
+  readonly plan: (state: SessionState, plan: Acp.Plan) => Outputs
+  /** `permission` is run when the request's turn has come. */
+  readonly askPermission: (state: SessionState, requestId: string, permission: Effect.Effect<Permission>) => Output
+  /** `before` is absent for a subagent that the client has not been told of. */
+  readonly subagentChanged: (subagent: ShownSubagent, before: ShownSubagent | undefined) => Outputs
+}
+
 /** The next state, and what to send. */
 export type Step<State = SessionState> = readonly [State, ReadonlyArray<Output>]
 
 /** The state of a session in which nothing has happened. */
-export const make = (setup: Setup, child?: Child): SessionState => ({
+export const make = ({ setup, rendering }: Pick<SessionState, "setup" | "rendering">, child?: Child): SessionState => ({
   setup,
+  rendering,
   child,
   calls: [],
   usedIds: [],

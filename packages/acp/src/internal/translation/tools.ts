@@ -1,68 +1,14 @@
 /** Tool calls, from their start to their result. */
-import type { Backend, SessionEvent } from "@acp-lifetime/core"
-import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { toBlock } from "../content.ts"
-import { editorOf } from "../editors.ts"
-import * as Size from "../size.ts"
+import type { SessionEvent } from "@acp-lifetime/core"
 import { planOf } from "./plans.ts"
-import * as Shell from "./shell.ts"
-import { flattenedChild, type SessionState, type OpenCall, send, sessionIdOf, type Step, titleFor } from "./state.ts"
+import * as Printing from "./printing.ts"
+import { type Ending, type OpenCall, sessionIdOf, type SessionState, type Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
+import { type Result, toolCallOf, viewOf } from "./views.ts"
 
-type Result = NonNullable<Backend.ToolCall["result"]>
 type CallRef = { readonly messageId?: string | undefined; readonly callId?: string | undefined }
 
 const rememberedIds = 64
-const maxLocations = 1000
-
-/** How a call is shown if the backend knows nothing of its tools. */
-export const plainView = ({ name, input, result }: Backend.ToolCall): Backend.ToolView => ({
-  title: name,
-  kind: "other",
-  locations: [],
-  input,
-  content: result?.content ?? [],
-  diffs: [],
-  output: result && (result.metadata || result.error) ? { metadata: result.metadata, error: result.error } : undefined,
-})
-
-/** A call in the form in which the backend's `BackendTools` takes it. */
-export const toolCallOf = (
-  state: SessionState,
-  call: Pick<OpenCall, "name" | "input">,
-  result?: Result,
-): Backend.ToolCall => ({
-  name: call.name,
-  directory: state.setup.session.directory,
-  input: call.input,
-  result,
-})
-
-const viewOf = (state: SessionState, call: OpenCall, result?: Result): Backend.ToolView =>
-  (state.setup.tools?.view ?? plainView)(toolCallOf(state, call, result))
-
-const locationsOf = (state: SessionState, view: Backend.ToolView): Array<Acp.ToolCallLocation> =>
-  view.kind === "execute" && editorOf(state.setup.clientInfo).expectsFileLocations
-    ? []
-    : view.locations.slice(0, maxLocations).map((path) => ({ path: Size.label(path) }))
-
-/** The fields that say what a call does. */
-export const describe = (
-  state: SessionState,
-  view: Backend.ToolView,
-): Pick<Acp.ToolCall, "title" | "kind" | "locations" | "rawInput"> => ({
-  title: titleFor(state, view.title),
-  kind: view.kind,
-  locations: locationsOf(state, view),
-  rawInput: Size.raw(view.input),
-})
-
-/** A call's result and diffs, cut to fit in a frame. */
-export const contentOf = (view: Pick<Backend.ToolView, "content" | "diffs">): Array<Acp.ToolCallContent> =>
-  Size.toolContent([
-    ...view.content.map((content) => ({ type: "content" as const, content: toBlock(content) })),
-    ...view.diffs.map((diff) => ({ type: "diff" as const, ...diff })),
-  ])
 
 /** The open call with these ids. A request may name the call alone, and then means the latest with that id. */
 export const find = (state: SessionState, { messageId, callId }: CallRef): OpenCall | undefined =>
@@ -73,22 +19,8 @@ const replace = (state: SessionState, old: OpenCall, call: OpenCall): SessionSta
   calls: state.calls.map((each) => (each === old ? call : each)),
 })
 
-const announcement = (state: SessionState, call: OpenCall): ReadonlyArray<Output> => {
-  if (call.shown) return []
-  const { toolCallId, name } = call
-  const view = viewOf(state, call)
-  const fields = describe(state, view)
-  return [
-    send(state, {
-      sessionUpdate: "tool_call",
-      toolCallId,
-      name,
-      status: "pending",
-      ...fields,
-      ...(call.terminal && Shell.opening(call, view)),
-    }),
-  ]
-}
+const announcement = (state: SessionState, call: OpenCall): ReadonlyArray<Output> =>
+  call.shown ? [] : state.rendering.callAnnounced(state, call, viewOf(state, call))
 
 /** Makes sure that the client holds a call that began before it was listening. */
 export const announce = (state: SessionState, call: OpenCall): Step =>
@@ -98,27 +30,19 @@ export const announce = (state: SessionState, call: OpenCall): Step =>
 export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted">, phase: Phase): Step => {
   if (find(state, event)) return [state, []]
   const { messageId, callId, name } = event
-  // A client would merge two calls of one id, and some models number their calls from zero in each message.
   const reused = state.usedIds.includes(callId)
-  const toolCallId = [flattenedChild(state)?.id, reused && messageId, callId].filter(Boolean).join(":")
+  const toolCallId = state.rendering.toolCallId(state, event, reused)
   const plain: OpenCall = { messageId, callId, toolCallId, name, input: {} }
-  const call = Shell.isTerminal(state, () => viewOf(state, plain)) ? { ...plain, terminal: true } : plain
+  const call = state.rendering.isTerminal(state, () => viewOf(state, plain)) ? { ...plain, terminal: true } : plain
   const usedIds = reused ? state.usedIds : [...state.usedIds.slice(1 - rememberedIds), callId]
   const next = { ...state, usedIds, calls: [...state.calls, call] }
   return phase === "live" && !call.terminal ? announce(next, call) : [next, []]
 }
 
-const running = (state: SessionState, old: OpenCall, call: OpenCall): Step => {
-  const { toolCallId } = call
-  const fields = describe(state, viewOf(state, call))
-  return [
-    replace(state, old, { ...call, shown: "in_progress" }),
-    [
-      ...announcement(state, call),
-      send(state, { sessionUpdate: "tool_call_update", toolCallId, status: "in_progress", ...fields }),
-    ],
-  ]
-}
+const running = (state: SessionState, old: OpenCall, call: OpenCall): Step => [
+  replace(state, old, { ...call, shown: "in_progress" }),
+  [...announcement(state, call), ...state.rendering.callRunning(state, call, viewOf(state, call))],
+]
 
 const idOf = (
   state: SessionState,
@@ -150,9 +74,9 @@ const stopFollowing = (state: SessionState, call: OpenCall): ReadonlyArray<Outpu
 export const printed = (state: SessionState, ref: CallRef, text: string): Step => {
   const call = find(state, ref)
   if (!call || text === "") return [state, []]
-  const next: OpenCall = { ...call, printed: Shell.remember(call.printed, text) }
+  const next: OpenCall = { ...call, printed: Printing.remember(call.printed, text) }
   const [after, before] = call.shown === "in_progress" ? [replace(state, call, next), []] : running(state, call, next)
-  return [after, [...before, ...Shell.printed(state, call, text)]]
+  return [after, [...before, ...state.rendering.callPrinted(state, call, text)]]
 }
 
 /** Shows a call's input. A call in a history may still be running, and will then report no progress again. */
@@ -174,32 +98,16 @@ export const progressed = (state: SessionState, event: SessionEvent.Of<"ToolProg
   return following(isNews ? running(state, old, call) : [replace(state, old, call), []], event)
 }
 
-const closing = (state: SessionState, call: OpenCall, result: Result): ReadonlyArray<Output> => {
+const closing = (
+  state: SessionState,
+  call: OpenCall,
+  result: Result,
+  isCancelled: Ending["isCancelled"],
+): ReadonlyArray<Output> => {
   const { error } = result
-  const view = viewOf(
-    state,
-    call,
-    error === undefined ? result : { ...result, metadata: result.metadata ?? call.progress },
-  )
-  const explained = error === undefined || view.content.some((part) => part._tag === "Text" && part.text === error)
-  return [
-    ...announcement(state, call),
-    send(state, {
-      sessionUpdate: "tool_call_update",
-      toolCallId: call.toolCallId,
-      ...(error === undefined
-        ? { status: "completed", locations: locationsOf(state, view) }
-        : { status: "failed", ...describe(state, view) }),
-      ...(call.terminal
-        ? { _meta: Shell.closing(call, view, error) }
-        : {
-            content: contentOf(
-              explained ? view : { ...view, content: [{ _tag: "Text", text: error }, ...view.content] },
-            ),
-          }),
-      ...(view.output !== undefined && { rawOutput: Size.raw(view.output) }),
-    }),
-  ]
+  const whole = error === undefined ? result : { ...result, metadata: result.metadata ?? call.progress }
+  const ending = { view: viewOf(state, call, whole), error, isCancelled }
+  return [...announcement(state, call), ...state.rendering.callEnded(state, call, ending)]
 }
 
 /** Shows a call's result, and forgets the call. */
@@ -207,15 +115,15 @@ export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, 
   const call = find(state, event)
   if (!call) return [state, []]
   const next = { ...state, calls: state.calls.filter((each) => each !== call) }
-  const shown = phase === "resume" ? [] : [...closing(state, call, event), ...planOf(state, event)]
+  const shown = phase === "resume" ? [] : [...closing(state, call, event, false), ...planOf(state, event)]
   return [next, [...stopFollowing(state, call), ...shown]]
 }
 
-/** Closes the calls that a cycle left open. ACP v1 has no status for a call that never finished, other than `failed`. */
-export const abandon = (state: SessionState, phase: Phase): ReadonlyArray<Output> =>
+/** Closes the calls that a cycle left open. They count as cancelled, unless the cycle has failed. */
+export const abandon = (state: SessionState, phase: Phase, hasFailed: boolean): ReadonlyArray<Output> =>
   state.calls.flatMap((call) => [
     ...stopFollowing(state, call),
     ...(phase !== "resume" || call.shown
-      ? closing(state, call, { content: [], error: "The tool call was interrupted" })
+      ? closing(state, call, { content: [], error: "The tool call was interrupted" }, !hasFailed)
       : []),
   ])

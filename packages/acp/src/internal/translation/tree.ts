@@ -1,21 +1,17 @@
 /** A session with its subagents: routes each event to the state of its session, and ends what a cycle or turn takes with it. */
 import type { SessionEvent, Turn } from "@acp-lifetime/core"
-import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Predicate from "effect/Predicate"
 import * as Size from "../size.ts"
 import * as Events from "./events.ts"
 import { userMessage } from "./inputs.ts"
 import { notice } from "./notices.ts"
 import * as SessionStates from "./state.ts"
-import type { SessionState, Step } from "./state.ts"
+import type { Rendering, SessionState, ShownSubagent, Status, Step } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Child, Input, Output, Phase, Setup } from "./types.ts"
 
-type Status = Extract<Output, { readonly _tag: "ChildChanged" }>["status"]
-
-interface Subagent {
-  readonly state: SessionState & { readonly child: Child }
-  readonly status: Status
+/** A subagent that is at work, or that has finished in this turn. */
+export interface Subagent extends ShownSubagent {
   /** The parent's call that waits for the child. A child without one works in the background. */
   readonly awaitedBy?: string | undefined
 }
@@ -31,8 +27,8 @@ export interface Tree {
 const mostFinished = 1000
 
 /** The tree of a session in which nothing has happened. */
-export const initial = (setup: Setup): Tree => ({
-  root: SessionStates.make(setup),
+export const initial = (setup: Setup, rendering: Rendering): Tree => ({
+  root: SessionStates.make({ setup, rendering }),
   subagents: new Map(),
   finished: new Map(),
 })
@@ -52,43 +48,13 @@ const andThen = ([tree, outputs]: Step<Tree>, next: (tree: Tree) => Step<Tree>):
   return [after, outputs.length === 0 ? more : [...outputs, ...more]]
 }
 
-const reportedState = ({ status, state }: Subagent): Acp.StateUpdate => {
-  switch (status._tag) {
-    case "Completed":
-      return { state: "idle", stopReason: "end_turn" }
-    case "Interrupted":
-      return { state: "idle", stopReason: "cancelled" }
-    case "Failed":
-      return {
-        state: "idle",
-        stopReason: "error",
-        error: { code: -32603, message: Size.label(status.failure.message) },
-      }
-    default:
-      return { state: state.openRequests.length > 0 ? "requires_action" : "running" }
-  }
-}
-
 /** Stores a subagent, and tells the client what has changed about it. */
 const storeAndReport = (tree: Tree, subagent: Subagent): Step<Tree> => {
-  const { child, setup } = subagent.state
+  const { child, rendering } = subagent.state
   const old = tree.subagents.get(child.id)
   const outputs: Array<Output> = []
   if (old?.status._tag !== subagent.status._tag) outputs.push({ _tag: "ChildChanged", child, status: subagent.status })
-  const reported = reportedState(subagent)
-  if (
-    setup.capabilities.subagents &&
-    (!old || old.state.child !== child || reportedState(old).state !== reported.state)
-  ) {
-    const update = {
-      sessionUpdate: "subagent_update" as const,
-      sessionId: child.id,
-      title: child.title,
-      state: reported,
-    }
-    outputs.push({ _tag: "Update", sessionId: child.parentId, update, child })
-  }
-  return [store(tree, subagent), outputs]
+  return [store(tree, subagent), [...outputs, ...rendering.subagentChanged(subagent, old)]]
 }
 
 const updateSession = (tree: Tree, sessionId: string, step: (state: SessionState) => Step): Step<Tree> => {
@@ -126,7 +92,7 @@ const addSubagent = (
   const title = Predicate.isString(call?.input.description) ? Size.label(call.input.description) : "Subagent"
   const child = { id: event.childId, parentId: SessionStates.sessionIdOf(parent), depth, title }
   const known: Subagent = tree.subagents.get(child.id) ?? {
-    state: { ...SessionStates.make(parent.setup), child },
+    state: { ...SessionStates.make(parent), child },
     status: { _tag: "Created" },
   }
   const status: Status = call && isOver(known) ? { _tag: "Created" } : known.status
@@ -147,7 +113,9 @@ const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, p
     if (subagent.state.child.parentId !== sessionId || subagent.awaitedBy === undefined) continue
     result = andThen(result, (next) => end(next, id, { _tag: "Interrupted", reason: "user" }, phase))
   }
-  result = andThen(result, (next) => updateSession(next, sessionId, (state) => Events.close(state, phase)))
+  result = andThen(result, (next) =>
+    updateSession(next, sessionId, (state) => Events.close(state, phase, status._tag === "Failed")),
+  )
   return andThen(result, (next) =>
     updateSubagent(next, sessionId, (subagent) => ({
       ...subagent,
@@ -175,25 +143,33 @@ const withoutFinished = (tree: Tree): Tree => {
 const recall = (tree: Tree, sessionId: string): Tree => {
   const known = tree.subagents.has(sessionId) ? undefined : tree.finished.get(sessionId)
   if (!known) return tree
-  const state = { ...SessionStates.make(tree.root.setup), child: known.child }
+  const state = { ...SessionStates.make(tree.root), child: known.child }
   return store(recall(tree, known.child.parentId), { state, status: known.status })
 }
 
 const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _tag: "TurnEnded" }>): Step<Tree> =>
-  andThen(end(tree, SessionStates.sessionIdOf(tree.root), { _tag: "Completed" }, "live"), (next) => {
-    const failure = outcome._tag === "Failed" ? outcome.failure : undefined
-    // A wake has no prompt whose answer could carry its failure.
-    const outputs =
-      failure && kind === "wake"
-        ? notice(next.root, {
-            id: turnId,
-            severity: "error",
-            title: "Work in the background failed",
-            detail: failure.message,
-          })
-        : []
-    return [withoutFinished({ ...next, root: { ...next.root, inputs: [] } }), outputs]
-  })
+  andThen(
+    end(
+      tree,
+      SessionStates.sessionIdOf(tree.root),
+      outcome._tag === "Failed" ? outcome : { _tag: "Completed" },
+      "live",
+    ),
+    (next) => {
+      const failure = outcome._tag === "Failed" ? outcome.failure : undefined
+      // A wake has no prompt whose answer could carry its failure.
+      const outputs =
+        failure && kind === "wake"
+          ? notice(next.root, {
+              id: turnId,
+              severity: "error",
+              title: "Work in the background failed",
+              detail: failure.message,
+            })
+          : []
+      return [withoutFinished({ ...next, root: { ...next.root, inputs: [] } }), outputs]
+    },
+  )
 
 /** The events with which a child that was never announced shows that it is at work. */
 const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([

@@ -1,0 +1,100 @@
+/** The frames of ACP v1. */
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import * as Size from "../../size.ts"
+import * as Permissions from "../permissions.ts"
+import { clientSessionId, flattenedChild, type Rendering, send, sessionIdOf, type ShownSubagent } from "../state.ts"
+import { contentOf, describe, locationsOf, resultOf } from "../views.ts"
+import * as Shell from "./shell.ts"
+
+const reportedState = ({ status, state }: ShownSubagent): Acp.StateUpdate => {
+  switch (status._tag) {
+    case "Completed":
+      return { state: "idle", stopReason: "end_turn" }
+    case "Interrupted":
+      return { state: "idle", stopReason: "cancelled" }
+    case "Failed":
+      return {
+        state: "idle",
+        stopReason: "error",
+        error: { code: -32603, message: Size.label(status.failure.message) },
+      }
+    default:
+      return { state: state.openRequests.length > 0 ? "requires_action" : "running" }
+  }
+}
+
+/** The rendering for a client that speaks v1. */
+export const rendering: Rendering = {
+  // A client would merge two calls of one id, and some models number their calls from zero in each message.
+  toolCallId: (state, { messageId, callId }, isReused) =>
+    [flattenedChild(state)?.id, isReused && messageId, callId].filter(Boolean).join(":"),
+
+  remarkId: (count) => `remark_${count}`,
+
+  isTerminal: Shell.isTerminal,
+
+  userMessage: (state, { messageId, blocks }) =>
+    blocks.map((content) => send(state, { sessionUpdate: "user_message_chunk", messageId, content })),
+
+  callAnnounced: (state, call, view) => [
+    send(state, {
+      sessionUpdate: "tool_call",
+      toolCallId: call.toolCallId,
+      name: call.name,
+      status: "pending",
+      ...describe(state, view),
+      ...(call.terminal && Shell.opening(call, view)),
+    }),
+  ],
+
+  callRunning: (state, { toolCallId }, view) => [
+    send(state, { sessionUpdate: "tool_call_update", toolCallId, status: "in_progress", ...describe(state, view) }),
+  ],
+
+  callPrinted: Shell.printed,
+
+  // ACP v1 has no status for a call that never finished, other than `failed`.
+  callEnded: (state, call, { view, error }) => [
+    send(state, {
+      sessionUpdate: "tool_call_update",
+      toolCallId: call.toolCallId,
+      ...(error === undefined
+        ? { status: "completed", locations: locationsOf(state, view) }
+        : { status: "failed", ...describe(state, view) }),
+      ...(call.terminal ? { _meta: Shell.closing(call, view, error) } : { content: resultOf(view, error) }),
+      ...(view.output !== undefined && { rawOutput: Size.raw(view.output) }),
+    }),
+  ],
+
+  plan: (state, plan) => [send(state, { sessionUpdate: "plan", ...plan })],
+
+  askPermission: (state, requestId, permission) => ({
+    _tag: "AskPermission",
+    sessionId: sessionIdOf(state),
+    requestId,
+    child: state.child,
+    request: Effect.map(permission, ({ call, name, title, view, options }): Acp.RequestPermissionRequest => {
+      const content = contentOf(view)
+      const toolCall: Acp.ToolCallUpdate = {
+        toolCallId: call?.toolCallId ?? requestId,
+        name,
+        status: "pending",
+        ...describe(state, view),
+        title,
+        ...(content.length > 0 && { content }),
+      }
+      return { sessionId: clientSessionId(state), toolCall, options }
+    }),
+    answer: Permissions.answerOf,
+  }),
+
+  subagentChanged: (subagent, before) => {
+    const { child, setup } = subagent.state
+    const state = reportedState(subagent)
+    const isNews = before?.state.child !== child || reportedState(before).state !== state.state
+    if (!setup.capabilities.subagents || !isNews) return []
+    const update = { sessionUpdate: "subagent_update" as const, sessionId: child.id, title: child.title, state }
+    return [{ _tag: "Update", sessionId: child.parentId, update, child }]
+  },
+}
