@@ -6,7 +6,7 @@ import { dirname, join } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { root } from "../../../scripts/entries.ts"
 import { createSandbox, Editor, lifetimeAgent, startModel } from "../src/index.ts"
-import { run, tarball } from "./consumer.ts"
+import { repository, run, tarball } from "./consumer.ts"
 
 let temp: string
 let packed: string
@@ -67,6 +67,25 @@ describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
       editor.cancel(sessionId)
       expect(await answer).toMatchObject({ stopReason: "cancelled" })
     }
+  })
+
+  it("install the command from a clone, as the README says, and it answers a prompt", async () => {
+    const [clone, prefix] = [join(temp, "clone"), join(temp, "global")]
+    await repository(clone)
+    const [, install] = /`(npm install --global [^`]+)`/.exec(await readFile(join(root, "README.md"), "utf8")) ?? []
+    expect(install).toBeDefined()
+    const settings = 'export npm_config_prefix="$1" npm_config_prefer_offline=true npm_config_audit=false'
+    await run(clone, "sh", "-ec", `${settings}\nnpm ci\n${install}`, "sh", prefix)
+    await rm(clone, { recursive: true })
+
+    await using model = await startModel()
+    await using sandbox = await createSandbox({ model })
+    const args = ["opencode", "--opencode-bin", sandbox.binary]
+    await using editor = new Editor({ ...lifetimeAgent(sandbox), command: join(prefix, "bin", "acp-lifetime"), args })
+    await editor.initialize()
+    const { sessionId } = await editor.newSession()
+    await editor.prompt(sessionId, model.script(["Installed."]).marker)
+    expect(editor.text(sessionId)).toBe("Installed.")
   })
 
   it("set up the tutorial's agent and its tests, which compile", async () => {
