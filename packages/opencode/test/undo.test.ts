@@ -94,8 +94,11 @@ it.live("an undo with files names them, stays out of a load and a fork, and is r
 it.live("an edit that the user made after, between or during the turns is never overwritten", () =>
   Effect.gen(function* () {
     const { client, id, known, say, type } = yield* start()
-    const names = ["after.txt", "between.txt", "during.txt", "later.bin"]
-    yield* say("apple", [[write("after.txt", "1"), write("between.txt", "1"), write("safe.txt", "1")], "Done"])
+    const names = ["after.txt", "between.txt", "during.txt", "later.bin", "line-ends.txt"]
+    const edits = [write("after.txt", "1"), write("between.txt", "1"), write("line-ends.txt", "1\n")]
+    // Git stores the last file with LF, so its version is not the hash of its bytes.
+    save(".gitattributes", "safe.txt text eol=crlf\n")
+    yield* say("apple", [[...edits, write("safe.txt", "1\r\n")], "Done"])
     save("between.txt", "mine")
     const hold = new Latch()
     const edit = { tool: "edit", input: { path: "between.txt", oldString: "mine", newString: "mine, changed" } }
@@ -109,11 +112,12 @@ it.live("an edit that the user made after, between or during the turns is never 
     yield* Fiber.join(running)
     save("after.txt", "mine")
     save("later.bin", "\0mine")
+    save("line-ends.txt", "1\r\n")
 
     const reply = yield* type("/undo 2 --files")
     expect(reply).toMatch(/^Nothing was undone/)
     expect(reply.match(/(?<=^- `).*(?=`)/gm)?.toSorted()).toEqual(names)
-    expect([...names, "safe.txt"].map(read)).toEqual(["mine", "mine, changed", "mine", "\0mine", "1"])
+    expect([...names, "safe.txt"].map(read)).toEqual(["mine", "mine, changed", "mine", "\0mine", "1\r\n", "1\r\n"])
     expect(yield* known()).toEqual(["apple", "banana"])
   }),
 )

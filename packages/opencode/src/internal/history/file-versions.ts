@@ -12,8 +12,8 @@ export type Version = string | undefined
 /** Stands for a file that does not exist. */
 export const absent = "absent"
 
-/** A file as it is now. `modified` is by the server's clock. */
-export type Present = { readonly hashes: ReadonlyArray<string>; readonly modified: number } | typeof absent
+/** A file as it is now. `hashWithLf` is its hash with each CRLF as LF, and `modified` is by the server's clock. */
+export type Present = { readonly hash: string; readonly hashWithLf: string; readonly modified: number } | typeof absent
 
 /** The file on each side of one of the server's diffs. */
 export const versionsOf = ({ patch, status }: Wire.FileChange): { readonly old: Version; readonly new: Version } => {
@@ -24,11 +24,7 @@ export const versionsOf = ({ patch, status }: Wire.FileChange): { readonly old: 
 const blobHash = (bytes: Buffer): string =>
   createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex")
 
-/** A project's attributes may have git store a CRLF file with LF, so either hash stands for it. */
-const hashesOf = (bytes: Buffer): ReadonlyArray<string> => [
-  blobHash(bytes),
-  blobHash(Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1")),
-]
+const withLf = (bytes: Buffer): Buffer => Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1")
 
 /** `path` is absolute, and lies under `directory`. */
 export const readPresent = (api: Api, directory: string, path: string): Call<Present> =>
@@ -36,11 +32,12 @@ export const readPresent = (api: Api, directory: string, path: string): Call<Pre
     Effect.flatMap((response) =>
       response.arrayBuffer.pipe(
         Effect.map((bytes) => ({
-          hashes: hashesOf(Buffer.from(bytes)),
+          hash: blobHash(Buffer.from(bytes)),
+          hashWithLf: blobHash(withLf(Buffer.from(bytes))),
           // The tag is the size and the time in milliseconds, in hexadecimal. `Last-Modified` has whole seconds only.
           modified: Number.parseInt(/-([\da-f]+)"/.exec(response.headers.etag ?? "")?.[1] ?? "", 16),
         })),
-        Effect.orElseSucceed(() => ({ hashes: [], modified: Infinity })),
+        Effect.orElseSucceed(() => ({ hash: "", hashWithLf: "", modified: Infinity })),
       ),
     ),
     ignoreNotFound,
@@ -49,9 +46,15 @@ export const readPresent = (api: Api, directory: string, path: string): Call<Pre
 
 /** Whether the file has this version. An unknown version matches no file. */
 export const hasVersion = (present: Present, version: Version): boolean =>
-  version !== undefined &&
-  (present === absent ? version === absent : present.hashes.some((hash) => hash.startsWith(version)))
+  version !== undefined && (present === absent ? version === absent : present.hash.startsWith(version))
 
-/** Without a version to compare, a file is as it was left if it is gone, or has not been written since `time`. */
-export const isAsLeft = (present: Present, version: Version, time: number): boolean =>
-  version === undefined ? present === absent || present.modified <= time : hasVersion(present, version)
+/**
+ * Whether the file still has the version that it was given at `time`. Without a version to compare, it has if it is gone
+ * or has not been written since. A project's attributes may have git store a CRLF file with LF, but the user may also have
+ * changed the line ends, so a file that differs in those alone is judged by its time too.
+ */
+export const isAsLeft = (present: Present, version: Version, time: number): boolean => {
+  if (hasVersion(present, version)) return true
+  if (present === absent) return version === undefined
+  return present.modified <= time && (version === undefined || present.hashWithLf.startsWith(version))
+}
