@@ -288,6 +288,14 @@ describe("subagents", () => {
     expect(live(cycleEnded("grandchild"), cycleEnded("child"))).toEqual([])
   })
 
+  it("a child that ended with its parent is brought back by a new cycle, and not by the rest of its last", () => {
+    const { live } = translation()
+    const step = event("StepStarted", { messageId: "message" }, "child")
+    live(...spawn("child"), cycleEnded())
+    expect(statuses(live(step, cycleEnded("child")))).toEqual([])
+    expect(statuses(live(event("CycleStarted", { at: 9 }, "child"), turnEnded, step))).toEqual(["child Running"])
+  })
+
   it("a background grandchild keeps its request and its place after its parents have ended", () => {
     const { live } = translation()
     live(...spawn("child"), ...spawn("grandchild", "child"), end({}, "child"), ask("request", "grandchild"))

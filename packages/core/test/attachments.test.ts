@@ -1,7 +1,7 @@
 import { Turn } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
+import { Effect, Fiber, Schema } from "effect"
 import { TestClock } from "effect/testing"
 import { settle } from "./host.ts"
 import { modelInputs, newSession, type Options, startHost } from "./process.ts"
@@ -186,7 +186,10 @@ describe("a stalled consumer", () => {
       yield* Effect.all([held.reached, settle])
       expect(fast.text()).toBe(`${chunks.join("")}donestill `)
 
-      yield* Effect.all([reading.open, own.result, settle])
+      const caughtUp = yield* Effect.forkChild(fast.allCaughtUp)
+      yield* settle
+      expect(caughtUp.pollUnsafe()).toBeUndefined()
+      yield* Effect.all([reading.open, Fiber.join(caughtUp), own.result, settle])
       expect(slow.text()).toBe(fast.text())
       yield* Effect.all([held.open, second.result, slow.seen("TurnEnded", 2)])
       expect(slow.text()).toBe(fast.text())

@@ -114,11 +114,11 @@ describe("the event stream", () => {
     }).pipe(Effect.provide(layer())),
   )
 
-  it.effect("asks a request that came during a failed stop, once its cycle shows as a wake", () =>
+  it.effect("never asks a request that came during a failed stop, and stops its cycle once it can", () =>
     Effect.gen(function* () {
       const host = yield* open()
-      yield* host.backend.reply(asking)
-      yield* host.backend.hold("interrupt")
+      yield* host.backend.reply(asking, "next")
+      const interrupt = yield* host.backend.hold("interrupt")
       const announce = yield* host.backend.hold("announce")
       yield* host.backend.link.pause
       const turn = yield* host.session.submit({ content: "work" })
@@ -128,10 +128,10 @@ describe("the event stream", () => {
       yield* Effect.all([host.backend.link.resume, settle])
       expect(host.all("PermissionAsked")).toEqual([])
 
-      yield* TestClock.adjust("1 second")
-      expect(yield* host.seen("TurnStarted", 2)).toMatchObject({ kind: "wake" })
-      yield* settle
-      expect(host.all("PermissionAsked")).toHaveLength(1)
+      yield* Effect.all([TestClock.adjust("1 second"), settle, interrupt.open])
+      yield* host.say("more")
+      expect(host.all("TurnStarted").map(({ kind }) => kind)).toEqual(["prompt", "prompt"])
+      expect([host.all("PermissionAsked"), host.text()]).toEqual([[], "next"])
     }).pipe(Effect.provide(layer())),
   )
 })

@@ -74,15 +74,25 @@ const admit = Effect.fnUntraced(function* (
   return { _tag: "Attached", notice: code ? notice : undefined, note: surroundings.length > 0 ? note : undefined }
 })
 
-const shutDown = Effect.fnUntraced(function* (
-  force: boolean,
-): Effect.fn.Return<Reply, never, Host.Host | Sessions.Sessions> {
-  const host = yield* Host.Host
+/** Cancels a session's work, and gives its editors a moment to be sent the end of it, before the host exits. */
+const cancelForExit = Effect.fnUntraced(
+  function* (sessionId: string) {
+    const session = yield* (yield* Sessions.Sessions).attach(sessionId)
+    yield* session.stop("cancel")
+    yield* Effect.timeoutOption(session.allCaughtUp, "5 seconds")
+    // The answers to their prompts are on their way through the SDK's promises.
+    yield* Effect.yieldNow
+  },
+  Effect.scoped,
+  Effect.ignore,
+)
+
+const shutDown = Effect.fnUntraced(function* (force: boolean): Effect.fn.Return<Reply, never, Sessions.Sessions> {
   const working = yield* workingSessions
   if (working.length > 0 && !force) {
     return refused(`Work is running in ${working.join(", ")}. Wait for it, stop it, or add --force to cancel it.`)
   }
-  yield* Effect.forEach(working, (id) => Effect.ignore(host.cancel(id)), { concurrency: "unbounded" })
+  yield* Effect.forEach(working, cancelForExit, { concurrency: "unbounded" })
   return { _tag: "Exiting" }
 })
 

@@ -84,6 +84,8 @@ export interface Attachment extends Session {
   readonly isOwn: (prompted: Turn.UpdateOf<"Prompted">) => boolean
   /** Whether the session has another attachment. Observers do not count. */
   readonly isShared: () => boolean
+  /** Waits until every attachment has its updates and results so far, as before the host exits. Give it a deadline. */
+  readonly allCaughtUp: Effect.Effect<void>
   /** Sends every consumer a `Remark`. It is not stored, and the model never reads it. */
   readonly remark: (text: string) => Effect.Effect<void>
 }

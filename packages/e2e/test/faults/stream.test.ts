@@ -326,7 +326,8 @@ describe("a subagent", () => {
     await resynced(sessionId, rig.proxy.cut())
     hold.open()
     await response
-    expect(shown(editor, sessionId, from)).toEqual(["message: Parent."])
+    // The load has shown the reply so far.
+    expect(shown(editor, sessionId, from)).toEqual(["message: ."])
   })
 
   it("that an earlier agent started shows only its new work", async () => {

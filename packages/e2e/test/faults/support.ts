@@ -128,7 +128,8 @@ export function shown(editor: Editor, sessionId: string, from = 0): Array<string
         add(`${update.name}: ${update.status}`)
         break
       case "tool_call_update":
-        add(`${String(tools.get(update.toolCallId))}: ${update.status}`)
+        // An update without a status is a shell's output so far, which a quick command may or may not have sent.
+        if (update.status) add(`${String(tools.get(update.toolCallId))}: ${update.status}`)
     }
   }
   return lines

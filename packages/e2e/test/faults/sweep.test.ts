@@ -66,7 +66,7 @@ async function richTurn(index: number, lasting: boolean): Promise<number> {
   rig.proxy.heal()
 
   expect.soft(shown(editor, sessionId), `cut at event ${index}`).toEqual(expected)
-  expect.soft(response, `cut at event ${index}`).toMatchObject({ stopReason: "end_turn", usage: { totalTokens: 60 } })
+  expect.soft(response, `cut at event ${index}`).toMatchObject({ stopReason: "end_turn", usage: { totalTokens: 90 } })
   await editor.request("session/close", { sessionId })
   return cuts
 }

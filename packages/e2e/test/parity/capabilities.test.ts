@@ -15,6 +15,7 @@ import {
   subagent,
   summary,
   text,
+  withoutCompact,
 } from "./scripts.ts"
 
 // An editor that opts in to all that stock knows.
@@ -114,12 +115,15 @@ describe("standard compaction updates", () => {
     ["completes", summary, { status: "completed", summary: [text(summary)] }],
     ["fails", { status: 400 }, { status: "failed", error: "Scripted failure 400" }],
   ])("/compact %s, live and on replay", async (_, reply, compaction) => {
-    const { items, result } = await pair.same(async (side) => {
-      const { sessionId } = await turn(side, ["Before"])
-      answerNext(side.model, [reply])
-      const answer = await side.editor.prompt(sessionId, "/compact")
-      return { answer, replay: (await reload(side.editor, sessionId)).items }
-    })
+    const { items, result } = await pair.same(
+      async (side) => {
+        const { sessionId } = await turn(side, ["Before"])
+        answerNext(side.model, [reply])
+        const answer = await side.editor.prompt(sessionId, "/compact")
+        return { answer, replay: withoutCompact((await reload(side.editor, sessionId)).items) }
+      },
+      ["used"],
+    )
     expect(ofType(items, "compaction")).toMatchObject([compaction])
     expect(ofType(result.replay, "compaction")).toMatchObject([compaction])
   })
@@ -133,7 +137,7 @@ describe("standard compaction updates", () => {
       await hold.reached
       await side.editor.waitForUpdate(sessionId, "compaction_update")
       side.editor.cancel(sessionId)
-      return { answer: await answer, replay: (await reload(side.editor, sessionId)).items }
+      return { answer: await answer, replay: withoutCompact((await reload(side.editor, sessionId)).items) }
     })
     expect(ofType(items, "compaction")).toMatchObject([{ status: "cancelled" }])
   })

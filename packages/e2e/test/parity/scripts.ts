@@ -76,5 +76,9 @@ export const said = (items: ReadonlyArray<Item>): Array<string> =>
     .filter(({ type }) => type.endsWith("_message"))
     .map(({ content }) => (content as Array<{ text?: string }>).map((block) => block.text ?? "").join(""))
 
+/** A replay without the typed `/compact`, which only acp-lifetime shows. */
+export const withoutCompact = (items: ReadonlyArray<Item>): Array<Item> =>
+  items.filter((item) => said([item])[0] !== "/compact")
+
 /** A plugin whose tool `plan` puts its input into the result's `metadata.acp`. */
 export const planPlugin = join(import.meta.dirname, "plan-plugin")

@@ -17,6 +17,7 @@ import {
   subagent,
   summary,
   text,
+  withoutCompact,
 } from "./scripts.ts"
 
 const pair = usePair({
@@ -213,11 +214,21 @@ describe("compaction", () => {
       answerNext(side.model, [summary])
       const answer = await side.editor.prompt(sessionId, "/compact")
       await turn(side, ["After"], sessionId)
-      return { answer, replay: (await reload(side.editor, sessionId)).items }
+      return { answer, replay: withoutCompact((await reload(side.editor, sessionId)).items) }
     })
     expect(ofType(items, "info")).toMatchObject(marks("manual", "completed"))
     expect(sent).toMatchObject([{ content: expect.stringContaining(summary) }, { content: "script#2" }])
     expect(said(result.replay)).toEqual(["script#1", "Before", "script#2", "After"])
+  })
+
+  differs("A command on load", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const { sessionId } = await turn(side, ["Before"])
+      answerNext(side.model, [summary])
+      await side.editor.prompt(sessionId, "/compact")
+      return said((await reload(side.editor, sessionId)).items).slice(1)
+    })
+    expect([stock.result, ours.result]).toEqual([["Before"], ["Before", "/compact"]])
   })
 
   it("/compact fails on an empty session", async () => {

@@ -14,6 +14,8 @@ import type { Child, Input, Output, Phase, Setup } from "./types.ts"
 export interface Subagent extends ShownSubagent {
   /** The parent's call that waits for the child. A child without one works in the background. */
   readonly awaitedBy?: string | undefined
+  /** True from the start of a new cycle in a subagent that is over, until that cycle does some work or ends. */
+  readonly mayResume?: boolean
 }
 
 /** The state of a session and of its subagents. */
@@ -74,7 +76,9 @@ const updateSubagent = (tree: Tree, sessionId: string, update: (subagent: Subage
   return subagent ? storeAndReport(tree, update(subagent)) : [tree, []]
 }
 
-const running = (subagent: Subagent): Subagent => ({ ...subagent, status: { _tag: "Running" } })
+/** A subagent that ended with its parent may still report steps of its last cycle. Only a new cycle brings it back. */
+const running = (subagent: Subagent): Subagent =>
+  isOver(subagent) && !subagent.mayResume ? subagent : { ...subagent, status: { _tag: "Running" }, mayResume: false }
 
 const retitled = (subagent: Subagent, title: string | undefined): Subagent =>
   !title || title === subagent.state.child.title
@@ -120,6 +124,7 @@ const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, p
     updateSubagent(next, sessionId, (subagent) => ({
       ...subagent,
       awaitedBy: undefined,
+      mayResume: false,
       ...(!isOver(subagent) && { status }),
     })),
   )
@@ -129,7 +134,7 @@ const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, p
 const withoutFinished = (tree: Tree): Tree => {
   const kept = new Map<string, Subagent>()
   for (const live of tree.subagents.values()) {
-    let subagent = isOver(live) ? undefined : live
+    let subagent = isOver(live) && !live.mayResume ? undefined : live
     for (; subagent; subagent = tree.subagents.get(subagent.state.child.parentId))
       kept.set(subagent.state.child.id, subagent)
   }
@@ -202,7 +207,9 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
       return addSubagent(tree, state, input)
     case "CycleStarted":
       // A backend may run an empty cycle in a finished subagent, which must not replace the way in which it ended.
-      return updateSubagent(tree, sessionId, (subagent) => (isOver(subagent) ? subagent : running(subagent)))
+      return updateSubagent(tree, sessionId, (subagent) =>
+        isOver(subagent) ? { ...subagent, mayResume: true } : running(subagent),
+      )
     case "InputDelivered":
     case "StepStarted":
       return andThen(updateSubagent(tree, sessionId, running), own)

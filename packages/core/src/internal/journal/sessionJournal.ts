@@ -119,6 +119,9 @@ export class SessionJournal {
     this.hasChanges ? this.#oneFlushAtATime.withPermit(Effect.uninterruptible(this.#store())) : Effect.void,
   )
 
+  /** Waits for the flushes that have begun. One may still be tidying up when the changes are stored. */
+  readonly flushesAreOver: Effect.Effect<void> = this.#oneFlushAtATime.withPermit(Effect.void)
+
   /** The requests go in before the record that names them, and come out after it, so a crash can come at any point. */
   #store(): Effect.Effect<void, JournalError> {
     return Effect.gen({ self: this }, function* () {

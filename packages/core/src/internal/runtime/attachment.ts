@@ -1,5 +1,5 @@
 /**
- * The calls that one consumer makes on a session, checked and turned into the machine's inputs. Each reaches the machine
+ * The calls that one consumer makes on a session, checked and turned into the machine's facts. Each reaches the machine
  * before it first waits, so that calls take effect in the order in which they are started.
  */
 import * as Deferred from "effect/Deferred"
@@ -171,6 +171,11 @@ export function makeAttachment(
       }),
     isOwn: ({ turnId, inputId }) => ownIds.has(inputId ?? turnId),
     isShared: () => runtime.attachments.size > (runtime.attachments.has(mailbox) ? 1 : 0),
+    allCaughtUp: Effect.gen(function* () {
+      for (const { caughtUp } of runtime.attachments) yield* caughtUp
+      // A result is given to its caller once the journal has it.
+      yield* Effect.andThen(Effect.ignore(runtime.stored), runtime.journal.flushesAreOver)
+    }),
     remark: (text) => Effect.sync(() => runtime.audience.publish({ _tag: "Remark", sessionId: info.id, text })),
   }
 }

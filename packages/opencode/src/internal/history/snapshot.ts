@@ -131,12 +131,13 @@ export const makeSnapshots = (
       const { session } = now
       const safe = yield* redacted(api, catalog, sessionId, events)
       const own = [...(yield* withDiffs(api, session.location.directory, safe)), ...open]
+      const command = yield* runningCommand(api, session)
       return {
         session: sessionInfo(session),
         events: yield* withChildren(sessionId, { events: own, startTime }, now.active),
         ...marks,
         staged: session.revert !== undefined && session.revert.messageID === recordOf(session).staged,
-        runningCommand: yield* runningCommand(api, session),
+        ...(command && { runningCommand: command }),
       }
     }),
 

@@ -39,6 +39,9 @@ export const stopGrace = 15_000
 /** The stream never lags by more than this, and a slow store never needs longer. */
 const lag = 1000
 
+/** The default of the limit with this name. */
+const stopDeadline = 5000
+
 export class Referee extends Log {
   readonly jobs: Array<Job> = []
   /** The runtime that the session has now. */
@@ -196,6 +199,10 @@ export class Referee extends Log {
       if (tokens.includes(text) || (owed === "so far" && beganUnseen && endedAt === Infinity)) return false
       // The output of a cycle that outlives its stop is not shown, and a text that began unseen is output when it ends.
       const stops = step.jobs.length > 0 ? step.jobs.map(({ stoppedAt }) => stoppedAt ?? Infinity) : this.#stops
+      // After a gap in the stream, the rest of a text comes with its end, which may be after the deadline of its stop.
+      const mayHaveGap = this.#plan.weather !== "calm" || this.#plan.bufferedEvents < 4096
+      if (mayHaveGap && stops.some((stoppedAt) => stoppedAt > at && stoppedAt + stopDeadline < endedAt + lag))
+        return false
       return !stops.some((stoppedAt) => stoppedAt < (beganUnseen ? endedAt : at) + lag)
     })
     this.hold("exact text", !lost, `${name} lacks ${lost?.text}: ${shown}`)
