@@ -83,8 +83,7 @@ const cancelForExit = Effect.fnUntraced(
     // The answers to their prompts are on their way through the SDK's promises.
     yield* Effect.yieldNow
   },
-  Effect.scoped,
-  Effect.ignore,
+  (effect) => Effect.ignore(Effect.scoped(effect)),
 )
 
 const shutDown = Effect.fnUntraced(function* (force: boolean): Effect.fn.Return<Reply, never, Sessions.Sessions> {
