@@ -1,5 +1,6 @@
 /**
- * Serves ACP v1 to one client. It advertises and uses whichever optional backend services are provided with it.
+ * Serves one client, in ACP v1 or in the preview of v2, as its `initialize` asks. It advertises and uses whichever
+ * optional backend services are provided with it.
  *
  * @example
  * ```ts
@@ -13,18 +14,26 @@
  * ```
  */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as FiberSet from "effect/FiberSet"
 import type { Stdio } from "effect/Stdio"
-import { toRequestError, unexpected } from "./internal/errors.ts"
+import { AcpTranslation } from "./AcpTranslation.ts"
+import { type Protocol, serveIn } from "./internal/connection.ts"
 import { app } from "./internal/methods.ts"
+import { makeNegotiation, type Version } from "./internal/negotiation.ts"
 import type { Options, Requirements } from "./internal/options.ts"
-import { gather, type Peer } from "./internal/services.ts"
-import * as Sessions from "./internal/sessions.ts"
 import * as StdioStream from "./internal/stdio.ts"
+import type * as V2 from "./internal/v2/methods.ts"
 
 export type { Options, Requirements }
+
+const v1: Protocol = { app, adapt: (update) => update }
+
+let v2: typeof V2 | undefined
+
+/** The code of v2, and the SDK's, is loaded when the first client asks for that version. */
+const loadV2: Effect.Effect<typeof V2> = Effect.suspend(() =>
+  v2 ? Effect.succeed(v2) : Effect.promise(async () => (v2 = await import("./internal/v2/methods.ts"))),
+)
 
 /**
  * Serves until the connection closes. That, like interrupting it, is a disconnect: it stops nothing in the backend,
@@ -32,42 +41,12 @@ export type { Options, Requirements }
  */
 export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<void, never, Requirements> =
   Effect.fnUntraced(function* (stream: Acp.Stream, options: Options = {}) {
-    const services = yield* gather
-    const workPastDisconnect = yield* FiberSet.make()
-    let client: Pick<Acp.InitializeRequest, "clientCapabilities" | "clientInfo"> | undefined
-    const peer: Peer = {
-      connection: () => connection,
-      capabilities: () => client?.clientCapabilities ?? {},
-      clientInfo: () => client?.clientInfo ?? undefined,
-      runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
+    if (!(yield* AcpTranslation).servesV2) return yield* serveIn(v1, stream, options)
+    const negotiation = makeNegotiation(stream)
+    for (let version: Version | undefined = 1; version; version = negotiation.next()) {
+      yield* serveIn(version === 1 ? v1 : yield* (yield* loadV2).make, negotiation.streamFor(version), options)
     }
-    const sessions = yield* Sessions.make(services, peer, options)
-    const run = yield* FiberSet.makeRuntimePromise()
-
-    const connection: Acp.AgentConnection = app({
-      services,
-      peer,
-      sessions,
-      options,
-      onInitialize: (request) => (client = request),
-      handle: (effect) =>
-        effect.pipe(
-          Effect.mapError(toRequestError),
-          Effect.catchDefect((defect) =>
-            Effect.andThen(Effect.logError("A request failed", defect), Effect.fail(unexpected())),
-          ),
-          run,
-        ),
-    }).connect(stream)
-
-    // A delete has a stop and then a call to make.
-    const grace = Duration.times(Duration.fromInputUnsafe(services.limits.stopDeadline), 2)
-    yield* Effect.addFinalizer(() => {
-      connection.close()
-      return Effect.timeoutOption(FiberSet.awaitEmpty(workPastDisconnect), grace)
-    })
-    yield* Effect.promise(() => connection.closed)
-  }, Effect.scoped)
+  })
 
 /** `serve` on standard input and output. Nothing else may write to the latter, so send logs to standard error. */
 export const serveStdio = (options?: Options): Effect.Effect<void, never, Requirements | Stdio> =>

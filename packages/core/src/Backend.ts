@@ -354,6 +354,51 @@ export class BackendGoals extends Context.Service<
   }
 >()("acp-lifetime/BackendGoals") {}
 
+/**
+ * A command that goes on after the call that started it has ended.
+ *
+ * @experimental
+ */
+export interface BackgroundShell {
+  readonly id: string
+  /** The session whose call started it, which may be a subagent's. */
+  readonly sessionId: string
+  readonly command: string
+  readonly directory?: string | undefined
+  /** The subagents from a child of the listed session down to `sessionId`. */
+  readonly subagents?: ReadonlyArray<SessionInfo> | undefined
+}
+
+/**
+ * Following and stopping one piece of background work, which only ACP v2 has words for. `session` is the root session.
+ *
+ * @experimental
+ */
+export class BackendBackground extends Context.Service<
+  BackendBackground,
+  {
+    /** The shells that run for a session and its subagents. It may include those that a running call waits for. */
+    readonly shells: (session: SessionInfo) => Call<ReadonlyArray<BackgroundShell>>
+    /**
+     * What a shell has printed since `position`, which is 0 at first, and where to read on. `exit` is set once the shell
+     * has ended and all its output has been read, and for a shell that is gone.
+     */
+    readonly readShell: (
+      session: SessionInfo,
+      shellId: string,
+      position: number,
+    ) => Call<{
+      readonly text: string
+      readonly position: number
+      readonly exit?: { readonly code?: number | undefined } | undefined
+    }>
+    /** Kills a shell. One that is gone succeeds. */
+    readonly stopShell: (session: SessionInfo, shellId: string) => Call
+    /** Stops a subagent's running cycle, if any, and leaves its background work alone. */
+    readonly stopSubagent: (session: SessionInfo, subagentId: string) => Call
+  }
+>()("acp-lifetime/BackendBackground") {}
+
 /** A change to one file, as the text before and the text after. */
 export interface FileDiff {
   readonly path: string
@@ -390,6 +435,10 @@ export interface ToolView {
   readonly output?: unknown
   /** For an `execute` call that has ended: what the command printed, and its exit code if it has exited. */
   readonly shell?: { readonly output: string; readonly exitCode?: number | undefined } | undefined
+  /** For an `execute` call that has ended while its command goes on: the id of that `BackgroundShell`. */
+  readonly backgroundShellId?: string | undefined
+  /** True for a call whose error only says that its cycle was stopped. */
+  readonly isInterrupted?: boolean | undefined
 }
 
 /** What the backend knows about its own tools. Without it a call is shown by its name, input and result. */

@@ -1,7 +1,7 @@
 /** Raw line-delimited JSON-RPC to an agent process. Every frame is recorded, and every frame of the agent's is checked. */
 import { Log } from "./log.ts"
 import { type Exit, type InProcess, type Launch, type LineProcess, spawnLines } from "./process.ts"
-import { violation } from "./validate.ts"
+import { type Version, violation } from "./validate.ts"
 
 export type RequestId = string | number
 
@@ -48,6 +48,7 @@ export class Connection implements AsyncDisposable {
   readonly #incoming = new Map<unknown, AbortController>()
   readonly #handlers = new Map<string, Handler<never, unknown>>()
   #nextId = 1
+  #version: Version = 1
 
   constructor(launch: Launch | InProcess) {
     const onLine = (line: string): void => this.#receive(line)
@@ -133,7 +134,10 @@ export class Connection implements AsyncDisposable {
     } catch {
       return this.#reject("not JSON", line)
     }
-    const problem = violation(message, this.#outgoing.get(message?.id))
+    const answering = this.#outgoing.get(message?.id)
+    if (answering === "initialize" && (message.result as { protocolVersion?: unknown })?.protocolVersion === 2)
+      this.#version = 2
+    const problem = violation(message, answering, this.#version)
     if (problem) return this.#reject(problem, line)
 
     this.#record("agent", message)

@@ -51,6 +51,7 @@ export const layer = (
   options: Options,
 ): Layer.Layer<
   | Backend.Backend
+  | Backend.BackendBackground
   | Backend.BackendCommands
   | Backend.BackendGoals
   | Backend.BackendHistory
@@ -112,6 +113,7 @@ export const layer = (
             run: (session, command) => Effect.andThen(prepareForInput(session.id), commands.run(session, command)),
           }),
         ),
+        Context.add(Backend.BackendBackground, inPresentDirectory(background.oneByOne)),
         Context.add(Backend.BackendGoals, inPresentDirectory(makeGoals(api, catalog))),
         Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
         Context.add(Backend.BackendOptions, inPresentDirectory(makeOptions(api, catalog))),

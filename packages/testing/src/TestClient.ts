@@ -31,6 +31,7 @@ import { AcpAgent } from "@acp-lifetime/acp"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { Checker } from "./internal/client/checker.ts"
 import { makeConnection } from "./internal/client/connection.ts"
 import { RpcError } from "./internal/client/rpcError.ts"
 import type { Ask, Call, Connection, Frame, Message } from "./internal/client/types.ts"
@@ -107,7 +108,7 @@ export const connect: <R>(
   serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
   { capabilities: clientCapabilities = {}, clientInfo, background = false }: Options = {},
 ): Effect.fn.Return<TestClient, never, R | Scope.Scope> {
-  const connection = yield* makeConnection(serve, background)
+  const connection = yield* makeConnection(serve, new Checker(background))
   const { frames, request, start, waitFor } = connection
   const initialize = request<Acp.InitializeResponse>("initialize", {
     protocolVersion: 1,

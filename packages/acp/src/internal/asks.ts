@@ -17,7 +17,9 @@ type Ref = Pick<Of<"Withdraw">, "sessionId" | "requestId">
 /** The permission requests and questions that the client has yet to answer. */
 export interface Asks {
   /** Starts or withdraws a request, and waits neither for the client nor for the backend. */
-  readonly perform: (output: Of<"AskPermission" | "AskQuestion" | "Withdraw" | "Answer">) => Effect.Effect<void>
+  readonly perform: (
+    output: Of<"AskPermission" | "AskPermissionV2" | "AskQuestion" | "Withdraw" | "Answer">,
+  ) => Effect.Effect<void>
   readonly withdrawAll: Effect.Effect<void>
   /** Runs the handler of a prompt. An editor that ignores requests between prompts is first sent the open ones again. */
   readonly duringPrompt: <A, E>(handler: Effect.Effect<A, E>) => Effect.Effect<A, E>
@@ -130,16 +132,18 @@ export const make = Effect.fnUntraced(function* (
       Effect.asVoid,
     )
 
+  const askPermission = <Response>(output: Ref & Exchange<unknown, Response>): Effect.Effect<void> =>
+    start(output, onePermission.withPermit(Effect.andThen(answerDelivered, ask("session/request_permission", output))))
+
   return {
     duringPrompt: askAgain.duringPrompt,
     withdrawAll: Effect.suspend(() => withdraw(openKeys())),
     perform: (output) => {
       switch (output._tag) {
         case "AskPermission":
-          return start(
-            output,
-            onePermission.withPermit(Effect.andThen(answerDelivered, ask("session/request_permission", output))),
-          )
+          return askPermission(output)
+        case "AskPermissionV2":
+          return askPermission(output)
         case "AskQuestion":
           return start(output, ask("elicitation/create", output))
         case "Answer":

@@ -46,7 +46,8 @@ const builtInsOf = ({ history, undo }: Services): ReadonlyArray<Command> => {
   ]
 }
 
-const toCommand = (
+/** A command as v1 lists it. */
+export const toCommand = (
   defaultHint: string | undefined,
   { name, description = "", hint = defaultHint }: Command,
 ): Acp.AvailableCommand => ({

@@ -24,12 +24,16 @@ export class LoginRequired extends Data.TaggedError("LoginRequired") {}
 /** A turn ended in a failure for which ACP has no stop reason. */
 export class TurnFailed extends Data.TaggedError("TurnFailed")<{ readonly code: string; readonly message: string }> {}
 
+/** A prompt was stopped or withdrawn before it had entered the conversation. */
+export class Cancelled extends Data.TaggedError("Cancelled") {}
+
 /** All that a request can fail with. */
 export type AgentError =
   | InvalidParams
   | SessionNotFound
   | LoginRequired
   | Unsupported
+  | Cancelled
   | TurnFailed
   | Backend.BackendError
   | Turn.Refused
@@ -65,6 +69,8 @@ export const toRequestError = (error: AgentError): RequestError => {
       return RequestError.authRequired({}, "no provider is logged in")
     case "Unsupported":
       return RequestError.methodNotFound(error.method)
+    case "Cancelled":
+      return RequestError.requestCancelled({}, "the message was not added to the conversation")
     case "TurnFailed":
       return error.code === "auth"
         ? RequestError.authRequired({}, authenticationRequired)

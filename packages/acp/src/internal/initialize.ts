@@ -6,7 +6,7 @@ import type { Services } from "./services.ts"
 import { controlMethod, showsGoals } from "./translation/goal.ts"
 
 /** The extensions that JetBrains Air looks for. */
-const airMeta = ({ history, goals }: Services, client: Acp.ClientCapabilities): object | undefined => {
+export const airMeta = ({ history, goals }: Services, client: Acp.ClientCapabilities): object | undefined => {
   const goal = goals &&
     showsGoals(client) && { version: 1, controlMethod, actions: ["set", "pause", "resume", "clear"] }
   if (!history && !goal) return undefined

@@ -1,11 +1,12 @@
 /** Runs one session's updates through the translation, and performs its outputs. */
-import type { Turn } from "@acp-lifetime/core"
+import type { Backend, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import type { Fold, Input, Output, Phase } from "../AcpTranslation.ts"
+import type { Fold, Input, Output, Phase, Setup } from "../AcpTranslation.ts"
 import * as Asks from "./asks.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "./editors.ts"
@@ -15,11 +16,20 @@ import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
 
+/** What the presenter of a v2 client needs besides. */
+export interface ForV2 {
+  /** The `Setup.v2` for a new fold. */
+  readonly setup: () => Setup["v2"]
+  readonly followShell: (shell: Backend.BackgroundShell) => Effect.Effect<void>
+}
+
 /** Shows one session to the client. */
 export interface Presenter {
   readonly show: (update: Turn.Update | Input) => Effect.Effect<void>
   /** Holds updates back until the `Replayed` that `reload` brings about, which has them all. If it fails, they go out. */
   readonly muted: <A, E>(reload: Effect.Effect<A, E>) => Effect.Effect<A, E>
+  /** Whether updates are being held back for a replay that the client has asked for. */
+  readonly isMuted: () => boolean
   /** Hands over, once, what the translation added to a turn's result. */
   readonly takeMeta: (turnId: string) => Meta | undefined
   /** Runs the handler of a prompt, which the editor has just added to its thread. */
@@ -36,6 +46,7 @@ export const make = Effect.fnUntraced(function* (
   peer: Peer,
   attached: Attached,
   ready: Effect.Effect<void>,
+  v2: ForV2 | undefined,
 ): Effect.fn.Return<Presenter, never, Scope.Scope> {
   const session = attached.info
   const asks = yield* Asks.make(services, peer, attached, ready)
@@ -48,6 +59,7 @@ export const make = Effect.fnUntraced(function* (
       clientInfo: peer.clientInfo(),
       tools,
       history: !!history,
+      ...(v2 && { v2: v2.setup() }),
     })
   const followers = yield* FiberMap.make<string>()
   const metas = new Map<string, Meta>()
@@ -79,9 +91,14 @@ export const make = Effect.fnUntraced(function* (
         hasShownText ||= update.sessionUpdate === "agent_message_chunk"
         return unlessMuted(sendUpdate(peer, sessionId, spacing?.apply(update) ?? update))
       }
+      case "UpdateV2":
+        return unlessMuted(notify(peer, "session/update", { sessionId: output.sessionId, update: output.update }))
+      case "FollowShell":
+        return v2?.followShell(output.shell) ?? Effect.void
       case "Notify":
         return unlessMuted(notify(peer, output.method, output.params))
       case "AskPermission":
+      case "AskPermissionV2":
       case "AskQuestion":
       case "Answer":
       case "Withdraw":
@@ -104,7 +121,7 @@ export const make = Effect.fnUntraced(function* (
     }
   }
 
-  const translate = (input: Input, phase: Phase): Effect.Effect<void> =>
+  const translateNow = (input: Input, phase: Phase): Effect.Effect<void> =>
     Effect.suspend(() => {
       if (input._tag === "TurnStarted" && input.kind !== "wake") hasShownText = hasRunTools = false
       hasRunTools ||= input._tag === "ToolCalled"
@@ -113,6 +130,12 @@ export const make = Effect.fnUntraced(function* (
       if (outputs.length > 1) return Effect.forEach(outputs, (output) => perform(output, input), { discard: true })
       return outputs[0] ? perform(outputs[0], input) : Effect.void
     }).pipe(Effect.catchDefect((defect) => Effect.logError(`A ${input._tag} could not be shown`, defect)))
+
+  // Several fibers show things, and in v2 an older state must never be sent after a newer one.
+  const oneAtATime = v2 && (yield* Semaphore.make(1))
+  const translate: typeof translateNow = oneAtATime
+    ? (input, phase) => oneAtATime.withPermit(translateNow(input, phase))
+    : translateNow
 
   const replay = Effect.fnUntraced(function* ({ history, updates }: Extract<Turn.Update, { _tag: "Replayed" }>) {
     yield* asks.withdrawAll
@@ -138,8 +161,9 @@ export const make = Effect.fnUntraced(function* (
       if (update._tag === "RolledBack" || update._tag === "Restored") return showRollback(update)
       if (update._tag === "Boundary") latestRollback = undefined
       const shown = translate(update, "live")
-      // The meter's figures come before the answer to the prompt that changed them.
-      return update._tag === "TurnEnded" ? Effect.andThen(shown, meter.flush) : shown
+      if (update._tag !== "TurnEnded") return shown
+      // The meter's figures come before what ends the turn for the client: `idle` in v2, and the prompt's answer in v1.
+      return v2 ? Effect.andThen(meter.flush, shown) : Effect.andThen(shown, meter.flush)
     },
     muted: (reload) =>
       Effect.suspend(() => {
@@ -151,6 +175,7 @@ export const make = Effect.fnUntraced(function* (
         spacing?.reset()
         return asks.duringPrompt(handler)
       }),
+    isMuted: () => held !== undefined,
     hasShownText: () => hasShownText,
     hasRunTools: () => hasRunTools,
     takeMeta: (turnId) => {

@@ -36,7 +36,7 @@ export type Steered =
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
 
 /** Finds the command in a prompt. Text that starts with a slash but names no command is an ordinary prompt. */
-const parse = (
+export const parse = (
   editor: Editor,
   sent: ReadonlyArray<Content.Content>,
   commands: ReadonlyArray<Command>,
@@ -53,7 +53,8 @@ const parse = (
   }
 }
 
-interface StartedPrompt {
+/** A prompt that has been taken on. */
+export interface StartedPrompt {
   readonly answer: Effect.Effect<Acp.PromptResponse, AgentError>
   readonly cancel: Effect.Effect<void>
 }
@@ -95,7 +96,7 @@ const answerTo = Effect.fnUntraced(function* (
 })
 
 /** Starts or queues the turn. What it returns waits for the answer. */
-const begin = Effect.fnUntraced(function* (
+export const begin = Effect.fnUntraced(function* (
   services: Services,
   editor: Editor,
   session: OpenSession,
@@ -134,7 +135,7 @@ const begin = Effect.fnUntraced(function* (
 })
 
 /** Makes closing the session wait for the fiber that runs `effect`. */
-const delayingClose = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+export const delayingClose = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   Effect.withFiber((fiber) => {
     session.prompts.add(fiber)
     fiber.addObserver(() => session.prompts.delete(fiber))

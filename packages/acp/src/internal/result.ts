@@ -12,7 +12,8 @@ export const totalOf = (usage: SessionEvent.Usage): number =>
 export const stopReasonOf = ({ code }: SessionEvent.Failure): Acp.StopReason | undefined =>
   code === "content-filter" ? "refusal" : code === "output-limit" ? "max_tokens" : undefined
 
-const usageOf = (usage: SessionEvent.Usage): Acp.Usage => ({
+/** A turn's tokens as ACP counts them. */
+export const usageOf = (usage: SessionEvent.Usage): Acp.Usage => ({
   inputTokens: usage.input,
   outputTokens: usage.output,
   totalTokens: totalOf(usage),

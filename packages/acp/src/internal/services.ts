@@ -34,16 +34,27 @@ export interface Services {
 /** A session as this connection holds it. A host's own `Turns` may give one without the members of an attachment. */
 export type Attached = Turns.Session & Partial<Sessions.Attachment>
 
+/** The SDK's connection, as far as it is the same in both protocol versions. */
+export interface Connection extends Pick<Acp.AgentConnection, "signal" | "closed" | "close"> {
+  readonly client: {
+    notify(method: string, params: unknown): Promise<void>
+    request<Response>(method: string, params: unknown, options: Acp.SendRequestOptions): Promise<Response>
+  }
+}
+
 /** The client at the other end of the connection. */
 export interface Peer {
-  readonly connection: () => Acp.AgentConnection
+  readonly connection: () => Connection
   readonly capabilities: () => Acp.ClientCapabilities
   readonly clientInfo: () => Acp.Implementation | undefined
+  /** Gives an update, which is written as in v1, the form of the client's version. */
+  readonly adapt: (update: Acp.SessionUpdate) => unknown
   /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
   readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 }
 
-const optional = <I, S>(key: Context.Key<I, S>): Effect.Effect<S | undefined> =>
+/** A service that the context may lack. */
+export const optional = <I, S>(key: Context.Key<I, S>): Effect.Effect<S | undefined> =>
   Effect.map(Effect.serviceOption(key), Option.getOrUndefined)
 
 const timedOut = (): Effect.Effect<never, Backend.BackendError> =>
@@ -82,4 +93,4 @@ export const notify = (peer: Peer, method: string, params: unknown): Effect.Effe
 
 /** Sends a `session/update`, as `notify` does. */
 export const sendUpdate = (peer: Peer, sessionId: string, update: Acp.SessionUpdate): Effect.Effect<void> =>
-  notify(peer, "session/update", { sessionId, update })
+  notify(peer, "session/update", { sessionId, update: peer.adapt(update) })

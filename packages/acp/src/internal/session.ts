@@ -11,6 +11,29 @@ import * as Presenter from "./presenter.ts"
 import type { Attached, Peer, Services } from "./services.ts"
 import { makeResendFilter, type ResendFilter } from "./typed.ts"
 
+/** What v2 adds to an open session. */
+export interface Extension extends Presenter.ForV2 {
+  /** Takes the session's updates in place of the presenter. */
+  readonly show: (update: Turn.Update) => Effect.Effect<void>
+  /** Waits until the client has been told of the end of the work that a close has stopped. */
+  readonly beforeClose: Effect.Effect<void>
+}
+
+/** Makes the extension, which must not call `session` before its first update. `isNew` is a session that was just made. */
+export type Extend = (
+  attached: Attached,
+  session: () => OpenSession,
+  isNew: boolean,
+) => Effect.Effect<Extension, never, Scope.Scope>
+
+/** How a session is opened. */
+export interface OpenOptions {
+  readonly history: boolean
+  readonly isNew: boolean
+  readonly onDeleted: () => void
+  readonly extend: Extend | undefined
+}
+
 /** All that a connection holds of one session. */
 export interface OpenSession {
   readonly scope: Scope.Scope
@@ -28,6 +51,8 @@ export interface OpenSession {
   readonly abandonPrompts: () => void
   /** Completed by `abandonPrompts`. */
   readonly abandoned: Deferred.Deferred<void>
+  /** Waits for whatever the client must be sent before the answer to a close, other than the answers to its prompts. */
+  readonly beforeClose: Effect.Effect<void>
   /** Shows the `Replayed` with which the session was opened. Run it once. */
   readonly showPast: Effect.Effect<void>
   /** Lets live updates, requests and the command list go out. Call it once the client has its answer. */
@@ -39,7 +64,7 @@ export const open = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   sessionId: string,
-  options: { readonly history: boolean; readonly onDeleted: () => void },
+  options: OpenOptions,
 ): Effect.fn.Return<OpenSession, AgentError, Scope.Scope> {
   // The first update comes before `open` has returned the directory that it must be checked against and shown with.
   let past: Turn.Update | undefined
@@ -56,23 +81,26 @@ export const open = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Deferred.succeed(live, false))
 
   const ready = Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never))
-  const presenter = yield* Presenter.make(services, peer, turns, ready)
+  const extension: Extension | undefined =
+    options.extend && (yield* options.extend(turns, () => session, options.isNew))
+  const presenter = yield* Presenter.make(services, peer, turns, ready, extension)
+  const { show } = extension ?? presenter
   const catalog = yield* Catalog.make(services, peer, turns.info, ready)
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 
   const follow = (update: Turn.Update): Effect.Effect<void> => {
     // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
-    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, presenter.show(update))
-    // The client has its own prompt already, having sent it.
-    if (update._tag === "Prompted" && (turns.isOwn?.(update) ?? true)) return Effect.void
+    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, show(update))
+    // A v1 client has its own prompt already, having sent it.
+    if (update._tag === "Prompted" && !extension && (turns.isOwn?.(update) ?? true)) return Effect.void
     if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
-    return presenter.show(update)
+    return show(update)
   }
 
-  return {
+  const session: OpenSession = {
     scope: yield* Effect.scope,
     turns,
     presenter,
@@ -88,10 +116,11 @@ export const open = Effect.fnUntraced(function* (
     nextStop: () => nextStop,
     abandonPrompts: () => void Deferred.doneUnsafe(abandoned, Effect.void),
     abandoned,
+    beforeClose: extension?.beforeClose ?? Effect.void,
     showPast: Effect.suspend(() => {
       const update = past
       past = undefined
-      return update ? presenter.show(update) : Effect.void
+      return update ? show(update) : Effect.void
     }),
     goLive: () => {
       onUpdate = follow
@@ -99,4 +128,5 @@ export const open = Effect.fnUntraced(function* (
       Deferred.doneUnsafe(live, Effect.succeed(true))
     },
   }
+  return session
 })

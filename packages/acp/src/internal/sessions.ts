@@ -38,6 +38,7 @@ export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   { onClose }: Options,
+  extend: Session.Extend | undefined,
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
   const { backend, call } = services
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -69,7 +70,7 @@ export const make = Effect.fnUntraced(function* (
     const leavesWork = intent === "close" && (onClose === "detach" || entry.session.turns.isShared?.())
     if (leavesWork) entry.session.abandonPrompts()
     else if (intent) yield* entry.session.stop(intent)
-    const answered = Fiber.awaitAll([...entry.session.prompts])
+    const answered = Effect.andThen(Fiber.awaitAll([...entry.session.prompts]), entry.session.beforeClose)
     yield* Effect.timeoutOption(answered, services.limits.stopDeadline)
     yield* Scope.close(entry.scope, Exit.void)
   })
@@ -115,7 +116,12 @@ export const make = Effect.fnUntraced(function* (
     const scope = yield* Scope.fork(parent)
     const onDeleted = (): void => void peer.runPastDisconnect(locked(sessionId, release(sessionId)))
     return yield* Effect.gen(function* () {
-      const session = yield* Session.open(services, peer, sessionId, { history, onDeleted }).pipe(
+      const session = yield* Session.open(services, peer, sessionId, {
+        history,
+        isNew: !stored,
+        onDeleted,
+        extend,
+      }).pipe(
         Scope.provide(scope),
         Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),
       )

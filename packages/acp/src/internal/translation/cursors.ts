@@ -15,9 +15,13 @@ interface Turns {
 /** The session's turns, and what the client holds that a cursor could be anchored to. */
 export interface Cursors {
   readonly sessionId: string
-  /** The place after the client's latest item. A live prompt is not echoed, so it cannot be an anchor. */
+  /** Whether the client is sent its own prompts, as in v2. Each cursor then stands before its turn's user message. */
+  readonly hasEchoes: boolean
+  /** The id of the latest user message that the client was sent. */
+  readonly userMessageId?: string | undefined
+  /** The place after the client's latest item. */
   readonly last?: Acp.CursorAnchor | undefined
-  /** A replayed turn whose first message is about to be delivered. */
+  /** A turn whose first message is about to be shown. */
   readonly waiting?: string | undefined
   readonly turns?: Turns | undefined
   /** The turns that have been rolled back since the latest one began, which a redo may put back. */
@@ -25,7 +29,7 @@ export interface Cursors {
 }
 
 /** The cursors of a session that has shown nothing. */
-export const initial = (sessionId: string): Cursors => ({ sessionId })
+export const initial = (sessionId: string, hasEchoes: boolean): Cursors => ({ sessionId, hasEchoes })
 
 /** `rewind` is not in the schema: it is how clients of `_session/rewind` know where they may use it. */
 const capabilities = { fork: {}, rewind: {} }
@@ -96,14 +100,40 @@ const restore = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursors
   return [{ ...cursors, turns, removed }, outputs]
 }
 
+const before = (messageId: string): Acp.CursorAnchor => ({ type: "user_message", messageId, position: "before" })
+
+/** The id of the user message among an input's outputs. */
+const userMessageIn = ([first]: ReadonlyArray<Output>): string | undefined => {
+  const update = first?._tag === "Update" || first?._tag === "UpdateV2" ? first.update : undefined
+  const isUsers = update?.sessionUpdate === "user_message_chunk" || update?.sessionUpdate === "user_message"
+  return isUsers && typeof update.messageId === "string" ? update.messageId : undefined
+}
+
+/** A command's message comes before its turn's `Boundary`, and a prompt's after it. A resumed command has none. */
+const withEchoes = (cursors: Cursors, input: Input, shown: ReadonlyArray<Output>): Step<Cursors> => {
+  const { waiting } = cursors
+  if (input._tag === "Boundary") {
+    const { turnId } = input
+    return cursors.userMessageId === turnId
+      ? announce(cursors, turnId, before(turnId))
+      : [{ ...cursors, waiting: turnId }, []]
+  }
+  if (input._tag === "StepStarted" && waiting !== undefined) return announce(cursors, waiting, cursors.last)
+  const userMessageId = input._tag === "Prompted" ? userMessageIn(shown) : undefined
+  if (userMessageId === undefined) return [cursors, []]
+  return waiting === undefined ? [{ ...cursors, userMessageId }, []] : announce(cursors, waiting, before(userMessageId))
+}
+
 const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {
   if (input._tag === "RolledBack") return rollBack(cursors, input.turnIds)
   if (input._tag === "Restored") return restore(cursors, input.turnIds)
+  if (cursors.hasEchoes && phase === "live") return withEchoes(cursors, input, shown)
   if (input._tag === "Boundary" && phase === "live") return announce(cursors, input.turnId, cursors.last)
   if (input._tag === "Boundary" && phase === "load") return [{ ...cursors, waiting: input.turnId }, []]
   if (input._tag !== "InputDelivered" || phase !== "load") return [cursors, []]
   const { waiting, last, turns } = cursors
-  const anchor = shown.length > 0 ? { type: "user_message", messageId: input.inputId, position: "before" } : last
+  const messageId = userMessageIn(shown)
+  const anchor = messageId === undefined ? last : before(messageId)
   if (waiting !== undefined) return announce(cursors, waiting, anchor)
   // A first turn may begin with text for the model alone, and then has no anchor until its user message.
   const unanchored = turns && !turns.announced && last === undefined

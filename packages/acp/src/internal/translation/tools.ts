@@ -2,9 +2,9 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import { planOf } from "./plans.ts"
 import * as Printing from "./printing.ts"
-import { type Ending, type OpenCall, sessionIdOf, type SessionState, type Step } from "./state.ts"
+import { type OpenCall, sessionIdOf, type SessionState, type Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
-import { type Result, toolCallOf, viewOf } from "./views.ts"
+import { interrupted, type Result, toolCallOf, viewOf } from "./views.ts"
 
 type CallRef = { readonly messageId?: string | undefined; readonly callId?: string | undefined }
 
@@ -98,15 +98,11 @@ export const progressed = (state: SessionState, event: SessionEvent.Of<"ToolProg
   return following(isNews ? running(state, old, call) : [replace(state, old, call), []], event)
 }
 
-const closing = (
-  state: SessionState,
-  call: OpenCall,
-  result: Result,
-  isCancelled: Ending["isCancelled"],
-): ReadonlyArray<Output> => {
+const closing = (state: SessionState, call: OpenCall, result: Result, isCancelled?: boolean): ReadonlyArray<Output> => {
   const { error } = result
   const whole = error === undefined ? result : { ...result, metadata: result.metadata ?? call.progress }
-  const ending = { view: viewOf(state, call, whole), error, isCancelled }
+  const view = viewOf(state, call, whole)
+  const ending = { view, error, isCancelled: isCancelled ?? view.isInterrupted === true }
   return [...announcement(state, call), ...state.rendering.callEnded(state, call, ending)]
 }
 
@@ -115,7 +111,7 @@ export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, 
   const call = find(state, event)
   if (!call) return [state, []]
   const next = { ...state, calls: state.calls.filter((each) => each !== call) }
-  const shown = phase === "resume" ? [] : [...closing(state, call, event, false), ...planOf(state, event)]
+  const shown = phase === "resume" ? [] : [...closing(state, call, event), ...planOf(state, event)]
   return [next, [...stopFollowing(state, call), ...shown]]
 }
 
@@ -123,7 +119,5 @@ export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, 
 export const abandon = (state: SessionState, phase: Phase, hasFailed: boolean): ReadonlyArray<Output> =>
   state.calls.flatMap((call) => [
     ...stopFollowing(state, call),
-    ...(phase !== "resume" || call.shown
-      ? closing(state, call, { content: [], error: "The tool call was interrupted" }, !hasFailed)
-      : []),
+    ...(phase !== "resume" || call.shown ? closing(state, call, { content: [], error: interrupted }, !hasFailed) : []),
   ])

@@ -26,6 +26,16 @@ export interface Tree {
   readonly finished: ReadonlyMap<string, Pick<Subagent, "status"> & { readonly child: Child }>
 }
 
+/** Sees each input's outputs with the tree that it has led to, and gives the outputs to send in their place. */
+export type Report = (tree: Tree, input: Input, phase: Phase, shown: ReadonlyArray<Output>) => Step<Report>
+
+/** What `Setup.v2` really holds. The connection supplies it, so that nothing of v2 is loaded for a v1 client. */
+export interface V2 {
+  readonly protocolVersion: 2
+  readonly rendering: Rendering
+  readonly report: Report
+}
+
 const mostFinished = 1000
 
 /** The tree of a session in which nothing has happened. */
@@ -162,9 +172,9 @@ const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _
     ),
     (next) => {
       const failure = outcome._tag === "Failed" ? outcome.failure : undefined
-      // A wake has no prompt whose answer could carry its failure.
+      // In v1 a wake has no prompt whose answer could carry its failure.
       const outputs =
-        failure && kind === "wake"
+        failure && kind === "wake" && !next.root.setup.v2
           ? notice(next.root, {
               id: turnId,
               severity: "error",

@@ -1,5 +1,6 @@
 /** The inputs and outputs of the translation. `AcpTranslation` exports them. */
 import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
+import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
@@ -13,6 +14,12 @@ export interface Setup {
   readonly tools?: Backend.BackendTools["Service"] | undefined
   /** Whether the backend can fork and roll back. */
   readonly history?: boolean | undefined
+  /**
+   * Set for a client that speaks ACP v2, whose abilities `capabilities` then gives in v1's terms. Pass it on unchanged.
+   *
+   * @experimental
+   */
+  readonly v2?: { readonly protocolVersion: 2 } | undefined
 }
 
 /** Names a tool call. */
@@ -22,11 +29,36 @@ interface CallId {
   readonly callId: string
 }
 
+/**
+ * What only the fold of a v2 client takes.
+ *
+ * @experimental
+ */
+export type InputV2 =
+  /** The updates of a `Replayed` are over. `isRequested` says that the client asked for them, with `replayFrom`. */
+  | {
+      readonly _tag: "ReplayEnded"
+      readonly isRequested: boolean
+      /** A session that was just made is known to be idle, so its state is not sent. */
+      readonly isNew: boolean
+      readonly title: string | undefined
+      readonly hasTurn: boolean
+      readonly localCommands: number
+      readonly shells: ReadonlyArray<Backend.BackgroundShell>
+    }
+  /** The client has resumed, without a replay, a session that it had open. */
+  | { readonly _tag: "StateWanted"; readonly title: string | undefined }
+  /** This many commands that are no turn, such as `/undo`, are running now. `outcome` is set if one has just ended. */
+  | { readonly _tag: "LocalCommands"; readonly count: number; readonly outcome?: Turn.Outcome }
+  | { readonly _tag: "ShellPrinted"; readonly shellId: string; readonly text: string }
+  | { readonly _tag: "ShellExited"; readonly shellId: string; readonly exitCode: number | undefined }
+
 /** What a fold takes. A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
 export type Input =
   | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
   /** A call that a `FollowOutput` named has printed this further text. */
   | { readonly _tag: "ToolOutput"; readonly call: CallId; readonly text: string }
+  | InputV2
 
 /** `load` is history that the client wants to see. `resume` is history that it must not be sent. */
 export type Phase = "live" | "load" | "resume"
@@ -55,6 +87,22 @@ interface Ask<Request, Response> extends Exchange<Request, Response> {
   readonly requestId: string
   readonly child?: Child | undefined
 }
+
+/**
+ * What only the fold of a v2 client gives. A frame that is the same in both versions is an ordinary `Update`.
+ *
+ * @experimental
+ */
+export type OutputV2 =
+  | {
+      readonly _tag: "UpdateV2"
+      readonly sessionId: string
+      readonly update: V2.SessionUpdate
+      readonly child?: Child | undefined
+    }
+  | ({ readonly _tag: "AskPermissionV2" } & Ask<V2.RequestPermissionRequest, V2.RequestPermissionResponse>)
+  /** Reads a shell in the background from its start, and passes the fold its `ShellPrinted` and `ShellExited`. */
+  | { readonly _tag: "FollowShell"; readonly shell: Backend.BackgroundShell }
 
 /** What a fold asks the agent to do. `child` is set on what comes from a subagent. New kinds may be added, so a decorator passes on what it does not know. */
 export type Output =
@@ -88,6 +136,7 @@ export type Output =
       readonly child: Child
       readonly status: { readonly _tag: "Created" | "Running" } | SessionEvent.CycleOutcome
     }
+  | OutputV2
 
 /** Takes one input, and returns the fold for the next. */
 export type Fold = (input: Input, phase: Phase) => readonly [next: Fold, outputs: ReadonlyArray<Output>]

@@ -9,6 +9,9 @@ import { type OpenCall, type SessionState, titleFor } from "./state.ts"
 /** How a call has ended. */
 export type Result = NonNullable<Backend.ToolCall["result"]>
 
+/** The error of a call that had no result when its cycle ended. */
+export const interrupted = "The tool call was interrupted"
+
 const maxLocations = 1000
 
 /** How a call is shown if the backend knows nothing of its tools. */
@@ -19,6 +22,7 @@ export const plainView = ({ name, input, result }: Backend.ToolCall): Backend.To
   input,
   content: result?.content ?? [],
   diffs: [],
+  isInterrupted: result?.error?.startsWith(interrupted),
   output: result && (result.metadata || result.error) ? { metadata: result.metadata, error: result.error } : undefined,
 })
 

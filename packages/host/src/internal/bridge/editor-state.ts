@@ -5,6 +5,8 @@ import { format, type Id, isRequest, type Message, type Params, type Request } f
 const repeatable = new Set([
   "initialize",
   "authenticate",
+  "auth/login",
+  "auth/logout",
   "session/new",
   "session/list",
   "session/resume",
@@ -25,6 +27,9 @@ const withMeta = <M extends Message>(message: M, meta: object): M => ({
   params: { ...message.params, _meta: { ...meta, ...message.params?._meta } },
 })
 
+/** A replay that was cut short would reach the editor twice. */
+const isRepeatable = ({ method, params }: Request): boolean => repeatable.has(method) && !params?.replayFrom
+
 const isPrompt = (message: Message): message is Request => isRequest(message) && message.method === "session/prompt"
 
 /** Whether `cancel` is a notification that stops `prompt`. */
@@ -36,6 +41,8 @@ const stops = (cancel: Message, prompt: Request): boolean =>
 export class EditorState {
   /** The parameters of the editor's `initialize`, once a host has accepted them. */
   initialize: Params | undefined
+  /** Whether the host has answered that `initialize` with ACP v2. */
+  speaksV2 = false
   /** The parameters that resume each open session. */
   readonly sessions: Map<string, Params> = new Map()
   /** The editor's open requests, and the Cancels that came after an open prompt, in their order. */
@@ -63,7 +70,7 @@ export class EditorState {
     if (error) return undefined
     const { method, params } = request
     const sessionId = result?.sessionId ?? params?.sessionId
-    if (method === "initialize") this.initialize = params ?? {}
+    if (method === "initialize") [this.initialize, this.speaksV2] = [params ?? {}, result?.protocolVersion === 2]
     if (sessionId === undefined) return undefined
     if (closing.has(method)) this.sessions.delete(sessionId)
     if (!opening.has(method)) return undefined
@@ -74,7 +81,7 @@ export class EditorState {
 
   /** Gives up the open requests that cannot be sent again, or else all of them, and returns their ids. */
   abandon(which: "unrepeatable" | "all"): ReadonlyArray<Id> {
-    const lost = this.#outstanding.filter(isRequest).filter(({ method }) => which === "all" || !repeatable.has(method))
+    const lost = this.#outstanding.filter(isRequest).filter((request) => which === "all" || !isRepeatable(request))
     this.#keep((each) => !(isRequest(each) && lost.includes(each)))
     return lost.map(({ id }) => id)
   }

@@ -38,12 +38,6 @@ export const format = (message: Message): string => JSON.stringify({ jsonrpc: "2
 export const errorResponse = (id: Id, message: string): string =>
   format({ id, error: { code: -32603, message, data: { reason: "unavailable" } } })
 
-/** A line in a session's thread, in the agent's voice. */
-export const remark = (sessionId: string, text: string): string =>
-  format({
-    method: "session/update",
-    params: {
-      sessionId,
-      update: { sessionUpdate: "agent_message_chunk", content: { type: "text", text: `\n\n${text}\n\n` } },
-    },
-  })
+/** A `session/update`. */
+export const sessionUpdate = (sessionId: string, update: object): string =>
+  format({ method: "session/update", params: { sessionId, update } })

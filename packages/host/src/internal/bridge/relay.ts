@@ -2,8 +2,18 @@
 import { Buffer } from "node:buffer"
 import type { Connect, Connection, Ending } from "./connection.ts"
 import { EditorState } from "./editor-state.ts"
+import { ActiveSessions } from "./active-sessions.ts"
 import { HostRequests } from "./host-requests.ts"
-import { errorResponse, format, type Id, isRequest, type Message, type Params, parse, remark } from "./messages.ts"
+import {
+  errorResponse,
+  format,
+  type Id,
+  isRequest,
+  type Message,
+  type Params,
+  parse,
+  sessionUpdate,
+} from "./messages.ts"
 
 type State =
   | { readonly _tag: "Down" }
@@ -17,12 +27,14 @@ const reconnectsPerMinute = 5
 
 const resumedRemark = "The connection to the host was lost, and is back. Reopen this thread if anything is missing."
 const notResumedRemark = "The connection to the host was lost, and this thread could not be opened again."
+const otherVersion = "The host now speaks another version of ACP. Start the agent again from your editor."
 
 export class Relay {
   readonly #connect: Connect
   readonly #write: (line: string) => void
   readonly #log: (line: string) => void
   readonly #editor = new EditorState()
+  readonly #active = new ActiveSessions()
   readonly #hostRequests = new HostRequests()
   /** The requests that the bridge has made itself, by id. */
   readonly #own = new Map<Id | undefined, { resolve(response: Message): void; reject(error: Error): void }>()
@@ -105,21 +117,30 @@ export class Relay {
   async #restore(connection: Connection): Promise<ReadonlySet<string | undefined>> {
     const resumed = new Set<string>()
     if (!this.#editor.initialize) return resumed
-    const { error } = await this.#request(connection, "initialize", this.#editor.initialize)
+    const { error, result } = await this.#request(connection, "initialize", this.#editor.initialize)
     if (error) throw new Error(error.message)
+    if ((result?.protocolVersion === 2) !== this.#editor.speaksV2) throw new Error(otherVersion)
     const resume = async ([sessionId, params]: [string, Params]): Promise<void> => {
       const { error } = await this.#request(connection, "session/resume", params)
       if (error) {
         this.#editor.sessions.delete(sessionId)
-        return this.#write(remark(sessionId, `${notResumedRemark} ${error.message}`))
+        return this.#remark(sessionId, `${notResumedRemark} ${error.message}`)
       }
-      if (this.#mayHaveMissedUpdates) this.#write(remark(sessionId, resumedRemark))
+      if (this.#mayHaveMissedUpdates) this.#remark(sessionId, resumedRemark)
       // The session's queue is already moving, so its prompts and Cancels do not wait for the other sessions.
       for (const line of this.#editor.repeats((id) => id === sessionId)) connection.send(line)
       resumed.add(sessionId)
     }
     await Promise.all(Array.from(this.#editor.sessions, resume))
     return resumed
+  }
+
+  /** Tells the user something in a session. In v1 that takes a line in the agent's voice. */
+  #remark(sessionId: string, text: string): void {
+    const update = this.#editor.speaksV2
+      ? { sessionUpdate: "notice", severity: "warning", title: text }
+      : { sessionUpdate: "agent_message_chunk", content: { type: "text", text: `\n\n${text}\n\n` } }
+    this.#write(sessionUpdate(sessionId, update))
   }
 
   /** A request of the bridge's own. It rejects if the connection is lost first. */
@@ -136,7 +157,10 @@ export class Relay {
       const withdrawal = this.#hostRequests.withdraw(message)
       return withdrawal === undefined ? undefined : this.#write(withdrawal)
     }
-    if (message.method !== undefined) return this.#write(line)
+    if (message.method !== undefined) {
+      if (this.#editor.speaksV2) this.#active.note(message)
+      return this.#write(line)
+    }
     const own = this.#own.get(message.id)
     if (own) {
       this.#own.delete(message.id)
@@ -145,7 +169,7 @@ export class Relay {
     const opened = this.#editor.answered(message)
     this.#write(line)
     const notice = this.connection?.notice
-    if (opened !== undefined && notice !== undefined) this.#write(remark(opened, notice))
+    if (opened !== undefined && notice !== undefined) this.#remark(opened, notice)
   }
 
   #lost({ reason, reconnect, isOrderly }: Ending): void {
@@ -157,6 +181,7 @@ export class Relay {
     this.#log(reason)
     this.#mayHaveMissedUpdates = !isOrderly
     for (const line of this.#hostRequests.withdrawAll()) this.#write(line)
+    for (const line of this.#active.loseAll(this.#editor.sessions)) this.#write(line)
 
     const now = performance.now()
     this.#reconnectTimes = [...this.#reconnectTimes.filter((time) => now - time < 60_000), now]

@@ -6,6 +6,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { type Api, data } from "../transport/api.ts"
+import { type Call, ignoreNotFound } from "../transport/http.ts"
 import * as Wire from "../transport/wire.ts"
 
 /** The pause before a poll, in milliseconds. It doubles while there is no output. Most commands end within the first. */
@@ -14,7 +15,8 @@ const pauses = { shortest: 200, longest: 1000 }
 /** A reader that is further behind than this many bytes skips to the end. One answer holds 64 KiB. */
 const longestBacklog = 256 * 1024
 
-const Shells = data(Schema.Array(Schema.Struct({ ...Wire.Shell.fields, command: Schema.String })))
+const Shells = data(Schema.Array(Wire.Shell))
+const OneShell = data(Wire.Shell)
 const Page = Schema.Struct({ output: Schema.String, cursor: Schema.Finite, size: Schema.Finite })
 const OnePage = data(Page)
 
@@ -31,6 +33,25 @@ const advance = (from: number, { output, cursor, size }: typeof Page.Type): read
   const isSplit = output !== "" && output.indexOf("\uFFFD") === output.length - 1
   return isSplit ? [output.slice(0, -1), from + Buffer.byteLength(output.slice(0, -1))] : [output, cursor]
 }
+
+const readPage = (api: Api, directory: string, shellId: string, cursor: number): Call<typeof Page.Type> =>
+  api
+    .json({ method: "GET", path: ["shell", shellId, "output"], directory, query: { cursor } }, OnePage)
+    .pipe(Effect.map(({ data }) => data))
+
+/** Builds the port's `readShell`. The status is read first, so that no output can come after the exit. */
+export const makeReadShell = (api: Api): Backend.BackendBackground["Service"]["readShell"] =>
+  Effect.fnUntraced(function* ({ directory }, shellId, from) {
+    const shell = yield* ignoreNotFound(api.json({ method: "GET", path: ["shell", shellId], directory }, OneShell))
+    const page = shell && (yield* ignoreNotFound(readPage(api, directory, shellId, from)))
+    // A shell that has been killed is deleted with its output.
+    if (!shell || !page) return { text: "", position: from, exit: {} }
+    if (shell.data.status !== "running" && page.cursor >= page.size) {
+      return { text: page.output, position: page.cursor, exit: { code: shell.data.exit ?? undefined } }
+    }
+    const [text, position] = advance(from, page)
+    return { text, position }
+  })
 
 /** The output of a `shell` call from its start. A poll that fails is simply made again. */
 export const shellOutput = (api: Api, call: Backend.RunningCall): Stream.Stream<string> => {
@@ -49,13 +70,7 @@ export const shellOutput = (api: Api, call: Backend.RunningCall): Stream.Stream<
   ): Effect.fn.Return<[string, Position], Backend.BackendError> {
     const shellId = from.shellId ?? (yield* findShell)
     if (shellId === undefined) return ["", from]
-    const request = {
-      method: "GET",
-      path: ["shell", shellId, "output"],
-      directory,
-      query: { cursor: from.cursor },
-    } as const
-    const [text, cursor] = advance(from.cursor, (yield* api.json(request, OnePage)).data)
+    const [text, cursor] = advance(from.cursor, yield* readPage(api, directory, shellId, from.cursor))
     return [text, { ...from, shellId, cursor }]
   })
 

@@ -66,6 +66,8 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
     diffs: error === undefined ? made(directory, result?.metadata) : [],
     output: result && { ...(metadata && { metadata }), ...(error !== undefined && { error }) },
     ...(shell && result && { shell: shellResult(result) }),
+    ...(shell && metadata?.status === "running" && { backgroundShellId: textOf(metadata.shellID) }),
+    ...(error === "Tool execution interrupted" && { isInterrupted: true }),
   }
 }
 

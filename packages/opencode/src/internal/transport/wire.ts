@@ -217,7 +217,14 @@ export const Skill = Struct({ id: String, name: String, description: optional(St
 export type Skill = typeof Skill.Type
 
 /** A running shell. Its metadata names the session that started it. */
-export const Shell = Struct({ id: String, metadata: optional(Fields) })
+export const Shell = Struct({
+  id: String,
+  command: optional(String),
+  cwd: optional(String),
+  status: optional(String),
+  exit: optional(NullOr(Finite)),
+  metadata: optional(Fields),
+})
 
 /** An entry of a folder. */
 export const FileEntry = Struct({ path: String })

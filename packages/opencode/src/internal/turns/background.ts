@@ -9,6 +9,7 @@ import { type Api, data } from "../transport/api.ts"
 import { originOf } from "../events/convert.ts"
 import { stage, forgetStaged } from "../history/history.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
+import { makeReadShell } from "../tools/shell-output.ts"
 import { runningCommand } from "./executors.ts"
 import type { Inbox } from "./inbox.ts"
 import type { Records } from "../sessions/records.ts"
@@ -17,12 +18,13 @@ import * as Wire from "../transport/wire.ts"
 interface Work {
   readonly session: Wire.Session
   readonly running: boolean
-  readonly shells: ReadonlyArray<string>
+  readonly shells: ReadonlyArray<typeof Wire.Shell.Type>
   /** Only those with work of their own. */
   readonly children: ReadonlyArray<Work>
 }
 
-type Background = Pick<Backend.Backend["Service"], "interrupt"> & Pick<Backend.BackendHistory["Service"], "activity">
+type Background = Pick<Backend.Backend["Service"], "interrupt"> &
+  Pick<Backend.BackendHistory["Service"], "activity"> & { readonly oneByOne: Backend.BackendBackground["Service"] }
 
 const Shells = data(Schema.Array(Wire.Shell))
 
@@ -43,14 +45,25 @@ const findWork = Effect.fnUntraced(function* (
       Effect.map((children) => ({
         session,
         running: active.has(session.id),
-        shells: shells.filter(({ metadata }) => metadata?.sessionID === session.id).map(({ id }) => id),
+        shells: shells.filter(({ metadata }) => metadata?.sessionID === session.id),
         children: children.filter((child) => child.running || hasJobs(child)),
       })),
     )
   return yield* visit(root)
 })
 
-/** Builds the port's `interrupt` and `activity`. */
+const shellsOf = (
+  { session, shells, children }: Work,
+  subagents: ReadonlyArray<Backend.SessionInfo>,
+): ReadonlyArray<Backend.BackgroundShell> => [
+  ...shells.map(({ id, command = "", cwd }) => ({ id, sessionId: session.id, command, directory: cwd, subagents })),
+  ...children.flatMap((child) => {
+    const { id, title, location } = child.session
+    return shellsOf(child, [...subagents, { id, title, directory: location.directory, parentId: session.id }])
+  }),
+]
+
+/** Builds the port's `interrupt` and `activity`, and its `BackendBackground`. */
 export const makeBackground = Effect.fnUntraced(function* (
   api: Api,
   records: Records,
@@ -60,6 +73,8 @@ export const makeBackground = Effect.fnUntraced(function* (
 
   const interrupt = (sessionId: string): Call<boolean> =>
     Effect.map(api.ask("POST", sessionId, ["interrupt"], Wire.Interrupted), ({ interrupted }) => interrupted)
+
+  const kill = (directory: string, id: string): Call => api.send({ method: "DELETE", path: ["shell", id], directory })
 
   const interruptAndWait = (sessionId: string): Call => Effect.andThen(interrupt(sessionId), api.wait(sessionId))
 
@@ -86,9 +101,8 @@ export const makeBackground = Effect.fnUntraced(function* (
   })
 
   const stopJobs = Effect.fnUntraced(function* ({ session, shells, children }: Work) {
-    const { directory } = session.location
-    const kill = (id: string): Call => api.send({ method: "DELETE", path: ["shell", id], directory })
-    yield* Effect.forEach([...shells.map(kill), ...children.map(stopChild)], ignoreNotFound, { concurrency: 8 })
+    const kills = shells.map(({ id }) => kill(session.location.directory, id))
+    yield* Effect.forEach([...kills, ...children.map(stopChild)], ignoreNotFound, { concurrency: 8 })
     const expected = shells.length + children.filter(({ running }) => running).length
     const reports = yield* api.inbox(session.id).pipe(
       Effect.map((items) => items.filter(({ type, payload }) => originOf(type, payload) === "background")),
@@ -126,6 +140,12 @@ export const makeBackground = Effect.fnUntraced(function* (
       )
       yield* Fiber.join(stopping)
     }),
+    oneByOne: {
+      shells: ({ id }) => Effect.map(findWork(api, id), (work) => shellsOf(work, [])),
+      readShell: makeReadShell(api),
+      stopShell: ({ directory }, shellId) => Effect.asVoid(ignoreNotFound(kill(directory, shellId))),
+      stopSubagent: (_session, subagentId) => Effect.asVoid(interrupt(subagentId)),
+    },
     activity: Effect.fnUntraced(function* (sessionId) {
       const work = yield* findWork(api, sessionId)
       const running = work.running || (yield* runningCommand(api, work.session)) !== undefined

@@ -17,7 +17,7 @@ interface Session {
   steered: boolean
 }
 
-const stops: ReadonlySet<string> = new Set(["session/cancel", "session/close", "session/delete"])
+export const stops: ReadonlySet<string> = new Set(["session/cancel", "session/close", "session/delete"])
 const output: ReadonlySet<string> = new Set([
   "agent_message_chunk",
   "agent_thought_chunk",
@@ -29,7 +29,7 @@ const output: ReadonlySet<string> = new Set([
 export const field = (value: unknown, key: string): unknown =>
   Predicate.hasProperty(value, key) ? value[key] : undefined
 
-const sessionIdOf = (value: unknown): string | undefined => {
+export const sessionIdOf = (value: unknown): string | undefined => {
   const id = field(value, "sessionId")
   return Predicate.isString(id) ? id : undefined
 }

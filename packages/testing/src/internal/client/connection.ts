@@ -4,10 +4,10 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import type { Ask, Call, Connection, Frame, Message } from "./types.ts"
+import type { Ask, Call, Connection, Frame, Message, Rules } from "./types.ts"
 import { type Journal, makeJournal } from "../scripted/journal.ts"
 import { RpcError } from "./rpcError.ts"
-import { Checker, field } from "./checker.ts"
+import { field } from "./checker.ts"
 import { makeTransport } from "./transport.ts"
 
 /** The SDK's clients drop the connection at this size. */
@@ -17,9 +17,8 @@ const quietTurns = 40
 
 export const makeConnection = Effect.fnUntraced(function* <R>(
   serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
-  background: boolean,
+  checker: Rules,
 ): Effect.fn.Return<Connection, never, R | Scope.Scope> {
-  const checker = new Checker(background)
   const frames: Array<Frame> = []
   const log: Journal<Frame> = makeJournal()
   const asks: Journal<Ask> = makeJournal()

@@ -17,6 +17,14 @@ export interface Frame extends Message {
   readonly from: "agent" | "client"
 }
 
+/** Follows the messages of both directions, and says which rule the agent has broken. */
+export interface Rules {
+  readonly sent: (message: Message) => void
+  readonly received: (message: Message) => string | undefined
+  /** What is wrong if the agent does nothing more. */
+  readonly unfinished: () => string | undefined
+}
+
 /** A request that the agent has received. */
 export interface Call<A> {
   readonly id: number

@@ -1,0 +1,161 @@
+/**
+ * Takes a v2 prompt from the runtime's door into the conversation. A message is in once the model has been given it, or
+ * for a command once its turn has begun. Until then a stop can still take it back, so until then its prompt has no answer.
+ */
+import { Backend, type Turn } from "@acp-lifetime/core"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import { type AgentError, Cancelled, TurnFailed } from "../errors.ts"
+import type { Attached, Services } from "../services.ts"
+import type { Inserted } from "./inserted.ts"
+
+/** A message on its way. */
+export interface Message {
+  readonly turnId: string
+  readonly request: Turn.Request
+  /** Whether the client has sent a Cancel or a close since this prompt. */
+  readonly isStopped: () => boolean
+  /** Completes when the client wants this prompt back. */
+  readonly unwanted: Deferred.Deferred<void>
+}
+
+/** The messages of one client in one session. */
+export interface Deliveries {
+  /** Hands the message to the runtime before it first waits, and returns its id once it is in the conversation. */
+  readonly deliver: (message: Message) => Effect.Effect<string, AgentError>
+  /** Takes note of an update that the client has been shown. */
+  readonly note: (update: Turn.Update) => void
+}
+
+/** A message that has been handed to the runtime. */
+interface Pending extends Message {
+  readonly order: number
+  readonly inputId: string
+  readonly inserted: Deferred.Deferred<string>
+  /** Set while it is a steer. `unread` completes when it leaves the inbox, and `ended` when the turn does. */
+  steer?: {
+    readonly turnId: string
+    readonly unread: Deferred.Deferred<void>
+    readonly ended: Deferred.Deferred<Turn.Outcome>
+  }
+}
+
+const isStop = (outcome: Turn.Outcome): boolean =>
+  outcome._tag === "Stopped" || (outcome._tag === "Interrupted" && outcome.reason === "user")
+
+const neverRead = (): Backend.BackendError =>
+  new Backend.BackendError({
+    reason: "failed",
+    message: "The turn ended before the model read the message. Send it again.",
+  })
+
+/** Makes the deliveries of one session. */
+export const make = ({ backend, call }: Services, turns: Attached, inserted: Inserted): Deliveries => {
+  const sessionId = turns.info.id
+  const pending = new Map<string, Pending>()
+  let count = 0
+  /** The latest of the client's messages, and the turn that it was given to. */
+  let newest = { order: 0, turnId: "" }
+
+  const givenTo = (turnId: string, { order }: Pending): void => {
+    if (order >= newest.order) newest = { order, turnId }
+  }
+
+  /** Runs `takeBack` if the client comes to want the message back. It never returns. */
+  const whenUnwanted = ({ unwanted }: Pending, takeBack: Effect.Effect<void, unknown>): Effect.Effect<never> =>
+    Deferred.await(unwanted).pipe(Effect.andThen(Effect.ignore(takeBack)), Effect.andThen(Effect.never))
+
+  const asTurn = Effect.fnUntraced(function* (message: Pending): Effect.fn.Return<string, AgentError> {
+    const { turnId, request, inputId } = message
+    givenTo(turnId, message)
+    const { result } = yield* turns.submit({ ...request, messageId: turnId })
+    const { outcome } = yield* Effect.raceFirst(result, whenUnwanted(message, turns.queue.cancel(turnId)))
+    // A turn that completes without a word of its message had run before, under the same key.
+    const earlier = inserted.seen(turnId) ?? (outcome._tag === "Completed" && (request.command ? turnId : inputId))
+    return earlier || (yield* outcome._tag === "Failed" ? new TurnFailed(outcome.failure) : new Cancelled())
+  })
+
+  /** Returns only if the running turn does not read the message, and it should be sent again. */
+  const asSteer = Effect.fnUntraced(function* (
+    message: Pending,
+    turnId: string,
+  ): Effect.fn.Return<"no turn" | "unread", AgentError> {
+    const steer = { turnId, unread: Deferred.makeUnsafe<void>(), ended: Deferred.makeUnsafe<Turn.Outcome>() }
+    message.steer = steer
+    givenTo(turnId, message)
+    const isRunning = Effect.map(
+      turns.state,
+      (state) => state._tag !== "Idle" && state._tag !== "Stopping" && state.turnId === turnId,
+    )
+    const sent = yield* turns.steer({ messageId: message.turnId, content: message.request.content }).pipe(
+      // The message may have arrived all the same, or have failed only because the turn has ended.
+      Effect.catchTag("BackendError", (error) =>
+        Effect.flatMap(isRunning, (runs) =>
+          runs && error.reason !== "uncertain" ? Effect.fail(error) : Effect.undefined,
+        ),
+      ),
+    )
+    if (sent?._tag === "NoTurn") return "no turn"
+    const isUnwanted = (): boolean => message.isStopped() || Deferred.isDoneUnsafe(message.unwanted)
+    const leftInbox = Effect.gen(function* () {
+      yield* Effect.andThen(Deferred.await(steer.unread), Effect.yieldNow)
+      const state = yield* turns.state
+      // A command may go on for hours after a cycle has failed. Any other turn is about to end, and will say why.
+      const goesOn = (yield* isRunning) && state._tag !== "Idle" && state.kind === "command"
+      return isUnwanted() || goesOn ? false : yield* Effect.never
+    })
+    const wasStopped = yield* Effect.raceAllFirst([
+      Effect.map(Deferred.await(steer.ended), isStop),
+      leftInbox,
+      whenUnwanted(
+        message,
+        Effect.suspend(() => call(backend.withdraw(sessionId, message.inputId))),
+      ),
+    ])
+    if (wasStopped || isUnwanted()) return yield* new Cancelled()
+    // The messages of one client enter the conversation in their order, or not at all.
+    return newest.order > message.order && newest.turnId !== turnId ? yield* neverRead() : "unread"
+  })
+
+  /** A prompt steers the running turn, unless that would take it past a message that waits in the queue. */
+  const send = Effect.fnUntraced(function* (message: Pending, isAgain: boolean): Effect.fn.Return<string, AgentError> {
+    const state = yield* turns.state
+    const mustWait = (yield* turns.queue.list).some(({ turnId }) => pending.has(turnId))
+    if (state._tag === "Idle" || message.request.command || mustWait) return yield* asTurn(message)
+    if ((yield* asSteer(message, state.turnId)) === "no turn") return yield* asTurn(message)
+    return isAgain ? yield* neverRead() : yield* send(message, true)
+  })
+
+  return {
+    deliver: (given) =>
+      Effect.suspend(() => {
+        const inputId = backend.inputId(sessionId, given.turnId)
+        const message: Pending = { ...given, order: ++count, inputId, inserted: Deferred.makeUnsafe() }
+        pending.set(message.turnId, message)
+        return Effect.raceFirst(Deferred.await(message.inserted), send(message, false)).pipe(
+          Effect.ensuring(Effect.sync(() => pending.delete(message.turnId))),
+        )
+      }),
+    note: (update) => {
+      const { _tag } = update
+      if (
+        _tag !== "Prompted" &&
+        _tag !== "Boundary" &&
+        _tag !== "InputWithdrawn" &&
+        _tag !== "TurnEnded" &&
+        _tag !== "Replayed"
+      )
+        return
+      for (const message of [...pending.values()]) {
+        const { steer } = message
+        const messageId = inserted.seen(message.turnId)
+        if (messageId !== undefined) Deferred.doneUnsafe(message.inserted, Effect.succeed(messageId))
+        else if (_tag === "InputWithdrawn" && steer && update.inputId === message.inputId) {
+          Deferred.doneUnsafe(steer.unread, Effect.void)
+        } else if (_tag === "TurnEnded" && steer?.turnId === update.turnId) {
+          Deferred.doneUnsafe(steer.ended, Effect.succeed(update.outcome))
+        }
+      }
+    },
+  }
+}

@@ -1,0 +1,58 @@
+/** What the agent advertises in v2, and a v2 client's abilities in the terms that the rest of the agent knows. */
+import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
+import type * as V1 from "@agentclientprotocol/sdk/unstable"
+import { airMeta } from "../initialize.ts"
+import type { Options } from "../options.ts"
+import type { Services } from "../services.ts"
+import { showsGoals } from "../translation/goal.ts"
+
+/** What v1 clients must opt in to, every v2 client has. */
+export const capabilitiesOf = ({ auth, elicitation, _meta }: V2.ClientCapabilities = {}): V1.ClientCapabilities => ({
+  subagents: {},
+  session: { notices: {}, compaction: {}, cursors: {} },
+  auth: { terminal: !!auth?.terminal },
+  ...(elicitation && { elicitation }),
+  ...(_meta && { _meta }),
+})
+
+/** The kinds of MCP server that the backend takes. */
+export const mcpOf = ({ workspace }: Services): V2.McpCapabilities | undefined => workspace && { stdio: {}, http: {} }
+
+const authMethodOf = (method: V1.AuthMethod): V2.AuthMethod => {
+  const { id: methodId, name, description, _meta } = method
+  const common = { methodId, name, ...(description && { description }), ...(_meta && { _meta }) }
+  if (!("type" in method) || method.type !== "terminal") return { type: "agent", ...common }
+  const env = Object.entries(method.env ?? {}).map(([name, value]) => ({ name, value }))
+  return { type: "terminal", ...common, ...(method.args && { args: method.args }), ...(env.length > 0 && { env }) }
+}
+
+/** The ways to log in that this client can use. */
+export const authMethodsOf = (options: Options, client: V1.ClientCapabilities): Array<V2.AuthMethod> =>
+  (options.authMethods?.(client) ?? [])
+    .map(authMethodOf)
+    .filter(({ type }) => type !== "terminal" || client.auth?.terminal)
+
+/** The answer to `initialize`. */
+export const initializeResponse = (
+  services: Services,
+  options: Options,
+  client: V1.ClientCapabilities,
+): V2.InitializeResponse => {
+  const mcp = mcpOf(services)
+  // v2 keeps keys without a prefix for itself, so Air's are sent only to a client that has used them.
+  const _meta = showsGoals(client) ? airMeta(services, client) : undefined
+  return {
+    protocolVersion: 2,
+    info: options.info ?? { name: "acp-lifetime", version: "unknown" },
+    capabilities: {
+      session: {
+        prompt: { image: {}, embeddedContext: {} },
+        delete: {},
+        ...(mcp && { mcp, additionalDirectories: {} }),
+        ...(services.history && { fork: {} }),
+      },
+    },
+    authMethods: authMethodsOf(options, client),
+    ...(_meta && { _meta: { ..._meta } }),
+  }
+}

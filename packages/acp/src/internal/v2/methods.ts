@@ -1,0 +1,211 @@
+/** Every method that the agent serves in ACP v2. Only a connection that asks for v2 loads this folder. */
+import { Backend, Budgets, Journal } from "@acp-lifetime/core"
+import * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
+import type * as V1 from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import { toCommand } from "../catalog.ts"
+import type { Protocol } from "../connection.ts"
+import { type AgentError, InvalidParams, LoginRequired, sessionNotFound, Unsupported } from "../errors.ts"
+import * as List from "../list.ts"
+import * as Operations from "../operations.ts"
+import { optional, sendUpdate } from "../services.ts"
+import type { Opened } from "../sessions.ts"
+import type * as Workspace from "../workspace.ts"
+import { adapt, commandsOf, optionOf } from "./frames.ts"
+import { authMethodsOf, capabilitiesOf, initializeResponse, mcpOf } from "./initialize.ts"
+import * as Inserted from "./inserted.ts"
+import * as Session from "./session.ts"
+
+type Result<A> = Effect.Effect<A, AgentError>
+
+const serverOf = (server: V2.McpServer): V1.McpServer => {
+  if (V2.McpServer.isHttp(server)) return { headers: [], ...server }
+  const { name, command, args = [], env = [] } = server as V2.McpServerStdio
+  return { name, command, args, env }
+}
+
+/** `open` holds the sessions that the client has open. */
+const app = (
+  parts: Operations.AppOptions,
+  { journal }: Session.Abilities,
+  open: ReadonlyMap<string, Session.SessionV2>,
+): V2.AgentApp => {
+  const { services, peer, sessions, options, onInitialize, handle } = parts
+  const operations = Operations.make(parts)
+  const { opening, handlePastDisconnect } = operations
+  /** The backend's credentials are the user's, and other programs use them. So a logout holds for this connection alone. */
+  let isLoggedOut = false
+
+  const ifLoggedIn = <A>(effect: Result<A>): Result<A> => (isLoggedOut ? Effect.fail(new LoginRequired()) : effect)
+
+  const get = (sessionId: string): Result<Session.SessionV2> =>
+    Effect.flatMap(sessions.get(sessionId), () =>
+      Effect.fromNullishOr(open.get(sessionId)).pipe(Effect.mapError(() => sessionNotFound(sessionId))),
+    )
+
+  const rootOf = (subagentId: string): Session.SessionV2 | undefined =>
+    [...open.values()].find((session) => session.hasSubagent(subagentId))
+
+  /** As `get`, but a subagent's id gives its root. */
+  const ownerOf = (sessionId: string): Result<Session.SessionV2> => {
+    const root = rootOf(sessionId)
+    return root ? Effect.succeed(root) : get(sessionId)
+  }
+
+  /** It throws the SDK's own error for a server that the agent has not advertised. */
+  const workspaceOf = ({
+    cwd,
+    additionalDirectories = [],
+    mcpServers = [],
+  }: V2.NewSessionRequest): Workspace.Params => {
+    V2.assertSupportedMcpServers(mcpServers, mcpOf(services))
+    return { cwd, additionalDirectories, mcpServers: mcpServers.map(serverOf) }
+  }
+
+  /** The answer to a request that opens a session has its options and its commands. */
+  const withCatalog = Effect.fnUntraced(function* (sessionId: string, { response, afterwards }: Opened) {
+    const commands = yield* (yield* sessions.get(sessionId)).catalog.commands
+    const availableCommands = commandsOf(commands.map((command) => toCommand(undefined, command)))
+    const configOptions = response.configOptions?.map(optionOf) ?? []
+    return { afterwards, response: { configOptions, availableCommands } }
+  })
+
+  const adopting = (made: ReturnType<Operations.Operations["create"]>): Promise<V2.NewSessionResponse> =>
+    Effect.gen(function* () {
+      const opened = yield* made
+      const { sessionId } = opened.response
+      const { response, afterwards } = yield* withCatalog(sessionId, opened)
+      return { afterwards, response: { sessionId, ...response } }
+    }).pipe(ifLoggedIn, opening)
+
+  const resume = Effect.fnUntraced(function* (
+    { sessionId, replayFrom }: V2.ResumeSessionRequest,
+    workspace: Workspace.Params,
+  ) {
+    if (replayFrom && replayFrom.type !== "start") {
+      const message = `a replay can only be from "start", not from "${replayFrom.type}"`
+      return yield* new InvalidParams({ message, data: { field: "replayFrom" } })
+    }
+    const before = open.get(sessionId)
+    const opened = yield* operations.reopen({ sessionId, ...workspace }, !!replayFrom)
+    if (!replayFrom && before && before === open.get(sessionId)) yield* before.showPresent
+    return yield* withCatalog(sessionId, opened)
+  })
+
+  /** v2 makes the list a part of having sessions at all. A backend that has none lists those that are open. */
+  const list = (params: V2.ListSessionsRequest): Result<V2.ListSessionsResponse> => {
+    if (services.sessions) return operations.list(params)
+    const page = { sessions: Array.from(open.values(), ({ info }) => info).toReversed() }
+    return List.list(() => Effect.succeed(page), params, peer.capabilities())
+  }
+
+  const needLogin = (method: string): Result<Array<V2.AuthMethod>> => {
+    const methods = authMethodsOf(options, peer.capabilities())
+    return methods.length > 0 ? Effect.succeed(methods) : Effect.fail(new Unsupported({ method }))
+  }
+
+  const logIn = Effect.fnUntraced(function* ({ methodId }: V2.LoginAuthRequest) {
+    if ((yield* needLogin("auth/login")).some((each) => each.methodId === methodId && each.type === "terminal")) {
+      return yield* new InvalidParams({
+        message: `${methodId} is run in a terminal, and not through auth/login`,
+        data: { methodId },
+      })
+    }
+    yield* operations.authenticate({ methodId })
+    isLoggedOut = false
+    return {}
+  })
+
+  const logOut = Effect.gen(function* () {
+    yield* needLogin("auth/logout")
+    isLoggedOut = true
+    return {}
+  })
+
+  const setOption = Effect.fnUntraced(function* ({
+    sessionId,
+    configId,
+    type,
+    value,
+  }: V2.SetSessionConfigOptionRequest) {
+    const { catalog } = yield* sessions.get(sessionId)
+    if (type !== "id")
+      return yield* new InvalidParams({
+        message: `${configId} takes no value of the type "${type}"`,
+        data: { configId },
+      })
+    const configOptions = yield* catalog.set(configId, String(value))
+    yield* sendUpdate(peer, sessionId, { sessionUpdate: "config_option_update", configOptions })
+    return { configOptions: configOptions.map(optionOf) }
+  })
+
+  const cancel = ({ sessionId }: V2.CancelSessionNotification): void => {
+    const stop = sessions.find(sessionId)?.stop("cancel") ?? rootOf(sessionId)?.stopSubagent(sessionId)
+    if (stop) peer.runPastDisconnect(stop)
+  }
+
+  const cancelTerminal = ({ sessionId, terminalId }: V2.CancelTerminalRequest): Result<void> =>
+    Effect.flatMap(ownerOf(sessionId), (root) => root.stopShell(sessionId, terminalId))
+
+  /** No call advertises `cancel`. Work in the background is a terminal or a subagent, and each has its own way to stop. */
+  const cancelToolCall = ({ sessionId, toolCallId }: V2.CancelToolCallRequest): Result<never> =>
+    Effect.andThen(
+      ownerOf(sessionId),
+      Effect.fail(
+        new InvalidParams({ message: `tool call ${toolCallId} cannot be cancelled by itself`, data: { toolCallId } }),
+      ),
+    )
+
+  const remove = (sessionId: string): Result<void> =>
+    Effect.andThen(sessions.remove(sessionId), Inserted.erase(journal, sessionId))
+
+  return V2.agent()
+    .onRequest("initialize", ({ params }) => {
+      // The habits of editors were observed in v1, so a v2 client is not known by its name.
+      onInitialize({ clientCapabilities: capabilitiesOf(params.capabilities) })
+      return handle(Effect.sync(() => initializeResponse(services, options, peer.capabilities())))
+    })
+    .onRequest("session/prompt", ({ params, signal }) =>
+      handle(ifLoggedIn(Effect.flatMap(get(params.sessionId), (session) => session.prompt(params, signal)))),
+    )
+    .onNotification("session/cancel", ({ params }) => cancel(params))
+    .onRequest("auth/login", ({ params }) => handle(logIn(params)))
+    .onRequest("auth/logout", () => handle(logOut))
+    .onRequest("session/new", ({ params }) => adopting(operations.create(workspaceOf(params))))
+    .onRequest("session/resume", ({ params }) => opening(ifLoggedIn(resume(params, workspaceOf(params)))))
+    .onRequest("session/fork", ({ params }) => {
+      const { sessionId, cursorId = null, _meta = null } = params
+      return adopting(operations.fork({ sessionId, cursorId, _meta, ...workspaceOf(params) }))
+    })
+    .onRequest("session/list", ({ params }) => handle(list(params)))
+    .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
+    .onRequest("session/delete", ({ params }) => handlePastDisconnect(remove(params.sessionId)))
+    .onRequest("session/set_config_option", ({ params }) => handle(setOption(params)))
+    .onRequest("terminal/cancel", ({ params }) => handlePastDisconnect(cancelTerminal(params)))
+    .onRequest("tool_call/cancel", ({ params }) => handle(cancelToolCall(params)))
+    .onRequest("_session/goal", Operations.unparsed, ({ params }) =>
+      handlePastDisconnect(operations.controlGoal(params)),
+    )
+    .onRequest("_session/rewind", Operations.unparsed, ({ params }) => handle(operations.rewind(params)))
+}
+
+/** The protocol for one connection. */
+export const make: Effect.Effect<Protocol> = Effect.gen(function* () {
+  const abilities: Session.Abilities = {
+    background: yield* optional(Backend.BackendBackground),
+    journal: yield* optional(Journal.Journal),
+    budgets: yield* optional(Budgets.Budgets),
+  }
+  const open = new Map<string, Session.SessionV2>()
+  return {
+    adapt,
+    app: (parts) => app(parts, abilities, open),
+    extend: (services, peer) => (turns, session, isNew) =>
+      Effect.acquireRelease(
+        Effect.tap(Session.make(services, abilities, peer, { turns, session, isNew }), (made) =>
+          Effect.sync(() => open.set(turns.info.id, made)),
+        ),
+        () => Effect.sync(() => open.delete(turns.info.id)),
+      ),
+  }
+})

@@ -1,0 +1,154 @@
+/** `session/prompt` in v2, from the request to the point where a message is handed over or a command is run here. */
+import { Content, type Turn } from "@acp-lifetime/core"
+import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Block, fromBlocks } from "../content.ts"
+import { deliveryOf, refuseRepeat } from "../delivery.ts"
+import { type AgentError, Cancelled, InvalidParams } from "../errors.ts"
+import { begin, delayingClose, parse } from "../prompts.ts"
+import type { Peer, Services } from "../services.ts"
+import type { OpenSession } from "../session.ts"
+import { isEmpty } from "../typed.ts"
+import type { Deliveries } from "./delivery.ts"
+import { type Inserted, turnIdOf } from "./inserted.ts"
+
+/** The prompts of one client in one session. */
+export interface Prompts {
+  readonly prompt: (params: V2.PromptRequest, signal: AbortSignal) => Effect.Effect<V2.PromptResponse, AgentError>
+  /** How many commands that are no turn are running. */
+  readonly localCommands: () => number
+}
+
+/** What the prompts work with. */
+export interface Parts {
+  readonly services: Services
+  readonly peer: Peer
+  readonly session: () => OpenSession
+  readonly inserted: Inserted
+  readonly deliveries: Deliveries
+}
+
+/** A prompt that has no answer yet. The requests that repeat its key share it. */
+interface Open {
+  readonly turnId: string
+  readonly content: ReadonlyArray<Content.Content>
+  readonly hasKey: boolean
+  readonly isRepeated: boolean
+  readonly answer: Deferred.Deferred<string, AgentError>
+  readonly unwanted: Deferred.Deferred<void>
+}
+
+const isBlock = Schema.is(Block)
+
+const invalid = (message: string): InvalidParams => new InvalidParams({ message, data: { field: "prompt" } })
+
+const contentOf = Effect.fnUntraced(function* (blocks: ReadonlyArray<V2.ContentBlock>) {
+  const unknown = blocks.find((block): boolean => !isBlock(block))
+  if (unknown) return yield* invalid(`this agent takes no content of the type "${unknown.type}"`)
+  const content = yield* fromBlocks(blocks as ReadonlyArray<Block>)
+  return isEmpty(content) ? yield* invalid("the message is empty") : content
+})
+
+/** Makes the prompts of one session. */
+export const make = ({ services, peer, session, inserted, deliveries }: Parts): Prompts => {
+  const open = new Map<string, Open>()
+  /** Completes when the latest prompt has been handed over. The next one waits for that, which keeps their order. */
+  let latestHandover: Deferred.Deferred<void> | undefined
+  let localCommands = 0
+
+  /** Starts work that a close waits for, and runs it up to its first wait. */
+  const start = (work: Effect.Effect<unknown, unknown>): Effect.Effect<unknown> =>
+    Effect.forkIn(delayingClose(session(), work), session().scope, { startImmediately: true })
+
+  /** Gives the prompt the outcome of `work`. If the session is closed first, the message is not in. */
+  const answering = ({ answer }: Open, work: Effect.Effect<string, AgentError>): Effect.Effect<unknown> =>
+    Deferred.into(
+      Effect.onInterrupt(work, () => Deferred.fail(answer, new Cancelled())),
+      answer,
+    )
+
+  /** Runs a command that is no turn, such as `/status`. Its message is shown, but is no part of the history. */
+  const runLocally = Effect.fnUntraced(function* (
+    prompt: Open,
+    { command, content }: Turn.Request,
+    isStopped: () => boolean,
+  ) {
+    const { presenter } = session()
+    const { turnId } = prompt
+    yield* presenter.show({ _tag: "Prompted", turnId, content: Content.from(content), command })
+    yield* Deferred.succeed(prompt.answer, turnId)
+    yield* presenter.show({ _tag: "LocalCommands", count: ++localCommands })
+    const end = Effect.suspend(() => {
+      const outcome: Turn.Outcome = isStopped() ? { _tag: "Stopped", intent: "cancel" } : { _tag: "Completed" }
+      return presenter.show({ _tag: "LocalCommands", count: --localCommands, outcome })
+    })
+    yield* begin(services, {}, session(), prompt.content).pipe(
+      Effect.flatMap(({ answer }) => answer),
+      Effect.ignoreCause({ log: "Error" }),
+      Effect.andThen(end),
+      start,
+    )
+  })
+
+  const handOver = Effect.fnUntraced(function* (prompt: Open, isStopped: () => boolean) {
+    const { turnId, content, answer, unwanted } = prompt
+    const earlier = prompt.hasKey ? yield* inserted.find(turnId) : undefined
+    if (earlier !== undefined) return yield* Deferred.succeed(answer, earlier)
+    if (isStopped() || Deferred.isDoneUnsafe(unwanted)) return yield* new Cancelled()
+    const { builtIn, respond, ...request } = parse({}, content, yield* session().catalog.commands)
+    if (!request.command || !(builtIn ?? respond)) {
+      return yield* start(answering(prompt, deliveries.deliver({ turnId, request, isStopped, unwanted })))
+    }
+    if (prompt.hasKey && (yield* inserted.hasRunLocally(turnId))) return yield* Deferred.succeed(answer, turnId)
+    // The host that was first sent the command may have had no journal on disk.
+    if (prompt.isRepeated) return yield* refuseRepeat(request.command.name)
+    if (prompt.hasKey) yield* inserted.recordLocal(turnId)
+    return yield* runLocally(prompt, request, isStopped)
+  })
+
+  const admit = Effect.fnUntraced(function* (prompt: Open) {
+    const stop = session().nextStop()
+    const previous = latestHandover
+    const handover = (latestHandover = Deferred.makeUnsafe<void>())
+    open.set(prompt.turnId, prompt)
+    yield* (previous ? Deferred.await(previous) : Effect.void).pipe(
+      Effect.andThen(handOver(prompt, () => Deferred.isDoneUnsafe(stop))),
+      Effect.onInterrupt(() => Deferred.fail(prompt.answer, new Cancelled())),
+      Effect.catchCause((cause) => Deferred.failCause(prompt.answer, cause)),
+      Effect.ensuring(Deferred.succeed(handover, undefined)),
+      start,
+    )
+  })
+
+  return {
+    localCommands: () => localCommands,
+    prompt: Effect.fnUntraced(function* (params, signal) {
+      const content = yield* contentOf(params.prompt)
+      const { messageId, isRepeated = false } = deliveryOf(params._meta)
+      const key = params.idempotencyKey ?? messageId
+      const turnId = key === undefined ? crypto.randomUUID() : turnIdOf(params.sessionId, key)
+      const earlier = open.get(turnId)
+      const prompt: Open = earlier ?? {
+        turnId,
+        content,
+        hasKey: key !== undefined,
+        isRepeated,
+        answer: Deferred.makeUnsafe(),
+        unwanted: Deferred.makeUnsafe(),
+      }
+      if (!earlier) yield* admit(prompt)
+      // The signal also fires when the connection is lost, which says nothing about what the user wants.
+      const withdraw = (): boolean =>
+        !peer.connection().signal.aborted && Deferred.doneUnsafe(prompt.unwanted, Effect.void)
+      signal.addEventListener("abort", withdraw, { once: true })
+      // A close that leaves the work alone still takes back the prompts that are not in.
+      const onClose = Deferred.await(session().abandoned).pipe(Effect.map(withdraw), Effect.andThen(Effect.never))
+      const answered = Effect.raceFirst(Deferred.await(prompt.answer), onClose).pipe(
+        Effect.ensuring(Effect.sync(() => open.get(turnId) === prompt && open.delete(turnId))),
+      )
+      return { messageId: yield* delayingClose(session(), answered) }
+    }),
+  }
+}

@@ -1,0 +1,148 @@
+/** What v2 adds to a session that a client has open. It sees each update on its way to the presenter. */
+import type { Backend, Budgets, Journal, Turn } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import type * as Scope from "effect/Scope"
+import type { Attached, Peer, Services } from "../services.ts"
+import type { Extension, OpenSession } from "../session.ts"
+import type { V2 } from "../translation/tree.ts"
+import type { Input } from "../translation/types.ts"
+import * as Deliveries from "./delivery.ts"
+import * as Inserted from "./inserted.ts"
+import * as Prompts from "./prompts.ts"
+import { makeRendering } from "./rendering.ts"
+import { makeReport } from "./report.ts"
+import * as Shells from "./shells.ts"
+
+/** The optional services that only v2 uses. */
+export interface Abilities {
+  readonly background: Backend.BackendBackground["Service"] | undefined
+  readonly journal: Journal.Journal["Service"] | undefined
+  readonly budgets: Budgets.Budgets["Service"] | undefined
+}
+
+/** A session as v2's methods use it. */
+export interface SessionV2 extends Extension, Pick<Prompts.Prompts, "prompt"> {
+  readonly info: Backend.SessionInfo
+  /** Whether this is the id of one of the session's subagents, at any depth. */
+  readonly hasSubagent: (sessionId: string) => boolean
+  readonly stopSubagent: (sessionId: string) => Effect.Effect<void>
+  readonly stopShell: Shells.Shells["stop"]
+  /** Sends the title and the state, as a resume without a replay must. */
+  readonly showPresent: Effect.Effect<void>
+}
+
+/** Lasts as long as the scope. */
+export const make = Effect.fnUntraced(function* (
+  services: Services,
+  { background, journal, budgets }: Abilities,
+  peer: Peer,
+  { turns, session, isNew }: { readonly turns: Attached; readonly session: () => OpenSession; readonly isNew: boolean },
+): Effect.fn.Return<SessionV2, never, Scope.Scope> {
+  const { backend, call } = services
+  const { info } = turns
+  const present = (input: Turn.Update | Input): Effect.Effect<void> => session().presenter.show(input)
+  const shells = yield* Shells.make(services, background, info, present)
+  const inserted = Inserted.make(services, journal, info.id, isNew)
+  const deliveries = Deliveries.make(services, turns, inserted)
+  const { prompt, localCommands } = Prompts.make({ services, peer, session, inserted, deliveries })
+  const subagents = new Set<string>()
+  /** Open while the client knows of no running turn. */
+  const noTurnShown = yield* Latch.make(true)
+  let isFirstReplay = true
+
+  /** The runtime's title is that of its start, so the backend is asked. */
+  const readTitle = call(Effect.suspend(() => backend.snapshot(info.id, { after: Infinity }))).pipe(
+    Effect.match({ onSuccess: (snapshot) => snapshot.session.title, onFailure: () => undefined }),
+  )
+
+  const showReplay = Effect.fnUntraced(function* (replayed: Turn.UpdateOf<"Replayed">) {
+    const isJustMade = isNew && isFirstReplay
+    // A consumer that has fallen far behind gets a replay that its client did not ask for.
+    const isRequested = isFirstReplay ? replayed.history : session().presenter.isMuted()
+    const hasTurn = (yield* turns.state)._tag !== "Idle"
+    isFirstReplay = false
+    yield* hasTurn ? noTurnShown.close : noTurnShown.open
+    yield* shells.forgetAll
+    const [running, title] = isJustMade
+      ? [[], undefined]
+      : yield* Effect.all([shells.list, readTitle], { concurrency: 2 })
+    for (const update of replayed.updates) if (update._tag === "ChildStarted") subagents.add(update.childId)
+    for (const { id } of running.flatMap((shell) => shell.subagents ?? [])) subagents.add(id)
+    yield* present(replayed)
+    yield* present({
+      _tag: "ReplayEnded",
+      isRequested,
+      isNew: isJustMade,
+      title,
+      hasTurn,
+      localCommands: localCommands(),
+      shells: running,
+    })
+  })
+
+  /** A budget stops a turn as Cancel does, but v2 keeps `cancelled` for what the user has chosen. */
+  const withTrueReason = Effect.fnUntraced(function* (
+    ended: Turn.UpdateOf<"TurnEnded">,
+  ): Effect.fn.Return<Turn.Update> {
+    if (!budgets || ended.outcome._tag !== "Stopped" || ended.outcome.intent !== "cancel") return ended
+    const budget = yield* Effect.orElseSucceed(budgets.get(info.id), () => undefined)
+    if (!budget?.reached) return ended
+    const code = budget.cap.unit === "tokens" ? "output-limit" : "budget"
+    return { ...ended, outcome: { _tag: "Failed", failure: { code, message: "The session's budget is used up." } } }
+  })
+
+  const showOne = (update: Turn.Update): Effect.Effect<unknown> => {
+    switch (update._tag) {
+      case "Replayed":
+        return showReplay(update)
+      case "TurnStarted":
+        return Effect.andThen(noTurnShown.close, present(update))
+      case "TurnEnded":
+        return shells.refresh.pipe(
+          Effect.andThen(withTrueReason(update)),
+          Effect.flatMap(present),
+          Effect.andThen(noTurnShown.open),
+        )
+      case "ChildStarted":
+        subagents.add(update.childId)
+        return present(update)
+      case "SessionDeleted":
+        return Effect.andThen(
+          update.sessionId === info.id ? Inserted.erase(journal, info.id) : Effect.void,
+          present(update),
+        )
+      default:
+        return present(update)
+    }
+  }
+
+  return {
+    info,
+    prompt,
+    setup: (): V2 => ({
+      protocolVersion: 2,
+      rendering: makeRendering({ foldId: crypto.randomUUID().slice(0, 8), hasBackground: !!background }),
+      report: makeReport(!!background),
+    }),
+    followShell: shells.follow,
+    show: (update) =>
+      update._tag === "TextDelta"
+        ? present(update)
+        : Effect.map(showOne(update), () => {
+            inserted.note(update)
+            deliveries.note(update)
+          }),
+    // A close that leaves the work alone has no end to wait for.
+    beforeClose: Effect.flatMap(turns.state, ({ _tag }) => (_tag === "Idle" ? noTurnShown.await : Effect.void)),
+    hasSubagent: (sessionId) => subagents.has(sessionId),
+    stopSubagent: (sessionId) =>
+      background
+        ? Effect.catch(call(background.stopSubagent(info, sessionId)), ({ message }) =>
+            present({ _tag: "Remark", sessionId: info.id, text: `The subagent could not be stopped. ${message}` }),
+          )
+        : Effect.void,
+    stopShell: shells.stop,
+    showPresent: Effect.flatMap(readTitle, (title) => present({ _tag: "StateWanted", title })),
+  }
+})
