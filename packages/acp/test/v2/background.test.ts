@@ -13,7 +13,7 @@ import { codeOf, kinds, open, pass, replay, scenario, settle, states } from "./s
 type Shell = Backend.BackgroundShell & { output: string; exit?: { code?: number } }
 
 const view = ({ name, input, result }: Backend.ToolCall): Backend.ToolView => ({
-  title: String(input.command ?? name),
+  title: typeof input.command === "string" ? input.command : name,
   kind: name === "shell" ? "execute" : "other",
   locations: ["/project"],
   input,

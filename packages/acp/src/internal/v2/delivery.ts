@@ -146,7 +146,9 @@ export const make = ({ backend, call }: Services, turns: Attached, inserted: Ins
         _tag !== "Replayed"
       )
         return
-      for (const message of [...pending.values()]) {
+      // Completing a message runs its fiber at once, which may add to `pending`.
+      const messages = [...pending.values()]
+      for (const message of messages) {
         const { steer } = message
         const messageId = inserted.seen(message.turnId)
         if (messageId !== undefined) Deferred.doneUnsafe(message.inserted, Effect.succeed(messageId))

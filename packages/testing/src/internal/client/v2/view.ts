@@ -41,7 +41,7 @@ export class View {
   readonly subagents: Set<string> = new Set()
   state: Update<"state_update"> | undefined
   readonly #terminals = new Map<string, { bytes: Buffer; exitStatus: Terminal["exitStatus"] }>()
-  readonly #statuses = new Map<string, unknown>()
+  readonly #statuses = new Map<string, string>()
   readonly #anchors = new Map<string, string>()
   #listed: ReadonlyArray<V2.BackgroundWork> | undefined
   /** While a replay is under way, the messages that it has begun. */
@@ -128,7 +128,7 @@ export class View {
       return title || this.#replayed ? undefined : `the tool call ${toolCallId} begins without a title`
     if (this.#replayed || status === undefined || status === before) return undefined
     return isFinal(before) || status === "pending"
-      ? `the tool call ${toolCallId} goes from ${String(before)} to ${String(status)}`
+      ? `the tool call ${toolCallId} goes from ${before} to ${status}`
       : undefined
   }
 
