@@ -166,11 +166,19 @@ export class BackendCommands extends Context.Service<
      * asks the backend to keep the stopped command from the model until the host's next `admit` or `run`. An `admit` or
      * `run` of the stopped turn, `turnId`, may still be on its way. A backend that keeps stopped work from the model by
      * itself answers `heard`, which spares the runtime from interrupting that work.
+     *
+     * `interrupt` allows the backend to go on and interrupt that turn's cycle, which saves a call. If it does, it
+     * answers `interrupted`.
      */
     readonly announce: (
       session: SessionInfo,
-      stop: { readonly intent: UserIntent; readonly fence: boolean; readonly turnId?: string | undefined },
-    ) => Call<{ readonly heard: boolean }>
+      stop: {
+        readonly intent: UserIntent
+        readonly fence: boolean
+        readonly turnId?: string | undefined
+        readonly interrupt?: boolean | undefined
+      },
+    ) => Call<{ readonly heard: boolean; readonly interrupted?: boolean | undefined }>
     /**
      * Returns when the executor of a snapshot's `runningCommand` does, or at once if it is over. Interrupting the call
      * does nothing to the executor.

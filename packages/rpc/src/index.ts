@@ -53,8 +53,14 @@ export const methods = {
       fenceSession: Schema.optionalKey(Schema.Boolean),
       /** The stopped turn, as in the `metadata` of its prompts. One that is still on its way is no new work. */
       turn: Schema.optionalKey(Schema.String),
+      /** Asks for that turn's cycle to be interrupted afterwards. Unless the answer has `interrupted`, the host does it. */
+      interruptCycle: Schema.optionalKey(Schema.Boolean),
     }),
-    output: Schema.Struct({ heard: Schema.Boolean, fenced: Schema.optionalKey(Schema.Boolean) }),
+    output: Schema.Struct({
+      heard: Schema.Boolean,
+      fenced: Schema.optionalKey(Schema.Boolean),
+      interrupted: Schema.optionalKey(Schema.Boolean),
+    }),
   },
   /**
    * Says whether an executor that has not been stopped is running in the session: one on the kit, or one that a host is

@@ -98,7 +98,7 @@ function perform(world: World, action: Action, cause: Fact): void {
       vacate(world, "barrier")
       return call(world, { _tag: "Barrier" })
     case "Announce":
-      return call(world, { _tag: "Announce" })
+      return call(world, { _tag: "Announce", interrupt: action.interrupt })
     case "Halt": {
       const { withdraw: inputIds } = action
       return call(world, inputIds.length > 0 ? { _tag: "Withdraw", inputIds } : { _tag: "Interrupt", withdrawn: [] })

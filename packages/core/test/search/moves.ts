@@ -285,6 +285,19 @@ function callMoves(now: World, it: Call, offer: Offer): void {
         call(world, { _tag: "Reply", input: { _tag: "BarrierReached", mark: world.mark }, slot: "barrier" }),
       )
     case "Announce":
+      if (it.interrupt) {
+        const announce = (interrupted: boolean) => (world: World) => {
+          check.signalling(world)
+          check.interrupting(world)
+          backend.interrupt(world)
+          call(world, {
+            _tag: "Reply",
+            input: { _tag: "Announced", fenceCommand: false, undelivered: undefined, interrupted },
+          })
+        }
+        step("the intent reaches the hooks, and the backend interrupts", announce(true))
+        fault("the backend interrupts with the intent, and the reply is lost", announce(false))
+      }
       return step("the intent reaches executors and hooks", (world) => {
         const { executor } = world
         check.signalling(world)

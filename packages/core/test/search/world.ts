@@ -43,7 +43,7 @@ export type Call =
   /** A send that the host no longer waits for. */
   | { readonly _tag: "Abandoned"; readonly message: Message }
   | { readonly _tag: "Barrier" }
-  | { readonly _tag: "Announce" }
+  | { readonly _tag: "Announce"; readonly interrupt: boolean }
   /** The finalizers of an executor whose turn has been drained. */
   | { readonly _tag: "Finalizers" }
   | { readonly _tag: "CleanupTimer" }

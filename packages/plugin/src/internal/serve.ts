@@ -1,11 +1,13 @@
 /** The shared RPC. Every kit and the companion register it, and whichever loaded last answers for all. */
-import { methods, type Output, relayCommand, rpcId } from "@acp-lifetime/rpc"
+import { type Input, methods, type Output, relayCommand, rpcId } from "@acp-lifetime/rpc"
 import type { Context } from "@opencode/plugin/effect/plugin"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
-import { hasCompanion, kitsIn, registry, touch, version } from "./registry.ts"
+import { hasCompanion, kitsIn, registry, type Session, touch, version } from "./registry.ts"
 import * as Stops from "./stops.ts"
+
+type SessionID = Parameters<Context["session"]["interrupt"]>[0]["sessionID"]
 
 const statusOf = (sessionID: string, turn: string | undefined): Output<"running"> => {
   const { commandTurn, executors = [], finished = false } = touch(sessionID)
@@ -29,7 +31,26 @@ export const serve = Effect.fnUntraced(function* (host: Context): Effect.fn.Retu
   const { directory } = host.location
   const scope = yield* Effect.scope
 
-  yield* host.session.hook("prompt", (prompt) => Stops.prompted(directory, prompt))
+  /**
+   * The turn of each session's latest prompt. A stop that has had to wait for the directory to load again meets a new
+   * instance, which knows of no prompt, and so leaves alone whatever runs by then.
+   */
+  const latestTurns = new WeakMap<Session, unknown>()
+
+  const interrupt = Effect.fnUntraced(function* (input: Input<"interrupt">): Effect.fn.Return<Output<"interrupt">> {
+    const { sessionID, turn, interruptCycle } = input
+    const answer = yield* Scope.provide(Stops.announce(directory, input), scope)
+    if (!interruptCycle || turn === undefined || turn !== latestTurns.get(touch(sessionID))) return answer
+    const interrupted = yield* Effect.isSuccess(host.session.interrupt({ sessionID: sessionID as SessionID }))
+    return { ...answer, interrupted }
+  })
+
+  yield* host.session.hook("prompt", (prompt) =>
+    Effect.suspend(() => {
+      latestTurns.set(touch(prompt.sessionID), Stops.turnIn(prompt.metadata))
+      return Stops.prompted(directory, prompt)
+    }),
+  )
   yield* host.rpc
     .register(
       { id: rpcId, methods, events: {} },
@@ -41,7 +62,7 @@ export const serve = Effect.fnUntraced(function* (host: Context): Effect.fn.Retu
             fence: hasCompanion(directory),
           })),
         begin: (input) => Effect.andThen(Stops.begin(directory, input), offerRelay(host, input.command)),
-        interrupt: (input) => Scope.provide(Stops.announce(directory, input), scope),
+        interrupt,
         running: ({ sessionID, turn, wait }) =>
           Effect.sync(() => statusOf(sessionID, turn)).pipe(
             // It looks again and again, because a kit of release 0.1.0 tells nobody when a run ends.

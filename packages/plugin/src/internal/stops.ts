@@ -19,6 +19,12 @@ const stopWindow = 10_000
 export const fromHost = (metadata: Readonly<Record<string, unknown>> | undefined): boolean =>
   metadata !== undefined && metadataKey in metadata
 
+/** The turn that a host has named in an input's metadata. */
+export const turnIn = (metadata: Readonly<Record<string, unknown>> | undefined): unknown => {
+  const tag = metadata?.[metadataKey]
+  return Predicate.hasProperty(tag, "turn") ? tag.turn : undefined
+}
+
 /** Whether the stop of this turn has arrived before the turn's own prompt or command. */
 export const overtaken = (session: Session, turn: unknown): Effect.Effect<boolean> =>
   Effect.map(
@@ -133,8 +139,7 @@ export const prompted = Effect.fnUntraced(function* (
   { sessionID, metadata }: { readonly sessionID: string; readonly metadata?: Record<string, unknown> },
 ): Effect.fn.Return<void> {
   const session = touch(sessionID)
-  const tag = metadata?.[metadataKey]
-  if (Predicate.hasProperty(tag, "turn") && (yield* overtaken(session, tag.turn))) return
+  if (yield* overtaken(session, turnIn(metadata))) return
   if (fromHost(metadata) && session.command?.claimed) session.command = undefined
   if (fromHost(metadata) || !session.fence) yield* resume(directory, sessionID)
 })

@@ -55,7 +55,9 @@ export function soloSchedule(dice: Dice, time: Time) {
   const weather = new Weather(dice, plan, referee)
   const layer = Layer.merge(Lifetime.layer, AcpTranslation.layer).pipe(
     Layer.provideMerge(weather.layer),
-    Layer.provideMerge(ScriptedBackend.layer({ fence: plan.fence, otherwise: () => model(stage) })),
+    Layer.provideMerge(
+      ScriptedBackend.layer({ fence: plan.fence, interruptWithAnnounce: plan.fence, otherwise: () => model(stage) }),
+    ),
     Layer.provideMerge(Limits.layer({ stopDeadline, bufferedEvents: plan.bufferedEvents })),
   )
   return { plan, referee, play: play(stage, time, weather), layer }

@@ -71,8 +71,13 @@ type FromAction =
   | { readonly _tag: "ExecutorFinished"; readonly verdict: Outcome | undefined }
   | { readonly _tag: "BarrierReached"; readonly mark: number }
   | { readonly _tag: "BarrierFailed"; readonly failure: Failure }
-  /** `undelivered` is set if the backend could not be reached with the intent. */
-  | { readonly _tag: "Announced"; readonly fenceCommand: boolean; readonly undelivered: Cleanup["announce"] }
+  /** `undelivered` is set if the backend could not be reached with the intent, and `interrupted` if it took the interrupt too. */
+  | {
+      readonly _tag: "Announced"
+      readonly fenceCommand: boolean
+      readonly undelivered: Cleanup["announce"]
+      readonly interrupted?: boolean | undefined
+    }
   | { readonly _tag: "Halted"; readonly withdrawn: ReadonlyArray<string> }
   | { readonly _tag: "DeadlinePassed" }
   | { readonly _tag: "CleanedUp"; readonly done: Cleanup }
@@ -101,8 +106,8 @@ export type Action =
   /** Withdraws inputs that no cycle is going to read. With `mayBeRetry` it also looks for the turn in the history. */
   | { readonly _tag: "WithdrawStranded"; readonly inputIds: ReadonlyArray<string>; readonly mayBeRetry: boolean }
   | { readonly _tag: "Barrier" }
-  /** Tells executors and hooks of a stop. */
-  | { readonly _tag: "Announce"; readonly intent: UserIntent }
+  /** Tells executors and hooks of a stop. With `interrupt`, a backend that is able to then interrupts the cycle. */
+  | { readonly _tag: "Announce"; readonly intent: UserIntent; readonly interrupt: boolean }
   /** Withdraws and then interrupts. In the other order, the end of the cycle could start another for those inputs. */
   | { readonly _tag: "Halt"; readonly withdraw: ReadonlyArray<string>; readonly background: boolean }
   /** Starts the timer whose reply is `DeadlinePassed`. */

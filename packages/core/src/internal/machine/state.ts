@@ -65,6 +65,11 @@ export interface Stopping {
   readonly background: boolean
   /** The `Halt` action. An `outdated` one is under way, but new work has reached the backend, so it will be repeated. */
   readonly halt: "due" | "running" | "outdated" | "done"
+  /**
+   * True while there is nothing to stop but the cycle that has read a plain prompt. The announcement may then interrupt
+   * that cycle too, and its end confirms the stop, as it would end the turn.
+   */
+  readonly isOneCycle: boolean
   /** True once the deadline has passed. The stop then only waits for the reply to a `Halt` that is under way. */
   readonly expired: boolean
 }

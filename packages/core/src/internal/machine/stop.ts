@@ -1,6 +1,8 @@
 /**
  * The course of a stop. The intent is announced first. A halt then withdraws the turn's inputs and interrupts its cycle,
  * and a barrier confirms that the backend is at rest. If the deadline passes first, the cleanup takes the stop over.
+ *
+ * The commonest stop, that of a plain prompt in the middle of its reply, takes a short cut: see `Stopping.isOneCycle`.
  */
 import type { UserIntent } from "../../InterruptionIntent.ts"
 import type { Outcome } from "../../Turn.ts"
@@ -18,9 +20,17 @@ import type { FactOf } from "./protocol.ts"
 import { cycleRuns, idle, stopped, type Stopping, turnOf } from "./state.ts"
 import { executorIsBusy, finishTurn } from "./turn.ts"
 
-function announce(draft: Draft, intent: UserIntent): void {
+/** Whether the session's only work is a cycle that has read a plain prompt, and all of that prompt's steers. */
+function runsOneCycle({ activity, cycle }: Draft): boolean {
+  if (activity._tag !== "Running" || cycle !== "working") return false
+  const { purpose, inputs } = activity.turn
+  const isInboxEmpty = inputs.sending === undefined && inputs.unread.length + inputs.fromBackend.length === 0
+  return purpose.kind === "prompt" && purpose.phase === "read" && isInboxEmpty
+}
+
+function announce(draft: Draft, intent: UserIntent, background = false): void {
   draft.announcementsUnderWay += 1
-  draft.actions.push({ _tag: "Announce", intent })
+  draft.actions.push({ _tag: "Announce", intent, interrupt: !background && runsOneCycle(draft) })
 }
 
 /** Begins to halt the backend. It tells no executor and fires no hook, so a fence uses it too. */
@@ -28,7 +38,16 @@ export function beginStop(draft: Draft, intent: UserIntent, background = false):
   goOnWithout(draft, turnOf(draft)?.inputs.unsent ?? [])
   updateInputs(draft, () => ({ unsent: [] }))
   if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
-  draft.activity = { _tag: "Stopping", turn: turnOf(draft), intent, background, halt: "due", expired: false }
+  const isOneCycle = !background && runsOneCycle(draft)
+  draft.activity = {
+    _tag: "Stopping",
+    turn: turnOf(draft),
+    intent,
+    background,
+    halt: "due",
+    isOneCycle,
+    expired: false,
+  }
   draft.barrier = "none"
   draft.actions.push({ _tag: "StartDeadline" })
 }
@@ -37,7 +56,7 @@ export function beginStop(draft: Draft, intent: UserIntent, background = false):
 export function haltAgain(draft: Draft): void {
   const { activity } = draft
   if (activity._tag !== "Stopping" || activity.halt === "outdated") return
-  draft.activity = { ...activity, halt: activity.halt === "running" ? "outdated" : "due" }
+  draft.activity = { ...activity, halt: activity.halt === "running" ? "outdated" : "due", isOneCycle: false }
 }
 
 /** The user stops the whole session: the running turn and the queue. */
@@ -49,7 +68,7 @@ export function stop(draft: Draft, { intent, ...fact }: FactOf<"Stop">): void {
   if (intent === "close" && draft.latestTurnIsForeign) return
   if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
   if (activity._tag !== "Stopping") {
-    announce(draft, intent)
+    announce(draft, intent, background)
     if (activity._tag === "Running" || background || cycleRuns(draft)) beginStop(draft, intent, background)
   } else if (background) {
     // The stop under way is widened to background work, and gets a new deadline if its first has passed.
@@ -73,7 +92,9 @@ export function cancelRequest(draft: Draft, turnId: string): void {
 }
 
 /** The executors and hooks have been told of a stop, as far as they could be reached. */
-export function announced(draft: Draft, { fenceCommand, undelivered }: FactOf<"Announced">): void {
+export function announced(draft: Draft, { fenceCommand, undelivered, interrupted }: FactOf<"Announced">): void {
+  const { activity } = draft
+  if (interrupted && activity._tag === "Stopping" && activity.isOneCycle) draft.activity = { ...activity, halt: "done" }
   draft.announcementsUnderWay -= 1
   draft.commandIsFenced ||= fenceCommand
   if (!undelivered) return
@@ -137,7 +158,8 @@ export function advanceStop(draft: Draft, stopping: Stopping): void {
     draft.actions.push({ _tag: "Halt", withdraw, background: stopping.background })
   } else if (halt === "done") {
     const turnMaySendMore = turn !== undefined && (executorIsBusy(turn) || turn.inputs.sending !== undefined)
-    if (turnMaySendMore || !streamHasCaughtUp(draft)) return
+    const isConfirmed = stopping.isOneCycle && !cycleRuns(draft) && turn?.latestCycle?._tag === "Interrupted"
+    if (turnMaySendMore || !(isConfirmed || streamHasCaughtUp(draft))) return
     if (turn) finishTurn(draft, turn, stopped(stopping.intent))
     else becomeIdle(draft)
   }

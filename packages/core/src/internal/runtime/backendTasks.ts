@@ -2,7 +2,6 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { BackendError } from "../../Backend.ts"
-import type { UserIntent } from "../../InterruptionIntent.ts"
 import type { Failure, SessionEvent } from "../../SessionEvent.ts"
 import type { Outcome } from "../../Turn.ts"
 import { entries } from "../boundaries.ts"
@@ -85,7 +84,7 @@ export const barrier = ({ services, info }: Runtime): Task => ({
 })
 
 /** Tells the executors and hooks of a stop, in this process and inside the backend. */
-export function signal({ services, info, turn }: Runtime, intent: UserIntent): Task {
+export function signal({ services, info, turn }: Runtime, { intent, interrupt }: ActionOf<"Announce">): Task {
   const { commands, intents, limits } = services
   const inBackend = turn?.executor?._tag === "Backend"
   const tellHost = Effect.catchCause(
@@ -96,10 +95,8 @@ export function signal({ services, info, turn }: Runtime, intent: UserIntent): T
     // Stopping the run of a backend's command drops its request, which is a disconnect unless the intent is there first.
     if (!inBackend) yield* tellHost
     let undelivered: Cleanup["announce"]
-    const announce = Effect.suspend(
-      () =>
-        commands?.announce(info, { intent, fence: inBackend, turnId: turn?.id }) ?? Effect.succeed({ heard: false }),
-    )
+    const stop = { intent, fence: inBackend, turnId: turn?.id, ...(interrupt && { interrupt }) }
+    const announce = Effect.suspend(() => commands?.announce(info, stop) ?? Effect.undefined)
     const announced = yield* announce.pipe(
       // A call that merely outlasts the deadline is seen through by the backend, so it is not repeated.
       Effect.tapError((error) =>
@@ -109,7 +106,12 @@ export function signal({ services, info, turn }: Runtime, intent: UserIntent): T
       Effect.catch(warn("tell the backend's plugins of a stop")),
     )
     if (inBackend) yield* tellHost
-    return { _tag: "Announced", fenceCommand: inBackend && !announced?.heard, undelivered }
+    return {
+      _tag: "Announced",
+      fenceCommand: inBackend && !announced?.heard,
+      undelivered,
+      interrupted: announced?.interrupted,
+    }
   })
   return { run, ifItDies: () => ({ _tag: "Announced", fenceCommand: inBackend, undelivered: undefined }) }
 }

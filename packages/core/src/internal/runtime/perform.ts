@@ -135,7 +135,7 @@ export function perform(runtime: Runtime, action: Action): void {
       turn?.stop()
       // Whoever began the turn, what its command sends from now on is no new message of the user's.
       if (turn) runtime.ownTurnIds.set(turn.id, true)
-      return start(BackendTasks.signal(runtime, action.intent))
+      return start(BackendTasks.signal(runtime, action))
     case "Halt":
       return start(BackendTasks.halt(runtime, action))
     case "StartDeadline":

@@ -30,7 +30,7 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   return {
     awaitAnnounced: (sessionId) => Effect.suspend(() => after(latest.get(sessionId))),
 
-    announce: Effect.fnUntraced(function* ({ id, directory }, { intent, fence, turnId: turn }) {
+    announce: Effect.fnUntraced(function* ({ id, directory }, { intent, fence, turnId: turn, interrupt }) {
       const fiber = yield* after(latest.get(id)).pipe(
         Effect.andThen(
           api.rpc("interrupt", directory, {
@@ -39,6 +39,7 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
             fence,
             fenceSession: true,
             ...(turn !== undefined && { turn }),
+            ...(interrupt && { interruptCycle: true }),
           }),
         ),
         Effect.timeoutOrElse({
@@ -51,7 +52,10 @@ export const makeStops = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
       fiber.addObserver(() => latest.get(id) === fiber && latest.delete(id))
       const answer = yield* Fiber.join(fiber)
       // Behind the companion's fence the host needs none of its own, which could not tell who sent an input.
-      return { heard: answer?.heard === true || answer?.fenced === true }
+      return {
+        heard: answer?.heard === true || answer?.fenced === true,
+        ...(answer?.interrupted && { interrupted: true }),
+      }
     }),
 
     keepOpenUntilAnnounced: (sessionId, request) =>

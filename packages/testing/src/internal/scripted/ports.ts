@@ -60,6 +60,13 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
     return host.publish(settled)
   }
 
+  const announce: typeof commands.service.announce = Effect.fnUntraced(function* (session, stop) {
+    const answer = yield* commands.service.announce(session, stop)
+    if (!stop.interrupt || !options.interruptWithAnnounce) return answer
+    yield* backend.interrupt(session.id, { background: false })
+    return { ...answer, interrupted: true }
+  })
+
   const setOption = Effect.fnUntraced(function* (session: Backend.SessionInfo, id: string, value: string) {
     const current = settingsOf(session.id)
     if (!current.some((option) => option.id === id && option.choices.some((choice) => choice.value === value)))
@@ -112,7 +119,7 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
     Context.add(Backend.BackendCommands, {
       list: port("commands", commands.service.list),
       run: port("run", commands.service.run),
-      announce: port("announce", commands.service.announce),
+      announce: port("announce", announce),
     }),
     Context.add(Backend.BackendOptions, {
       get: port("getOptions", (session: Backend.SessionInfo) => Effect.succeed(settingsOf(session.id))),

@@ -88,6 +88,8 @@ export interface Options {
   readonly commands?: ReadonlyArray<RemoteCommand> | undefined
   /** With `false`, `announce` cannot keep a command that ignores a stop from the model. */
   readonly fence?: boolean | undefined
+  /** With `true`, `announce` also interrupts the cycle if it is allowed to, as OpenCode's companion plugin does. */
+  readonly interruptWithAnnounce?: boolean | undefined
   /** Each session's options, as they start out. */
   readonly options?: ReadonlyArray<Backend.SessionOption> | undefined
   readonly usage?: { readonly contextSize?: number | undefined; readonly cost?: number | undefined } | undefined

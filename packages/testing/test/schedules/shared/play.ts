@@ -59,7 +59,7 @@ export function sharedSchedule(dice: Dice, time: Time) {
       yield* play(stage)
     }),
     layer: Layer.mergeAll(
-      ScriptedBackend.layer({ otherwise }),
+      ScriptedBackend.layer({ otherwise, interruptWithAnnounce: true }),
       KeyValueStore.layerMemory,
       Limits.layer({ bufferedEvents: plan.bufferedEvents }),
     ),
