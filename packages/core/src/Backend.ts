@@ -58,6 +58,8 @@ export interface Snapshot {
   readonly ended: number
   /** Whether a rollback was staged through this port, and neither committed nor cleared. */
   readonly staged: boolean
+  /** Stands for the session as it was no later than this snapshot. Only the backend's own `unchanged` reads it. */
+  readonly version?: string | undefined
   /** A command whose executor is running inside the backend now, whoever started it. It may be between two cycles. */
   readonly runningCommand?: (SessionEvent.TypedCommand & { readonly turnId: string }) | undefined
 }
@@ -107,8 +109,24 @@ export class Backend extends Context.Service<
     readonly create: (options: { readonly directory: string }) => Call<SessionInfo>
     /** Deletes a session. An unknown id succeeds. */
     readonly remove: (sessionId: string) => Call
-    /** `after` is a mark: 0 for the whole history, `Infinity` for the present alone. A child shares its parent's scale. */
-    readonly snapshot: (sessionId: string, options: { readonly after: number }) => Call<Snapshot>
+    /**
+     * `after` is a mark: 0 for the whole history, `Infinity` for the present alone. A child shares its parent's scale.
+     * With `only`, the caller wants just the step or the input with that id, so the backend may leave out all other
+     * events. Such a snapshot has no `CycleStarted`, and need not tell the truth about cycles and marks.
+     */
+    readonly snapshot: (
+      sessionId: string,
+      options: { readonly after: number; readonly only?: string | undefined },
+    ) => Call<Snapshot>
+    /**
+     * Spares idle sessions their snapshots after a lost connection. It is called after `connect`, before the new stream
+     * is read. Each answer is true if the session has surely had no event beyond that snapshot and the earlier streams.
+     */
+    readonly unchanged?:
+      | ((
+          snapshots: ReadonlyArray<{ readonly sessionId: string; readonly version: string }>,
+        ) => Call<ReadonlyArray<boolean>>)
+      | undefined
     /** The input id for a host's message id: always the same for one pair, and different in another session. */
     readonly inputId: (sessionId: string, messageId: string) => string
     /**

@@ -42,10 +42,17 @@ export class SessionEvents extends Context.Service<
   {
     readonly subscribe: (
       sessionId: string,
-      options?: { readonly history?: boolean | undefined },
+      options?: {
+        readonly history?: boolean | undefined
+        /** With `history`, the first `Replayed` need only have the step or the input with this id. */
+        readonly only?: string | undefined
+      },
     ) => Effect.Effect<Subscription, BackendError, Scope.Scope>
   }
 >()("acp-lifetime/SessionEvents") {}
+
+/** The new stream is not read meanwhile, so after this long every session is read instead. */
+const unchangedDeadline = "2 seconds"
 
 const backoff = (failures: number): number => Math.min(50 * 2 ** failures, 2000)
 
@@ -64,8 +71,8 @@ const make = Effect.gen(function* () {
   let lastError = new BackendError({ reason: "unavailable", message: "The connection to the backend was lost." })
 
   const source: Source = {
-    snapshot: (sessionId, after) =>
-      retried(Effect.suspend(() => backend.snapshot(sessionId, { after }))).pipe(
+    snapshot: (sessionId, options) =>
+      retried(Effect.suspend(() => backend.snapshot(sessionId, options))).pipe(
         within(limits.callDeadline, "read the session"),
       ),
     route: (sessionId, subscriber) => routes.add(sessionId, subscriber),
@@ -86,12 +93,32 @@ const make = Effect.gen(function* () {
     for (const subscriber of subscribers) subscriber.unavailable(lastError)
   }).pipe(Effect.delay(limits.outageDeadline), Effect.forever)
 
+  /** Has the subscribers catch up. Those with work under way begin at once, while the backend is asked about the rest. */
+  const bridgeGap = Effect.gen(function* () {
+    const { unchanged } = backend
+    const idle: Array<readonly [Subscriber, { sessionId: string; version: string }]> = []
+    for (const subscriber of [...subscribers]) {
+      const known = unchanged && subscriber.idleAt
+      if (known) idle.push([subscriber, known])
+      else subscriber.missed()
+    }
+    if (!unchanged || idle.length === 0) return
+    const answers = yield* Effect.suspend(() => unchanged(idle.map(([, known]) => known))).pipe(
+      within(unchangedDeadline, "name the sessions that have changed"),
+      Effect.orElseSucceed(() => []),
+    )
+    for (const [index, [subscriber]] of idle.entries()) {
+      if (answers[index]) subscriber.missedNothing()
+      else subscriber.missed()
+    }
+  })
+
   const listen = Effect.gen(function* () {
     const events = yield* backend.connect.pipe(within(limits.callDeadline, "open its event stream"))
     yield* FiberHandle.clear(outage)
     connected = true
     if (subscribers.size > 0) yield* Metric.update(metrics.reconnects, 1)
-    for (const subscriber of subscribers) subscriber.missed()
+    yield* bridgeGap
     yield* Deferred.succeed(attempt, undefined)
     yield* Stream.runForEachArray(events, (batch) => Effect.sync(() => publish(batch)))
   }).pipe(Effect.scoped)
@@ -129,7 +156,7 @@ const make = Effect.gen(function* () {
             it.close()
           }),
       )
-      const { events: _, ...snapshot } = yield* subscriber.open(options?.history ?? false)
+      const { events: _, ...snapshot } = yield* subscriber.open(options?.history ?? false, options?.only)
       return {
         snapshot,
         events: Stream.fromPull(Effect.succeed(subscriber.next)),

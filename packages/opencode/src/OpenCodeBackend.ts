@@ -32,6 +32,7 @@ import { makeRecords } from "./internal/sessions/records.ts"
 import { makeAnswer } from "./internal/turns/requests.ts"
 import { makeSessions } from "./internal/sessions/sessions.ts"
 import { makeSnapshots } from "./internal/history/snapshot.ts"
+import { makeUnchanged } from "./internal/history/unchanged.ts"
 import { makeStops } from "./internal/turns/stops.ts"
 import { makeTools } from "./internal/tools/tools.ts"
 import { Tracker } from "./internal/events/tracker.ts"
@@ -95,6 +96,7 @@ export const layer = (
           const events = [...(yield* grants.withoutGranted(snapshot.events)), ...(yield* questions.openIn(snapshot))]
           return { ...snapshot, events }
         }),
+        unchanged: makeUnchanged(api, tracker),
         inputId,
         admit: (admission) => Effect.andThen(prepareForInput(admission.sessionId), inbox.admit(admission)),
         withdraw: inbox.withdraw,
@@ -116,7 +118,7 @@ export const layer = (
         Context.add(Backend.BackendBackground, inPresentDirectory(background.oneByOne)),
         Context.add(Backend.BackendGoals, inPresentDirectory(makeGoals(api, catalog))),
         Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
-        Context.add(Backend.BackendOptions, inPresentDirectory(makeOptions(api, catalog))),
+        Context.add(Backend.BackendOptions, inPresentDirectory(makeOptions(api, catalog, tracker))),
         Context.add(Backend.BackendSessions, { list: sessions.list }),
         Context.add(Backend.BackendTools, makeTools(api)),
         Context.add(Backend.BackendUsage, inPresentDirectory(makeUsage(api, catalog, tracker))),

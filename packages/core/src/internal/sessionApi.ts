@@ -92,6 +92,8 @@ export interface Attachment extends Session {
 
 /** A session as an observer holds it. */
 export interface Observed extends Attachment {
+  /** True if the session had never run a cycle when the observer began to follow it. */
+  readonly isUnused: boolean
   /** Counts as work until the scope closes, so that a session under `WhenUnattended` `continue` keeps its runtime. */
   readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
   /** Adds these hooks until the scope closes. */

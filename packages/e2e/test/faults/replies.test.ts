@@ -133,9 +133,11 @@ it.each([
     const { editor, model, proxy } = rig
     const sessionId = await rig.session()
     const { response, request } = await startHeld(editor, model, sessionId)
-    const route = /session\/.*\/interrupt$/
-    if (always) proxy.drop(route, what)
-    else proxy.hold(route, what).cut()
+    // The plugins would interrupt the cycle themselves, so their call is lost too.
+    for (const route of [/rpc\/.*\/interrupt$/, /session\/.*\/interrupt$/]) {
+      if (always) proxy.drop(route, what)
+      else proxy.hold(route, what).cut()
+    }
     editor.cancel(sessionId)
     expect(await response).toMatchObject({ stopReason: "cancelled" })
     expect(await request.outcome).toBe("aborted")

@@ -1,5 +1,6 @@
 /** How many requests the agent makes of the server. */
 import { describe, expect, it } from "vitest"
+import { updateOf } from "../../src/index.ts"
 import { heard, writePlugin } from "./plugin.ts"
 import { expectWorking, startHeld, steer, useRig } from "./support.ts"
 
@@ -44,5 +45,72 @@ describe("Cancel of a plain prompt", () => {
     expect(await rig.server.api("GET", "/api/session/active")).toHaveProperty(["data", sessionId])
     rig.editor.cancel(sessionId)
     await Promise.all([response, request.outcome])
+  })
+})
+
+describe("after a cut of the stream", () => {
+  /** A session that has run a turn. */
+  async function used(): Promise<string> {
+    const sessionId = await rig.session()
+    await expectWorking(rig.editor, rig.model, sessionId)
+    return sessionId
+  }
+
+  it("only the sessions that have changed are read, and each change is shown", async () => {
+    const { editor, model, proxy, server } = rig
+    const idle = [await used(), await used(), await rig.session()]
+    const [renamed, switched, prompted, asked, rolledBack, deleted] = [
+      await used(),
+      await used(),
+      await used(),
+      await used(),
+      await used(),
+      await used(),
+    ]
+    await expectWorking(editor, model, await rig.session())
+    const updateIn = (sessionId: string, kind: string, text: string, from: number) =>
+      editor.waitFor(
+        (frame) => updateOf(frame, sessionId)?.sessionUpdate === kind && JSON.stringify(frame).includes(text),
+        from,
+      )
+
+    const silent = proxy.silence(({ type }) => type === "session.agent.selected")
+    await server.api("POST", `/api/session/${switched}/agent`, { agent: "plan" })
+    await silent
+    await server.api("PATCH", `/api/session/${renamed}`, { title: "Renamed" })
+    await server.api("POST", `/api/session/${prompted}/prompt`, { text: model.script(["In the gap."]).marker })
+    await server.api("POST", `/api/experimental/session/${prompted}/wait`)
+    await server.api("POST", `/api/session/${asked}/form`, { title: "Which?", fields: [{ key: "q0", type: "string" }] })
+    const { data } = await server.api<{ data: Array<{ id: string }> }>(
+      "GET",
+      `/api/session/${rolledBack}/message?type=user`,
+    )
+    await server.api("POST", `/api/session/${rolledBack}/revert/stage`, { messageID: data[0]?.id, files: false })
+    await server.api("POST", `/api/session/${rolledBack}/revert/commit`)
+    await server.api("DELETE", `/api/session/${deleted}`)
+    const [firstRequest, from] = [proxy.requests.entries.length, editor.frames.length]
+    proxy.cut()
+
+    await updateIn(renamed, "session_info_update", "Renamed", from)
+    await updateIn(switched, "config_option_update", '"currentValue":"plan"', from)
+    await editor.waitForText(prompted, "In the gap.")
+    await editor.waitFor(({ method }) => method === "elicitation/create", from)
+    for (const sessionId of [rolledBack, deleted])
+      await proxy.requests.waitFor((line) => line.includes(sessionId), firstRequest)
+    await expectWorking(editor, model, renamed)
+    const requests = proxy.requests.entries.slice(firstRequest)
+    expect(requests.filter((line) => idle.some((sessionId) => line.includes(sessionId)))).toEqual([])
+    for (const sessionId of idle) await expectWorking(editor, model, sessionId)
+  })
+
+  it("every session is read if the server cannot say which have changed", async () => {
+    const sessionId = await used()
+    await used()
+    const from = rig.proxy.requests.entries.length
+    rig.proxy.drop(/GET \/api\/session$/, "request")
+    rig.proxy.cut()
+    await rig.proxy.requests.waitFor((line) => line === `GET /api/session/${sessionId}/inbox`, from)
+    rig.proxy.heal()
+    await expectWorking(rig.editor, rig.model, sessionId)
   })
 })

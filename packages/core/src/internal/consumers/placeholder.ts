@@ -47,8 +47,8 @@ export interface Sources {
   readonly sessionId: string
   readonly reply: ReplySoFar
   readonly queue: () => UpdateOf<"QueueChanged">
-  /** Gives no events if the history cannot be read. */
-  readonly readHistory: (sessionId: string) => Effect.Effect<ReadonlyArray<SessionEvent>>
+  /** Gives the step or the input with the id `only`, or else the whole history. It gives no events if it cannot read. */
+  readonly readHistory: (sessionId: string, only: string) => Effect.Effect<ReadonlyArray<SessionEvent>>
 }
 
 /** The name under which the payload of an update is found in a history. */
@@ -70,24 +70,39 @@ function keyOf(update: Update): string | undefined {
   }
 }
 
+/** What one read of a session gave. */
+interface Reading {
+  readonly events: ReadonlyMap<string | undefined, SessionEvent>
+  /** The step or the input that it holds. It is unset if it holds the whole history, or could not be read. */
+  readonly only: string | undefined
+  /** The texts that were still streaming during the read. */
+  readonly streaming: ReadonlySet<string>
+}
+
 /**
- * Makes the function that restores a batch of placeholders, all of which are older than this call. It reads each
- * session's history once, and again only for a text that was still streaming during that read. A payload that the
- * backend no longer has, as after a rollback, stays empty.
+ * Makes the function that restores a batch of placeholders, all of which are older than this call. It holds one step or
+ * input of a session at a time. From a backend that cannot give less, it reads the whole history once, and again only
+ * for a text that was still streaming. A payload that the backend no longer has, as after a rollback, stays empty.
  */
 export function makeRestorer(sources: Sources): (placeholder: Placeholder) => Effect.Effect<Update> {
-  const histories = new Map<string, { events: Map<string | undefined, SessionEvent>; streaming: ReadonlySet<string> }>()
+  const readings = new Map<string, Reading>()
 
   const stored = Effect.fnUntraced(function* (update: Update): Effect.fn.Return<SessionEvent | undefined> {
     const sessionId = "sessionId" in update ? update.sessionId : sources.sessionId
-    let history = histories.get(sessionId)
-    if (!history || ("partId" in update && history.streaming.has(update.partId))) {
+    const id = ("messageId" in update ? update.messageId : "inputId" in update ? update.inputId : undefined) ?? ""
+    let reading = readings.get(sessionId)
+    if (!reading || (reading.only ?? id) !== id || ("partId" in update && reading.streaming.has(update.partId))) {
       const streaming = sources.reply.partIds
-      const events = (yield* sources.readHistory(sessionId)).filter((event) => event.sessionId === sessionId)
-      history = { events: new Map(events.map((event) => [keyOf(event), event])), streaming }
-      histories.set(sessionId, history)
+      const events = (yield* sources.readHistory(sessionId, id)).filter((event) => event.sessionId === sessionId)
+      const isPart = events.length > 0 && !events.some(({ _tag }) => _tag === "CycleStarted")
+      reading = {
+        events: new Map(events.map((event) => [keyOf(event), event])),
+        only: isPart ? id : undefined,
+        streaming,
+      }
+      readings.set(sessionId, reading)
     }
-    return history.events.get(keyOf(update))
+    return reading.events.get(keyOf(update))
   })
 
   const textOf = (event: SessionEvent | undefined): string => (event && "text" in event ? event.text : "")
@@ -101,7 +116,8 @@ export function makeRestorer(sources: Sources): (placeholder: Placeholder) => Ef
     const { update } = placeholder
     if (update._tag === "QueueChanged") return sources.queue()
     const event = yield* stored(update)
-    if (update._tag !== "Prompted") return event?._tag === update._tag ? event : update
+    if (update._tag !== "Prompted" && update._tag !== "InputAdmitted")
+      return event?._tag === update._tag ? event : update
     return event?._tag === "InputAdmitted" ? { ...update, content: event.content } : update
   })
 }

@@ -50,6 +50,11 @@ export class Ledger {
     return this.ended > 0 ? this.ended : Math.max(0, this.started - 1)
   }
 
+  /** Whether the consumer knows of no cycle, no input in the inbox and no open request. */
+  get isIdle(): boolean {
+    return !this.running && this.#inbox.size + this.#requests.size === 0
+  }
+
   /** The ids of the texts whose deltas are being passed on. */
   get streaming(): ReadonlySet<string> {
     return new Set([...this.#parts].flatMap(([partId, { state }]) => (state === "streaming" ? [partId] : [])))

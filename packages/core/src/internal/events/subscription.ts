@@ -3,7 +3,7 @@ import * as Arr from "effect/Array"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { BackendError, type Snapshot } from "../../Backend.ts"
+import { type Backend, BackendError, type Snapshot } from "../../Backend.ts"
 import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
 import { bytesOf } from "../size.ts"
 import {
@@ -23,7 +23,7 @@ import type { CatchUp } from "./ledger.ts"
 
 /** What a subscriber needs from the shared subscription. */
 export interface Source {
-  readonly snapshot: (sessionId: string, after: number) => Effect.Effect<Snapshot, BackendError>
+  readonly snapshot: Backend["Service"]["snapshot"]
   /** Starts passing a session's events to the subscriber. Returns the function that stops it. */
   readonly route: (sessionId: string, subscriber: Subscriber) => () => void
   readonly connected: () => boolean
@@ -62,7 +62,10 @@ export class Subscriber {
   #replays: Array<ReplayRequest> = []
   /** Replays that are with the consumer. They are over when it asks for more. */
   #replaysWithConsumer: Array<ReplayRequest> = []
-  #firstItem: Replayed | undefined
+  /** Items that come from no event. They go out before the buffer. */
+  readonly #ownItems: Array<Item> = []
+  /** The version of the snapshot that last closed a gap. It is unset while one is being read. */
+  #version: string | undefined
   #hasGap = false
   #closed = false
   #outage: BackendError | undefined
@@ -99,6 +102,24 @@ export class Subscriber {
     this.#ready.openUnsafe()
   }
 
+  /** The session and its version, if the consumer has read everything and knows of nothing under way. */
+  get idleAt(): { readonly sessionId: string; readonly version: string } | undefined {
+    const version = this.#version
+    const isBehind = this.#hasGap || this.#buffer.length + this.#ownItems.length > 0
+    if (version === undefined || isBehind || this.#childrenAtWork.withAncestors.length > 0) return undefined
+    return [...this.#ledgers.values()].every(({ isIdle }) => isIdle)
+      ? { sessionId: this.#sessionId, version }
+      : undefined
+  }
+
+  /** The stream is back, and the session has had no event in the gap. Its directory's catalog may have. */
+  missedNothing(): void {
+    const { started } = ledgerOf(this.#ledgers, this.#sessionId)
+    this.#ownItems.push({ _tag: "Resynced", started }, { _tag: "CatalogChanged" })
+    this.#outage = undefined
+    this.#ready.openUnsafe()
+  }
+
   unavailable(error: BackendError): void {
     this.#outage = error
     this.#ready.openUnsafe()
@@ -116,10 +137,11 @@ export class Subscriber {
   }
 
   /** Prepares the first item, and returns the snapshot that it was made from. */
-  open(history: boolean): Effect.Effect<Snapshot, BackendError> {
+  open(history: boolean, only?: string): Effect.Effect<Snapshot, BackendError> {
     return Effect.gen({ self: this }, function* () {
-      const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true)
-      this.#firstItem = yield* this.#replayed(history, this.#catchUp(family, true), whole)
+      const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true, only)
+      this.#ownItems.push(yield* this.#replayed(history, this.#catchUp(family, true), whole))
+      this.#version = root.version
       return root
     })
   }
@@ -132,11 +154,7 @@ export class Subscriber {
   /** Takes the items that are ready, or waits for a change. The result may be empty. */
   readonly #take: Effect.Effect<ReadonlyArray<Item>> = Effect.suspend(() => {
     answerAll(this.#replaysWithConsumer, Effect.void)
-    if (this.#firstItem) {
-      const items = [this.#firstItem]
-      this.#firstItem = undefined
-      return Effect.succeed(items)
-    }
+    if (this.#ownItems.length > 0) return Effect.succeed(this.#ownItems.splice(0))
     if (this.#buffer.length > 0) return Effect.succeed(this.#flush())
     if (this.#outage) {
       const error = this.#outage
@@ -171,7 +189,7 @@ export class Subscriber {
    * Each session is routed before it is read, so that nothing falls between its snapshot and the stream. The child of
    * a call that has ended is read only if that end is news. A replay gets such children from `#replayed`.
    */
-  #read(after: (sessionId: string) => number, replay: boolean): Effect.Effect<Reading, BackendError> {
+  #read(after: (sessionId: string) => number, replay: boolean, only?: string): Effect.Effect<Reading, BackendError> {
     const whole = new Map<string, Snapshot>()
     const family = new Map<string, Snapshot>()
     const asked = new Set([this.#sessionId])
@@ -188,16 +206,18 @@ export class Subscriber {
       const read = (id: string) => Effect.flatMap(this.#readChild(id, after(id)), (found) => add(id, found))
       return Effect.forEach(unread, read, { concurrency: 8, discard: true })
     }
-    return this.#source.snapshot(this.#sessionId, after(this.#sessionId)).pipe(
-      Effect.tap((root) => add(this.#sessionId, root)),
-      Effect.tap(() => readAll(this.#childrenAtWork.withAncestors)),
-      Effect.map((root) => ({ root, family, whole })),
-    )
+    return this.#source
+      .snapshot(this.#sessionId, { after: after(this.#sessionId), ...(only !== undefined && { only }) })
+      .pipe(
+        Effect.tap((root) => add(this.#sessionId, root)),
+        Effect.tap(() => readAll(this.#childrenAtWork.withAncestors)),
+        Effect.map((root) => ({ root, family, whole })),
+      )
   }
 
   readonly #readChild: ReadChild = (sessionId, after) =>
     Effect.catchIf(
-      this.#source.snapshot(sessionId, after),
+      this.#source.snapshot(sessionId, { after }),
       ({ reason }) => reason === "not-found",
       () => Effect.undefined,
     )
@@ -226,6 +246,7 @@ export class Subscriber {
     const history = kind === true
     const hadGap = this.#hasGap
     this.#hasGap = false
+    if (hadGap) this.#version = undefined
     // A child that is new to the consumer may have worked for earlier turns too.
     const rootMark = ledgerOf(this.#ledgers, this.#sessionId).mark
     const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.mark ?? rootMark
@@ -241,6 +262,7 @@ export class Subscriber {
           { _tag: "Resynced", started: root.started },
           ...(hadGap ? changesLostInGap(root) : []),
         ]
+        if (hadGap) this.#version = root.version
         if (kind === undefined) return Effect.succeed(items)
         const named = withoutUnnamed(family, this.#sessionId)
         const events = catchUp(new Map(), history ? named : since(named, () => Infinity), streaming)

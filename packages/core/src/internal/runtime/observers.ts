@@ -27,6 +27,7 @@ export function addObserver(
   runtime.audience.listen(mailbox)
   const session: Observed = {
     ...makeAttachment(started, { mailbox }),
+    isUnused: started.wasUnused && runtime.machine.state.latestStart === 0,
     report: (event) => Effect.sync(() => runtime.audience.publish(event)),
     supervise: (supervisor) =>
       Effect.asVoid(

@@ -20,6 +20,8 @@ import { EventPump, readBack, subscribe } from "./subscription.ts"
 
 /** A runtime with the means to serve its consumers. */
 export interface ServingRuntime extends ReplayableRuntime {
+  /** True if the session had never run a cycle when the runtime started. */
+  readonly wasUnused: boolean
   readonly makeMailbox: (only?: MailboxOptions["only"]) => Mailbox
 }
 
@@ -93,7 +95,7 @@ export const startRuntime = Effect.fnUntraced(function* (
     if (remark) runtime.audience.publish({ _tag: "Remark", sessionId, text: remark })
     pump.begin(first)
   }
-  return [serving(runtime, pump), begin]
+  return [{ ...serving(runtime, pump), wasUnused: snapshot.started + snapshot.ended === 0 }, begin]
 })
 
 /** A runtime with work in it ends only because its layer does. The journal keeps that work for the next start. */
@@ -107,7 +109,7 @@ const shutDown =
       return Effect.andThen(machine.until(stopsAreAnswered), flush)
     })
 
-function serving(runtime: Runtime, pump: EventPump): ServingRuntime {
+function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused"> {
   const { services, info, audience } = runtime
   const makeMailbox: ServingRuntime["makeMailbox"] = (only) => {
     const mailbox: Mailbox = new Mailbox({
@@ -120,7 +122,7 @@ function serving(runtime: Runtime, pump: EventPump): ServingRuntime {
         sessionId: info.id,
         reply: audience.reply,
         queue: () => ({ _tag: "QueueChanged", queue: runtime.publishedQueue }),
-        readHistory: (sessionId) => readBack(services, sessionId),
+        readHistory: (sessionId, only) => readBack(services, sessionId, only),
       },
       startAgain: Effect.suspend(() =>
         audience.replayTo(mailbox, { history: true, joining: false }, pump.requestReplay(true)),

@@ -30,11 +30,12 @@ export const subscribe = Effect.fnUntraced(function* (
   { events }: Services,
   sessionId: string,
   history: boolean,
+  only?: string,
 ): Effect.fn.Return<Subscribed, BackendError, Scope.Scope> {
   const scope = yield* Scope.fork(yield* Effect.scope)
   const close = Scope.close(scope, Exit.void)
   return yield* Effect.gen(function* () {
-    const subscription = yield* events.subscribe(sessionId, { history })
+    const subscription = yield* events.subscribe(sessionId, { history, ...(only !== undefined && { only }) })
     const next = Effect.orDie(yield* Stream.toPull(subscription.events))
     const [replayed, ...rest] = yield* next
     if (replayed._tag !== "Replayed") return yield* Effect.die(new Error("A subscription must begin with Replayed."))
@@ -46,9 +47,13 @@ export const subscribe = Effect.fnUntraced(function* (
   )
 })
 
-/** Reads a history as consumers would be sent it. It waits out a short outage, and gives no events after a long one. */
-export const readBack = (services: Services, sessionId: string): Effect.Effect<ReadonlyArray<SessionEvent>> =>
-  subscribe(services, sessionId, true).pipe(
+/** Reads a step or an input as consumers would be sent it. It waits out a short outage, and gives no events after a long one. */
+export const readBack = (
+  services: Services,
+  sessionId: string,
+  only: string,
+): Effect.Effect<ReadonlyArray<SessionEvent>> =>
+  subscribe(services, sessionId, true, only).pipe(
     Effect.map(({ replayed }) => replayed.events),
     Effect.scoped,
     Effect.retry({

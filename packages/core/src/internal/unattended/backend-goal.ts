@@ -32,7 +32,8 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
   const call = within((yield* Limits).callDeadline, "answer about the goal")
   const inOrder = Semaphore.withPermit(yield* Semaphore.make(1))
   let launch: Launch | undefined
-  let lastSeen: Goal["status"] | "cleared" | "unknown" = "unknown"
+  // Setting a goal starts a cycle, so an unused session has none, and its first Cancel need not ask.
+  let lastSeen: Goal["status"] | "cleared" | "unknown" = session.isUnused ? "cleared" : "unknown"
   // An answer from the backend is out of date if one of these has moved on while it was awaited.
   let stops = 0
   let turnsStarted = 0
@@ -132,6 +133,7 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
     onUpdate: (update: Update) => {
       if (update._tag === "GoalChanged" && update.sessionId === info.id) return onGoalChanged(update.goal)
       if (update._tag === "CatalogChanged" && lastSeen === "active") return Effect.asVoid(fork(catchUp))
+      if (update._tag === "CatalogChanged") lastSeen = "unknown"
       if (update._tag === "TurnStarted") turnsStarted += 1
       return Effect.void
     },

@@ -81,6 +81,8 @@ const connect = (
 
     let connected = false
     let events: Array<Event> = []
+    /** The stored events behind `events`. They count as shown only once those have been handed on. */
+    let stored: Array<readonly [sessionId: string, time: number]> = []
     /** What must be done before `events` are handed on. Most chunks need nothing. */
     let pendingWork: Array<Effect.Effect<unknown>> = []
     /** An event could not be read. The stream ends there, so that a snapshot takes its place. */
@@ -98,6 +100,7 @@ const connect = (
       connected: () => {
         connected = true
       },
+      stored: (sessionId, time) => void stored.push([sessionId, time]),
       emit: (event, directory) => {
         mustReconnect = mayHaveSkippedDelta && event._tag === "TextDelta"
         if (mustReconnect) return
@@ -135,8 +138,11 @@ const connect = (
 
     const next: Effect.Effect<Arr.NonEmptyReadonlyArray<Event>, Backend.BackendError | Cause.Done> = Effect.suspend(
       () => {
-        if (!Arr.isArrayNonEmpty(events))
+        if (!Arr.isArrayNonEmpty(events)) {
+          for (const [sessionId, time] of stored) tracker.shown(sessionId, time)
+          if (stored.length > 0) stored = []
           return mustReconnect ? Effect.fail(connectionLost()) : Effect.andThen(read, next)
+        }
         const ready = events
         events = []
         const marked = ready.some(isCycleEvent) ? markCycles(ready, tracker, refresh) : Effect.void

@@ -19,6 +19,8 @@ export interface Sink {
   readonly tracker: Tracker
   readonly emit: (event: Event, directory: string | undefined) => void
   readonly connected: () => void
+  /** An event that the server has stored for a session has been understood. */
+  readonly stored: (sessionId: string, time: number) => void
   readonly skip: (type: string, why: "type" | "shape") => void
 }
 
@@ -115,6 +117,7 @@ const formSettled = on(Struct({ ...session, id: String }), ({ sessionID, id }) =
 
 const optionsChanged = on(Struct(session), ({ sessionID }, _, tracker) => {
   tracker.note(sessionID, { model: undefined })
+  tracker.selections.delete(sessionID)
   return { _tag: "OptionsChanged", sessionId: sessionID }
 })
 
@@ -299,6 +302,7 @@ handlers.set(
     goal: toGoal(goal),
   })),
 )
+const isStored = Schema.is(Struct({ created: Finite, durable: Struct({ aggregateID: String }) }))
 const isPayload = Schema.is(Wire.Payload)
 
 /** Types that are known and of no use here. */
@@ -329,7 +333,8 @@ export const decode = (json: string, sink: Sink): void => {
   if (!Predicate.hasProperty(frame, "type") || !isName(frame.type)) return sink.skip("(unreadable)", "shape")
   const handler = handlers.get(frame.type)
   if (handler !== undefined) {
-    if (!handler.run(frame, sink)) sink.skip(frame.type, "shape")
-  } else if (frame.type === "server.connected") sink.connected()
-  else if (!unused.test(frame.type)) sink.skip(frame.type, "type")
+    if (!handler.run(frame, sink)) return sink.skip(frame.type, "shape")
+  } else if (frame.type === "server.connected") return sink.connected()
+  else if (!unused.test(frame.type)) return sink.skip(frame.type, "type")
+  if ("durable" in frame && isStored(frame)) sink.stored(frame.durable.aggregateID, frame.created)
 }

@@ -21,15 +21,23 @@ interface Tracked {
   command: LiveCommand
   directory?: string
   isStaging?: boolean
+  /** The times of the latest stored events that the stream has shown, oldest first. */
+  shown?: Array<number>
 }
+
+/** A session's times are those of its last few events: the end of a step, then that of its cycle, perhaps a title. */
+const timesKept = 6
 
 const capacity = 2048
 
 /** What is known of the sessions that were at work most recently. */
 export class Tracker {
   readonly spending = new Spending()
+  /** The mode and model of the sessions that a gap left unchanged, until they change or the stream is lost again. */
+  readonly selections = new Map<string, Pick<Wire.Session, "agent" | "model">>()
   readonly #sessions = new Map<string, Tracked>()
   readonly #offset: Offset = { millis: 0 }
+  #lastShown: number | undefined
 
   /** The session's latest cycle, if the stream has shown its start. */
   get(sessionId: string): Cycle | undefined {
@@ -62,6 +70,18 @@ export class Tracker {
     return hasEnded
   }
 
+  /** Notes that the stream has shown a stored event of this session. */
+  shown(sessionId: string, time: number): void {
+    const times = (this.#touch(sessionId).shown ??= [])
+    if (times.push(time) > timesKept) times.shift()
+    this.#lastShown = time
+  }
+
+  /** Whether the stream has shown the session's events of this time. It may have broken off within its last millisecond. */
+  hasShown(sessionId: string, time: number): boolean {
+    return time !== this.#lastShown && (this.#sessions.get(sessionId)?.shown?.includes(time) ?? false)
+  }
+
   start(sessionId: string, time: number): void {
     this.#touch(sessionId).cycle = { started: time }
   }
@@ -74,12 +94,14 @@ export class Tracker {
 
   forget(sessionId: string): void {
     this.spending.forget(sessionId)
+    this.selections.delete(sessionId)
     this.#sessions.delete(sessionId)
   }
 
   /** After a gap in the stream, a start is still a lower bound, but the rest may be out of date. */
   gap(): void {
     this.spending.clear()
+    this.selections.clear()
     for (const tracked of this.#sessions.values()) {
       tracked.cycle &&= { started: tracked.cycle.started }
       tracked.command = new LiveCommand()

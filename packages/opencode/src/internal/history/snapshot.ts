@@ -7,17 +7,20 @@ import type { Catalog } from "../sessions/catalog.ts"
 import { makeWithChildren } from "./children.ts"
 import { runningCommand } from "../turns/executors.ts"
 import { permissionAsked, questionAsked, sessionInfo } from "../events/convert.ts"
-import { withDiffs } from "../tools/diffs.ts"
+import { changesOf, withDiffs } from "../tools/diffs.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { redacted } from "../events/redaction.ts"
 import { firstUndone, recordOf } from "../sessions/stored.ts"
 import type { Tracker } from "../events/tracker.ts"
 import { isBetweenCycles } from "./cycles.ts"
-import { transcribe } from "./transcript.ts"
+import { transcribe, transcribeOne } from "./transcript.ts"
+import { versionOf } from "./unchanged.ts"
 import * as Wire from "../transport/wire.ts"
 
 const Permissions = data(Schema.Array(Wire.Permission))
 const Forms = data(Schema.Array(Wire.Form))
+
+const OneMessage = data(Wire.Message)
 
 const attempts = 20
 const largestPage = 200
@@ -116,17 +119,36 @@ export const makeSnapshots = (
         const { command, ...transcript } = transcribe(state, after, (stamps) => timeline.marksOf(stamps, isCurrent))
         tracker.command(sessionId).restore(...command)
         tracker.move(sessionId, session.location.directory)
-        return { ...transcript, open, now }
+        return { ...transcript, open, now, version: versionOf(before.session) }
       }
       if (firstUndone(before.session) !== firstUndone(session)) messages = []
       before = now
     }
   })
 
+  /** A snapshot with the events of one message, or `undefined` if it takes the whole history to tell them. */
+  const readOne = Effect.fnUntraced(function* (
+    sessionId: string,
+    id: string,
+  ): Effect.fn.Return<Backend.Snapshot | undefined, Backend.BackendError> {
+    const [session, message] = yield* Effect.all(
+      [api.session(sessionId), Effect.option(api.ask("GET", sessionId, ["message", id], OneMessage))],
+      { concurrency: 2 },
+    )
+    const events = message._tag === "Some" ? transcribeOne(session, message.value.data) : []
+    // A diff is completed from the file as it is now, through all the edits since.
+    const hasEdits = events.some((event) => event._tag === "ToolEnded" && changesOf(event.metadata).length > 0)
+    if (events.length === 0 || hasEdits) return undefined
+    const safe = yield* redacted(api, catalog, sessionId, events)
+    return { session: sessionInfo(session), events: safe, running: false, started: 0, ended: 0, staged: false }
+  })
+
   return {
     refresh: (sessionId) => readConsistently(sessionId, Infinity),
 
-    snapshot: Effect.fnUntraced(function* (sessionId, { after }) {
+    snapshot: Effect.fnUntraced(function* (sessionId, { after, only }) {
+      const part = only === undefined ? undefined : yield* readOne(sessionId, only)
+      if (part) return part
       const { events, open, now, startTime, ...marks } = yield* readConsistently(sessionId, after)
       const { session } = now
       const safe = yield* redacted(api, catalog, sessionId, events)

@@ -52,6 +52,17 @@ const addStep = (sessionId: string, message: Wire.Assistant, live: boolean, out:
   }
 }
 
+/** The events of one step or input, if the message is one. They do not say which command sent an input. */
+export const transcribeOne = (session: Wire.Session, message: Wire.Message): ReadonlyArray<Event> => {
+  const events: Array<Event> = []
+  if (message.type === "assistant") addStep(session.id, message, true, events)
+  else if (message.type === "user" || message.type === "synthetic") {
+    const { id, type, time } = message
+    events.push(Convert.admitted(session.id, session.location.directory, { id, type, time, payload: message }))
+  }
+  return events
+}
+
 /** The events of the cycles that ended after the mark `after`, of the running cycle and of the inbox. */
 export const transcribe = (state: State, after: number, marksOf: MarksOf): Transcript => {
   const { session, messages } = state

@@ -2,6 +2,7 @@
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type { Api } from "../transport/api.ts"
+import type { Tracker } from "../events/tracker.ts"
 import type { Catalog, Choices } from "./catalog.ts"
 import { type Call, refuse } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
@@ -87,8 +88,22 @@ const read = (api: Api, catalog: Catalog, session: Backend.SessionInfo): Call<[C
   Effect.all([catalog.choices(session.directory), api.session(session.id)], { concurrency: 2 })
 
 /** Builds the port's `BackendOptions`. */
-export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions["Service"] => ({
-  get: (session) => Effect.map(read(api, catalog, session), ([choices, stored]) => describe(choices, stored)),
+export const makeOptions = (
+  api: Api,
+  catalog: Catalog,
+  { selections }: Tracker,
+): Backend.BackendOptions["Service"] => ({
+  // After a gap in the stream every open session asks, so what is known of a session is not read again.
+  get: (session) =>
+    Effect.zipWith(
+      catalog.choices(session.directory),
+      Effect.suspend(() => {
+        const known = selections.get(session.id)
+        return known ? Effect.succeed(known) : api.session(session.id)
+      }),
+      describe,
+      { concurrent: true },
+    ),
 
   // The login has just happened in another process, so the event that reports it may still be on its way.
   hasModel: (directory) =>
@@ -98,6 +113,7 @@ export const makeOptions = (api: Api, catalog: Catalog): Backend.BackendOptions[
     ),
 
   set: Effect.fnUntraced(function* (session, id, value) {
+    selections.delete(session.id)
     const [choices, stored] = yield* read(api, catalog, session)
     if (id === "mode") {
       if (!modesOf(choices).some((mode) => mode.id === value))
