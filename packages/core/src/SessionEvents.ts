@@ -97,7 +97,9 @@ const make = Effect.gen(function* () {
   const bridgeGap = Effect.gen(function* () {
     const { unchanged } = backend
     const idle: Array<readonly [Subscriber, { sessionId: string; version: string }]> = []
-    for (const subscriber of [...subscribers]) {
+    // One that is told of the gap may act at once, and subscribe to another session.
+    const present = [...subscribers]
+    for (const subscriber of present) {
       const known = unchanged && subscriber.idleAt
       if (known) idle.push([subscriber, known])
       else subscriber.missed()

@@ -1,5 +1,5 @@
 /** What is read back from the server for a consumer that has fallen behind. */
-import { Backend, Lifetime, Limits, Sessions, type Turn } from "@acp-lifetime/core"
+import { Backend, Lifetime, Limits, SessionEvents, Sessions, type Turn } from "@acp-lifetime/core"
 import { expect, it } from "@effect/vitest"
 import { Effect, Latch, Layer } from "effect"
 import { afterAll, beforeAll } from "vitest"
@@ -14,8 +14,10 @@ afterAll(() => world[Symbol.asyncDispose]())
 const fallBehind = (steps: ReadonlyArray<{ readonly tool: string; readonly input: Record<string, unknown> }>) => {
   const paths: Array<string> = []
   const services = Lifetime.layer.pipe(
-    Layer.provideMerge(backendOn(world, ({ url }) => !paths.push(url.replace(/.*\/session\/ses_\w+/, "")))),
     Layer.provide(Limits.layer({ bufferedBytes: 1 })),
+    // Built first, it keeps the usual limit. Otherwise the runtime itself would fall behind, and read the history.
+    Layer.provide(SessionEvents.layer),
+    Layer.provideMerge(backendOn(world, ({ url }) => !paths.push(url.replace(/.*\/session\/ses_\w+/, "")))),
   )
   return Effect.gen(function* () {
     const { id } = yield* (yield* Backend.Backend).create({ directory: world.sandbox.project })

@@ -11,7 +11,7 @@ export const cycleChecks: ReadonlyArray<Check> = [
     assert.equal(session.info.directory, driver.directory)
     yield* backend.interrupt(session.id, { background: true })
     assert.equal(yield* backend.barrier(session.id), 0)
-    const { session: info, ...state } = yield* session.snapshot()
+    const { session: info, version: _, ...state } = yield* session.snapshot()
     assert.equal(info.id, session.id)
     assert.deepEqual(state, { events: [], running: false, started: 0, ended: 0, staged: false })
   }),
