@@ -276,7 +276,10 @@ describe("with no attachment", () => {
           yield* Effect.forkScoped(Effect.scoped(Effect.andThen(session.keepAlive, Effect.sleep("1 minute"))), {
             startImmediately: true,
           })
-          return (update: Turn.Update) => Effect.sync(() => void (update._tag === "TurnEnded" && log.push(update.kind)))
+          return (update: Turn.Update) =>
+            Effect.sync(() => {
+              if (update._tag === "TurnEnded") log.push(update.kind)
+            })
         }),
       )
       yield* (yield* host.attach(id)).detach

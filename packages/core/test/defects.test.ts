@@ -190,7 +190,7 @@ describe("a command's lifetime", () => {
       Effect.gen(function* () {
         const host = yield* open()
         let runs = 0
-        yield* host.commands.register({ name: "count", onDisconnect, execute: () => void runs++ })
+        yield* host.commands.register({ name: "count", onDisconnect, execute: () => void (runs += 1) })
         const turn = yield* host.run("count")
         yield* Effect.all([settle, host.session.stop("cancel"), TestClock.adjust("1 second")])
         expect([(yield* turn.result).outcome, runs]).toEqual([cancelled, 0])

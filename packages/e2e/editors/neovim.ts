@@ -113,7 +113,9 @@ export async function startReplay(rig: Rig, resources: AsyncDisposableStack): Pr
   return {
     send: async () => sendNext(),
     press: async () => sendNext(),
-    idle: async () => void (await answer()),
+    idle: async () => {
+      await answer()
+    },
     async read() {
       let prompt: Message | undefined
       let text = ""

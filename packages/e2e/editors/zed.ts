@@ -130,7 +130,9 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
   }
 
   const zed: Zed = {
-    press: async (...keys) => void (await xdotool("key", ...keys)),
+    press: async (...keys) => {
+      await xdotool("key", ...keys)
+    },
     async paste(text) {
       // xclip stays in the background to serve the text, until the next copy or the end of the display.
       const xclip = spawn("xclip", ["-selection", "clipboard"], { env, stdio: ["pipe", "ignore", "ignore"] })
@@ -175,12 +177,15 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
       await rig.frame(({ method }) => method === "session/prompt", from)
       return from
     },
-    shrink: async () => void (await xdotool("windowsize", window, "400", "300")),
+    shrink: async () => {
+      await xdotool("windowsize", window, "400", "300")
+    },
     async quit() {
       await Promise.all([once(editor, "exit"), zed.press("ctrl+q")])
     },
-    screenshot: async (name) =>
-      void (await run("import", ["-window", "root", join(screenshots, `${name}.png`)], { env })),
+    screenshot: async (name) => {
+      await run("import", ["-window", "root", join(screenshots, `${name}.png`)], { env })
+    },
   }
   resources.defer(() => zed.screenshot("last"))
   return zed

@@ -48,6 +48,8 @@ const begin = (session: Session): Running | undefined => {
   session.undone = []
   session.running = { entries: [started], stop: Deferred.makeUnsafe(), stored: 0 }
   session.isWakeDue = false
+  // An input that was admitted again is owed this cycle and no other, though the driver finds nothing to deliver.
+  for (const inputId of session.due) if (!session.inbox.has(inputId)) session.due.delete(inputId)
   session.idle.closeUnsafe()
   session.shared.publish(started)
   return session.running

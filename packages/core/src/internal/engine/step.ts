@@ -61,7 +61,9 @@ export const beginStep = (
       draft.text.chunks.push(text)
       publish({ ...draft.text.start, _tag: "TextDelta", text })
     },
-    memo: (value) => void (isOver || entries.push({ _tag: "Memo", messageId, value })),
+    memo: (value) => {
+      if (!isOver) entries.push({ _tag: "Memo", messageId, value })
+    },
     end: (spent) => {
       endText()
       record({ _tag: "StepEnded", ...message, ...spent })
