@@ -25,10 +25,16 @@ export class Agent implements Client {
     await this.#request("initialize", { protocolVersion: 1, clientCapabilities: {} })
   }
 
-  async newSession(): Promise<string> {
+  /** Returns with the answer, where `newSession` also waits for the list of commands. */
+  async createSession(): Promise<string> {
     const { sessionId } = (await this.#request("session/new", { cwd: this.#cwd, mcpServers: [] })) as {
       readonly sessionId: string
     }
+    return sessionId
+  }
+
+  async newSession(): Promise<string> {
+    const sessionId = await this.createSession()
     await this.#commandsOf(sessionId).promise
     this.#commands.delete(sessionId)
     return sessionId

@@ -36,7 +36,7 @@ const samples = new Samples()
 await measure(model, sizes, samples, chosen)
 
 const live = Targets.rowsOf(Targets.live, samples)
-const results = report(live, Targets.rowsOf([...Targets.alone, ...Targets.replayed], samples))
+const results = report(live, Targets.rowsOf([...Targets.alone, ...Targets.replayed, ...Targets.wrapping], samples))
 console.log(results)
 
 if (flags.write) {

@@ -10,9 +10,16 @@ import { measureEvents, measureGrowth, measureIdle, measureStalled } from "./rep
 import type { Samples } from "./samples.ts"
 import { measureService } from "./service.ts"
 import type { Sizes } from "./sizes.ts"
+import { measureWrap } from "./wrap.ts"
 
 /** These have a real server each, apart from the rounds of `live.ts`. */
-const onOwnServer = { service: measureService, host: measureHost, gap: measureGap, "catch-up": measureCatchUp }
+const onOwnServer = {
+  service: measureService,
+  host: measureHost,
+  gap: measureGap,
+  "catch-up": measureCatchUp,
+  wrap: measureWrap,
+}
 const onReplay = { events: measureEvents, idle: measureIdle, stalled: measureStalled, growth: measureGrowth }
 
 const groups = new Map([

@@ -1,4 +1,6 @@
 /** How much work each measure does. */
+import type { AgentName } from "@acp-lifetime/e2e"
+
 export const full = {
   rounds: 6,
   /** Sessions of short turns, and Cancels, in a round. */
@@ -16,6 +18,8 @@ export const full = {
   openAtCut: { few: 30, many: 300 },
   /** Tool results of 1 MiB that a stalled reader falls behind by, on the smaller side. */
   stalledResults: 40,
+  /** The agents that are measured with and without the wrapper, and their turns in a round. */
+  wrapped: { agents: ["codex", "claude", "gemini", "opencode"] as ReadonlyArray<AgentName>, turns: 15 },
   /** The smaller side of each comparison at ten times the size. */
   growth: { turns: 200, chunks: 20_000, output: 2 ** 20 },
 }
@@ -34,5 +38,6 @@ export const smoke: Sizes = {
   idle: { streaming: 5, open: 20 },
   openAtCut: { few: 3, many: 6 },
   stalledResults: 2,
+  wrapped: { agents: ["opencode"], turns: 1 },
   growth: { turns: 2, chunks: 100, output: 1000 },
 }

@@ -13,6 +13,8 @@ interface Target {
   /** The largest ratio to the base. Without a base, or with `byDifference`, it is an amount in the row's unit. */
   readonly limit: number
   readonly byDifference?: boolean
+  /** With `byDifference`, the share of the base that is the limit if it is more than `limit`. */
+  readonly orShare?: number
 }
 
 export interface Row extends Omit<Target, "ours" | "base"> {
@@ -99,6 +101,21 @@ export const alone: ReadonlyArray<Target> = [
   { label: "The same, until a working one is live", unit: "ms", ours: ["catchUpTime", "many"], limit: 1000 },
 ]
 
+/** The wrapper around each agent, against that agent alone. */
+export const wrapping: ReadonlyArray<Target> = ["Codex", "Claude", "Gemini", "OpenCode"].flatMap((agent) =>
+  [
+    { measure: "wrapSession", label: "spawn until the first session", limit: 1.1 },
+    { measure: "wrapTurn", label: "one short turn", limit: 3, byDifference: true, orShare: 0.03 },
+  ].map(({ measure, label, ...rest }): Target => ({
+    ...rest,
+    label: `${agent}, wrapped: ${label}`,
+    unit: "ms",
+    ours: [`${measure} ${agent.toLowerCase()}`, "wrapped"],
+    base: [`${measure} ${agent.toLowerCase()}`, "alone"],
+    baseName: "it alone",
+  })),
+)
+
 export const replayed: ReadonlyArray<Target> = [
   perEvent("CPU per event", "few", "bare", "a bare loop", 2),
   perEvent("CPU per event at 1,000 sessions", "many", "few", "10 sessions", 1.25),
@@ -124,5 +141,6 @@ export const rowsOf = (targets: ReadonlyArray<Target>, samples: Samples): Array<
     if (!ours || (target.base && !base)) return []
     const [stock, floor] = ["stock", "floor"].map((series) => target.base && samples.get(target.base[0], series))
     const result = target.byDifference ? ours.median - (base?.median ?? 0) : ours.median / (base?.median ?? 1)
-    return [{ ...target, ours, base, stock, floor, result }]
+    const limit = Math.max(target.limit, Math.floor((target.orShare ?? 0) * (base?.median ?? 0) * 10) / 10)
+    return [{ ...target, limit, ours, base, stock, floor, result }]
   })

@@ -36,4 +36,5 @@ it("runs every measure", { timeout: 300_000 }, async () => {
   const main = join(import.meta.dirname, "..", "src", "main.ts")
   const { stdout } = await promisify(execFile)(process.execPath, [main, "--smoke"])
   for (const { label } of [...live, ...alone, ...replayed]) expect(stdout).toContain(label)
+  expect(stdout).toContain("OpenCode, wrapped: one short turn")
 })

@@ -1,17 +1,16 @@
-/** The one place where the layers meet: ACP over core, over OpenCode. */
+/** The layers of `acp-lifetime opencode`: ACP over core, over OpenCode. */
 import { AcpAgent } from "@acp-lifetime/acp"
 import { Budgets, Lifetime, Unattended } from "@acp-lifetime/core"
 import { OpenCodeBackend } from "@acp-lifetime/opencode"
-import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import { HttpClient } from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import type { Stdio } from "effect/Stdio"
 import type { Agent } from "./host/run.ts"
 import type { Server } from "./server.ts"
 import { endStartUp } from "./start-up.ts"
 import * as StockExtensions from "./stock-extensions.ts"
+import { telemetryIfWanted } from "./telemetry-switch.ts"
 
 export interface Options {
   readonly server: Server
@@ -39,17 +38,6 @@ const authMethods =
     },
   ]
 
-const telemetry = Effect.fnUntraced(function* (
-  version: string,
-): Effect.fn.Return<Layer.Layer<never, never, HttpClient>> {
-  const endpoints = ["", "TRACES_", "METRICS_"].map((signal) =>
-    Config.option(Config.String(`OTEL_EXPORTER_OTLP_${signal}ENDPOINT`)),
-  )
-  if ((yield* Effect.orDie(Config.all(endpoints))).every(Option.isNone)) return Layer.empty
-  const { telemetryLayer } = yield* Effect.promise(() => import("./telemetry.ts"))
-  return telemetryLayer(version)
-})
-
 export const makeAgent = ({ server, binary, version, budget }: Options): Agent<HttpClient> => {
   const backend = OpenCodeBackend.layer({ server: Effect.tap(server.endpoint, endStartUp) }).pipe(
     Layer.provide(Layer.succeed(HttpClient, server.client)),
@@ -57,8 +45,7 @@ export const makeAgent = ({ server, binary, version, budget }: Options): Agent<H
   const services = Layer.merge(Unattended.layer({ budgets: { default: budget } }), StockExtensions.layer).pipe(
     Layer.provideMerge(Lifetime.layer),
     Layer.provideMerge(backend),
-    // Built first and released last, so that the spans of a disconnect are still exported.
-    Layer.provideMerge(Layer.unwrap(telemetry(version))),
+    Layer.provideMerge(telemetryIfWanted(version)),
   )
   // A booting server would slow the answer to `initialize`. The first request that needs it starts it, or else this does.
   const warmUp = server.endpoint.pipe(Effect.ignore, Effect.delay("200 millis"), Effect.forkScoped)

@@ -1,28 +1,18 @@
 /** `acp-lifetime doctor`: takes the agent's own way to the server, and reports each step. */
 import { methods, rpcId } from "@acp-lifetime/rpc"
-import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as HttpBody from "effect/http/HttpBody"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
-import * as References from "effect/References"
 import * as Schema from "effect/Schema"
-import { existsSync } from "node:fs"
-import { delimiter, resolve } from "node:path"
 import { binaryVersion } from "./binary.ts"
-import { describeHosts } from "./host/manage.ts"
 import { companion } from "./private-server.ts"
 import { authorize, probe } from "./probe.ts"
 import { type Problem, problem } from "./problem.ts"
+import { type Finding, locate, printReport, type Report } from "./report.ts"
 import { openServer } from "./server.ts"
 import type { Endpoint, Target } from "./target.ts"
-
-interface Finding {
-  readonly status: "ok" | "note" | "FAIL"
-  readonly subject: string
-  readonly text: string
-}
 
 const Hello = Schema.Union([
   Schema.Struct({ output: methods.hello.output }),
@@ -85,80 +75,46 @@ const checkPlugins = Effect.fnUntraced(
     ),
 )
 
-const checkHosts: Effect.Effect<ReadonlyArray<Finding>> = Effect.promise(() =>
-  describeHosts().then(
-    (lines) => lines.map((text): Finding => ({ status: "note", subject: "host", text })),
-    ({ message }: Error) => [{ status: "FAIL", subject: "host", text: message }],
-  ),
-)
-
-const locate = (binary: string): string =>
-  (process.env.PATH ?? "")
-    .split(delimiter)
-    .map((directory) => resolve(directory, binary))
-    .find((path) => existsSync(path)) ?? binary
-
 const serverFlags = (target: Target): ReadonlyArray<string> =>
   target._tag === "Joined"
     ? ["--server", target.endpoint.url]
     : [...(target._tag === "Service" ? ["--service"] : []), "--opencode-bin", locate(target.binary)]
 
-/** The paths are absolute, because an editor that is started from the desktop lacks the shell's `PATH`. */
-const editorSetting = (target: Target, persist: boolean): string => {
-  const agent = {
-    type: "custom",
-    command: process.execPath,
-    args: [resolve(process.argv[1] ?? ""), "opencode", ...serverFlags(target), ...(persist ? ["--persist"] : [])],
-    env: target._tag === "Joined" && target.endpoint.password ? { OPENCODE_PASSWORD: "<password>" } : undefined,
-  }
-  return JSON.stringify({ agent_servers: { "acp-lifetime": agent } }, null, 2)
-}
-
 const kinds = { Private: "a private server", Service: "the background service", Joined: "a joined server" }
 
+const checkOpenCode = Effect.fnUntraced(function* (target: Target, { add, hasPassed }: Report) {
+  const failure =
+    (subject: string) =>
+    ({ message }: Problem) =>
+      add({ status: "FAIL", subject, text: message })
+
+  if (target._tag !== "Joined") {
+    yield* Effect.matchEffect(binaryVersion(target.binary), {
+      onSuccess: (version) =>
+        add({ status: "ok", subject: "binary", text: `${target.binary} is OpenCode ${version}.` }),
+      onFailure: failure("binary"),
+    })
+  }
+  if (!hasPassed()) return
+
+  yield* Effect.gen(function* () {
+    const endpoint = yield* (yield* openServer(target)).endpoint
+    const version = yield* probe(endpoint)
+    yield* add({
+      status: "ok",
+      subject: "server",
+      text: `OpenCode ${version} at ${endpoint.url}, ${kinds[target._tag]}.`,
+    })
+    yield* Effect.forEach(yield* checkPlugins(target, endpoint, process.cwd()), add)
+  }).pipe(Effect.scoped, Effect.catch(failure("server")))
+})
+
 /** Prints the report, and returns whether all checks passed. */
-export const examine = Effect.fnUntraced(
-  function* (
-    target: Target,
-    persist: boolean,
-  ): Effect.fn.Return<boolean, never, ChildProcessSpawner | HttpClient.HttpClient> {
-    let passed = true
-    const report = ({ status, subject, text }: Finding): Effect.Effect<void> => {
-      passed &&= status !== "FAIL"
-      return Console.log(`${status.padEnd(5)} ${subject.padEnd(7)} ${text}`)
-    }
-    const failure =
-      (subject: string) =>
-      ({ message }: Problem) =>
-        report({ status: "FAIL", subject, text: message })
-
-    if (target._tag !== "Joined") {
-      yield* Effect.matchEffect(binaryVersion(target.binary), {
-        onSuccess: (version) =>
-          report({ status: "ok", subject: "binary", text: `${target.binary} is OpenCode ${version}.` }),
-        onFailure: failure("binary"),
-      })
-    }
-    if (!passed) return false
-
-    yield* Effect.gen(function* () {
-      const endpoint = yield* (yield* openServer(target)).endpoint
-      const version = yield* probe(endpoint)
-      yield* report({
-        status: "ok",
-        subject: "server",
-        text: `OpenCode ${version} at ${endpoint.url}, ${kinds[target._tag]}.`,
-      })
-      yield* Effect.forEach(yield* checkPlugins(target, endpoint, process.cwd()), report)
-    }).pipe(Effect.scoped, Effect.catch(failure("server")))
-
-    if (passed) yield* Effect.forEach(yield* checkHosts, report)
-    if (passed)
-      yield* Console.log(
-        `\nFor Zed's settings.json, or without "type" for JetBrains' acp.json:\n${editorSetting(target, persist)}`,
-      )
-    return passed
-  },
-  // A failure is part of the report, so it is not logged as well, unless the user asked for debug logs.
-  Effect.updateService(References.MinimumLogLevel, (level) => (level === "Info" ? "Fatal" : level)),
-)
+export const examine = (
+  target: Target,
+  persist: boolean,
+): Effect.Effect<boolean, never, ChildProcessSpawner | HttpClient.HttpClient> =>
+  printReport((report) => checkOpenCode(target, report), {
+    args: ["opencode", ...serverFlags(target), ...(persist ? ["--persist"] : [])],
+    env: target._tag === "Joined" && target.endpoint.password ? { OPENCODE_PASSWORD: "<password>" } : undefined,
+  })

@@ -1,5 +1,7 @@
 /** The command line. All that a run may not need is loaded on demand, because an editor waits for `initialize`. */
+import type { AgentProcess } from "@acp-lifetime/acp"
 import * as NodeTerminal from "@effect/platform-node-shared/NodeTerminal"
+import * as Argument from "effect/cli/Argument"
 import * as CliConfig from "effect/cli/CliConfig"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
@@ -11,11 +13,36 @@ import { login } from "./binary.ts"
 import { budgetFlag, parseBudget } from "./budget.ts"
 import { abort, Exit } from "./exit.ts"
 import { hostCommands } from "./host/commands.ts"
-import { hostFlags, persistFlag, roleOf } from "./host/flags.ts"
+import { hostFlags, persistFlag, type Role, roleOf } from "./host/flags.ts"
+import type { Agent } from "./host/run.ts"
 import { runProgram } from "./program.ts"
 import { openServer } from "./server.ts"
 import { targetOf } from "./target.ts"
 import { usageErrorsLayer } from "./usage-errors.ts"
+import { launchOf, loginFlag, partArguments } from "./wrap/arguments.ts"
+
+const { own, agent: agentWords } = partArguments()
+
+const runBridge = Effect.promise(async () => (await import("./host/persist.ts")).runPersistBridge())
+
+const serve = Effect.fnUntraced(function* <R>(agent: Agent<R>, role: Exclude<Role, { _tag: "Bridge" }>) {
+  if (role._tag === "Stdio") return yield* (yield* Effect.promise(() => import("./agent.ts"))).serveStdio(agent)
+  const { runHost } = yield* Effect.promise(() => import("./host/run.ts"))
+  return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))
+})
+
+/** The words after `--` never reach the parser. This names them in the help, and catches any that lack the `--`. */
+const misplacedWords = Argument.String("COMMAND").pipe(
+  Argument.withDescription("After --: an ACP agent's program and its arguments"),
+  Argument.atLeast(0),
+)
+
+const wrappedLaunch = (misplaced: ReadonlyArray<string>): Effect.Effect<AgentProcess.Launch, Exit> => {
+  const launch = misplaced.length === 0 && launchOf(agentWords)
+  return launch
+    ? Effect.succeed(launch)
+    : abort(`Give the agent's command after --, as in "acp-lifetime wrap -- gemini --acp".`)
+}
 
 const serverFlags = {
   server: Flag.String("server").pipe(
@@ -52,28 +79,42 @@ const opencode = Command.make(
     }
     const budget = yield* Effect.catch(parseBudget(flags.budget), abort)
     const role = yield* Effect.catch(Effect.fromResult(roleOf(flags)), abort)
-    if (role._tag === "Bridge") {
-      return yield* Effect.promise(async () => (await import("./host/persist.ts")).runPersistBridge())
-    }
+    if (role._tag === "Bridge") return yield* runBridge
     // Opened first, so that it is stopped only after the agent has let go of its commands.
     const server = yield* openServer(target)
-    const { makeAgent, serveStdio } = yield* Effect.promise(() => import("./agent.ts"))
-    const agent = makeAgent({ server, binary: target.binary, version, budget })
-    if (role._tag === "Stdio") return yield* serveStdio(agent)
-    const { runHost } = yield* Effect.promise(() => import("./host/run.ts"))
-    return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))
+    const { makeAgent } = yield* Effect.promise(() => import("./agent.ts"))
+    return yield* serve(makeAgent({ server, binary: target.binary, version, budget }), role)
   }, Effect.scoped),
 ).pipe(Command.withDescription("Serve ACP on stdin and stdout for OpenCode 2, by default on a private server"))
 
+const wrap = Command.make(
+  "wrap",
+  { budget: budgetFlag, ...hostFlags, misplaced: misplacedWords },
+  Effect.fnUntraced(function* (flags) {
+    const launch = yield* wrappedLaunch(flags.misplaced)
+    const budget = yield* Effect.catch(parseBudget(flags.budget), abort)
+    const role = yield* Effect.catch(Effect.fromResult(roleOf(flags)), abort)
+    if (role._tag === "Bridge") return yield* runBridge
+    const { makeAgent } = yield* Effect.promise(() => import("./wrap/agent.ts"))
+    return yield* serve(makeAgent(launch, budget), role)
+  }),
+).pipe(Command.withDescription("Serve ACP on stdin and stdout for any ACP agent, whose command follows --"))
+
 const doctor = Command.make(
   "doctor",
-  { ...serverFlags, persist: persistFlag },
+  { ...serverFlags, persist: persistFlag, misplaced: misplacedWords },
   Effect.fnUntraced(function* (flags) {
+    if (agentWords || flags.misplaced.length > 0) {
+      // People put `doctor` before the whole of their editor's command line.
+      const launch = yield* wrappedLaunch(flags.misplaced.filter((word) => word !== "wrap"))
+      const { examine } = yield* Effect.promise(() => import("./wrap/doctor.ts"))
+      return yield* new Exit({ code: (yield* examine(launch, flags.persist)) ? 0 : 1 })
+    }
     const target = yield* targetOf(flags)
     const { examine } = yield* Effect.promise(() => import("./doctor.ts"))
     return yield* new Exit({ code: (yield* examine(target, flags.persist)) ? 0 : 1 })
   }),
-).pipe(Command.withDescription("Check OpenCode, the server and the plugins, and print the editor setting"))
+).pipe(Command.withDescription("Check OpenCode and its plugins, or the agent after --, and print the editor setting"))
 
 const parser = Layer.mergeAll(
   NodeTerminal.layer,
@@ -83,8 +124,12 @@ const parser = Layer.mergeAll(
 
 Command.make("acp-lifetime").pipe(
   Command.withDescription("An ACP agent whose long-running commands stream every cycle and can be cancelled"),
-  Command.withSubcommands([opencode, ...hostCommands, doctor]),
-  Command.run({ version }),
+  Command.withSubcommands([opencode, wrap, ...hostCommands, doctor]),
+  // A remote host's login is refused in one way, whichever agent it serves.
+  (command) =>
+    Command.runWith(command, { version })(
+      own.includes(loginFlag) ? [...own.slice(0, own.indexOf(loginFlag)), "--login"] : own,
+    ),
   Effect.provide(parser),
   runProgram,
 )

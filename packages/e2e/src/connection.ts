@@ -43,6 +43,8 @@ export class Connection implements AsyncDisposable {
   readonly process: LineProcess
   /** What the agent did wrong. The first one fails all pending and later waits, and `close`. */
   readonly violations: Array<string> = []
+  /** Set it to false for an agent that sends what the schema does not know, on purpose. */
+  checksFrames = true
   readonly #log = new Log<Frame>()
   readonly #outgoing = new Map<unknown, string>()
   readonly #incoming = new Map<unknown, AbortController>()
@@ -137,7 +139,7 @@ export class Connection implements AsyncDisposable {
     const answering = this.#outgoing.get(message?.id)
     if (answering === "initialize" && (message.result as { protocolVersion?: unknown })?.protocolVersion === 2)
       this.#version = 2
-    const problem = violation(message, answering, this.#version)
+    const problem = this.checksFrames && violation(message, answering, this.#version)
     if (problem) return this.#reject(problem, line)
 
     this.#record("agent", message)

@@ -1,24 +1,14 @@
-/** A scripted OpenAI-compatible model on loopback. Scripts are chosen by marker, so many tests can share one. */
+/** A scripted model on loopback. Scripts are chosen by marker, so many tests can share one. */
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { json } from "node:stream/consumers"
+import { type ChatBody, type ChatMessage, dialectOf } from "./dialects.ts"
 import { Log } from "./log.ts"
 import { type Reply, writeReply } from "./reply.ts"
 
-export interface ChatMessage {
-  readonly role: string
-  readonly content?: string | ReadonlyArray<{ readonly type: string; readonly text?: string }> | null
-  readonly [field: string]: unknown
-}
-
-export interface ChatBody {
-  readonly model: string
-  readonly messages: ReadonlyArray<ChatMessage>
-  readonly tools?: ReadonlyArray<{ readonly function: { readonly name: string; readonly parameters?: unknown } }>
-  readonly [field: string]: unknown
-}
+export type { ChatBody, ChatMessage }
 
 export interface ModelRequest {
   readonly body: ChatBody
@@ -107,11 +97,13 @@ export async function startModel(): Promise<ScriptedModel> {
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const outcome = Promise.withResolvers<"completed" | "aborted">()
     response.once("close", () => outcome.resolve("aborted"))
-    const body = (await json(incoming)) as ChatBody
+    const dialect = dialectOf(incoming.url ?? "")
+    if (!dialect) return void response.writeHead(404).end()
+    const body = dialect.read((await json(incoming)) as never)
     const last = messageText(body.messages.at(-1) ?? { role: "user" })
     const request = { body, messages: body.messages, last, time: performance.now(), outcome: outcome.promise }
     const reply = await answer(request).catch((error: unknown) => unscripted(`The script threw: ${String(error)}`))
-    await writeReply(response, reply, () => outcome.resolve("completed"))
+    await writeReply(response, dialect, reply, () => outcome.resolve("completed"))
   }
 
   // An idle socket is never closed, so that OpenCode cannot reuse one just as it ends.

@@ -32,8 +32,8 @@ function definitionOf(
   )?.[0]
 }
 
-// OpenCode's extension methods lack the underscore that ACP asks for.
-const isExtension = (method: string) => method.startsWith("_") || method.startsWith("opencode/")
+// The extension methods of OpenCode and Qwen Code lack the underscore that ACP asks for.
+const isExtension = (method: string) => /^(_|opencode\/|craft\/|qwen\/)/.test(method)
 
 function check(version: Version, definition: string, value: unknown): string | undefined {
   definitionsOf(version)

@@ -8,7 +8,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "./editors.ts"
 import { InvalidParams } from "./errors.ts"
-import { type Peer, sendUpdate, type Services } from "./services.ts"
+import { canCut, type Peer, sendUpdate, type Services } from "./services.ts"
 
 /** A command that the client may send: one of the backend's, the host's or the agent's own. */
 export type Command = Backend.CommandInfo &
@@ -31,10 +31,11 @@ export interface Catalog {
   readonly setMode: (mode: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
 }
 
-const builtInsOf = ({ history, undo }: Services): ReadonlyArray<Command> => {
-  if (!history) return []
+const builtInsOf = (services: Services): ReadonlyArray<Command> => {
+  if (!services.history) return []
   const fork: Command = { name: "fork", builtIn: "fork", description: "Copy this session into a new one" }
-  if (!undo) {
+  if (!canCut(services)) return [fork]
+  if (!services.undo) {
     const description = "Take back the last turns, leaving files as they are"
     return [{ name: "undo", builtIn: "undo", description, hint: "turns (1)" }, fork]
   }
@@ -49,11 +50,12 @@ const builtInsOf = ({ history, undo }: Services): ReadonlyArray<Command> => {
 /** A command as v1 lists it. */
 export const toCommand = (
   defaultHint: string | undefined,
-  { name, description = "", hint = defaultHint }: Command,
+  { name, description = "", hint = defaultHint, native }: Command,
 ): Acp.AvailableCommand => ({
+  ...native,
   name,
   description,
-  ...(hint && { input: { hint } }),
+  ...(hint && !native?.input && { input: { hint } }),
 })
 
 /** A client needs the current value among the choices, though a model or mode may have been removed since it was chosen. */

@@ -6,6 +6,7 @@ import * as FiberSet from "effect/FiberSet"
 import { toRequestError, unexpected } from "./errors.ts"
 import type { AppOptions } from "./operations.ts"
 import type { Options, Requirements } from "./options.ts"
+import * as Relay from "./relay/connect.ts"
 import { type Connection, gather, type Peer } from "./services.ts"
 import type { Extend } from "./session.ts"
 import * as Sessions from "./sessions.ts"
@@ -24,9 +25,8 @@ export const serveIn: (
 ) => Effect.Effect<void, never, Requirements> = Effect.fnUntraced(function* (
   { app, adapt, extend }: Protocol,
   stream: Acp.Stream,
-  options: Options,
+  hostOptions: Options,
 ) {
-  const services = yield* gather
   const workPastDisconnect = yield* FiberSet.make()
   let client: Pick<Acp.InitializeRequest, "clientCapabilities" | "clientInfo"> | undefined
   const peer: Peer = {
@@ -36,6 +36,7 @@ export const serveIn: (
     adapt,
     runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
   }
+  const { services, options } = yield* Relay.connect({ services: yield* gather, options: hostOptions }, peer, !extend)
   const sessions = yield* Sessions.make(services, peer, options, extend?.(services, peer))
   const run = yield* FiberSet.makeRuntimePromise()
 

@@ -27,6 +27,13 @@ export class TurnFailed extends Data.TaggedError("TurnFailed")<{ readonly code: 
 /** A prompt was stopped or withdrawn before it had entered the conversation. */
 export class Cancelled extends Data.TaggedError("Cancelled") {}
 
+/** The error with which a wrapped agent has answered. The client gets it unchanged. */
+export class AgentRefused extends Data.TaggedError("AgentRefused")<{
+  readonly code: number
+  readonly message: string
+  readonly data: unknown
+}> {}
+
 /** All that a request can fail with. */
 export type AgentError =
   | InvalidParams
@@ -35,6 +42,7 @@ export type AgentError =
   | Unsupported
   | Cancelled
   | TurnFailed
+  | AgentRefused
   | Backend.BackendError
   | Turn.Refused
   | Turn.Busy
@@ -67,6 +75,8 @@ export const toRequestError = (error: AgentError): RequestError => {
     }
     case "LoginRequired":
       return RequestError.authRequired({}, "no provider is logged in")
+    case "AgentRefused":
+      return new RequestError(error.code, message, error.data)
     case "Unsupported":
       return RequestError.methodNotFound(error.method)
     case "Cancelled":

@@ -2,23 +2,20 @@
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { PROTOCOL_VERSION } from "@agentclientprotocol/sdk/unstable"
 import type { Options } from "./options.ts"
-import type { Services } from "./services.ts"
+import { relayedInitializeResponse } from "./relay/initialize.ts"
+import { canCut, type Services } from "./services.ts"
 import { controlMethod, showsGoals } from "./translation/goal.ts"
 
 /** The extensions that JetBrains Air looks for. */
-export const airMeta = ({ history, goals }: Services, client: Acp.ClientCapabilities): object | undefined => {
-  const goal = goals &&
+export const airMeta = (services: Services, client: Acp.ClientCapabilities): object | undefined => {
+  const rewinds = canCut(services)
+  const goal = services.goals &&
     showsGoals(client) && { version: 1, controlMethod, actions: ["set", "pause", "resume", "clear"] }
-  if (!history && !goal) return undefined
-  return { jetbrains: { air: { version: 1, capabilities: history ? ["sessionRewind"] : [], ...(goal && { goal }) } } }
+  if (!rewinds && !goal) return undefined
+  return { jetbrains: { air: { version: 1, capabilities: rewinds ? ["sessionRewind"] : [], ...(goal && { goal }) } } }
 }
 
-/** The answer to `initialize`. */
-export const initializeResponse = (
-  services: Services,
-  options: Options,
-  client: Acp.ClientCapabilities,
-): Acp.InitializeResponse => ({
+const ownResponse = (services: Services, options: Options, client: Acp.ClientCapabilities): Acp.InitializeResponse => ({
   protocolVersion: PROTOCOL_VERSION,
   agentCapabilities: {
     loadSession: true,
@@ -41,3 +38,9 @@ export const initializeResponse = (
     ...airMeta(services, client),
   },
 })
+
+/** The answer to `initialize`. */
+export const initializeResponse: typeof ownResponse = (services, options, client) => {
+  const own = ownResponse(services, options, client)
+  return services.relay ? relayedInitializeResponse(services.relay, own) : own
+}

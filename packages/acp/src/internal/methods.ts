@@ -3,24 +3,26 @@ import * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { initializeResponse } from "./initialize.ts"
 import * as Operations from "./operations.ts"
-import { type AppOptions, decode, unparsed } from "./operations.ts"
+import { type AppOptions, decode, unparsed, untilAborted } from "./operations.ts"
 import * as Prompts from "./prompts.ts"
 
 /** The SDK app for one connection. */
 export const app = (parts: AppOptions): Acp.AgentApp => {
   const { services, peer, sessions, options, onInitialize, handle } = parts
+  const { relay } = services
   const { opening, handlePastDisconnect, create, reopen, fork, list, authenticate, rewind, controlGoal } =
     Operations.make(parts)
 
   const steer = Effect.fnUntraced(function* (raw: unknown) {
     const params = yield* decode(Prompts.SteerParams, raw)
-    return yield* Prompts.steer(services, peer, yield* sessions.get(params.sessionId), params)
+    return yield* Prompts.steer(services, peer, yield* sessions.get(params.sessionId), params, raw)
   })
 
-  return Acp.agent()
+  const common = Acp.agent()
     .onRequest("initialize", ({ params }) => {
       onInitialize(params)
-      return handle(Effect.sync(() => initializeResponse(services, options, peer.capabilities())))
+      const started = relay?.initialize(params) ?? Effect.void
+      return handle(Effect.map(started, () => initializeResponse(services, options, peer.capabilities())))
     })
     .onRequest("session/prompt", ({ params, signal }) =>
       handle(
@@ -41,6 +43,17 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
     .onRequest("session/list", ({ params }) => handle(list(params)))
     .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
     .onRequest("session/delete", ({ params }) => handlePastDisconnect(sessions.remove(params.sessionId)))
+    .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
+    .onRequest("_session/goal", unparsed, ({ params }) => controlGoal(params))
+    .onRequest("_session/rewind", unparsed, ({ params }) => handle(rewind(params)))
+
+  if (relay) {
+    // The settings are the wrapped agent's own, and so is every method that the library does not know.
+    return common
+      .onRequest("*", ({ method, params, signal }) => handle(untilAborted(relay.request(method, params), signal)))
+      .onNotification("*", ({ method, params }) => relay.notify(method, params))
+  }
+  return common
     .onRequest("session/set_config_option", ({ params }) =>
       sessions.get(params.sessionId).pipe(
         Effect.flatMap(({ catalog }) => catalog.set(params.configId, params.value)),
@@ -55,7 +68,4 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
         handle,
       ),
     )
-    .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
-    .onRequest("_session/goal", unparsed, ({ params }) => handlePastDisconnect(controlGoal(params)))
-    .onRequest("_session/rewind", unparsed, ({ params }) => handle(rewind(params)))
 }

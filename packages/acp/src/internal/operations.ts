@@ -6,10 +6,18 @@ import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import type { Options } from "./options.ts"
 import * as BuiltIns from "./builtins.ts"
-import { type AgentError, InvalidParams, LoginRequired, orSessionNotFound, Unsupported } from "./errors.ts"
+import {
+  type AgentError,
+  AgentRefused,
+  InvalidParams,
+  LoginRequired,
+  orSessionNotFound,
+  Unsupported,
+} from "./errors.ts"
 import { GoalParams, showCurrentGoal } from "./goals.ts"
 import * as List from "./list.ts"
-import type { Peer, Services } from "./services.ts"
+import { stringAt } from "./relay/json.ts"
+import { canCut, type Peer, type Services } from "./services.ts"
 import type { Opened, Sessions } from "./sessions.ts"
 import * as Workspace from "./workspace.ts"
 
@@ -40,6 +48,17 @@ export const decode = <A>(schema: Schema.Decoder<A>, params: unknown): Effect.Ef
 /** The SDK's parser for a method whose parameters `decode` reads. */
 export const unparsed = (params: unknown): unknown => params
 
+/** Interrupts a request's work when the client withdraws the request. */
+export const untilAborted = <A>(effect: Result<A>, signal: AbortSignal): Result<A> =>
+  Effect.raceFirst(
+    effect,
+    Effect.callback<never, AgentRefused>((resume) =>
+      signal.addEventListener("abort", () =>
+        resume(Effect.fail(new AgentRefused({ code: -32800, message: "Request cancelled", data: undefined }))),
+      ),
+    ),
+  )
+
 const need = <S>(service: S | undefined, method: string): Effect.Effect<S, Unsupported> =>
   service ? Effect.succeed(service) : Effect.fail(new Unsupported({ method }))
 
@@ -56,19 +75,19 @@ export interface Operations {
   readonly reopen: (params: Workspace.Params & { readonly sessionId: string }, history: boolean) => Result<Opened>
   readonly fork: (params: Acp.ForkSessionRequest) => Result<Adopted>
   readonly list: (params: Acp.ListSessionsRequest) => Result<Acp.ListSessionsResponse>
-  readonly authenticate: (params: Acp.AuthenticateRequest) => Result<Record<string, never>>
+  readonly authenticate: (params: Acp.AuthenticateRequest) => Result<Acp.AuthenticateResponse>
   readonly rewind: (params: unknown) => Result<BuiltIns.Rewound>
-  readonly controlGoal: (params: unknown) => Result<void>
+  readonly controlGoal: (params: unknown) => Promise<unknown>
 }
 
 /** Makes the operations of one connection. */
 export const make = ({ services, peer, sessions, options, handle }: AppOptions): Operations => {
-  const { backend, call } = services
+  const { backend, call, relay } = services
   /** A project may configure a provider of its own, and `authenticate` names no project. */
   let latestDirectory: string | undefined
 
-  const workspaceOf: typeof Workspace.parse = (params) =>
-    Effect.tap(Workspace.parse(params), ({ directory }) => Effect.sync(() => (latestDirectory = directory)))
+  const workspaceOf = (params: Workspace.Params): Result<Workspace.Workspace> =>
+    Effect.tap(Workspace.parse(params, !!relay), ({ directory }) => Effect.sync(() => (latestDirectory = directory)))
 
   const opening: Operations["opening"] = async (effect) => {
     const { response, afterwards } = await handle(effect)
@@ -94,7 +113,8 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
 
   const create = Effect.fnUntraced(function* (params: Workspace.Params) {
     const workspace = yield* workspaceOf(params)
-    return yield* adopt(yield* call(backend.create({ directory: workspace.directory })), workspace)
+    const session = yield* relay?.create(workspace.opening) ?? call(backend.create({ directory: workspace.directory }))
+    return yield* adopt(session, workspace)
   })
 
   const fork = Effect.fnUntraced(function* (params: Acp.ForkSessionRequest) {
@@ -106,16 +126,20 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
       return yield* new InvalidParams({ message, data: { field: "_meta" } })
     }
     yield* sessions.refuseChild(params.sessionId)
+    if (relay) yield* relay.find(params.sessionId, workspace.opening)
     const forking = history.fork(params.sessionId, { at, directory: workspace.directory })
     return yield* adopt(yield* orSessionNotFound(params.sessionId, forking), workspace)
   })
 
-  const list = (params: Acp.ListSessionsRequest) =>
+  const list: Operations["list"] = (params) =>
+    (relay?.list(params) as Result<Acp.ListSessionsResponse> | undefined) ??
     Effect.flatMap(need(services.sessions, "session/list"), (stored) =>
       List.list((page) => call(stored.list(page)), params, peer.capabilities()),
     )
 
-  const authenticate = Effect.fnUntraced(function* ({ methodId }: Acp.AuthenticateRequest) {
+  const authenticate = Effect.fnUntraced(function* (params: Acp.AuthenticateRequest) {
+    if (relay) return (yield* relay.request("authenticate", params)) as Acp.AuthenticateResponse
+    const { methodId } = params
     if (!options.authMethods?.(peer.capabilities()).some(({ id }) => id === methodId)) {
       return yield* new InvalidParams({ message: `unknown auth method: ${methodId}`, data: { methodId } })
     }
@@ -125,18 +149,30 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
   })
 
   const rewind = Effect.fnUntraced(function* (raw: unknown) {
-    const history = yield* need(services.history, "_session/rewind")
+    const history = yield* need(canCut(services) ? services.history : undefined, "_session/rewind")
     const params = yield* decode(RewindParams, raw)
     yield* sessions.refuseChild(params.sessionId)
     return yield* orSessionNotFound(params.sessionId, BuiltIns.rewind(history, params, sessions.find(params.sessionId)))
   })
 
   const controlGoal = Effect.fnUntraced(function* (raw: unknown) {
+    if (relay?.hasOwnGoal(stringAt(raw, "sessionId"))) return yield* relay.request("_session/goal", raw)
     const goals = yield* need(services.goals, "_session/goal")
     const { sessionId, ...control } = yield* decode(GoalParams, raw)
     yield* sessions.get(sessionId)
     yield* goals.control(sessionId, control)
+    return {}
   })
 
-  return { opening, handlePastDisconnect, create, reopen, fork, list, authenticate, rewind, controlGoal }
+  return {
+    opening,
+    handlePastDisconnect,
+    create,
+    reopen,
+    fork,
+    list,
+    authenticate,
+    rewind,
+    controlGoal: (params) => handle(Fiber.join(peer.runPastDisconnect(controlGoal(params)))),
+  }
 }

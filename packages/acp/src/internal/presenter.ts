@@ -11,7 +11,7 @@ import * as Asks from "./asks.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "./editors.ts"
 import * as Meter from "./meter.ts"
-import { type Attached, notify, type Peer, sendUpdate, type Services } from "./services.ts"
+import { type Attached, canCut, notify, type Peer, sendUpdate, type Services } from "./services.ts"
 import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
@@ -51,14 +51,14 @@ export const make = Effect.fnUntraced(function* (
   const session = attached.info
   const asks = yield* Asks.make(services, peer, attached, ready)
   const meter = yield* Meter.make(services, peer, session, ready)
-  const { translation, tools, history } = services
+  const { translation, tools } = services
   const start = (): Fold =>
     translation.start({
       session,
       capabilities: peer.capabilities(),
       clientInfo: peer.clientInfo(),
       tools,
-      history: !!history,
+      history: canCut(services),
       ...(v2 && { v2: v2.setup() }),
     })
   const followers = yield* FiberMap.make<string>()

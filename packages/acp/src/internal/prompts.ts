@@ -15,6 +15,8 @@ import { type Delivery, deliveryOf, refuseRepeat } from "./delivery.ts"
 import { type Editor, editorOf } from "./editors.ts"
 import { type AgentError, InvalidParams, toRequestError } from "./errors.ts"
 import { settleRefusal } from "./refusal.ts"
+import { contentOfPrompt } from "./relay/blocks.ts"
+import { fieldsOf } from "./relay/json.ts"
 import * as Replies from "./replies.ts"
 import { responseOf } from "./result.ts"
 import type { Peer, Services } from "./services.ts"
@@ -34,6 +36,14 @@ export const SteerParams = Schema.Struct({
 export type Steered =
   | { outcome: "injected" | "startedNewTurn" }
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
+
+/** The content of a request that has a `prompt`. A wrapped agent judges the blocks by itself, and gets the `_meta` too. */
+export const contentOf = (
+  { relay }: Services,
+  blocks: ReadonlyArray<Block>,
+  request: unknown,
+): Effect.Effect<ReadonlyArray<Content.Content>, InvalidParams> =>
+  relay ? Effect.succeed(contentOfPrompt(fieldsOf(request).prompt, fieldsOf(request)._meta)) : fromBlocks(blocks)
 
 /** Finds the command in a prompt. Text that starts with a slash but names no command is an ordinary prompt. */
 export const parse = (
@@ -90,9 +100,11 @@ const answerTo = Effect.fnUntraced(function* (
   const { presenter } = session
   const meta = presenter.takeMeta(result.turnId)
   const reply = editor.needsText && !presenter.hasShownText() && Replies.toSilentTurn(request, result.outcome)
-  if (!reply) return yield* responseOf(result, meta)
+  const own = responseOf(result, meta)
+  const response = session.agentAnswers?.answerTo(result, own) ?? own
+  if (!reply) return yield* response
   yield* BuiltIns.say(session, reply)
-  return yield* Effect.orElseSucceed(responseOf(result, meta), () => ({ stopReason: "end_turn" }) as const)
+  return yield* Effect.orElseSucceed(response, () => ({ stopReason: "end_turn" }) as const)
 })
 
 /** Starts or queues the turn. What it returns waits for the answer. */
@@ -147,12 +159,19 @@ export const prompt = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   session: OpenSession,
-  { prompt: blocks, _meta }: Acp.PromptRequest,
+  params: Acp.PromptRequest,
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const stop = session.nextStop()
-  const content = session.withoutResent(yield* fromBlocks(blocks), () => Deferred.isDoneUnsafe(stop))
-  const { answer, cancel } = yield* begin(services, editorOf(peer.clientInfo()), session, content, deliveryOf(_meta))
+  const sent = yield* contentOf(services, params.prompt, params)
+  const content = session.withoutResent(sent, () => Deferred.isDoneUnsafe(stop))
+  const { answer, cancel } = yield* begin(
+    services,
+    editorOf(peer.clientInfo()),
+    session,
+    content,
+    deliveryOf(params._meta),
+  )
   // The signal also fires when the connection is lost, which says nothing about what the user wants.
   const onAbort = (): void => {
     if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)
@@ -170,8 +189,9 @@ export const steer = Effect.fnUntraced(function* (
   peer: Peer,
   session: OpenSession,
   params: typeof SteerParams.Type,
+  raw: unknown,
 ): Effect.fn.Return<Steered, AgentError> {
-  const content = yield* fromBlocks(params.prompt)
+  const content = yield* contentOf(services, params.prompt, raw)
   if (isEmpty(content)) return yield* new InvalidParams({ message: "the message is empty", data: { field: "prompt" } })
   const stop = session.nextStop()
   const editor = editorOf(peer.clientInfo())

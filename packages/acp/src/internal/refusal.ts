@@ -35,7 +35,8 @@ export const settleRefusal = Effect.fnUntraced(function* (
   result: Turn.Result,
 ): Effect.fn.Return<Turn.Result> {
   const { outcome, turnId } = result
-  if (outcome._tag !== "Failed" || outcome.failure.code !== "content-filter") return result
+  // A wrapped agent that answers `refusal` has made that promise itself.
+  if (services.relay || outcome._tag !== "Failed" || outcome.failure.code !== "content-filter") return result
   if (yield* takeBack(services, session, request, turnId)) return result
   yield* BuiltIns.say(session, stillThere)
   return { ...result, outcome: { _tag: "Completed" } }

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import type { Requirements } from "./options.ts"
+import type { ClientRelay } from "./relay/port.ts"
 import { AcpTranslation } from "../AcpTranslation.ts"
 
 /** The library's services. One that may be `undefined` is an ability that a backend need not have. */
@@ -27,6 +28,8 @@ export interface Services {
   readonly options: Backend.BackendOptions["Service"] | undefined
   readonly usage: Backend.BackendUsage["Service"] | undefined
   readonly tools: Backend.BackendTools["Service"] | undefined
+  /** Set if the backend is another ACP agent, whose messages are passed on as they are. */
+  readonly relay?: ClientRelay | undefined
   /** Puts the deadline on a backend call. */
   readonly call: <A>(call: Effect.Effect<A, Backend.BackendError>) => Effect.Effect<A, Backend.BackendError>
 }
@@ -52,6 +55,9 @@ export interface Peer {
   /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
   readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 }
+
+/** Whether a session can be cut before a turn. A wrapped agent may be able to copy only a whole one. */
+export const canCut = ({ history, relay }: Services): boolean => !!history && (relay?.abilities().cuts ?? true)
 
 /** A service that the context may lack. */
 export const optional = <I, S>(key: Context.Key<I, S>): Effect.Effect<S | undefined> =>

@@ -8,6 +8,8 @@ import * as Catalog from "./catalog.ts"
 import { editorOf } from "./editors.ts"
 import type { AgentError } from "./errors.ts"
 import * as Presenter from "./presenter.ts"
+import { Answers } from "./relay/answers.ts"
+import { markerMethod } from "./relay/port.ts"
 import type { Attached, Peer, Services } from "./services.ts"
 import { makeResendFilter, type ResendFilter } from "./typed.ts"
 
@@ -40,6 +42,8 @@ export interface OpenSession {
   readonly turns: Attached
   readonly presenter: Presenter.Presenter
   readonly catalog: Catalog.Catalog
+  /** Set if the backend is another ACP agent. */
+  readonly agentAnswers: Answers | undefined
   /** The handlers that have a prompt to answer. */
   readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
   /** Takes the cancelled messages that the editor has sent again out of a prompt. */
@@ -89,7 +93,13 @@ export const open = Effect.fnUntraced(function* (
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 
+  const agentAnswers = services.relay && new Answers()
+
   const follow = (update: Turn.Update): Effect.Effect<void> => {
+    if (agentAnswers?.take(update)) return Effect.void
+    if (update._tag === "Relayed" && update.method === markerMethod) {
+      return Effect.sync(() => services.relay?.reached(update.params))
+    }
     // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
     if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, show(update))
     // A v1 client has its own prompt already, having sent it.
@@ -105,6 +115,7 @@ export const open = Effect.fnUntraced(function* (
     turns,
     presenter,
     catalog,
+    agentAnswers,
     prompts: new Set(),
     withoutResent: makeResendFilter(editorOf(peer.clientInfo())),
     stop: (intent) =>

@@ -93,11 +93,16 @@ export const make = Effect.fnUntraced(function* (
 
   const prepare = Effect.fnUntraced(function* (
     session: Session.OpenSession,
-    { mcpServers, additionalDirectories }: Workspace,
+    { mcpServers, additionalDirectories, opening }: Workspace,
     replay: Effect.Effect<void, Backend.BackendError>,
-  ): Effect.fn.Return<Opened, Backend.BackendError> {
+  ): Effect.fn.Return<Opened, AgentError> {
     // A client that joins must not take servers away from other clients, or from work that is under way.
     const replaceServers = !session.turns.isShared?.() && (yield* session.turns.state)._tag === "Idle"
+    if (services.relay) {
+      const join = services.relay.join(session.turns.info.id, opening, { replace: replaceServers })
+      const answer = yield* Effect.tap(Scope.provide(join, session.scope), replay)
+      return { response: { ...answer, ...(yield* session.catalog.load) }, afterwards: session.goLive }
+    }
     const attach = services.workspace
       ? call(services.workspace.attach(session.turns.info, { mcpServers, additionalDirectories, replaceServers }))
       : mcpServers.length > 0
@@ -135,6 +140,7 @@ export const make = Effect.fnUntraced(function* (
 
   const open = Effect.fnUntraced(function* (sessionId: string, workspace: Workspace, history: boolean) {
     const session = entries.get(sessionId)?.session
+    if (!session && services.relay) yield* services.relay.find(sessionId, workspace.opening)
     if (!session) return yield* openAnew(sessionId, workspace, history, true)
     yield* checkOwner(session.turns.info, workspace.directory)
     if (history) yield* session.presenter.muted(session.turns.replay)

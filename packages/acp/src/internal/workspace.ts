@@ -12,6 +12,8 @@ export interface Workspace {
   readonly directory: string
   readonly additionalDirectories: ReadonlyArray<string>
   readonly mcpServers: ReadonlyArray<Backend.McpServer>
+  /** The request as a wrapped agent is sent it, which is without the session's id. */
+  readonly opening: Readonly<Record<string, unknown>>
 }
 
 /** The part of a request that names a workspace. */
@@ -61,11 +63,16 @@ const serverOf = (server: Acp.McpServer): Effect.Effect<Backend.McpServer, Inval
   return Effect.fail(new InvalidParams({ message, data: { field: "mcpServers" } }))
 }
 
-/** Checks what the client has sent, and removes repeated directories. */
-export const parse = Effect.fnUntraced(function* (params: Params): Effect.fn.Return<Workspace, InvalidParams> {
+/** Checks what the client has sent, and removes repeated directories. A wrapped agent checks all but `cwd` by itself. */
+export const parse = Effect.fnUntraced(function* (
+  params: Params & { readonly sessionId?: string; readonly cursorId?: unknown },
+  isRelayed: boolean,
+): Effect.fn.Return<Workspace, InvalidParams> {
+  const { sessionId: _, cursorId: __, ...opening } = params
   const directory = yield* directoryOf(params.cwd)
+  if (isRelayed) return { directory, additionalDirectories: [], mcpServers: [], opening }
   const additional = new Set(yield* Effect.forEach(params.additionalDirectories ?? [], additionalOf))
   additional.delete(directory)
   const mcpServers = yield* Effect.forEach(params.mcpServers ?? [], serverOf)
-  return { directory, additionalDirectories: [...additional], mcpServers }
+  return { directory, additionalDirectories: [...additional], mcpServers, opening }
 })

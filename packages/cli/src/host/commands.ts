@@ -23,7 +23,7 @@ const connect = Command.make(
   },
   ({ url, insecure, login }) =>
     login
-      ? abort('The login belongs to the host. Run "opencode auth login" on its machine.')
+      ? abort('The login belongs to the host. Run "opencode auth login", or its agent\'s login, on its machine.')
       : Effect.promise(async () => (await import("./connect.ts")).runConnectBridge(url, insecure)),
 ).pipe(Command.withDescription("Serve a listening host on stdin and stdout, with its token in ACP_LIFETIME_TOKEN"))
 
@@ -43,6 +43,6 @@ const shutdown = Command.make(
   "shutdown",
   { force: Flag.Boolean("force").pipe(Flag.withDescription("Cancel running work first"), Flag.withDefault(false)) },
   ({ force }) => print((manage) => manage.shutdown(force)),
-).pipe(Command.withDescription("End the background host, unless work is running"))
+).pipe(Command.withDescription("End your background hosts, unless work is running"))
 
 export const hostCommands = [connect, ps, stop, shutdown] as const

@@ -66,7 +66,7 @@ const admit = Effect.fnUntraced(function* (
     )
   }
   // The host's running work may be waiting for this very editor, so another version is no reason to refuse.
-  const other = launch.version === version ? "another build of it or of OpenCode" : launch.version
+  const other = launch.version === version ? "another build of it or of its agent" : launch.version
   const notice =
     `The background host runs acp-lifetime ${version}, and this editor has started ${other}. ` +
     'The host is replaced once it has no work and no editor, or after "acp-lifetime shutdown".'

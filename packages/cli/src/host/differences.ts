@@ -1,8 +1,9 @@
 /** Compares how a bridge was started with how the running host was. It reports names, and never values. */
 import { existsSync, realpathSync, statSync } from "node:fs"
-import { basename, delimiter, join } from "node:path"
+import { basename, delimiter, join, resolve } from "node:path"
 import * as Result from "effect/Result"
 import { parseTarget } from "../target.ts"
+import { partArguments } from "../wrap/arguments.ts"
 import { resolvePath } from "./files.ts"
 import type { Launch } from "./protocol.ts"
 
@@ -34,7 +35,7 @@ function flagsOf(args: ReadonlyArray<string>): Map<string, string> {
   const flags = new Map<string, string>()
   let name = "the command"
   for (const arg of args) {
-    const flag = name === "--" ? undefined : /^(--[^=]*)=?(.*)$/s.exec(arg)
+    const flag = /^(--[^=]*)=?(.*)$/s.exec(arg)
     if (flag) name = flag[1] ?? ""
     flags.set(name, `${flags.get(name) ?? ""} ${flag ? flag[2] : arg}`.trim())
   }
@@ -49,14 +50,22 @@ function locate(program: string, { cwd, env }: Launch): string | undefined {
   return found && realpathSync(found)
 }
 
+/** The file that an argument names, if it names one. */
+const fileOf = (word: string, { cwd }: Launch): string | undefined =>
+  existsSync(resolve(cwd, word)) && statSync(resolve(cwd, word)).isFile() ? realpathSync(resolve(cwd, word)) : undefined
+
 export function profileOf(launch: Launch): Profile {
   const { env } = launch
-  const flags = flagsOf(launch.args)
-  const program = flags.get("--opencode-bin") ?? "opencode"
+  const { own, agent } = partArguments(launch.args)
+  const flags = flagsOf(own)
+  const program = agent?.[0]?.trim() ?? flags.get("--opencode-bin") ?? "opencode"
   const binary = locate(program, launch)
   const target = Result.getOrUndefined(parseTarget({ server: flags.get("--server") }))
+  // The same words may name other files in another project.
+  if (agent)
+    flags.set("the agent's command", JSON.stringify([binary, ...agent.slice(1).map((word) => fileOf(word, launch))]))
   // A joined server needs no binary, and its address can be written in several ways.
-  if (target?._tag === "Joined") flags.set("--server", target.endpoint.url).delete("--opencode-bin")
+  else if (target?._tag === "Joined") flags.set("--server", target.endpoint.url).delete("--opencode-bin")
   else flags.set("--opencode-bin", binary ?? program)
 
   const home = env.HOME ?? ""

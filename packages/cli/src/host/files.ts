@@ -1,11 +1,17 @@
 /** Where a host keeps its socket, journal, log and token. A bridge loads this, so it uses no part of Effect. */
-import { chmodSync, copyFileSync, mkdirSync, statSync, truncateSync } from "node:fs"
+import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync, truncateSync } from "node:fs"
 import { homedir } from "node:os"
 import { isAbsolute, join, resolve } from "node:path"
+import { partArguments } from "../wrap/arguments.ts"
 
-/** The host of `--persist`, and the host of `--listen`. A user has at most one of each. */
-export const kinds = ["background", "listening"] as const
-export type Kind = (typeof kinds)[number]
+/** The host of `--persist`, or that of `--listen`. A user has at most one of each for OpenCode, and for each wrapped command. */
+export type Kind = "background" | "listening"
+
+/** Where a host may be running. */
+export interface Place {
+  readonly kind: Kind
+  readonly directory: string
+}
 
 const logBytes = 1024 * 1024
 
@@ -21,18 +27,39 @@ const stateDirectory = (): string => {
   return join(homedir(), usual, "acp-lifetime")
 }
 
-export const directoryOf = (kind: Kind): string => join(stateDirectory(), kind)
-export const logFile = (): string => join(directoryOf("background"), "host.log")
-export const tokenFile = (): string => join(directoryOf("listening"), "token")
+/** The directory of the host that serves this process's agent. A wrapped agent's is named after its command line. */
+export function directoryOf(kind: Kind): string {
+  const { agent } = partArguments()
+  const hash = agent && process.getBuiltinModule("node:crypto").hash("sha256", JSON.stringify(agent))
+  return join(stateDirectory(), hash ? `${kind}-${hash.slice(0, 12)}` : kind)
+}
 
-/** Makes a host's directory if need be, and sees to it that nobody else can enter it. */
+/** The places of all the user's hosts, running or not. */
+export const allPlaces = (): ReadonlyArray<Place> =>
+  (existsSync(stateDirectory()) ? readdirSync(stateDirectory()) : []).flatMap((name) => {
+    const kind = /^(background|listening)(-[\da-f]+)?$/.exec(name)?.[1] as Kind | undefined
+    return kind ? [{ kind, directory: join(stateDirectory(), name) }] : []
+  })
+
+export const logFile = (directory: string = directoryOf("background")): string => join(directory, "host.log")
+/** All listening hosts have the same token, so that `connect` needs no word of the agent. */
+export const tokenFile = (): string => join(stateDirectory(), "listening", "token")
+
+/** Makes a host's directory, as `makePrivate` does. */
 export function prepareDirectory(kind: Kind): string {
   if (process.platform === "win32") throw new Error("A host needs Unix sockets, and so does not run on Windows.")
-  const directory = directoryOf(kind)
+  return makePrivate(directoryOf(kind))
+}
+
+/** Makes the directory for the sessions of wrapped agents, as `makePrivate` does. */
+export const prepareHistoryDirectory = (): string => makePrivate(join(stateDirectory(), "sessions"))
+
+/** Makes a directory if need be, sees to it that nobody else can enter it, and returns it. */
+export function makePrivate(directory: string): string {
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 })
     const { uid, mode } = statSync(directory)
-    if (uid !== process.getuid?.()) throw new Error("it belongs to another user")
+    if (uid !== (process.getuid?.() ?? uid)) throw new Error("it belongs to another user")
     if ((mode & 0o777) !== 0o700) chmodSync(directory, 0o700)
     return directory
   } catch (error) {

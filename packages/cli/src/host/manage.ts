@@ -1,14 +1,14 @@
 /** `ps`, `stop` and `shutdown`, and what `doctor` says of the hosts. Each returns the text to print, or throws. */
 import type { Host } from "@acp-lifetime/host"
 import { findHost } from "./election.ts"
-import { directoryOf, type Kind, kinds, logFile } from "./files.ts"
+import { allPlaces, directoryOf, type Kind, logFile, type Place } from "./files.ts"
 import { ask, closed, type Reply, type Request, type Status } from "./protocol.ts"
 
 type Row = Host.Summary & { readonly host: Kind }
 
 /** Resolves with `undefined` if no such host runs. After `Exiting` it waits until the host has gone. */
-async function tell(kind: Kind, request: Request): Promise<Reply | undefined> {
-  const socket = await findHost(directoryOf(kind))
+async function tell({ directory }: Place, request: Request): Promise<Reply | undefined> {
+  const socket = await findHost(directory)
   if (!socket) return undefined
   const reply = await ask(socket, request)
   await closed(socket)
@@ -16,9 +16,11 @@ async function tell(kind: Kind, request: Request): Promise<Reply | undefined> {
   return reply
 }
 
-async function runningHosts(): Promise<Array<Status & { readonly kind: Kind }>> {
-  const replies = await Promise.all(kinds.map(async (kind) => ({ kind, reply: await tell(kind, { _tag: "Status" }) })))
-  return replies.flatMap(({ kind, reply }) => (reply?._tag === "Status" ? [{ ...reply, kind }] : []))
+async function runningHosts(): Promise<Array<Status & Place>> {
+  const replies = await Promise.all(
+    allPlaces().map(async (place) => ({ place, reply: await tell(place, { _tag: "Status" }) })),
+  )
+  return replies.flatMap(({ place, reply }) => (reply?._tag === "Status" ? [{ ...reply, ...place }] : []))
 }
 
 const rowsOf = (hosts: Awaited<ReturnType<typeof runningHosts>>): Array<Row> =>
@@ -58,31 +60,43 @@ export async function ps(json: boolean): Promise<string> {
 /** `typed` is a session's id, or the start of just one. */
 export async function stop(typed: string): Promise<string> {
   const start = typed.trim()
-  const rows = rowsOf(await runningHosts()).filter(({ sessionId }) => start !== "" && sessionId.startsWith(start))
+  const hosts = await runningHosts()
+  const rows = rowsOf(hosts).filter(({ sessionId }) => start !== "" && sessionId.startsWith(start))
   const ids = [...new Set(rows.map(({ sessionId }) => sessionId))]
   const sessionId = ids.length === 1 ? ids[0] : ids.find((id) => id === start)
   if (sessionId === undefined) {
     if (ids.length > 1) throw new Error(`"${start}" begins several sessions: ${ids.join(", ")}.`)
     throw new Error(`No running host has a session "${plain(start)}". "acp-lifetime ps" lists them.`)
   }
-  const working = rows.filter((row) => row.sessionId === sessionId && row.state !== "idle")
-  for (const { host } of working) await tell(host, { _tag: "Stop", sessionId })
+  const working = hosts.filter(({ sessions }) =>
+    sessions.some((each) => each.sessionId === sessionId && each.state !== "idle"),
+  )
+  for (const host of working) await tell(host, { _tag: "Stop", sessionId })
   return working.length > 0 ? `Stopped ${sessionId}.` : `${sessionId} has nothing to stop.`
 }
 
+/** Ends every background host that it can, and then throws if one has refused. */
 export async function shutdown(force: boolean): Promise<string> {
-  const reply = await tell("background", { _tag: "Shutdown", force })
-  return reply ? "The background host has ended." : "No background host is running."
+  const places = allPlaces().filter(({ kind }) => kind === "background")
+  const replies = await Promise.allSettled(places.map((place) => tell(place, { _tag: "Shutdown", force })))
+  const refusals = replies.flatMap((each) => (each.status === "rejected" ? [(each.reason as Error).message] : []))
+  if (refusals.length > 0) throw new Error(refusals.join(" "))
+  const ended = replies.filter((each) => each.status === "fulfilled" && each.value).length
+  if (ended === 0) return "No background host is running."
+  return ended === 1 ? "The background host has ended." : `${ended} background hosts have ended.`
 }
 
 /** One line for each host. */
 export async function describeHosts(): Promise<ReadonlyArray<string>> {
   const hosts = await runningHosts()
-  const lines = hosts.map(({ kind, version, pid, clients, sessions }) => {
+  const lines = hosts.map(({ kind, directory, version, pid, clients, sessions }) => {
     const working = sessions.filter(({ state }) => state !== "idle").length
-    const log = kind === "background" ? ` Its log is ${logFile()}.` : ""
+    const log = kind === "background" ? ` Its log is ${logFile(directory)}.` : ""
     return `The ${kind} host is acp-lifetime ${version}, process ${pid}. Clients: ${clients}. Sessions at work: ${working}.${log}`
   })
-  if (hosts.some(({ kind }) => kind === "background")) return lines
-  return [`No background host is running. --persist starts one, which logs to ${logFile()}.`, ...lines]
+  if (hosts.some(({ directory }) => directory === directoryOf("background"))) return lines
+  return [
+    `No background host is running${hosts.some(({ kind }) => kind === "background") ? " for this agent" : ""}. --persist starts one, which logs to ${logFile()}.`,
+    ...lines,
+  ]
 }

@@ -1,7 +1,8 @@
 /** The token of `--listen` and `connect`. A bridge loads this, so it uses no part of Effect. */
 import { randomBytes } from "node:crypto"
 import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs"
-import { tokenFile } from "./files.ts"
+import { dirname } from "node:path"
+import { makePrivate, tokenFile } from "./files.ts"
 
 /** Reads the variable and removes it, so that the commands which a model runs do not inherit it. */
 export function takeTokenVariable(): string | undefined {
@@ -15,6 +16,7 @@ export const readTokenFile = (): string | undefined =>
 
 /** The file's token, which is made at the first start and then stays the same. */
 export function ensureTokenFile(): string {
+  makePrivate(dirname(tokenFile()))
   const known = readTokenFile()
   const token = known ?? randomBytes(32).toString("base64url")
   if (known === undefined) writeFileSync(tokenFile(), `${token}\n`, { mode: 0o600 })

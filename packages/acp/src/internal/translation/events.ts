@@ -5,12 +5,14 @@ import * as Compaction from "./compaction.ts"
 import * as Goal from "./goal.ts"
 import * as Inputs from "./inputs.ts"
 import * as Notices from "./notices.ts"
+import * as Relayed from "./relayed.ts"
 import * as Requests from "./requests.ts"
 import { send, type SessionState, type Step } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output, Phase } from "./types.ts"
 
 const chunks = (state: SessionState, event: SessionEvent.Of<"TextDelta">): ReadonlyArray<Output> => {
+  if (event.native) return Relayed.text(state, event, event.native)
   const isText = event.kind === "text"
   const sessionUpdate = isText ? "agent_message_chunk" : "agent_thought_chunk"
   const messageId = isText ? event.messageId : event.partId
@@ -41,7 +43,9 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
     case "InputWithdrawn":
       return Inputs.taken(state, event)
     case "ToolStarted":
-      return Tools.started(state, event, phase)
+      return event.isRelayed ? [state, []] : Tools.started(state, event, phase)
+    case "Relayed":
+      return [state, Relayed.message(state, event, phase)]
     case "ToolCalled":
       return Tools.called(state, event, phase)
     case "ToolProgress":

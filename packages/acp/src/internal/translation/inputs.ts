@@ -1,7 +1,8 @@
 /** The user's side of a history. The client has a live prompt already, having sent it. */
 import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { commandLine, toBlock } from "../content.ts"
+import { commandLine } from "../content.ts"
+import { blockOf } from "../relay/blocks.ts"
 import * as Size from "../size.ts"
 import { notice } from "./notices.ts"
 import type { SessionState, Step } from "./state.ts"
@@ -11,7 +12,7 @@ const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => 
   if (content._tag === "Text") {
     return content.audience === "assistant" ? [] : Size.split(content.text).map((text) => ({ type: "text", text }))
   }
-  const block = toBlock(content)
+  const block = blockOf(content) as Acp.ContentBlock
   return [Size.fits(block) ? block : Size.leftOut("an attachment")]
 }
 

@@ -5,6 +5,7 @@
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Effect from "effect/Effect"
+import type { Fields } from "../relay/json.ts"
 import * as Size from "../size.ts"
 import type { Child, Output, Setup } from "./types.ts"
 
@@ -106,6 +107,10 @@ export interface Rendering {
   readonly plan: (state: SessionState, plan: Acp.Plan) => Outputs
   /** `permission` is run when the request's turn has come. */
   readonly askPermission: (state: SessionState, requestId: string, permission: Effect.Effect<Permission>) => Output
+  /** A `session/update` of a wrapped agent, in v1. It has a `sessionId` only if it is a subagent's. `id` names its place in the history. */
+  readonly relayedUpdate: (state: SessionState, params: Fields, id: string | undefined) => Outputs
+  /** A wrapped agent's own permission request, in v1. */
+  readonly relayedPermission: (state: SessionState, requestId: string, params: Fields) => Output
   /** `before` is absent for a subagent that the client has not been told of. */
   readonly subagentChanged: (subagent: ShownSubagent, before: ShownSubagent | undefined) => Outputs
 }

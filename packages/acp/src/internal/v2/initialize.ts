@@ -3,6 +3,7 @@ import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import { airMeta } from "../initialize.ts"
 import type { Options } from "../options.ts"
+import { at } from "../relay/json.ts"
 import type { Services } from "../services.ts"
 import { showsGoals } from "../translation/goal.ts"
 
@@ -15,8 +16,13 @@ export const capabilitiesOf = ({ auth, elicitation, _meta }: V2.ClientCapabiliti
   ...(_meta && { _meta }),
 })
 
+/** Whether a wrapped agent advertises this capability of v1. Any other backend is taken to have it. */
+const takes = ({ relay }: Services, ...path: ReadonlyArray<string>): boolean =>
+  !relay || !!at(relay.introduction(), "agentCapabilities", ...path)
+
 /** The kinds of MCP server that the backend takes. */
-export const mcpOf = ({ workspace }: Services): V2.McpCapabilities | undefined => workspace && { stdio: {}, http: {} }
+export const mcpOf = (services: Services): V2.McpCapabilities | undefined =>
+  services.workspace && { stdio: {}, ...(takes(services, "mcpCapabilities", "http") && { http: {} }) }
 
 const authMethodOf = (method: V1.AuthMethod): V2.AuthMethod => {
   const { id: methodId, name, description, _meta } = method
@@ -46,7 +52,10 @@ export const initializeResponse = (
     info: options.info ?? { name: "acp-lifetime", version: "unknown" },
     capabilities: {
       session: {
-        prompt: { image: {}, embeddedContext: {} },
+        prompt: {
+          ...(takes(services, "promptCapabilities", "image") && { image: {} }),
+          ...(takes(services, "promptCapabilities", "embeddedContext") && { embeddedContext: {} }),
+        },
         delete: {},
         ...(mcp && { mcp, additionalDirectories: {} }),
         ...(services.history && { fork: {} }),

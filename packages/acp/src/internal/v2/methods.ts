@@ -163,7 +163,9 @@ const app = (
     .onRequest("initialize", ({ params }) => {
       // The habits of editors were observed in v1, so a v2 client is not known by its name.
       onInitialize({ clientCapabilities: capabilitiesOf(params.capabilities) })
-      return handle(Effect.sync(() => initializeResponse(services, options, peer.capabilities())))
+      const { subagents: _, ...clientCapabilities } = peer.capabilities()
+      const started = services.relay?.initialize({ clientCapabilities, clientInfo: params.info }) ?? Effect.void
+      return handle(Effect.map(started, () => initializeResponse(services, options, peer.capabilities())))
     })
     .onRequest("session/prompt", ({ params, signal }) =>
       handle(ifLoggedIn(Effect.flatMap(get(params.sessionId), (session) => session.prompt(params, signal)))),
@@ -183,9 +185,7 @@ const app = (
     .onRequest("session/set_config_option", ({ params }) => handle(setOption(params)))
     .onRequest("terminal/cancel", ({ params }) => handlePastDisconnect(cancelTerminal(params)))
     .onRequest("tool_call/cancel", ({ params }) => handle(cancelToolCall(params)))
-    .onRequest("_session/goal", Operations.unparsed, ({ params }) =>
-      handlePastDisconnect(operations.controlGoal(params)),
-    )
+    .onRequest("_session/goal", Operations.unparsed, ({ params }) => operations.controlGoal(params))
     .onRequest("_session/rewind", Operations.unparsed, ({ params }) => handle(operations.rewind(params)))
 }
 

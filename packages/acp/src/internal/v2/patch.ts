@@ -1,4 +1,6 @@
 /** A file's change as a patch in Git's format, with the absolute paths that v2 asks for. */
+import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
+import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import type { Backend } from "@acp-lifetime/core"
 
 /** A line with its line end, if it has one, after the mark for kept, removed or added. */
@@ -101,4 +103,16 @@ export const patchOf = ({ path, oldText, newText }: Backend.FileDiff): string | 
   const side = name.includes(" ") ? `${name}\t` : name
   const from = oldText === null ? "new file mode 100644\n--- /dev/null" : `--- ${side}`
   return `diff --git ${name} ${name}\n${from}\n+++ ${side}\n${hunks}`
+}
+
+/** An item of a tool call's content in the form of v2, where a diff is a patch. */
+export const contentItemOf = (item: V1.ToolCallContent): V2.ToolCallContent => {
+  if (item.type !== "diff") return item as V2.ToolCallContent
+  const { path, oldText = null, newText } = item
+  const text = patchOf({ path, oldText, newText })
+  return {
+    type: "diff",
+    changes: [oldText === null ? { operation: "add", path } : { operation: "modify", path }],
+    ...(text !== undefined && { patch: { format: "git_patch" as const, text } }),
+  }
 }

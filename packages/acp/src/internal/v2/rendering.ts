@@ -1,7 +1,6 @@
 /** The frames of ACP v2 for what the translation tracks. `report.ts` adds each session's state. */
 import type { Backend } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
-import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Size from "../size.ts"
 import * as Permissions from "../translation/permissions.ts"
@@ -11,7 +10,8 @@ import { sessionIdOf, type SessionState } from "../translation/state.ts"
 import type { Output } from "../translation/types.ts"
 import { contentOf, describe, resultOf, viewOf } from "../translation/views.ts"
 import { terminalChunks, terminalExited, terminalOpened, update } from "./frames.ts"
-import { patchOf } from "./patch.ts"
+import { contentItemOf } from "./patch.ts"
+import { relayed } from "./relayed.ts"
 
 type Outputs = ReadonlyArray<Output>
 
@@ -22,17 +22,6 @@ const changeCall = (
   { toolCallId }: OpenCall,
   fields: Omit<V2.ToolCallUpdate, "toolCallId">,
 ): Output => send(state, { sessionUpdate: "tool_call_update", toolCallId, ...fields })
-
-const itemOf = (item: V1.ToolCallContent): V2.ToolCallContent => {
-  if (item.type !== "diff") return item as V2.ToolCallContent
-  const { path, oldText = null, newText } = item
-  const text = patchOf({ path, oldText, newText })
-  return {
-    type: "diff",
-    changes: [oldText === null ? { operation: "add", path } : { operation: "modify", path }],
-    ...(text !== undefined && { patch: { format: "git_patch" as const, text } }),
-  }
-}
 
 /** A call's terminal opens with its first output, so a call that never runs, or goes to the background, has none. */
 const openTerminal = (state: SessionState, call: OpenCall, view: Backend.ToolView): Output =>
@@ -56,7 +45,7 @@ const inBackground = (state: SessionState, call: OpenCall, view: Backend.ToolVie
 
 const asTerminal = (state: SessionState, call: OpenCall, { view, error }: Ending): Result => {
   const rest = Size.whole(restOf(call, view, error))
-  const explanation = error === undefined ? [] : resultOf({ ...view, content: [], diffs: [] }, error).map(itemOf)
+  const explanation = error === undefined ? [] : resultOf({ ...view, content: [], diffs: [] }, error).map(contentItemOf)
   if (error !== undefined && !call.printed && rest === "") return { before: [], content: explanation }
   return {
     before: [
@@ -72,7 +61,7 @@ const permissionOf = (state: SessionState, { call, title, view, options }: Permi
   const request = { sessionId: sessionIdOf(state), title, options }
   if (!call) return request
   // The client applies the subject as an update. So it has no status, and it leaves a running terminal in its place.
-  const content = call.printed ? [] : contentOf(view).map(itemOf)
+  const content = call.printed ? [] : contentOf(view).map(contentItemOf)
   const toolCall = { toolCallId: call.toolCallId, ...describe(state, view), ...(content.length > 0 && { content }) }
   return { ...request, subject: { type: "tool_call", toolCall } }
 }
@@ -87,6 +76,8 @@ export interface Options {
 
 /** The rendering for a client that speaks v2. */
 export const makeRendering = ({ foldId, hasBackground }: Options): Rendering => ({
+  ...relayed,
+
   // A resume without a replay does not show which ids were used before, so each id must be unique by itself.
   toolCallId: (_state, { messageId, callId }) => `${messageId}:${callId}`,
 
@@ -132,7 +123,7 @@ export const makeRendering = ({ foldId, hasBackground }: Options): Rendering => 
     let result: Result
     if (shellId !== undefined) result = inBackground(state, call, view, shellId)
     else if (call.terminal) result = asTerminal(state, call, ending)
-    else result = { before: [], content: resultOf(view, error).map(itemOf) }
+    else result = { before: [], content: resultOf(view, error).map(contentItemOf) }
     const fields = {
       status: error === undefined ? "completed" : isCancelled ? "cancelled" : "failed",
       ...describe(state, view),

@@ -3,6 +3,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Size from "../../size.ts"
 import * as Permissions from "../permissions.ts"
+import { permissionAnswer } from "../relayed.ts"
 import { clientSessionId, flattenedChild, type Rendering, send, sessionIdOf, type ShownSubagent } from "../state.ts"
 import { contentOf, describe, locationsOf, resultOf } from "../views.ts"
 import * as Shell from "./shell.ts"
@@ -87,6 +88,21 @@ export const rendering: Rendering = {
       return { sessionId: clientSessionId(state), toolCall, options }
     }),
     answer: Permissions.answerOf,
+  }),
+
+  // An `Update` has room for nothing beside the update itself, such as the notification's own `_meta`.
+  relayedUpdate: (state, params) => [
+    Object.keys(params).length === 1
+      ? send(state, params.update as Acp.SessionUpdate)
+      : { _tag: "Notify", method: "session/update", params: { sessionId: sessionIdOf(state), ...params } },
+  ],
+
+  relayedPermission: (state, requestId, params) => ({
+    _tag: "AskPermission",
+    sessionId: sessionIdOf(state),
+    requestId,
+    request: Effect.succeed({ sessionId: sessionIdOf(state), ...params } as Acp.RequestPermissionRequest),
+    answer: (response) => permissionAnswer(params, response),
   }),
 
   subagentChanged: (subagent, before) => {

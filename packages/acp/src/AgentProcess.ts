@@ -1,0 +1,96 @@
+/**
+ * The process of an ACP agent, in a process group of its own. This module loads no part of Effect, so a command can start
+ * its agent before it has loaded anything else, and hand it to `AcpBackend.layer` as `started`.
+ */
+import { spawn } from "node:child_process"
+import { existsSync } from "node:fs"
+import type { Socket } from "node:net"
+import type { Readable, Writable } from "node:stream"
+
+/** How to start an agent. No shell reads any of it. */
+export interface Launch {
+  readonly command: string
+  readonly args?: ReadonlyArray<string> | undefined
+  /** The whole environment. It defaults to this process's. */
+  readonly env?: Readonly<Record<string, string | undefined>> | undefined
+  readonly cwd?: string | undefined
+}
+
+/** An agent that has been started. Its standard error also goes to this process's. */
+export interface AgentProcess {
+  readonly stdin: Writable
+  readonly stdout: Readable
+  /** Gives what became of it, as in "exited with code 1", once its group has been killed and its output has ended. */
+  readonly ended: Promise<string>
+  /** The end of its standard error. */
+  readonly stderr: () => string
+  /** Kills its process group. */
+  readonly kill: () => void
+}
+
+const stderrLength = 2000
+
+/** A process that has left the group may hold the pipes open, so the last output is waited for no longer than this. */
+const lastOutputMillis = 200
+
+/**
+ * An editor that quits kills this process without warning, and its signal misses the agent's group. So a shell waits for
+ * the end of a pipe from this process, and then kills that group. The result calls the shell off.
+ */
+function killGroupIfOrphaned(pid: number): () => void {
+  const script = '(read -r _ <&3 || { sleep 2; kill -s KILL -- "-$0"; }) &'
+  const shell = spawn("/bin/sh", ["-c", script, String(pid)], {
+    detached: true,
+    stdio: ["ignore", "ignore", "ignore", "pipe"],
+  }).on("error", () => {})
+  const pipe = (shell.stdio[3] as Socket).on("error", () => {}).unref()
+  return () => void pipe.end("\n")
+}
+
+function whyNotStarted({ code, message }: NodeJS.ErrnoException, { command, cwd }: Launch): string {
+  if (cwd !== undefined && !existsSync(cwd)) return `could not be started in ${cwd}, which does not exist`
+  if (code === "EACCES") return "is not a program that you may run"
+  if (code !== "ENOENT") return `could not be started (${message})`
+  return /\s/.test(command.trim())
+    ? "was not found. No shell reads the command, so give the program and each argument apart"
+    : "was not found. Install it, or give its full path"
+}
+
+/** Starts an agent. A program that cannot be run is reported through `ended`, and a launch that is malformed throws. */
+export function start(launch: Launch): AgentProcess {
+  const hasGroups = process.platform !== "win32"
+  const child = spawn(launch.command, launch.args ?? [], { cwd: launch.cwd, env: launch.env, detached: hasGroups })
+  const { pid, stdin, stdout } = child
+  const callOff = hasGroups && pid !== undefined ? killGroupIfOrphaned(pid) : undefined
+  let stderr = ""
+  let isGone = false
+  // A write to an agent that has died is reported by its exit.
+  stdin.on("error", () => {})
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-stderrLength)
+    if (!process.stderr.writableNeedDrain) process.stderr.write(text)
+  })
+
+  const kill = (): void => {
+    if (pid === undefined || isGone) return
+    try {
+      process.kill(hasGroups ? -pid : pid, "SIGKILL")
+    } catch {
+      // Nothing is left of the group.
+    }
+  }
+
+  const ended = new Promise<string>((resolve) => {
+    child.once("error", (error) => resolve(whyNotStarted(error, launch)))
+    child.once("exit", (code, signal) => {
+      // A launcher's child inherits the pipes, and would go on working and writing to them.
+      kill()
+      isGone = true
+      callOff?.()
+      const end = (): void => resolve(signal ? `was killed by ${signal}` : `exited with code ${code}`)
+      child.once("close", end)
+      setTimeout(end, lastOutputMillis).unref()
+    })
+  })
+  return { stdin, stdout, ended, kill, stderr: () => stderr.toWellFormed().trim() }
+}

@@ -1,0 +1,46 @@
+/** The layers of `acp-lifetime wrap`: ACP over core, over another ACP agent. */
+import { AcpAgent, AcpBackend, AcpTranslation } from "@acp-lifetime/acp"
+import { type Budgets, Lifetime, Unattended } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import type { FileSystem } from "effect/FileSystem"
+import type { HttpClient } from "effect/http/HttpClient"
+import * as Layer from "effect/Layer"
+import type { Path } from "effect/Path"
+import * as KeyValueStore from "effect/persistence/KeyValueStore"
+import { version } from "../../../../package.json" with { type: "json" }
+import { prepareHistoryDirectory } from "../host/files.ts"
+import type { Agent } from "../host/run.ts"
+import { runProgram } from "../program.ts"
+import { telemetryIfWanted } from "../telemetry-switch.ts"
+import { loginFlag } from "./arguments.ts"
+
+type Platform = HttpClient | FileSystem | Path
+
+/** All processes of one user share the directory, so that a session is found whichever way the editor comes back. */
+const history: Layer.Layer<KeyValueStore.KeyValueStore, never, FileSystem | Path> = Layer.unwrap(
+  Effect.try({ try: prepareHistoryDirectory, catch: (error) => error as Error }).pipe(
+    Effect.map(KeyValueStore.layerFileSystem),
+    Effect.catch(({ message }) =>
+      Effect.as(
+        Effect.logWarning(`${message} Until then, a restart leaves only what the agent stores itself.`),
+        KeyValueStore.layerMemory,
+      ),
+    ),
+  ),
+).pipe(Layer.orDie)
+
+/** `budget` is the cap of each session in which the user sets none. */
+export const makeAgent = (launch: AcpBackend.Options, budget: Budgets.Amount | undefined): Agent<Platform> => ({
+  options: { info: { name: "acp-lifetime", version } },
+  layer: Layer.merge(Unattended.layer({ budgets: { default: budget } }), AcpTranslation.layer).pipe(
+    Layer.provideMerge(Lifetime.layer),
+    Layer.provideMerge(AcpBackend.layerDurable({ ...launch, loginFlag }).pipe(Layer.provide(history))),
+    Layer.provideMerge(telemetryIfWanted(version)),
+  ),
+})
+
+/** Serves one client on stdio, as the whole process. This is the way of a command line that has no flags. */
+export function runUsualAgent(launch: AcpBackend.Options): void {
+  const { layer, options } = makeAgent(launch, undefined)
+  runProgram(Effect.provide(AcpAgent.serveStdio(options), layer))
+}
