@@ -160,6 +160,37 @@ describe("after a restart on the same store", () => {
     }).pipe(scripted),
   )
 
+  it.effect("a resumable command that is taken out of the queue takes its own last cycle with it", () =>
+    Effect.gen(function* () {
+      const { backend, id, host, session } = yield* setUp()
+      const held = gate()
+      yield* Effect.all([registerSteps(host, { resumable: true }), backend.reply(held.wait)])
+      yield* Effect.all([session.run("steps"), held.reached, session.seen("Boundary")])
+      const next = yield* startHost({ disk: yield* host.crash })
+      yield* registerSteps(next, { resumable: true })
+      yield* Effect.all([(yield* next.attach(id)).queue.cancel("steps"), settle, held.open])
+      expect((yield* backend.emitted("CycleEnded")).outcome._tag).toBe("Interrupted")
+    }).pipe(scripted),
+  )
+
+  it.effect("a command that was still looking for an earlier run of itself is run, unless it was stopped", () =>
+    Effect.gen(function* () {
+      for (const isStopped of [false, true]) {
+        const { backend, id, host, session } = yield* setUp()
+        const [read, announced] = [yield* backend.hold("snapshot"), isStopped && (yield* backend.hold("interrupt"))]
+        yield* Effect.all([registerSteps(host), session.run("steps"), read.reached])
+        if (announced) yield* Effect.all([start(session.stop("cancel")), announced.reached, settle])
+        const disk = new Map(host.disk)
+        yield* Effect.all([read.open, announced ? announced.open : Effect.void, host.crash])
+        const next = yield* startHost({ disk })
+        yield* registerSteps(next)
+        const again = yield* next.attach(id)
+        yield* settle
+        expect((yield* again.state)._tag).toBe(isStopped ? "Idle" : "Running")
+      }
+    }).pipe(scripted),
+  )
+
   it.effect("a stop is repeated though the host never saw the backend read the stopped prompt", () =>
     Effect.gen(function* () {
       const { backend, id, host, session } = yield* setUp()

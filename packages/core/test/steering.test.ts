@@ -17,6 +17,18 @@ const working = Effect.gen(function* () {
 })
 
 describe("a steer", () => {
+  it.effect("is not taken for an earlier run of the command that it joins", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      yield* host.commands.register({ name: "go", execute: (invocation) => host.turns.cycle(invocation, "own") })
+      yield* host.backend.delay("snapshot", "1 second")
+      const turn = yield* host.run("go", "id")
+      const steer = yield* start(host.session.steer({ content: "steer" }))
+      yield* Effect.all([settle, TestClock.adjust("1 second"), Fiber.join(steer), turn.result])
+      expect((yield* host.inputs).flat().toSorted()).toEqual(["own", "steer"])
+    }).pipe(Effect.scoped, Effect.provide(layer())),
+  )
+
   it.effect("joins the turn at its next step, in order, even if the first is slow to be accepted", () =>
     Effect.gen(function* () {
       const host = yield* working

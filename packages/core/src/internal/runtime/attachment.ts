@@ -35,6 +35,13 @@ export interface ReplayableRuntime {
 /** A request that the journal could not take. */
 export const notStored = ({ message }: JournalError): Refused => new Refused({ reason: "not-stored", message })
 
+/** A command that waits to be resumed waits for the cycle that it left running, which shows as a wake. That stops too. */
+function cancelTurn({ machine, turn, queued }: Runtime, id: string): void {
+  const waitsForOwnCycle = turn?.kind === "wake" && queued.find((each) => each.turnId === id)?.source._tag === "Resumed"
+  machine.dispatch({ _tag: "CancelRequest", id })
+  if (waitsForOwnCycle) machine.dispatch({ _tag: "CancelRequest", id: turn.id })
+}
+
 function makeQueue(runtime: Runtime, checkOpen: Effect.Effect<void, Refused>): Queue {
   const { machine } = runtime
   /** Changes a queued turn, and returns once the journal has the change. */
@@ -51,7 +58,7 @@ function makeQueue(runtime: Runtime, checkOpen: Effect.Effect<void, Refused>): Q
     })
   return {
     list: Effect.sync(() => runtime.queued.map(({ turnId, request }) => ({ turnId, request }))),
-    cancel: (id) => change(id, () => machine.dispatch({ _tag: "CancelRequest", id })),
+    cancel: (id) => change(id, () => cancelTurn(runtime, id)),
     move: (id, index) => change(id, () => machine.dispatch({ _tag: "Move", id, index })),
     edit: Effect.fnUntraced(function* (id, request) {
       yield* checkOpen
@@ -114,7 +121,7 @@ export function makeAttachment(
       return Effect.fail(notStored(error))
     })
     const cancel = Effect.sync(() => {
-      if (runtime.submissions.get(turnId) === submission) machine.dispatch({ _tag: "CancelRequest", id: turnId })
+      if (runtime.submissions.get(turnId) === submission) cancelTurn(runtime, turnId)
     })
     // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
     const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))

@@ -60,7 +60,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
       uncertain: error.reason === "uncertain",
     })
   return {
-    run: runtime.stored.pipe(
+    run: (turn.historyCheck ? Effect.andThen(Deferred.await(turn.historyCheck), runtime.stored) : runtime.stored).pipe(
       Effect.andThen(within(limits.callDeadline, "accept the message")(admit)),
       Effect.andThen(message ? Deferred.succeed(message.accepted, undefined) : Effect.void),
       Effect.as<Fact>({ _tag: "Sent" }),

@@ -44,6 +44,14 @@ const findRegistered = Effect.fnUntraced(function* ({ services, info }: Runtime,
   return ofBackend.some((each) => each.name === name) ? undefined : command
 })
 
+/** Ends the check of the history, if there was one. The journal then has the turn as started, and its steers may follow. */
+function recordStarted(runtime: Runtime, turn: RunningTurn): void {
+  const { historyCheck } = turn
+  turn.historyCheck = undefined
+  recordUnfinished(runtime)
+  if (historyCheck) Deferred.doneUnsafe(historyCheck, Effect.void)
+}
+
 /** Runs the command. It gives an outcome if the turn is to end with that one, whatever its cycles did. */
 const runExecutor = Effect.fnUntraced(function* (
   runtime: Runtime,
@@ -54,7 +62,7 @@ const runExecutor = Effect.fnUntraced(function* (
 ) {
   const { services, info } = runtime
   const { request, source } = submission
-  if (source._tag === "Submitted" && request.messageId !== undefined) {
+  if (turn.historyCheck) {
     const earlier = yield* earlierOutcomeOf(runtime, turn.id)
     if (earlier) return earlier
   }
@@ -71,7 +79,7 @@ const runExecutor = Effect.fnUntraced(function* (
       source._tag === "Resumed" ? outcomesByInput(info.id, yield* readHistory(services, info.id)) : new Map(),
     nextDefaultKey: () => (command.resumable ? position++ : undefined),
   }
-  recordUnfinished(runtime)
+  recordStarted(runtime, turn)
   yield* runtime.stored
 
   const execute: Command["execute"] = (invocation, options) => {
@@ -117,5 +125,6 @@ export const runCommand = Effect.fnUntraced(function* (
     Effect.catchCause((cause) => Effect.map(reportDefect(cause), failed)),
     Effect.raceFirst(calledOff),
   )
+  if (turn.historyCheck) recordStarted(runtime, turn)
   tell({ _tag: "ExecutorFinished", verdict })
 })

@@ -24,11 +24,14 @@ function startedTurn({ turn, suspended, queued }: Runtime): Unfinished["running"
 
 /** Brings the journal's record of unfinished work into step with the machine. */
 export function recordUnfinished(runtime: Runtime): void {
+  const { turn, queued } = runtime
+  // A command that is still checking the history has done nothing, so after a crash it can simply be run.
+  const notBegun = turn?.historyCheck && !turn.isStopped ? turn.submission : undefined
   runtime.journal.setUnfinished({
-    queue: runtime.queued.flatMap(({ turnId, request, source }) =>
+    queue: (notBegun ? [notBegun, ...queued] : queued).flatMap(({ turnId, request, source }) =>
       source._tag === "Submitted" ? [{ turnId, request }] : [],
     ),
-    running: startedTurn(runtime),
+    running: notBegun ? undefined : startedTurn(runtime),
     stopIsUnconfirmed: stopIsUnconfirmed(runtime.machine.state),
   })
 }

@@ -34,6 +34,11 @@ export class RunningTurn {
   readonly drained = Deferred.makeUnsafe<void>()
   /** Completes when the user stops the turn, or when it ends. An executor that has not started by then never does. */
   readonly calledOff = Deferred.makeUnsafe<void>()
+  /**
+   * Set until a command with a `messageId` has looked in the history for an earlier run of itself, and found its
+   * executor. No steer is sent before then, since the history would show that steer as such a run.
+   */
+  historyCheck: Deferred.Deferred<void> | undefined
   readonly #readByThisCycle = new Set<string>()
   /** This is set once a command's executor has been looked up. */
   executor: ExecutorPlace | undefined
@@ -51,6 +56,8 @@ export class RunningTurn {
     this.kind = kind
     this.submission = submission
     this.span = span
+    const mayBeRepeat = submission?.source._tag === "Submitted" && submission.request.messageId !== undefined
+    if (kind === "command" && mayBeRepeat) this.historyCheck = Deferred.makeUnsafe()
   }
 
   /** True once the user has stopped the turn. */
