@@ -66,7 +66,7 @@ describe("a prompt", () => {
 
   scenario("that the backend refuses gets the error, and is not echoed", function* () {
     const { backend, client, id, run } = yield* open()
-    yield* backend.fail("admit", { message: "The disk is full." })
+    yield* backend.fail("admit", { message: "The disk\n  is full." })
     expect((yield* Effect.flip(client.prompt(id, "Hello", "key"))).message).toContain("The disk is full.")
     expect([chat(client, id), states(client, id)]).toEqual([[], ["running", "error"]])
     yield* run("Hello", "key")
@@ -111,6 +111,17 @@ describe("during work", () => {
     yield* client.settle
     expect(chat(client, id).filter((line) => line.startsWith(">"))).toEqual(["> First", "> Second", "> Third"])
     expect(states(client, id).at(-1)).toBe("end_turn")
+  })
+
+  scenario("a steer behind a prompt that never arrives is sent by itself", function* () {
+    const { backend, client, id } = yield* open()
+    const barrier = yield* backend.hold("barrier")
+    yield* backend.fail("admit", { reason: "uncertain", times: Infinity })
+    const [first, steer] = [yield* client.submit(id, "First"), yield* client.submit(id, "Second")]
+    yield* Effect.all([client.settle, pass("10 seconds")])
+    yield* Effect.all([barrier.reached, backend.heal, barrier.open])
+    yield* client.idleAfter(id, (yield* steer.response).messageId)
+    expect([yield* codeOf(first.response), chat(client, id)]).toEqual([-32603, ["> Second", "ok"]])
   })
 
   scenario("Cancel refuses what is not in, spares a later prompt, and ends in cancelled", function* () {

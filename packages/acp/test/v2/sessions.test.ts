@@ -192,6 +192,7 @@ describe("a session", () => {
     expect(attached.slice(1)).toMatchObject([expected, expected])
     for (const bad of [
       { cwd: "project" },
+      { systemPrompt: { mode: "append", content: [{ type: "text", text: "Be brief." }] } },
       { additionalDirectories: ["lib"] },
       { mcpServers: [stdio, stdio] },
       ...["sse", "acp", "_other"].map((type) => ({
@@ -210,7 +211,8 @@ describe("a session", () => {
     expect((yield* list({})).sessions).toHaveLength(2)
     expect((yield* list({ cwd })).sessions).toMatchObject([{ sessionId: id, cwd }])
     expect(yield* list({ cwd: "/elsewhere" })).toEqual({ sessions: [] })
-    for (const bad of [{ cwd: "project" }, { cursor: "_never issued" }]) expect(yield* codeOf(list(bad))).toBe(-32602)
+    for (const bad of [{ cwd: "project" }, { cursor: "_never issued" }, { archived: "only" }])
+      expect(yield* codeOf(list(bad))).toBe(-32602)
     for (const sessionId of [id, id, "unknown"])
       expect(yield* client.request("session/delete", { sessionId })).toEqual({})
     expect((yield* list({ cwd })).sessions).toEqual([])
@@ -371,6 +373,14 @@ describe("what a turn shows", () => {
       ])
     }
     expect(chat(client, id).slice(-2)).toEqual(["First", "Second"])
+  })
+
+  scenario("has a command's cursor before that command, though another message was echoed since", function* () {
+    const { backend, client, id } = yield* open()
+    const admit = yield* backend.hold("admit")
+    const { messageId } = yield* client.prompt(id, "/rounds 1")
+    yield* Effect.all([client.prompt(id, "/status"), client.settle, admit.open, client.idleAfter(id, messageId)])
+    expect(client.updates(id, "cursor_update")).toMatchObject([{ anchor: { messageId, position: "before" } }])
   })
 
   scenario("has a cursor before each user message, at which the session forks", function* () {

@@ -17,8 +17,8 @@ export interface Cursors {
   readonly sessionId: string
   /** Whether the client is sent its own prompts, as in v2. Each cursor then stands before its turn's user message. */
   readonly hasEchoes: boolean
-  /** The id of the latest user message that the client was sent. */
-  readonly userMessageId?: string | undefined
+  /** The latest turn that has started, and whether it is a command whose message the client has been sent. */
+  readonly started?: { readonly turnId: string; readonly isEchoed: boolean } | undefined
   /** The place after the client's latest item. */
   readonly last?: Acp.CursorAnchor | undefined
   /** A turn whose first message is about to be shown. */
@@ -111,17 +111,21 @@ const userMessageIn = ([first]: ReadonlyArray<Output>): string | undefined => {
 
 /** A command's message comes before its turn's `Boundary`, and a prompt's after it. A resumed command has none. */
 const withEchoes = (cursors: Cursors, input: Input, shown: ReadonlyArray<Output>): Step<Cursors> => {
-  const { waiting } = cursors
+  const { waiting, started } = cursors
+  if (input._tag === "TurnStarted") return [{ ...cursors, started: { turnId: input.turnId, isEchoed: false } }, []]
   if (input._tag === "Boundary") {
     const { turnId } = input
-    return cursors.userMessageId === turnId
+    return started?.turnId === turnId && started.isEchoed
       ? announce(cursors, turnId, before(turnId))
       : [{ ...cursors, waiting: turnId }, []]
   }
   if (input._tag === "StepStarted" && waiting !== undefined) return announce(cursors, waiting, cursors.last)
-  const userMessageId = input._tag === "Prompted" ? userMessageIn(shown) : undefined
-  if (userMessageId === undefined) return [cursors, []]
-  return waiting === undefined ? [{ ...cursors, userMessageId }, []] : announce(cursors, waiting, before(userMessageId))
+  if (input._tag !== "Prompted") return [cursors, []]
+  const messageId = userMessageIn(shown)
+  if (messageId === undefined) return [cursors, []]
+  if (messageId === started?.turnId) return [{ ...cursors, started: { ...started, isEchoed: true } }, []]
+  // A command that is no turn, such as `/status`, may be echoed at any time.
+  return waiting === undefined || input.command ? [cursors, []] : announce(cursors, waiting, before(messageId))
 }
 
 const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {

@@ -2,7 +2,7 @@
  * Takes a v2 prompt from the runtime's door into the conversation. A message is in once the model has been given it, or
  * for a command once its turn has begun. Until then a stop can still take it back, so until then its prompt has no answer.
  */
-import { Backend, type Turn } from "@acp-lifetime/core"
+import { Backend, Content, type Turn } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { type AgentError, Cancelled, TurnFailed } from "../errors.ts"
@@ -23,6 +23,11 @@ export interface Message {
 export interface Deliveries {
   /** Hands the message to the runtime before it first waits, and returns its id once it is in the conversation. */
   readonly deliver: (message: Message) => Effect.Effect<string, AgentError>
+  /**
+   * The echo of an input that has been delivered, if it is one of these messages. The runtime has none for a message
+   * whose turn an outage had ended before the stream showed the delivery.
+   */
+  readonly echoOf: (inputId: string) => Turn.UpdateOf<"Prompted"> | undefined
   /** Takes note of an update that the client has been shown. */
   readonly note: (update: Turn.Update) => void
 }
@@ -83,26 +88,27 @@ export const make = ({ backend, call }: Services, turns: Attached, inserted: Ins
     const steer = { turnId, unread: Deferred.makeUnsafe<void>(), ended: Deferred.makeUnsafe<Turn.Outcome>() }
     message.steer = steer
     givenTo(turnId, message)
-    const isRunning = Effect.map(
+    /** A command may go on for hours after a cycle has failed. Any other turn is about to end, and will say why. */
+    const commandGoesOn = Effect.map(
       turns.state,
-      (state) => state._tag !== "Idle" && state._tag !== "Stopping" && state.turnId === turnId,
+      (state) =>
+        state._tag !== "Idle" && state._tag !== "Stopping" && state.turnId === turnId && state.kind === "command",
     )
     const sent = yield* turns.steer({ messageId: message.turnId, content: message.request.content }).pipe(
-      // The message may have arrived all the same, or have failed only because the turn has ended.
+      // The message may have arrived all the same, or have failed with the turn's own prompt. The turn's end will show.
       Effect.catchTag("BackendError", (error) =>
-        Effect.flatMap(isRunning, (runs) =>
-          runs && error.reason !== "uncertain" ? Effect.fail(error) : Effect.undefined,
+        Effect.flatMap(commandGoesOn, (goesOn) =>
+          (goesOn && error.reason !== "uncertain") || error.reason === "invalid"
+            ? Effect.fail(error)
+            : Effect.undefined,
         ),
       ),
     )
     if (sent?._tag === "NoTurn") return "no turn"
-    const isUnwanted = (): boolean => message.isStopped() || Deferred.isDoneUnsafe(message.unwanted)
     const leftInbox = Effect.gen(function* () {
       yield* Effect.andThen(Deferred.await(steer.unread), Effect.yieldNow)
-      const state = yield* turns.state
-      // A command may go on for hours after a cycle has failed. Any other turn is about to end, and will say why.
-      const goesOn = (yield* isRunning) && state._tag !== "Idle" && state.kind === "command"
-      return isUnwanted() || goesOn ? false : yield* Effect.never
+      // A stop may withdraw a message that is still on its way, and then arrives. So its end is waited for.
+      return Deferred.isDoneUnsafe(message.unwanted) || (yield* commandGoesOn) ? false : yield* Effect.never
     })
     const wasStopped = yield* Effect.raceAllFirst([
       Effect.map(Deferred.await(steer.ended), isStop),
@@ -112,7 +118,7 @@ export const make = ({ backend, call }: Services, turns: Attached, inserted: Ins
         Effect.suspend(() => call(backend.withdraw(sessionId, message.inputId))),
       ),
     ])
-    if (wasStopped || isUnwanted()) return yield* new Cancelled()
+    if (wasStopped || message.isStopped() || Deferred.isDoneUnsafe(message.unwanted)) return yield* new Cancelled()
     // The messages of one client enter the conversation in their order, or not at all.
     return newest.order > message.order && newest.turnId !== turnId ? yield* neverRead() : "unread"
   })
@@ -136,6 +142,12 @@ export const make = ({ backend, call }: Services, turns: Attached, inserted: Ins
           Effect.ensuring(Effect.sync(() => pending.delete(message.turnId))),
         )
       }),
+    echoOf: (inputId) => {
+      const message = [...pending.values()].find((each) => each.inputId === inputId)
+      if (!message || message.request.command) return undefined
+      const turnId = message.steer?.turnId ?? message.turnId
+      return { _tag: "Prompted", turnId, inputId, content: Content.from(message.request.content) }
+    },
     note: (update) => {
       const { _tag } = update
       if (

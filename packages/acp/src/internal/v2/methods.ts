@@ -24,14 +24,25 @@ const serverOf = (server: V2.McpServer): V1.McpServer => {
   return { name, command, args, env }
 }
 
+/** v2 asks for an error's message in one line. */
+const inOneLine = (error: unknown): never => {
+  if (error instanceof Error)
+    error.message = error.message
+      .split("\n")
+      .map((line) => line.trim())
+      .join(" ")
+  throw error
+}
+
 /** `open` holds the sessions that the client has open. */
 const app = (
   parts: Operations.AppOptions,
   { journal }: Session.Abilities,
   open: ReadonlyMap<string, Session.SessionV2>,
 ): V2.AgentApp => {
-  const { services, peer, sessions, options, onInitialize, handle } = parts
-  const operations = Operations.make(parts)
+  const { services, peer, sessions, options, onInitialize } = parts
+  const handle: typeof parts.handle = (effect) => parts.handle(effect).catch(inOneLine)
+  const operations = Operations.make({ ...parts, handle })
   const { opening, handlePastDisconnect } = operations
   /** The backend's credentials are the user's, and other programs use them. So a logout holds for this connection alone. */
   let isLoggedOut = false
@@ -52,12 +63,15 @@ const app = (
     return root ? Effect.succeed(root) : get(sessionId)
   }
 
-  /** It throws the SDK's own error for a server that the agent has not advertised. */
+  /** It throws the SDK's own error for a server that the agent has not advertised, and for a system prompt. */
   const workspaceOf = ({
     cwd,
     additionalDirectories = [],
     mcpServers = [],
+    systemPrompt,
   }: V2.NewSessionRequest): Workspace.Params => {
+    if (systemPrompt)
+      throw V2.RequestError.invalidParams({ field: "systemPrompt" }, "this agent takes no system prompt")
     V2.assertSupportedMcpServers(mcpServers, mcpOf(services))
     return { cwd, additionalDirectories, mcpServers: mcpServers.map(serverOf) }
   }
@@ -94,6 +108,8 @@ const app = (
 
   /** v2 makes the list a part of having sessions at all. A backend that has none lists those that are open. */
   const list = (params: V2.ListSessionsRequest): Result<V2.ListSessionsResponse> => {
+    if (params.archived && params.archived !== "exclude")
+      return Effect.fail(new InvalidParams({ message: "this agent archives no sessions", data: { field: "archived" } }))
     if (services.sessions) return operations.list(params)
     const page = { sessions: Array.from(open.values(), ({ info }) => info).toReversed() }
     return List.list(() => Effect.succeed(page), params, peer.capabilities())

@@ -50,6 +50,7 @@ export const make = Effect.fnUntraced(function* (
   /** Open while the client knows of no running turn. */
   const noTurnShown = yield* Latch.make(true)
   let isFirstReplay = true
+  let latestEcho: Turn.UpdateOf<"Prompted"> | undefined
 
   /** The runtime's title is that of its start, so the backend is asked. */
   const readTitle = call(Effect.suspend(() => backend.snapshot(info.id, { after: Infinity }))).pipe(
@@ -117,6 +118,21 @@ export const make = Effect.fnUntraced(function* (
     }
   }
 
+  const showAndNote = (update: Turn.Update): Effect.Effect<void> =>
+    Effect.map(showOne(update), () => {
+      inserted.note(update)
+      deliveries.note(update)
+    })
+
+  /** The client's own messages are echoed on delivery, in place of the `Prompted` that usually follows at once. */
+  const show = (update: Turn.Update): Effect.Effect<void> => {
+    if (update._tag === "TextDelta") return present(update)
+    if (update._tag === "Prompted" && latestEcho && update.inputId === latestEcho.inputId) return Effect.void
+    if (update._tag !== "InputDelivered") return showAndNote(update)
+    latestEcho = deliveries.echoOf(update.inputId)
+    return latestEcho ? Effect.andThen(present(update), showAndNote(latestEcho)) : present(update)
+  }
+
   return {
     info,
     prompt,
@@ -126,13 +142,7 @@ export const make = Effect.fnUntraced(function* (
       report: makeReport(!!background),
     }),
     followShell: shells.follow,
-    show: (update) =>
-      update._tag === "TextDelta"
-        ? present(update)
-        : Effect.map(showOne(update), () => {
-            inserted.note(update)
-            deliveries.note(update)
-          }),
+    show,
     // A close that leaves the work alone has no end to wait for.
     beforeClose: Effect.flatMap(turns.state, ({ _tag }) => (_tag === "Idle" ? noTurnShown.await : Effect.void)),
     hasSubagent: (sessionId) => subagents.has(sessionId),
