@@ -1,7 +1,9 @@
 /** What a schedule may do. Each takes a few things and leaves out the rest, so that they meet each other often. */
 import type { Dice } from "./dice.ts"
+import type { Version } from "./editor.ts"
 
 export interface Plan {
+  readonly version: Version
   /**
    * `slow` delays and reorders replies, loses some, and holds and cuts the stream, all within the deadlines. `hostile`
    * also refuses calls, never answers some, and keeps the stream down.
@@ -24,11 +26,12 @@ export interface Plan {
   readonly length: number
 }
 
-export function makePlan(dice: Dice): Plan {
+export function makePlan(dice: Dice, version: Version): Plan {
   const history = dice.pick(["cuts", "reloads", "neither"])
   // Nothing can keep a deaf executor from writing to a session that is being cut.
   const kinds = history === "cuts" ? (["host", "remote"] as const) : (["host", "remote", "deaf"] as const)
   return {
+    version,
     weather: dice.pick(["calm", "slow", "slow", "hostile", "hostile"]),
     frail: dice.pick([[], ["admit"], ["withdraw"], ["interrupt"], ["barrier"], ["snapshot"], ["commit", "clear"]]),
     commands: kinds.filter(() => dice.chance(45)),

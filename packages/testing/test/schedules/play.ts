@@ -5,6 +5,7 @@ import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Effect, Layer } from "effect"
 import { model, registerCommands, type Stage } from "./cast.ts"
 import type { Dice } from "./dice.ts"
+import type { Version } from "./editor.ts"
 import { makePlan } from "./plan.ts"
 import { Referee, stopDeadline } from "./referee.ts"
 import type { Time } from "./time.ts"
@@ -31,8 +32,7 @@ const play = Effect.fnUntraced(function* (stage: Stage, time: Time, weather: Wea
   yield* user.drain
   yield* user.rest
   if (referee.breach) return
-  const answer = yield* Effect.result(last.call!.response)
-  referee.hold(4, answer._tag === "Success" && last.step === "done", "the last prompt does not run")
+  referee.hold(4, last.sent?.ending()?.reason === "end_turn" && last.step === "done", "the last prompt does not run")
   referee.text(user.client().text(user.sessionId), true)
 
   for (const { id, kind, injected, read } of referee.messages.values()) {
@@ -48,8 +48,8 @@ const play = Effect.fnUntraced(function* (stage: Stage, time: Time, weather: Wea
   yield* user.client().verify
 })
 
-export function soloSchedule(dice: Dice, time: Time) {
-  const plan = makePlan(dice)
+export function soloSchedule(dice: Dice, time: Time, version: Version) {
+  const plan = makePlan(dice, version)
   const referee = new Referee(plan, time.now)
   const stage = { dice, plan, referee }
   const weather = new Weather(dice, plan, referee)

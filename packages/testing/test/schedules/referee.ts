@@ -1,5 +1,5 @@
 /** Hears what the user, the model and the backend really did, and holds the client's view against the invariants. */
-import type { TestClient } from "@acp-lifetime/testing"
+import type { Editor, Ending, Sent } from "./editor.ts"
 import { inOrder, Log, tokensOf } from "./log.ts"
 import type { Plan } from "./plan.ts"
 
@@ -7,10 +7,12 @@ export interface Prompt {
   readonly id: string
   /** A `cut` is `/undo` or `/fork`. */
   readonly kind: "prompt" | "host" | "remote" | "deaf" | "cut"
-  readonly client: TestClient.TestClient
-  call?: TestClient.Call<unknown>
+  readonly client: Editor
+  sent?: Sent
   /** When the first stop was sent that covers it. */
   stoppedAt?: number
+  /** In v2, the user has asked for it back. That may come too late, and then stops nothing. */
+  unwanted?: boolean
   /** The user rejected a request, or went away, while it was open. */
   declined?: boolean
   left?: boolean
@@ -40,12 +42,7 @@ interface Token {
 
 export const stopDeadline = 5000
 
-const answerOf = ({ client, call }: Prompt): number =>
-  call?.answered()
-    ? client.frames.findIndex(({ from, id, method }) => from === "agent" && !method && id === call.id)
-    : -1
-
-export const isOpen = (prompt: Prompt): boolean => !prompt.left && !prompt.call?.answered()
+export const isOpen = (prompt: Prompt): boolean => !prompt.left && !prompt.sent?.ending()
 
 export class Referee extends Log {
   readonly prompts: Array<Prompt> = []
@@ -69,6 +66,17 @@ export class Referee extends Log {
     this.#plan = plan
   }
 
+  /** In v2 `idle` waits for `/undo` and `/fork`, and for the history that a client which has fallen behind needs. */
+  get #idleMayWait(): boolean {
+    const { version, weather, cuts, bufferedEvents } = this.#plan
+    return version === 2 && weather === "hostile" && (cuts || bufferedEvents < 4096)
+  }
+
+  /** In v2 `/undo` may run while the client is still behind, and the history then no longer has the text that it lacks. */
+  #wasUndoneUnseen({ undone }: Token): boolean {
+    return this.#plan.version === 2 && this.#plan.bufferedEvents < 4096 && undone === true
+  }
+
   /** For a promise that a deadline or an outage overrides. */
   #usually(check: number | string, holds: unknown, message: string): void {
     this.hold(check, holds || this.#plan.weather === "hostile", message)
@@ -77,6 +85,11 @@ export class Referee extends Log {
   stop(prompts: ReadonlyArray<Prompt>): void {
     this.stops++
     for (const prompt of prompts) if (isOpen(prompt)) prompt.stoppedAt ??= this.now()
+  }
+
+  withdraw(prompt: Prompt): void {
+    this.stops++
+    prompt.unwanted = true
   }
 
   hooked(): void {
@@ -152,23 +165,28 @@ export class Referee extends Log {
   review(): void {
     for (const prompt of this.prompts) {
       if (prompt.judged || prompt.kind === "cut") continue
-      const answer = answerOf(prompt)
-      if (answer >= 0) this.#judge(prompt, answer)
-      const overdue = isOpen(prompt) && this.now() - (prompt.stoppedAt ?? Infinity) > stopDeadline + 500
+      const ending = prompt.sent?.ending()
+      if (ending) this.#judge(prompt, ending)
+      const overdue =
+        isOpen(prompt) && !this.#idleMayWait && this.now() - (prompt.stoppedAt ?? Infinity) > stopDeadline + 500
       this.hold(8, !overdue, `${prompt.id} was stopped at ${prompt.stoppedAt} ms, and has no answer`)
     }
   }
 
-  #judge(prompt: Prompt, answer: number): void {
-    const { id, client, stoppedAt, declined, executor, step } = prompt
-    const { result, error } = client.frames[answer]!
-    const reason = error ? `error: ${error.message}` : (result as { stopReason: string }).stopReason
+  #judge(prompt: Prompt, { frame, reason }: Ending): void {
+    const { id, client, stoppedAt, declined, unwanted, executor, step } = prompt
     prompt.judged = true
     this.note(`${id} has been answered: ${reason}`)
+    const isRefused = this.#plan.version === 2 && prompt.sent?.messageId() === undefined
+    if (isRefused) this.#usually("refused", !this.messages.get(id)?.read, `${id} is refused, though the model read it`)
     if (reason === "cancelled") {
       const excused = this.#plan.weather === "hostile" && this.rejections > 0
-      this.hold(4, stoppedAt !== undefined || declined || excused, `${id} is cancelled, and was not stopped`)
-    } else if (error) {
+      this.hold(
+        4,
+        stoppedAt !== undefined || declined || unwanted || excused,
+        `${id} is cancelled, and was not stopped`,
+      )
+    } else if (reason.startsWith("error")) {
       this.#usually(2, this.#plan.failures, `${id} fails, and nothing went wrong`)
     } else {
       const unread = [...this.messages.values()].find((it) => it.owner === prompt && !it.read && it.injected !== false)
@@ -179,9 +197,13 @@ export class Referee extends Log {
     this.hold(2, executor !== "running" || prompt.kind === "deaf", `${id} is answered, and its executor still runs`)
     if (prompt.kind === "deaf" && stoppedAt !== undefined) return
     this.hold(2, step !== "running", `${id} is answered, and the model still works for it`)
-    const before = JSON.stringify(client.frames.slice(0, answer))
-    const missing = this.#tokens.find(({ text, owners }) => owners.includes(prompt) && !before.includes(text))
-    this.hold(1, !missing, `${id} is answered before its text ${missing?.text}`)
+    const before = JSON.stringify(client.frames.slice(0, frame))
+    const missing = this.#tokens.find(
+      (token) => token.owners.includes(prompt) && !before.includes(token.text) && !this.#wasUndoneUnseen(token),
+    )
+    // In v2 a steer may have been read in a turn that an outage ended, and be answered only in the next.
+    const mayBeLost = this.#plan.version === 2 && this.#plan.weather === "hostile"
+    this.hold(1, !missing || mayBeLost, `${id} is answered before its text ${missing?.text}`)
   }
 
   /** `whole` is for the client that is there at the end, which must have missed nothing. */
@@ -195,7 +217,9 @@ export class Referee extends Log {
       this.stops === 0 || owners.some((it) => !it.left && (it.kind !== "deaf" || it.stoppedAt === undefined))
     // A wake can be rolled back before a late stream has shown it. After a cut, nothing is left to rebuild it from.
     const gone = ({ owners, undone }: Token): boolean => undone === true && owners.length === 0 && this.streamWasCut
-    const lost = this.#tokens.find((token) => owed(token) && !gone(token) && !tokens.includes(token.text))
+    const lost = this.#tokens.find(
+      (token) => owed(token) && !gone(token) && !this.#wasUndoneUnseen(token) && !tokens.includes(token.text),
+    )
     this.#usually("exact text", !lost, `${lost?.text} is lost: ${shown}`)
   }
 }

@@ -1,6 +1,7 @@
 /** One seeded run of the real Layers and the ACP agent, on the scripted backend. An odd seed is a shared schedule. */
 import { Cause, Deferred, Effect, Layer, Logger, type Scope } from "effect"
 import { Dice } from "./dice.ts"
+import type { Version } from "./editor.ts"
 import type { Breach, Log } from "./log.ts"
 import { soloSchedule } from "./play.ts"
 import { plannedDefect } from "./shared/host.ts"
@@ -9,13 +10,13 @@ import { makeTime, type Time } from "./time.ts"
 
 export interface Result {
   readonly seed: number
-  readonly plan: object
+  readonly plan: { readonly version: Version }
   readonly trace: ReadonlyArray<string>
   readonly breach: Breach | undefined
 }
 
 interface Schedule<R> {
-  readonly plan: object
+  readonly plan: Result["plan"]
   readonly referee: Log
   readonly play: Effect.Effect<void, unknown, NoInfer<R> | Scope.Scope>
   readonly layer: Layer.Layer<R>
@@ -56,11 +57,14 @@ const run = Effect.fnUntraced(function* <R>(seed: number, time: Time, { plan, re
   )
 })
 
-export const runSchedule = (seed: number): Promise<Result> =>
+export const runSchedule = (seed: number, version: Version = 1): Promise<Result> =>
   Effect.flatMap(makeTime, (time) => {
     const dice = new Dice(seed)
-    return seed % 2 === 0 ? run(seed, time, soloSchedule(dice, time)) : run(seed, time, sharedSchedule(dice, time))
+    return seed % 2 === 0
+      ? run(seed, time, soloSchedule(dice, time, version))
+      : run(seed, time, sharedSchedule(dice, time, version))
   }).pipe(Effect.scoped, Effect.runPromise)
 
-export const describeBreach = ({ seed, breach }: Result): string =>
-  `Seed ${seed} breaks ${breach?.check}: ${breach?.message}\nReplay it with: npm run schedules -- --seed ${seed}`
+export const describeBreach = ({ seed, plan, breach }: Result): string =>
+  `Seed ${seed} breaks ${breach?.check} in v${plan.version}: ${breach?.message}\n` +
+  `Replay it with: npm run schedules -- --seed ${seed} --acp ${plan.version}`

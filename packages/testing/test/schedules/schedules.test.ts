@@ -1,19 +1,31 @@
 import { expect, it } from "vitest"
 import { describeBreach, runSchedule } from "./schedule.ts"
 
-for (const from of [0, 100, 200, 300, 400]) {
-  it(`the agent keeps its invariants and exact text in schedules ${from} to ${from + 99}`, async () => {
+const batches = [
+  ...[0, 100, 200, 300, 400].map((from) => ({ from, version: 1 as const })),
+  ...[200, 400].map((from) => ({ from, version: 2 as const })),
+]
+
+for (const { from, version } of batches) {
+  it(`the agent keeps its invariants and exact text in v${version}, in schedules ${from} to ${from + 99}`, async () => {
     for (let seed = from; seed < from + 100; seed++) {
-      const result = await runSchedule(seed)
+      const result = await runSchedule(seed, version)
       expect(result.breach && describeBreach(result)).toBeUndefined()
     }
   })
 }
 
+it("in v2, a steer that is read during an outage or a stop is echoed, and not refused", async () => {
+  for (const seed of [770, 1134, 1212]) {
+    const result = await runSchedule(seed, 2)
+    expect(result.breach && describeBreach(result)).toBeUndefined()
+  }
+})
+
 it("a seed gives the same schedule every time, and another seed a different one", async () => {
   const traces = async () => {
     const all: Array<string> = []
-    for (let seed = 0; seed < 30; seed++) all.push((await runSchedule(seed)).trace.join("\n"))
+    for (let seed = 0; seed < 30; seed++) all.push((await runSchedule(seed, seed < 20 ? 1 : 2)).trace.join("\n"))
     return all
   }
   const first = await traces()

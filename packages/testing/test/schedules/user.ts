@@ -1,7 +1,8 @@
 /** What the user and the outside world can do to a session, through the ACP agent and the link to the backend. */
-import { ScriptedBackend, TestClient } from "@acp-lifetime/testing"
+import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Effect } from "effect"
 import type { Stage } from "./cast.ts"
+import { connectEditor } from "./editor.ts"
 import { isOpen, type Message, type Prompt } from "./referee.ts"
 import { patience, type Time } from "./time.ts"
 import type { Weather } from "./weather.ts"
@@ -9,9 +10,11 @@ import type { Weather } from "./weather.ts"
 export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: Stage, time: Time, weather: Weather) {
   const backend = yield* ScriptedBackend.ScriptedBackend
   const { link } = backend
-  const connect = TestClient.make({ background: true, capabilities: { elicitation: { form: {} } } })
+  // After an outage, work that was stopped long before may be shown, and end as `cancelled`.
+  const connect = connectEditor(plan.version, { shared: plan.weather === "hostile" })
   let client = yield* connect
   const sessionId = yield* client.newSession()
+  const keyed: Array<{ readonly prompt: Prompt; readonly text: string }> = []
   let asksSeen = 0
   let ids = 0
 
@@ -33,8 +36,22 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
     referee.note(`USER sends ${text}`)
     referee.prompts.push(prompt)
     message(id, "own", prompt)
-    prompt.call = yield* client.submit(sessionId, text)
+    const hasKey = plan.version === 2 && dice.chance(50)
+    if (hasKey) keyed.push({ prompt, text })
+    prompt.sent = yield* client.send(sessionId, text, hasKey ? id : undefined)
     return prompt
+  })
+
+  /** Sends a prompt that is in the conversation once more, under its key. The referee would see it run a second time. */
+  const repeat = Effect.gen(function* () {
+    const earlier = dice.pick(keyed.filter(({ prompt }) => prompt.sent?.messageId() !== undefined))
+    if (!earlier) return
+    const { id, sent } = earlier.prompt
+    referee.note(`USER repeats ${id}`)
+    const again = yield* client.send(sessionId, earlier.text, id)
+    const answered = (): void =>
+      referee.hold("same id", again.messageId() === sent?.messageId(), `the repeat of ${id} gets another id`)
+    yield* Effect.forkScoped(Effect.ignoreCause(Effect.map(again.call.response, answered)), { startImmediately: true })
   })
 
   const steer = Effect.gen(function* () {
@@ -69,10 +86,12 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
 
   const cancelRequest = Effect.suspend(() => {
     const prompt = dice.pick(referee.prompts.filter((it) => it.client === client).slice(-3))
-    if (!prompt?.call) return Effect.void
+    if (!prompt?.sent) return Effect.void
     referee.note(`USER cancels the request of ${prompt.id}`)
-    referee.stop([prompt])
-    return prompt.call.cancel
+    const { call } = prompt.sent
+    if (plan.version === 1) referee.stop([prompt])
+    else if (!call.answered()) referee.withdraw(prompt)
+    return call.cancel
   })
 
   const askCount = (): number =>
@@ -116,7 +135,7 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
     yield* clearSky
     client = yield* connect
     asksSeen = 0
-    const loaded = yield* client.start("session/load", { sessionId, cwd: "/project", mcpServers: [] })
+    const loaded = yield* client.load(sessionId)
     yield* pass(patience, loaded.answered)
     referee.hold(1, loaded.answered(), "session/load is never answered")
     if (loaded.answered()) yield* Effect.orDie(loaded.response)
@@ -147,7 +166,8 @@ export const makeUser = Effect.fnUntraced(function* ({ dice, plan, referee }: St
   const weighted = [
     [4, submit("prompt")],
     ...plan.commands.map((kind) => [2, submit(kind)] as const),
-    [plan.steers ? 4 : 0, steer],
+    [plan.steers ? 4 : 0, plan.version === 1 ? steer : submit("prompt")],
+    [plan.version === 2 ? 1 : 0, repeat],
     [plan.stops ? 3 : 0, cancel],
     [plan.stops ? 2 : 0, cancelRequest],
     [plan.tools ? 2 : 0, Effect.suspend(() => answer(dice.chance(70)))],

@@ -1,11 +1,14 @@
 /** What a shared schedule may do. Each takes a few things and leaves out the rest, so that they meet each other often. */
 import type { Dice } from "../dice.ts"
+import type { Version } from "../editor.ts"
 
 export const commandKinds = ["plain", "resumable", "continuing"] as const
 
 export type Plan = ReturnType<typeof makePlan>
 
-export const makePlan = (dice: Dice) => ({
+export const makePlan = (dice: Dice, version: Version) => ({
+  /** The first client speaks this version. In a schedule for v2, a third of the others speak v1. */
+  version,
   weather: dice.pick(["calm", "slow"] as const),
   whenUnattended: dice.pick(["disconnect", "continue"] as const),
   commands: commandKinds.filter(() => dice.chance(40)),

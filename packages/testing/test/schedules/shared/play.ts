@@ -4,6 +4,7 @@ import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Effect, Layer } from "effect"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import type { Dice } from "../dice.ts"
+import type { Version } from "../editor.ts"
 import type { Time } from "../time.ts"
 import { model, type Stage } from "./cast.ts"
 import { Observers } from "./observers.ts"
@@ -24,7 +25,10 @@ const play = Effect.fnUntraced(function* (stage: Stage) {
   // The work must end while the stalled consumers still read nothing, and under `continue` with no client at all.
   yield* users.rest
   for (const { name, prompts, isStalled } of seats) {
-    const isWaiting = !isStalled && prompts.some((prompt) => !prompt.answered())
+    const isWaiting = !isStalled && prompts.some((prompt) => !prompt.ending())
+    // A v2 steer whose turn fails is refused, if sending it again would take it past a later message of its client.
+    for (const { job, ending, messageId } of prompts)
+      job.excused ||= plan.defects && !messageId() && !!ending()?.reason.includes("before the model read")
     referee.hold("nobody held up", !isWaiting, `a prompt of ${name}, who reads, is never answered`)
   }
   if (plan.whenUnattended === "continue" && !plan.questions && !plan.restarts) referee.nothingIsLost("")
@@ -44,8 +48,8 @@ const play = Effect.fnUntraced(function* (stage: Stage) {
   }
 })
 
-export function sharedSchedule(dice: Dice, time: Time) {
-  const plan = makePlan(dice)
+export function sharedSchedule(dice: Dice, time: Time, version: Version) {
+  const plan = makePlan(dice, version)
   const referee = new Referee(plan, time.now)
   let names = 0
   const stage: Stage = { dice, plan, referee, time, name: (kind) => `${kind}${++names}` }

@@ -63,10 +63,11 @@ export class Referee extends Log {
     this.#plan = plan
   }
 
-  sent(kind: Job["kind"], id: string, texts: ReadonlyArray<string>): void {
+  sent(kind: Job["kind"], id: string, texts: ReadonlyArray<string>): Job {
     const job: Job = { id, kind, texts, read: [], changedAt: this.now(), runs: 0 }
     this.jobs.push(job)
     for (const text of [id, ...texts]) this.#jobsByText.set(text, job)
+    return job
   }
 
   jobOf(text: string): Job {

@@ -1,21 +1,22 @@
 /** One user's ACP client, from when it opens the session until it leaves. */
-import { TestClient } from "@acp-lifetime/testing"
 import { Effect } from "effect"
+import { connectEditor, type Editor, type Sent, type Version } from "../editor.ts"
 import type { Stage } from "./cast.ts"
 import type { Host } from "./host.ts"
+import type { Job } from "./referee.ts"
 
 export interface Seat {
   readonly name: string
-  readonly client: TestClient.TestClient
-  readonly prompts: Array<TestClient.Call<unknown>>
+  readonly client: Editor
+  readonly prompts: Array<Sent & { readonly job: Job }>
   /** How many of the agent's requests the user has answered. */
   answers: number
   isStalled: boolean
 }
 
-export const connect = Effect.fnUntraced(function* ({ dice, name }: Stage, host: Host) {
-  const capabilities = { elicitation: { form: {} }, ...(dice.chance(50) && { subagents: {} }) }
-  const client = yield* Effect.provideContext(TestClient.make({ background: true, capabilities }), host.services)
+export const connect = Effect.fnUntraced(function* ({ dice, name }: Stage, host: Host, version: Version) {
+  const connecting = connectEditor(version, { subagents: dice.chance(50), shared: true })
+  const client = yield* Effect.provideContext(connecting, host.services)
   const seat: Seat = { name: name("user"), client, prompts: [], answers: 0, isStalled: false }
   return seat
 })

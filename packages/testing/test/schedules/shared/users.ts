@@ -13,7 +13,7 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, observers: O
   const { dice, plan, referee, time, name } = stage
   const { link } = yield* ScriptedBackend.ScriptedBackend
   let host = yield* startHost(stage, observers)
-  const first = yield* connect(stage, host)
+  const first = yield* connect(stage, host, plan.version)
   const sessionId = yield* first.client.newSession()
   const seats = new Set([first])
   let hadOutage = false
@@ -36,9 +36,9 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, observers: O
 
   const join = Effect.gen(function* () {
     yield* link.accept
-    const seat = yield* connect(stage, host)
-    referee.note(`${seat.name} loads the session`)
-    const loaded = yield* seat.client.start("session/load", { sessionId, cwd: "/project", mcpServers: [] })
+    const seat = yield* connect(stage, host, plan.version === 2 && dice.chance(67) ? 2 : 1)
+    referee.note(`${seat.name} loads the session in v${seat.client.version}`)
+    const loaded = yield* seat.client.load(sessionId)
     yield* waitFor("session/load", loaded.answered)
     if (loaded.answered()) yield* Effect.orDie(loaded.response)
     seats.add(seat)
@@ -49,8 +49,13 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, observers: O
     const id = name(kind)
     const cycles = Array.from({ length: 1 + dice.below(3) }, (_, index) => `${id}.${index}`)
     referee.note(`${seat.name} sends ${id}`)
-    referee.sent(kind, id, kind === "prompt" ? [id] : cycles)
-    seat.prompts.push(yield* seat.client.submit(sessionId, kind === "prompt" ? id : `/${kind} ${id}`))
+    const job = referee.sent(kind, id, kind === "prompt" ? [id] : cycles)
+    const isV2 = seat.client.version === 2
+    // In v2 a prompt steers the running turn, and so may pass what other clients have queued.
+    if (isV2 && kind === "prompt") job.moved = true
+    const key = isV2 && dice.chance(50) ? id : undefined
+    const sent = yield* seat.client.send(sessionId, kind === "prompt" ? id : `/${kind} ${id}`, key)
+    seat.prompts.push({ ...sent, job })
   })
 
   const cancel = (seat: Seat): Effect.Effect<void> => {
@@ -67,6 +72,8 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, observers: O
 
   const disconnect = (seat: Seat): Effect.Effect<void> => {
     seats.delete(seat)
+    // v2 promises nothing for a prompt until it has been answered with its id.
+    if (seat.client.version === 2) for (const { job, messageId } of seat.prompts) job.excused ||= !messageId()
     referee.text(seat.name, seat.client.text(sessionId), "nothing")
     return seat.client.disconnect
   }
