@@ -1,5 +1,7 @@
 import type { UserConfig } from "tsdown"
+import { agentChunk } from "./scripts/agent-chunk.ts"
 import { entries } from "./scripts/entries.ts"
+import { lazyBuiltins } from "./scripts/lazy-builtins.ts"
 import { lazySchemas } from "./scripts/lazy-schemas.ts"
 import { notices } from "./scripts/notices.ts"
 
@@ -33,7 +35,9 @@ export default [
     },
     // The SDK then uses `setImmediate`. The first message on a channel makes Node load all of undici.
     define: { MessageChannel: "undefined" },
-    plugins: [lazySchemas(), notices()],
+    plugins: [lazyBuiltins(), lazySchemas(), notices()],
+    inputOptions: { preserveEntrySignatures: "allow-extension" },
+    outputOptions: { codeSplitting: agentChunk },
   },
   // OpenCode loads a plugin directory's `index.js`, and supplies `effect` and `@opencode/plugin` itself.
   {

@@ -20,13 +20,19 @@ export async function startFloor(sandbox: Sandbox): Promise<Client> {
     })
     .catch(() => {})
 
+  /** This route waits until the directory and its commands are loaded. After some seconds it asks to be called again. */
+  const loaded = (): Promise<unknown> =>
+    server.api("GET", `/api/agent?${at}`).catch((error: Error) => {
+      if (!error.message.includes("did not finish activating")) throw error
+      return loaded()
+    })
+
   return {
     text,
     async newSession() {
       const [{ data }] = await Promise.all([
         server.api<{ data: { id: string } }>("POST", "/api/session", { location: { directory: sandbox.project } }),
-        // This route waits until the directory and its commands are loaded.
-        server.api("GET", `/api/agent?${at}`),
+        loaded(),
       ])
       return data.id
     },

@@ -8,8 +8,8 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
+import { httpLayer } from "./http-client.ts"
 import { outputLayer } from "./output.ts"
-import { httpLayer } from "./server.ts"
 
 const platform = Layer.mergeAll(
   NodeChildProcessSpawner.layer.pipe(Layer.provideMerge([NodeFileSystem.layer, NodePath.layer])),

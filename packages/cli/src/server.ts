@@ -1,9 +1,7 @@
-/** The server that a target names, and the HTTP client for it. */
-import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
+/** The server that a target names. */
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as Latch from "effect/Latch"
-import * as Layer from "effect/Layer"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import type * as Scope from "effect/Scope"
 import { startPrivateServer } from "./private-server.ts"
@@ -17,13 +15,6 @@ export interface Server {
   readonly endpoint: Effect.Effect<Endpoint, Problem>
   readonly client: HttpClient.HttpClient
 }
-
-/** Unlike `fetch`, node:http holds a silent request for any time. Its spans are off because they record URLs. */
-export const httpLayer: Layer.Layer<HttpClient.HttpClient> = NodeHttpClient.layerNodeHttpOptions({
-  keepAlive: true,
-  // OpenCode closes a socket that has been idle for 6 s, so ours go well before that. A socket in use is not affected.
-  timeout: 2000,
-}).pipe(Layer.provide(Layer.succeed(HttpClient.TracerDisabledWhen, () => true)))
 
 /** A server that this starts lives as long as the scope, unless it is the background service. */
 export const openServer = Effect.fnUntraced(function* (

@@ -1,10 +1,10 @@
 /** Exports spans and metrics over OTLP, as the standard `OTEL_*` variables say. Logs are not exported. */
+import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
 import * as Cause from "effect/Cause"
 import * as Config from "effect/Config"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type { HttpClient } from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
 import * as OtlpMetrics from "effect/observability/OtlpMetrics"
 import * as OtlpSerialization from "effect/observability/OtlpSerialization"
@@ -63,13 +63,13 @@ const defaults: Layer.Layer<never, Config.ConfigError> = Layer.unwrap(
 )
 
 /** A wrong setting turns the export off with a warning. It never stops the agent. */
-export const telemetryLayer = (version: string): Layer.Layer<never, never, HttpClient> => {
+export const telemetryLayer = (version: string): Layer.Layer<never> => {
   const options = { resource: { serviceVersion: version } }
   return Layer.merge(
     discreetTracer.pipe(Layer.provide(OtlpTracer.layerFromConfig(options)), Layer.provide(serialization("TRACES"))),
     OtlpMetrics.layerFromConfig(options).pipe(Layer.provide(serialization("METRICS"))),
   ).pipe(
-    Layer.provide(defaults),
+    Layer.provide([defaults, NodeHttpClient.layerNodeHttp]),
     Layer.catchCause((cause) => {
       // Only the variable is named, since its value may be a token.
       const name = /OTEL_\w+/.exec(String(Cause.squash(cause)))?.[0] ?? "an OTEL_* variable"

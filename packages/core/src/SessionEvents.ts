@@ -15,7 +15,7 @@ import * as Stream from "effect/Stream"
 import { Backend, BackendError, type Snapshot } from "./Backend.ts"
 import { retried, within } from "./internal/calls.ts"
 import type { Item, Replayed } from "./internal/events/items.ts"
-import { type Source, Subscriber } from "./internal/events/subscription.ts"
+import { type Source, Subscriber, subscriberOf } from "./internal/events/subscription.ts"
 import { Groups } from "./internal/groups.ts"
 import * as metrics from "./internal/metrics.ts"
 import { defaultBufferedBytes } from "./internal/size.ts"
@@ -159,9 +159,11 @@ const make = Effect.gen(function* () {
           }),
       )
       const { events: _, ...snapshot } = yield* subscriber.open(options?.history ?? false, options?.only)
+      const events = Stream.fromPull(Effect.sync(() => subscriber.next))
+      subscriberOf.set(events, subscriber)
       return {
         snapshot,
-        events: Stream.fromPull(Effect.succeed(subscriber.next)),
+        events,
         replay: subscriber.replay({ history: true }),
         replayUnderWay: subscriber.replay({ history: false }),
       }

@@ -32,7 +32,7 @@ it("tells a v2 editor that the host is lost, and then has the next host run a he
   await stage.restart()
   const notice = await editor.waitFor((frame) => updateOf(frame).sessionUpdate === "notice")
   const lost = editor.frames.filter((frame) => updateOf(frame).state === "unknown")
-  expect(lost.map(({ params }) => Object(params).sessionId).toSorted()).toEqual(["child", sessionId].toSorted())
+  expect(lost.map(({ params }) => String(Object(params).sessionId)).toSorted()).toEqual(["child", sessionId].toSorted())
   await run(held.open)
   const { messageId } = (await command) as { messageId: string }
   const echo = await editor.waitFor((frame) => updateOf(frame).messageId === messageId, notice.index)

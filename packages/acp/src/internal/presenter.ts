@@ -15,6 +15,7 @@ import { type Attached, canCut, notify, type Peer, sendUpdate, type Services } f
 import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
+type FollowOutput = Extract<Output, { readonly _tag: "FollowOutput" }>
 
 /** What the presenter of a v2 client needs besides. */
 export interface ForV2 {
@@ -68,6 +69,8 @@ export const make = Effect.fnUntraced(function* (
   let hasRunTools = false
   /** The client that asks for a rollback or a redo is shown it before its answer, and then again by the session's update. */
   let latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
+  /** During a replay, the calls whose output is followed after it. Nearly all of them end before that. */
+  let toFollow: Map<string, FollowOutput> | undefined
   let fold = start()
   let held: Array<Effect.Effect<void>> | undefined
 
@@ -82,6 +85,11 @@ export const make = Effect.fnUntraced(function* (
     for (const send of held ?? []) yield* send
     held = undefined
   })
+
+  const follow = ({ call, output }: FollowOutput): Effect.Effect<void> => {
+    const shown = Stream.runForEach(output, (text) => translate({ _tag: "ToolOutput", call, text }, "live"))
+    return Effect.asVoid(FiberMap.run(followers, JSON.stringify(call), Effect.andThen(ready, shown)))
+  }
 
   const perform = (output: Output, input: Input): Effect.Effect<void> => {
     switch (output._tag) {
@@ -105,13 +113,14 @@ export const make = Effect.fnUntraced(function* (
         return asks.perform(output)
       case "Usage":
         return meter.update({ used: output.recount ? undefined : output.used, afterStep: input._tag === "StepEnded" })
-      case "FollowOutput": {
-        const { call } = output
-        const follow = Stream.runForEach(output.output, (text) => translate({ _tag: "ToolOutput", call, text }, "live"))
-        return Effect.asVoid(FiberMap.run(followers, JSON.stringify(call), Effect.andThen(ready, follow)))
+      case "FollowOutput":
+        if (!toFollow) return follow(output)
+        toFollow.set(JSON.stringify(output.call), output)
+        return Effect.void
+      case "StopOutput": {
+        const key = JSON.stringify(output.call)
+        return toFollow?.delete(key) ? Effect.void : FiberMap.remove(followers, key)
       }
-      case "StopOutput":
-        return FiberMap.remove(followers, JSON.stringify(output.call))
       case "ResultMeta":
         // A wake has no prompt, so nothing would ever collect its `_meta`.
         if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
@@ -143,7 +152,13 @@ export const make = Effect.fnUntraced(function* (
     fold = start()
     held = undefined
     spacing?.reset()
-    for (const update of updates) yield* translate(update, history ? "load" : "resume")
+    const stillRunning = (toFollow = new Map<string, FollowOutput>())
+    const phase = history ? "load" : "resume"
+    yield* Effect.ensuring(
+      Effect.forEach(updates, (update) => translate(update, phase), { discard: true }),
+      Effect.sync(() => (toFollow = undefined)),
+    )
+    yield* Effect.forEach(stillRunning.values(), follow, { discard: true })
     yield* meter.restart({ history })
   })
 

@@ -11,23 +11,23 @@ import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
 import { makeLineFilter } from "./lines.ts"
 
-/** Past this much unwritten output, a frame's sender waits. */
-const bufferedBytes = 64 * 1024
+/** Past this many unwritten characters, a frame's sender waits. */
+const bufferedLength = 64 * 1024
 const flushDeadline = "1 second"
 
 /** The stream, which stays open for as long as the scope. */
 export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Effect.gen(function* () {
   const stdio = yield* Stdio
   const run = Effect.runPromiseWith(yield* Effect.context())
-  const frames = yield* Queue.unbounded<Uint8Array, Cause.Done>()
+  const frames = yield* Queue.unbounded<string, Cause.Done>()
   const room = Latch.makeUnsafe(true)
   let buffered = 0
 
   // A write costs more than making its frame, so all the frames that are ready go out in one.
-  const joined = (ready: ReadonlyArray<Uint8Array>): [Uint8Array] => {
+  const joined = (ready: ReadonlyArray<string>): [Uint8Array] => {
     buffered = 0
     room.openUnsafe()
-    return [Buffer.concat(ready)]
+    return [Buffer.from(ready.join(""))]
   }
   const writer = yield* Stream.fromQueue(frames).pipe(
     Stream.mapArray(joined),
@@ -40,15 +40,18 @@ export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Eff
     Effect.andThen(Queue.end(frames), Effect.timeoutOption(Fiber.await(writer), flushDeadline)),
   )
 
-  const write = (frame: Uint8Array): Promise<void> | undefined => {
+  const write = (frame: string): Promise<void> | undefined => {
     if (!Queue.offerUnsafe(frames, frame)) return Promise.reject(new Error("Standard output is closed"))
-    buffered += frame.byteLength
-    if (buffered < bufferedBytes) return undefined
+    buffered += frame.length
+    if (buffered < bufferedLength) return undefined
     room.closeUnsafe()
     return run(room.await)
   }
-  const output = new WritableStream<Uint8Array>({ write })
-  const refuse = async (response: Acp.AnyMessage): Promise<void> => write(Buffer.from(`${JSON.stringify(response)}\n`))
+  const send = (message: Acp.AnyMessage): Promise<void> | undefined => write(`${JSON.stringify(message)}\n`)
+  const refuse = async (response: Acp.AnyMessage): Promise<void> => send(response)
+  const answersToBadLines = new WritableStream<Uint8Array>({ write: (line) => write(Buffer.from(line).toString()) })
   const input = yield* Stream.toReadableStreamEffect(Stream.interruptWhen(stdio.stdin, Fiber.await(writer)))
-  return Acp.ndJsonStream(output, input.pipeThrough(makeLineFilter(refuse)))
+  const { readable } = Acp.ndJsonStream(answersToBadLines, input.pipeThrough(makeLineFilter(refuse)))
+  // The SDK's own writable would encode each frame by itself, and take it through a second stream.
+  return { readable, writable: new WritableStream({ write: send }) }
 })

@@ -89,10 +89,13 @@ export function withBoundaries(
   events: ReadonlyArray<SessionEvent>,
 ): ReadonlyArray<SessionEvent | Boundary> {
   const turnIds = new Map(entries(sessionId, events).map(({ inputId, turnId }) => [inputId, turnId]))
-  return events.flatMap((event): ReadonlyArray<SessionEvent | Boundary> => {
-    const turnId = event._tag === "InputDelivered" ? turnIds.get(event.inputId) : undefined
-    return event._tag === "InputDelivered" && turnId !== undefined
-      ? [{ _tag: "Boundary", turnId, inputId: event.inputId } as const, event]
-      : [event]
-  })
+  const updates: Array<SessionEvent | Boundary> = []
+  for (const event of events) {
+    if (event._tag === "InputDelivered") {
+      const turnId = turnIds.get(event.inputId)
+      if (turnId !== undefined) updates.push({ _tag: "Boundary", turnId, inputId: event.inputId })
+    }
+    updates.push(event)
+  }
+  return updates
 }

@@ -1,6 +1,8 @@
 /** One consumer's buffer of updates. Adding to it never waits, and it holds a bounded number of bytes. */
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
 import type { Update, UpdateOf } from "../../Turn.ts"
 import { bytesOf } from "../size.ts"
 import { makeRestorer, type Placeholder, shrink, type Sources } from "./placeholder.ts"
@@ -22,13 +24,28 @@ export interface MailboxOptions {
   readonly startAgain: Effect.Effect<void>
 }
 
+/** Who takes the updates, with the services that it runs on and the scope that it lasts for. */
+export interface Recipient {
+  readonly onUpdate: (update: Update) => Effect.Effect<void>
+  readonly context: Context.Context<never>
+  readonly scope: Scope.Scope
+}
+
+const logFailure = (cause: unknown): Effect.Effect<void> => Effect.logError("A session's onUpdate failed", cause)
+
 /** A replay is one update whatever its size, and the consumer cannot begin without it, so it is not counted. */
 const weightOf = (update: Update): number => (update._tag === "Replayed" ? 0 : bytesOf(update))
 
-/** Every update of a session passes through here for each consumer, so it is synchronous. */
+/**
+ * Every update of a session passes through here for each consumer, so it is synchronous. It has a fiber only while there
+ * is something to deliver: one that waited would cost an idle session memory, and a busy one garbage that lives long.
+ */
 export class Mailbox {
   readonly #options: MailboxOptions
-  readonly #hasEntries = Latch.makeUnsafe()
+  #recipient: Recipient | undefined
+  /** The fiber of the latest delivery, until it ends. It outlasts its delivery if `onUpdate` has forked from it. */
+  #fiber: Fiber.Fiber<unknown, unknown> | undefined
+  #isDelivering = false
   /** The entries that the consumer's fiber has not taken yet, and those that it is working through. */
   #waiting: Array<Entry> = []
   #taken: Array<Entry | undefined> = []
@@ -49,7 +66,11 @@ export class Mailbox {
 
   /** Lets the consumer take what has been pushed. Its `onUpdate` may run before this returns, and may call the session. */
   wake(): void {
-    this.#hasEntries.openUnsafe()
+    const recipient = this.#recipient
+    if (!recipient || this.#isDelivering || (this.#waiting.length === 0 && this.#phase !== "overrun")) return
+    this.#isDelivering = true
+    if (this.#fiber) Fiber.runIn(this.#fiber, recipient.scope)
+    Effect.runForkWith(recipient.context)(Effect.withFiber((fiber) => this.#deliver(recipient, fiber)))
   }
 
   /** Adds an update, which waits for `wake`. The runtime's `ReplySoFar` must have tracked it already. */
@@ -78,7 +99,9 @@ export class Mailbox {
   }
 
   /** Waits until the updates so far have been handled. */
-  readonly caughtUp: Effect.Effect<void> = Effect.callback((resume) => this.afterUpdates(() => resume(Effect.void)))
+  get caughtUp(): Effect.Effect<void> {
+    return Effect.callback((resume) => this.afterUpdates(() => resume(Effect.void)))
+  }
 
   /** Drops the updates that are left, since nobody is there to read them. */
   close(): void {
@@ -86,34 +109,60 @@ export class Mailbox {
     for (const entry of [...this.#taken.splice(0), ...this.#waiting.splice(0)]) if (typeof entry === "function") entry()
   }
 
-  /** Hands the updates to the consumer, one at a time, until it is interrupted. */
-  deliverTo(onUpdate: (update: Update) => Effect.Effect<void>): Effect.Effect<never> {
+  /** Hands the updates to the recipient, one at a time, until its scope closes. */
+  deliverTo(recipient: Recipient): Effect.Effect<void> {
+    const stop = Effect.withFiber((closer) => {
+      this.#recipient = undefined
+      return this.#fiber && this.#fiber !== closer ? Fiber.interrupt(this.#fiber) : Effect.void
+    })
+    return Effect.suspend(() => {
+      this.#recipient = recipient
+      return Effect.map(Scope.addFinalizer(recipient.scope, stop), () => this.wake())
+    })
+  }
+
+  /** Delivers until no entry is left. */
+  #deliver({ onUpdate }: Recipient, fiber: Fiber.Fiber<unknown, unknown>): Effect.Effect<void> {
+    this.#fiber = fiber
+    fiber.addObserver(() => {
+      if (this.#fiber === fiber) this.#fiber = undefined
+    })
+    let hasAskedAgain = false
+    let index = 0
+    let restore: ReturnType<typeof makeRestorer> | undefined
     const handle = (update: Update): Effect.Effect<void> =>
       Effect.catchCause(
         Effect.suspend(() => onUpdate(update)),
-        (cause) => Effect.logError("A session's onUpdate failed", cause),
+        logFailure,
       )
-    const handleBatch = Effect.gen({ self: this }, function* () {
-      this.#hasEntries.closeUnsafe()
-      if (this.#phase === "overrun") return yield* this.#options.startAgain
-      const taken: Array<Entry | undefined> = (this.#taken = this.#waiting)
-      this.#waiting = []
-      let restore: ReturnType<typeof makeRestorer> | undefined
-      for (let index = 0; index < taken.length; index++) {
-        const entry = taken[index]
+    const next = (): Effect.Effect<void> => {
+      for (;;) {
+        if (index >= this.#taken.length) {
+          this.#taken.length = index = 0
+          restore = undefined
+          const mustAskAgain = this.#phase === "overrun" && !hasAskedAgain
+          hasAskedAgain = mustAskAgain
+          if (mustAskAgain) return Effect.flatMap(this.#options.startAgain, next)
+          if (this.#phase === "overrun" || this.#waiting.length === 0) break
+          this.#taken = this.#waiting
+          this.#waiting = []
+        }
+        const entry = this.#taken[index]
         // A handled update is let go of at once, since the rest of the batch may take long.
-        taken[index] = undefined
+        this.#taken[index++] = undefined
         if (typeof entry === "function") entry()
         else if (entry?._tag === "Placeholder" || entry?._tag === "TextPlaceholder") {
-          yield* handle(yield* (restore ??= makeRestorer(this.#options.sources))(entry))
+          restore ??= makeRestorer(this.#options.sources)
+          return restore(entry).pipe(Effect.flatMap(handle), Effect.flatMap(next))
         } else if (entry) {
           this.#count(entry, -1)
-          yield* handle(entry)
+          return Effect.flatMap(handle(entry), next)
         }
       }
-      taken.length = 0
-    })
-    return Effect.forever(Effect.andThen(this.#hasEntries.await, handleBatch), { disableYield: true })
+      this.#isDelivering = false
+      return Effect.void
+    }
+    return Effect.awaitAllChildren(Effect.suspend(next))
   }
 
   #add(entry: Entry | undefined): void {

@@ -42,7 +42,7 @@ export function catchUp(
 
 /** The ids of the children that a snapshot names. */
 export const childrenOf = ({ events }: Snapshot): ReadonlyArray<string> =>
-  events.flatMap((event) => (event._tag === "ChildStarted" ? [event.childId] : []))
+  events.filter((event) => event._tag === "ChildStarted").map(({ childId }) => childId)
 
 /** The family without the children that have finished and that no snapshot in it names. */
 export function withoutUnnamed(family: Family, rootId: string): Family {
@@ -52,6 +52,7 @@ export function withoutUnnamed(family: Family, rootId: string): Family {
 
 /** A snapshot that does not name the children of the ended calls that match. */
 export function withoutChildren(snapshot: Snapshot, matches: (call: Of<"ToolEnded">) => boolean): Snapshot {
+  if (childrenOf(snapshot).length === 0) return snapshot
   const dropped = new Map<string | undefined, boolean>()
   const events = snapshot.events.toReversed().filter((event) => {
     if (event._tag === "ToolEnded") dropped.set(event.callId, matches(event))

@@ -15,6 +15,7 @@ const keyOf = ({ sessionId, messageId, callId }: Of<"ToolEnded">): string => `${
 
 /** The child that each finished call handed work to, by the call's key. */
 function childrenOfCalls({ events }: Snapshot): ReadonlyArray<readonly [string, Of<"ChildStarted">]> {
+  if (!events.some(({ _tag }) => _tag === "ChildStarted")) return []
   const open = new Map<string | undefined, Of<"ChildStarted">>()
   return events.flatMap((event) => {
     if (event._tag === "ChildStarted") open.set(event.callId, event)

@@ -2,7 +2,6 @@
 import * as Arr from "effect/Array"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
 import { type Backend, BackendError, type Snapshot } from "../../Backend.ts"
 import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
 import { bytesOf } from "../size.ts"
@@ -49,12 +48,24 @@ function answerAll(waiting: Array<ReplayRequest>, result: Effect.Effect<void, Ba
   for (const { done } of waiting.splice(0)) Deferred.doneUnsafe(done, result)
 }
 
+/** A consumer whose fiber waits for items. With `read`, it takes live events without being woken. */
+interface Waiter {
+  readonly resume: (result: Effect.Effect<void>) => void
+  /** It is unset when the fiber is interrupted, which may happen during a `read`. */
+  read: Read | undefined
+}
+
+/** Takes a batch of items, without waiting. */
+export type Read = (items: ReadonlyArray<Item>) => void
+
+/** The subscriber behind each `Subscription.events` that is the library's own, and not a host's decoration of it. */
+export const subscriberOf: WeakMap<object, Subscriber> = new WeakMap()
+
 /** One subscription of `SessionEvents`. The stream pushes events in with `offer`, and the consumer pulls items out with `next`. */
 export class Subscriber {
   readonly #sessionId: string
   readonly #source: Source
   readonly #routes = new Map<string, () => void>()
-  readonly #ready = Latch.makeUnsafe()
   readonly #ledgers: Ledgers = new Map()
   readonly #childrenAtWork = new ChildrenAtWork()
   #buffer: Array<SessionEvent | CatalogChanged> = []
@@ -66,6 +77,7 @@ export class Subscriber {
   readonly #ownItems: Array<Item> = []
   /** The version of the snapshot that last closed a gap. It is unset while one is being read. */
   #version: string | undefined
+  #waiter: Waiter | undefined
   #hasGap = false
   #closed = false
   #outage: BackendError | undefined
@@ -90,16 +102,17 @@ export class Subscriber {
     if (this.#buffer.length >= capacity.events || this.#bufferedBytes > capacity.bytes) this.missed()
     else if (!this.#hasGap) {
       this.#buffer.push(event)
-      this.#bufferedBytes += bytesOf(event)
+      // An event that is read at once need not be weighed.
+      if (!this.#waiter?.read) this.#bufferedBytes += bytesOf(event)
     }
-    this.#ready.openUnsafe()
+    this.#wake()
   }
 
   /** Events have been lost. Those in the buffer came before the gap, and still go out first. */
   missed(): void {
     this.#hasGap = true
     this.#outage = undefined
-    this.#ready.openUnsafe()
+    this.#wake()
   }
 
   /** The session and its version, if the consumer has read everything and knows of nothing under way. */
@@ -117,12 +130,12 @@ export class Subscriber {
     const { started } = ledgerOf(this.#ledgers, this.#sessionId)
     this.#ownItems.push({ _tag: "Resynced", started }, { _tag: "CatalogChanged" })
     this.#outage = undefined
-    this.#ready.openUnsafe()
+    this.#wake()
   }
 
   unavailable(error: BackendError): void {
     this.#outage = error
-    this.#ready.openUnsafe()
+    this.#wake()
   }
 
   /** Puts a `Replayed` among the items, and returns when the consumer has read past it. */
@@ -131,7 +144,7 @@ export class Subscriber {
       if (this.#closed) return closed
       const done = Deferred.makeUnsafe<void, BackendError>()
       this.#replays.push({ history, done })
-      this.#ready.openUnsafe()
+      this.#wake()
       return Deferred.await(done)
     })
   }
@@ -147,12 +160,48 @@ export class Subscriber {
   }
 
   /** Waits for the next items. */
-  readonly next: Effect.Effect<Arr.NonEmptyReadonlyArray<Item>> = Effect.suspend(() =>
-    Effect.flatMap(this.#take, (items) => (Arr.isReadonlyArrayNonEmpty(items) ? Effect.succeed(items) : this.next)),
-  )
+  get next(): Effect.Effect<Arr.NonEmptyReadonlyArray<Item>> {
+    const items = Effect.suspend(() => this.#take(undefined))
+    return Effect.flatMap(items, (some) => (Arr.isReadonlyArrayNonEmpty(some) ? Effect.succeed(some) : this.next))
+  }
 
-  /** Takes the items that are ready, or waits for a change. The result may be empty. */
-  readonly #take: Effect.Effect<ReadonlyArray<Item>> = Effect.suspend(() => {
+  /**
+   * Does what a loop over `next` would do, but leaves its fiber asleep for live events. What a fiber allocates to wait
+   * lives until its session's next event, and among many sessions that is long enough to burden the garbage collector.
+   */
+  readWith(read: Read): Effect.Effect<never> {
+    const items = Effect.suspend(() => this.#take(read))
+    return Effect.forever(
+      Effect.map(items, (some) => some.length > 0 && read(some)),
+      { disableYield: true },
+    )
+  }
+
+  /** Whether `#take` has anything to do. */
+  get #isReady(): boolean {
+    if (this.#ownItems.length + this.#buffer.length > 0 || this.#outage) return true
+    return this.#source.connected() && (this.#hasGap || this.#replays.length > 0)
+  }
+
+  #wake(): void {
+    const waiter = this.#waiter
+    if (!waiter) return
+    // Whatever `read` causes here waits until it has returned.
+    this.#waiter = undefined
+    try {
+      if (waiter.read && this.#ownItems.length === 0 && this.#buffer.length > 0) {
+        const items = this.#flush()
+        if (items.length > 0) waiter.read(items)
+      }
+    } catch (defect) {
+      return waiter.resume(Effect.die(defect))
+    }
+    if (this.#isReady) waiter.resume(Effect.void)
+    else this.#waiter = waiter
+  }
+
+  /** Takes the items that are ready, or waits until some may be. The result may be empty. */
+  #take(read: Read | undefined): Effect.Effect<ReadonlyArray<Item>> {
     answerAll(this.#replaysWithConsumer, Effect.void)
     if (this.#ownItems.length > 0) return Effect.succeed(this.#ownItems.splice(0))
     if (this.#buffer.length > 0) return Effect.succeed(this.#flush())
@@ -162,10 +211,17 @@ export class Subscriber {
       answerAll(this.#replays, Effect.fail(error))
       return Effect.succeed([{ _tag: "Unavailable", error }])
     }
-    if (this.#source.connected() && (this.#hasGap || this.#replays.length > 0)) return this.#resync()
-    this.#ready.closeUnsafe()
-    return Effect.andThen(this.#ready.await, this.#take)
-  })
+    if (this.#isReady) return this.#resync()
+    const ready = Effect.callback<void>((resume) => {
+      if (this.#isReady) return resume(Effect.void)
+      const waiter: Waiter = (this.#waiter = { resume, read })
+      return Effect.sync(() => {
+        waiter.read = undefined
+        if (this.#waiter === waiter) this.#waiter = undefined
+      })
+    })
+    return Effect.flatMap(ready, () => this.#take(read))
+  }
 
   #follow(sessionId: string): void {
     if (!this.#routes.has(sessionId)) this.#routes.set(sessionId, this.#source.route(sessionId, this))

@@ -179,7 +179,7 @@ export function makeAttachment(
     isOwn: ({ turnId, inputId }) => ownIds.has(inputId ?? turnId),
     isShared: () => runtime.attachments.size > (runtime.attachments.has(mailbox) ? 1 : 0),
     allCaughtUp: Effect.gen(function* () {
-      for (const { caughtUp } of runtime.attachments) yield* caughtUp
+      for (const attached of runtime.attachments) yield* attached.caughtUp
       // A result is given to its caller once the journal has it.
       yield* Effect.andThen(Effect.ignore(runtime.stored), runtime.journal.flushesAreOver)
     }),

@@ -54,7 +54,7 @@ export function addObserver(
       Effect.sync(() => runtime.audience.remove(mailbox)),
     )
     const onUpdate = yield* Scope.provide(observer(session), scope)
-    yield* Effect.forkIn(mailbox.deliverTo(onUpdate || (() => Effect.void)), scope, { startImmediately: true })
+    yield* mailbox.deliverTo({ onUpdate: onUpdate || (() => Effect.void), context, scope })
   }).pipe(
     Effect.catchCause((cause) =>
       Effect.andThen(

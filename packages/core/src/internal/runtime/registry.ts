@@ -137,10 +137,8 @@ const make = Effect.gen(function* () {
     const detached = yield* Deferred.make<void>()
     entry.access = access
     runtime.attachments.add(mailbox)
-    yield* mailbox.deliverTo(options.onUpdate ?? (() => Effect.void)).pipe(
-      Effect.updateContext((_caller: Context.Context<never>) => services.context),
-      Effect.forkScoped({ startImmediately: true }),
-    )
+    const { onUpdate = () => Effect.void } = options
+    yield* mailbox.deliverTo({ onUpdate, context: services.context, scope: yield* Effect.scope })
     yield* Effect.addFinalizer(() => Effect.andThen(detach(entry, mailbox), Deferred.succeed(detached, undefined)))
     const attachment = makeAttachment(entry, { mailbox, detached: access === "alone" ? detached : undefined })
     const replayed = (request: Effect.Effect<void, BackendError>) =>

@@ -9,6 +9,7 @@ import type { BackendError } from "../../Backend.ts"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Item, Replayed, Subscription } from "../../SessionEvents.ts"
 import { failureOf, isTransient, withoutDefects } from "../calls.ts"
+import { type Read, subscriberOf } from "../events/subscription.ts"
 import { reportDefect } from "./machineDriver.ts"
 import { EventReader } from "./readEvents.ts"
 import type { Runtime } from "./runtime.ts"
@@ -20,10 +21,15 @@ export interface Subscribed {
   readonly replayed: Replayed
   /** The items that came in the first batch after `replayed`. */
   readonly rest: ReadonlyArray<Item>
-  /** Waits for the next batch. It dies if the stream ends, which it never should. */
-  readonly next: Effect.Effect<ReadonlyArray<Item>>
+  /** Passes on each later batch. It dies if the stream ends, which it never should. */
+  readonly readWith: (read: Read) => Effect.Effect<never>
   readonly close: Effect.Effect<void>
 }
+
+const pulling =
+  (next: Effect.Effect<ReadonlyArray<Item>>): Subscribed["readWith"] =>
+  (read) =>
+    Effect.forever(Effect.map(next, read), { disableYield: true })
 
 /** Subscribes until `close`, or until the scope closes. */
 export const subscribe = Effect.fnUntraced(function* (
@@ -36,10 +42,11 @@ export const subscribe = Effect.fnUntraced(function* (
   const close = Scope.close(scope, Exit.void)
   return yield* Effect.gen(function* () {
     const subscription = yield* events.subscribe(sessionId, { history, ...(only !== undefined && { only }) })
-    const next = Effect.orDie(yield* Stream.toPull(subscription.events))
+    const subscriber = subscriberOf.get(subscription.events)
+    const next = subscriber?.next ?? Effect.orDie(yield* Stream.toPull(subscription.events))
     const [replayed, ...rest] = yield* next
     if (replayed._tag !== "Replayed") return yield* Effect.die(new Error("A subscription must begin with Replayed."))
-    return { subscription, replayed, rest, next, close }
+    return { subscription, replayed, rest, readWith: subscriber?.readWith.bind(subscriber) ?? pulling(next), close }
   }).pipe(
     Scope.provide(scope),
     withoutDefects,
@@ -97,15 +104,18 @@ export class EventPump {
   }
 
   /** It takes no reference to the first replay, which may be large, so that the replay can be collected. */
-  #readForEver(firstReader: EventReader, { rest, next, close }: Subscribed): Effect.Effect<never, never, Scope.Scope> {
+  #readForEver(
+    firstReader: EventReader,
+    { rest, readWith, close }: Subscribed,
+  ): Effect.Effect<never, never, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
       const { machine, services, info } = this.#runtime
-      let [reader, current] = [firstReader, { rest, next, close }]
+      let [reader, current] = [firstReader, { rest, readWith, close }]
       const read = (items: ReadonlyArray<Item>): void =>
         machine.withRepliesHeld(() => items.forEach((item) => reader.read(item)))
       for (let deaths = 0; ; deaths++) {
         const failure = yield* Effect.sync(() => read(current.rest)).pipe(
-          Effect.andThen(Effect.forever(Effect.map(current.next, read), { disableYield: true })),
+          Effect.andThen(current.readWith(read)),
           Effect.catchCause(reportDefect),
         )
         yield* current.close

@@ -88,12 +88,15 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
   const [serverLock, memberLock] = [yield* makeLock, yield* makeLock]
   const members = new Map<string, Member>()
+  /** The members that have asked for a server. Among thousands of open sessions they may be few. */
+  const askers = new Set<Member>()
 
   const membersIn = (directory: string): ReadonlyArray<Member> =>
     [...members.values()].filter((member) => member.directory === directory)
-  const addedTo = (directory: string): ReadonlyArray<Added> => [
-    ...new Set(membersIn(directory).flatMap(({ servers }) => servers)),
-  ]
+  const addedTo = (directory: string): ReadonlyArray<Added> => {
+    const present = [...askers].filter((member) => member.directory === directory && members.get(member.id) === member)
+    return [...new Set(present.flatMap(({ servers }) => servers))]
+  }
   const hiddenFrom = (sessionId: string, directory: string): ReadonlyArray<string> =>
     addedTo(directory).flatMap((added) => (members.get(sessionId)?.servers.includes(added) ? [] : added.name))
   const locked = (added: Added) => serverLock(JSON.stringify([added.directory, added.name]))
@@ -170,6 +173,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   ) {
     const ofConfig = servers.length === 0 ? [] : yield* Effect.andThen(loaded(directory), configured(directory))
     const before = { directory: member.directory, servers: member.servers }
+    if (servers.length > 0) askers.add(member)
     member.directory = directory
     member.servers = before.servers.filter(
       (added) => added.directory === directory && servers.some((server) => Equal.equals(server, added.server)),
@@ -195,6 +199,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   const release = Effect.fnUntraced(function* (member: Member) {
     if (!member.detached || members.get(member.id) !== member) return
     members.delete(member.id)
+    askers.delete(member)
     yield* forAll(member.servers, endIfUnowned)
     yield* forAll([member, ...(member.servers.length > 0 ? membersIn(member.directory) : [])], updateRules)
   })

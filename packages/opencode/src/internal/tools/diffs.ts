@@ -102,6 +102,8 @@ export const withDiffs = (
   directory: string,
   events: ReadonlyArray<SessionEvent.SessionEvent>,
 ): Effect.Effect<ReadonlyArray<SessionEvent.SessionEvent>> => {
+  const hasEdits = events.some((event) => event._tag === "ToolEnded" && changesOf(event.metadata).length > 0)
+  if (!hasEdits) return Effect.succeed(events)
   const moved = events.findLastIndex(({ _tag }) => _tag === "SessionMoved") + 1
   return Effect.map(completeDiffs(api, directory, events.slice(moved)), (rest) => [...events.slice(0, moved), ...rest])
 }
@@ -136,5 +138,7 @@ const completeDiffs = Effect.fnUntraced(function* (
 /** The diffs of a finished call. */
 export const made = (directory: string, metadata: Wire.Fields | undefined): ReadonlyArray<Backend.FileDiff> => {
   const whole = metadata?.[metadataKey]
-  return isDiffs(whole) ? whole : changesOf(metadata).map((change) => diffOf(directory, change, "new"))
+  return whole !== undefined && isDiffs(whole)
+    ? whole
+    : changesOf(metadata).map((change) => diffOf(directory, change, "new"))
 }

@@ -4,6 +4,7 @@ import { join, resolve } from "node:path"
 import { type Backend, Content, type SessionEvent } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
 import type { Api } from "../transport/api.ts"
 import { made, proposed } from "./diffs.ts"
@@ -55,7 +56,8 @@ const shellResult = ({ content, metadata }: NonNullable<Backend.ToolCall["result
 const view = (call: Backend.ToolCall): Backend.ToolView => {
   const { name, input, directory, result } = call
   const shell = name === "shell"
-  const metadata = result?.metadata && Struct.omit(result.metadata, [metadataKey])
+  const stored = result?.metadata
+  const metadata = stored && metadataKey in stored ? Struct.omit(stored, [metadataKey]) : stored
   const error = result?.error
   return {
     title: (shell ? textOf(input.command ?? input.cmd) : undefined) ?? name,
@@ -122,7 +124,7 @@ const titleOf = (
 /** Builds the port's `BackendTools`. */
 export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
   view,
-  output: (call) => (call.name === "shell" ? shellOutput(api, call) : undefined),
+  output: (call) => (call.name === "shell" ? Stream.suspend(() => shellOutput(api, call)) : undefined),
   preview: (request, call) =>
     Effect.map(proposed(api, call.directory, request.metadata), (diffs) => {
       const plain = view(call)

@@ -117,28 +117,45 @@ const explainRefusal = (request: Request, status: number, refusal: Refusal | und
 // URL parsing would resolve a dot segment, and so address another route.
 const isAddressable = (segment: string): boolean => !/^\.{0,2}$/.test(segment) && segment.isWellFormed()
 
+/** What all requests to one server have in common. */
+interface Address {
+  readonly origin: string
+  /** The URL under which the routes are. It ends with a slash. */
+  readonly api: string
+  readonly headers: Readonly<Record<string, string>>
+}
+
+/** Adds the password to `secrets`. Gives `undefined` if the URL is not one of HTTP. */
+const addressOf = ({ url, password }: Server, secrets: Secrets): Address | undefined => {
+  const base = URL.canParse(url) ? new URL(url) : undefined
+  if (base === undefined || !/^https?:$/.test(base.protocol)) return undefined
+  const secret = password && Redacted.value(password)
+  secrets.add(secret)
+  return {
+    origin: base.origin,
+    api: `${base.origin}${base.pathname.replace(/\/+$/, "")}/api/`,
+    headers: secret === undefined ? {} : { authorization: `Basic ${Base64.encode(`opencode:${secret}`)}` },
+  }
+}
+
 /** An Effect for `server` runs before each request. */
 export const makeHttp = Effect.fnUntraced(function* (
   server: Server | Call<Server>,
 ): Effect.fn.Return<Http, never, HttpClient.HttpClient> {
   const client = yield* HttpClient.HttpClient
   const secrets = new Secrets()
+  let latest: { readonly server: Server; readonly address: Address | undefined } | undefined
 
   const execute = Effect.fnUntraced(function* (request: Request) {
     if (!request.path.every(isAddressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
-    const { url, password } = Effect.isEffect(server) ? yield* server : server
-    const base = URL.canParse(url) ? new URL(url) : undefined
-    if (base === undefined || !/^https?:$/.test(base.protocol)) {
-      return yield* refuse("invalid", "The OpenCode server's URL must start with http:// or https://.")
-    }
-    const headers = { ...request.headers }
-    if (password !== undefined) {
-      secrets.add(Redacted.value(password))
-      headers.authorization = `Basic ${Base64.encode(`opencode:${Redacted.value(password)}`)}`
-    }
-    const path = `${base.pathname.replace(/\/+$/, "")}/api/${request.path.map(encodeURIComponent).join("/")}`
+    const present = Effect.isEffect(server) ? yield* server : server
+    if (latest?.server !== present) latest = { server: present, address: addressOf(present, secrets) }
+    const { address } = latest
+    if (!address) return yield* refuse("invalid", "The OpenCode server's URL must start with http:// or https://.")
+    const headers = { ...request.headers, ...address.headers }
+    const url = address.api + request.path.map(encodeURIComponent).join("/")
     const urlParams = { ...request.query, "location[directory]": request.directory }
-    const bare = HttpClientRequest.make(request.method)(base.origin + path, { headers, urlParams })
+    const bare = HttpClientRequest.make(request.method)(url, { headers, urlParams })
     const send = client.execute(
       request.body === undefined ? bare : HttpClientRequest.bodyJsonUnsafe(bare, request.body),
     )
@@ -148,7 +165,7 @@ export const makeHttp = Effect.fnUntraced(function* (
         (error) => wasReset(error) && isRepeatable(request),
         (first) => Effect.mapError(send, () => first),
       ),
-      Effect.mapError((error) => connectionError(request, error.reason, base.origin)),
+      Effect.mapError((error) => connectionError(request, error.reason, address.origin)),
     )
   })
 

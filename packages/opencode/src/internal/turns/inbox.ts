@@ -1,5 +1,5 @@
 /** Putting inputs into a session's inbox, taking them out, and running a cycle past them. */
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -30,10 +30,7 @@ export interface Inbox extends Pick<Backend.Backend["Service"], "withdraw"> {
 
 /** Changing this would make a retry after an upgrade a second message. */
 export const inputId = (sessionId: string, messageId: string): string =>
-  `msg_${createHash("sha256")
-    .update(JSON.stringify([sessionId, messageId]))
-    .digest("hex")
-    .slice(0, 32)}`
+  `msg_${hash("sha256", JSON.stringify([sessionId, messageId])).slice(0, 32)}`
 
 /** The id of the message that holds an input's text for the model alone. */
 export const contextId = (id: string): string => `${id}_context`
