@@ -33,7 +33,7 @@ export async function startWorld(version = opencodeVersion, options: Partial<San
   const created = await createSandbox({
     model,
     plugins: [
-      { package: join(import.meta.dirname, "fixtures", "rounds"), options: { model: model.url } },
+      { package: join(import.meta.dirname, "fixtures", "rounds"), options: { model: `${model.url}/chat/completions` } },
       join(import.meta.dirname, "fixtures", "clock"),
     ],
     commands: { say: { template: "$ARGUMENTS" } },

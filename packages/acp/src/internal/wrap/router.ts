@@ -1,4 +1,5 @@
 /** Hands each message of the agent to the link of its session, or else to the clients. */
+import { AGENT_METHODS, CLIENT_METHODS, RequestError } from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import type { Clients } from "./clients.ts"
 import type { Receiver } from "./connection.ts"
@@ -9,6 +10,10 @@ import { requestKinds } from "./requests.ts"
 
 /** Runs an effect for the SDK. It rejects with the effect's own error. */
 export type Run = <A>(effect: Effect.Effect<A, unknown>, options: { readonly signal: AbortSignal }) => Promise<A>
+
+/** Whether only an agent answers this method. A program that echoes its input asks for such methods. */
+const isForAgents = (method: string): boolean =>
+  Object.values<string>(AGENT_METHODS).includes(method) && !Object.values<string>(CLIENT_METHODS).includes(method)
 
 interface Route {
   readonly link: Link
@@ -77,6 +82,7 @@ export class Router implements Receiver {
   }
 
   onRequest(method: string, given: unknown, signal: AbortSignal): Promise<unknown> {
+    if (isForAgents(method)) return Promise.reject(RequestError.methodNotFound(method))
     const { sessionId, ...rest } = fieldsOf(given)
     const route = typeof sessionId === "string" ? this.#routes.get(sessionId) : undefined
     const kind = requestKinds.get(method)
