@@ -63,7 +63,11 @@ it.effect("passes an agent that keeps the rules", () =>
     for (const script of [turn(call({ status: "completed" })), withShell]) {
       expect(yield* verdictOn("prompt", script)).toBeUndefined()
     }
-    expect(yield* verdictOn("replay", [echo, update("replay_complete"), idle, answered])).toBeUndefined()
+    const replay = [echo, update("replay_complete"), idle, answered]
+    // A live state may still be on its way when the client asks for a replay.
+    for (const script of [replay, [state("running", listed), ...replay]]) {
+      expect(yield* verdictOn("replay", script)).toBeUndefined()
+    }
   }),
 )
 

@@ -152,6 +152,8 @@ export class View {
     this.state = update
     this.#listed = listed
     if (!listed) return before && "a state_update has no list of background work, though an earlier one had"
+    // This state was on its way when the client asked for the replay, and names what the client held until then.
+    if (this.#replayed) return undefined
     const terminalsOf = (work: ReadonlyArray<V2.BackgroundWork> = []): ReadonlyArray<string> =>
       work.flatMap((item) => (item.type === "terminal" ? (item as V2.BackgroundTerminal).terminalId : []))
     for (const id of terminalsOf(listed))
@@ -160,7 +162,7 @@ export class View {
       const id = item.type === "subagent" ? (item as V2.BackgroundSubagent).sessionId : undefined
       if (id !== undefined && !this.subagents.has(id)) return `the subagent ${id} is listed before it is announced`
     }
-    if (update.state !== "idle" || this.#replayed) return undefined
+    if (update.state !== "idle") return undefined
     for (const [id, { exitStatus }] of this.#terminals) {
       if (!exitStatus && !terminalsOf(listed).includes(id))
         return `the session is idle while the terminal ${id} is open`
