@@ -104,6 +104,17 @@ describe("a stop", () => {
     }).pipe(Effect.provide(layer())),
   )
 
+  it.effect("is not followed by another attempt at sending its prompt", () =>
+    Effect.gen(function* () {
+      const host = yield* open()
+      yield* host.backend.fail("admit", { reason: "uncertain" })
+      const turn = yield* host.session.submit({ content: "hello" })
+      yield* Effect.all([host.backend.called("admit"), turn.cancel, settle, TestClock.adjust("1 second")])
+      expect((yield* turn.result).outcome).toEqual(stopped("request-cancel"))
+      expect((yield* host.backend.calls).filter(({ method }) => method === "admit")).toHaveLength(1)
+    }).pipe(Effect.provide(layer())),
+  )
+
   it.effect("that overtakes its remote command keeps the executor from starting", () =>
     Effect.gen(function* () {
       const host = yield* open()

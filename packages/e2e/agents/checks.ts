@@ -40,7 +40,7 @@ export function endlessGoal({ name, model, editor }: Subject, sessionId: string)
   model.script(() => JSON.stringify({ verdict: "continue", reason: "Not yet", next_step: "Go on" }), {
     when: (request) => isAbout(request) && request.last.includes('"verdict"'),
   })
-  return { hold, calls, answer: editor.prompt(sessionId, `/goal ${objective}`) }
+  return { hold, calls, rounds: heldFrom + 1, answer: editor.prompt(sessionId, `/goal ${objective}`) }
 }
 
 /** A round that was under way may finish. From then on the model is called for the user's prompts alone. */
@@ -53,7 +53,8 @@ export async function expectGoalToBeOver({ editor }: Subject, sessionId: string,
   // A goal that is still active starts a round as each turn ends, which takes the agent less time than a new session does.
   await editor.newSession()
   expect(goal.calls.requests).toHaveLength(before + 3)
-  expect(before).toBeLessThanOrEqual(4)
+  // A goal that went on may have ended by itself meanwhile, for lack of progress.
+  expect(before).toBeLessThanOrEqual(goal.rounds + 1)
 }
 
 /** The checks that end the agent's process come last. */

@@ -77,15 +77,17 @@ const make = (directory: string): KeyValueStore.KeyValueStore => {
   const remove = (key: string): Effect.Effect<void, KeyValueStore.KeyValueStoreError> =>
     attempt("remove", () => rm(pathOf(key)).then(() => flushDirectory(directory), unlessAbsent))
 
-  return KeyValueStore.make({
-    get: (key) => attempt("get", () => readFile(pathOf(key), "utf8").catch(unlessAbsent)),
-    getUint8Array: (key) => attempt("getUint8Array", () => readFile(pathOf(key)).catch(unlessAbsent)),
-    set: (key, value) => attempt("set", () => write(key, value)),
+  // Effect 4.0 has no `keys`, and would refuse it in a literal.
+  const methods = {
+    get: (key: string) => attempt("get", () => readFile(pathOf(key), "utf8").catch(unlessAbsent)),
+    getUint8Array: (key: string) => attempt("getUint8Array", () => readFile(pathOf(key)).catch(unlessAbsent)),
+    set: (key: string, value: string | Uint8Array) => attempt("set", () => write(key, value)),
     remove,
     keys,
     size: Effect.map(keys, ({ length }) => length),
     clear: Effect.flatMap(keys, (all) => Effect.forEach(all, remove, { discard: true })),
-  })
+  }
+  return KeyValueStore.make(methods)
 }
 
 /** Keeps each key in a file of its own. The directory is made at the first write. */

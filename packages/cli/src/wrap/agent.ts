@@ -8,17 +8,17 @@ import * as Layer from "effect/Layer"
 import type { Path } from "effect/Path"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import { version } from "../../../../package.json" with { type: "json" }
-import { prepareHistoryDirectory } from "../host/files.ts"
 import type { Agent } from "../host/run.ts"
 import { runProgram } from "../program.ts"
 import { telemetryIfWanted } from "../telemetry-switch.ts"
 import { loginFlag } from "./arguments.ts"
+import { historyDirectory } from "./history.ts"
 
 type Platform = HttpClient | FileSystem | Path
 
 /** All processes of one user share the directory, so that a session is found whichever way the editor comes back. */
 const history: Layer.Layer<KeyValueStore.KeyValueStore, never, FileSystem | Path> = Layer.unwrap(
-  Effect.try({ try: prepareHistoryDirectory, catch: (error) => error as Error }).pipe(
+  historyDirectory.pipe(
     Effect.map(KeyValueStore.layerFileSystem),
     Effect.catch(({ message }) =>
       Effect.as(

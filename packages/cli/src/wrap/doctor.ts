@@ -2,8 +2,8 @@
 import { AcpBackend, type AgentProcess } from "@acp-lifetime/acp"
 import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import { prepareHistoryDirectory } from "../host/files.ts"
 import { type Finding, locate, printReport, type Report } from "../report.ts"
+import { historyDirectory } from "./history.ts"
 
 const either = (subject: string, hasIt: boolean, ifSo: string, ifNot: string): Finding =>
   hasIt ? { status: "ok", subject, text: ifSo } : { status: "note", subject, text: ifNot }
@@ -48,13 +48,10 @@ const checkAgent = Effect.fnUntraced(function* ({ add }: Report) {
   yield* Effect.timeout(backend.remove(id), "10 seconds")
 })
 
-const checkHistory: Effect.Effect<Finding> = Effect.match(
-  Effect.try({ try: prepareHistoryDirectory, catch: (error) => error as Error }),
-  {
-    onSuccess: (directory) => ({ status: "ok", subject: "history", text: `Sessions are kept in ${directory}.` }),
-    onFailure: ({ message }) => ({ status: "FAIL", subject: "history", text: message }),
-  },
-)
+const checkHistory: Effect.Effect<Finding> = Effect.match(historyDirectory, {
+  onSuccess: (directory) => ({ status: "ok", subject: "history", text: `Sessions are kept in ${directory}.` }),
+  onFailure: ({ message }) => ({ status: "FAIL", subject: "history", text: message }),
+})
 
 /** Prints the report, and returns whether all checks passed. */
 export const examine = (launch: AgentProcess.Launch, persist: boolean): Effect.Effect<boolean> =>

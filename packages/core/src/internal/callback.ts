@@ -20,12 +20,15 @@ const fail = (cause: unknown): Effect.Effect<never, CallbackFailed> =>
 const isEffect3 = (value: unknown): boolean =>
   Predicate.hasProperty(value, Symbol.for("effect/Effect")) && !Predicate.hasProperty(value, Symbol.for("effect/Fiber"))
 
+class Effect3Value extends Schema.TaggedError<Effect3Value>()("Effect3Value", { message: Schema.String }) {}
+
 const refuseEffect3 = Effect.failSync(
   () =>
-    new Error(
-      "This function returned an Effect 3 value, which Effect 4 cannot run. " +
+    new Effect3Value({
+      message:
+        "This function returned an Effect 3 value, which Effect 4 cannot run. " +
         "Run it with Effect 3's Effect.runPromise(effect, { signal }), and return that Promise.",
-    ),
+    }),
 )
 
 /** Waits for what a user's function returned. An Effect 3 value fails, or it would pass for work that is done. */

@@ -1,7 +1,6 @@
 /** The SDK's own v2 client, with every frame on its way checked by the rules of `TestClientV2`. */
 import * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
-import type { Message } from "../../../testing/src/internal/client/types.ts"
-import { Checker } from "../../../testing/src/internal/client/v2/checker.ts"
+import { Checker, type Message } from "../../../testing/test/v2-rules.ts"
 import { type Launch, Log, spawnLines, violation } from "../../src/index.ts"
 
 export type Client = Awaited<ReturnType<typeof connectV2>>

@@ -66,10 +66,10 @@ export class Referee extends Log {
     this.#plan = plan
   }
 
-  /** In v2 `idle` waits for `/undo` and `/fork`, and for the history that a client which has fallen behind needs. */
-  get #idleMayWait(): boolean {
+  /** An answer waits for the history that a client which has fallen behind needs. In v2 `idle` also waits for a cut. */
+  get #answerMayWait(): boolean {
     const { version, weather, cuts, bufferedEvents } = this.#plan
-    return version === 2 && weather === "hostile" && (cuts || bufferedEvents < 4096)
+    return weather === "hostile" && (bufferedEvents < 4096 || (version === 2 && cuts))
   }
 
   /** In v2 `/undo` may run while the client is still behind, and the history then no longer has the text that it lacks. */
@@ -168,7 +168,7 @@ export class Referee extends Log {
       const ending = prompt.sent?.ending()
       if (ending) this.#judge(prompt, ending)
       const overdue =
-        isOpen(prompt) && !this.#idleMayWait && this.now() - (prompt.stoppedAt ?? Infinity) > stopDeadline + 500
+        isOpen(prompt) && !this.#answerMayWait && this.now() - (prompt.stoppedAt ?? Infinity) > stopDeadline + 500
       this.hold(8, !overdue, `${prompt.id} was stopped at ${prompt.stoppedAt} ms, and has no answer`)
     }
   }

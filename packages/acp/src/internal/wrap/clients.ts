@@ -32,6 +32,9 @@ async function onDisk(method: string, params: unknown): Promise<Fields> {
   return { content: lines.join("") }
 }
 
+const toRequestError = (error: unknown): RequestError =>
+  error instanceof RequestError ? error : RequestError.internalError({ details: String(error) })
+
 /** A client that has stopped reading must not hold the agent up for ever. */
 const catchUpDeadline = "2 seconds"
 
@@ -93,7 +96,7 @@ export class Clients {
     method: string,
     params: unknown,
     gone: ReadonlyArray<Client> = [],
-  ): Effect.Effect<unknown, unknown> {
+  ): Effect.Effect<unknown, RequestError> {
     const capability = capabilityFor(method)
     const wasDeclared = capability !== undefined && !!at(this.declared, ...capability)
     const joined = link ? this.of(link.session.id) : []
@@ -104,15 +107,15 @@ export class Clients {
     )
     if (!client) {
       return wasDeclared && method.startsWith("fs/")
-        ? Effect.tryPromise({ try: () => onDisk(method, params), catch: (error) => error })
+        ? Effect.tryPromise({ try: () => onDisk(method, params), catch: toRequestError })
         : Effect.fail(RequestError.methodNotFound(method))
     }
-    const sent = Effect.tryPromise({ try: (signal) => client.request(method, params, signal), catch: (error) => error })
-    return Effect.catchIf(
-      Effect.andThen(this.caughtUp(client, link), sent),
-      (error) => !(error instanceof RequestError) && method.startsWith("fs/"),
-      // The editor has gone without an answer.
-      () => this.request(link, method, params, [...gone, client]),
-    )
+    const sent = Effect.tryPromise((signal) => client.request(method, params, signal))
+    return Effect.catch(Effect.andThen(this.caughtUp(client, link), sent), ({ cause }) => {
+      const hasGone = !(cause instanceof RequestError)
+      return hasGone && method.startsWith("fs/")
+        ? this.request(link, method, params, [...gone, client])
+        : Effect.fail(toRequestError(cause))
+    })
   }
 }

@@ -42,6 +42,9 @@ export const earlierOutcomeOf = (
     return entry && (entry.outcome ?? failed({ code: "unavailable", message: "The backend stopped during this turn." }))
   })
 
+const stoppedFirst = (): BackendError =>
+  new BackendError({ reason: "failed", message: "The turn was stopped before the backend had confirmed the message." })
+
 /** Sends one message of the turn. The journal has the turn first, or a crash could make it run twice. */
 export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task {
   const { backend, limits } = runtime.services
@@ -51,7 +54,10 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
   const admit = Effect.suspend(() => {
     const isSteer = message?.author === "user" && inputId !== backend.inputId(sessionId, turn.id)
     const admission = { sessionId, inputId, turnId: turn.id, content: message?.content ?? [] }
-    return retried(backend.admit({ ...admission, ...(command && { command }), ...(isSteer && { isSteer }) }))
+    const call = backend.admit({ ...admission, ...(command && { command }), ...(isSteer && { isSteer }) })
+    let attempts = 0
+    // A stop has withdrawn what an earlier attempt left in the inbox, and another would give it to the model after all.
+    return retried(Effect.suspend(() => (attempts++ > 0 && turn.isStopped ? stoppedFirst() : call)))
   })
   const notSent = (error: BackendError, failure: Failure): Effect.Effect<Fact> =>
     Effect.as(message ? Deferred.fail(message.accepted, error) : Effect.void, {
