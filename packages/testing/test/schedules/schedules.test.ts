@@ -22,6 +22,11 @@ it("in v2, a steer that is read during an outage or a stop is echoed, and not re
   }
 })
 
+it("a slow client gets its text though the backend at first refuses to read it back", async () => {
+  const result = await runSchedule(3910, 1)
+  expect(result.breach && describeBreach(result)).toBeUndefined()
+})
+
 it("a seed gives the same schedule every time, and another seed a different one", async () => {
   const traces = async () => {
     const all: Array<string> = []

@@ -8,7 +8,7 @@ import * as Stream from "effect/Stream"
 import type { BackendError } from "../../Backend.ts"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Item, Replayed, Subscription } from "../../SessionEvents.ts"
-import { failureOf, isTransient, withoutDefects } from "../calls.ts"
+import { failureOf, withoutDefects } from "../calls.ts"
 import { type Read, subscriberOf } from "../events/subscription.ts"
 import { reportDefect } from "./machineDriver.ts"
 import { EventReader } from "./readEvents.ts"
@@ -66,7 +66,8 @@ export const readBack = (
     Effect.retry({
       schedule: Schedule.spaced("1 second"),
       times: Math.ceil(Duration.toSeconds(Duration.fromInputUnsafe(services.limits.outageDeadline))),
-      while: isTransient,
+      // Reading again does no harm, and the text is lost to this consumer otherwise.
+      while: ({ reason }) => reason !== "not-found",
     }),
     Effect.catch(({ message }) =>
       Effect.as(Effect.logWarning(`A slow consumer has missed some output. ${message}`), []),

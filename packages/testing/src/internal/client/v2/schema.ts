@@ -4,6 +4,7 @@
  * fault, unless the variant begins with an underscore, as an extension's must.
  */
 import { createRequire } from "node:module"
+import * as Arr from "effect/Array"
 import * as Predicate from "effect/Predicate"
 import type { Message } from "../types.ts"
 
@@ -118,11 +119,14 @@ function faultOf(rule: Rule, value: unknown, path: string): string | undefined {
   return unknown ? `${path} has the key ${unknown}, which the schema does not` : undefined
 }
 
-const ruleFor = (method: string, kind: "Request" | "Notification" | "Response"): Rule | undefined =>
-  Object.entries(definitions()).find(
-    ([name, rule]) =>
-      rule["x-method"] === method && name.endsWith(kind) && (rule["x-side"] === "agent") === (kind === "Response"),
-  )?.[1]
+let byMethod: Map<string, Array<[string, Rule]>> | undefined
+
+const ruleFor = (method: string, kind: "Request" | "Notification" | "Response"): Rule | undefined => {
+  byMethod ??= new Map(Object.entries(Arr.groupBy(Object.entries(definitions()), ([, rule]) => rule["x-method"] ?? "")))
+  return byMethod
+    .get(method)
+    ?.find(([name, rule]) => name.endsWith(kind) && (rule["x-side"] === "agent") === (kind === "Response"))?.[1]
+}
 
 /** What is wrong with a message from the agent. `answering` is the method of the request that a response answers. */
 export function schemaFault(
