@@ -91,6 +91,7 @@ const faults: ReadonlyArray<readonly [string, Script, ("replay" | "close")?]> = 
   ["idle while request a", turn(ask)],
   ["names the session child", turn(update("state_update", { state: "running" }, "child"))],
   ["begins without an anchor", turn(update("cursor_update", { cursorId: "x" }))],
+  ["while the tool call c is open", [call({}), update("replay_complete"), idle, answered], "replay"],
   ["ends no replay", turn(update("replay_complete"))],
   ["before its replay_complete", [idle, answered], "replay"],
   ["before its state_update", [update("replay_complete"), answered], "replay"],

@@ -27,6 +27,11 @@ it("a slow client gets its text though the backend at first refuses to read it b
   expect(result.breach && describeBreach(result)).toBeUndefined()
 })
 
+it("in v2, the key of a command that a disconnect ended before its first cycle is still known", async () => {
+  const result = await runSchedule(12310, 2)
+  expect(result.breach && describeBreach(result)).toBeUndefined()
+})
+
 it("a seed gives the same schedule every time, and another seed a different one", async () => {
   const traces = async () => {
     const all: Array<string> = []

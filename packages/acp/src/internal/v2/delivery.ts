@@ -48,6 +48,8 @@ interface Pending extends Message {
 const isStop = (outcome: Turn.Outcome): boolean =>
   outcome._tag === "Stopped" || (outcome._tag === "Interrupted" && outcome.reason === "user")
 
+const isDisconnect = (outcome: Turn.Outcome): boolean => outcome._tag === "Stopped" && outcome.intent === "disconnect"
+
 const neverRead = (): Backend.BackendError =>
   new Backend.BackendError({
     reason: "failed",
@@ -75,8 +77,9 @@ export const make = ({ backend, call }: Services, turns: Attached, inserted: Ins
     givenTo(turnId, message)
     const { result } = yield* turns.submit({ ...request, messageId: turnId })
     const { outcome } = yield* Effect.raceFirst(result, whenUnwanted(message, turns.queue.cancel(turnId)))
-    // A turn that completes without a word of its message had run before, under the same key.
-    const earlier = inserted.seen(turnId) ?? (outcome._tag === "Completed" && (request.command ? turnId : inputId))
+    // A turn had run before, under the same key, if it ends without a word of its message in a way that only a run can.
+    const hasRun = outcome._tag === "Completed" || (!!request.command && isDisconnect(outcome))
+    const earlier = inserted.seen(turnId) ?? (hasRun && (request.command ? turnId : inputId))
     return earlier || (yield* outcome._tag === "Failed" ? new TurnFailed(outcome.failure) : new Cancelled())
   })
 

@@ -17,6 +17,11 @@ const play = Effect.fnUntraced(function* (stage: Stage) {
   const observers = new Observers(referee)
   const users = yield* makeUsers(stage, observers)
   const { seats, sessionId } = users
+  /** A v2 steer whose turn fails is refused, if sending it again would take it past a later message of its client. */
+  const excuseRefusedSteers = (): void => {
+    for (const { job, ending, messageId } of [...seats].flatMap(({ prompts }) => prompts))
+      job.excused ||= plan.defects && !messageId() && !!ending()?.reason.includes("before the model read")
+  }
   for (let left = plan.length; left > 0 && !referee.breach; left--) {
     yield* users.act
     yield* users.pass(dice.pick([0, 0, 0, 5, 50, 150, 1200, 6000]))
@@ -24,14 +29,15 @@ const play = Effect.fnUntraced(function* (stage: Stage) {
 
   // The work must end while the stalled consumers still read nothing, and under `continue` with no client at all.
   yield* users.rest
+  excuseRefusedSteers()
   for (const { name, prompts, isStalled } of seats) {
     const isWaiting = !isStalled && prompts.some((prompt) => !prompt.ending())
-    // A v2 steer whose turn fails is refused, if sending it again would take it past a later message of its client.
-    for (const { job, ending, messageId } of prompts)
-      job.excused ||= plan.defects && !messageId() && !!ending()?.reason.includes("before the model read")
     referee.hold("nobody held up", !isWaiting, `a prompt of ${name}, who reads, is never answered`)
   }
-  if (plan.whenUnattended === "continue" && !plan.questions && !plan.restarts) referee.nothingIsLost("")
+  // A v2 steer whose turn has failed is sent again, or refused, only when its client has read of that failure.
+  const steerMayWait = plan.defects && [...seats].some(({ client, isStalled }) => isStalled && client.version === 2)
+  if (plan.whenUnattended === "continue" && !plan.questions && !plan.restarts && !steerMayWait)
+    referee.nothingIsLost("")
   if (referee.breach) return
 
   yield* users.clearSky
@@ -39,6 +45,7 @@ const play = Effect.fnUntraced(function* (stage: Stage) {
   const history = newcomer.client.text(sessionId)
   yield* users.submit(newcomer, "prompt")
   yield* users.rest
+  excuseRefusedSteers()
   referee.nothingIsLost(history)
   referee.reportsAreRead()
   observers.compare()

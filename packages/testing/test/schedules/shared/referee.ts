@@ -53,6 +53,7 @@ export class Referee extends Log {
   readonly #unreadReports = new Set<string>()
   readonly #tokens: Array<{ readonly text: string; readonly at: number; readonly step: Step }> = []
   readonly #stops: Array<number> = []
+  readonly #stopsInOutage = new Set<number>()
   readonly #firstAnswers = new Map<string, string>()
   readonly #answered = new Set<string>()
   #inputsRead = 0
@@ -81,6 +82,7 @@ export class Referee extends Log {
 
   stopped(jobs: ReadonlyArray<Job>): void {
     this.#stops.push(this.now())
+    if (this.reachableSince === Infinity) this.#stopsInOutage.add(this.now())
     for (const job of jobs) if (job.stoppedAt === undefined) job.stoppedAt = job.changedAt = this.now()
   }
 
@@ -202,8 +204,9 @@ export class Referee extends Log {
       const stops = step.jobs.length > 0 ? step.jobs.map(({ stoppedAt }) => stoppedAt ?? Infinity) : this.#stops
       // After a gap in the stream, the rest of a text comes with its end, which may be after the deadline of its stop.
       const mayHaveGap = this.#plan.weather !== "calm" || this.#plan.bufferedEvents < 4096
-      if (mayHaveGap && stops.some((stoppedAt) => stoppedAt > at && stoppedAt + stopDeadline < endedAt + lag))
-        return false
+      const endsLate = (stoppedAt: number): boolean =>
+        stoppedAt + stopDeadline < endedAt + lag || (this.#stopsInOutage.has(stoppedAt) && stoppedAt <= endedAt)
+      if (mayHaveGap && stops.some((stoppedAt) => stoppedAt > at && endsLate(stoppedAt))) return false
       return !stops.some((stoppedAt) => stoppedAt < (beganUnseen ? endedAt : at) + lag)
     })
     this.hold("exact text", !lost, `${name} lacks ${lost?.text}: ${shown}`)

@@ -196,7 +196,7 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, observers: O
 
   /** Answers every request until nothing has happened for longer than a step or a call can take. */
   const rest = Effect.gen(function* () {
-    for (let seen = -1; seen !== referee.trace.length;) {
+    for (let seen = -1; seen !== referee.trace.length || (!referee.breach && [...seats].some(canAnswer));) {
       seen = referee.trace.length
       yield* answerAll
       yield* pass(70_000, () => [...seats].some(canAnswer))

@@ -28,6 +28,8 @@ export class Checker implements Rules {
   readonly #asks = new Map<unknown, { readonly method: string; readonly view: View }>()
   /** The roots in which the client has done something that may stop the work, since they were last idle. */
   readonly #stopped = new Set<View | undefined>()
+  /** The roots whose latest work has been cancelled. One stop may end several pieces of work, one after the other. */
+  readonly #justCancelled = new Set<View | undefined>()
   /** The messages that prompts without a key were answered with. */
   readonly #inserted: Array<{ readonly view: View; readonly messageId: string }> = []
 
@@ -50,6 +52,8 @@ export class Checker implements Rules {
       request.isStopped ||= request === withdrawn || sharesKey || (isStop && request.sessionId === sessionId)
     }
     if (isStop && sessionId !== undefined) this.#stopped.add(this.views.get(sessionId))
+    else if (method === "session/prompt" && sessionId !== undefined)
+      this.#justCancelled.delete(this.views.get(sessionId))
     if (id === undefined) return
     const request: Request = { method, params, sessionId, isStopped: false }
     this.#requests.set(id, request)
@@ -80,6 +84,7 @@ export class Checker implements Rules {
     for (const [id, { method }] of this.#requests) return `request ${String(id)} (${method}) was never answered`
     for (const [id, { method }] of this.#asks) return `request ${String(id)} (${method}) is still open`
     for (const view of this.#open) if (view.isAtWork) return `the session ${view.id} never becomes idle`
+    for (const view of this.#open) if (view.leftOpen) return view.leftOpen
     const unechoed = this.#inserted.find(({ view, messageId }) => !view.messages.has(`user ${messageId}`))
     return unechoed && `the message ${unechoed.messageId} is never echoed`
   }
@@ -104,11 +109,19 @@ export class Checker implements Rules {
       resume.progress = "state sent"
     }
     const endsWork = update.sessionUpdate === "state_update" && update.state === "idle" && view.isAtWork
-    return view.apply(update) ?? (endsWork ? this.#workEnded(view, field(update, "stopReason"), !!resume) : undefined)
+    // A resume may find a cycle that is being stopped. Its calls end after the state, and `unfinished` checks that they do.
+    const mustBeTidy = update.sessionUpdate === "state_update" && !resume
+    return (
+      view.apply(update) ??
+      (mustBeTidy ? view.leftOpen : undefined) ??
+      (endsWork ? this.#workEnded(view, field(update, "stopReason"), !!resume) : undefined)
+    )
   }
 
   #workEnded(view: View, stopReason: unknown, isResuming: boolean): string | undefined {
-    const wasStopped = this.#stopped.has(view)
+    const wasStopped = this.#stopped.has(view) || this.#justCancelled.has(view)
+    if (stopReason === "cancelled" && wasStopped) this.#justCancelled.add(view)
+    else this.#justCancelled.delete(view)
     // A prompt that is still open may have started the next work before the stop came.
     if (![...this.#requests.values()].some(({ isStopped }) => isStopped)) this.#stopped.delete(view)
     if (isResuming) return undefined

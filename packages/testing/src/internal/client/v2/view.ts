@@ -28,6 +28,8 @@ type MessageUpdate = Update<`${"user_message" | "agent_message" | "agent_thought
 
 const textOf = (block: V2.ContentBlock): string => (block.type === "text" ? (block as V2.TextContent).text : "")
 const isFinal = (status: unknown): boolean => status === "completed" || status === "failed" || status === "cancelled"
+const terminalsOf = (work: ReadonlyArray<V2.BackgroundWork>): ReadonlyArray<string> =>
+  work.flatMap((item) => (item.type === "terminal" ? (item as V2.BackgroundTerminal).terminalId : []))
 const anchorRoles: Readonly<Record<string, string>> = {
   user_message: "user",
   agent_message: "agent",
@@ -70,6 +72,23 @@ export class View {
     this.#replayed = new Set()
     for (const items of [this.#statuses, this.#terminals, this.#anchors]) items.clear()
     this.#listed &&= []
+  }
+
+  /** What is wrong if the session is idle while a terminal or a tool call is open, and is not listed as background work. */
+  get leftOpen(): string | undefined {
+    const listed = this.#listed
+    if (!listed || this.state?.state !== "idle") return undefined
+    for (const [id, { exitStatus }] of this.#terminals) {
+      if (!exitStatus && !terminalsOf(listed).includes(id))
+        return `the session is idle while the terminal ${id} is open`
+    }
+    for (const [id, status] of this.#statuses) {
+      const isListed = listed.some(
+        (item) => item.type === "tool_call" && (item as V2.BackgroundToolCall).toolCallId === id,
+      )
+      if (!isFinal(status) && !isListed) return `the session is idle while the tool call ${id} is open`
+    }
+    return undefined
   }
 
   /** Applies an update, and returns the rule that it breaks. */
@@ -154,24 +173,11 @@ export class View {
     if (!listed) return before && "a state_update has no list of background work, though an earlier one had"
     // This state was on its way when the client asked for the replay, and names what the client held until then.
     if (this.#replayed) return undefined
-    const terminalsOf = (work: ReadonlyArray<V2.BackgroundWork> = []): ReadonlyArray<string> =>
-      work.flatMap((item) => (item.type === "terminal" ? (item as V2.BackgroundTerminal).terminalId : []))
     for (const id of terminalsOf(listed))
       if (!this.#terminals.has(id)) return `the terminal ${id} is listed before it is announced`
     for (const item of listed) {
       const id = item.type === "subagent" ? (item as V2.BackgroundSubagent).sessionId : undefined
       if (id !== undefined && !this.subagents.has(id)) return `the subagent ${id} is listed before it is announced`
-    }
-    if (update.state !== "idle") return undefined
-    for (const [id, { exitStatus }] of this.#terminals) {
-      if (!exitStatus && !terminalsOf(listed).includes(id))
-        return `the session is idle while the terminal ${id} is open`
-    }
-    for (const [id, status] of this.#statuses) {
-      const isListed = listed.some(
-        (item) => item.type === "tool_call" && (item as V2.BackgroundToolCall).toolCallId === id,
-      )
-      if (!isFinal(status) && !isListed) return `the session is idle while the tool call ${id} is open`
     }
     return undefined
   }
