@@ -121,6 +121,7 @@ describe("after a restart on the same store", () => {
       ])
       yield* Effect.all([TestClock.adjust("1 hour"), again.seen("TurnEnded", 2)])
       expect(yield* modelInputs).toEqual(["one", "two", "three", "next"])
+      expect(yield* again.seen("Boundary")).toMatchObject({ turnId: "next" })
       expect(yield* next.history.turns(id)).toMatchObject([{ turnId: "steps", outcome: completed }, { turnId: "next" }])
     }).pipe(scripted),
   )

@@ -7,7 +7,7 @@ import type { Command, CommandFailed, Invocation } from "../../CommandExecutor.t
 import * as Content from "../../Content.ts"
 import type { TypedCommand } from "../../SessionEvent.ts"
 import type { Outcome } from "../../Turn.ts"
-import { outcomesByInput } from "../boundaries.ts"
+import { entries, outcomesByInput } from "../boundaries.ts"
 import { toEffect } from "../callback.ts"
 import { failureOf, within, withoutDefects } from "../calls.ts"
 import { cutOffFailure } from "../journal/recovery.ts"
@@ -71,12 +71,14 @@ const runExecutor = Effect.fnUntraced(function* (
   const command = registered ?? backendCommand(runtime, submission, name)
   if (registered) turn.executor = { _tag: "Host", command }
 
+  const history = source._tag === "Resumed" ? yield* readHistory(services, info.id) : []
+  // The host may have died before the journal knew of the command's first message.
+  turn.inHistory ||= entries(info.id, history).some(({ turnId }) => turnId === turn.id)
   let position = 0
   const executorTurn: ExecutorTurn = {
     runtime,
     turn,
-    earlierCycles:
-      source._tag === "Resumed" ? outcomesByInput(info.id, yield* readHistory(services, info.id)) : new Map(),
+    earlierCycles: outcomesByInput(info.id, history),
     nextDefaultKey: () => (command.resumable ? position++ : undefined),
   }
   recordStarted(runtime, turn)

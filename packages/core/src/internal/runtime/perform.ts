@@ -115,6 +115,8 @@ export function perform(runtime: Runtime, action: Action): void {
     case "Start":
       return startTurn(runtime, action)
     case "EnteredHistory":
+      // A resumed command has its place in the history from its first run.
+      if (turn?.inHistory) return
       if (turn) turn.inHistory = true
       return runtime.audience.publish({ _tag: "Boundary", turnId: action.id, inputId: action.inputId })
     case "Drained":

@@ -204,8 +204,11 @@ export class Referee extends Log {
       const stops = step.jobs.length > 0 ? step.jobs.map(({ stoppedAt }) => stoppedAt ?? Infinity) : this.#stops
       // After a gap in the stream, the rest of a text comes with its end, which may be after the deadline of its stop.
       const mayHaveGap = this.#plan.weather !== "calm" || this.#plan.bufferedEvents < 4096
+      // In an outage that end may also be one that the stream had yet to bring.
       const endsLate = (stoppedAt: number): boolean =>
-        stoppedAt + stopDeadline < endedAt + lag || (this.#stopsInOutage.has(stoppedAt) && stoppedAt <= endedAt)
+        this.#stopsInOutage.has(stoppedAt)
+          ? stoppedAt < endedAt + stopDeadline
+          : stoppedAt + stopDeadline < endedAt + lag
       if (mayHaveGap && stops.some((stoppedAt) => stoppedAt > at && endsLate(stoppedAt))) return false
       return !stops.some((stoppedAt) => stoppedAt < (beganUnseen ? endedAt : at) + lag)
     })
