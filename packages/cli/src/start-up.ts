@@ -10,5 +10,8 @@ export const endStartUp: Effect.Effect<void> = Effect.sync(() => {
   // Node would write the cache at exit, which a killed agent never reaches, and V8 refuses one made under other flags.
   module.flushCompileCache?.()
   // One burst of events would grow the young generation by 30 MB, and the mid-tier compiler takes another 10.
-  process.getBuiltinModule("node:v8").setFlagsFromString("--semi-space-growth-factor=1 --no-maglev")
+  // Large tool results would let the old generation grow to four times its size between two collections.
+  process
+    .getBuiltinModule("node:v8")
+    .setFlagsFromString("--semi-space-growth-factor=1 --no-maglev --heap-growing-percent=30")
 })

@@ -11,7 +11,7 @@ import * as Asks from "./asks.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "./editors.ts"
 import * as Meter from "./meter.ts"
-import { type Attached, canCut, notify, type Peer, sendUpdate, type Services } from "./services.ts"
+import { type Attached, canCut, notify, notifyWithoutWaiting, type Peer, type Services } from "./services.ts"
 import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
@@ -40,6 +40,9 @@ export interface Presenter {
   /** Whether a tool has been called since then. */
   readonly hasRunTools: () => boolean
 }
+
+/** A replay waits for the transport once in this many messages. */
+const replayBatch = 64
 
 /** The presenter lasts as long as the scope. `ready` waits until the client knows the session. */
 export const make = Effect.fnUntraced(function* (
@@ -71,6 +74,7 @@ export const make = Effect.fnUntraced(function* (
   let latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
   /** During a replay, the calls whose output is followed after it. Nearly all of them end before that. */
   let toFollow: Map<string, FollowOutput> | undefined
+  let sentInReplay = 0
   let fold = start()
   let held: Array<Effect.Effect<void>> | undefined
 
@@ -86,6 +90,10 @@ export const make = Effect.fnUntraced(function* (
     held = undefined
   })
 
+  /** The SDK keeps messages in order, so a replay need not wait for each. Waiting now and then is its back-pressure. */
+  const send = (method: string, params: unknown): Effect.Effect<void> =>
+    unlessMuted((toFollow && ++sentInReplay % replayBatch !== 0 ? notifyWithoutWaiting : notify)(peer, method, params))
+
   const follow = ({ call, output }: FollowOutput): Effect.Effect<void> => {
     const shown = Stream.runForEach(output, (text) => translate({ _tag: "ToolOutput", call, text }, "live"))
     return Effect.asVoid(FiberMap.run(followers, JSON.stringify(call), Effect.andThen(ready, shown)))
@@ -95,16 +103,16 @@ export const make = Effect.fnUntraced(function* (
     switch (output._tag) {
       case "Update": {
         const { sessionId, update } = output
-        if (sessionId !== session.id) return unlessMuted(sendUpdate(peer, sessionId, update))
+        if (sessionId !== session.id) return send("session/update", { sessionId, update: peer.adapt(update) })
         hasShownText ||= update.sessionUpdate === "agent_message_chunk"
-        return unlessMuted(sendUpdate(peer, sessionId, spacing?.apply(update) ?? update))
+        return send("session/update", { sessionId, update: peer.adapt(spacing?.apply(update) ?? update) })
       }
       case "UpdateV2":
-        return unlessMuted(notify(peer, "session/update", { sessionId: output.sessionId, update: output.update }))
+        return send("session/update", { sessionId: output.sessionId, update: output.update })
       case "FollowShell":
         return v2?.followShell(output.shell) ?? Effect.void
       case "Notify":
-        return unlessMuted(notify(peer, output.method, output.params))
+        return send(output.method, output.params)
       case "AskPermission":
       case "AskPermissionV2":
       case "AskQuestion":

@@ -4,6 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 import * as Option from "effect/Option"
 import type { Requirements } from "./options.ts"
 import type { ClientRelay } from "./relay/port.ts"
@@ -96,6 +97,10 @@ export const notify = (peer: Peer, method: string, params: unknown): Effect.Effe
     const done = (): void => resume(Effect.void)
     peer.connection().client.notify(method, params).then(done, done)
   })
+
+/** Puts the message behind those that were sent before, and returns at once. */
+export const notifyWithoutWaiting = (peer: Peer, method: string, params: unknown): Effect.Effect<void> =>
+  Effect.sync(() => void peer.connection().client.notify(method, params).catch(constVoid))
 
 /** Sends a `session/update`, as `notify` does. */
 export const sendUpdate = (peer: Peer, sessionId: string, update: Acp.SessionUpdate): Effect.Effect<void> =>

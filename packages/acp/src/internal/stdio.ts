@@ -10,6 +10,7 @@ import type * as Scope from "effect/Scope"
 import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
 import { makeLineFilter } from "./lines.ts"
+import { Outlet } from "./outlet.ts"
 
 /** Past this many unwritten characters, a frame's sender waits. */
 const bufferedLength = 64 * 1024
@@ -53,5 +54,5 @@ export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Eff
   const input = yield* Stream.toReadableStreamEffect(Stream.interruptWhen(stdio.stdin, Fiber.await(writer)))
   const { readable } = Acp.ndJsonStream(answersToBadLines, input.pipeThrough(makeLineFilter(refuse)))
   // The SDK's own writable would encode each frame by itself, and take it through a second stream.
-  return { readable, writable: new WritableStream({ write: send }) }
+  return { readable, writable: new Outlet(send) }
 })

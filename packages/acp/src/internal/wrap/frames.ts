@@ -2,6 +2,7 @@
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Result from "effect/Result"
 import type { AgentProcess } from "../../AgentProcess.ts"
+import { Outlet } from "../outlet.ts"
 import { fieldsOf } from "../relay/json.ts"
 
 /** The SDK's client drops a `session/update` of a kind that it does not know, so it is given each under this name. */
@@ -71,6 +72,6 @@ export const streamOf = (agent: AgentProcess, { onJunk, onOverlongLine }: Faults
       { highWaterMark: bufferedMessages },
     ),
     // A write never waits, so an agent that has stopped reading holds up nothing but its own answers.
-    writable: new WritableStream({ write: (message) => void agent.stdin.write(`${JSON.stringify(message)}\n`) }),
+    writable: new Outlet((message) => void agent.stdin.write(`${JSON.stringify(message)}\n`)),
   }
 }

@@ -109,6 +109,8 @@ const shutDown =
       return Effect.andThen(machine.until(stopsAreAnswered), flush)
     })
 
+const everySecond = Schedule.spaced("1 second")
+
 function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused"> {
   const { services, info, audience } = runtime
   const makeMailbox: ServingRuntime["makeMailbox"] = (only) => {
@@ -126,7 +128,7 @@ function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUn
       },
       startAgain: Effect.suspend(() =>
         audience.replayTo(mailbox, { history: true, joining: false }, pump.requestReplay(true)),
-      ).pipe(Effect.retry(Schedule.spaced("1 second")), Effect.ignore),
+      ).pipe(Effect.retry(everySecond), Effect.ignore),
     })
     return mailbox
   }

@@ -9,6 +9,7 @@ import { recordOf } from "../sessions/stored.ts"
 import { mcpQuestion } from "../mcp/questions.ts"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
+import { guard } from "../transport/guard.ts"
 import * as Wire from "../transport/wire.ts"
 
 /** All that the port's stream carries. */
@@ -40,7 +41,7 @@ const on = <Data>(
   data: Schema.Decoder<Data>,
   convert: (data: Data, envelope: Envelope, tracker: Tracker) => Event | Array<Event> | void,
 ): Handler<Data> => {
-  const is = Schema.is(Struct({ id: String, created: Finite, location: optional(Struct({ directory: String })), data }))
+  const is = guard(Struct({ id: String, created: Finite, location: optional(Struct({ directory: String })), data }))
   return {
     run: (frame, sink) => {
       if (!is(frame)) return false

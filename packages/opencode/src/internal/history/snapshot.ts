@@ -2,7 +2,7 @@
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { type Api, data } from "../transport/api.ts"
+import { type Api, data, largestPage } from "../transport/api.ts"
 import type { Catalog } from "../sessions/catalog.ts"
 import { makeWithChildren } from "./children.ts"
 import { runningCommand } from "../turns/executors.ts"
@@ -23,7 +23,6 @@ const Forms = data(Schema.Array(Wire.Form))
 const OneMessage = data(Wire.Message)
 
 const attempts = 20
-const largestPage = 200
 
 interface Reading {
   readonly session: Wire.Session
@@ -48,11 +47,12 @@ const readMessages = Effect.fnUntraced(function* (
   earlier: ReadonlyArray<Wire.Message>,
 ): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {
   const messages: Array<Wire.Message> = []
-  let limit = isOld === undefined && earlier.length === 0 ? largestPage : 20
+  const needsAll = isOld === undefined && earlier.length === 0
+  let limit = 20
   let cursor: string | undefined
   let undone = firstUndone(session)
   do {
-    const page = yield* api.messages(session.id, limit, cursor)
+    const page = yield* needsAll ? api.allMessages(session.id) : api.messages(session.id, limit, cursor)
     for (const message of page.messages) {
       if (undone !== undefined) {
         if (message.id === undone) undone = undefined

@@ -1,10 +1,10 @@
 /** Turns a session's stored messages into the events that the stream showed for them. */
 import type { SessionEvent } from "@acp-lifetime/core"
-import * as Schema from "effect/Schema"
 import * as Convert from "../events/convert.ts"
 import { Attribution } from "./attribution.ts"
 import { type Cycle, cyclesOf, markCycles, type MarksOf, startOf, type State } from "./cycles.ts"
 import { userShellCall } from "./user-shell.ts"
+import { guard } from "../transport/guard.ts"
 import * as Wire from "../transport/wire.ts"
 
 type Event = SessionEvent.SessionEvent
@@ -20,7 +20,7 @@ export interface Transcript {
   readonly command: Attribution["latest"]
 }
 
-const isPart = Schema.is(Wire.Part)
+const isPart = guard(Wire.Part)
 
 const addStep = (sessionId: string, message: Wire.Assistant, live: boolean, out: Array<Event>): void => {
   const messageId = message.id

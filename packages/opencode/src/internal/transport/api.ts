@@ -1,7 +1,9 @@
 /** The server's routes that several parts of the backend use. */
 import * as Rpc from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
+import { guard } from "./guard.ts"
 import { type Call, type Http, refuse, type Request } from "./http.ts"
 import * as Wire from "./wire.ts"
 
@@ -12,6 +14,15 @@ export interface Page<A> {
   readonly data: ReadonlyArray<A>
   readonly cursor: { readonly next?: string | null | undefined }
 }
+
+/** Some of a session's messages, and the cursor for those before them. */
+export interface MessagePage<A = Wire.Message> {
+  readonly messages: ReadonlyArray<A>
+  readonly next: string | undefined
+}
+
+/** The server refuses to put more messages on a page. */
+export const largestPage = 200
 
 /** Typed calls of the server's routes. `act` ignores the answer, and `ask` decodes it. */
 export interface Api extends Http {
@@ -30,11 +41,9 @@ export interface Api extends Http {
   /** The ids of all running sessions. */
   readonly active: Call<ReadonlySet<string>>
   /** Newest first, without the kinds of message that the backend has no use for. `next` is unset on the last page. */
-  readonly messages: (
-    sessionId: string,
-    limit: number,
-    cursor?: string,
-  ) => Call<{ readonly messages: ReadonlyArray<Wire.Message>; readonly next: string | undefined }>
+  readonly messages: (sessionId: string, limit: number, cursor?: string) => Call<MessagePage>
+  /** All pages of `messages` as one. */
+  readonly allMessages: (sessionId: string) => Call<MessagePage>
   readonly inbox: (sessionId: string) => Call<ReadonlyArray<Wire.InboxItem>>
   readonly wait: (sessionId: string) => Call
   /** Waits until the directory's plugins are loaded. Answers `undefined` if none of them uses the kit. */
@@ -58,7 +67,7 @@ const Sessions = page(Wire.Session)
 const Messages = page(Schema.Unknown)
 const Inbox = data(Schema.Array(Wire.InboxItem))
 const Active = data(Wire.Fields)
-const isMessage = Schema.is(Wire.Message)
+const isMessage = guard(Wire.Message)
 
 const reply = <A>(output: Schema.Decoder<A>): Schema.Decoder<{ readonly output: A } | undefined> =>
   Schema.UndefinedOr(Schema.Struct({ output }))
@@ -84,6 +93,11 @@ export const makeApi = (http: Http): Api => {
   const ask: Api["ask"] = (method, sessionId, path, schema, extra) =>
     checked(sessionId, http.json({ method, path: ["session", sessionId, ...path], ...extra }, schema))
   const sessions: Api["sessions"] = (query) => http.json({ method: "GET", path: ["session"], query }, Sessions)
+  const uncheckedPage = (sessionId: string, limit: number, cursor: string | undefined): Call<MessagePage<unknown>> =>
+    Effect.map(ask("GET", sessionId, ["message"], Messages, { query: { limit, cursor } }), ({ data, cursor }) => ({
+      messages: data,
+      next: data.length < limit ? undefined : (cursor.next ?? undefined),
+    }))
 
   return {
     ...http,
@@ -98,10 +112,24 @@ export const makeApi = (http: Http): Api => {
       ({ data }) => new Set(Object.keys(data)),
     ),
     messages: (sessionId, limit, cursor) =>
-      Effect.map(ask("GET", sessionId, ["message"], Messages, { query: { limit, cursor } }), ({ data, cursor }) => ({
-        messages: data.filter(isMessage),
-        next: data.length < limit ? undefined : (cursor.next ?? undefined),
+      Effect.map(uncheckedPage(sessionId, limit, cursor), ({ messages, next }) => ({
+        messages: messages.filter(isMessage),
+        next,
       })),
+    allMessages: Effect.fnUntraced(function* (sessionId) {
+      const messages: Array<Wire.Message> = []
+      let page = yield* uncheckedPage(sessionId, largestPage, undefined)
+      while (page.next !== undefined) {
+        // The server prepares the next page while this one is checked. The request leaves only once this fiber yields.
+        const next = yield* Effect.forkChild(uncheckedPage(sessionId, largestPage, page.next), {
+          startImmediately: true,
+        })
+        yield* Effect.yieldNow
+        messages.push(...page.messages.filter(isMessage))
+        page = yield* Fiber.join(next)
+      }
+      return { messages: messages.concat(page.messages.filter(isMessage)), next: undefined }
+    }),
     inbox: (sessionId) => Effect.map(ask("GET", sessionId, ["inbox"], Inbox), ({ data }) => data),
     wait: (sessionId) =>
       checked(
