@@ -10,6 +10,7 @@ import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import { version } from "../../../../package.json" with { type: "json" }
 import type { Agent } from "../host/run.ts"
 import { runProgram } from "../program.ts"
+import { endStartUp } from "../start-up.ts"
 import { telemetryIfWanted } from "../telemetry-switch.ts"
 import { loginFlag } from "./arguments.ts"
 import { historyDirectory } from "./history.ts"
@@ -36,6 +37,7 @@ export const makeAgent = (launch: AcpBackend.Options, budget: Budgets.Amount | u
     Layer.provideMerge(Lifetime.layer),
     Layer.provideMerge(AcpBackend.layerDurable({ ...launch, loginFlag }).pipe(Layer.provide(history))),
     Layer.provideMerge(telemetryIfWanted(version)),
+    Layer.tap(() => endStartUp),
   ),
 })
 
