@@ -1,3 +1,4 @@
+/** Installs the package from a tarball and from a git URL, and uses it on this Node and on Node 20. */
 import { globSync } from "node:fs"
 import { mkdtemp, realpath, rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
