@@ -5,7 +5,7 @@ import { expect, it } from "vitest"
 import { scriptedTitle } from "../src/index.ts"
 import { linesOf, runCommand } from "../test/cli-support.ts"
 import { startRig } from "./rig.ts"
-import { startZed } from "./zed.ts"
+import { configureZed, startZed } from "./zed.ts"
 
 it("goes on after New Thread and quitting, and asks its question of the next Zed", async () => {
   await using resources = new AsyncDisposableStack()
@@ -20,6 +20,7 @@ it("goes on after New Thread and quitting, and asks its question of the next Zed
   const script = rig.model.script(replies, { marker: folder })
   const sessions = async (): Promise<unknown> => JSON.parse((await runCommand(rig.sandbox, ["ps", "--json"])).stdout)
 
+  await configureZed(rig, resources)
   const first = await startZed(rig, resources, file)
   await first.see("groceries")
   await first.press("ctrl+b")
@@ -32,7 +33,8 @@ it("goes on after New Thread and quitting, and asks its question of the next Zed
   await expect.poll(sessions).toMatchObject([{ title: scriptedTitle, state: "waiting", clients: 0 }])
 
   const second = await startZed(rig, resources, file)
-  await second.see("for commands")
+  await second.see("groceries")
+  await second.newThread()
   await second.press("ctrl+shift+h")
   await second.click(scriptedTitle)
   await second.see("Allow once")

@@ -2,7 +2,7 @@
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
 import type { Replies } from "../src/index.ts"
 import { type Rig, startRig } from "./rig.ts"
-import { startZed, type Zed } from "./zed.ts"
+import { configureZed, startZed, type Zed } from "./zed.ts"
 
 const resources = new AsyncDisposableStack()
 let rig: Rig
@@ -18,6 +18,7 @@ exit 3
 beforeAll(async () => {
   rig = await startRig(resources)
   await rig.sandbox.write("check.sh", check)
+  await configureZed(rig, resources)
   zed = await startZed(rig, resources, await rig.sandbox.write("sum.js", source))
   // Zed drops keys until it has drawn the file. The first ones close the project panel.
   await zed.see("numbers")

@@ -69,7 +69,8 @@ function linesOf(tsv: string): ReadonlyArray<Line> {
   })
 }
 
-async function configure({ sandbox }: Rig, resources: AsyncDisposableStack): Promise<void> {
+/** Writes Zed's settings. Call it once for a rig, because Zed hands its proxy on to the agent, and a host compares it. */
+export async function configureZed({ sandbox }: Rig, resources: AsyncDisposableStack): Promise<void> {
   // Zed looks for updates, extensions and an account. This server answers all of that, so nothing leaves the machine.
   const sink = resources.use(createServer((_, response) => response.writeHead(404).end()))
   await once(sink.listen(0, "127.0.0.1"), "listening")
@@ -97,7 +98,6 @@ async function configure({ sandbox }: Rig, resources: AsyncDisposableStack): Pro
 export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: string): Promise<Zed> {
   const program = installZed()
   const { root, project } = rig.sandbox
-  await configure(rig, resources)
   await mkdir(screenshots, { recursive: true })
 
   // With Composite left on, Zed's window stays black.
@@ -187,6 +187,8 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
       await run("import", ["-window", "root", join(screenshots, `${name}.png`)], { env })
     },
   }
-  resources.defer(() => zed.screenshot("last"))
+  resources.defer(async () => {
+    if (editor.exitCode === null) await zed.screenshot("last")
+  })
   return zed
 }
