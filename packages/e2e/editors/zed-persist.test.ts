@@ -36,6 +36,8 @@ it("goes on after New Thread and quitting, and asks its question of the next Zed
   await second.see("groceries")
   await second.newThread()
   await second.press("ctrl+shift+h")
+  // The empty thread lists the title too, in another place, until the history has replaced it.
+  await second.see("History")
   await second.click(scriptedTitle)
   await second.see("Allow once")
   await second.screenshot("persist")

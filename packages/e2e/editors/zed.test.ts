@@ -81,9 +81,10 @@ it("sets a command's cycles apart and shows the command as typed, live and on lo
 })
 
 it("takes a command after each of 20 loads", { timeout: 1_800_000 }, async () => {
-  await zed.shrink()
   for (let load = 1; load <= 20; load++) {
     await zed.reopen()
+    // Zed may handle keys before frames that came earlier. Its input names commands once it has taken in the list.
+    await zed.see("for commands")
     // Zed sends no prompt for a command that is not in its list. This one changes nothing.
     await rig.answer("session/prompt", await zed.send("/undo 0"))
   }

@@ -43,8 +43,6 @@ export interface Zed {
   reopen(): Promise<void>
   /** Types a message and sends it. It returns the index from which that prompt's frames can be found. */
   send(text: string): Promise<number>
-  /** Makes the window small. Drawing it in software is most of what a test costs. */
-  shrink(): Promise<void>
   /** Quits as a user does, and waits until Zed has gone. */
   quit(): Promise<void>
   screenshot(name: string): Promise<void>
@@ -176,9 +174,6 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
       await zed.press("Return")
       await rig.frame(({ method }) => method === "session/prompt", from)
       return from
-    },
-    shrink: async () => {
-      await xdotool("windowsize", window, "400", "300")
     },
     async quit() {
       await Promise.all([once(editor, "exit"), zed.press("ctrl+q")])
