@@ -10,7 +10,7 @@ import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber } from "effect"
 import { startEditor } from "./editor.ts"
 import { scriptOn } from "./host.ts"
-import { execute, isAlive, mcpServer } from "./mcp.ts"
+import { execute, isAlive, mcpServer, toolResult } from "./mcp.ts"
 import { startWorld, type World } from "./world.ts"
 
 const limit = { context: 200_000, output: 8000 }
@@ -267,7 +267,7 @@ describe("an editor's MCP server", () => {
   type Editor = Effect.Success<ReturnType<typeof startEditor>>
   const forms = { capabilities: { elicitation: { form: {} } } }
   const result = ({ turn }: Editor, id: string, expression: string) =>
-    Effect.map(turn(id, [execute(expression), "Done"]), ({ requests }) => requests[1]?.last)
+    Effect.map(turn(id, [execute(expression), "Done"]), ({ requests }) => toolResult(requests[1]))
   const close = ({ client }: Editor, sessionId: string) => client.request("session/close", { sessionId })
   const api = <A>(path: string) =>
     Effect.promise(() => world.server.api<{ data: A }>("GET", `/api${path}?location[directory]=${cwd}`))
@@ -349,7 +349,7 @@ describe("an editor's MCP server", () => {
       yield* script.asked(0)
       yield* Effect.andThen(editor.client.disconnect, editor.client.closed)
       hold.open()
-      const { last } = yield* script.asked(1)
+      const last = toolResult(yield* script.asked(1))
       expect([last, isAlive(before)]).toEqual([expect.stringContaining("secret A"), false])
       yield* Effect.promise(() => expect.poll(() => isAlive(last), { timeout: 30_000 }).toBe(false))
     }),
