@@ -92,8 +92,8 @@ const cycleEnded = (tracker: Tracker, sessionId: string, at: number, outcome: Se
 
 const stepEnded = on(Struct({ ...step, ...spending }), (data, { created }, tracker) => {
   tracker.note(data.sessionID, { stepEnded: created })
-  tracker.spending.changed(data.sessionID)
   const usage = Convert.usage(data.tokens)
+  tracker.spending.stepEnded(data.sessionID, usage && data.cost !== undefined ? { cost: data.cost, usage } : undefined)
   return { _tag: "StepEnded", sessionId: data.sessionID, messageId: data.assistantMessageID, usage, cost: data.cost }
 })
 

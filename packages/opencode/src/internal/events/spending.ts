@@ -10,9 +10,25 @@ export interface Spent {
   readonly usage: SessionEvent.Usage | undefined
 }
 
+/** What these have spent together. */
+export const sum = (all: ReadonlyArray<Spent>): Spent => {
+  const tokens = (kind: keyof SessionEvent.Usage): number =>
+    all.reduce((total, { usage }) => total + (usage?.[kind] ?? 0), 0)
+  return {
+    cost: all.reduce((total, { cost }) => total + cost, 0),
+    usage: {
+      input: tokens("input"),
+      output: tokens("output"),
+      reasoning: tokens("reasoning"),
+      cacheRead: tokens("cacheRead"),
+      cacheWrite: tokens("cacheWrite"),
+    },
+  }
+}
+
 /** What is known of one session's spending, and which subagents add to it. */
 export interface Account {
-  /** Unset until the stream reports it, and from the end of a step until the stream reports it again. */
+  /** Unset until the stream reports it, and from the end of a step of unknown cost until the stream reports it again. */
   spent?: Spent | undefined
   readonly children: Set<string>
   /** False while `children` may lack a subagent that was started before the stream connected. */
@@ -45,9 +61,14 @@ export class Spending {
     if (parentId !== undefined) this.open(parentId).children.add(sessionId)
   }
 
-  /** Without `spent`, the session has spent an amount that the stream has yet to add to its total. */
-  changed(sessionId: string, spent?: Spent): void {
+  changed(sessionId: string, spent: Spent): void {
     this.open(sessionId).spent = spent
+  }
+
+  /** OpenCode reports the new total a few milliseconds after a step has ended, and by then it has been asked for. */
+  stepEnded(sessionId: string, step: Spent | undefined): void {
+    const account = this.open(sessionId)
+    account.spent = account.spent && step && sum([account.spent, step])
   }
 
   forget(sessionId: string): void {

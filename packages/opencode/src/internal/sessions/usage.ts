@@ -1,8 +1,8 @@
 /** What a session has spent with all its subagents, and how full its model's context is. */
-import type { Backend, SessionEvent } from "@acp-lifetime/core"
+import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Convert from "../events/convert.ts"
-import type { Spent } from "../events/spending.ts"
+import { type Spent, sum } from "../events/spending.ts"
 import type { Tracker } from "../events/tracker.ts"
 import type { Api } from "../transport/api.ts"
 import { ignoreNotFound } from "../transport/http.ts"
@@ -12,21 +12,6 @@ import { listedModel } from "./options.ts"
 import { firstUndone } from "./stored.ts"
 
 const spentBy = ({ cost, tokens }: Wire.Session): Spent => ({ cost, usage: Convert.usage(tokens) })
-
-const sum = (all: ReadonlyArray<Spent>): Spent => {
-  const tokens = (kind: keyof SessionEvent.Usage): number =>
-    all.reduce((total, { usage }) => total + (usage?.[kind] ?? 0), 0)
-  return {
-    cost: all.reduce((total, { cost }) => total + cost, 0),
-    usage: {
-      input: tokens("input"),
-      output: tokens("output"),
-      reasoning: tokens("reasoning"),
-      cacheRead: tokens("cacheRead"),
-      cacheWrite: tokens("cacheWrite"),
-    },
-  }
-}
 
 /** The tokens that are in the context once this message is, or 0 if it does not tell. */
 const contextAfter = (message: Wire.Message): number => {
