@@ -5,7 +5,7 @@
 import { spawn } from "node:child_process"
 import { existsSync } from "node:fs"
 import type { Socket } from "node:net"
-import type { Readable, Writable } from "node:stream"
+import { PassThrough, pipeline, type Readable, type Writable } from "node:stream"
 
 /** How to start an agent. No shell reads any of it. */
 export interface Launch {
@@ -60,7 +60,9 @@ function whyNotStarted({ code, message }: NodeJS.ErrnoException, { command, cwd 
 export function start(launch: Launch): AgentProcess {
   const hasGroups = process.platform !== "win32"
   const child = spawn(launch.command, launch.args ?? [], { cwd: launch.cwd, env: launch.env, detached: hasGroups })
-  const { pid, stdin, stdout } = child
+  const { pid, stdin } = child
+  // Node discards a child's unread output when it exits, and an agent may exit before its reader has loaded.
+  const stdout = pipeline(child.stdout, new PassThrough(), () => {})
   const callOff = hasGroups && pid !== undefined ? killGroupIfOrphaned(pid) : undefined
   let stderr = ""
   let isGone = false

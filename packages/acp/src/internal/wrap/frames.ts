@@ -59,6 +59,8 @@ export const streamOf = (agent: AgentProcess, { onJunk, onOverlongLine }: Faults
     })
     void agent.ended.then(() => {
       if (!isOpen) return
+      // Each read hands what is still buffered to the listener above.
+      while (agent.stdout.read() !== null) continue
       isOpen = false
       take(partial)
       controller.close()
