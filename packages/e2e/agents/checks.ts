@@ -1,4 +1,5 @@
 /** What a session's lifetime should be, whichever agent is behind it. Each name is a row of the table in docs/wrap.md. */
+import { setTimeout } from "node:timers/promises"
 import { expect } from "vitest"
 import { choose, Latch, unanswered, updateOf } from "../src/index.ts"
 import { conversation, type Subject } from "./subject.ts"
@@ -50,8 +51,10 @@ export async function expectGoalToBeOver({ editor }: Subject, sessionId: string,
   expect(await editor.prompt(sessionId, "one")).toMatchObject(endTurn)
   const before = goal.calls.requests.length
   for (const text of ["two", "three", "four"]) expect(await editor.prompt(sessionId, text)).toMatchObject(endTurn)
-  // A goal that is still active starts a round as each turn ends, which takes the agent less time than a new session does.
+  // A goal that is still active starts a round about as long after a turn as a new session takes. No frame says that
+  // none will come, so only time can show it.
   await editor.newSession()
+  await Promise.race([goal.calls.request(before + 3), setTimeout(1000)])
   expect(goal.calls.requests).toHaveLength(before + 3)
   // A goal that went on may have ended by itself meanwhile, for lack of progress.
   expect(before).toBeLessThanOrEqual(goal.rounds + 1)

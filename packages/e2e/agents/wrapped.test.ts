@@ -101,9 +101,10 @@ describe.each(agentNames)("%s, wrapped", (name) => {
     "holds a Cancel in a gap of the agent's own goal",
     async () => {
       const id = await subject.newSession()
-      // Codex answers the prompt after the goal's first round, and the others before it.
+      // Codex answers the prompt after the goal's first round, and the others before it. A round that begins before
+      // the wrapper has passed that answer on belongs to the prompt's turn, and keeps it open.
       const goal = endlessGoal(subject, id)
-      await goal.answer
+      await Promise.race([goal.answer, goal.hold.reached])
       subject.editor.cancel(id)
       await expectGoalToBeOver(subject, id, goal)
     },
