@@ -143,7 +143,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "a restart runs a command that was cut off again",
     file: `${runtime}/recordWork.ts`,
-    find: `running: startedTurn(runtime),`,
+    find: `running: notBegun ? undefined : startedTurn(runtime),`,
     put: `running: undefined, queue: [runtime.turn?.submission ?? [], runtime.queued].flat().map(({ turnId, request }) => ({ turnId, request })),`,
     by: ["shared"],
   },
@@ -320,8 +320,8 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "no catching up after a cut stream",
     file: "core/src/SessionEvents.ts",
-    find: `for (const subscriber of subscribers) subscriber.missed()`,
-    put: ``,
+    find: `const present = [...subscribers]`,
+    put: `const present = []`,
     by: ["solo"],
   },
 ]
