@@ -67,7 +67,10 @@ function linesOf(tsv: string): ReadonlyArray<Line> {
   })
 }
 
-/** Writes Zed's settings. Call it once for a rig, because Zed hands its proxy on to the agent, and a host compares it. */
+/**
+ * Writes Zed's settings. Call it once for a rig: each call picks a new proxy, Zed hands that to the agent, and a
+ * background host with running work refuses an agent whose proxy differs from its own.
+ */
 export async function configureZed({ sandbox }: Rig, resources: AsyncDisposableStack): Promise<void> {
   // Zed looks for updates, extensions and an account. This server answers all of that, so nothing leaves the machine.
   const sink = resources.use(createServer((_, response) => response.writeHead(404).end()))

@@ -10,7 +10,7 @@ export interface Spent {
   readonly usage: SessionEvent.Usage | undefined
 }
 
-/** What these have spent together. */
+/** Adds up the costs, and the tokens of each kind. */
 export const sum = (all: ReadonlyArray<Spent>): Spent => {
   const tokens = (kind: keyof SessionEvent.Usage): number =>
     all.reduce((total, { usage }) => total + (usage?.[kind] ?? 0), 0)
@@ -65,7 +65,10 @@ export class Spending {
     this.open(sessionId).spent = spent
   }
 
-  /** OpenCode reports the new total a few milliseconds after a step has ended, and by then it has been asked for. */
+  /**
+   * Adds a step's share to the session's total. OpenCode reports the new total only a few milliseconds later, which is
+   * too late for a reader that acts on the step's end. Without `step`, the total is unknown until that report.
+   */
   stepEnded(sessionId: string, step: Spent | undefined): void {
     const account = this.open(sessionId)
     account.spent = account.spent && step && sum([account.spent, step])
