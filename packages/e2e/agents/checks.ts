@@ -41,16 +41,18 @@ export function endlessGoal({ name, model, editor }: Subject, sessionId: string)
   model.script(() => JSON.stringify({ verdict: "continue", reason: "Not yet", next_step: "Go on" }), {
     when: (request) => isAbout(request) && request.last.includes('"verdict"'),
   })
-  return { hold, calls, rounds: heldFrom + 1, answer: editor.prompt(sessionId, `/goal ${objective}`) }
+  return { objective, hold, calls, rounds: heldFrom + 1, answer: editor.prompt(sessionId, `/goal ${objective}`) }
 }
 
 /** A round that was under way may finish. From then on the model is called for the user's prompts alone. */
 export async function expectGoalToBeOver({ editor }: Subject, sessionId: string, goal: ReturnType<typeof endlessGoal>) {
   await goal.answer
   goal.hold.open()
-  expect(await editor.prompt(sessionId, "one")).toMatchObject(endTurn)
+  // Gemini forgets a round that the Cancel has cut off, so each prompt names the objective to reach the goal's script.
+  const prompt = (text: string) => editor.prompt(sessionId, `${text} ${goal.objective}`)
+  expect(await prompt("one")).toMatchObject(endTurn)
   const before = goal.calls.requests.length
-  for (const text of ["two", "three", "four"]) expect(await editor.prompt(sessionId, text)).toMatchObject(endTurn)
+  for (const text of ["two", "three", "four"]) expect(await prompt(text)).toMatchObject(endTurn)
   // A goal that is still active starts a round about as long after a turn as a new session takes. No frame says that
   // none will come, so only time can show it.
   await editor.newSession()
