@@ -128,11 +128,16 @@ function perform(world: World, action: Action, cause: Fact): void {
   }
 }
 
-export function dispatch(world: World, input: Fact): void {
+/** For a delivery, `sentBy` is the turn that sent the message. */
+export function dispatch(world: World, input: Fact, sentBy?: string): void {
   const joinsOwnTurn = (check.openTurn(world)?.kind ?? "wake") !== "wake"
   if (input._tag === "Delivered" && input.sender === "another host" && !joinsOwnTurn) world.foreignTurn = true
   const [machine, actions] = transition(world.machine, input)
   world.machine = machine
+  // A wake may go with an unconfirmed stop if its cycle proves to have read a message of the stopped turn.
+  if (sentBy !== undefined && world.unconfirmed.includes(sentBy) && machine.activity._tag === "Stopping") {
+    update(world, ({ kind, stop }) => kind === "wake" && !stop, { stop: "cancel" })
+  }
   for (const action of actions) {
     check.performing(world, action, input)
     perform(world, action, input)

@@ -201,11 +201,11 @@ function streamMoves(now: World, { step, fault }: Offer): void {
   if (batch.length === 0) return
   const names = batch.map(({ input }) => ("inputId" in input ? `${input._tag} ${input.inputId}` : input._tag))
   step(`event: ${names.join(", ")}`, (world) => {
-    for (const { input, worked } of batch) {
+    for (const { input, worked, sentBy } of batch) {
       world.stream = world.stream.slice(1)
       if (worked && world.machine.cycle === "empty") dispatch(world, { _tag: "Worked" })
       if (worked && input._tag === "CycleEnded") update(world, ({ open }) => open, { latest: input.outcome._tag })
-      dispatch(world, input)
+      dispatch(world, input, sentBy)
     }
   })
 }

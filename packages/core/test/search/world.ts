@@ -31,6 +31,8 @@ export interface Event {
   readonly input: Fact
   readonly owners?: ReadonlyArray<string> | undefined
   readonly worked?: boolean | undefined
+  /** The turn that sent a delivered message, even if no promise covers that message. */
+  readonly sentBy?: string | undefined
   /** The next event is in the same batch, and nothing comes between them. */
   readonly more?: boolean | undefined
 }
@@ -173,6 +175,7 @@ export function deliver(world: World, cycle: Cycle): void {
     emit(world, {
       input: { _tag: "Delivered", inputId, origin, sender: senderOf(message) },
       owners: owner === undefined ? [] : [owner],
+      sentBy: message.turnId ?? owner,
     })
   }
   const speaker = world.inbox.findLast(({ origin }) => origin === "user")

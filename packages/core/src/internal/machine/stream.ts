@@ -31,10 +31,20 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.cleanup = { ...draft.cleanup, interrupt: "cycle" }
 }
 
+/**
+ * Whether a stop passed its deadline before the stream had shown what became of the stopped turn's inputs. A cycle may
+ * have read them already, so a message that the stream shows meanwhile may be older than that stop.
+ */
+const stoppedInputsAreUnaccounted = ({ resumptionIsFenced, cleanup }: Draft): boolean =>
+  resumptionIsFenced && cleanup.withdraw.length > 0
+
 /** An input has entered the inbox. */
 export function admitted(draft: Draft, { inputId, origin, turnId, sender }: FactOf<"Admitted">): void {
   // A fence lasts until the user's next message, through whichever host it comes.
-  if (sender === "another host") draft.commandIsFenced = draft.resumptionIsFenced = false
+  if (sender === "another host") {
+    draft.commandIsFenced = false
+    draft.resumptionIsFenced = stoppedInputsAreUnaccounted(draft)
+  }
   const turn = turnOf(draft)
   if (!turn) return
   const { purpose } = turn
@@ -55,7 +65,7 @@ export function admitted(draft: Draft, { inputId, origin, turnId, sender }: Fact
 
 /** Whether a message that was delivered outside any turn continues work that the user has stopped. */
 function runsIntoFence(draft: Draft, { origin, sender }: FactOf<"Delivered">): boolean {
-  if (origin !== "user" && origin !== "synthetic") return false
+  if (sender === "another host" || (origin !== "user" && origin !== "synthetic")) return false
   // Until the stop has been announced, it is not known whether a message with no sender is from a command that ignores it.
   const mayBeOwn = sender === "this host" || (sender === "unknown" && draft.announcementsUnderWay > 0)
   return draft.commandIsFenced || (draft.resumptionIsFenced && (origin === "synthetic" || mayBeOwn))
@@ -74,13 +84,16 @@ export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
   if (turn && unreadPromptOf(turn) === inputId) {
     updateTurn(draft, () => ({ purpose: { kind: "prompt", inputId, phase: "read" }, verdict: undefined }))
   }
+  const isOfStoppedTurn = draft.resumptionIsFenced && draft.cleanup.withdraw.includes(inputId)
   noteLeftInbox(draft, [inputId])
   if (draft.cycle === "empty" && origin !== "control") draft.cycle = "working"
   if (sender === "another host" && (!turn || turn.purpose.kind === "wake")) draft.latestTurnIsForeign = true
 
+  // The cycle holds the stopped work, even if it read a report or another host's prompt first and so began a wake.
+  if (isOfStoppedTurn && draft.activity._tag !== "Stopping") return beginStop(draft, "cancel")
   if (draft.activity._tag !== "Idle") return
   if (runsIntoFence(draft, fact)) return beginStop(draft, "cancel")
-  if (origin === "user" && draft.cycle === "working") {
+  if (origin === "user" && draft.cycle === "working" && !stoppedInputsAreUnaccounted(draft)) {
     // A user has started new work elsewhere. An earlier stop that is repeated now would hit that work.
     draft.resumptionIsFenced = false
     draft.cleanup = { ...draft.cleanup, announce: undefined, interrupt: "nothing" }

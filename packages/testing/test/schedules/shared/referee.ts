@@ -56,6 +56,7 @@ export class Referee extends Log {
   readonly #stopsInOutage = new Set<number>()
   readonly #firstAnswers = new Map<string, string>()
   readonly #answered = new Set<string>()
+  readonly #heardQuestions = new Set<string>()
   #inputsRead = 0
   #step: Step | undefined
 
@@ -171,7 +172,11 @@ export class Referee extends Log {
     return text
   }
 
+  /** A user answers a question that their client still shows as open. */
   answering(question: string, name: string): void {
+    const streamIsOnTime = this.#plan.weather === "calm" && !this.#plan.outages
+    const isSettled = streamIsOnTime && this.#heardQuestions.has(question)
+    this.hold(6, !isSettled, `${name} is still asked ${question}, which another client has answered`)
     if (!this.#firstAnswers.has(question)) this.#firstAnswers.set(question, name)
   }
 
@@ -187,6 +192,7 @@ export class Referee extends Log {
   }
 
   modelHears(question: string, name: unknown): void {
+    this.#heardQuestions.add(question)
     const first = this.#firstAnswers.get(question)
     this.hold("first answer", first === name || first === "anyone", `${first} answered ${question} first, and lost`)
   }
