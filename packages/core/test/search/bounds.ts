@@ -53,6 +53,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(1, "wake", "prompt", "cancel"),
   scene(1, "prompt", "another host's prompt", "cancel"),
   scene(1, "deaf command", "cancel", "another host's prompt"),
+  scene(0, "another host's prompt", "close", "host restart"),
   scene(2, "prompt", "steer"),
   scene(1, "any", "any"),
   scene(0, "prompt", "any", "any"),

@@ -39,7 +39,9 @@ function start(world: World, { id, kind }: Action & { _tag: "Start" }): void {
   else {
     world.stopped = []
     world.foreignTurn = false
-    world.unconfirmed = world.unconfirmed.filter((other) => other !== id)
+    // Nothing tells a prompt that is sent again whether the backend is about to resume the cycle that first read it.
+    const mayResume = (world.resumable ?? world.cycle?.owners)?.includes(id)
+    if (!mayResume) world.unconfirmed = world.unconfirmed.filter((other) => other !== id)
   }
   if (kind === "prompt") world.unsent = [`${id}.text`]
   if (kind === "command") {

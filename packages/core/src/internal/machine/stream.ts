@@ -84,7 +84,8 @@ export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
   if (turn && unreadPromptOf(turn) === inputId) {
     updateTurn(draft, () => ({ purpose: { kind: "prompt", inputId, phase: "read" }, verdict: undefined }))
   }
-  const isOfStoppedTurn = draft.resumptionIsFenced && draft.cleanup.withdraw.includes(inputId)
+  const isOfStoppedTurn =
+    sender !== "another host" && draft.resumptionIsFenced && draft.cleanup.withdraw.includes(inputId)
   noteLeftInbox(draft, [inputId])
   if (draft.cycle === "empty" && origin !== "control") draft.cycle = "working"
   if (sender === "another host" && (!turn || turn.purpose.kind === "wake")) draft.latestTurnIsForeign = true
