@@ -51,6 +51,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(1, "deaf command", "executor's message", "cancel"),
   scene(1, "prompt", "cancel", "command"),
   scene(1, "wake", "prompt", "cancel"),
+  scene(1, "wake", "wake", "cancel"),
   scene(1, "prompt", "another host's prompt", "cancel"),
   scene(1, "deaf command", "cancel", "another host's prompt"),
   scene(0, "another host's prompt", "close", "host restart"),

@@ -1,5 +1,6 @@
 /** Stands in for `internal/runtime/perform.ts`: an action becomes a call under way, and is checked first. */
 import type { Action, Fact } from "../../src/internal/machine/protocol.ts"
+import { owesStop } from "../../src/internal/machine/state.ts"
 import { transition } from "../../src/internal/machine/transition.ts"
 import * as check from "./invariants.ts"
 import { type Asked, type Call, type CleanStep, disown, type World } from "./world.ts"
@@ -40,8 +41,7 @@ function start(world: World, { id, kind }: Action & { _tag: "Start" }): void {
     world.stopped = []
     world.foreignTurn = false
     // Nothing tells a prompt that is sent again whether the backend is about to resume the cycle that first read it.
-    const mayResume = (world.resumable ?? world.cycle?.owners)?.includes(id)
-    if (!mayResume) world.unconfirmed = world.unconfirmed.filter((other) => other !== id)
+    if (!world.cutOff.includes(id)) world.unconfirmed = world.unconfirmed.filter((other) => other !== id)
   }
   if (kind === "prompt") world.unsent = [`${id}.text`]
   if (kind === "command") {
@@ -136,13 +136,14 @@ export function dispatch(world: World, input: Fact, sentBy?: string): void {
   if (input._tag === "Delivered" && input.sender === "another host" && !joinsOwnTurn) world.foreignTurn = true
   const [machine, actions] = transition(world.machine, input)
   world.machine = machine
-  // A wake may go with an unconfirmed stop if its cycle proves to have read a message of the stopped turn.
-  if (sentBy !== undefined && world.unconfirmed.includes(sentBy) && machine.activity._tag === "Stopping") {
-    update(world, ({ kind, stop }) => kind === "wake" && !stop, { stop: "cancel" })
-  }
   for (const action of actions) {
     check.performing(world, action, input)
     perform(world, action, input)
+  }
+  // A wake goes with a stop that has yet to reach the backend, or whose turn sent a message that the wake's cycle has read.
+  const goesWithStop = owesStop(machine) || (sentBy !== undefined && world.unconfirmed.includes(sentBy))
+  if (goesWithStop && machine.activity._tag === "Stopping") {
+    update(world, ({ kind, stop }) => kind === "wake" && !stop, { stop: "cancel" })
   }
   if (machine.activity._tag !== "Stopping") world.deadline = false
   check.settled(world, input)

@@ -3,7 +3,7 @@
  * requests, consumers and the journal are not the machine's: the schedules in packages/testing/test/schedules check them.
  */
 import type { Action, ActionOf, Fact } from "../../src/internal/machine/protocol.ts"
-import { cycleRuns, stopsAreAnswered } from "../../src/internal/machine/state.ts"
+import { cycleRuns, owesStop, stopsAreAnswered } from "../../src/internal/machine/state.ts"
 import type { Outcome } from "../../src/Turn.ts"
 import { Violation } from "./walk.ts"
 import type { Asked, Cycle, Message, World } from "./world.ts"
@@ -106,7 +106,8 @@ export function performing(world: World, action: Action, cause: Fact): void {
     }
     case "StartDeadline":
       if (cause._tag === "Delivered") {
-        hold("reports", cause.origin !== "background", `${cause.inputId} runs into a fence`)
+        // A stop that has yet to reach the backend is no fence, and takes a report's cycle with it.
+        hold("reports", cause.origin !== "background" || owesStop(world.machine), `${cause.inputId} runs into a fence`)
         hold("another host", cause.sender !== "another host", `${cause.inputId} runs into this host's fence`)
       }
       hold("another host", !leavesAlone(world, cause), "close stops another host's turn")

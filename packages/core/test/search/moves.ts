@@ -165,7 +165,7 @@ function backendMoves({ cycle, inbox, staged, resumable }: World, { step, fault,
     act("resuming restart", (world) => {
       world.troubled = true
       backend.restart(world)
-      world.resumable = cycle.owners
+      world.resumable = world.cutOff = cycle.owners
       // Its turn ends with the cycle that was cut off, and the resumed work is a wake.
       for (const id of cycle.owners) unconfirm(world, id)
     })

@@ -97,6 +97,8 @@ export interface World {
   deadline: boolean
   /** The owners of the cycle that a restart cut off, if the backend may still resume it. */
   resumable: ReadonlyArray<string> | undefined
+  /** The same owners, also once that cycle has been resumed. */
+  cutOff: ReadonlyArray<string>
 
   asked: ReadonlyArray<Asked>
   /** Steers that the machine has neither sent nor handed back. */
@@ -127,6 +129,7 @@ export const start: World = {
   calls: [],
   deadline: false,
   resumable: undefined,
+  cutOff: [],
   asked: [],
   unsent: [],
   unconfirmed: [],

@@ -174,9 +174,9 @@ export const turnOf = ({ activity }: State): Turn | undefined => (activity._tag 
 /** Whether the stream shows a cycle that has not ended. */
 export const cycleRuns = ({ cycle }: State): boolean => cycle !== "none" && cycle !== "backend-died"
 
-/** A wake starts whatever the gate says, and a steer into it could then commit a staged rollback or be withdrawn. */
+/** A wake starts whatever the gate says. A steer into it could then commit a staged rollback, or go with an earlier stop. */
 export const takesSteers = ({ activity, gate, cleanup }: State): boolean =>
-  activity._tag === "Running" && gate._tag === "Open" && !cleanup.clearStage
+  activity._tag === "Running" && gate._tag === "Open" && !cleanup.clearStage && cleanup.interrupt === "nothing"
 
 /** Whether every stop so far has been confirmed by the backend, or has passed its deadline and may still be owed. */
 export const stopsAreAnswered = (state: State): boolean =>
@@ -185,6 +185,13 @@ export const stopsAreAnswered = (state: State): boolean =>
 /** Whether a stop has passed its deadline and has still to reach the backend. It is repeated until it does. */
 export const owesStop = ({ cleanup }: State): boolean =>
   cleanup.interrupt !== "nothing" || cleanup.announce !== undefined
+
+/**
+ * Whether a stop passed its deadline before the stream had shown what became of the stopped turn's inputs. A cycle may
+ * have read them already, so a message that the stream shows meanwhile may be older than that stop.
+ */
+export const stoppedInputsAreUnaccounted = ({ resumptionIsFenced, cleanup }: State): boolean =>
+  resumptionIsFenced && cleanup.withdraw.length > 0
 
 /** Whether work that the user has stopped may still run, or be resumed. The journal keeps this over a restart. */
 export const stopIsUnconfirmed = (state: State): boolean =>

@@ -17,7 +17,7 @@ import {
   updateInputs,
 } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
-import { cycleRuns, idle, stopped, type Stopping, turnOf } from "./state.ts"
+import { cycleRuns, idle, stopped, stoppedInputsAreUnaccounted, type Stopping, turnOf } from "./state.ts"
 import { executorIsBusy, finishTurn } from "./turn.ts"
 
 /** Whether the session's only work is a cycle that has read a plain prompt, and all of that prompt's steers. */
@@ -139,6 +139,17 @@ export function backendIsLost(draft: Draft, outcome: Outcome): void {
   if (activity._tag === "Running") endTurn(draft, activity.turn, outcome)
   // Should the cycle turn out to be alive, its next output begins a wake.
   if (draft.cycle === "working") draft.cycle = "empty"
+}
+
+/**
+ * Whether a wake stands in the way of an owed interrupt, since the cleanup runs only in an idle session. The wake's
+ * cycle may have been running, unseen, when the user stopped the session. While the stopped turn's inputs are
+ * unaccounted for, the wake may be a user's new work, and it is stopped only if it proves to have read one of them.
+ */
+export function wakeHoldsUpStop(draft: Draft): boolean {
+  if (draft.activity._tag !== "Running" || draft.activity.turn.purpose.kind !== "wake") return false
+  if (draft.cleanup.interrupt === "nothing" || stoppedInputsAreUnaccounted(draft)) return false
+  return draft.cleanupIsDue && draft.gate._tag === "Open"
 }
 
 /** Takes the next step of a stop, or ends it once the backend is at rest. */

@@ -2,7 +2,7 @@
 import { type Draft, noteLeftInbox, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
 import { startQueued } from "./queue.ts"
-import { owesStop, turnOf } from "./state.ts"
+import { owesStop, stoppedInputsAreUnaccounted, turnOf } from "./state.ts"
 import { beginStop, cancelRequest, haltAgain } from "./stop.ts"
 import { unreadPromptOf } from "./turn.ts"
 
@@ -30,13 +30,6 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.streamMayLag = true
   draft.cleanup = { ...draft.cleanup, interrupt: "cycle" }
 }
-
-/**
- * Whether a stop passed its deadline before the stream had shown what became of the stopped turn's inputs. A cycle may
- * have read them already, so a message that the stream shows meanwhile may be older than that stop.
- */
-const stoppedInputsAreUnaccounted = ({ resumptionIsFenced, cleanup }: Draft): boolean =>
-  resumptionIsFenced && cleanup.withdraw.length > 0
 
 /** An input has entered the inbox. */
 export function admitted(draft: Draft, { inputId, origin, turnId, sender }: FactOf<"Admitted">): void {

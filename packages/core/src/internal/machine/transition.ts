@@ -120,6 +120,10 @@ function advance(draft: Draft): void {
   if (draft.activity._tag === "Idle" && draft.cycle === "working" && !draft.disconnected) {
     startTurn(draft, `${wakePrefix}${draft.latestStart}.${++draft.wakeCount}`, { kind: "wake" }, true)
   }
+  if (Stop.wakeHoldsUpStop(draft)) {
+    Stop.beginStop(draft, "cancel")
+    return advance(draft)
+  }
   Queue.refuseCutsBehindTurns(draft)
   if (draft.activity._tag === "Idle" && draft.gate._tag === "Open" && draft.announcementsUnderWay === 0) {
     Queue.advanceQueue(draft)
