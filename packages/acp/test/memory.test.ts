@@ -54,7 +54,8 @@ describe("in a heap of 256 MB", { timeout: 120_000 }, () => {
     await each(wire, "session/delete", ids)
     const deleted = await agent.measure()
 
-    expect(open.fibers).toBeGreaterThan(baseline.fibers + 1000)
+    // An idle session has one fiber, which reads its events.
+    expect(Math.round((open.fibers - baseline.fibers) / 1000)).toBe(1)
     expect(closed.fibers).toBeLessThan(baseline.fibers + 10)
     expect(closed.heap - baseline.heap).toBeLessThan(1000 * 8 * KiB)
     expect(deleted.heap - baseline.heap).toBeLessThan(1000 * KiB)

@@ -26,9 +26,8 @@ import {
   StoredBudget,
 } from "./internal/unattended/budget.ts"
 import { registerResponding } from "./internal/unattended/commands.ts"
-import { followSessions } from "./internal/unattended/follow.ts"
+import { followStored } from "./internal/unattended/follow.ts"
 import { type Amount, formatAmount, parseAmount } from "./internal/unattended/quantities.ts"
-import { journalRecords } from "./internal/unattended/record.ts"
 import type { Journal, JournalError } from "./Journal.ts"
 import { Limits } from "./Limits.ts"
 import { Loops } from "./Loops.ts"
@@ -85,7 +84,6 @@ const respond = Effect.fnUntraced(function* (budgets: Budgets["Service"], { sess
 })
 
 const make = Effect.fnUntraced(function* ({ default: defaultCap, price }: Options) {
-  const recordOf = yield* journalRecords("budget", StoredBudget)
   const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
   const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
   const call = within((yield* Limits).callDeadline, "say what the model costs")
@@ -100,16 +98,20 @@ const make = Effect.fnUntraced(function* ({ default: defaultCap, price }: Option
       ? Effect.match(loops.list(id), { onFailure: () => false, onSuccess: ({ length }) => length > 0 })
       : Effect.succeed(false)
 
-  const find = yield* followSessions(budgetUpdates, (session) =>
-    Effect.flatMap(recordOf(session.info.id), (record) =>
-      makeSessionBudget(session, {
-        record,
-        defaultCap,
-        price,
-        isPriced: isPriced(session.info),
-        hasLoops: hasLoops(session.info),
-      }),
-    ),
+  const keeping = {
+    name: "budget",
+    schema: StoredBudget,
+    only: budgetUpdates,
+    isAlwaysNeeded: defaultCap !== undefined,
+  }
+  const find = yield* followStored(keeping, (session, record) =>
+    makeSessionBudget(session, {
+      record,
+      defaultCap,
+      price,
+      isPriced: isPriced(session.info),
+      hasLoops: hasLoops(session.info),
+    }),
   )
   const budgets = Budgets.of({
     get: (sessionId) => Effect.flatMap(find(sessionId), ({ get }) => get),

@@ -23,14 +23,13 @@ import { Budgets } from "./Budgets.ts"
 import type { CommandExecutor, Invocation } from "./CommandExecutor.ts"
 import { backendGoalUpdates, makeBackendGoal } from "./internal/unattended/backend-goal.ts"
 import { registerResponding } from "./internal/unattended/commands.ts"
-import { followSessions } from "./internal/unattended/follow.ts"
+import { type Find, followSessions, followStored } from "./internal/unattended/follow.ts"
 import type { Verdict } from "./internal/unattended/goal-prompts.ts"
-import { type Control, describeGoal } from "./internal/unattended/goal.ts"
+import { type Control, describeGoal, type SessionGoal } from "./internal/unattended/goal.ts"
 import { libraryGoalUpdates, makeLibraryGoal, type Round, StoredGoal } from "./internal/unattended/library-goal.ts"
-import { journalRecords } from "./internal/unattended/record.ts"
 import type { Journal } from "./Journal.ts"
 import type { Goal } from "./SessionEvent.ts"
-import type { Sessions } from "./Sessions.ts"
+import type { Observed, Sessions } from "./Sessions.ts"
 import type { Refused } from "./Turn.ts"
 
 export type { Control, Round, Verdict }
@@ -75,17 +74,17 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const ofBackend = Option.getOrUndefined(yield* Effect.serviceOption(BackendGoals))
   const pursuer = check ? undefined : ofBackend
   const budgets = Option.getOrUndefined(yield* Effect.serviceOption(Budgets))
-  const recordOf = yield* journalRecords("goal", StoredGoal)
 
-  const find = yield* followSessions(pursuer ? backendGoalUpdates : libraryGoalUpdates, (session) => {
-    const budget = budgets?.get(session.info.id) ?? Effect.undefined
-    const isOutOfBudget = Effect.match(budget, { onFailure: () => false, onSuccess: (each) => each?.reached ?? false })
-    return pursuer
-      ? makeBackendGoal(session, pursuer, isOutOfBudget)
-      : Effect.flatMap(recordOf(session.info.id), (record) =>
-          makeLibraryGoal(session, { record, check, isOutOfBudget }),
-        )
-  })
+  const isOutOfBudget = ({ info }: Observed): Effect.Effect<boolean> =>
+    Effect.suspend(() => budgets?.get(info.id) ?? Effect.undefined).pipe(
+      Effect.match({ onFailure: () => false, onSuccess: (budget) => budget?.reached ?? false }),
+    )
+
+  const find: Find<SessionGoal> = yield* pursuer
+    ? followSessions({ only: backendGoalUpdates }, (session) => makeBackendGoal(session, pursuer, isOutOfBudget))
+    : followStored({ name: "goal", schema: StoredGoal, only: libraryGoalUpdates }, (session, record) =>
+        makeLibraryGoal(session, { record, check, isOutOfBudget: isOutOfBudget(session) }),
+      )
   const goals = Goals.of({
     get: (sessionId) => Effect.flatMap(find(sessionId), ({ get }) => get),
     control: (sessionId, control) =>

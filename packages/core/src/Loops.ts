@@ -19,11 +19,10 @@ import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import type { CommandExecutor, Invocation, RespondOptions } from "./CommandExecutor.ts"
 import { quote, registerResponding, requestFor } from "./internal/unattended/commands.ts"
-import { followSessions } from "./internal/unattended/follow.ts"
+import { followStored } from "./internal/unattended/follow.ts"
 import { parseLoopLine } from "./internal/unattended/loop-line.ts"
 import { describeLoop, type Loop, makeSessionLoops, StoredLoops } from "./internal/unattended/loops.ts"
 import { counted, formatTime, type Parsed } from "./internal/unattended/quantities.ts"
-import { journalRecords } from "./internal/unattended/record.ts"
 import { roundUpdates } from "./internal/unattended/rounds.ts"
 import type { Journal } from "./Journal.ts"
 import type { Sessions } from "./Sessions.ts"
@@ -89,10 +88,8 @@ const respond = Effect.fnUntraced(function* (loops: Loops["Service"], invocation
 })
 
 const make = Effect.gen(function* () {
-  const recordOf = yield* journalRecords("loops", StoredLoops)
-  const find = yield* followSessions([...roundUpdates, "SessionDeleted"], (session) =>
-    Effect.flatMap(recordOf(session.info.id), (record) => makeSessionLoops(session, record)),
-  )
+  const only = [...roundUpdates, "SessionDeleted"] as const
+  const find = yield* followStored({ name: "loops", schema: StoredLoops, only }, makeSessionLoops)
   const loops = Loops.of({
     start: Effect.fnUntraced(function* (sessionId, settings) {
       const { request, interval, times } = yield* Effect.orDie(Effect.fromResult(checked(settings)))

@@ -77,17 +77,17 @@ const steer = (
 }
 
 const stop = Effect.fnUntraced(function* (watched: Watched) {
-  const { session, subagents } = watched
+  const { session } = watched
   const wasIdle = (yield* session.state)._tag === "Idle"
   const stopped = Effect.map(session.stop("cancel"), () => {
-    const left = subagents.size > 0 && wasIdle ? " Subagents in the background go on." : ""
+    const left = session.subagents.size > 0 && wasIdle ? " Subagents in the background go on." : ""
     return `${wasIdle ? "No turn was running." : "Stopped."}${left}`
   })
   return yield* soonOr(watched, stopped, "Stopping.")
 })
 
 const make = Effect.gen(function* () {
-  const find = yield* followSessions(watchedUpdates, watch)
+  const find = yield* followSessions({ only: watchedUpdates }, watch)
   const status = yield* makeStatus
   const inSession =
     <E>(respond: (watched: Watched, invocation: Invocation, options: RespondOptions) => Effect.Effect<string, E>) =>

@@ -26,6 +26,7 @@ import * as Registry from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
 import type {
   Attachment,
+  Observation,
   Observed,
   ObserveOptions,
   Observer,
@@ -40,7 +41,7 @@ import type { Refused } from "./Turn.ts"
 import { Turns } from "./Turns.ts"
 
 export { WhenUnattended }
-export type { Attachment, Observed, ObserveOptions, Observer, Status, Supervisor }
+export type { Attachment, Observation, Observed, ObserveOptions, Observer, Status, Supervisor }
 
 type Open<A> = (sessionId: string, options?: OpenOptions) => Effect.Effect<A, BackendError | Refused, Scope.Scope>
 
@@ -60,7 +61,7 @@ export class Sessions extends Context.Service<
      * Until the scope closes, sets `observer` up for every runtime, present and future. An observer is no client: it
      * keeps no runtime alive, and no request waits for its answer.
      */
-    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<void, never, Scope.Scope>
+    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
   }
 >()("acp-lifetime/Sessions") {}
 

@@ -1,7 +1,7 @@
-import { Turn } from "@acp-lifetime/core"
+import { type Sessions, Turn } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Schema } from "effect"
+import { Effect, Exit, Fiber, Schema, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { settle } from "./host.ts"
 import { modelInputs, newSession, type Options, startHost } from "./process.ts"
@@ -289,6 +289,45 @@ describe("with no attachment", () => {
       expect(log).toEqual([])
       yield* Effect.all([work.finish("Built"), backend.emitted("CycleEnded"), settle])
       expect(log).toEqual(["wake", "ended"])
+    }).pipe(scripted),
+  )
+
+  it.effect("an observer is left out of the runtimes that it does not want, until it is included", () =>
+    Effect.gen(function* () {
+      const { id, host } = yield* setUp()
+      const wanted = yield* newSession
+      const log: Array<string> = []
+      const note = (line: string) => Effect.sync(() => void log.push(line))
+      const nameOf = (sessionId: string) => (sessionId === wanted ? "wanted" : "other")
+      const scope = yield* Scope.make()
+      const observer = Effect.fnUntraced(function* ({ info }: Sessions.Observed) {
+        yield* Effect.andThen(note(`sets up ${nameOf(info.id)}`), Effect.yieldNow)
+        yield* Effect.addFinalizer(() => note(`ends ${nameOf(info.id)}`))
+        return (update: Turn.Update) => note("turnId" in update ? `sees ${update.turnId}` : update._tag)
+      })
+      const { include } = yield* host.sessions
+        .observe(observer, {
+          only: ["TurnEnded"],
+          when: (info) => Effect.as(note(`asks of ${nameOf(info.id)}`), info.id === wanted),
+        })
+        .pipe(Scope.provide(scope))
+      yield* include(id)
+      yield* host.attach(wanted)
+      const other = yield* host.attach(id)
+      yield* other.say("first")
+      yield* Effect.all([include(id), include(id), include(wanted)], { concurrency: "unbounded" })
+      yield* Effect.andThen(other.say("second"), settle)
+      yield* Scope.close(scope, Exit.void)
+      yield* include(id)
+      expect(log).toEqual([
+        "asks of wanted",
+        "sets up wanted",
+        "asks of other",
+        "sets up other",
+        "sees second",
+        "ends other",
+        "ends wanted",
+      ])
     }).pipe(scripted),
   )
 })

@@ -15,9 +15,11 @@ export interface AskAgain {
 
 const isCancelled = Schema.is(Schema.Struct({ outcome: Schema.Struct({ outcome: Schema.Literal("cancelled") }) }))
 
+const askOnce: AskAgain = { untilSeen: (request) => request, duringPrompt: (handler) => handler }
+
 /** For any other editor, both functions return their argument. */
 export const make = (editor: Editor): AskAgain => {
-  if (!editor.ignoresIdleRequests) return { untilSeen: (request) => request, duringPrompt: (handler) => handler }
+  if (!editor.ignoresIdleRequests) return askOnce
   let nextPrompt = Deferred.makeUnsafe<void>()
   let openPrompts = 0
 

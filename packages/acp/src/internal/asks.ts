@@ -6,8 +6,7 @@ import * as FiberMap from "effect/FiberMap"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import { editorOf } from "./editors.ts"
-import * as AskAgain from "./ask-again.ts"
+import type { AskAgain } from "./ask-again.ts"
 import type { Attached, Peer, Services } from "./services.ts"
 import type { Exchange, Output } from "./translation/types.ts"
 
@@ -21,8 +20,6 @@ export interface Asks {
     output: Of<"AskPermission" | "AskPermissionV2" | "AskQuestion" | "Withdraw" | "Answer">,
   ) => Effect.Effect<void>
   readonly withdrawAll: Effect.Effect<void>
-  /** Runs the handler of a prompt. An editor that ignores requests between prompts is first sent the open ones again. */
-  readonly duringPrompt: <A, E>(handler: Effect.Effect<A, E>) => Effect.Effect<A, E>
 }
 
 const prefixOf = (sessionId: string): string => `${sessionId}\n`
@@ -34,13 +31,13 @@ export const make = Effect.fnUntraced(function* (
   peer: Peer,
   attached: Attached,
   ready: Effect.Effect<void>,
+  askAgain: AskAgain,
 ): Effect.fn.Return<Asks, never, Scope.Scope> {
   const open = yield* FiberMap.make<string>()
   const onePermission = yield* Semaphore.make(1)
   const scope = yield* Effect.scope
   /** The delivery of the latest answer. The next permission request waits for it. */
   let latestAnswer: Fiber.Fiber<void, Backend.BackendError> | undefined
-  const askAgain = AskAgain.make(editorOf(peer.clientInfo()))
 
   const openKeys = (): ReadonlyArray<string> => Array.from(open, ([key]) => key).toReversed()
   const withdraw = (keys: ReadonlyArray<string>): Effect.Effect<void> =>
@@ -137,7 +134,6 @@ export const make = Effect.fnUntraced(function* (
     start(output, onePermission.withPermit(Effect.andThen(answerDelivered, ask("session/request_permission", output))))
 
   return {
-    duringPrompt: askAgain.duringPrompt,
     withdrawAll: Effect.suspend(() => withdraw(openKeys())),
     perform: (output) => {
       switch (output._tag) {

@@ -3,33 +3,16 @@ import type { Backend, CommandExecutor } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import * as Latch from "effect/Latch"
-import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "./editors.ts"
 import { InvalidParams } from "./errors.ts"
-import { canCut, type Peer, sendUpdate, type Services } from "./services.ts"
+import { canCut, type Peer, sendUpdate, type Services, type View } from "./services.ts"
 
 /** A command that the client may send: one of the backend's, the host's or the agent's own. */
 export type Command = Backend.CommandInfo &
   Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "redo" | "fork" }
 type Part = "commands" | "options" | "host"
 type ConfigOptions = Array<Acp.SessionConfigOption>
-
-/** What a session offers the client to choose from. */
-export interface Catalog {
-  /** Reads everything from the backend, and returns the options for an answer. The next `changed` sends the commands. */
-  readonly load: Effect.Effect<{ configOptions?: ConfigOptions }, Backend.BackendError>
-  /** The commands on offer. Reading them never suspends, so that a prompt keeps its place before a Cancel. */
-  readonly commands: Effect.Effect<ReadonlyArray<Command>>
-  /** Brings the client up to date in the background. `host` is the executor's commands, which need no backend call. */
-  readonly changed: (...parts: ReadonlyArray<Part>) => void
-  readonly set: (
-    id: string,
-    value: string | boolean,
-  ) => Effect.Effect<ConfigOptions, Backend.BackendError | InvalidParams>
-  readonly setMode: (mode: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
-}
 
 const builtInsOf = (services: Services): ReadonlyArray<Command> => {
   if (!services.history) return []
@@ -78,111 +61,152 @@ const toOption = (option: Backend.SessionOption): Acp.SessionConfigOption => ({
   })),
 })
 
-/** Keeps the client up to date for as long as the scope lasts. `ready` waits until the client knows the session. */
-export const make = Effect.fnUntraced(function* (
-  services: Services,
-  peer: Peer,
-  session: Backend.SessionInfo,
-  ready: Effect.Effect<void>,
-): Effect.fn.Return<Catalog, never, Scope.Scope> {
-  const { call } = services
-  const editor = editorOf(peer.clientInfo())
-  const defaultHint = editor.sendsPickedCommand ? "arguments, if any" : undefined
-  // A read that began before a change must not be stored after it.
-  const inOrder = Semaphore.withPermit(yield* Semaphore.make(1))
-  const stale = new Set<Part>()
-  const anyStale = yield* Latch.make()
-  let ofBackend: ReadonlyArray<Command> = []
-  let sentCommands: Array<Acp.AvailableCommand> | undefined
-  let options: ConfigOptions = []
-  /** True from the answer that opens the session until the first command list after it. */
-  let justOpened = false
+const logged = Effect.catchCause((cause) => Effect.logWarning("The commands or options could not be read", cause))
 
-  const changed: Catalog["changed"] = (...parts) => {
-    for (const part of parts) stale.add(part)
-    anyStale.openUnsafe()
+/** What a session offers the client to choose from. It has a fiber only while the client is being brought up to date. */
+export class Catalog {
+  readonly #services: Services
+  readonly #peer: Peer
+  readonly #session: Backend.SessionInfo
+  readonly #view: View
+  /** A read of the options that began before a change must not be stored after it. */
+  readonly #optionsLock = Semaphore.makeUnsafe(1)
+  #stale: ReadonlyArray<Part> = []
+  #isUpdating = false
+  #ofBackend: ReadonlyArray<Command> = []
+  #sentCommands: ReadonlyArray<Command> | undefined
+  #options: ConfigOptions = []
+  /** True from the answer that opens the session until the first command list after it. */
+  #justOpened = false
+
+  constructor(services: Services, peer: Peer, session: Backend.SessionInfo, view: View) {
+    this.#services = services
+    this.#peer = peer
+    this.#session = session
+    this.#view = view
   }
 
-  const commands = Effect.map(services.executor.list, (ofHost) => {
-    const kept = ofHost.filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
-    const byName = new Map<string, Command>([...ofBackend, ...kept].map((command) => [command.name, command]))
-    return [...byName.values(), ...builtInsOf(services).filter(({ name }) => !byName.has(name))]
-  })
+  /** Reads everything from the backend, and returns the options for an answer. The next `changed` sends the commands. */
+  get load(): Effect.Effect<{ configOptions?: ConfigOptions }, Backend.BackendError> {
+    const reads = [this.#readCommands(), this.#optionsLock.withPermit(this.#readOptions())]
+    return Effect.map(Effect.all(reads, { concurrency: 2 }), () => {
+      this.#sentCommands = undefined
+      this.#justOpened = true
+      return this.#services.options ? { configOptions: this.#options } : {}
+    })
+  }
 
-  const readCommands = Effect.gen(function* () {
-    if (services.commands) ofBackend = yield* call(services.commands.list(session))
-  })
+  /** The commands on offer. Reading them never suspends, so that a prompt keeps its place before a Cancel. */
+  get commands(): Effect.Effect<ReadonlyArray<Command>> {
+    return Effect.map(this.#services.executor.list, (ofHost) => {
+      const ofBackend = this.#ofBackend
+      const kept = ofHost.filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
+      const byName = new Map<string, Command>([...ofBackend, ...kept].map((command) => [command.name, command]))
+      return [...byName.values(), ...builtInsOf(this.#services).filter(({ name }) => !byName.has(name))]
+    })
+  }
 
-  const readOptions = Effect.gen(function* () {
-    if (services.options) options = (yield* call(services.options.get(session))).map(toOption)
-  })
+  /** Brings the client up to date in the background. `host` is the executor's commands, which need no backend call. */
+  changed(...parts: ReadonlyArray<Part>): void {
+    this.#stale = [...new Set([...this.#stale, ...parts])]
+    if (this.#isUpdating) return
+    this.#isUpdating = true
+    this.#view.fork(this.#update())
+  }
 
-  const sendCommands = Effect.gen(function* () {
-    const availableCommands = (yield* commands).map((command) => toCommand(defaultHint, command))
-    if (Equal.equals(availableCommands, sentCommands)) return
-    sentCommands = availableCommands
-    yield* sendUpdate(peer, session.id, { sessionUpdate: "available_commands_update", availableCommands })
-  })
+  set(configId: string, value: string | boolean): Effect.Effect<ConfigOptions, Backend.BackendError | InvalidParams> {
+    const { options, call } = this.#services
+    if (!options || typeof value !== "string") {
+      return Effect.fail(new InvalidParams({ message: `unknown config option: ${configId}`, data: { configId } }))
+    }
+    return Effect.suspend(() => call(options.set(this.#session, configId, value))).pipe(
+      Effect.map((changed) => (this.#options = changed.map(toOption))),
+      Semaphore.withPermit(this.#optionsLock),
+    )
+  }
 
-  const refreshOptions = Effect.gen(function* () {
-    const before = options
-    yield* readOptions
-    if (Equal.equals(options, before)) return
-    yield* sendUpdate(peer, session.id, { sessionUpdate: "config_option_update", configOptions: options })
-  })
+  setMode(mode: string): Effect.Effect<void, Backend.BackendError | InvalidParams> {
+    return Effect.suspend(() => {
+      const option = this.#options.find(({ category }) => category === "mode")
+      if (!option) return Effect.fail(new InvalidParams({ message: `mode not found: ${mode}`, data: { mode } }))
+      return Effect.asVoid(this.set(option.id, mode))
+    })
+  }
+
+  /** Whether a part was stale. It is not any more. */
+  #take(part: Part): boolean {
+    const wasStale = this.#stale.includes(part)
+    this.#stale = this.#stale.filter((other) => other !== part)
+    return wasStale
+  }
+
+  #update(): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      // Changes that come together are sent as one, and after whatever their cause is sending now.
+      yield* Effect.yieldNow
+      yield* this.#view.ready
+      while (this.#stale.length > 0) {
+        if (this.#take("host")) {
+          yield* this.#sendCommands()
+          const mayBeDropped = this.#justOpened && editorOf(this.#peer.clientInfo()).dropsEarlyCommands
+          if (mayBeDropped) this.#view.fork(this.#resendCommands())
+          this.#justOpened = false
+        }
+        if (this.#take("commands")) yield* this.#readCommands().pipe(Effect.andThen(this.#sendCommands()), logged)
+        if (this.#take("options")) yield* logged(this.#optionsLock.withPermit(this.#refreshOptions()))
+      }
+      this.#isUpdating = false
+    })
+  }
+
+  #readCommands(): Effect.Effect<void, Backend.BackendError> {
+    return Effect.gen({ self: this }, function* () {
+      const { commands, call } = this.#services
+      if (commands) this.#ofBackend = yield* call(commands.list(this.#session))
+    })
+  }
+
+  #readOptions(): Effect.Effect<void, Backend.BackendError> {
+    return Effect.gen({ self: this }, function* () {
+      const { options, call } = this.#services
+      if (options) this.#options = (yield* call(options.get(this.#session))).map(toOption)
+    })
+  }
+
+  #sendCommands(): Effect.Effect<void> {
+    return Effect.flatMap(this.commands, (commands) => {
+      const defaultHint = editorOf(this.#peer.clientInfo()).sendsPickedCommand ? "arguments, if any" : undefined
+      const listed = (command: Command): Acp.AvailableCommand => toCommand(defaultHint, command)
+      const availableCommands = commands.map(listed)
+      if (Equal.equals(availableCommands, this.#sentCommands?.map(listed))) return Effect.void
+      this.#sentCommands = commands
+      return sendUpdate(this.#peer, this.#session.id, { sessionUpdate: "available_commands_update", availableCommands })
+    })
+  }
+
+  #refreshOptions(): Effect.Effect<void, Backend.BackendError> {
+    return Effect.gen({ self: this }, function* () {
+      const before = this.#options
+      yield* this.#readOptions()
+      const configOptions = this.#options
+      if (Equal.equals(configOptions, before)) return
+      yield* sendUpdate(this.#peer, this.#session.id, { sessionUpdate: "config_option_update", configOptions })
+    })
+  }
 
   /**
    * Zed builds a session's view on its main thread, some tasks after it has read the answer that opens the session, and
    * a list that it handles before then is lost. No delay is sure to be long enough, since that thread may be busy
    * drawing. It answers a request on the same thread, so the list that follows its answer comes late enough.
    */
-  const resendCommands = Effect.tryPromise((cancellationSignal) =>
-    peer.connection().client.request("_acp-lifetime/ping", {}, { cancellationSignal, stopWaitingOnCancel: true }),
-  ).pipe(
-    Effect.ignore,
-    Effect.map(() => {
-      sentCommands = undefined
-      changed("host")
-    }),
-  )
-
-  const logged = Effect.catchCause((cause) => Effect.logWarning("The commands or options could not be read", cause))
-
-  yield* Effect.gen(function* () {
-    yield* anyStale.await
-    yield* ready
-    anyStale.closeUnsafe()
-    if (stale.delete("host")) {
-      yield* sendCommands
-      if (justOpened && editor.dropsEarlyCommands) yield* Effect.forkScoped(resendCommands)
-      justOpened = false
-    }
-    if (stale.delete("commands")) yield* readCommands.pipe(Effect.andThen(sendCommands), logged)
-    if (stale.delete("options")) yield* refreshOptions.pipe(inOrder, logged)
-  }).pipe(Effect.forever, Effect.forkScoped)
-
-  const set: Catalog["set"] = Effect.fnUntraced(function* (configId, value) {
-    if (!services.options || typeof value !== "string") {
-      return yield* new InvalidParams({ message: `unknown config option: ${configId}`, data: { configId } })
-    }
-    return (options = (yield* call(services.options.set(session, configId, value))).map(toOption))
-  }, inOrder)
-
-  return {
-    commands,
-    set,
-    load: Effect.all([readCommands, inOrder(readOptions)], { concurrency: 2 }).pipe(
-      Effect.map(() => {
-        sentCommands = undefined
-        justOpened = true
-        return services.options ? { configOptions: options } : {}
-      }),
-    ),
-    changed,
-    setMode: Effect.fnUntraced(function* (mode) {
-      const option = options.find(({ category }) => category === "mode")
-      if (!option) return yield* new InvalidParams({ message: `mode not found: ${mode}`, data: { mode } })
-      yield* set(option.id, mode)
-    }),
+  #resendCommands(): Effect.Effect<void> {
+    const { client } = this.#peer.connection()
+    const ping = Effect.tryPromise((cancellationSignal) =>
+      client.request("_acp-lifetime/ping", {}, { cancellationSignal, stopWaitingOnCancel: true }),
+    )
+    return Effect.map(Effect.ignore(ping), () => {
+      this.#sentCommands = undefined
+      this.changed("host")
+    })
   }
-})
+}

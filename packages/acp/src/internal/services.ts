@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import { constVoid } from "effect/Function"
 import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
 import type { Requirements } from "./options.ts"
 import type { ClientRelay } from "./relay/port.ts"
 import { AcpTranslation } from "../AcpTranslation.ts"
@@ -31,6 +32,8 @@ export interface Services {
   readonly tools: Backend.BackendTools["Service"] | undefined
   /** Set if the backend is another ACP agent, whose messages are passed on as they are. */
   readonly relay?: ClientRelay | undefined
+  /** Starts a fiber on these services, outside the span of any request. */
+  readonly runFork: (work: Effect.Effect<void>) => Fiber.Fiber<void>
   /** Puts the deadline on a backend call. */
   readonly call: <A>(call: Effect.Effect<A, Backend.BackendError>) => Effect.Effect<A, Backend.BackendError>
 }
@@ -55,6 +58,15 @@ export interface Peer {
   readonly adapt: (update: Acp.SessionUpdate) => unknown
   /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
   readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
+}
+
+/** The time for which a client has one session open. */
+export interface View {
+  readonly scope: Scope.Scope
+  /** Waits until the client knows the session. */
+  readonly ready: Effect.Effect<void>
+  /** Starts, at once, work that ends with the scope. */
+  readonly fork: (work: Effect.Effect<void>) => Fiber.Fiber<void>
 }
 
 /** Whether a session can be cut before a turn. A wrapped agent may be able to copy only a whole one. */
@@ -87,6 +99,7 @@ export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(f
     options: yield* optional(Backend.BackendOptions),
     usage: yield* optional(Backend.BackendUsage),
     tools: yield* optional(Backend.BackendTools),
+    runFork: Effect.runForkWith(yield* Effect.context()),
     call: (call) => Effect.timeoutOrElse(call, { duration: limits.callDeadline, orElse: timedOut }),
   }
 })

@@ -2,19 +2,19 @@
 import type { Turn, Turns } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import * as Catalog from "./catalog.ts"
+import { Catalog } from "./catalog.ts"
 import { editorOf } from "./editors.ts"
 import type { AgentError } from "./errors.ts"
-import * as Presenter from "./presenter.ts"
+import { type ForV2, Presenter } from "./presenter.ts"
 import { Answers } from "./relay/answers.ts"
 import { markerMethod } from "./relay/port.ts"
-import type { Attached, Peer, Services } from "./services.ts"
+import type { Attached, Peer, Services, View } from "./services.ts"
 import { makeResendFilter, type ResendFilter } from "./typed.ts"
 
 /** What v2 adds to an open session. */
-export interface Extension extends Presenter.ForV2 {
+export interface Extension extends ForV2 {
   /** Takes the session's updates in place of the presenter. */
   readonly show: (update: Turn.Update) => Effect.Effect<void>
   /** Waits until the client has been told of the end of the work that a close has stopped. */
@@ -40,8 +40,8 @@ export interface OpenOptions {
 export interface OpenSession {
   readonly scope: Scope.Scope
   readonly turns: Attached
-  readonly presenter: Presenter.Presenter
-  readonly catalog: Catalog.Catalog
+  readonly presenter: Presenter
+  readonly catalog: Catalog
   /** Set if the backend is another ACP agent. */
   readonly agentAnswers: Answers | undefined
   /** The handlers that have a prompt to answer. */
@@ -84,12 +84,17 @@ export const open = Effect.fnUntraced(function* (
   })
   yield* Effect.addFinalizer(() => Deferred.succeed(live, false))
 
-  const ready = Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never))
+  const scope = yield* Effect.scope
+  const view: View = {
+    scope,
+    ready: Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never)),
+    fork: (work) => Fiber.runIn(services.runFork(work), scope),
+  }
   const extension: Extension | undefined =
     options.extend && (yield* options.extend(turns, () => session, options.isNew))
-  const presenter = yield* Presenter.make(services, peer, turns, ready, extension)
-  const { show } = extension ?? presenter
-  const catalog = yield* Catalog.make(services, peer, turns.info, ready)
+  const presenter = new Presenter(services, peer, turns, view, extension)
+  const display = extension ?? presenter
+  const catalog = new Catalog(services, peer, turns.info, view)
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 
@@ -101,17 +106,17 @@ export const open = Effect.fnUntraced(function* (
       return Effect.sync(() => services.relay?.reached(update.params))
     }
     // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
-    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, show(update))
+    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, display.show(update))
     // A v1 client has its own prompt already, having sent it.
     if (update._tag === "Prompted" && !extension && (turns.isOwn?.(update) ?? true)) return Effect.void
     if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
-    return show(update)
+    return display.show(update)
   }
 
   const session: OpenSession = {
-    scope: yield* Effect.scope,
+    scope,
     turns,
     presenter,
     catalog,
@@ -131,7 +136,7 @@ export const open = Effect.fnUntraced(function* (
     showPast: Effect.suspend(() => {
       const update = past
       past = undefined
-      return update ? show(update) : Effect.void
+      return update ? display.show(update) : Effect.void
     }),
     goLive: () => {
       onUpdate = follow

@@ -131,6 +131,18 @@ scenario("time counts while a turn runs or a loop is scheduled, and not while th
   expect(text()).toContain("25m of 25m")
 })
 
+scenario("time counts while a subagent works that began before the session's first budget", function* () {
+  const { backend, id, type, pass } = yield* start()
+  yield* backend.emit(
+    { _tag: "ChildStarted", sessionId: id, childId: "child" },
+    { _tag: "CycleStarted", sessionId: "child", at: 1 },
+  )
+  yield* settle
+  yield* type("/budget 1m")
+  yield* pass("20 seconds")
+  expect(yield* type("/budget")).toBe("Budget: 20s of 1m spent.")
+})
+
 scenario("the time that was spent before a quit still counts after it", function* () {
   const { id, busy, type, pass, quit } = yield* start()
   yield* type("/budget 1m")

@@ -164,3 +164,19 @@ scenario("the records of version 1 are read", function* () {
   expect(status).toContain('Goal: "Make the tests pass" is blocked (It needs a key).')
   expect(status).toContain("Budget: $0.75 of $2.00 spent.")
 })
+
+scenario("a Cancel just behind a session's first loop ends it, however slowly the store reads", function* () {
+  const store = yield* KeyValueStore.KeyValueStore
+  let isSlow = false
+  const get = (key: string) =>
+    Effect.suspend(() => (isSlow ? Effect.delay(store.get(key), "1 second") : store.get(key)))
+  const { client, id, pass, inputs } = yield* Effect.provideService(start(), KeyValueStore.KeyValueStore, {
+    ...store,
+    get,
+  })
+  isSlow = true
+  yield* client.submit(id, "/loop 1m tick")
+  yield* client.cancel(id)
+  yield* pass("1 minute", 3)
+  expect((yield* inputs).length).toBeLessThanOrEqual(1)
+})

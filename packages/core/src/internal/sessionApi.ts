@@ -94,6 +94,8 @@ export interface Attachment extends Session {
 export interface Observed extends Attachment {
   /** True if the session had never run a cycle when the observer began to follow it. */
   readonly isUnused: boolean
+  /** The ids of the subagents that are in a cycle now. One that began before the runtime did shows at its next step. */
+  readonly subagents: ReadonlySet<string>
   /** Counts as work until the scope closes, so that a session under `WhenUnattended` `continue` keeps its runtime. */
   readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
   /** Adds these hooks until the scope closes. */
@@ -124,6 +126,17 @@ export interface Supervisor {
 export interface ObserveOptions {
   /** The kinds of update that it wants. Leaving out `TextDelta` saves work for each piece of every reply. */
   readonly only?: ReadonlyArray<Turn.Update["_tag"]> | undefined
+  /**
+   * Is asked once for each runtime. If it gives false, the observer is left out of that runtime, and costs it nothing,
+   * until `Observation.include` is called. Such an observer gets the updates from the moment at which it is set up.
+   */
+  readonly when?: ((session: SessionInfo) => Effect.Effect<boolean>) | undefined
+}
+
+/** One call of `Sessions.observe`. */
+export interface Observation {
+  /** Sets the observer up in a runtime that `when` has left out. It does nothing if the session has no runtime. */
+  readonly include: (sessionId: string) => Effect.Effect<void>
 }
 
 /** Runs once for a runtime, in a scope that ends with it. It may return a function, which then gets the updates. */

@@ -4,6 +4,7 @@ import * as Latch from "effect/Latch"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Replayed } from "../../SessionEvents.ts"
 import type { Update, UpdateOf } from "../../Turn.ts"
+import { trackSubagents } from "../subagents.ts"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
 
@@ -17,6 +18,7 @@ interface ReplayRequest {
 
 /** What the audience needs to know of the session to complete a replay. */
 export interface SessionView {
+  readonly id: string
   /** Adds to the events of a history what the backend does not know, such as the boundaries of turns. */
   readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
   /** The updates that tell a joining consumer of the running turn and of the queue. */
@@ -28,6 +30,8 @@ export class Audience {
   readonly reply = new ReplySoFar()
   /** The turns whose `Boundary` a consumer has been sent, and that have not been rolled back since, oldest first. */
   readonly shownTurnIds = new Set<string>()
+  /** The subagents that the consumers have been shown to be in a cycle. */
+  readonly subagents = new Set<string>()
   readonly #session: SessionView
   readonly #listening = new Set<Mailbox>()
   readonly #replayRequests = new Map<ReplayRequest, Mailbox>()
@@ -39,6 +43,7 @@ export class Audience {
   /** Every mailbox has the update before any consumer runs, so what a consumer then causes comes after it for all. */
   publish(update: Update): void {
     this.reply.track(update)
+    if (update._tag !== "TextDelta") trackSubagents(this.#session.id, this.subagents, update)
     if (update._tag === "Boundary") this.shownTurnIds.add(update.turnId)
     else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.shownTurnIds.delete(turnId)
     else if (update._tag === "Restored") for (const turnId of update.turnIds) this.shownTurnIds.add(turnId)
@@ -79,11 +84,12 @@ export class Audience {
   }
 
   /** Passes a replay from the event stream on to the consumers that wait for one. */
-  replayed({ history, events }: Replayed, sessionId: string): void {
+  replayed({ history, events }: Replayed): void {
     const completed = this.reply.addTo(events)
     const served = [...this.#replayRequests].filter(([asked]) => history || !asked.history)
     const whole = served.some(([asked]) => asked.history) ? this.#session.annotate(completed) : []
-    const present = history && served.some(([asked]) => !asked.history) ? underWay(sessionId, completed) : completed
+    const present =
+      history && served.some(([asked]) => !asked.history) ? underWay(this.#session.id, completed) : completed
     for (const [asked, mailbox] of served) {
       this.#replayRequests.delete(asked)
       mailbox.push({ _tag: "Replayed", history: asked.history, updates: asked.history ? whole : present })

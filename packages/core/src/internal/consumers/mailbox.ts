@@ -17,11 +17,9 @@ const mostEntries = 100_000
 export interface MailboxOptions {
   /** How much it holds whole. Past either number it holds placeholders. */
   readonly capacity: { readonly updates: number; readonly bytes: number }
-  /** The kinds of update that it takes, if not all. */
-  readonly only?: ReadonlySet<Update["_tag"]> | undefined
   readonly sources: Sources
   /** Brings about a `Replayed` with the whole history, and returns once that is in the mailbox. */
-  readonly startAgain: Effect.Effect<void>
+  readonly startAgain: (mailbox: Mailbox) => Effect.Effect<void>
 }
 
 /** Who takes the updates, with the services that it runs on and the scope that it lasts for. */
@@ -42,6 +40,8 @@ const weightOf = (update: Update): number => (update._tag === "Replayed" ? 0 : b
  */
 export class Mailbox {
   readonly #options: MailboxOptions
+  /** The kinds of update that it takes, if not all. */
+  readonly #only: ReadonlySet<Update["_tag"]> | undefined
   #recipient: Recipient | undefined
   /** The fiber of the latest delivery, until it ends. It outlasts its delivery if `onUpdate` has forked from it. */
   #fiber: Fiber.Fiber<unknown, unknown> | undefined
@@ -55,8 +55,9 @@ export class Mailbox {
   /** An `overrun` mailbox has dropped its updates, and takes no more until the next `Replayed` with history. */
   #phase: "open" | "overrun" | "closed" = "open"
 
-  constructor(options: MailboxOptions) {
+  constructor(options: MailboxOptions, only?: ReadonlySet<Update["_tag"]>) {
     this.#options = options
+    this.#only = only
   }
 
   /** True once the consumer has left. */
@@ -77,8 +78,8 @@ export class Mailbox {
   push(update: Update): void {
     if (this.#phase === "closed") return
     if (this.#phase === "overrun") return update._tag === "Replayed" ? this.#recover(update) : undefined
-    const { capacity, only } = this.#options
-    if (only && !only.has(update._tag)) return
+    if (this.#only && !this.#only.has(update._tag)) return
+    const { capacity } = this.#options
     if (this.#bytes <= capacity.bytes && this.#updates < capacity.updates) this.#add(update)
     else if (update._tag === "TextDelta") this.#addTextPlaceholder(update)
     else this.#add(shrink(update))
@@ -142,7 +143,7 @@ export class Mailbox {
           restore = undefined
           const mustAskAgain = this.#phase === "overrun" && !hasAskedAgain
           hasAskedAgain = mustAskAgain
-          if (mustAskAgain) return Effect.flatMap(this.#options.startAgain, next)
+          if (mustAskAgain) return Effect.flatMap(this.#options.startAgain(this), next)
           if (this.#phase === "overrun" || this.#waiting.length === 0) break
           this.#taken = this.#waiting
           this.#waiting = []

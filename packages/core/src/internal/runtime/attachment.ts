@@ -8,11 +8,11 @@ import * as Option from "effect/Option"
 import { BackendError } from "../../Backend.ts"
 import * as Content from "../../Content.ts"
 import type { JournalError } from "../../Journal.ts"
-import { Refused, type Request, type Result } from "../../Turn.ts"
+import { type Message, Refused, type Request, type Result } from "../../Turn.ts"
 import { BoundedMap } from "../boundedMap.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
 import { stopped, stopsAreAnswered, takesSteers } from "../machine/state.ts"
-import type { Attachment, Handle, Observed, Queue, StopIntent } from "../sessionApi.ts"
+import type { Attachment, Handle, Observed, StopIntent } from "../sessionApi.ts"
 import { isReserved } from "../turnIds.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
 import { idsRemembered, type Runtime } from "./runtime.ts"
@@ -42,147 +42,173 @@ function cancelTurn({ machine, turn, queued }: Runtime, id: string): void {
   if (waitsForOwnCycle) machine.dispatch({ _tag: "CancelRequest", id: turn.id })
 }
 
-function makeQueue(runtime: Runtime, checkOpen: Effect.Effect<void, Refused>): Queue {
-  const { machine } = runtime
-  /** Changes a queued turn, and returns once the journal has the change. */
-  const change = (turnId: string, apply: (submission: Submission) => void): Effect.Effect<void, Refused> =>
-    Effect.suspend(() => {
-      const submission = runtime.queued.find((each) => each.turnId === turnId)
-      if (!submission) {
-        const message = `Turn ${turnId} is not in the queue. It may have started, or been cancelled.`
-        return Effect.fail(new Refused({ reason: "not-queued", message }))
-      }
-      apply(submission)
-      // The change has taken effect either way, and the runtime logs a failed write and tries it again.
-      return Effect.ignore(runtime.stored)
-    })
-  return {
-    list: Effect.sync(() => runtime.queued.map(({ turnId, request }) => ({ turnId, request }))),
-    cancel: (id) => change(id, () => cancelTurn(runtime, id)),
-    move: (id, index) => change(id, () => machine.dispatch({ _tag: "Move", id, index })),
-    edit: Effect.fnUntraced(function* (id, request) {
-      yield* checkOpen
-      yield* checkRoom(runtime, request, { ahead: 0, replaces: id })
-      yield* change(id, (submission) => {
-        submission.request = { ...request, messageId: submission.request.messageId }
-        machine.dispatch({ _tag: "Replace", queued: runtime.queueEntryOf(submission) })
-      })
-    }),
-  }
+/** What the calls of one consumer share. The calls are functions of this module, so an idle consumer holds little. */
+interface Caller extends Consumer, ReplayableRuntime {
+  /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
+  ownIds?: BoundedMap<string, true>
 }
+
+function noteOwnId(caller: Caller, id: string): void {
+  caller.ownIds ??= new BoundedMap(idsRemembered + 2 * caller.runtime.services.limits.queueLength)
+  caller.ownIds.set(id, true)
+}
+
+const isClosed = ({ mailbox, runtime }: Caller): boolean => mailbox.isClosed || runtime.machine.state.disconnected
+
+const checkOpen = (caller: Caller): Effect.Effect<void, Refused> =>
+  isClosed(caller) ? new Refused({ reason: "closed", message: "The session is closed. Open it again." }) : Effect.void
+
+/** Changes a queued turn, and returns once the journal has the change. */
+const changeQueued = (
+  runtime: Runtime,
+  turnId: string,
+  apply: (submission: Submission) => void,
+): Effect.Effect<void, Refused> =>
+  Effect.suspend(() => {
+    const submission = runtime.queued.find((each) => each.turnId === turnId)
+    if (!submission) {
+      const message = `Turn ${turnId} is not in the queue. It may have started, or been cancelled.`
+      return Effect.fail(new Refused({ reason: "not-queued", message }))
+    }
+    apply(submission)
+    // The change has taken effect either way, and the runtime logs a failed write and tries it again.
+    return Effect.ignore(runtime.stored)
+  })
+
+const editQueued = Effect.fnUntraced(function* (caller: Caller, id: string, request: Omit<Request, "messageId">) {
+  const { runtime } = caller
+  yield* checkOpen(caller)
+  yield* checkRoom(runtime, request, { ahead: 0, replaces: id })
+  yield* changeQueued(runtime, id, (submission) => {
+    submission.request = { ...request, messageId: submission.request.messageId }
+    runtime.machine.dispatch({ _tag: "Replace", queued: runtime.queueEntryOf(submission) })
+  })
+})
+
+const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): Effect.fn.Return<Handle, Refused> {
+  const { runtime, mailbox, detached } = caller
+  const { info, services, machine } = runtime
+  const parentSpan = Option.getOrUndefined(yield* Effect.option(Effect.currentParentSpan))
+  const answered = yield* Deferred.make<Result>()
+  const turnId = request.messageId ?? crypto.randomUUID()
+  if (isReserved(turnId)) {
+    const message = `Ids that begin with "wake:" or "at:" name the library's own turns. Choose another than "${turnId}".`
+    return yield* new Refused({ reason: "reserved-id", message })
+  }
+  const ended = runtime.journal.record.ended.find((turn) => turn.turnId === turnId)
+  if (ended) {
+    const { command: _, ...result } = ended
+    return { turnId, result: Effect.as(mailbox.caughtUp, result), cancel: Effect.void }
+  }
+  if (!runtime.submissions.has(turnId)) {
+    yield* checkOpen(caller)
+    yield* checkRoom(runtime, request, { ahead: machine.state.queue.length })
+    for (const { blocks } of runtime.supervisors) {
+      const message = blocks?.()
+      if (message !== undefined) return yield* new Refused({ reason: "blocked", message })
+    }
+  }
+
+  const earlier = runtime.submissions.get(turnId)
+  const submission = earlier ?? { turnId, request, source: { _tag: "Submitted", parentSpan }, waiters: [] }
+  submission.waiters.push((result, hasUpdates) => {
+    const answer = (): void => void Deferred.doneUnsafe(answered, Effect.succeed(result))
+    if (hasUpdates) mailbox.afterUpdates(answer)
+    else answer()
+  })
+  noteOwnId(caller, request.command ? turnId : services.backend.inputId(info.id, turnId))
+  if (!earlier) runtime.enqueue(submission)
+  yield* Effect.catch(runtime.stored, (error) => {
+    // An earlier call was acknowledged, and so stands. A turn that has sent a message was stored by a later write.
+    if (earlier || (runtime.turn?.id === turnId && !runtime.journal.hasChanges)) return Effect.void
+    machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
+    return Effect.fail(notStored(error))
+  })
+  const cancel = Effect.sync(() => {
+    if (runtime.submissions.get(turnId) === submission) cancelTurn(runtime, turnId)
+  })
+  // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
+  const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))
+  if (!detached) return { turnId, result, cancel }
+  const disconnected = Effect.as(Deferred.await(detached), { turnId, outcome: stopped("disconnect") })
+  return { turnId, result: Effect.raceFirst(result, disconnected), cancel }
+})
+
+const steer = Effect.fnUntraced(function* (caller: Caller, message: Message) {
+  const { runtime } = caller
+  const { info, services, machine } = runtime
+  yield* checkOpen(caller)
+  const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
+  const joined = runtime.turnOfDelivered.get(inputId)
+  if (joined !== undefined) return { _tag: "Injected", turnId: joined } as const
+  if (!runtime.turn?.messages.has(inputId))
+    yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
+  const { turn } = runtime
+  if (!turn || !takesSteers(machine.state)) return { _tag: "NoTurn" } as const
+  noteOwnId(caller, inputId)
+  let sent = turn.messages.get(inputId)
+  if (!sent) {
+    sent = turn.addMessage(inputId, Content.from(message.content), "user")
+    machine.dispatch({ _tag: "Steer", inputId })
+  }
+  yield* Deferred.await(sent.accepted)
+  return { _tag: "Injected", turnId: turn.id } as const
+})
+
+const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, background: boolean | undefined) {
+  const { runtime } = caller
+  const { machine } = runtime
+  if (isClosed(caller)) return yield* machine.until(stopsAreAnswered)
+  runtime.tellSupervisors(({ onStop }) => onStop?.(intent))
+  machine.dispatch({ _tag: "Stop", intent, background })
+  yield* machine.until(stopsAreAnswered)
+  // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
+  if (intent === "delete") runtime.journal.forgetEnded("all")
+  yield* Effect.ignore(runtime.stored)
+})
+
+const replay = ({ runtime, mailbox, requestReplay }: Caller): Effect.Effect<void, BackendError> =>
+  mailbox.isClosed
+    ? new BackendError({ reason: "failed", message: "The session has been closed." })
+    : Effect.flatten(runtime.audience.replayTo(mailbox, { history: true, joining: false }, requestReplay(true)))
+
+const allCaughtUp = Effect.fnUntraced(function* (runtime: Runtime) {
+  for (const attached of runtime.attachments) yield* attached.caughtUp
+  // A result is given to its caller once the journal has it.
+  yield* Effect.andThen(Effect.ignore(runtime.stored), runtime.journal.flushesAreOver)
+})
 
 /** Makes one consumer's view of a runtime. */
 export function makeAttachment(
   { runtime, requestReplay }: ReplayableRuntime,
   { mailbox, detached }: Consumer,
 ): Attachment & Pick<Observed, "stop"> {
-  const { info, services, machine } = runtime
-  /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
-  const ownIds = new BoundedMap<string, true>(idsRemembered + 2 * services.limits.queueLength)
-  const isClosed = (): boolean => mailbox.isClosed || machine.state.disconnected
-  const checkOpen: Effect.Effect<void, Refused> = Effect.suspend(() =>
-    isClosed() ? new Refused({ reason: "closed", message: "The session is closed. Open it again." }) : Effect.void,
-  )
-
-  const submit = Effect.fnUntraced(function* (request: Request): Effect.fn.Return<Handle, Refused> {
-    const parentSpan = Option.getOrUndefined(yield* Effect.option(Effect.currentParentSpan))
-    const answered = yield* Deferred.make<Result>()
-    const turnId = request.messageId ?? crypto.randomUUID()
-    if (isReserved(turnId)) {
-      const message = `Ids that begin with "wake:" or "at:" name the library's own turns. Choose another than "${turnId}".`
-      return yield* new Refused({ reason: "reserved-id", message })
-    }
-    const ended = runtime.journal.record.ended.find((turn) => turn.turnId === turnId)
-    if (ended) {
-      const { command: _, ...result } = ended
-      return { turnId, result: Effect.as(mailbox.caughtUp, result), cancel: Effect.void }
-    }
-    if (!runtime.submissions.has(turnId)) {
-      yield* Effect.andThen(checkOpen, checkRoom(runtime, request, { ahead: machine.state.queue.length }))
-      for (const { blocks } of runtime.supervisors) {
-        const message = blocks?.()
-        if (message !== undefined) return yield* new Refused({ reason: "blocked", message })
-      }
-    }
-
-    const earlier = runtime.submissions.get(turnId)
-    const submission = earlier ?? { turnId, request, source: { _tag: "Submitted", parentSpan }, waiters: [] }
-    submission.waiters.push((result, hasUpdates) => {
-      const answer = (): void => void Deferred.doneUnsafe(answered, Effect.succeed(result))
-      if (hasUpdates) mailbox.afterUpdates(answer)
-      else answer()
-    })
-    ownIds.set(request.command ? turnId : services.backend.inputId(info.id, turnId), true)
-    if (!earlier) runtime.enqueue(submission)
-    yield* Effect.catch(runtime.stored, (error) => {
-      // An earlier call was acknowledged, and so stands. A turn that has sent a message was stored by a later write.
-      if (earlier || (runtime.turn?.id === turnId && !runtime.journal.hasChanges)) return Effect.void
-      machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
-      return Effect.fail(notStored(error))
-    })
-    const cancel = Effect.sync(() => {
-      if (runtime.submissions.get(turnId) === submission) cancelTurn(runtime, turnId)
-    })
-    // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
-    const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))
-    if (!detached) return { turnId, result, cancel }
-    const disconnected = Effect.as(Deferred.await(detached), { turnId, outcome: stopped("disconnect") })
-    return { turnId, result: Effect.raceFirst(result, disconnected), cancel }
-  })
-
-  const steer: Attachment["steer"] = Effect.fnUntraced(function* (message) {
-    yield* checkOpen
-    const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
-    const joined = runtime.turnOfDelivered.get(inputId)
-    if (joined !== undefined) return { _tag: "Injected", turnId: joined } as const
-    if (!runtime.turn?.messages.has(inputId))
-      yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
-    const { turn } = runtime
-    if (!turn || !takesSteers(machine.state)) return { _tag: "NoTurn" } as const
-    ownIds.set(inputId, true)
-    let sent = turn.messages.get(inputId)
-    if (!sent) {
-      sent = turn.addMessage(inputId, Content.from(message.content), "user")
-      machine.dispatch({ _tag: "Steer", inputId })
-    }
-    yield* Deferred.await(sent.accepted)
-    return { _tag: "Injected", turnId: turn.id } as const
-  })
-
+  const caller: Caller = { runtime, requestReplay, mailbox, detached }
+  const { info } = runtime
   return {
     info,
     state: Effect.sync(() => runtime.state),
-    submit,
-    prompt: (request) => Effect.flatMap(submit(request), ({ result }) => result),
-    steer,
-    stop: Effect.fnUntraced(function* (intent: StopIntent, options?: { readonly background?: boolean }) {
-      if (isClosed()) return yield* machine.until(stopsAreAnswered)
-      runtime.tellSupervisors(({ onStop }) => onStop?.(intent))
-      machine.dispatch({ _tag: "Stop", intent, background: options?.background })
-      yield* machine.until(stopsAreAnswered)
-      // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
-      if (intent === "delete") runtime.journal.forgetEnded("all")
-      yield* Effect.ignore(runtime.stored)
-    }),
-    queue: makeQueue(runtime, checkOpen),
-    replay: Effect.suspend(() =>
-      mailbox.isClosed
-        ? new BackendError({ reason: "failed", message: "The session has been closed." })
-        : Effect.flatten(runtime.audience.replayTo(mailbox, { history: true, joining: false }, requestReplay(true))),
-    ),
+    submit: (request) => submit(caller, request),
+    prompt: (request) => Effect.flatMap(submit(caller, request), ({ result }) => result),
+    steer: (message) => steer(caller, message),
+    stop: (intent: StopIntent, options?: { readonly background?: boolean }) =>
+      stop(caller, intent, options?.background),
+    queue: {
+      list: Effect.sync(() => runtime.queued.map(({ turnId, request }) => ({ turnId, request }))),
+      cancel: (id) => changeQueued(runtime, id, () => cancelTurn(runtime, id)),
+      move: (id, index) => changeQueued(runtime, id, () => runtime.machine.dispatch({ _tag: "Move", id, index })),
+      edit: (id, request) => editQueued(caller, id, request),
+    },
+    replay: Effect.suspend(() => replay(caller)),
     answer: (requestId, answer) => runtime.requests.answer(requestId, answer),
     pass: (requestId, fallback) =>
       Effect.suspend(() => {
         runtime.requests.pass(requestId, mailbox, fallback)
         return runtime.dismissUnanswerable
       }),
-    isOwn: ({ turnId, inputId }) => ownIds.has(inputId ?? turnId),
+    isOwn: ({ turnId, inputId }) => caller.ownIds?.has(inputId ?? turnId) ?? false,
     isShared: () => runtime.attachments.size > (runtime.attachments.has(mailbox) ? 1 : 0),
-    allCaughtUp: Effect.gen(function* () {
-      for (const attached of runtime.attachments) yield* attached.caughtUp
-      // A result is given to its caller once the journal has it.
-      yield* Effect.andThen(Effect.ignore(runtime.stored), runtime.journal.flushesAreOver)
-    }),
+    allCaughtUp: Effect.suspend(() => allCaughtUp(runtime)),
     remark: (text) => Effect.sync(() => runtime.audience.publish({ _tag: "Remark", sessionId: info.id, text })),
   }
 }

@@ -1,67 +1,143 @@
-/** `Sessions.observe`: code that follows every runtime without being one of its clients. */
+/** `Sessions.observe`: code that follows runtimes without being one of their clients. */
 import type * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import type { Observed, ObserveOptions, Observer } from "../sessionApi.ts"
+import type { Update } from "../../Turn.ts"
+import type { Mailbox } from "../consumers/mailbox.ts"
+import type { Observed, ObserveOptions, Observer, Supervisor } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
+import type { Runtime } from "./runtime.ts"
 import type { ServingRuntime } from "./start.ts"
 
-/** An observer, with the scope and the services of the call that added it. */
-export interface Registration extends ObserveOptions {
-  readonly observer: Observer
-  readonly scope: Scope.Scope
-  readonly context: Context.Context<never>
-}
+const supervise = (runtime: Runtime, supervisor: Supervisor): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.uninterruptible(
+    Effect.flatMap(Effect.scope, (scope) => {
+      runtime.supervisors.add(supervisor)
+      return Scope.addFinalizerExit(scope, () => Effect.sync(() => runtime.supervisors.delete(supervisor)))
+    }),
+  )
 
-/**
- * Starts to collect a runtime's updates for an observer, at once. The effect that it returns sets the observer up, which
- * then lasts until either the runtime or the registration ends.
- */
-export function addObserver(
-  started: ServingRuntime,
-  { observer, only, scope: registration, context }: Registration,
-): Effect.Effect<void> {
+const keepAlive = (runtime: Runtime): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.asVoid(
+    Effect.acquireRelease(
+      Effect.sync(() => runtime.addKeepAlive()),
+      (remove) => Effect.sync(remove),
+    ),
+  )
+
+function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
   const { runtime } = started
-  const mailbox = started.makeMailbox(only && new Set(only))
-  runtime.audience.listen(mailbox)
-  const session: Observed = {
+  return {
     ...makeAttachment(started, { mailbox }),
     isUnused: started.wasUnused && runtime.machine.state.latestStart === 0,
+    subagents: runtime.audience.subagents,
     report: (event) => Effect.sync(() => runtime.audience.publish(event)),
-    supervise: (supervisor) =>
-      Effect.asVoid(
-        Effect.acquireRelease(
-          Effect.sync(() => runtime.supervisors.add(supervisor)),
-          () => Effect.sync(() => runtime.supervisors.delete(supervisor)),
+    supervise: (supervisor) => supervise(runtime, supervisor),
+    keepAlive: Effect.suspend(() => keepAlive(runtime)),
+  }
+}
+
+const ignoreUpdate = (): Effect.Effect<void> => Effect.void
+
+/** Where an observer that has a `when` stands with one runtime. It is a `Deferred` while that is being settled. */
+type Standing = "left out" | "set up" | Deferred.Deferred<void>
+
+/** One call of `observe`. Its observer lasts in each runtime until either that runtime or the registration ends. */
+export class Registration {
+  readonly #observer: Observer
+  readonly #only: ReadonlySet<Update["_tag"]> | undefined
+  readonly #when: ObserveOptions["when"]
+  /** The services of the call. */
+  readonly #context: Context.Context<never>
+  /** The observer's scope in each runtime in which it is set up. */
+  readonly #scopes = new Set<Scope.Closeable>()
+  readonly #standings = new WeakMap<ServingRuntime, Standing>()
+  #hasEnded = false
+
+  constructor(observer: Observer, { only, when }: ObserveOptions, context: Context.Context<never>) {
+    this.#observer = observer
+    this.#only = only && new Set(only)
+    this.#when = when
+    this.#context = context
+  }
+
+  /**
+   * Gives the effect that sets the observer up in a runtime, if it wants that runtime. One that wants every runtime has
+   * its updates collected from this call on.
+   */
+  addTo(started: ServingRuntime): Effect.Effect<void> {
+    return this.#when ? this.#settle(started, false) : this.#collectAndSetUp(started)
+  }
+
+  /** Sets the observer up in a runtime that its `when` has left out. */
+  include(started: ServingRuntime): Effect.Effect<void> {
+    return this.#when ? this.#settle(started, true) : Effect.void
+  }
+
+  /** Ends the observer in every runtime. */
+  get end(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.#hasEnded = true
+      return Effect.forEach([...this.#scopes].toReversed(), (scope) => Scope.close(scope, Exit.void), { discard: true })
+    })
+  }
+
+  /** Asks `when` once for each runtime, and sets the observer up at most once. A caller that leaves interrupts neither. */
+  #settle(started: ServingRuntime, isIncluded: boolean): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      const standing = this.#standings.get(started)
+      if (standing === "set up" || (standing === "left out" && !isIncluded)) return
+      const settled = typeof standing === "object" ? standing : yield* Deferred.make<void>()
+      if (settled !== standing) {
+        const { info, scope } = started.runtime
+        this.#standings.set(started, settled)
+        const isWanted = standing === undefined && this.#when ? this.#when(info) : Effect.succeed(true)
+        const fiber = yield* isWanted.pipe(
+          Effect.provideContext(this.#context),
+          Effect.tapDefect((defect) => Effect.logError("An observer could not be set up", defect)),
+          Effect.tap((wanted) => (wanted ? this.#collectAndSetUp(started) : Effect.void)),
+          Effect.forkIn(scope, { startImmediately: true }),
+        )
+        fiber.addObserver((exit) => {
+          this.#standings.set(started, Exit.isSuccess(exit) && !exit.value ? "left out" : "set up")
+          Deferred.doneUnsafe(settled, Effect.void)
+        })
+      }
+      yield* Deferred.await(settled)
+      yield* this.#settle(started, isIncluded)
+    })
+  }
+
+  #collectAndSetUp(started: ServingRuntime): Effect.Effect<void> {
+    const { runtime } = started
+    const mailbox = started.makeMailbox(this.#only)
+    runtime.audience.listen(mailbox)
+    return this.#setUp(runtime, mailbox, observedBy(mailbox, started)).pipe(
+      Effect.catchCause((cause) =>
+        Effect.andThen(
+          Effect.logError("An observer could not be set up", cause),
+          Effect.sync(() => runtime.audience.remove(mailbox)),
         ),
       ),
-    keepAlive: Effect.asVoid(
-      Effect.acquireRelease(
-        Effect.sync(() => runtime.addKeepAlive()),
-        (remove) => Effect.sync(remove),
-      ),
-    ),
-  }
-  return Effect.gen(function* () {
-    // A child scope leaves its parent when it closes, so neither parent collects the scopes of ended observers.
-    const scope = yield* Scope.fork(runtime.scope)
-    const link = yield* Scope.fork(registration)
-    yield* Scope.addFinalizer(link, Scope.close(scope, Exit.void))
-    yield* Scope.addFinalizer(scope, Scope.close(link, Exit.void))
-    yield* Scope.addFinalizer(
-      scope,
-      Effect.sync(() => runtime.audience.remove(mailbox)),
+      Effect.updateContext((_caller: Context.Context<never>) => this.#context),
     )
-    const onUpdate = yield* Scope.provide(observer(session), scope)
-    yield* mailbox.deliverTo({ onUpdate: onUpdate || (() => Effect.void), context, scope })
-  }).pipe(
-    Effect.catchCause((cause) =>
-      Effect.andThen(
-        Effect.logError("An observer could not be set up", cause),
-        Effect.sync(() => runtime.audience.remove(mailbox)),
-      ),
-    ),
-    Effect.updateContext((_caller: Context.Context<never>) => context),
-  )
+  }
+
+  #setUp(runtime: Runtime, mailbox: Mailbox, session: Observed): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      if (this.#hasEnded) return runtime.audience.remove(mailbox)
+      const scope = yield* Scope.fork(runtime.scope)
+      this.#scopes.add(scope)
+      yield* Scope.addFinalizerExit(scope, () =>
+        Effect.sync(() => {
+          this.#scopes.delete(scope)
+          runtime.audience.remove(mailbox)
+        }),
+      )
+      const onUpdate = yield* Scope.provide(this.#observer(session), scope)
+      yield* mailbox.deliverTo({ onUpdate: onUpdate || ignoreUpdate, context: this.#context, scope })
+    })
+  }
 }

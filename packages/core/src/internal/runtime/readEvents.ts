@@ -62,7 +62,7 @@ export class EventReader {
     const { machine, audience, requests, requestsWithoutTurn, info } = this.#runtime
     switch (item._tag) {
       case "Replayed":
-        return audience.replayed(item, info.id)
+        return audience.replayed(item)
       case "Resynced":
         machine.dispatch(item)
         // A cycle that waits for an answer produces no output, so nothing else would begin the wake that asks again.

@@ -15,10 +15,10 @@ import type { Mailbox } from "../consumers/mailbox.ts"
 import { readRecorded } from "../journal/recovery.ts"
 import { makeKeyedLock } from "../keyedLock.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
-import type { Attachment, ObserveOptions, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
+import type { Attachment, Observation, ObserveOptions, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "./gate.ts"
-import { addObserver, type Registration } from "./observers.ts"
+import { Registration } from "./observers.ts"
 import { gatherServices, type Requirements } from "./services.ts"
 import { type ServingRuntime, startRuntime } from "./start.ts"
 import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./unattended.ts"
@@ -35,7 +35,7 @@ export class Registry extends Context.Service<
     readonly open: Attach
     readonly attach: Attach
     readonly list: Effect.Effect<ReadonlyArray<Status>>
-    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<void, never, Scope.Scope>
+    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
     readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
     readonly recorded: (sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>
   }
@@ -148,7 +148,7 @@ const make = Effect.gen(function* () {
       runtime.attached()
       return Effect.as(Effect.flatten(replayed(entry.requestReplay(history))), attachment)
     }
-    const observers = Array.from(registrations, (registration) => addObserver(entry, registration))
+    const observers = Array.from(registrations, (registration) => registration.addTo(entry))
     const handled = yield* replayed(Effect.sync(begin))
     // The observers are set up outside the lock, because they may cut the history or read it.
     const observing = yield* Effect.forkIn(Effect.all(observers, { discard: true }), runtime.scope)
@@ -186,19 +186,21 @@ const make = Effect.gen(function* () {
     attach: attachAs("shared"),
     exclusive,
     list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: 8 })),
-    observe: Effect.fnUntraced(function* (observer, options) {
-      const registration: Registration = {
-        ...options,
-        observer,
-        scope: yield* Effect.scope,
-        context: yield* Effect.context(),
-      }
+    observe: Effect.fnUntraced(function* (observer, options = {}) {
+      const registration = new Registration(observer, options, yield* Effect.context())
       registrations.add(registration)
+      yield* Effect.addFinalizer(() => registration.end)
       yield* Effect.addFinalizer(() => Effect.sync(() => registrations.delete(registration)))
       yield* Effect.all(
-        Array.from(entries.values(), (entry) => addObserver(entry, registration)),
+        Array.from(entries.values(), (entry) => registration.addTo(entry)),
         { discard: true },
       )
+      const include: Observation["include"] = (sessionId) =>
+        Effect.suspend(() => {
+          const entry = entries.get(sessionId)
+          return entry ? registration.include(entry) : Effect.void
+        })
+      return { include }
     }),
     recorded: (sessionId) =>
       Effect.suspend(() => {

@@ -88,6 +88,7 @@ export class Runtime {
     })
     this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
     this.audience = new Audience({
+      id: info.id,
       annotate: (events) => {
         const updates = annotateHistory(info.id, events, journal.record.ended)
         for (const update of updates) if (update._tag === "Boundary") this.audience.shownTurnIds.add(update.turnId)

@@ -5,7 +5,7 @@ import * as FiberSet from "effect/FiberSet"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { BackendError, Snapshot } from "../../Backend.ts"
-import type { Refused } from "../../Turn.ts"
+import type { Refused, Update } from "../../Turn.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
@@ -22,7 +22,7 @@ import { EventPump, readBack, subscribe } from "./subscription.ts"
 export interface ServingRuntime extends ReplayableRuntime {
   /** True if the session had never run a cycle when the runtime started. */
   readonly wasUnused: boolean
-  readonly makeMailbox: (only?: MailboxOptions["only"]) => Mailbox
+  readonly makeMailbox: (only?: ReadonlySet<Update["_tag"]>) => Mailbox
 }
 
 /** The turns that a runtime starts with: a command that the backend is still running, and then those of the journal. */
@@ -89,7 +89,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(shutDown(runtime))
 
   const begin = (): void => {
-    runtime.audience.replayed(first.replayed, sessionId)
+    runtime.audience.replayed(first.replayed)
     // A history has this remark in it already.
     const remark = !history && recovered.cutOff && cutOffMessageOf(recovered.cutOff.outcome)
     if (remark) runtime.audience.publish({ _tag: "Remark", sessionId, text: remark })
@@ -113,24 +113,25 @@ const everySecond = Schedule.spaced("1 second")
 
 function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused"> {
   const { services, info, audience } = runtime
-  const makeMailbox: ServingRuntime["makeMailbox"] = (only) => {
-    const mailbox: Mailbox = new Mailbox({
-      only,
-      capacity: {
-        updates: services.limits.bufferedEvents,
-        bytes: services.limits.bufferedBytes ?? defaultBufferedBytes,
-      },
-      sources: {
-        sessionId: info.id,
-        reply: audience.reply,
-        queue: () => ({ _tag: "QueueChanged", queue: runtime.publishedQueue }),
-        readHistory: (sessionId, only) => readBack(services, sessionId, only),
-      },
-      startAgain: Effect.suspend(() =>
+  const options: MailboxOptions = {
+    capacity: {
+      updates: services.limits.bufferedEvents,
+      bytes: services.limits.bufferedBytes ?? defaultBufferedBytes,
+    },
+    sources: {
+      sessionId: info.id,
+      reply: audience.reply,
+      queue: () => ({ _tag: "QueueChanged", queue: runtime.publishedQueue }),
+      readHistory: (sessionId, only) => readBack(services, sessionId, only),
+    },
+    startAgain: (mailbox) =>
+      Effect.suspend(() =>
         audience.replayTo(mailbox, { history: true, joining: false }, pump.requestReplay(true)),
       ).pipe(Effect.retry(everySecond), Effect.ignore),
-    })
-    return mailbox
   }
-  return { runtime, makeMailbox, requestReplay: (history) => pump.requestReplay(history) }
+  return {
+    runtime,
+    makeMailbox: (only) => new Mailbox(options, only),
+    requestReplay: (history) => pump.requestReplay(history),
+  }
 }

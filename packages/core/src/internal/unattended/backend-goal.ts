@@ -3,8 +3,8 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import type { BackendGoals } from "../../Backend.ts"
-import { Limits } from "../../Limits.ts"
+import type { BackendError, BackendGoals } from "../../Backend.ts"
+import { Limits, type Settings } from "../../Limits.ts"
 import type { Goal } from "../../SessionEvent.ts"
 import type { Observed } from "../../Sessions.ts"
 import type { Update } from "../../Turn.ts"
@@ -21,121 +21,165 @@ interface Launch {
 /** The kinds of update that `makeBackendGoal` reads. */
 export const backendGoalUpdates = ["GoalChanged", "CatalogChanged", "TurnStarted"] as const
 
+/** What is known of one session's goal. Every session has this, so the functions that use it belong to the module. */
+interface Followed {
+  readonly session: Observed
+  readonly scope: Scope.Scope
+  readonly port: BackendGoals["Service"]
+  readonly limits: Settings
+  readonly isOutOfBudget: (session: Observed) => Effect.Effect<boolean>
+  /** It keeps the changes to the goal in order, and is made for the first of them. */
+  lock?: Semaphore.Semaphore
+  launch?: Launch | undefined
+  lastSeen: Goal["status"] | "cleared" | "unknown"
+  /** An answer from the backend is out of date if this or `turnsStarted` has moved on while it was awaited. */
+  stops: number
+  turnsStarted: number
+}
+
+const fork = ({ scope }: Followed, work: Effect.Effect<void>): Effect.Effect<void> =>
+  Effect.asVoid(Effect.forkIn(work, scope, { startImmediately: true }))
+
+const call = <A>({ limits }: Followed, effect: Effect.Effect<A, BackendError>): Effect.Effect<A, BackendError> =>
+  within(limits.callDeadline, "answer about the goal")(effect)
+
+const withBudget = ({ session, isOutOfBudget }: Followed, goal: Goal | undefined): Effect.Effect<Goal | undefined> =>
+  goal?.status === "paused"
+    ? Effect.map(isOutOfBudget(session), (isOut) => (isOut ? { ...goal, ...outOfBudget } : goal))
+    : Effect.succeed(goal)
+
+const read = (followed: Followed): Effect.Effect<Goal | undefined, BackendError> =>
+  Effect.flatMap(call(followed, followed.port.get(followed.session.info)), (goal) => withBudget(followed, goal))
+
+const report = ({ session }: Followed, goal: Goal | undefined): Effect.Effect<void> =>
+  session.report({ _tag: "GoalChanged", sessionId: session.info.id, goal })
+
+const start = Effect.fnUntraced(function* (
+  followed: Followed,
+  objective: string | undefined,
+  isStopped: () => boolean,
+  active: boolean,
+) {
+  const { session, port } = followed
+  const command = yield* call(followed, port.command(session.info, objective))
+  // An active goal's turn would not end by itself, and the new goal waits in the queue behind it.
+  if (active) yield* call(followed, port.pause(session.info))
+  if (isStopped()) return
+  const launch: Launch = { turnId: crypto.randomUUID(), settled: yield* Deferred.make<void>() }
+  followed.launch = launch
+  const settle = Deferred.succeed(launch.settled, undefined)
+  const { result } = yield* Effect.onError(
+    session.submit({ messageId: launch.turnId, content: [], command }),
+    () => settle,
+  )
+  const tellOfFailure = Effect.flatMap(result, ({ outcome }) =>
+    outcome._tag === "Failed" ? session.remark(`The goal's turn failed. ${causeOf(outcome.failure)}`) : Effect.void,
+  )
+  yield* fork(followed, Effect.ensuring(tellOfFailure, settle))
+})
+
+/** Takes back a launch that is still in the queue, or waits until it has had its effect. Returns whether it was taken back. */
+const finishLaunch = Effect.fnUntraced(function* (followed: Followed) {
+  if (!followed.launch) return false
+  const { turnId, settled } = followed.launch
+  const takenBack = yield* Effect.isSuccess(followed.session.queue.cancel(turnId))
+  if (!takenBack) yield* call(followed, Deferred.await(settled))
+  followed.launch = undefined
+  return takenBack
+})
+
+const apply = Effect.fnUntraced(function* (followed: Followed, control: Control, isStopped: () => boolean) {
+  const { session, port } = followed
+  const isQueued = (yield* session.queue.list).some(({ turnId }) => turnId === followed.launch?.turnId)
+  if (control.action === "resume" && isQueued) return
+  const takenBack = yield* finishLaunch(followed)
+  if (control.action === "pause" && takenBack) return yield* session.remark("The goal was withdrawn before it began.")
+  const goal = yield* read(followed)
+  const effect = effectOf(control, goal)
+  if (effect === "none") return
+  if (effect !== "change") return yield* effect
+  if (control.action === "pause" || control.action === "clear") {
+    return yield* call(followed, port[control.action](session.info))
+  }
+  yield* start(followed, control.action === "set" ? control.objective : undefined, isStopped, goal?.status === "active")
+})
+
+const applyInOrder = Effect.fnUntraced(function* (followed: Followed, control: Control) {
+  const stopsBefore = followed.stops
+  followed.lock ??= yield* Semaphore.make(1)
+  yield* followed.lock.withPermit(apply(followed, control, () => followed.stops > stopsBefore))
+})
+
+/** An interrupt pauses a goal only during a cycle. It may be about to start one, or be waiting for background work. */
+const pauseIfActive = Effect.fnUntraced(
+  function* (followed: Followed) {
+    const turnsBefore = followed.turnsStarted
+    if (followed.lastSeen === "unknown") {
+      const status = (yield* read(followed))?.status ?? "cleared"
+      if (followed.lastSeen === "unknown") followed.lastSeen = status
+    }
+    if (followed.lastSeen !== "active" || followed.turnsStarted !== turnsBefore) return
+    yield* call(followed, followed.port.pause(followed.session.info))
+  },
+  (effect) => Effect.ignore(effect, { log: "Debug" }),
+)
+
+/** The stream does not repeat a change that fell into a gap, and a `CatalogChanged` follows every gap. */
+const catchUp = Effect.fnUntraced(
+  function* (followed: Followed) {
+    const goal = yield* read(followed)
+    if (followed.lastSeen === "active" && goal?.status !== "active") yield* report(followed, goal)
+  },
+  (effect) => Effect.ignore(effect, { log: "Debug" }),
+)
+
+const onGoalChanged = Effect.fnUntraced(function* (followed: Followed, goal: Goal | undefined) {
+  followed.lastSeen = goal?.status ?? "cleared"
+  const corrected = yield* withBudget(followed, goal)
+  if (corrected !== goal) return yield* report(followed, corrected)
+  const state = yield* followed.session.state
+  if (goal?.status !== "active" || state._tag === "Idle") return
+  if (state.turnId === followed.launch?.turnId) yield* Deferred.succeed(followed.launch.settled, undefined)
+  if (state._tag === "Stopping") yield* fork(followed, pauseIfActive(followed))
+})
+
+function onUpdate(followed: Followed, update: Update): Effect.Effect<void> {
+  if (update._tag === "GoalChanged" && update.sessionId === followed.session.info.id) {
+    return onGoalChanged(followed, update.goal)
+  }
+  if (update._tag === "CatalogChanged" && followed.lastSeen === "active") return fork(followed, catchUp(followed))
+  if (update._tag === "CatalogChanged") followed.lastSeen = "unknown"
+  if (update._tag === "TurnStarted") followed.turnsStarted += 1
+  return Effect.void
+}
+
 /** Follows the backend's goal for one session. */
 export const makeBackendGoal = Effect.fnUntraced(function* (
   session: Observed,
   port: BackendGoals["Service"],
-  isOutOfBudget: Effect.Effect<boolean>,
+  isOutOfBudget: Followed["isOutOfBudget"],
 ): Effect.fn.Return<SessionGoal, never, Scope.Scope> {
-  const { info } = session
-  const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
-  const call = within((yield* Limits).callDeadline, "answer about the goal")
-  const inOrder = Semaphore.withPermit(yield* Semaphore.make(1))
-  let launch: Launch | undefined
-  // Setting a goal starts a cycle, so an unused session has none, and its first Cancel need not ask.
-  let lastSeen: Goal["status"] | "cleared" | "unknown" = session.isUnused ? "cleared" : "unknown"
-  // An answer from the backend is out of date if one of these has moved on while it was awaited.
-  let stops = 0
-  let turnsStarted = 0
-
-  const withBudget = (goal: Goal | undefined): Effect.Effect<Goal | undefined> =>
-    Effect.map(isOutOfBudget, (isOut) => (isOut && goal?.status === "paused" ? { ...goal, ...outOfBudget } : goal))
-
-  const get = Effect.flatMap(call(port.get(info)), withBudget)
-  const report = (goal: Goal | undefined): Effect.Effect<void> =>
-    session.report({ _tag: "GoalChanged", sessionId: info.id, goal })
-
-  const start = Effect.fnUntraced(function* (objective: string | undefined, isStopped: () => boolean, active: boolean) {
-    const command = yield* call(port.command(info, objective))
-    // An active goal's turn would not end by itself, and the new goal waits in the queue behind it.
-    if (active) yield* call(port.pause(info))
-    if (isStopped()) return
-    const own: Launch = { turnId: crypto.randomUUID(), settled: yield* Deferred.make<void>() }
-    launch = own
-    const settle = Deferred.succeed(own.settled, undefined)
-    const { result } = yield* Effect.onError(
-      session.submit({ messageId: own.turnId, content: [], command }),
-      () => settle,
-    )
-    yield* result.pipe(
-      Effect.flatMap(({ outcome }) =>
-        outcome._tag === "Failed" ? session.remark(`The goal's turn failed. ${causeOf(outcome.failure)}`) : Effect.void,
-      ),
-      Effect.ensuring(settle),
-      fork,
-    )
-  })
-
-  /** Takes back a launch that is still in the queue, or waits until it has had its effect. Returns whether it was taken back. */
-  const finishLaunch = Effect.gen(function* () {
-    if (!launch) return false
-    const { turnId, settled } = launch
-    const takenBack = yield* Effect.isSuccess(session.queue.cancel(turnId))
-    if (!takenBack) yield* call(Deferred.await(settled))
-    launch = undefined
-    return takenBack
-  })
-
-  const apply = Effect.fnUntraced(function* (control: Control, isStopped: () => boolean) {
-    const isQueued = (yield* session.queue.list).some(({ turnId }) => turnId === launch?.turnId)
-    if (control.action === "resume" && isQueued) return
-    const takenBack = yield* finishLaunch
-    if (control.action === "pause" && takenBack) return yield* session.remark("The goal was withdrawn before it began.")
-    const goal = yield* get
-    const effect = effectOf(control, goal)
-    if (effect === "none") return
-    if (effect !== "change") return yield* effect
-    if (control.action === "pause" || control.action === "clear") return yield* call(port[control.action](info))
-    yield* start(control.action === "set" ? control.objective : undefined, isStopped, goal?.status === "active")
-  })
-
-  /** An interrupt pauses a goal only during a cycle. It may be about to start one, or be waiting for background work. */
-  const pauseIfActive = Effect.gen(function* () {
-    const turnsBefore = turnsStarted
-    if (lastSeen === "unknown") {
-      const status = (yield* get)?.status ?? "cleared"
-      if (lastSeen === "unknown") lastSeen = status
-    }
-    if (lastSeen === "active" && turnsStarted === turnsBefore) yield* call(port.pause(info))
-  }).pipe(Effect.ignore({ log: "Debug" }))
-
-  /** The stream does not repeat a change that fell into a gap, and a `CatalogChanged` follows every gap. */
-  const catchUp = Effect.gen(function* () {
-    const goal = yield* get
-    if (lastSeen === "active" && goal?.status !== "active") yield* report(goal)
-  }).pipe(Effect.ignore({ log: "Debug" }))
-
-  const onGoalChanged = Effect.fnUntraced(function* (goal: Goal | undefined) {
-    lastSeen = goal?.status ?? "cleared"
-    const corrected = yield* withBudget(goal)
-    if (corrected !== goal) return yield* report(corrected)
-    const state = yield* session.state
-    if (goal?.status !== "active" || state._tag === "Idle") return
-    if (state.turnId === launch?.turnId) yield* Deferred.succeed(launch.settled, undefined)
-    if (state._tag === "Stopping") yield* fork(pauseIfActive)
-  })
-
+  const followed: Followed = {
+    session,
+    scope: yield* Effect.scope,
+    port,
+    limits: yield* Limits,
+    isOutOfBudget,
+    // Setting a goal starts a cycle, so an unused session has none, and its first Cancel need not ask.
+    lastSeen: session.isUnused ? "cleared" : "unknown",
+    stops: 0,
+    turnsStarted: 0,
+  }
   yield* session.supervise({
     onStop: (intent) => {
-      stops += 1
-      return intent === "cancel" ? pauseIfActive : Effect.void
+      followed.stops += 1
+      return intent === "cancel" ? pauseIfActive(followed) : Effect.void
     },
   })
-
   return {
     session,
-    get,
-    control: (control) =>
-      Effect.suspend(() => {
-        const stopsBefore = stops
-        return inOrder(apply(control, () => stops > stopsBefore))
-      }),
-    onUpdate: (update: Update) => {
-      if (update._tag === "GoalChanged" && update.sessionId === info.id) return onGoalChanged(update.goal)
-      if (update._tag === "CatalogChanged" && lastSeen === "active") return Effect.asVoid(fork(catchUp))
-      if (update._tag === "CatalogChanged") lastSeen = "unknown"
-      if (update._tag === "TurnStarted") turnsStarted += 1
-      return Effect.void
-    },
+    get: Effect.suspend(() => read(followed)),
+    control: (control) => applyInOrder(followed, control),
+    onUpdate: (update) => onUpdate(followed, update),
   }
 })

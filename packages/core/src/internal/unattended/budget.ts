@@ -9,7 +9,8 @@ import type { JournalError } from "../../Journal.ts"
 import type { Of, Usage } from "../../SessionEvent.ts"
 import type { Observed } from "../../Sessions.ts"
 import type { Update } from "../../Turn.ts"
-import { type Follower, subagentUpdates, trackSubagents } from "./follow.ts"
+import { subagentUpdates, trackSubagents } from "../subagents.ts"
+import type { Follower } from "./follow.ts"
 import { type Amount, formatAmount } from "./quantities.ts"
 import type { JournalRecord } from "./record.ts"
 import { makeChanges } from "./rounds.ts"
@@ -94,7 +95,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SessionBudget, never, Scope.Scope> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const activity = yield* makeChanges
-  const subagents = new Set<string>()
+  const subagents = new Set(session.subagents)
   let meter: Meter | undefined
   /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */
   let unenforceable: string | undefined
@@ -225,6 +226,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
       return cap ? Effect.andThen(install({ cap, spent: stored?.spent ?? 0 }), checkPrice) : Effect.void
     },
   })
+  if (subagents.size > 0) yield* onWorkStarted
 
   return {
     session,

@@ -1,8 +1,12 @@
 /** Keeps one value for each session that has a runtime. */
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import { type Observed, Sessions } from "../../Sessions.ts"
+import type * as Schema from "effect/Schema"
+import * as Scope from "effect/Scope"
+import type { SessionInfo } from "../../Backend.ts"
+import type { Journal } from "../../Journal.ts"
+import { type Observed, type ObserveOptions, Sessions } from "../../Sessions.ts"
 import { Refused, type Update } from "../../Turn.ts"
+import { type JournalRecord, journalRecords } from "./record.ts"
 
 /** What follows one session's updates. */
 export interface Follower {
@@ -10,12 +14,12 @@ export interface Follower {
   readonly onUpdate: (update: Update) => Effect.Effect<void>
 }
 
-/** Finds the follower of a session by the session's id. */
+/** Finds the follower of a session by the session's id, and sets it up first if it was left out. */
 export type Find<A extends Follower> = (sessionId: string) => Effect.Effect<A, Refused>
 
-/** Runs `setUp` for every runtime, and passes its follower the updates of the kinds in `only`. */
+/** Runs `setUp` for the runtimes that the options choose, and passes each follower its updates. */
 export const followSessions = Effect.fnUntraced(function* <A extends Follower>(
-  only: ReadonlyArray<Update["_tag"]>,
+  options: ObserveOptions,
   setUp: (session: Observed) => Effect.Effect<A, never, Scope.Scope>,
 ): Effect.fn.Return<Find<A>, never, Sessions | Scope.Scope> {
   const followers = new Map<string, A>()
@@ -23,24 +27,51 @@ export const followSessions = Effect.fnUntraced(function* <A extends Follower>(
     const { id } = session.info
     const follower = yield* setUp(session)
     followers.set(id, follower)
-    yield* Effect.addFinalizer(() => Effect.sync(() => followers.get(id) === follower && followers.delete(id)))
+    yield* Scope.addFinalizerExit(yield* Effect.scope, () =>
+      Effect.sync(() => followers.get(id) === follower && followers.delete(id)),
+    )
     return follower.onUpdate
   })
-  yield* (yield* Sessions).observe(observer, { only })
-  return (sessionId) =>
-    Effect.suspend(() => {
-      const follower = followers.get(sessionId)
-      if (follower) return Effect.succeed(follower)
-      return new Refused({ reason: "closed", message: `Session ${sessionId} is not open. Attach to it first.` })
-    })
+  const { include } = yield* (yield* Sessions).observe(observer, options)
+  return Effect.fnUntraced(function* (sessionId) {
+    if (!followers.has(sessionId)) yield* include(sessionId)
+    const follower = followers.get(sessionId)
+    if (follower) return follower
+    return yield* new Refused({ reason: "closed", message: `Session ${sessionId} is not open. Attach to it first.` })
+  })
 })
 
-/** The kinds of update that `trackSubagents` reads. */
-export const subagentUpdates = ["CycleStarted", "StepStarted", "CycleEnded", "SessionDeleted"] as const
-
-/** Keeps `running` up to date with the subagents that are in a cycle. One that began earlier shows at its next step. */
-export const trackSubagents = (sessionId: string, running: Set<string>, update: Update): void => {
-  if (!("sessionId" in update) || update.sessionId === sessionId) return
-  if (update._tag === "CycleStarted" || update._tag === "StepStarted") running.add(update.sessionId)
-  else if (update._tag === "CycleEnded" || update._tag === "SessionDeleted") running.delete(update.sessionId)
+/** Which record of the journal a follower keeps, and which updates it reads. */
+export interface Keeping<Stored> {
+  readonly name: string
+  readonly schema: Schema.Decoder<Stored>
+  readonly only: ObserveOptions["only"]
+  /** True if the follower has something to do even in a session that has no record. */
+  readonly isAlwaysNeeded?: boolean
 }
+
+/**
+ * Follows only the sessions that have the record, and any other from its first `Find`. Most sessions never get a loop, a
+ * budget or a goal, and so pay nothing for them. A late follower is set up without a read of the journal, and so without
+ * a wait in which a Cancel could overtake the command that needs it.
+ */
+export const followStored = Effect.fnUntraced(function* <Stored, A extends Follower>(
+  { name, schema, only, isAlwaysNeeded = false }: Keeping<Stored>,
+  setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A, never, Scope.Scope>,
+): Effect.fn.Return<Find<A>, never, Sessions | Journal | Scope.Scope> {
+  const recordOf = yield* journalRecords(name, schema)
+  /** The reads that `when` has made for the followers that are about to be set up. */
+  const reads = new Map<string, JournalRecord<Stored>["read"]>()
+  const when = Effect.fnUntraced(function* ({ id }: SessionInfo) {
+    const read = yield* Effect.exit((yield* recordOf(id)).read)
+    const isNeeded = isAlwaysNeeded || read._tag === "Failure" || read.value !== undefined
+    if (isNeeded) reads.set(id, read)
+    return isNeeded
+  })
+  return yield* followSessions({ only, when }, (session) => {
+    const { id } = session.info
+    const read = reads.get(id) ?? Effect.undefined
+    reads.delete(id)
+    return Effect.flatMap(recordOf(id), ({ write }) => setUp(session, { read, write }))
+  })
+})

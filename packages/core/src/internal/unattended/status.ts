@@ -12,7 +12,7 @@ import type { Update } from "../../Turn.ts"
 import type { State } from "../../Turns.ts"
 import { describeSpending, totalTokens } from "./budget.ts"
 import { quote } from "./commands.ts"
-import { type Follower, subagentUpdates, trackSubagents } from "./follow.ts"
+import type { Follower } from "./follow.ts"
 import { describeGoal } from "./goal.ts"
 import { describeLoop } from "./loops.ts"
 import { counted, excerpt, formatAmount } from "./quantities.ts"
@@ -21,7 +21,6 @@ import { counted, excerpt, formatAmount } from "./quantities.ts"
 export interface Watched extends Follower {
   /** The runtime's scope, for work that outlasts a command's answer. */
   readonly scope: Scope.Scope
-  readonly subagents: ReadonlySet<string>
   /** The latest turn that the user began, with the start of what they typed. */
   prompted?: { readonly turnId: string; readonly quoted: string }
   /** Spent since the runtime began, by subagents too. */
@@ -29,21 +28,19 @@ export interface Watched extends Follower {
 }
 
 /** The kinds of update that `watch` reads. */
-export const watchedUpdates = [...subagentUpdates, "Prompted", "StepEnded", "CompactionEnded"] as const
+export const watchedUpdates = ["Prompted", "StepEnded", "CompactionEnded"] as const
 
 /** Starts to follow a session. */
 export const watch = (session: Observed): Effect.Effect<Watched, never, Scope.Scope> =>
   Effect.map(Effect.scope, (scope) => {
-    const subagents = new Set<string>()
     const onUpdate = (update: Update): Effect.Effect<void> => {
-      trackSubagents(session.info.id, subagents, update)
       if (update._tag === "StepEnded" || update._tag === "CompactionEnded") watched.tokens += totalTokens(update.usage)
       else if (update._tag === "Prompted" && update.turnId !== watched.prompted?.turnId) {
         watched.prompted = { turnId: update.turnId, quoted: quote(update) }
       }
       return Effect.void
     }
-    const watched: Watched = { session, scope, subagents, tokens: 0, onUpdate }
+    const watched: Watched = { session, scope, tokens: 0, onUpdate }
     return watched
   })
 
@@ -71,7 +68,8 @@ export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<strin
     const goals = Option.getOrUndefined(yield* Effect.serviceOption(Goals))
 
     return Effect.fnUntraced(function* (watched: Watched) {
-      const { session, subagents } = watched
+      const { session } = watched
+      const { subagents } = session
       const { id } = session.info
       const [spent, goal, budget, scheduled = []] = yield* Effect.all(
         [
