@@ -33,6 +33,7 @@ import { makeAnswer } from "./internal/turns/requests.ts"
 import { makeSessions } from "./internal/sessions/sessions.ts"
 import { makeSnapshots } from "./internal/history/snapshot.ts"
 import { makeUnchanged } from "./internal/history/unchanged.ts"
+import { makeRanges } from "./internal/turns/ranges.ts"
 import { makeStops } from "./internal/turns/stops.ts"
 import { makeTools } from "./internal/tools/tools.ts"
 import { Tracker } from "./internal/events/tracker.ts"
@@ -73,8 +74,9 @@ export const layer = (
       const inbox = yield* makeInbox(api)
       const background = yield* makeBackground(api, records, inbox)
       const stops = yield* makeStops(api)
-      const commands = yield* makeCommands(api, catalog, records, inbox, stops)
-      const { refresh, ...snapshots } = makeSnapshots(api, catalog, tracker)
+      const ranges = yield* makeRanges(api, records, inbox)
+      const commands = makeCommands(api, catalog, ranges, inbox, stops)
+      const { refresh, barrier, ...snapshots } = makeSnapshots(api, catalog, tracker)
       const grants = makeGrants(api, records)
       const sessions = makeSessions(api)
       const mcp = yield* makeMcpServers(api, records)
@@ -87,7 +89,7 @@ export const layer = (
       return Context.make(Backend.Backend, {
         create: sessions.create,
         remove: sessions.remove,
-        ...snapshots,
+        barrier: (sessionId) => Effect.tap(barrier(sessionId), ranges.awaitClosed(sessionId)),
         connect: makeConnect(api, catalog, tracker, refresh, (events) =>
           Effect.flatMap(questions.route(events), grants.withoutGranted),
         ),

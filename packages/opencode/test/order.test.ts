@@ -65,6 +65,30 @@ describe("a command", () => {
     }),
   )
 
+  it.live("ends only when its record says so, which keeps a prompt that follows from being taken for its input", () =>
+    Effect.gen(function* () {
+      const [reply, observed] = [new Latch(), new Latch()]
+      const script = scriptOn(world, [["reply", { hold: reply }]])
+      const log: Array<string> = []
+      let writes = 0
+      const host = yield* startHost(world, async ({ method, url }) => {
+        // The first wait shows that the executor has returned while its cycle was running.
+        if (url.endsWith("/wait")) observed.open()
+        if (method !== "PATCH" || ++writes === 1) return false
+        // A turn that did not wait for this write would end within two round trips.
+        for (let trip = 0; trip < 5; trip++) await world.server.api("GET", "/api/session/active")
+        log.push("record")
+        return false
+      })
+      const s = yield* host.create(script.marker)
+      const { result } = yield* s.run("say", "hello")
+      yield* Effect.promise(() => observed.wait())
+      reply.open()
+      yield* result
+      expect(log).toEqual(["record"])
+    }),
+  )
+
   it.live("of a host's is stored with its input", () =>
     Effect.gen(function* () {
       const { script, host, s, stored } = yield* start()

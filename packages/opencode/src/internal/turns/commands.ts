@@ -4,15 +4,13 @@ import type { Backend, Content } from "@acp-lifetime/core"
 import { relayCommand, Relayed } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
 import { type Api, data } from "../transport/api.ts"
 import type { Catalog } from "../sessions/catalog.ts"
 import { pathOf, type Prompt, toPrompt } from "../events/content.ts"
 import type { Call } from "../transport/http.ts"
 import { type Inbox, inputId } from "./inbox.ts"
 import { opaqueLinks, opaqueNotes } from "./binary.ts"
-import { makeRanges } from "./ranges.ts"
-import type { Records } from "../sessions/records.ts"
+import type { Ranges } from "./ranges.ts"
 import { skillCommands } from "./skills.ts"
 import type { Stops } from "./stops.ts"
 import * as Wire from "../transport/wire.ts"
@@ -41,15 +39,13 @@ const withReadableFiles = (api: Api, directory: string, content: ReadonlyArray<C
 }
 
 /** The port for the commands of OpenCode and its plugins, with `/compact` added. */
-export const makeCommands = Effect.fnUntraced(function* (
+export const makeCommands = (
   api: Api,
   catalog: Catalog,
-  records: Records,
+  ranges: Ranges,
   inbox: Inbox,
   stops: Stops,
-): Effect.fn.Return<Backend.BackendCommands["Service"], never, Scope.Scope> {
-  const ranges = yield* makeRanges(api, records, inbox)
-
+): Backend.BackendCommands["Service"] => {
   const listed = Effect.fnUntraced(function* (directory: string) {
     const [own, skills] = yield* Effect.all([catalog.commands(directory), catalog.skills(directory)], {
       concurrency: 2,
@@ -95,4 +91,4 @@ export const makeCommands = Effect.fnUntraced(function* (
     announce: stops.announce,
     follow: ranges.follow,
   }
-})
+}

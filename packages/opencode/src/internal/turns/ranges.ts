@@ -4,6 +4,7 @@
  */
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { originOf } from "../events/convert.ts"
 import type { Records } from "../sessions/records.ts"
@@ -25,6 +26,11 @@ export interface Ranges {
   ) => Call
   /** Waits for an executor whose request this process does not hold, and ends its range unless its host has. */
   readonly follow: (session: Backend.SessionInfo, turn: string) => Call
+  /**
+   * Waits, in a session that is at rest, until the range of an executor that has returned is closed. Until then every
+   * process takes a prompt from OpenCode's own clients for the command's.
+   */
+  readonly awaitClosed: (sessionId: string) => Effect.Effect<void>
 }
 
 /** How a run ended. `stopped` means that the host stopped waiting for it. */
@@ -149,15 +155,27 @@ export const makeRanges = Effect.fnUntraced(function* (
 
   const inBackground = (call: Call): Effect.Effect<void> => Effect.asVoid(Effect.forkIn(Effect.ignore(call), scope))
 
-  const finish = (sessionId: string, range: Range, ending: Ending): Call =>
-    Effect.flatMap(observe(sessionId, ending), (returned) =>
-      returned.running ? inBackground(close(sessionId, range, returned)) : close(sessionId, range, returned),
-    )
+  /** The fiber that closes each session's latest range once its last cycle is over. */
+  const closing = new Map<string, Fiber.Fiber<void>>()
+
+  const finish = Effect.fnUntraced(function* (sessionId: string, range: Range, ending: Ending) {
+    const returned = yield* observe(sessionId, ending)
+    if (!returned.running) return yield* close(sessionId, range, returned)
+    const fiber = yield* Effect.forkIn(Effect.ignore(close(sessionId, range, returned)), scope)
+    closing.set(sessionId, fiber)
+    fiber.addObserver(() => closing.get(sessionId) === fiber && closing.delete(sessionId))
+  })
 
   const outlast = (session: Backend.SessionInfo, turn: string): Call<Ending> =>
     Effect.map(awaitExecutor(api, session, turn), (finished) => (finished ? "returned" : "stopped"))
 
   return {
+    awaitClosed: (sessionId) =>
+      Effect.suspend(() => {
+        const fiber = closing.get(sessionId)
+        return fiber ? Effect.asVoid(Effect.timeoutOption(Fiber.await(fiber), "5 seconds")) : Effect.void
+      }),
+
     follow: Effect.fnUntraced(function* (session, turn) {
       const ending = yield* outlast(session, turn)
       const range = openRange(yield* api.session(session.id))
