@@ -40,6 +40,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(1, "prompt", "cancel", "outage"),
   scene(0, "prompt", "cancel", "outage", "disconnect", "attach", "prompt"),
   scene(0, "prompt", "resuming restart", "stop", "prompt"),
+  scene(1, "prompt", "resuming restart", "cancel"),
   scene(0, "prompt", "stop", "resuming restart", "host restart"),
   scene(0, "another host's prompt", "prompt", "stop"),
   scene(0, "deaf command", "cancel", "another host's prompt", "close"),

@@ -64,7 +64,10 @@ function condemn(world: World): void {
   const { cycle, resumable = [] } = world
   const turn = check.openTurn(world)
   // A wake has no message of its own, so its work is whatever the backend is doing.
-  if (cycle && turn?.kind === "wake") world.cycle = { ...cycle, owners: [...new Set([...cycle.owners, turn.id])] }
+  // A cycle that another host has begun, and whose start is still unseen, cannot be told from one begun after the stop.
+  const isUnseen = world.stream.some(({ input }) => input._tag === "CycleStarted" && input.at === world.mark)
+  if (cycle && turn?.kind === "wake" && !(cycle.foreign && isUnseen))
+    world.cycle = { ...cycle, owners: [...new Set([...cycle.owners, turn.id])] }
   world.stopped = [...new Set([...world.stopped, ...(turn ? [turn.id] : resumable)])]
 }
 

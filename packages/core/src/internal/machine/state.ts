@@ -131,6 +131,8 @@ export interface State {
   readonly barrier: "none" | "asked" | number
   /** True after an unconfirmed stop or a restart. The next turn waits for a barrier, or it could take an old cycle for its own. */
   readonly streamMayLag: boolean
+  /** True from when an outage has ended a turn until the stream is back. The turn's work may go on unseen meanwhile. */
+  readonly workMayBeUnseen: boolean
   /** How many stops are still on their way to executors and hooks. No turn starts until they have arrived. */
   readonly announcementsUnderWay: number
   /** True while a stopped command that never heard of its stop may go on. Each cycle that it starts is stopped. */
@@ -161,6 +163,7 @@ export const initial: State = {
   wakeCount: 0,
   barrier: "none",
   streamMayLag: false,
+  workMayBeUnseen: false,
   announcementsUnderWay: 0,
   commandIsFenced: false,
   resumptionIsFenced: false,

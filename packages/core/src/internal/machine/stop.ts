@@ -69,7 +69,8 @@ export function stop(draft: Draft, { intent, ...fact }: FactOf<"Stop">): void {
   if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
   if (activity._tag !== "Stopping") {
     announce(draft, intent, background)
-    if (activity._tag === "Running" || background || cycleRuns(draft)) beginStop(draft, intent, background)
+    const mayBeWorking = activity._tag === "Running" || cycleRuns(draft) || draft.workMayBeUnseen
+    if (mayBeWorking || background) beginStop(draft, intent, background)
   } else if (background) {
     // The stop under way is widened to background work, and gets a new deadline if its first has passed.
     if (intent !== "cancel" || !activity.turn) announce(draft, intent)

@@ -9,6 +9,7 @@ import { unreadPromptOf } from "./turn.ts"
 /** Takes over what an earlier host left: a running cycle, inputs in the inbox, a staged rollback, an unconfirmed stop. */
 export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.latestStart = fact.latestStart
+  draft.workMayBeUnseen = false
   draft.cycle = fact.cycle
   draft.queue = [...draft.queue, ...fact.queue]
   draft.latestTurnIsForeign = fact.cycleIsForeign
@@ -134,6 +135,7 @@ export function cycleEnded(draft: Draft, { outcome }: FactOf<"CycleEnded">): voi
 /** The stream is back after a gap, so a stop that could not reach the backend is repeated now. */
 export function resynced(draft: Draft, { started }: FactOf<"Resynced">): void {
   draft.latestStart = Math.max(draft.latestStart, started)
+  draft.workMayBeUnseen = false
   draft.cleanupIsDue ||= owesStop(draft)
   updateInputs(draft, ({ unread }) => ({ mayBeStranded: unread.length > 0 }))
 }

@@ -79,6 +79,7 @@ function record(draft: Draft, fact: Fact): void {
       return Stream.resynced(draft, fact)
     case "Unavailable":
       dropQueued(draft, failed(fact.failure))
+      draft.workMayBeUnseen ||= draft.activity._tag === "Running"
       return Stop.backendIsLost(draft, failed(fact.failure))
 
     case "Sent":
