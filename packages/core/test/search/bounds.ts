@@ -51,6 +51,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(1, "deaf command", "cancel", "executor's message", "prompt"),
   scene(1, "deaf command", "executor's message", "cancel"),
   scene(1, "prompt", "cancel", "command"),
+  scene(1, "prompt", "cancel", "wake"),
   scene(1, "wake", "prompt", "cancel"),
   scene(1, "wake", "wake", "cancel"),
   scene(1, "prompt", "another host's prompt", "cancel"),

@@ -66,7 +66,8 @@ function condemn(world: World): void {
   // A wake has no message of its own, so its work is whatever the backend is doing.
   // A cycle that another host has begun, and whose start is still unseen, cannot be told from one begun after the stop.
   const isUnseen = world.stream.some(({ input }) => input._tag === "CycleStarted" && input.at === world.mark)
-  if (cycle && turn?.kind === "wake" && !(cycle.foreign && isUnseen))
+  const isForeign = cycle?.foreign || world.inbox.some(({ foreign }) => foreign)
+  if (cycle && turn?.kind === "wake" && !(isForeign && isUnseen))
     world.cycle = { ...cycle, owners: [...new Set([...cycle.owners, turn.id])] }
   world.stopped = [...new Set([...world.stopped, ...(turn ? [turn.id] : resumable)])]
 }

@@ -172,6 +172,8 @@ export function advanceStop(draft: Draft, stopping: Stopping): void {
     const turnMaySendMore = turn !== undefined && (executorIsBusy(turn) || turn.inputs.sending !== undefined)
     const isConfirmed = stopping.isOneCycle && !cycleRuns(draft) && turn?.latestCycle?._tag === "Interrupted"
     if (turnMaySendMore || !(isConfirmed || streamHasCaughtUp(draft))) return
+    // An input that the halt could not withdraw may yet be read by a wake.
+    draft.resumptionIsFenced ||= turn !== undefined && turn.inputs.unread.length > 0
     if (turn) finishTurn(draft, turn, stopped(stopping.intent))
     else becomeIdle(draft)
   }
