@@ -2,6 +2,7 @@
 import type { Backend, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
@@ -27,6 +28,9 @@ export interface ForV2 {
 
 /** A replay waits for the transport once in this many messages. */
 const replayBatch = 64
+
+const logNotShown = ({ _tag }: Input, defect: unknown): Effect.Effect<void> =>
+  Effect.logError(`A ${_tag} could not be shown`, defect)
 
 /** Shows one session to the client. What only some sessions need, such as requests, is made when it is first needed. */
 export class Presenter {
@@ -140,10 +144,10 @@ export class Presenter {
 
   /** The SDK keeps messages in order, so a replay need not wait for each. Waiting now and then is its back-pressure. */
   #send(method: string, params: unknown): Effect.Effect<void> {
-    const waits = !this.#toFollow || ++this.#sentInReplay % replayBatch === 0
-    const send = (waits ? notify : notifyWithoutWaiting)(this.#peer, method, params)
-    if (!this.#held) return send
-    this.#held.push(send)
+    if (this.#held) this.#held.push(notify(this.#peer, method, params))
+    else if (this.#toFollow && ++this.#sentInReplay % replayBatch !== 0)
+      notifyWithoutWaiting(this.#peer, method, params)
+    else return notify(this.#peer, method, params)
     return Effect.void
   }
 
@@ -221,16 +225,50 @@ export class Presenter {
     }
   }
 
-  #translate(input: Input, phase: Phase): Effect.Effect<void> {
-    const shown = Effect.suspend(() => {
-      if (input._tag === "TurnStarted" && input.kind !== "wake") this.#hasShownText = this.#hasRunTools = false
-      this.#hasRunTools ||= input._tag === "ToolCalled"
+  /** Performs outputs at once, up to the first that has to wait. It returns `Effect.void` itself if none has to. */
+  #performFrom(first: number, outputs: ReadonlyArray<Output>, input: Input): Effect.Effect<void> {
+    for (let index = first; index < outputs.length; index++) {
+      const waiting = this.#perform(outputs[index]!, input)
+      if (waiting === Effect.void) continue
+      if (index === outputs.length - 1) return waiting
+      return Effect.flatMap(waiting, () => this.#performFrom(index + 1, outputs, input))
+    }
+    return Effect.void
+  }
+
+  /** Shows an input at once, as far as that needs no waiting, and returns the rest in the way of `#performFrom`. */
+  #translateNow(input: Input, phase: Phase): Effect.Effect<void> {
+    if (input._tag === "TurnStarted" && input.kind !== "wake") this.#hasShownText = this.#hasRunTools = false
+    this.#hasRunTools ||= input._tag === "ToolCalled"
+    try {
       const [next, outputs] = this.#fold(withoutCredentials(input), phase)
       this.#fold = next
-      if (outputs.length <= 1) return outputs[0] ? this.#perform(outputs[0], input) : Effect.void
-      return Effect.forEach(outputs, (output) => this.#perform(output, input), { discard: true })
-    }).pipe(Effect.catchDefect((defect) => Effect.logError(`A ${input._tag} could not be shown`, defect)))
-    return this.#oneAtATime?.withPermit(shown) ?? shown
+      const rest = this.#performFrom(0, outputs, input)
+      return rest === Effect.void ? rest : Effect.catchDefect(rest, (defect) => logNotShown(input, defect))
+    } catch (defect) {
+      return logNotShown(input, defect)
+    }
+  }
+
+  #inTurn(show: () => Effect.Effect<void>): Effect.Effect<void> {
+    return this.#oneAtATime?.withPermit(Effect.suspend(show)) ?? Effect.suspend(show)
+  }
+
+  #translate(input: Input, phase: Phase): Effect.Effect<void> {
+    return this.#inTurn(() => this.#translateNow(input, phase))
+  }
+
+  /** A long history has tens of thousands of inputs, and few of them have to wait. */
+  #translateAll(inputs: ReadonlyArray<Input>, phase: Phase): Effect.Effect<void> {
+    let index = 0
+    const untilWait = this.#inTurn(() => {
+      while (index < inputs.length) {
+        const rest = this.#translateNow(inputs[index++]!, phase)
+        if (rest !== Effect.void) return rest
+      }
+      return Effect.void
+    })
+    return Effect.whileLoop({ while: () => index < inputs.length, body: () => untilWait, step: constVoid })
   }
 
   #replay({ history, updates }: Turn.UpdateOf<"Replayed">): Effect.Effect<void> {
@@ -243,7 +281,7 @@ export class Presenter {
       const stillRunning = (this.#toFollow = new Map<string, FollowOutput>())
       const phase = history ? "load" : "resume"
       yield* Effect.ensuring(
-        Effect.forEach(updates, (update) => this.#translate(update, phase), { discard: true }),
+        this.#translateAll(updates, phase),
         Effect.sync(() => (this.#toFollow = undefined)),
       )
       yield* Effect.forEach(stillRunning.values(), (output) => this.#follow(output), { discard: true })

@@ -112,8 +112,8 @@ export const notify = (peer: Peer, method: string, params: unknown): Effect.Effe
   })
 
 /** Puts the message behind those that were sent before, and returns at once. */
-export const notifyWithoutWaiting = (peer: Peer, method: string, params: unknown): Effect.Effect<void> =>
-  Effect.sync(() => void peer.connection().client.notify(method, params).catch(constVoid))
+export const notifyWithoutWaiting = (peer: Peer, method: string, params: unknown): void =>
+  void peer.connection().client.notify(method, params).catch(constVoid)
 
 /** Sends a `session/update`, as `notify` does. */
 export const sendUpdate = (peer: Peer, sessionId: string, update: Acp.SessionUpdate): Effect.Effect<void> =>
