@@ -58,8 +58,8 @@ export class Sessions extends Context.Service<
     /** The sessions that have a consumer, or that are working without one. */
     readonly list: Effect.Effect<ReadonlyArray<Status>>
     /**
-     * Until the scope closes, sets `observer` up for every runtime, present and future. An observer is no client: it
-     * keeps no runtime alive, and no request waits for its answer.
+     * Until the scope closes, sets `observer` up for every runtime, present and future, that `options.when` does not
+     * leave out. An observer is no client: it keeps no runtime alive, and no request waits for its answer.
      */
     readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
   }

@@ -292,6 +292,26 @@ describe("with no attachment", () => {
     }).pipe(scripted),
   )
 
+  it.effect("a defect in one observer's `when` or finalizer holds up no other observer or session", () =>
+    Effect.gen(function* () {
+      const { id, host } = yield* setUp()
+      const ids = [id, yield* newSession]
+      const ended: Array<string> = []
+      const scope = yield* Scope.make()
+      const { include } = yield* host.sessions.observe(() => Effect.void, {
+        when: () => {
+          throw new Error("This `when` has a bug.")
+        },
+      })
+      const dying = ({ info }: Sessions.Observed) =>
+        Effect.addFinalizer(() => Effect.suspend(() => Effect.die(ended.push(info.id))))
+      yield* Scope.provide(host.sessions.observe(dying), scope)
+      for (const each of ids) yield* Effect.andThen(host.attach(each), include(each))
+      expect(Exit.isFailure(yield* Effect.exit(Scope.close(scope, Exit.void)))).toBe(true)
+      expect(ended).toEqual(ids.toReversed())
+    }).pipe(scripted),
+  )
+
   it.effect("an observer is left out of the runtimes that it does not want, until it is included", () =>
     Effect.gen(function* () {
       const { id, host } = yield* setUp()

@@ -236,7 +236,7 @@ export class Presenter {
     return Effect.void
   }
 
-  /** Shows an input at once, as far as that needs no waiting, and returns the rest in the way of `#performFrom`. */
+  /** Shows an input at once, as far as that needs no waiting, and returns the rest as `#performFrom` does. */
   #translateNow(input: Input, phase: Phase): Effect.Effect<void> {
     if (input._tag === "TurnStarted" && input.kind !== "wake") this.#hasShownText = this.#hasRunTools = false
     this.#hasRunTools ||= input._tag === "ToolCalled"
@@ -250,18 +250,18 @@ export class Presenter {
     }
   }
 
-  #inTurn(show: () => Effect.Effect<void>): Effect.Effect<void> {
+  #exclusively(show: () => Effect.Effect<void>): Effect.Effect<void> {
     return this.#oneAtATime?.withPermit(Effect.suspend(show)) ?? Effect.suspend(show)
   }
 
   #translate(input: Input, phase: Phase): Effect.Effect<void> {
-    return this.#inTurn(() => this.#translateNow(input, phase))
+    return this.#exclusively(() => this.#translateNow(input, phase))
   }
 
   /** A long history has tens of thousands of inputs, and few of them have to wait. */
   #translateAll(inputs: ReadonlyArray<Input>, phase: Phase): Effect.Effect<void> {
     let index = 0
-    const untilWait = this.#inTurn(() => {
+    const untilWait = this.#exclusively(() => {
       while (index < inputs.length) {
         const rest = this.#translateNow(inputs[index++]!, phase)
         if (rest !== Effect.void) return rest

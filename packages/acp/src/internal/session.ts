@@ -88,7 +88,7 @@ export const open = Effect.fnUntraced(function* (
   const view: View = {
     scope,
     ready: Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never)),
-    fork: (work) => Fiber.runIn(services.runFork(work), scope),
+    fork: (work) => Fiber.runIn(services.runFork(scope.state._tag === "Closed" ? Effect.void : work), scope),
   }
   const extension: Extension | undefined =
     options.extend && (yield* options.extend(turns, () => session, options.isNew))

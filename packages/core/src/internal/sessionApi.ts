@@ -135,7 +135,10 @@ export interface ObserveOptions {
 
 /** One call of `Sessions.observe`. */
 export interface Observation {
-  /** Sets the observer up in a runtime that `when` has left out. It does nothing if the session has no runtime. */
+  /**
+   * Sets the observer up in a runtime that `when` has left out, and waits for that, so neither `when` nor the set-up may
+   * call it. It does nothing if the session has no runtime.
+   */
   readonly include: (sessionId: string) => Effect.Effect<void>
 }
 

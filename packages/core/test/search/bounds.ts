@@ -58,6 +58,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(1, "deaf command", "cancel", "another host's prompt"),
   scene(0, "another host's prompt", "close", "host restart"),
   scene(2, "prompt", "steer"),
+  scene(2, "prompt", "cancel"),
   scene(1, "any", "any"),
   scene(0, "prompt", "any", "any"),
   scene(0, "command", "any", "any"),

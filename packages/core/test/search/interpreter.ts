@@ -35,9 +35,13 @@ function vacate(world: World, slot: "send" | "barrier"): void {
   for (const it of calls) if (it._tag === "Send" && slot === "send") call(world, { ...it, _tag: "Abandoned" })
 }
 
-function start(world: World, { id, kind }: Action & { _tag: "Start" }): void {
-  if (kind === "wake") ask(world, id, kind)
-  else {
+function start(world: World, { id, kind }: Action & { _tag: "Start" }, cause: Fact): void {
+  if (kind === "wake") {
+    ask(world, id, kind)
+    update(world, (asked) => asked.id === id, {
+      foreign: cause._tag === "Delivered" && cause.sender === "another host",
+    })
+  } else {
     world.stopped = []
     world.foreignTurn = false
     // Nothing tells a prompt that is sent again whether the backend is about to resume the cycle that first read it.
@@ -54,6 +58,8 @@ function end(world: World, id: string, cause: Fact): void {
   const { executor } = world
   if (check.forces(cause)) {
     unconfirm(world, id)
+    const isOutage = cause._tag === "Unavailable" || cause._tag === "BarrierFailed"
+    if (isOutage && world.cycle?.owners.includes(id)) world.lost = [...world.lost, id]
     // Only a stop takes an executor's messages with it, and only those that the stream has shown.
     const stopped = check.find(world, id)?.stop
     const unseen = world.stream.flatMap(({ input }) => (input._tag === "Admitted" ? [input.inputId] : []))
@@ -76,7 +82,7 @@ function end(world: World, id: string, cause: Fact): void {
 function perform(world: World, action: Action, cause: Fact): void {
   switch (action._tag) {
     case "Start":
-      return start(world, action)
+      return start(world, action, cause)
     case "End":
       return end(world, action.id, cause)
     case "Drop":

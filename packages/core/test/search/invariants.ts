@@ -110,6 +110,9 @@ export function performing(world: World, action: Action, cause: Fact): void {
         hold("reports", cause.origin !== "background" || owesStop(world.machine), `${cause.inputId} runs into a fence`)
         hold("another host", cause.sender !== "another host", `${cause.inputId} runs into this host's fence`)
       }
+      if (openTurn(world)?.foreign && cause._tag !== "Stop") {
+        hold("another host", cause._tag === "Delivered", "an earlier stop takes the turn that another host has begun")
+      }
       hold("another host", !leavesAlone(world, cause), "close stops another host's turn")
       return hold(8, !(world.deadline && openTurn(world)), "a stopped turn's deadline is put off")
     case "GrantCut":

@@ -69,7 +69,9 @@ function condemn(world: World): void {
   const isForeign = cycle?.foreign || world.inbox.some(({ foreign }) => foreign)
   if (cycle && turn?.kind === "wake" && !(isForeign && isUnseen))
     world.cycle = { ...cycle, owners: [...new Set([...cycle.owners, turn.id])] }
-  world.stopped = [...new Set([...world.stopped, ...(turn ? [turn.id] : resumable)])]
+  // An outage may have answered a turn whose cycle the stream has yet to show.
+  const hidden = isUnseen ? (cycle?.owners.filter((id) => world.lost.includes(id)) ?? []) : []
+  world.stopped = [...new Set([...world.stopped, ...(turn ? [turn.id] : [...resumable, ...hidden])])]
 }
 
 function stop(world: World, intent: Intent, input: Fact, covers: (asked: Asked) => boolean = () => true): void {

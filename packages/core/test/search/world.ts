@@ -75,6 +75,8 @@ export interface Asked {
   readonly stop?: Intent | undefined
   /** The backend has read one of its messages. */
   readonly read: boolean
+  /** It is a wake that another host's message began. */
+  readonly foreign?: boolean | undefined
   /** How the latest cycle that did some work ended. */
   readonly latest?: CycleOutcome["_tag"] | undefined
 }
@@ -105,6 +107,8 @@ export interface World {
   unsent: ReadonlyArray<string>
   /** Turns that were answered without the backend's word, or whose messages it would not take back. */
   unconfirmed: ReadonlyArray<string>
+  /** Those of them that failed, in the middle of their cycle, because the backend was out of reach. */
+  lost: ReadonlyArray<string>
   /** Turns that the user stopped while they ran. Any user's next message lets their work go on. */
   stopped: ReadonlyArray<string>
   /** The host has been shown that another host started the latest turn. */
@@ -133,6 +137,7 @@ export const start: World = {
   asked: [],
   unsent: [],
   unconfirmed: [],
+  lost: [],
   stopped: [],
   foreignTurn: false,
   troubled: false,

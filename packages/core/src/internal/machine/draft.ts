@@ -49,7 +49,10 @@ export function becomeIdle(draft: Draft): void {
 
 /** Answers the turn, and makes the session idle. */
 export function endTurn(draft: Draft, { id, inputs }: Turn, outcome: Outcome): void {
-  withdrawLater(draft, draft.activity._tag === "Stopping" ? [...inputs.unread, ...inputs.fromBackend] : inputs.unread)
+  const isStopped = draft.activity._tag === "Stopping"
+  const left = isStopped ? [...inputs.unread, ...inputs.fromBackend] : inputs.unread
+  withdrawLater(draft, left)
+  if (isStopped) draft.stoppedInputs = [...new Set([...draft.stoppedInputs, ...left])]
   draft.actions.push({ _tag: "End", id, outcome })
   becomeIdle(draft)
 }

@@ -56,6 +56,7 @@ export function cleanupFailed(draft: Draft, { failure }: FactOf<"CleanupFailed">
 /** Starts a turn that has left the queue. Its message is the user's next, so it lifts the fences. */
 export function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag: "Cut" }>): void {
   draft.streamMayLag = draft.commandIsFenced = draft.resumptionIsFenced = false
+  draft.stoppedInputs = []
   draft.latestTurnIsForeign = next._tag === "Command" && next.begunBy === "another host"
   if (next._tag === "Prompt")
     startTurn(draft, next.id, { kind: "prompt", inputId: next.inputId, phase: "unseen" }, false)

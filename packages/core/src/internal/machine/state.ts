@@ -61,6 +61,8 @@ export interface Stopping {
   /** This is absent if no turn was running, or if the turn has been answered at the deadline. */
   readonly turn: Turn | undefined
   readonly intent: UserIntent
+  /** False if the machine began this stop by itself, to see an earlier one through. It has then told nobody. */
+  readonly isAnnounced: boolean
   /** True if the session's background work is to be stopped too. */
   readonly background: boolean
   /** The `Halt` action. An `outdated` one is under way, but new work has reached the backend, so it will be repeated. */
@@ -131,7 +133,7 @@ export interface State {
   readonly barrier: "none" | "asked" | number
   /** True after an unconfirmed stop or a restart. The next turn waits for a barrier, or it could take an old cycle for its own. */
   readonly streamMayLag: boolean
-  /** True from when an outage has ended a turn until the stream is back. The turn's work may go on unseen meanwhile. */
+  /** True after a turn has failed because the backend was out of reach, until it is known what became of its work. */
   readonly workMayBeUnseen: boolean
   /** How many stops are still on their way to executors and hooks. No turn starts until they have arrived. */
   readonly announcementsUnderWay: number
@@ -139,6 +141,8 @@ export interface State {
   readonly commandIsFenced: boolean
   /** True while the backend may yet start or resume work that the user has stopped. That work is stopped again. */
   readonly resumptionIsFenced: boolean
+  /** The inputs that a stopped turn may have left in the inbox. A cycle that proves to have read one is stopped. */
+  readonly stoppedInputs: ReadonlyArray<string>
   /** True if another host started the latest turn. That host's work is left alone when this one closes the session. */
   readonly latestTurnIsForeign: boolean
   /** True from a disconnect until the next attachment. No wake starts meanwhile. */
@@ -167,6 +171,7 @@ export const initial: State = {
   announcementsUnderWay: 0,
   commandIsFenced: false,
   resumptionIsFenced: false,
+  stoppedInputs: [],
   latestTurnIsForeign: false,
   disconnected: false,
 }
@@ -188,13 +193,6 @@ export const stopsAreAnswered = (state: State): boolean =>
 /** Whether a stop has passed its deadline and has still to reach the backend. It is repeated until it does. */
 export const owesStop = ({ cleanup }: State): boolean =>
   cleanup.interrupt !== "nothing" || cleanup.announce !== undefined
-
-/**
- * Whether a stop passed its deadline before the stream had shown what became of the stopped turn's inputs. A cycle may
- * have read them already, so a message that the stream shows meanwhile may be older than that stop.
- */
-export const stoppedInputsAreUnaccounted = ({ resumptionIsFenced, cleanup }: State): boolean =>
-  resumptionIsFenced && cleanup.withdraw.length > 0
 
 /** Whether work that the user has stopped may still run, or be resumed. The journal keeps this over a restart. */
 export const stopIsUnconfirmed = (state: State): boolean =>

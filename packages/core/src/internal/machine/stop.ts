@@ -17,7 +17,7 @@ import {
   updateInputs,
 } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
-import { cycleRuns, idle, stopped, stoppedInputsAreUnaccounted, type Stopping, turnOf } from "./state.ts"
+import { cycleRuns, idle, stopped, type Stopping, turnOf } from "./state.ts"
 import { executorIsBusy, finishTurn } from "./turn.ts"
 
 /** Whether the session's only work is a cycle that has read a plain prompt, and all of that prompt's steers. */
@@ -33,8 +33,11 @@ function announce(draft: Draft, intent: UserIntent, background = false): void {
   draft.actions.push({ _tag: "Announce", intent, interrupt: !background && runsOneCycle(draft) })
 }
 
-/** Begins to halt the backend. It tells no executor and fires no hook, so a fence uses it too. */
-export function beginStop(draft: Draft, intent: UserIntent, background = false): void {
+/** Begins to halt the backend. */
+function beginStop(
+  draft: Draft,
+  { intent, background, isAnnounced }: Pick<Stopping, "intent" | "background" | "isAnnounced">,
+): void {
   goOnWithout(draft, turnOf(draft)?.inputs.unsent ?? [])
   updateInputs(draft, () => ({ unsent: [] }))
   if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
@@ -43,6 +46,7 @@ export function beginStop(draft: Draft, intent: UserIntent, background = false):
     _tag: "Stopping",
     turn: turnOf(draft),
     intent,
+    isAnnounced,
     background,
     halt: "due",
     isOneCycle,
@@ -50,6 +54,11 @@ export function beginStop(draft: Draft, intent: UserIntent, background = false):
   }
   draft.barrier = "none"
   draft.actions.push({ _tag: "StartDeadline" })
+}
+
+/** Halts work that the user has stopped before. It tells no executor and fires no hook. */
+export function stopAgain(draft: Draft): void {
+  beginStop(draft, { intent: "cancel", background: false, isAnnounced: false })
 }
 
 /** Repeats the halt of a stop that is under way, because something has reached the backend that it may have missed. */
@@ -70,17 +79,17 @@ export function stop(draft: Draft, { intent, ...fact }: FactOf<"Stop">): void {
   if (activity._tag !== "Stopping") {
     announce(draft, intent, background)
     const mayBeWorking = activity._tag === "Running" || cycleRuns(draft) || draft.workMayBeUnseen
-    if (mayBeWorking || background) beginStop(draft, intent, background)
-  } else if (background) {
-    // The stop under way is widened to background work, and gets a new deadline if its first has passed.
-    if (intent !== "cancel" || !activity.turn) announce(draft, intent)
-    if (activity.expired) draft.actions.push({ _tag: "StartDeadline" })
-    draft.activity = { ...activity, background: true, expired: false }
-    haltAgain(draft)
-  } else if (!activity.turn) {
-    // A second Cancel of one turn says nothing new. With no turn, the stop under way may be a fence's, which told nobody.
-    announce(draft, intent)
+    if (mayBeWorking || background) beginStop(draft, { intent, background, isAnnounced: true })
+    return
   }
+  // A second Cancel of one turn says nothing new.
+  if (intent !== "cancel" || !activity.turn || !activity.isAnnounced) announce(draft, intent)
+  draft.activity = { ...activity, isAnnounced: true }
+  if (!background) return
+  // The stop under way is widened to background work, and gets a new deadline if its first has passed.
+  if (activity.expired) draft.actions.push({ _tag: "StartDeadline" })
+  draft.activity = { ...draft.activity, background: true, expired: false }
+  haltAgain(draft)
 }
 
 /** The user stops one turn, which may be running or queued. */
@@ -89,7 +98,7 @@ export function cancelRequest(draft: Draft, turnId: string): void {
   dropQueued(draft, stopped("request-cancel"), ({ id }) => id === turnId)
   if (activity._tag !== "Running" || activity.turn.id !== turnId) return
   announce(draft, "request-cancel")
-  beginStop(draft, "request-cancel")
+  beginStop(draft, { intent: "request-cancel", background: false, isAnnounced: true })
 }
 
 /** The executors and hooks have been told of a stop, as far as they could be reached. */
@@ -138,19 +147,19 @@ export function backendIsLost(draft: Draft, outcome: Outcome): void {
   const { activity } = draft
   if (activity._tag === "Stopping") return leaveStopToCleanup(draft, activity)
   if (activity._tag === "Running") endTurn(draft, activity.turn, outcome)
+  draft.workMayBeUnseen ||= activity._tag === "Running"
   // Should the cycle turn out to be alive, its next output begins a wake.
   if (draft.cycle === "working") draft.cycle = "empty"
 }
 
 /**
  * Whether a wake stands in the way of an owed interrupt, since the cleanup runs only in an idle session. The wake's
- * cycle may have been running, unseen, when the user stopped the session. While the stopped turn's inputs are
- * unaccounted for, the wake may be a user's new work, and it is stopped only if it proves to have read one of them.
+ * cycle may have been running, unseen, when the user stopped the session. A user's message that begins a wake
+ * takes the owed interrupt away.
  */
 export function wakeHoldsUpStop(draft: Draft): boolean {
   if (draft.activity._tag !== "Running" || draft.activity.turn.purpose.kind !== "wake") return false
-  if (draft.cleanup.interrupt === "nothing" || stoppedInputsAreUnaccounted(draft)) return false
-  return draft.cleanupIsDue && draft.gate._tag === "Open"
+  return draft.cleanup.interrupt !== "nothing" && draft.cleanupIsDue && draft.gate._tag === "Open"
 }
 
 /** Takes the next step of a stop, or ends it once the backend is at rest. */
@@ -172,8 +181,6 @@ export function advanceStop(draft: Draft, stopping: Stopping): void {
     const turnMaySendMore = turn !== undefined && (executorIsBusy(turn) || turn.inputs.sending !== undefined)
     const isConfirmed = stopping.isOneCycle && !cycleRuns(draft) && turn?.latestCycle?._tag === "Interrupted"
     if (turnMaySendMore || !(isConfirmed || streamHasCaughtUp(draft))) return
-    // An input that the halt could not withdraw may yet be read by a wake.
-    draft.resumptionIsFenced ||= turn !== undefined && turn.inputs.unread.length > 0
     if (turn) finishTurn(draft, turn, stopped(stopping.intent))
     else becomeIdle(draft)
   }

@@ -2,8 +2,8 @@
 import { type Draft, noteLeftInbox, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
 import { startQueued } from "./queue.ts"
-import { owesStop, stoppedInputsAreUnaccounted, turnOf } from "./state.ts"
-import { beginStop, cancelRequest, haltAgain } from "./stop.ts"
+import { owesStop, turnOf } from "./state.ts"
+import { cancelRequest, haltAgain, stopAgain } from "./stop.ts"
 import { unreadPromptOf } from "./turn.ts"
 
 /** Takes over what an earlier host left: a running cycle, inputs in the inbox, a staged rollback, an unconfirmed stop. */
@@ -25,6 +25,7 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.streamMayLag ||= fact.leftInInbox.length > 0
   if (!fact.stopIsUnconfirmed) return
   draft.resumptionIsFenced = true
+  draft.stoppedInputs = fact.leftInInbox
   draft.cleanupIsDue = true
   if (fact.cycle === "none") return
   draft.cycle = "overdue"
@@ -35,10 +36,7 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
 /** An input has entered the inbox. */
 export function admitted(draft: Draft, { inputId, origin, turnId, sender }: FactOf<"Admitted">): void {
   // A fence lasts until the user's next message, through whichever host it comes.
-  if (sender === "another host") {
-    draft.commandIsFenced = false
-    draft.resumptionIsFenced = stoppedInputsAreUnaccounted(draft)
-  }
+  if (sender === "another host") draft.commandIsFenced = draft.resumptionIsFenced = false
   const turn = turnOf(draft)
   if (!turn) return
   const { purpose } = turn
@@ -78,17 +76,17 @@ export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
   if (turn && unreadPromptOf(turn) === inputId) {
     updateTurn(draft, () => ({ purpose: { kind: "prompt", inputId, phase: "read" }, verdict: undefined }))
   }
-  const isOfStoppedTurn =
-    sender !== "another host" && draft.resumptionIsFenced && draft.cleanup.withdraw.includes(inputId)
+  const isOfStoppedTurn = sender !== "another host" && draft.stoppedInputs.includes(inputId)
+  draft.stoppedInputs = draft.stoppedInputs.filter((id) => id !== inputId)
   noteLeftInbox(draft, [inputId])
   if (draft.cycle === "empty" && origin !== "control") draft.cycle = "working"
   if (sender === "another host" && (!turn || turn.purpose.kind === "wake")) draft.latestTurnIsForeign = true
 
   // The cycle holds the stopped work, even if it read a report or another host's prompt first and so began a wake.
-  if (isOfStoppedTurn && draft.activity._tag !== "Stopping") return beginStop(draft, "cancel")
+  if (isOfStoppedTurn && draft.activity._tag !== "Stopping") return stopAgain(draft)
   if (draft.activity._tag !== "Idle") return
-  if (runsIntoFence(draft, fact)) return beginStop(draft, "cancel")
-  if (origin === "user" && draft.cycle === "working" && !stoppedInputsAreUnaccounted(draft)) {
+  if (runsIntoFence(draft, fact)) return stopAgain(draft)
+  if (origin === "user" && draft.cycle === "working") {
     // A user has started new work elsewhere. An earlier stop that is repeated now would hit that work.
     draft.resumptionIsFenced = false
     draft.cleanup = { ...draft.cleanup, announce: undefined, interrupt: "nothing" }
@@ -119,12 +117,13 @@ export function cycleStarted(draft: Draft, { at }: FactOf<"CycleStarted">): void
 export function worked(draft: Draft): void {
   if (draft.cycle !== "empty") return
   draft.cycle = "working"
-  if (draft.resumptionIsFenced && draft.activity._tag === "Idle") beginStop(draft, "cancel")
+  if (draft.resumptionIsFenced && draft.activity._tag === "Idle") stopAgain(draft)
 }
 
 /** The backend's cycle is over. */
 export function cycleEnded(draft: Draft, { outcome }: FactOf<"CycleEnded">): void {
   const counts = draft.cycle === "working" || outcome._tag !== "Completed"
+  draft.workMayBeUnseen = false
   updateTurn(draft, ({ latestCycle }) => ({ latestCycle: counts ? outcome : (latestCycle ?? outcome) }))
   updateInputs(draft, ({ unread }) => ({ mayBeStranded: unread.length > 0 }))
   const backendDied = outcome._tag === "Failed" && outcome.failure.code === "unavailable"

@@ -79,7 +79,6 @@ function record(draft: Draft, fact: Fact): void {
       return Stream.resynced(draft, fact)
     case "Unavailable":
       dropQueued(draft, failed(fact.failure))
-      draft.workMayBeUnseen ||= draft.activity._tag === "Running"
       return Stop.backendIsLost(draft, failed(fact.failure))
 
     case "Sent":
@@ -95,6 +94,7 @@ function record(draft: Draft, fact: Fact): void {
       return executorMovedOn(draft, fact)
     case "BarrierReached":
       if (draft.barrier === "asked") draft.barrier = fact.mark
+      draft.workMayBeUnseen = false
       return
     case "BarrierFailed":
       return barrierFailed(draft, fact)
@@ -122,7 +122,7 @@ function advance(draft: Draft): void {
     startTurn(draft, `${wakePrefix}${draft.latestStart}.${++draft.wakeCount}`, { kind: "wake" }, true)
   }
   if (Stop.wakeHoldsUpStop(draft)) {
-    Stop.beginStop(draft, "cancel")
+    Stop.stopAgain(draft)
     return advance(draft)
   }
   Queue.refuseCutsBehindTurns(draft)

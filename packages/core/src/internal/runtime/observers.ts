@@ -3,6 +3,7 @@ import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { Update } from "../../Turn.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
@@ -41,8 +42,11 @@ function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
 
 const ignoreUpdate = (): Effect.Effect<void> => Effect.void
 
-/** Where an observer that has a `when` stands with one runtime. It is a `Deferred` while that is being settled. */
-type Standing = "left out" | "set up" | Deferred.Deferred<void>
+/**
+ * Where an observer that has a `when` stands with one runtime. It is `settled` once it has been set up, or has failed to
+ * be. It is a `Deferred` while `when` or the set-up runs.
+ */
+type Standing = "left out" | "settled" | Deferred.Deferred<void>
 
 /** One call of `observe`. Its observer lasts in each runtime until either that runtime or the registration ends. */
 export class Registration {
@@ -76,38 +80,42 @@ export class Registration {
     return this.#when ? this.#settle(started, true) : Effect.void
   }
 
-  /** Ends the observer in every runtime. */
+  /** Ends the observer in every runtime, also if its finalizers fail in some. */
   get end(): Effect.Effect<void> {
     return Effect.suspend(() => {
       this.#hasEnded = true
-      return Effect.forEach([...this.#scopes].toReversed(), (scope) => Scope.close(scope, Exit.void), { discard: true })
+      const closed = Effect.forEach([...this.#scopes].toReversed(), (scope) =>
+        Effect.exit(Scope.close(scope, Exit.void)),
+      )
+      return Effect.flatMap(closed, Exit.asVoidAll)
     })
   }
 
   /** Asks `when` once for each runtime, and sets the observer up at most once. A caller that leaves interrupts neither. */
   #settle(started: ServingRuntime, isIncluded: boolean): Effect.Effect<void> {
-    return Effect.gen({ self: this }, function* () {
+    return Effect.suspend(() => {
       const standing = this.#standings.get(started)
-      if (standing === "set up" || (standing === "left out" && !isIncluded)) return
-      const settled = typeof standing === "object" ? standing : yield* Deferred.make<void>()
-      if (settled !== standing) {
-        const { info, scope } = started.runtime
-        this.#standings.set(started, settled)
-        const isWanted = standing === undefined && this.#when ? this.#when(info) : Effect.succeed(true)
-        const fiber = yield* isWanted.pipe(
-          Effect.provideContext(this.#context),
-          Effect.tapDefect((defect) => Effect.logError("An observer could not be set up", defect)),
-          Effect.tap((wanted) => (wanted ? this.#collectAndSetUp(started) : Effect.void)),
-          Effect.forkIn(scope, { startImmediately: true }),
-        )
-        fiber.addObserver((exit) => {
-          this.#standings.set(started, Exit.isSuccess(exit) && !exit.value ? "left out" : "set up")
-          Deferred.doneUnsafe(settled, Effect.void)
-        })
-      }
-      yield* Deferred.await(settled)
-      yield* this.#settle(started, isIncluded)
+      if (standing === "settled" || (standing === "left out" && !isIncluded)) return Effect.void
+      const underWay = typeof standing === "object" ? standing : this.#beginToSettle(started, standing === undefined)
+      return Effect.andThen(Deferred.await(underWay), this.#settle(started, isIncluded))
     })
+  }
+
+  #beginToSettle(started: ServingRuntime, mustAsk: boolean): Deferred.Deferred<void> {
+    const { info, scope } = started.runtime
+    const done = Deferred.makeUnsafe<void>()
+    this.#standings.set(started, done)
+    const fiber = Effect.suspend(() => (mustAsk && this.#when ? this.#when(info) : Effect.succeed(true))).pipe(
+      Effect.tapDefect((defect) => Effect.logError("An observer could not be set up", defect)),
+      Effect.tap((isWanted) => (isWanted ? this.#collectAndSetUp(started) : Effect.void)),
+      Effect.runForkWith(this.#context),
+      Fiber.runIn(scope),
+    )
+    fiber.addObserver((exit) => {
+      this.#standings.set(started, Exit.isSuccess(exit) && !exit.value ? "left out" : "settled")
+      Deferred.doneUnsafe(done, Effect.void)
+    })
+    return done
   }
 
   #collectAndSetUp(started: ServingRuntime): Effect.Effect<void> {

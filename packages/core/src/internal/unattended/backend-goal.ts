@@ -106,7 +106,7 @@ const apply = Effect.fnUntraced(function* (followed: Followed, control: Control,
 
 const applyInOrder = Effect.fnUntraced(function* (followed: Followed, control: Control) {
   const stopsBefore = followed.stops
-  followed.lock ??= yield* Semaphore.make(1)
+  followed.lock ??= Semaphore.makeUnsafe(1)
   yield* followed.lock.withPermit(apply(followed, control, () => followed.stops > stopsBefore))
 })
 

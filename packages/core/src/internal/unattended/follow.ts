@@ -51,8 +51,8 @@ export interface Keeping<Stored> {
 }
 
 /**
- * Follows only the sessions that have the record, and any other from its first `Find`. Most sessions never get a loop, a
- * budget or a goal, and so pay nothing for them. A late follower is set up without a read of the journal, and so without
+ * Follows only the sessions that have the record, and any other from its first `Find`. A session that nobody asks about its
+ * loops, budget or goal thus pays nothing for them. A late follower is set up without a read of the journal, and so without
  * a wait in which a Cancel could overtake the command that needs it.
  */
 export const followStored = Effect.fnUntraced(function* <Stored, A extends Follower>(

@@ -173,7 +173,11 @@ export const makeRanges = Effect.fnUntraced(function* (
     awaitClosed: (sessionId) =>
       Effect.suspend(() => {
         const fiber = closing.get(sessionId)
-        return fiber ? Effect.asVoid(Effect.timeoutOption(Fiber.await(fiber), "5 seconds")) : Effect.void
+        if (!fiber) return Effect.void
+        // A slow write must neither use up the deadline of a stop nor hold up the next barrier too.
+        return Effect.map(Effect.timeoutOption(Fiber.await(fiber), "2 seconds"), () => {
+          if (closing.get(sessionId) === fiber) closing.delete(sessionId)
+        })
       }),
 
     follow: Effect.fnUntraced(function* (session, turn) {
