@@ -71,5 +71,7 @@ export function streamHasCaughtUp(draft: Draft): boolean {
     draft.barrier = "asked"
     draft.actions.push({ _tag: "Barrier" })
   }
-  return draft.barrier !== "asked" && draft.latestStart >= draft.barrier
+  const hasCaughtUp = draft.barrier !== "asked" && draft.latestStart >= draft.barrier
+  if (hasCaughtUp) draft.workMayBeUnseen = false
+  return hasCaughtUp
 }

@@ -133,7 +133,7 @@ export interface State {
   readonly barrier: "none" | "asked" | number
   /** True after an unconfirmed stop or a restart. The next turn waits for a barrier, or it could take an old cycle for its own. */
   readonly streamMayLag: boolean
-  /** True after a turn has failed because the backend was out of reach, until it is known what became of its work. */
+  /** True after a turn has failed because the backend was out of reach, until a barrier has found it at rest. */
   readonly workMayBeUnseen: boolean
   /** How many stops are still on their way to executors and hooks. No turn starts until they have arrived. */
   readonly announcementsUnderWay: number

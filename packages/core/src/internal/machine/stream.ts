@@ -9,7 +9,6 @@ import { unreadPromptOf } from "./turn.ts"
 /** Takes over what an earlier host left: a running cycle, inputs in the inbox, a staged rollback, an unconfirmed stop. */
 export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.latestStart = fact.latestStart
-  draft.workMayBeUnseen = false
   draft.cycle = fact.cycle
   draft.queue = [...draft.queue, ...fact.queue]
   draft.latestTurnIsForeign = fact.cycleIsForeign
@@ -123,7 +122,6 @@ export function worked(draft: Draft): void {
 /** The backend's cycle is over. */
 export function cycleEnded(draft: Draft, { outcome }: FactOf<"CycleEnded">): void {
   const counts = draft.cycle === "working" || outcome._tag !== "Completed"
-  draft.workMayBeUnseen = false
   updateTurn(draft, ({ latestCycle }) => ({ latestCycle: counts ? outcome : (latestCycle ?? outcome) }))
   updateInputs(draft, ({ unread }) => ({ mayBeStranded: unread.length > 0 }))
   const backendDied = outcome._tag === "Failed" && outcome.failure.code === "unavailable"
@@ -134,7 +132,6 @@ export function cycleEnded(draft: Draft, { outcome }: FactOf<"CycleEnded">): voi
 /** The stream is back after a gap, so a stop that could not reach the backend is repeated now. */
 export function resynced(draft: Draft, { started }: FactOf<"Resynced">): void {
   draft.latestStart = Math.max(draft.latestStart, started)
-  draft.workMayBeUnseen = false
   draft.cleanupIsDue ||= owesStop(draft)
   updateInputs(draft, ({ unread }) => ({ mayBeStranded: unread.length > 0 }))
 }

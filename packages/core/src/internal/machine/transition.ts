@@ -94,7 +94,6 @@ function record(draft: Draft, fact: Fact): void {
       return executorMovedOn(draft, fact)
     case "BarrierReached":
       if (draft.barrier === "asked") draft.barrier = fact.mark
-      draft.workMayBeUnseen = false
       return
     case "BarrierFailed":
       return barrierFailed(draft, fact)
