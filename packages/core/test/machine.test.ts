@@ -74,6 +74,28 @@ describe("the turn machine", () => {
     expect(actions.at(-1)?._tag).toBe("Halt")
   })
 
+  it("keeps a cancelled command's fence up until a user's message comes through another host", () => {
+    const fenced: ReadonlyArray<Fact> = [
+      { _tag: "Enqueue", queued: { _tag: "Command", id: "c" } },
+      { _tag: "Stop", intent: "cancel" },
+      { ...signalled, fenceCommand: true },
+      { _tag: "Halted", withdrawn: [] },
+      { _tag: "DeadlinePassed" },
+    ]
+    const theirs = { inputId: "theirs", origin: "user", sender: "another host" } as const
+    const theirCycle: ReadonlyArray<Fact> = [
+      { _tag: "Admitted", ...theirs, turnId: "their turn" },
+      { _tag: "CycleStarted", at: 1 },
+      { _tag: "Delivered", ...theirs },
+      { _tag: "CycleEnded", outcome: { _tag: "Completed" } },
+    ]
+    const fromPlugin = { inputId: "late", origin: "user", sender: "unknown" } as const
+    const lastActionAfter = (...before: ReadonlyArray<Fact>) =>
+      run(...before, { _tag: "CycleStarted", at: 2 }, { _tag: "Delivered", ...fromPlugin }).at(-1)?._tag
+    expect(lastActionAfter(...fenced)).toBe("Halt")
+    expect(lastActionAfter(...fenced, ...theirCycle)).toBe("Start")
+  })
+
   it("stops the resumed work of a turn whose request was cancelled just after the backend died under it", () => {
     const actions = run(
       { _tag: "Enqueue", queued: prompt },
