@@ -159,6 +159,9 @@ export const checks: Record<string, (subject: Subject) => Promise<void>> = {
     const goal = endlessGoal(subject, id)
     await goal.hold.reached
     subject.editor.cancel(id)
+    // Claude may answer the prompt before its child process has heard of the Cancel, so the round is held until the agent
+    // hangs up on it. OpenCode never does.
+    if (subject.name !== "opencode") expect(await goal.calls.requests.at(-1)!.outcome).toBe("aborted")
     await expectGoalToBeOver(subject, id, goal)
   },
 
