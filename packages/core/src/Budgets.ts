@@ -98,13 +98,13 @@ const make = Effect.fnUntraced(function* ({ default: defaultCap, price }: Option
       ? Effect.match(loops.list(id), { onFailure: () => false, onSuccess: ({ length }) => length > 0 })
       : Effect.succeed(false)
 
-  const keeping = {
+  const options = {
     name: "budget",
     schema: StoredBudget,
     only: budgetUpdates,
     isAlwaysNeeded: defaultCap !== undefined,
   }
-  const find = yield* followStored(keeping, (session, record) =>
+  const find = yield* followStored(options, (session, record) =>
     makeSessionBudget(session, {
       record,
       defaultCap,

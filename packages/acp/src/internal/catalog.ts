@@ -133,7 +133,7 @@ export class Catalog {
     })
   }
 
-  /** Whether a part was stale. It is not any more. */
+  /** Takes a part off the list of stale parts, and returns whether it was on that list. */
   #take(part: Part): boolean {
     const wasStale = this.#stale.includes(part)
     this.#stale = this.#stale.filter((other) => other !== part)

@@ -24,7 +24,7 @@ export class Meter {
   readonly #session: Backend.SessionInfo
   readonly #view: View
   #next: Reading | undefined
-  /** It is there while readings are being sent, and opens when none is left. */
+  /** This latch exists only while readings are being sent, and opens when the last has gone. */
   #allSent: Latch.Latch | undefined
   #sent: unknown
   #isKnownToClient = false

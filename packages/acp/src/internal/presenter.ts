@@ -46,7 +46,7 @@ export class Presenter {
   readonly #oneAtATime: Semaphore.Semaphore | undefined
   #asks: Asks.Asks | undefined
   /** The fibers that show the live output of tool calls. */
-  #followers: Map<string, Fiber.Fiber<void>> | undefined
+  #outputFibers: Map<string, Fiber.Fiber<void>> | undefined
   #metas: Map<string, Meta> | undefined
   #hasShownText = false
   #hasRunTools = false
@@ -166,16 +166,16 @@ export class Presenter {
     const key = JSON.stringify(call)
     const shown = Stream.runForEach(output, (text) => this.#translate({ _tag: "ToolOutput", call, text }, "live"))
     return Effect.map(this.#unfollow(key), () => {
-      const followers = (this.#followers ??= new Map())
+      const fibers = (this.#outputFibers ??= new Map())
       const fiber = this.#view.fork(Effect.andThen(this.#view.ready, shown))
-      followers.set(key, fiber)
-      fiber.addObserver(() => followers.get(key) === fiber && followers.delete(key))
+      fibers.set(key, fiber)
+      fiber.addObserver(() => fibers.get(key) === fiber && fibers.delete(key))
     })
   }
 
   #unfollow(key: string): Effect.Effect<void> {
     return Effect.suspend(() => {
-      const fiber = this.#followers?.get(key)
+      const fiber = this.#outputFibers?.get(key)
       return fiber ? Fiber.interrupt(fiber) : Effect.void
     })
   }
@@ -274,7 +274,7 @@ export class Presenter {
   #replay({ history, updates }: Turn.UpdateOf<"Replayed">): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       if (this.#asks) yield* this.#asks.withdrawAll
-      yield* Fiber.interruptAll([...(this.#followers?.values() ?? [])])
+      yield* Fiber.interruptAll([...(this.#outputFibers?.values() ?? [])])
       this.#fold = this.#newFold()
       this.#held = undefined
       this.#spacing?.reset()

@@ -60,7 +60,7 @@ export interface Peer {
   readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 }
 
-/** The time for which a client has one session open. */
+/** One client's view of one session. Its scope lasts for as long as the client has that session open. */
 export interface View {
   readonly scope: Scope.Scope
   /** Waits until the client knows the session. */

@@ -127,8 +127,8 @@ export interface ObserveOptions {
   /** The kinds of update that it wants. Leaving out `TextDelta` saves work for each piece of every reply. */
   readonly only?: ReadonlyArray<Turn.Update["_tag"]> | undefined
   /**
-   * Is asked once for each runtime. If it gives false, the observer is left out of that runtime, and costs it nothing,
-   * until `Observation.include` is called. Such an observer gets the updates from the moment at which it is set up.
+   * Decides, once for each runtime, whether the observer is set up there. If it gives false, the observer costs that runtime
+   * nothing until `Observation.include` is called. An observer with this option gets the updates that follow its set-up.
    */
   readonly when?: ((session: SessionInfo) => Effect.Effect<boolean>) | undefined
 }

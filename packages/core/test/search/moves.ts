@@ -63,10 +63,10 @@ function enqueue(world: World, kind: Exclude<Asked["kind"], "wake">): void {
 function condemn(world: World): void {
   const { cycle, resumable = [] } = world
   const turn = check.openTurn(world)
-  // A wake has no message of its own, so its work is whatever the backend is doing.
-  // A cycle that another host has begun, and whose start is still unseen, cannot be told from one begun after the stop.
   const isUnseen = world.stream.some(({ input }) => input._tag === "CycleStarted" && input.at === world.mark)
   const isForeign = cycle?.foreign || world.inbox.some(({ foreign }) => foreign)
+  // A wake has no message of its own, so its work is whatever the backend is doing. The exception is a cycle that another
+  // host has begun and whose start is still unseen, since that cannot be told from one begun after the stop.
   if (cycle && turn?.kind === "wake" && !(isForeign && isUnseen))
     world.cycle = { ...cycle, owners: [...new Set([...cycle.owners, turn.id])] }
   // An outage may have answered a turn whose cycle the stream has yet to show.

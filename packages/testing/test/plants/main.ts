@@ -1,9 +1,8 @@
 /** `npm run plants [-- 'part of a name|another']`: plants each fault in turn, and fails unless each is caught. */
 import { execFileSync } from "node:child_process"
-import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { type Checker, type Finding, runChecker } from "./checkers.ts"
-import { type Plant, plants } from "./plants.ts"
+import { placesOf, type Plant, plants } from "./plants.ts"
 
 const trial = ({ name }: Plant): ReadonlyArray<Finding | null> =>
   JSON.parse(execFileSync(process.execPath, [join(import.meta.dirname, "trial.ts"), name], { encoding: "utf8" }))
@@ -23,8 +22,7 @@ async function verdict(checker: Checker, finding: Finding | null): Promise<reado
 
 async function isCaught(plant: Plant): Promise<boolean> {
   console.log(plant.name)
-  const source = readFileSync(join(import.meta.dirname, "../../..", plant.file), "utf8").replaceAll("\r\n", "\n")
-  const places = source.split(plant.find).length - 1
+  const places = placesOf(plant)
   if (places !== 1) {
     console.log(`  NO LONGER APPLIES: ${plant.file} has ${JSON.stringify(plant.find)} in ${places} places`)
     return false

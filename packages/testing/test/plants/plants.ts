@@ -1,4 +1,6 @@
 /** Faults that hosts really make, each as one edit of the source. They show that the checks can fail. */
+import { readFileSync } from "node:fs"
+import { join } from "node:path"
 import type { Checker } from "./checkers.ts"
 
 export interface Plant {
@@ -11,6 +13,12 @@ export interface Plant {
   readonly by: ReadonlyArray<Checker>
   /** The scene in which the search must catch it. Without one, any scene of `npm test` will do. */
   readonly scene?: string
+}
+
+/** In how many places the plant's file holds the text that the plant replaces. */
+export function placesOf({ file, find }: Plant): number {
+  const source = readFileSync(join(import.meta.dirname, "../../..", file), "utf8").replaceAll("\r\n", "\n")
+  return source.split(find).length - 1
 }
 
 const machine = "core/src/internal/machine"

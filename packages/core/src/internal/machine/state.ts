@@ -61,7 +61,7 @@ export interface Stopping {
   /** This is absent if no turn was running, or if the turn has been answered at the deadline. */
   readonly turn: Turn | undefined
   readonly intent: UserIntent
-  /** False if the machine began this stop by itself, to see an earlier one through. It has then told nobody. */
+  /** False if the machine began this stop by itself to finish an earlier one, so that no executor or hook was told. */
   readonly isAnnounced: boolean
   /** True if the session's background work is to be stopped too. */
   readonly background: boolean

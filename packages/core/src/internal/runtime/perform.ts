@@ -141,6 +141,7 @@ export function perform(runtime: Runtime, action: Action): void {
     case "Halt":
       return start(BackendTasks.halt(runtime, action))
     case "StartDeadline":
+      // A stop that the machine begins by itself has no `Announce`, so its turn is marked as stopped here.
       turn?.stop()
       runtime.failedCleanups = 0
       return start(timer(Effect.sleep(runtime.services.limits.stopDeadline), { _tag: "DeadlinePassed" }), "deadline")

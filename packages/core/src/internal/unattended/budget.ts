@@ -95,6 +95,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SessionBudget, never, Scope.Scope> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const activity = yield* makeChanges
+  // The session's own set may be ahead of the updates that the budget has read, so the budget keeps a copy.
   const subagents = new Set(session.subagents)
   let meter: Meter | undefined
   /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */

@@ -42,7 +42,7 @@ export const followSessions = Effect.fnUntraced(function* <A extends Follower>(
 })
 
 /** Which record of the journal a follower keeps, and which updates it reads. */
-export interface Keeping<Stored> {
+export interface StoredOptions<Stored> {
   readonly name: string
   readonly schema: Schema.Decoder<Stored>
   readonly only: ObserveOptions["only"]
@@ -51,12 +51,12 @@ export interface Keeping<Stored> {
 }
 
 /**
- * Follows only the sessions that have the record, and any other from its first `Find`. A session that nobody asks about its
- * loops, budget or goal thus pays nothing for them. A late follower is set up without a read of the journal, and so without
- * a wait in which a Cancel could overtake the command that needs it.
+ * Follows the sessions whose journal has the record, and any other session from the first `Find` for it. So a session pays
+ * nothing for loops, a budget or a goal until they are used. A follower that `Find` sets up does not read the journal again,
+ * because a Cancel could overtake the user's command during that read.
  */
 export const followStored = Effect.fnUntraced(function* <Stored, A extends Follower>(
-  { name, schema, only, isAlwaysNeeded = false }: Keeping<Stored>,
+  { name, schema, only, isAlwaysNeeded = false }: StoredOptions<Stored>,
   setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A, never, Scope.Scope>,
 ): Effect.fn.Return<Find<A>, never, Sessions | Journal | Scope.Scope> {
   const recordOf = yield* journalRecords(name, schema)

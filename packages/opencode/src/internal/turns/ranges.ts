@@ -153,7 +153,7 @@ export const makeRanges = Effect.fnUntraced(function* (
     }))
   })
 
-  const inBackground = (call: Call): Effect.Effect<void> => Effect.asVoid(Effect.forkIn(Effect.ignore(call), scope))
+  const inBackground = (call: Call): Effect.Effect<Fiber.Fiber<void>> => Effect.forkIn(Effect.ignore(call), scope)
 
   /** The fiber that closes each session's latest range once its last cycle is over. */
   const closing = new Map<string, Fiber.Fiber<void>>()
@@ -161,7 +161,7 @@ export const makeRanges = Effect.fnUntraced(function* (
   const finish = Effect.fnUntraced(function* (sessionId: string, range: Range, ending: Ending) {
     const returned = yield* observe(sessionId, ending)
     if (!returned.running) return yield* close(sessionId, range, returned)
-    const fiber = yield* Effect.forkIn(Effect.ignore(close(sessionId, range, returned)), scope)
+    const fiber = yield* inBackground(close(sessionId, range, returned))
     closing.set(sessionId, fiber)
     fiber.addObserver(() => closing.get(sessionId) === fiber && closing.delete(sessionId))
   })
