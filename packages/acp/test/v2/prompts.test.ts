@@ -407,4 +407,15 @@ describe("a permission request", () => {
     expect(states(forms, other)).toEqual(["running", "requires_action", "running", "end_turn"])
     expect(JSON.stringify(forms.updates(other, "tool_call_update").at(-1))).toContain("Ada")
   })
+
+  scenario("for a secret is not shown, even to a client that has forms", function* () {
+    const { backend, connect } = yield* open()
+    const question = { title: "Payment", fields: [{ key: "card", type: "string", title: "Card number" }] } as const
+    yield* backend.reply(ScriptedBackend.tool("ask", { question }), "Done")
+    const forms = yield* connect({ capabilities: { elicitation: { form: {} } } })
+    const id = yield* forms.newSession()
+    yield* forms.idleAfter(id, (yield* forms.prompt(id, "Go")).messageId)
+    expect(kinds(forms)).not.toContain("elicitation/create")
+    expect(forms.updates(id, "notice")).toMatchObject([{ title: "A question could not be shown" }])
+  })
 })
