@@ -6,15 +6,15 @@ export const agentPackages = {
   codex: {
     folder: "codex-acp",
     name: "@agentclientprotocol/codex-acp",
-    version: "2.13.0",
+    version: "2.14.1",
     bin: "dist/index.js",
     isModule: true,
-    pinned: { "@openai/codex": "0.172.0" },
+    pinned: { "@openai/codex": "0.177.4" },
   },
   claude: {
     folder: "claude-agent-acp",
     name: "@agentclientprotocol/claude-agent-acp",
-    version: "0.101.0",
+    version: "0.117.1",
     bin: "dist/index.js",
     isModule: true,
   },
