@@ -27,6 +27,7 @@ import type { SessionInfo } from "./Backend.ts"
 import { type Asker, type Step, type StepContext, StepFailed, type ToolContext } from "./InProcessBackend.ts"
 import { memoOf, promptOf } from "./internal/in-process/prompt.ts"
 import type { Failure, Usage } from "./SessionEvent.ts"
+import * as WallClock from "./WallClock.ts"
 
 /** For a tool's handler: its session, and ways to ask the user. List it in the tool's `dependencies`. */
 export class CurrentCall extends Context.Service<CurrentCall, ToolContext & { readonly session: SessionInfo }>()(
@@ -128,7 +129,7 @@ const generate = Effect.fnUntraced(function* (
     const delay = Duration.toMillis(error.retryAfter ?? Duration.seconds(Math.min(2 ** attempt, 30)))
     const at = (yield* Clock.currentTimeMillis) + delay
     yield* step.report({ _tag: "RetryScheduled", attempt: attempt + 1, at, failure })
-    yield* Effect.sleep(delay)
+    yield* WallClock.sleep(delay)
   }
 })
 

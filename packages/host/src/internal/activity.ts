@@ -1,4 +1,5 @@
 /** Counts the reasons for a host to stay. */
+import { WallClock } from "@acp-lifetime/core"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -19,8 +20,8 @@ export const makeActivity: Effect.Effect<Activity> = Effect.map(SubscriptionRef.
   ),
   awaitIdle: (duration) =>
     SubscriptionRef.changes(reasons).pipe(
-      Stream.debounce(duration),
-      Stream.takeUntil((count) => count === 0),
+      Stream.switchMap((count) => (count === 0 ? Stream.fromEffect(WallClock.sleep(duration)) : Stream.empty)),
+      Stream.take(1),
       Stream.runDrain,
     ),
 }))

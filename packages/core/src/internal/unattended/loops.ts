@@ -1,12 +1,12 @@
 /** The loops of one session. */
 import * as Clock from "effect/Clock"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Observed } from "../../Sessions.ts"
 import { type Outcome, Refused, Request } from "../../Turn.ts"
+import * as WallClock from "../../WallClock.ts"
 import { quote } from "./commands.ts"
 import type { Follower } from "./follow.ts"
 import { counted, formatTime } from "./quantities.ts"
@@ -93,10 +93,11 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
     for (;;) {
       loops.set(loop.id, loop)
       yield* save
-      if (wait > 0) yield* Effect.sleep(wait)
+      if (wait > 0) yield* WallClock.sleep(wait)
       // A round that a restart cut off is submitted again under the same id, which gives its outcome and runs nothing.
       const { result } = yield* submitWhenIdle({ ...loop.request, messageId: `loop-${loop.id}-${loop.rounds + 1}` })
-      const [took, { outcome }] = yield* Effect.timed(result)
+      const elapsed = yield* WallClock.stopwatch
+      const { outcome } = yield* result
       if (wasStopped(outcome)) return "was stopped."
 
       const failure = failureOf(outcome)
@@ -105,7 +106,7 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
       if (failure !== undefined) yield* session.remark(`Round ${rounds} of ${quote(loop.request)} failed. ${failure}`)
       if (failuresInARow >= mostFailuresInARow) return `has ended, because ${failuresInARow} rounds in a row failed.`
       if (rounds === loop.times) return `has ended after ${counted(rounds, "round")}.`
-      wait = loop.intervalMillis - Duration.toMillis(took)
+      wait = loop.intervalMillis - elapsed()
       loop = { ...loop, rounds, failuresInARow, nextAt: (yield* Clock.currentTimeMillis) + wait }
     }
   })

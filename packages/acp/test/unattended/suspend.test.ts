@@ -1,0 +1,51 @@
+import { expect } from "@effect/vitest"
+import { Clock, Duration, Effect } from "effect"
+import { scenario, start } from "./support.ts"
+
+/** Starts a host on a machine whose time of day can jump while its timers stand still, as they do in a suspend. */
+const startOnLaptop = Effect.gen(function* () {
+  const clock = yield* Clock.Clock
+  let offset = 0
+  const now = () => clock.currentTimeMillisUnsafe() + offset
+  const host = yield* Effect.provideService(start(), Clock.Clock, {
+    ...clock,
+    currentTimeMillisUnsafe: now,
+    currentTimeMillis: Effect.sync(now),
+  })
+  return {
+    ...host,
+    suspend: (duration: Duration.Input) => void (offset += Duration.toMillis(duration)),
+    setClockBack: (duration: Duration.Input) => void (offset -= Duration.toMillis(duration)),
+  }
+})
+
+scenario("a loop that fell due in a suspend runs one round within a minute of waking", function* () {
+  const { type, pass, inputs, suspend } = yield* startOnLaptop
+  yield* type("/loop 8h tick")
+  suspend("20 hours")
+  yield* pass("1 minute")
+  expect(yield* inputs).toHaveLength(2)
+  yield* pass("7 hours")
+  expect(yield* inputs).toHaveLength(2)
+  yield* pass("1 hour")
+  expect(yield* inputs).toHaveLength(3)
+})
+
+scenario("a suspend within a round counts towards the interval", function* () {
+  const { busy, pass, inputs, suspend } = yield* startOnLaptop
+  const round = yield* busy("round", "/loop 8h tick")
+  suspend("7 hours")
+  yield* round.finish
+  yield* pass("59 minutes")
+  expect(yield* inputs).toHaveLength(1)
+  yield* pass("1 minute")
+  expect(yield* inputs).toHaveLength(2)
+})
+
+scenario("a clock that is set back delays no round", function* () {
+  const { type, pass, inputs, setClockBack } = yield* startOnLaptop
+  yield* type("/loop 10m tick")
+  setClockBack("1 day")
+  yield* pass("10 minutes")
+  expect(yield* inputs).toHaveLength(2)
+})
