@@ -24,6 +24,12 @@ type Tracked = Map<InterruptionIntent.Run, string>
 export const asEffect = (result: ReturnType<AnyCommand["execute"]>): Effect.Effect<unknown, unknown> =>
   result as Effect.Effect<unknown, unknown>
 
+/** Copies a part of OpenCode's context with some members replaced. Members that a spread would miss stay reachable. */
+const overriding = <Base extends object, Members extends object>(
+  base: Base,
+  members: Members,
+): Omit<Base, keyof Members> & Members => Object.setPrototypeOf({ ...base, ...members }, base)
+
 /** Also lists each run with its session, so that one can be aborted without firing this instance's hooks. */
 const listing = (intents: Intents, tracked: Tracked): Intents => ({
   ...intents,
@@ -79,12 +85,11 @@ const sessionOf = (host: Host, kit: Kit, intents: Intents): EffectContext["sessi
   const hook = (...args: Parameters<Host["session"]["hook"]> | ["interrupt", Parameters<typeof onInterrupt>[0]]) =>
     args[0] === "interrupt" ? onInterrupt(args[1]) : host.session.hook(...args)
 
-  const session: Host["session"] = {
-    ...host.session,
+  const session: Host["session"] = overriding(host.session, {
     hook: hook as Host["session"]["hook"],
     interrupt: (input) => Stops.ownInterrupt(input.sessionID, host.session.interrupt(input)),
     wait: (input) => Effect.tap(host.session.wait(input), awaitDecision(host, kit, input)),
-  }
+  } satisfies Partial<Host["session"]>)
   // The brand of an id exists only in the types.
   return session as EffectContext["session"]
 }
@@ -139,8 +144,7 @@ export const load = Effect.fnUntraced(function* (
     runs: (sessionID) => [...tracked].flatMap(([run, owner]) => (owner === sessionID ? [run] : [])),
     stop: intents.stop,
   }
-  const ctx: EffectContext = {
-    ...host,
+  const ctx: EffectContext = overriding(host, {
     session: sessionOf(host, kit, intents),
     command: {
       ...host.command,
@@ -154,7 +158,7 @@ export const load = Effect.fnUntraced(function* (
           }),
         ),
     },
-  }
+  } satisfies Partial<EffectContext>)
 
   yield* enrol(registry.kits, kit)
   yield* watch(host, kit)

@@ -23,13 +23,19 @@ const traced = (command: Command<PromiseLike<unknown> | void>): Command<Effect.E
 
 /** A Promise cannot be interrupted, so one that ignores the user's stop is ended when it next asks for a cycle. */
 const guarded =
-  <Input extends { readonly sessionID: string; readonly resume?: boolean | null | undefined }, Output>(
-    admit: (input: Input) => Promise<Output>,
+  <
+    Input extends { readonly sessionID: string; readonly resume?: boolean | null | undefined },
+    Rest extends Array<unknown>,
+    Output,
+  >(
+    admit: (input: Input, ...rest: Rest) => Promise<Output>,
   ) =>
-  (input: Input): Promise<Output> => {
+  (input: Input, ...rest: Rest): Promise<Output> => {
     const run = caller.getStore()
     const reason = run?.sessionID === input.sessionID && !run.settled ? run.signal.reason : undefined
-    return reason && reason.intent !== "disconnect" && input.resume !== false ? Promise.reject(reason) : admit(input)
+    return reason && reason.intent !== "disconnect" && input.resume !== false
+      ? Promise.reject(reason)
+      : admit(input, ...rest)
   }
 
 const contextOf = (

@@ -53,8 +53,16 @@ const lacking = (path: string): object =>
     },
   })
 
+/** These members are listed by name, so that they are still there when a plugin copies `ctx` with a spread. */
 const allLacking = (path: string, names: string): object =>
   Object.fromEntries(names.split(" ").map((name) => [name, lacking(`${path}.${name}`)]))
+
+/**
+ * Treats any other member as lacking too. OpenCode's adapter reads all of `ctx` while a Promise plugin loads, and a newer
+ * `@opencode/plugin` reads members that are not listed here.
+ */
+const withRestLacking = (path: string, members: object): object =>
+  new Proxy(members, { get: (_, name) => Reflect.get(name in members ? members : lacking(path), name) })
 
 /** Values pass through JSON, as they do in OpenCode. */
 const storageOn = (storage: Map<string, unknown>): object => ({
@@ -107,8 +115,8 @@ export const makeContext = (
       register: ({ id }: { readonly id: string }, handlers: Readonly<Record<string, Handler>>) =>
         Effect.map(register(rpcs, { id, handlers }), (done) => ({ ...done, events: { emit: () => Effect.void } })),
     }),
-    session: {
-      ...allLacking("ctx.session", "command compact create generate instructions list move remove"),
+    session: withRestLacking("ctx.session", {
+      ...allLacking("ctx.session", "command compact create form generate instructions list move remove"),
       ...allLacking("ctx.session", "switchAgent switchModel update"),
       hook: (name: string, hook: (prompt: object) => Effect.Effect<void>) =>
         name === "prompt" ? register(promptHooks, hook) : unused,
@@ -118,7 +126,7 @@ export const makeContext = (
       interrupt: sessions.interrupt,
       get: sessions.get,
       context: sessions.context,
-    },
+    }),
   }
-  return context as Context
+  return withRestLacking("ctx", context) as Context
 }
