@@ -48,6 +48,13 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
     }
   })
 
-/** `serve` on standard input and output. Nothing else may write to the latter, so send logs to standard error. */
+/**
+ * `serve` on standard input and output. Anything else on standard output would corrupt the messages, so while this runs,
+ * all that the process prints through `console` goes to standard error. That includes Effect's logs.
+ */
 export const serveStdio = (options?: Options): Effect.Effect<void, never, Requirements | Stdio> =>
-  Effect.scoped(Effect.flatMap(StdioStream.stream, (stream) => serve(stream, options)))
+  StdioStream.printToStderr.pipe(
+    Effect.andThen(StdioStream.stream),
+    Effect.flatMap((stream) => serve(stream, options)),
+    Effect.scoped,
+  )

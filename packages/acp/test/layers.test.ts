@@ -13,6 +13,7 @@ import {
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
 import { type Context, Effect, Layer, Stream } from "effect"
+import { KeyValueStore } from "effect/persistence"
 import { cancelled, connect, endTurn, open, scenario, timeline } from "./host.ts"
 
 const decorate = <I, S>(key: Context.Service<I, S>, change: (inner: S) => Partial<S>) =>
@@ -28,7 +29,10 @@ function stack(name: string, change: Layer.Layer<never, never, never>) {
   return Layer.merge(at("History", History.layer), at("AcpTranslation", AcpTranslation.layer)).pipe(
     Layer.provideMerge([at("Turns", Turns.layer), at("Sessions", Sessions.layer)]),
     Layer.provideMerge([at("SessionEvents", SessionEvents.layer), at("CommandExecutor", CommandExecutor.layer)]),
-    Layer.provideMerge([at("InterruptionIntent", InterruptionIntent.layer), at("Journal", Journal.layerDefault)]),
+    Layer.provideMerge([
+      at("InterruptionIntent", InterruptionIntent.layer),
+      at("Journal", Layer.provide(Journal.layer, KeyValueStore.layerMemory)),
+    ]),
     Layer.provideMerge(at("Backend", ScriptedBackend.layer())),
   )
 }
@@ -39,9 +43,9 @@ describe("a host's change takes effect in", () => {
     Effect.suspend(() => (calls.push(call), effect))
   const shout = <A extends { readonly _tag: string }>(it: A): A =>
     "text" in it && it._tag === "TextDelta" ? { ...it, text: "OK" } : it
-  const shouting = (options?: Turns.OpenOptions) => ({
+  const shouting = (options?: Sessions.AttachOptions) => ({
     ...options,
-    onUpdate: (it: Parameters<NonNullable<Turns.OpenOptions["onUpdate"]>>[0]) => options!.onUpdate!(shout(it)),
+    onUpdate: (it: Parameters<NonNullable<Sessions.AttachOptions["onUpdate"]>>[0]) => options!.onUpdate!(shout(it)),
   })
   const changes: Record<string, readonly [layer: Layer.Layer<never, never, any>, reply: string, calls: Array<string>]> =
     {
@@ -81,7 +85,11 @@ describe("a host's change takes effect in", () => {
         "ok",
         ["turns"],
       ],
-      Turns: [decorate(Turns.Turns, (it) => ({ open: (id, options) => it.open(id, shouting(options)) })), "OK", []],
+      Turns: [
+        decorate(Turns.Turns, (it) => ({ cycle: (...args) => note("cycle", it.cycle(...args)) })),
+        "ok",
+        ["cycle"],
+      ],
       Sessions: [
         decorate(Sessions.Sessions, (it) => ({ attach: (id, options) => it.attach(id, shouting(options)) })),
         "OK",

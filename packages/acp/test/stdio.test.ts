@@ -1,7 +1,11 @@
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { join } from "node:path"
+import { text } from "node:stream/consumers"
 import { PassThrough } from "node:stream"
 import { AcpAgent } from "@acp-lifetime/acp"
 import { ScriptedBackend } from "@acp-lifetime/testing"
-import { describe, expect } from "@effect/vitest"
+import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Sink, Stdio, Stream } from "effect"
 import { expectMalformedLines, expectUnknownSessions, expectWrongParameters } from "./bad-input.ts"
 import { endTurn, scenario } from "./host.ts"
@@ -64,4 +68,18 @@ scenario("a Cancel on the last line takes effect, even without its newline", fun
   wire.input.end(JSON.stringify({ jsonrpc: "2.0", method: "session/cancel", params: { sessionId: id } }))
   yield* Fiber.join(agent)
   expect((yield* backend.emitted("CycleEnded")).outcome).toEqual({ _tag: "Interrupted", reason: "user" })
+})
+
+it("what a step logs or prints goes to standard error", async () => {
+  const agent = spawn(process.execPath, [join(import.meta.dirname, "fixtures", "agent.ts")])
+  let stdout = ""
+  agent.stdout.on("data", (chunk: Buffer) => (stdout += chunk.toString()))
+  const stderr = text(agent.stderr)
+  const wire = new Wire(agent.stdin, agent.stdout)
+  await wire.call("initialize", { protocolVersion: 1 })
+  expect((await wire.prompt(await wire.newSession(), "log")).result).toEqual(endTurn)
+  agent.stdin.end()
+  await once(agent, "close")
+  expect(await stderr).toMatch(/logged[^]*printed/)
+  expect(stdout).not.toMatch(/logged|printed/)
 })

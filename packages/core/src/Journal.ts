@@ -14,11 +14,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
-import { BoundedMap } from "./internal/boundedMap.ts"
 import { messageOf } from "./internal/message.ts"
+import { mustBeUsed } from "./internal/wiring.ts"
 
 /** The journal could not be read or written. `message` is shown to users. */
 export class JournalError extends Schema.TaggedError<JournalError>()("JournalError", { message: Schema.String }) {}
@@ -47,8 +46,7 @@ const failing = (verb: string, key: string) =>
       new JournalError({ message: `Could not ${verb} the journal's record ${key}. ${messageOf(error)}` }),
   )
 
-/** Keeps the journal in the `KeyValueStore`, whose `set` must be atomic. Provide it beneath `Lifetime.layer`. */
-export const layer: Layer.Layer<Journal, never, KeyValueStore> = Layer.effect(
+const inStore = Layer.effect(
   Journal,
   KeyValueStore.useSync((store) => ({
     read: (sessionId, name) =>
@@ -63,23 +61,9 @@ export const layer: Layer.Layer<Journal, never, KeyValueStore> = Layer.effect(
   })),
 )
 
-/** How many records the journal in memory holds. Past this it forgets the one that was written longest ago. */
-const recordsInMemory = 10_000
-
-function inMemory(): Journal["Service"] {
-  const records = new BoundedMap<string, unknown>(recordsInMemory)
-  return {
-    read: (sessionId, name) => Effect.sync(() => records.get(keyOf(sessionId, name))),
-    write: (sessionId, name, record) =>
-      Effect.sync(() => {
-        if (record === undefined) records.delete(keyOf(sessionId, name))
-        else records.set(keyOf(sessionId, name), record)
-      }),
-  }
-}
-
-/** The journal that is provided beneath this layer, or else one in memory. `Lifetime.layer` includes it. */
-export const layerDefault: Layer.Layer<Journal> = Layer.effect(
-  Journal,
-  Effect.map(Effect.serviceOption(Journal), Option.getOrElse(inMemory)),
+/** Keeps the journal in the `KeyValueStore`, whose `set` must be atomic. Provide it beneath `Lifetime.layer`. */
+export const layer: Layer.Layer<Journal, never, KeyValueStore> = mustBeUsed(
+  "Journal.layer",
+  inStore,
+  (beneathSessions) => Context.getOrUndefined(beneathSessions, Journal) !== undefined,
 )

@@ -1,27 +1,39 @@
 /** All of the core services at once, for a host that replaces none of them. */
+import * as Context from "effect/Context"
 import * as Layer from "effect/Layer"
-import type { Backend } from "./Backend.ts"
+import { Backend } from "./Backend.ts"
 import * as CommandExecutor from "./CommandExecutor.ts"
 import * as History from "./History.ts"
+import { registryKey } from "./internal/runtime/registry.ts"
+import { buildsSessions, tiedTo } from "./internal/wiring.ts"
 import * as InterruptionIntent from "./InterruptionIntent.ts"
-import * as Journal from "./Journal.ts"
+import type { Journal } from "./Journal.ts"
 import * as SessionEvents from "./SessionEvents.ts"
 import * as Sessions from "./Sessions.ts"
 import * as Turns from "./Turns.ts"
 import * as Undo from "./Undo.ts"
 
-/** The services that a host needs for one consumer a session. `layer` provides `Sessions`, `Journal` and `Undo` as well. */
+/** The services that `layer` provides. */
 export type Services =
   | SessionEvents.SessionEvents
   | CommandExecutor.CommandExecutor
   | InterruptionIntent.InterruptionIntent
+  | Sessions.Sessions
   | Turns.Turns
   | History.History
+  | Undo.Undo
+  | Journal
 
-/** Give it a backend with `Layer.provideMerge`. It uses whichever of the optional backend services come along. */
-export const layer: Layer.Layer<Services | Sessions.Sessions | Journal.Journal | Undo.Undo, never, Backend> =
+/**
+ * Give it a backend with `Layer.provideMerge`. It uses the optional backend services, the journal and the limits that are
+ * beneath it. It serves one backend: for a second, wrap this layer and that backend in `Layer.fresh`.
+ */
+export const layer: Layer.Layer<Services, never, Backend> = buildsSessions(
   Layer.merge(History.layer, Undo.layer).pipe(
     Layer.provideMerge([Turns.layer, Sessions.layer]),
-    Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer, Journal.layerDefault]),
+    Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer]),
     Layer.provideMerge(InterruptionIntent.layer),
-  )
+    tiedTo(Backend),
+  ),
+  (built) => Context.get(built, Sessions.Sessions)[registryKey].services.context,
+)

@@ -1,12 +1,13 @@
 /** Every deadline and size limit, with its default. Provide `layer` beneath the other layers to change some. */
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
 import * as Formatter from "effect/Formatter"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import { defaultBufferedBytes } from "./internal/size.ts"
+import { mustBeUsed } from "./internal/wiring.ts"
 
 /** The deadlines and size limits. */
 export interface Settings {
@@ -25,7 +26,7 @@ export interface Settings {
   /** Events held for a consumer that is not reading. Past this it catches up from a snapshot instead. */
   readonly bufferedEvents: number
   /** Bytes of output held for a consumer that is not reading. What comes after them is read back from the backend. */
-  readonly bufferedBytes?: number | undefined
+  readonly bufferedBytes: number
   /** Messages waiting in one session, counted for prompts and for steers. */
   readonly queueLength: number
   /** Characters in all of a session's unanswered messages together. A message that is alone is never past it. */
@@ -44,7 +45,7 @@ const defaults: Settings = {
   cutDeadline: "30 seconds",
   outageDeadline: "10 seconds",
   bufferedEvents: 4096,
-  bufferedBytes: defaultBufferedBytes,
+  bufferedBytes: 16 * 1024 * 1024,
   queueLength: 100,
   queueSize: 64 * 1024 * 1024,
   sessions: 2000,
@@ -59,13 +60,36 @@ const valid = (name: string, value: Duration.Input): boolean =>
     ? Option.exists(Duration.fromInput(value), Duration.isPositive)
     : Predicate.isNumber(value) && value >= 1
 
-/** A setting that is left out or `undefined` keeps its default. One that is not positive is a defect. */
-export const layer = (settings: { readonly [K in keyof Settings]?: Settings[K] | undefined }): Layer.Layer<never> =>
-  Layer.sync(Limits, () => {
-    const given = Record.filter<string, Duration.Input | undefined, Duration.Input>(settings, Predicate.isNotUndefined)
-    for (const [name, value] of Object.entries(given)) {
-      if (!Object.hasOwn(defaults, name)) throw new Error(`There is no limit named ${name}.`)
-      if (!valid(name, value)) throw new Error(`The limit ${name} must be positive, and is ${Formatter.format(value)}.`)
-    }
-    return { ...defaults, ...given }
-  })
+/** Some of the settings. */
+export type Changes = { readonly [K in keyof Settings]?: Settings[K] | undefined }
+
+/** For the settings of each `layer`, the settings that it found beneath itself. */
+const bases = new WeakMap<Settings, Settings>()
+
+const isBuiltOn = (settings: Settings | undefined, base: Settings): boolean =>
+  settings !== undefined && (settings === base || isBuiltOn(bases.get(settings), base))
+
+function changed(base: Settings, changes: Changes): Settings {
+  const given = Record.filter<string, Duration.Input | undefined, Duration.Input>(changes, Predicate.isNotUndefined)
+  for (const [name, value] of Object.entries(given)) {
+    if (!Object.hasOwn(defaults, name)) throw new Error(`There is no limit named ${name}.`)
+    if (!valid(name, value)) throw new Error(`The limit ${name} must be positive, and is ${Formatter.format(value)}.`)
+  }
+  const settings = { ...base, ...given }
+  bases.set(settings, base)
+  return settings
+}
+
+/**
+ * Changes some settings. Each other setting keeps the value that a `Limits.layer` beneath this one has given it, or else
+ * its default. A value that is not positive is a defect.
+ */
+export const layer = (changes: Changes): Layer.Layer<never> =>
+  mustBeUsed(
+    "Limits.layer",
+    Layer.effect(
+      Limits,
+      Effect.map(Limits, (base) => changed(base, changes)),
+    ),
+    (beneathSessions, built) => isBuiltOn(Context.get(beneathSessions, Limits), Context.get(built, Limits)),
+  )

@@ -18,7 +18,7 @@ import type { Item, Replayed } from "./internal/events/items.ts"
 import { type Source, Subscriber, subscriberOf } from "./internal/events/subscription.ts"
 import { Groups } from "./internal/groups.ts"
 import * as metrics from "./internal/metrics.ts"
-import { defaultBufferedBytes } from "./internal/size.ts"
+import { tiedTo } from "./internal/wiring.ts"
 import { Limits } from "./Limits.ts"
 import type { CatalogChanged, SessionEvent } from "./SessionEvent.ts"
 
@@ -77,7 +77,7 @@ const make = Effect.gen(function* () {
       ),
     route: (sessionId, subscriber) => routes.add(sessionId, subscriber),
     connected: () => connected,
-    capacity: { events: limits.bufferedEvents, bytes: limits.bufferedBytes ?? defaultBufferedBytes },
+    capacity: { events: limits.bufferedEvents, bytes: limits.bufferedBytes },
   }
 
   const publish = (events: ReadonlyArray<SessionEvent | CatalogChanged>): void => {
@@ -172,4 +172,4 @@ const make = Effect.gen(function* () {
 })
 
 /** It connects when the first session is subscribed to. */
-export const layer: Layer.Layer<SessionEvents, never, Backend> = Layer.effect(SessionEvents, make)
+export const layer: Layer.Layer<SessionEvents, never, Backend> = Layer.effect(SessionEvents, make).pipe(tiedTo(Backend))

@@ -1,5 +1,5 @@
 /**
- * A session with a life of its own. One runtime owns its turns, queue and open requests, and any number of consumers
+ * The one way to a session. One runtime owns a session's turns, queue and open requests, and any number of consumers
  * attach to it. Each gets every update in order, and each may prompt, steer, stop, edit the queue and answer.
  *
  * @example
@@ -7,54 +7,58 @@
  * import { Sessions } from "acp-lifetime"
  * import { Effect } from "effect"
  *
- * const promptAndWatch = Effect.fnUntraced(function* (sessionId: string) {
+ * const ask = Effect.gen(function* () {
  *   const sessions = yield* Sessions.Sessions
- *   yield* sessions.attach(sessionId, { onUpdate: (update) => Effect.log(update._tag) })
- *   const writer = yield* sessions.attach(sessionId)
- *   return yield* writer.prompt({ content: "Hello" })
- * }, Effect.scoped)
+ *   const { id } = yield* sessions.create({ directory: "/project" })
+ *   const session = yield* sessions.attach(id, { onUpdate: (update) => Effect.log(update._tag) })
+ *   return yield* session.prompt({ content: "Hello" })
+ * }).pipe(Effect.scoped)
  * ```
  */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import type { Backend, BackendError } from "./Backend.ts"
+import { Backend, type BackendError, type SessionInfo } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
-import * as Registry from "./internal/runtime/registry.ts"
+import { within } from "./internal/calls.ts"
+import { checkCaller, checkInside } from "./internal/runtime/misplaced.ts"
+import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
 import type {
   Attachment,
+  AttachOptions,
   Observation,
   Observed,
   ObserveOptions,
   Observer,
-  OpenOptions,
-  Session,
   Status,
   Supervisor,
 } from "./internal/sessionApi.ts"
+import { buildsSessions, tiedTo } from "./internal/wiring.ts"
 import type { InterruptionIntent } from "./InterruptionIntent.ts"
+import { Journal } from "./Journal.ts"
 import type { SessionEvents } from "./SessionEvents.ts"
 import type { Refused } from "./Turn.ts"
-import { Turns } from "./Turns.ts"
 
 export { WhenUnattended }
-export type { Attachment, Observation, Observed, ObserveOptions, Observer, Status, Supervisor }
+export type { Attachment, AttachOptions, Observation, Observed, ObserveOptions, Observer, Status, Supervisor }
 
-type Open<A> = (sessionId: string, options?: OpenOptions) => Effect.Effect<A, BackendError | Refused, Scope.Scope>
-
-/** The sessions that have a runtime in this process. */
+/** Creates sessions, attaches to them, and lists those that have a runtime in this process. */
 export class Sessions extends Context.Service<
   Sessions,
   {
+    /** Makes a new session in the backend. Attach to it in order to use it. */
+    readonly create: (options: { readonly directory: string }) => Effect.Effect<SessionInfo, BackendError>
     /**
      * Attaches a consumer until the scope closes, and returns once `onUpdate` has handled `Replayed`. One that joins a
      * running turn finds the reply so far in that update, and is then sent `TurnStarted` and the queue. When the last
      * attachment goes, `WhenUnattended` decides what becomes of the work.
      */
-    readonly attach: Open<Attachment>
+    readonly attach: <R = never>(
+      sessionId: string,
+      options?: AttachOptions<R>,
+    ) => Effect.Effect<Attachment, BackendError | Refused, R | Scope.Scope>
     /** The sessions that have a consumer, or that are working without one. */
     readonly list: Effect.Effect<ReadonlyArray<Status>>
     /**
@@ -62,22 +66,42 @@ export class Sessions extends Context.Service<
      * leave out. An observer is no client: it keeps no runtime alive, and no request waits for its answer.
      */
     readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
+    /** This is private to the library. A decorator passes it on by spreading the service that it wraps. */
+    readonly [registryKey]: Registry
   }
 >()("acp-lifetime/Sessions") {}
 
-/** It shares its runtimes with `Turns.layer`, if the two are built together, as they are in `Lifetime.layer`. */
-export const layer: Layer.Layer<Sessions, never, Backend | SessionEvents | CommandExecutor | InterruptionIntent> =
-  Layer.effect(
-    Sessions,
-    Registry.Registry.useSync(({ attach, list, observe }) => ({ attach, list, observe })),
-  ).pipe(Layer.provide(Registry.layer))
+const make = Effect.gen(function* () {
+  const registry = yield* makeRegistry
+  const { services } = registry
+  const outer = Context.getOrUndefined(services.context, Sessions)
+  if (outer) yield* checkInside(services.context, outer[registryKey].services.context)
 
-/**
- * The way for an agent to reach a session. It is `Sessions.attach`, unless the host provides no `Sessions`, or has
- * replaced or decorated `Turns.open`. It is then that `open`, so that the host's code is not passed by.
- */
-export const attachOrOpen: Effect.Effect<Open<Session & Partial<Attachment>>, never, Turns> = Effect.gen(function* () {
-  const { open } = yield* Turns
-  const sessions = yield* Effect.serviceOption(Sessions)
-  return Option.isSome(sessions) && Registry.isBuiltInOpen(open) ? sessions.value.attach : open
+  // A caller that has other sessions in its context has the services of those too, which says nothing about these.
+  const checkWiring = Effect.contextWith((caller: Context.Context<never>) =>
+    Context.getOrUndefined(caller, Sessions)?.[registryKey] === registry ? checkCaller(services, caller) : Effect.void,
+  )
+  const sessions = Sessions.of({
+    create: (options) =>
+      checkWiring.pipe(
+        Effect.andThen(() =>
+          services.backend.create(options).pipe(within(services.limits.callDeadline, "create the session")),
+        ),
+      ),
+    attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
+    list: registry.list,
+    observe: registry.observe,
+    [registryKey]: registry,
+  })
+  return Context.add(Context.make(Sessions, sessions), Journal, services.journal)
 })
+
+/** It also provides the journal that the sessions use, which is the one beneath this layer, or else one in memory. */
+export const layer: Layer.Layer<
+  Sessions | Journal,
+  never,
+  Backend | SessionEvents | CommandExecutor | InterruptionIntent
+> = buildsSessions(
+  Layer.effectContext(make).pipe(tiedTo(Backend)),
+  (built) => Context.get(built, Sessions)[registryKey].services.context,
+)

@@ -100,7 +100,6 @@ export class Refused extends Schema.TaggedError<Refused>()("Refused", {
     "too-large",
     "queue-full",
     "too-many-sessions",
-    "already-open",
     "closed",
     "not-queued",
     "reserved-id",

@@ -1,70 +1,54 @@
 /**
- * Starting, queueing, steering and settling the turns of a session, for one consumer. `Sessions` is the same for several.
+ * What the executor of a host's command uses to run model cycles as part of its turn.
  *
  * @example
  * ```ts
- * import { Backend, Turns } from "acp-lifetime"
+ * import { type CommandExecutor, Turns } from "acp-lifetime"
  * import { Effect } from "effect"
  *
- * const ask = Effect.gen(function* () {
- *   const { id } = yield* (yield* Backend.Backend).create({ directory: "/project" })
- *   const session = yield* (yield* Turns.Turns).open(id, { onUpdate: (update) => Effect.log(update._tag) })
- *   return yield* session.prompt({ content: "Hello" })
- * }).pipe(Effect.scoped)
+ * const execute = Effect.fnUntraced(function* (invocation: CommandExecutor.Invocation) {
+ *   const turns = yield* Turns.Turns
+ *   const outcome = yield* turns.cycle(invocation, invocation.text)
+ *   if (outcome._tag === "Completed") yield* turns.cycle(invocation, "Review your work.")
+ * })
  * ```
  */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type * as Scope from "effect/Scope"
-import type { Backend, BackendError } from "./Backend.ts"
-import type { CommandExecutor, Invocation } from "./CommandExecutor.ts"
+import type { BackendError } from "./Backend.ts"
+import type { Invocation } from "./CommandExecutor.ts"
 import type * as Content from "./Content.ts"
 import { cycle } from "./internal/runtime/cycle.ts"
-import * as Registry from "./internal/runtime/registry.ts"
-import type { CycleOptions, Gate, Handle, OpenOptions, Queue, Recorded, Session, State } from "./internal/sessionApi.ts"
-import type { InterruptionIntent } from "./InterruptionIntent.ts"
+import type { CycleOptions, Gate, Handle, Queue, Recorded, Session, State } from "./internal/sessionApi.ts"
 import type { CycleOutcome } from "./SessionEvent.ts"
-import type { SessionEvents } from "./SessionEvents.ts"
+import * as Sessions from "./Sessions.ts"
+import { type Registry, registryKey } from "./internal/runtime/registry.ts"
 import type * as Turn from "./Turn.ts"
 
-export type { CycleOptions, Gate, Handle, OpenOptions, Queue, Recorded, Session, State }
+export type { CycleOptions, Gate, Handle, Queue, Recorded, Session, State }
 
-/** Opens sessions, and runs a command's cycles and a history's cuts in them. */
+/** Runs the cycles of a command. */
 export class Turns extends Context.Service<
   Turns,
   {
     /**
-     * Follows a session as its only consumer until the scope closes, and returns once `onUpdate` has handled `Replayed`.
-     * Closing the scope is a disconnect: it interrupts nothing in the backend, but lets a stop that is under way finish.
-     */
-    readonly open: (
-      sessionId: string,
-      options?: OpenOptions,
-    ) => Effect.Effect<Session, BackendError | Turn.Refused, Scope.Scope>
-    /**
-     * For the executor of a host's command: sends a message as part of the command's turn, and waits for the cycle
-     * that reads it. It is refused once that turn has been stopped or is over. An Effect executor finds its turn in
-     * the context. A Promise executor has no context, and must pass the very invocation that it was given.
+     * Sends a message as part of the command's turn, and waits for the cycle that reads it. The call is refused once
+     * the turn has been stopped or is over. An Effect executor finds its turn in the context. A Promise executor has no
+     * context, and must pass the very invocation that it was given.
      */
     readonly cycle: (
       invocation: Invocation,
       content: Content.Input,
       options?: CycleOptions,
     ) => Effect.Effect<CycleOutcome, Turn.Refused | BackendError>
-    /** Runs `cut` behind the session's gate, whether or not the session is open: no turn starts meanwhile. */
-    readonly exclusive: <A, E, R>(
-      sessionId: string,
-      cut: (gate: Gate) => Effect.Effect<A, E, R>,
-    ) => Effect.Effect<A, E | Turn.Busy, R>
-    /** What the journal knows of the session's turns, oldest first. `History.turns` adds it to the backend's. */
-    readonly recorded?: ((sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>) | undefined
+    readonly exclusive: Registry["exclusive"]
+    readonly recorded: Registry["recorded"]
   }
 >()("acp-lifetime/Turns") {}
 
 /** It shares its runtimes with `Sessions.layer`, if the two are built together. */
-export const layer: Layer.Layer<Turns, never, Backend | SessionEvents | CommandExecutor | InterruptionIntent> =
-  Layer.effect(
-    Turns,
-    Registry.Registry.useSync(({ open, exclusive, recorded }) => ({ open, cycle, exclusive, recorded })),
-  ).pipe(Layer.provide(Registry.layer))
+export const layer: Layer.Layer<Turns, never, Layer.Services<typeof Sessions.layer>> = Layer.effect(
+  Turns,
+  Sessions.Sessions.useSync(({ [registryKey]: { exclusive, recorded } }) => ({ cycle, exclusive, recorded })),
+).pipe(Layer.provide(Sessions.layer))

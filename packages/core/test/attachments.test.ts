@@ -107,7 +107,7 @@ describe("two attachments", () => {
     }).pipe(scripted),
   )
 
-  it.effect("cost each other nothing by leaving, and exclude Turns.open", () =>
+  it.effect("cost each other nothing by leaving", () =>
     Effect.gen(function* () {
       const { backend, id, host } = yield* setUp()
       const [a, b] = [yield* host.attach(id), yield* host.attach(id)]
@@ -116,9 +116,6 @@ describe("two attachments", () => {
       yield* Effect.all([a.send("running"), a.send("queued"), held.reached, a.detach, held.open])
       expect(yield* b.seen("TurnEnded", 2)).toMatchObject({ turnId: "queued", outcome: completed })
       expect(yield* Effect.flip(a.send("late"))).toMatchObject({ reason: "closed" })
-      expect(yield* Effect.flip(host.turns.open(id))).toMatchObject({ reason: "already-open" })
-      yield* Effect.all([b.detach, host.turns.open(id)])
-      expect(yield* Effect.flip(host.attach(id))).toMatchObject({ reason: "already-open" })
     }).pipe(scripted),
   )
 })

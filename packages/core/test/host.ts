@@ -1,4 +1,13 @@
-import { Backend, CommandExecutor, History, InterruptionIntent, Lifetime, Limits, Turns } from "@acp-lifetime/core"
+import {
+  Backend,
+  CommandExecutor,
+  History,
+  InterruptionIntent,
+  Lifetime,
+  Limits,
+  Sessions,
+  Turns,
+} from "@acp-lifetime/core"
 import type { Turn } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Effect, Exit, Latch, Layer, Scope } from "effect"
@@ -12,11 +21,14 @@ export const settle = Effect.repeat(Effect.yieldNow, { times: 200 })
 export const start = Effect.forkChild({ startImmediately: true })
 
 /** Opens a session, new unless an id is given, and records what it is told. */
-export const open = Effect.fnUntraced(function* (options: Turns.OpenOptions & { readonly sessionId?: string } = {}) {
+export const open = Effect.fnUntraced(function* (
+  options: Sessions.AttachOptions & { readonly sessionId?: string } = {},
+) {
   const port = yield* Backend.Backend
   const backend = yield* ScriptedBackend.ScriptedBackend
+  const sessions = yield* Sessions.Sessions
   const turns = yield* Turns.Turns
-  const id = options.sessionId ?? (yield* port.create({ directory: "/project" })).id
+  const id = options.sessionId ?? (yield* sessions.create({ directory: "/project" })).id
   const updates: Array<Turn.Update> = []
   const hooks: Array<string> = []
   const changed = Latch.makeUnsafe()
@@ -32,7 +44,7 @@ export const open = Effect.fnUntraced(function* (options: Turns.OpenOptions & { 
         return Effect.asVoid(changed.release)
       }),
     )
-  const session = yield* turns.open(id, { ...options, onUpdate }).pipe(Scope.provide(scope))
+  const session = yield* sessions.attach(id, { ...options, onUpdate }).pipe(Scope.provide(scope))
   const all = <Tag extends Turn.Update["_tag"]>(tag: Tag) =>
     updates.filter((update): update is Extract<Turn.Update, { _tag: Tag }> => update._tag === tag)
 

@@ -211,7 +211,6 @@ describe("limits", () => {
       yield* host.seen("InputDelivered")
       for (const content of ["one", "two"]) yield* host.session.steer({ content })
       expect(yield* reason(host.session.steer({ content: "three" }))).toBe("queue-full")
-      expect(yield* reason(open({ sessionId: host.id }))).toBe("already-open")
       expect(yield* reason(open())).toBe("too-many-sessions")
       yield* host.disconnect
       expect(yield* reason(host.session.submit({ content: "late" }))).toBe("closed")

@@ -50,7 +50,7 @@ export const startHost = Effect.fnUntraced(function* (options: Options = {}) {
   const sessions = Context.get(context, Sessions.Sessions)
 
   /** Attaches a consumer that records what it is told. */
-  const attach = Effect.fnUntraced(function* (id: string, { onUpdate, history }: Turns.OpenOptions = {}) {
+  const attach = Effect.fnUntraced(function* (id: string, { onUpdate, history }: Sessions.AttachOptions = {}) {
     const own = yield* Scope.fork(scope)
     const updates: Array<Turn.Update> = []
     const changed = Latch.makeUnsafe()

@@ -1,5 +1,5 @@
 /** A host that imports the library: core's services over `OpenCodeBackend`, with no ACP. */
-import { Backend, History, Lifetime, type Turn, Turns } from "@acp-lifetime/core"
+import { Backend, History, Lifetime, Sessions, type Turn } from "@acp-lifetime/core"
 import { Latch, Log, type Replies } from "@acp-lifetime/e2e"
 import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
 import { Context, Effect, Exit, Layer, Redacted, Scope } from "effect"
@@ -47,13 +47,13 @@ export const startHost = Effect.fnUntraced(function* (world: World, refuse?: Ref
   const services = yield* Layer.buildWithScope(Layer.provideMerge(Lifetime.layer, backendOn(world, refuse)), scope)
   const backend = Context.get(services, Backend.Backend)
   const history = Context.get(services, History.History)
-  const turns = Context.get(services, Turns.Turns)
+  const sessions = Context.get(services, Sessions.Sessions)
 
   /** Opens a stored session. Each message carries `marker`, and has its text as its id. */
   const open = Effect.fnUntraced(function* (id: string, marker: string) {
     const log = new Log<Turn.Update>()
     const onUpdate = (update: Turn.Update) => Effect.sync(() => log.push(update))
-    const session = yield* Scope.provide(turns.open(id, { onUpdate }), scope)
+    const session = yield* Scope.provide(sessions.attach(id, { onUpdate }), scope)
     const message = (text: string) => ({ messageId: text, content: `${text} ${marker}` })
     const all = <Tag extends Turn.Update["_tag"]>(tag: Tag) =>
       log.entries.filter((update): update is Extract<Turn.Update, { _tag: Tag }> => update._tag === tag)

@@ -1,5 +1,5 @@
 /** One session's requests to the client, and the way of their answers to the backend. */
-import type { Backend } from "@acp-lifetime/core"
+import type { Backend, Sessions } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
@@ -7,7 +7,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { AskAgain } from "./ask-again.ts"
-import type { Attached, Peer, Services } from "./services.ts"
+import type { Peer, Services } from "./services.ts"
 import type { Exchange, Output } from "./translation/types.ts"
 
 type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
@@ -29,7 +29,7 @@ const keyOf = ({ sessionId, requestId }: Ref): string => prefixOf(sessionId) + r
 export const make = Effect.fnUntraced(function* (
   { backend, call }: Services,
   peer: Peer,
-  attached: Attached,
+  attached: Sessions.Attachment,
   ready: Effect.Effect<void>,
   askAgain: AskAgain,
 ): Effect.fn.Return<Asks, never, Scope.Scope> {
@@ -53,9 +53,9 @@ export const make = Effect.fnUntraced(function* (
     ).pipe(Effect.catch(() => (peer.connection().signal.aborted ? Effect.never : Effect.undefined)))
 
   /** The request may be reported as settled, and so withdrawn, while the backend is still busy with this call. */
-  const deliver = ({ sessionId, requestId }: Ref, answer: Backend.Answer): Effect.Effect<void, Backend.BackendError> =>
+  const deliver = ({ requestId }: Ref, answer: Backend.Answer): Effect.Effect<void, Backend.BackendError> =>
     Effect.suspend(() =>
-      (attached.answer?.(requestId, answer) ?? call(backend.answer(sessionId, requestId, answer))).pipe(
+      attached.answer(requestId, answer).pipe(
         Effect.asVoid,
         Effect.retry({
           schedule: Schedule.exponential("200 millis"),
@@ -145,7 +145,7 @@ export const make = Effect.fnUntraced(function* (
           return start(output, ask("elicitation/create", output))
         case "Answer":
           // A dismissal says that this client cannot ask the question. Another client of the session may be able to.
-          return output.answer._tag === "Dismiss" && attached.pass
+          return output.answer._tag === "Dismiss"
             ? start(output, attached.pass(output.requestId, output.answer))
             : start(output, deliver(output, output.answer))
         case "Withdraw":

@@ -1,5 +1,5 @@
 /** What a host gives to `AcpAgent.serve`. `AcpAgent` exports these types. */
-import type { Backend, CommandExecutor, Turns } from "@acp-lifetime/core"
+import type { Backend, CommandExecutor, Sessions } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type { AcpTranslation } from "../AcpTranslation.ts"
 
@@ -19,4 +19,4 @@ export interface Options {
 }
 
 /** The services that `serve` needs. Fork and rollback are served if `History` and `BackendHistory` are there too. */
-export type Requirements = Backend.Backend | Turns.Turns | CommandExecutor.CommandExecutor | AcpTranslation
+export type Requirements = Backend.Backend | Sessions.Sessions | CommandExecutor.CommandExecutor | AcpTranslation

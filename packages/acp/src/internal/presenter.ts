@@ -1,5 +1,5 @@
 /** Runs one session's updates through the translation, and performs its outputs. */
-import type { Backend, Turn } from "@acp-lifetime/core"
+import type { Backend, Sessions, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constVoid } from "effect/Function"
@@ -13,7 +13,7 @@ import * as Asks from "./asks.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "./editors.ts"
 import { Meter } from "./meter.ts"
-import { type Attached, canCut, notify, notifyWithoutWaiting, type Peer, type Services, type View } from "./services.ts"
+import { canCut, notify, notifyWithoutWaiting, type Peer, type Services, type View } from "./services.ts"
 import * as Spacing from "./spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
@@ -36,7 +36,7 @@ const logNotShown = ({ _tag }: Input, defect: unknown): Effect.Effect<void> =>
 export class Presenter {
   readonly #services: Services
   readonly #peer: Peer
-  readonly #attached: Attached
+  readonly #attached: Sessions.Attachment
   readonly #view: View
   readonly #v2: ForV2 | undefined
   readonly #meter: Meter
@@ -58,7 +58,7 @@ export class Presenter {
   #fold: Fold
   #held: Array<Effect.Effect<void>> | undefined
 
-  constructor(services: Services, peer: Peer, attached: Attached, view: View, v2: ForV2 | undefined) {
+  constructor(services: Services, peer: Peer, attached: Sessions.Attachment, view: View, v2: ForV2 | undefined) {
     const editor = editorOf(peer.clientInfo())
     this.#services = services
     this.#peer = peer

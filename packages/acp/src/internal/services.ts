@@ -1,5 +1,5 @@
 /** The services that a connection works with, and what it knows of its client. */
-import { Backend, CommandExecutor, Goals, History, Limits, Sessions, type Turns, Undo } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, Goals, History, Limits, Sessions, Undo } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -14,8 +14,9 @@ import { AcpTranslation } from "../AcpTranslation.ts"
 /** The library's services. One that may be `undefined` is an ability that a backend need not have. */
 export interface Services {
   readonly backend: Backend.Backend["Service"]
+  readonly create: Sessions.Sessions["Service"]["create"]
   /** Attaches to a session, which other connections may share. */
-  readonly attach: Effect.Success<typeof Sessions.attachOrOpen>
+  readonly attach: Sessions.Sessions["Service"]["attach"]
   readonly executor: CommandExecutor.CommandExecutor["Service"]
   readonly translation: AcpTranslation["Service"]
   readonly limits: Limits.Settings
@@ -37,9 +38,6 @@ export interface Services {
   /** Puts the deadline on a backend call. */
   readonly call: <A>(call: Effect.Effect<A, Backend.BackendError>) => Effect.Effect<A, Backend.BackendError>
 }
-
-/** A session as this connection holds it. A host's own `Turns` may give one without the members of an attachment. */
-export type Attached = Turns.Session & Partial<Sessions.Attachment>
 
 /** The SDK's connection, as far as it is the same in both protocol versions. */
 export interface Connection extends Pick<Acp.AgentConnection, "signal" | "closed" | "close"> {
@@ -84,9 +82,11 @@ const timedOut = (): Effect.Effect<never, Backend.BackendError> =>
 /** Takes the services from the context. */
 export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(function* () {
   const limits = yield* Limits.Limits
+  const { create, attach } = yield* Sessions.Sessions
   return {
     backend: yield* Backend.Backend,
-    attach: yield* Sessions.attachOrOpen,
+    create,
+    attach,
     executor: yield* CommandExecutor.CommandExecutor,
     translation: yield* AcpTranslation,
     limits,

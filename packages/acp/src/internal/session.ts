@@ -1,5 +1,5 @@
 /** A session that the client has open, for as long as its scope. */
-import type { Turn, Turns } from "@acp-lifetime/core"
+import type { Sessions, Turn, Turns } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -10,7 +10,7 @@ import type { AgentError } from "./errors.ts"
 import { type ForV2, Presenter } from "./presenter.ts"
 import { Answers } from "./relay/answers.ts"
 import { markerMethod } from "./relay/port.ts"
-import type { Attached, Peer, Services, View } from "./services.ts"
+import type { Peer, Services, View } from "./services.ts"
 import { makeResendFilter, type ResendFilter } from "./typed.ts"
 
 /** What v2 adds to an open session. */
@@ -23,7 +23,7 @@ export interface Extension extends ForV2 {
 
 /** Makes the extension, which must not call `session` before its first update. `isNew` is a session that was just made. */
 export type Extend = (
-  attached: Attached,
+  attached: Sessions.Attachment,
   session: () => OpenSession,
   isNew: boolean,
 ) => Effect.Effect<Extension, never, Scope.Scope>
@@ -39,7 +39,7 @@ export interface OpenOptions {
 /** All that a connection holds of one session. */
 export interface OpenSession {
   readonly scope: Scope.Scope
-  readonly turns: Attached
+  readonly turns: Sessions.Attachment
   readonly presenter: Presenter
   readonly catalog: Catalog
   /** Set if the backend is another ACP agent. */
@@ -108,7 +108,7 @@ export const open = Effect.fnUntraced(function* (
     // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
     if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, display.show(update))
     // A v1 client has its own prompt already, having sent it.
-    if (update._tag === "Prompted" && !extension && (turns.isOwn?.(update) ?? true)) return Effect.void
+    if (update._tag === "Prompted" && !extension && turns.isOwn(update)) return Effect.void
     if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()

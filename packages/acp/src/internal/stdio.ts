@@ -1,5 +1,6 @@
 /** Effect's `Stdio` as an SDK stream. */
 import { Buffer } from "node:buffer"
+import { Console } from "node:console"
 import * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -15,6 +16,16 @@ import { Outlet } from "./outlet.ts"
 /** Past this many unwritten characters, a frame's sender waits. */
 const bufferedLength = 64 * 1024
 const flushDeadline = "1 second"
+
+/**
+ * Sends all of the console's output to standard error until the scope closes. Providing a logger would not be enough,
+ * because the Layers beneath the agent keep the logger that they were built with.
+ */
+export const printToStderr: Effect.Effect<void, never, Scope.Scope> = Effect.suspend(() => {
+  const before = { ...console }
+  Object.assign(console, new Console(process.stderr))
+  return Effect.addFinalizer(() => Effect.sync(() => Object.assign(console, before)))
+})
 
 /** The stream, which stays open for as long as the scope. */
 export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Effect.gen(function* () {

@@ -25,11 +25,10 @@ export const startHost = Effect.fnUntraced(function* (setup: Setup = {}) {
   const layer = Layer.merge(Unattended.layer(), AcpTranslation.layer).pipe(
     Layer.provideMerge(Lifetime.layer),
     Layer.provide([Journal.layer, Layer.succeed(Sessions.WhenUnattended, setup.whenUnattended ?? "disconnect")]),
+    Layer.provideMerge(Layer.succeedContext(setup.services ?? Context.empty())),
   )
   const built = yield* Layer.buildWithScope(Layer.fresh(layer), scope)
-  const context = Context.merge(built, setup.services ?? Context.empty())
-  const inHost = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
-    Scope.provide(Effect.provideContext(effect, context), scope)
+  const inHost = <A, E, R>(effect: Effect.Effect<A, E, R>) => Scope.provide(Effect.provideContext(effect, built), scope)
   const turns = Context.get(built, Turns.Turns)
   yield* inHost(
     Context.get(built, CommandExecutor.CommandExecutor).register({

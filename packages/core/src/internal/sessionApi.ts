@@ -7,12 +7,13 @@ import type { Of, TypedCommand } from "../SessionEvent.ts"
 import type * as Turn from "../Turn.ts"
 
 /** How a consumer follows a session. */
-export interface OpenOptions {
+export interface AttachOptions<R = never> {
   /**
    * Gets every update, one at a time. While it is busy, this consumer's updates wait in bounded memory, and the session
-   * goes on. It must not wait for the user or for a turn's result: fork that.
+   * goes on. It must not wait for the user or for a turn's result: fork that. It runs with the services and the logger of
+   * the caller of `attach`.
    */
-  readonly onUpdate?: ((update: Turn.Update) => Effect.Effect<void>) | undefined
+  readonly onUpdate?: ((update: Turn.Update) => Effect.Effect<void, never, R>) | undefined
   /** Whether the first update, `Replayed`, holds the whole history. */
   readonly history?: boolean | undefined
 }
@@ -40,7 +41,7 @@ export type State =
   | { readonly _tag: "Idle" }
   | { readonly _tag: "Running" | "Waiting" | "Stopping"; readonly turnId: string; readonly kind: Turn.Kind }
 
-/** An open session. Calls take effect in the order in which they are started. */
+/** The calls of an attachment that start, change and stop turns. They take effect in the order in which they are started. */
 export interface Session {
   readonly info: SessionInfo
   readonly state: Effect.Effect<State>

@@ -1,8 +1,5 @@
 /** How much memory an event or an update takes while it waits in a buffer. */
 
-/** The default of the limit `bufferedBytes`. */
-export const defaultBufferedBytes: number = 16 * 1024 * 1024
-
 /** What an object or an array takes, apart from its strings. */
 const objectBytes = 128
 

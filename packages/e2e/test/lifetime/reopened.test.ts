@@ -1,6 +1,6 @@
 /** A plugin's command that is between two cycles when its session is opened, by a host that does not hold its request. */
 import { join } from "node:path"
-import { History, Lifetime, Turns } from "@acp-lifetime/core"
+import { History, Lifetime, Sessions } from "@acp-lifetime/core"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Layer } from "effect"
 import { backendOn } from "../../../opencode/test/host.ts"
@@ -30,7 +30,7 @@ const startHost = Effect.gen(function* () {
   const history = Context.get(services, History.History)
   const open = Effect.fnUntraced(function* (id: string) {
     const ended = new Log<{ turnId: string; outcome: unknown }>()
-    const session = yield* Context.get(services, Turns.Turns).open(id, {
+    const session = yield* Context.get(services, Sessions.Sessions).attach(id, {
       onUpdate: (update) => (update._tag === "TurnEnded" ? Effect.sync(() => ended.push(update)) : Effect.void),
     })
     return { session, ended: Effect.promise(() => ended.waitFor(() => true)) }

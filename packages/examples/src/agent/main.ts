@@ -8,9 +8,6 @@ import { Config, Effect, Layer } from "effect"
 import { FetchHttpClient } from "effect/http"
 import { KeyValueStore } from "effect/persistence"
 
-// Standard output belongs to ACP.
-console.log = console.error
-
 const backend = InProcessBackend.layerDurable({ step: LanguageModelStep.make({ system: "Be brief." }) }).pipe(
   Layer.provide(Layer.unwrap(Effect.map(Config.String("HISTORY_DIR"), KeyValueStore.layerFileSystem))),
   Layer.provide(Layer.unwrap(Effect.map(Config.String("MODEL"), (model) => OpenAiLanguageModel.layer({ model })))),

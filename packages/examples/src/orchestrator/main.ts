@@ -6,7 +6,7 @@
  */
 import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import { Backend, Content, History, Lifetime, type Turn, Turns } from "acp-lifetime"
+import { Backend, Content, History, Lifetime, Sessions, type Turn } from "acp-lifetime"
 import { OpenCodeBackend } from "acp-lifetime/opencode"
 import { Config, Console, Effect, Latch, Layer } from "effect"
 
@@ -15,7 +15,7 @@ const unattended: Backend.Answer = { _tag: "Dismiss", message: "Nobody is here t
 /** Opens a session, and prints its replies under a label. */
 const follow = Effect.fnUntraced(function* (label: string, sessionId: string) {
   const backend = yield* Backend.Backend
-  const turns = yield* Turns.Turns
+  const sessions = yield* Sessions.Sessions
   const writing = yield* Latch.make()
   const onUpdate = (update: Turn.Update): Effect.Effect<void> => {
     if (update._tag === "TextDelta") return Effect.asVoid(writing.open)
@@ -25,7 +25,7 @@ const follow = Effect.fnUntraced(function* (label: string, sessionId: string) {
       return Effect.ignore(backend.answer(update.sessionId, update.requestId, unattended), { log: true })
     return Effect.void
   }
-  return { session: yield* turns.open(sessionId, { onUpdate }), writing: writing.await }
+  return { session: yield* sessions.attach(sessionId, { onUpdate }), writing: writing.await }
 })
 
 const completed = ({ turnId, outcome }: Turn.Result): Effect.Effect<string, string> =>
@@ -35,9 +35,9 @@ const completed = ({ turnId, outcome }: Turn.Result): Effect.Effect<string, stri
 
 const main = Effect.gen(function* () {
   const task = yield* Config.String("TASK")
-  const backend = yield* Backend.Backend
+  const sessions = yield* Sessions.Sessions
   const history = yield* History.History
-  const { id } = yield* backend.create({ directory: process.cwd() })
+  const { id } = yield* sessions.create({ directory: process.cwd() })
   const { session, writing } = yield* follow("source", id)
 
   const plan = yield* session.submit({ content: `Plan this, and change no file: ${task}` })

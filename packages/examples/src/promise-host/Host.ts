@@ -1,5 +1,5 @@
 /** The library behind Promises and signals, for a host that is not written in Effect. */
-import { Backend, CommandExecutor, Content, InProcessBackend, Lifetime, type Turn, Turns } from "acp-lifetime"
+import { CommandExecutor, Content, InProcessBackend, Lifetime, Sessions, type Turn, Turns } from "acp-lifetime"
 import { Effect, Layer, ManagedRuntime, Scope } from "effect"
 
 export interface Options {
@@ -54,10 +54,9 @@ export function createHost({ reply, commands }: Options): Host {
   )
 
   const open = Effect.fnUntraced(function* (directory: string, onText: (text: string) => void) {
-    const backend = yield* Backend.Backend
-    const turns = yield* Turns.Turns
-    const { id } = yield* backend.create({ directory })
-    const session = yield* turns.open(id, {
+    const sessions = yield* Sessions.Sessions
+    const { id } = yield* sessions.create({ directory })
+    const session = yield* sessions.attach(id, {
       onUpdate: (update) => (update._tag === "TextDelta" ? Effect.sync(() => onText(update.text)) : Effect.void),
     })
     // Not on the runtime, whose disposal would reject a waiting prompt in place of giving its outcome.

@@ -6,9 +6,6 @@ import { AcpAgent } from "acp-lifetime/acp"
 import { Effect, FileSystem, Layer } from "effect"
 import * as WholeMessages from "./WholeMessages.ts"
 
-// Standard output belongs to ACP.
-console.log = console.error
-
 const step = Effect.fnUntraced(function* ({ session, text }: InProcessBackend.StepContext) {
   const fs = yield* FileSystem.FileSystem
   for (const name of (yield* fs.readDirectory(session.directory)).toSorted()) yield* text(`- ${name}\n`)

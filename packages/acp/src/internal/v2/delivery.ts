@@ -2,11 +2,11 @@
  * Takes a v2 prompt from the runtime's door into the conversation. A message is in once the model has been given it, or
  * for a command once its turn has begun. Until then a stop can still take it back, so until then its prompt has no answer.
  */
-import { Backend, Content, type Turn } from "@acp-lifetime/core"
+import { Backend, Content, type Sessions, type Turn } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { type AgentError, Cancelled, TurnFailed } from "../errors.ts"
-import type { Attached, Services } from "../services.ts"
+import type { Services } from "../services.ts"
 import type { Inserted } from "./inserted.ts"
 
 /** A message on its way. */
@@ -57,7 +57,7 @@ const neverRead = (): Backend.BackendError =>
   })
 
 /** Makes the deliveries of one session. */
-export const make = ({ backend, call }: Services, turns: Attached, inserted: Inserted): Deliveries => {
+export const make = ({ backend, call }: Services, turns: Sessions.Attachment, inserted: Inserted): Deliveries => {
   const sessionId = turns.info.id
   const pending = new Map<string, Pending>()
   let count = 0

@@ -1,9 +1,9 @@
 /** What v2 adds to a session that a client has open. It sees each update on its way to the presenter. */
-import type { Backend, Budgets, Journal, Turn } from "@acp-lifetime/core"
+import type { Backend, Budgets, Journal, Sessions, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
-import type { Attached, Peer, Services } from "../services.ts"
+import type { Peer, Services } from "../services.ts"
 import type { Extension, OpenSession } from "../session.ts"
 import type { V2 } from "../translation/tree.ts"
 import type { Input } from "../translation/types.ts"
@@ -37,7 +37,11 @@ export const make = Effect.fnUntraced(function* (
   services: Services,
   { background, journal, budgets }: Abilities,
   peer: Peer,
-  { turns, session, isNew }: { readonly turns: Attached; readonly session: () => OpenSession; readonly isNew: boolean },
+  {
+    turns,
+    session,
+    isNew,
+  }: { readonly turns: Sessions.Attachment; readonly session: () => OpenSession; readonly isNew: boolean },
 ): Effect.fn.Return<SessionV2, never, Scope.Scope> {
   const { backend, call } = services
   const { info } = turns

@@ -11,7 +11,7 @@ import type { JournalError } from "../../Journal.ts"
 import { type Message, Refused, type Request, type Result } from "../../Turn.ts"
 import { BoundedMap } from "../boundedMap.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
-import { stopped, stopsAreAnswered, takesSteers } from "../machine/state.ts"
+import { stopsAreAnswered, takesSteers } from "../machine/state.ts"
 import type { Attachment, Handle, Observed, StopIntent } from "../sessionApi.ts"
 import { isReserved } from "../turnIds.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
@@ -21,8 +21,6 @@ import type { Submission } from "./submission.ts"
 /** The consumer behind an attachment. */
 export interface Consumer {
   readonly mailbox: Mailbox
-  /** If this is given, the consumer's results are `disconnect` once it has completed, though a command may go on. */
-  readonly detached?: Deferred.Deferred<void> | undefined
 }
 
 /** A runtime, and the way to have its session replayed. */
@@ -86,7 +84,7 @@ const editQueued = Effect.fnUntraced(function* (caller: Caller, id: string, requ
 })
 
 const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): Effect.fn.Return<Handle, Refused> {
-  const { runtime, mailbox, detached } = caller
+  const { runtime, mailbox } = caller
   const { info, services, machine } = runtime
   const parentSpan = Option.getOrUndefined(yield* Effect.option(Effect.currentParentSpan))
   const answered = yield* Deferred.make<Result>()
@@ -129,9 +127,7 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   })
   // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
   const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))
-  if (!detached) return { turnId, result, cancel }
-  const disconnected = Effect.as(Deferred.await(detached), { turnId, outcome: stopped("disconnect") })
-  return { turnId, result: Effect.raceFirst(result, disconnected), cancel }
+  return { turnId, result, cancel }
 })
 
 const steer = Effect.fnUntraced(function* (caller: Caller, message: Message) {
@@ -181,9 +177,9 @@ const allCaughtUp = Effect.fnUntraced(function* (runtime: Runtime) {
 /** Makes one consumer's view of a runtime. */
 export function makeAttachment(
   { runtime, requestReplay }: ReplayableRuntime,
-  { mailbox, detached }: Consumer,
+  { mailbox }: Consumer,
 ): Attachment & Pick<Observed, "stop"> {
-  const caller: Caller = { runtime, requestReplay, mailbox, detached }
+  const caller: Caller = { runtime, requestReplay, mailbox }
   const { info } = runtime
   return {
     info,

@@ -2,58 +2,53 @@
  * The runtimes of this process. A runtime starts with its session's first attachment. It ends once it has no attachment
  * and no work. A session's start, its end and its cuts take one lock, so that no two of them overlap.
  */
-import * as Context from "effect/Context"
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import type { BackendError } from "../../Backend.ts"
 import { type Busy, Refused } from "../../Turn.ts"
-import type { Mailbox } from "../consumers/mailbox.ts"
+import type { Mailbox, Recipient } from "../consumers/mailbox.ts"
 import { readRecorded } from "../journal/recovery.ts"
 import { makeKeyedLock } from "../keyedLock.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
-import type { Attachment, Observation, ObserveOptions, Observer, OpenOptions, Recorded, Status } from "../sessionApi.ts"
+import type {
+  Attachment,
+  Observation,
+  ObserveOptions,
+  Observer,
+  AttachOptions,
+  Recorded,
+  Status,
+} from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "./gate.ts"
 import { Registration } from "./observers.ts"
-import { gatherServices, type Requirements } from "./services.ts"
+import { gatherServices, type Requirements, type Services } from "./services.ts"
 import { type ServingRuntime, startRuntime } from "./start.ts"
 import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./unattended.ts"
 
-type Attach = (
-  sessionId: string,
-  options?: OpenOptions,
-) => Effect.Effect<Attachment, BackendError | Refused, Scope.Scope>
+/** The runtimes, as `Sessions` and `History` use them. */
+export interface Registry {
+  readonly attach: <R = never>(
+    sessionId: string,
+    options?: AttachOptions<R>,
+  ) => Effect.Effect<Attachment, BackendError | Refused, R | Scope.Scope>
+  readonly list: Effect.Effect<ReadonlyArray<Status>>
+  readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
+  /** Runs `cut` behind the session's gate, whether or not the session has a runtime. No turn starts meanwhile. */
+  readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
+  /** What the journal knows of the session's turns, oldest first. */
+  readonly recorded: (sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>
+  readonly services: Services
+}
 
-/** What `Turns` and `Sessions` are both made from, so that they share one runtime for each session. */
-export class Registry extends Context.Service<
-  Registry,
-  {
-    readonly open: Attach
-    readonly attach: Attach
-    readonly list: Effect.Effect<ReadonlyArray<Status>>
-    readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
-    readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
-    readonly recorded: (sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>
-  }
->()("acp-lifetime/internal/Registry") {}
-
-/** `Turns.open` attaches `alone`, and `Sessions.attach` attaches `shared`. */
-type Access = "alone" | "shared"
+/** The key under which the `Sessions` service holds its registry. Only core can name it. */
+export const registryKey: unique symbol = Symbol.for("acp-lifetime/Sessions/registry")
 
 interface Registered extends ServingRuntime {
   readonly close: Effect.Effect<void>
-  /** How the present attachments were made. */
-  access: Access
 }
-
-const builtInOpens = new WeakSet<object>()
-
-/** Whether this is the library's own `Turns.open`, and not a host's replacement or decoration of it. */
-export const isBuiltInOpen = (open: object): boolean => builtInOpens.has(open)
 
 const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.fn.Return<Status> {
   const working = hasWork(runtime) || (yield* hasBackgroundWork(runtime))
@@ -61,7 +56,8 @@ const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.f
   return { info, state, queue, requests: requests.all, attachments: attachments.size, working }
 })
 
-const make = Effect.gen(function* () {
+/** Makes a registry with no runtimes. When the scope closes, they all end. */
+export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.Scope> = Effect.gen(function* () {
   const services = yield* gatherServices
   const locked = yield* makeKeyedLock
   const layerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -70,7 +66,7 @@ const make = Effect.gen(function* () {
   let starting = 0
 
   /** Starts a runtime, or refuses at once if there are too many. */
-  const start = Effect.fnUntraced(function* (sessionId: string, history: boolean, access: Access) {
+  const start = Effect.fnUntraced(function* (sessionId: string, history: boolean) {
     const limit = services.limits.sessions
     if (entries.size + starting >= limit) {
       return yield* new Refused({
@@ -87,7 +83,7 @@ const make = Effect.gen(function* () {
       Effect.onError(() => close),
       Effect.ensuring(Effect.sync(() => (starting -= 1))),
     )
-    const entry: Registered = { ...started, close, access }
+    const entry: Registered = { ...started, close }
     entries.set(sessionId, entry)
     return { entry, begin }
   })
@@ -112,7 +108,7 @@ const make = Effect.gen(function* () {
     runtime.attachments.delete(mailbox)
     // The consumer that has gone may have been the only one that could answer a request.
     if (runtime.attachments.size > 0) return void runtime.fork(runtime.dismissUnanswerable)
-    if (entry.access === "alone" || services.whenUnattended === "disconnect") disconnect(runtime)
+    if (services.whenUnattended === "disconnect") disconnect(runtime)
     yield* runtime.machine.until(stopsAreAnswered)
     const ending = yield* Effect.forkIn(endWhenDone(entry), layerScope, { startImmediately: true })
     if (runtime.machine.state.disconnected && !hasWork(runtime)) yield* Fiber.await(ending)
@@ -122,25 +118,22 @@ const make = Effect.gen(function* () {
    * Adds a consumer to the session's runtime, which it starts if there is none. This runs under the lock. The effect that
    * it gives waits for the first `Replayed`, and is run outside the lock.
    */
-  const join = Effect.fnUntraced(function* (sessionId: string, options: OpenOptions, access: Access) {
+  const join = Effect.fnUntraced(function* <R>(sessionId: string, options: AttachOptions<R>) {
     const history = options.history ?? false
     const existing = entries.get(sessionId)
-    if (existing && existing.runtime.attachments.size > 0 && (access === "alone" || existing.access === "alone")) {
-      return yield* new Refused({
-        reason: "already-open",
-        message: `Session ${sessionId} is already open. Close it first.`,
-      })
-    }
-    const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history, access)
+    const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history)
     const { runtime } = entry
     const mailbox = entry.makeMailbox()
-    const detached = yield* Deferred.make<void>()
-    entry.access = access
     runtime.attachments.add(mailbox)
     const { onUpdate = () => Effect.void } = options
-    yield* mailbox.deliverTo({ onUpdate, context: services.context, scope: yield* Effect.scope })
-    yield* Effect.addFinalizer(() => Effect.andThen(detach(entry, mailbox), Deferred.succeed(detached, undefined)))
-    const attachment = makeAttachment(entry, { mailbox, detached: access === "alone" ? detached : undefined })
+    yield* mailbox.deliverTo({
+      // The mailbox runs it in the caller's context, which has the services `R`.
+      onUpdate: onUpdate as Recipient["onUpdate"],
+      context: yield* Effect.context<R>(),
+      scope: yield* Effect.scope,
+    })
+    yield* Effect.addFinalizer(() => detach(entry, mailbox))
+    const attachment = makeAttachment(entry, { mailbox })
     const replayed = (request: Effect.Effect<void, BackendError>) =>
       runtime.audience.replayTo(mailbox, { history, joining: true }, request)
 
@@ -155,16 +148,14 @@ const make = Effect.gen(function* () {
     return Effect.as(Effect.andThen(observers.length > 0 ? Fiber.await(observing) : Effect.void, handled), attachment)
   }, Effect.uninterruptible)
 
-  const attachAs =
-    (access: Access): Attach =>
-    (sessionId, options = {}) =>
-      Effect.flatMap(Effect.flatMap(Effect.scope, Scope.fork), (scope) =>
-        locked(sessionId, Scope.provide(join(sessionId, options, access), scope)).pipe(
-          Effect.flatten,
-          // An attachment that fails must leave nothing in the caller's scope.
-          Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
-        ),
-      )
+  const attach: Registry["attach"] = (sessionId, options = {}) =>
+    Effect.flatMap(Effect.flatMap(Effect.scope, Scope.fork), (scope) =>
+      locked(sessionId, Scope.provide(join(sessionId, options), scope)).pipe(
+        Effect.flatten,
+        // An attachment that fails must leave nothing in the caller's scope.
+        Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
+      ),
+    )
 
   const exclusive = <A, E, R>(sessionId: string, cut: Cut<A, E, R>): Effect.Effect<A, E | Busy, R> =>
     Effect.suspend(() => {
@@ -179,11 +170,9 @@ const make = Effect.gen(function* () {
       )
     })
 
-  const open = attachAs("alone")
-  builtInOpens.add(open)
-  return Registry.of({
-    open,
-    attach: attachAs("shared"),
+  return {
+    services,
+    attach,
     exclusive,
     list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: 8 })),
     observe: Effect.fnUntraced(function* (observer, options = {}) {
@@ -210,8 +199,5 @@ const make = Effect.gen(function* () {
           Effect.as(Effect.logWarning(message), []),
         )
       }),
-  })
+  } satisfies Registry
 })
-
-/** Layers are shared by reference, so all the layers of one build that use this one get the same registry. */
-export const layer: Layer.Layer<Registry, never, Requirements> = Layer.effect(Registry, make)

@@ -5,9 +5,10 @@ import * as Option from "effect/Option"
 import { Backend, BackendCommands, BackendHistory, BackendWorkspace } from "../../Backend.ts"
 import { CommandExecutor } from "../../CommandExecutor.ts"
 import { InterruptionIntent } from "../../InterruptionIntent.ts"
-import { Journal, layerDefault } from "../../Journal.ts"
+import { Journal } from "../../Journal.ts"
 import { Limits, type Settings } from "../../Limits.ts"
 import { SessionEvents } from "../../SessionEvents.ts"
+import { journalInMemory } from "../journal/inMemory.ts"
 import { makeTelemetry, type Telemetry } from "./telemetry.ts"
 
 /**
@@ -49,7 +50,7 @@ export const gatherServices: Effect.Effect<Services, never, Requirements> = Effe
     events: yield* SessionEvents,
     executor: yield* CommandExecutor,
     intents: yield* InterruptionIntent,
-    journal: yield* Effect.provide(Journal, layerDefault, { local: true }),
+    journal: Option.getOrElse(yield* Effect.serviceOption(Journal), journalInMemory),
     whenUnattended: yield* WhenUnattended,
     limits: yield* Limits,
     telemetry: yield* makeTelemetry,

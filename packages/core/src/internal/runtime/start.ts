@@ -9,7 +9,6 @@ import type { Refused, Update } from "../../Turn.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
-import { defaultBufferedBytes } from "../size.ts"
 import { notStored, type ReplayableRuntime } from "./attachment.ts"
 import { readHistory } from "./backendTasks.ts"
 import { afterTransitions, perform } from "./perform.ts"
@@ -114,10 +113,7 @@ const everySecond = Schedule.spaced("1 second")
 function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused"> {
   const { services, info, audience } = runtime
   const options: MailboxOptions = {
-    capacity: {
-      updates: services.limits.bufferedEvents,
-      bytes: services.limits.bufferedBytes ?? defaultBufferedBytes,
-    },
+    capacity: { updates: services.limits.bufferedEvents, bytes: services.limits.bufferedBytes },
     sources: {
       sessionId: info.id,
       reply: audience.reply,
