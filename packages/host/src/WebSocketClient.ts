@@ -1,6 +1,7 @@
 /**
  * The way from a `Bridge` to a `WebSocketServer`. A cut socket is replaced, and both sides go on from the last message
- * that the other has had, so the bridge notices nothing. Like `Bridge`, this loads no part of Effect.
+ * that the other has had, so the bridge notices nothing. Any other ACP server gets a plain WebSocket, which is not
+ * replaced. Like `Bridge`, this loads no part of Effect.
  */
 import { randomUUID } from "node:crypto"
 import type { Socket } from "node:net"
@@ -10,6 +11,7 @@ import type { Connect, Connection, Receiver } from "./Bridge.ts"
 import { makeHeartbeat } from "./internal/socket/heartbeat.ts"
 import { Link, linkGone, linkProtocol, normalClosure, resumeHeader, startHeader } from "./internal/socket/link.ts"
 import { isLoopback } from "./internal/socket/loopback.ts"
+import { plainConnection } from "./internal/socket/plain-connection.ts"
 import { faultOfToken } from "./internal/socket/token.ts"
 
 /** Where to connect, and how long to keep trying. */
@@ -23,6 +25,8 @@ export interface Options {
   readonly patienceMillis?: number | undefined
   /** A socket that is silent from one ping to the next counts as cut. The default is 15 seconds. */
   readonly pingMillis?: number | undefined
+  /** How long a server may take to accept a socket, and another ACP server to give its first answer. The default is 10 seconds. */
+  readonly answerMillis?: number | undefined
   /** Is told when the link is cut and when it is back. */
   readonly log?: ((line: string) => void) | undefined
 }
@@ -37,7 +41,16 @@ class HandshakeError extends Error {
   }
 }
 
-const handshakeMillis = 8000
+/** The server has chosen none of the offered subprotocols, which `ws` does not accept. */
+class NoProtocolError extends HandshakeError {
+  constructor(url: string) {
+    super(`${url} is not an acp-lifetime host. Check the address.`)
+  }
+}
+
+/** A server that knows neither subprotocol mostly chooses the first, so the link's own must not come first. */
+const offeredProtocols = ["acp", linkProtocol]
+const defaultAnswerMillis = 10_000
 const firstPauseMillis = 50
 const longestPauseMillis = 5000
 /** How long a bridge that is ending waits to hand over its last messages. */
@@ -61,37 +74,54 @@ const explain = (url: string, status: number | undefined): string => {
   }
 }
 
-/** `onOpen` runs before the socket's first message can come. */
+/**
+ * `onOpen` runs before the socket's first message can come. It calls `ready` once the socket is fit for use. A socket that
+ * closes before that, or takes too long, fails the try.
+ */
 const openSocket = (
-  { url, token, pingMillis = 15_000 }: Options,
+  { url, token, pingMillis = 15_000, answerMillis = defaultAnswerMillis }: Options,
+  protocols: Array<string>,
   headers: Readonly<Record<string, string>>,
-  onOpen: (socket: WebSocket) => void,
+  onOpen: (socket: WebSocket, ready: () => void) => void,
 ): Promise<void> =>
   new Promise((resolve, reject) => {
-    const socket = new WebSocket(url, linkProtocol, {
+    const socket = new WebSocket(url, protocols, {
       headers: { ...headers, authorization: `Bearer ${token}` },
-      handshakeTimeout: handshakeMillis,
       perMessageDeflate: false,
     })
-    let wire: Socket
-    socket.on("upgrade", (response) => (wire = response.socket))
-    socket.on("unexpected-response", (_, { statusCode }) => {
-      reject(new HandshakeError(explain(url, statusCode), statusCode))
+    const fail = (message: string, status?: number): void => {
+      reject(new HandshakeError(message, status))
       socket.terminate()
+    }
+    const deadline = setTimeout(
+      () => fail(`The server at ${url} has not answered in ${answerMillis / 1000} s. Check the address.`),
+      answerMillis,
+    )
+    let wire: Socket
+    socket.on("upgrade", (response) => {
+      wire = response.socket
+      if (protocols.length > 0 && !response.headers["sec-websocket-protocol"]) reject(new NoProtocolError(url))
     })
+    socket.on("unexpected-response", (_, { statusCode }) => fail(explain(url, statusCode), statusCode))
     socket.on("error", ({ code, message }: NodeJS.ErrnoException) =>
       reject(new HandshakeError(`Cannot reach a host at ${url} (${code ?? message}). Start it, or check the address.`)),
     )
+    socket.on("close", (code) => {
+      clearTimeout(deadline)
+      reject(new HandshakeError(`The server at ${url} has closed the connection (code ${code}). Check the address.`))
+    })
     socket.on("open", () => {
       const heartbeat = setInterval(makeHeartbeat(socket, wire), pingMillis)
       socket.on("close", () => clearInterval(heartbeat))
-      onOpen(socket)
-      resolve()
+      onOpen(socket, () => {
+        clearTimeout(deadline)
+        resolve()
+      })
     })
   })
 
-async function startLink(options: Options, receiver: Receiver): Promise<Connection> {
-  const { url, log, patienceMillis = 15 * 60_000 } = options
+async function startConnection(options: Options, receiver: Receiver): Promise<Connection> {
+  const { url, log, patienceMillis = 15 * 60_000, answerMillis = defaultAnswerMillis } = options
   const id = randomUUID()
   const link = new Link(receiver.onMessage)
   const abandoned = new AbortController()
@@ -100,16 +130,17 @@ async function startLink(options: Options, receiver: Receiver): Promise<Connecti
   /** Set once the bridge has asked to end the link, and called when that is done. */
   let onClosed: (() => void) | undefined
 
-  const adopt = (socket: WebSocket): void => {
-    if (abandoned.signal.aborted) return socket.terminate()
+  const adopt = (socket: WebSocket, ready: () => void): void => {
+    if (abandoned.signal.aborted || socket.protocol !== linkProtocol) return socket.terminate()
     link.use(socket, () => {
       inStep = socket
+      socket.on("close", (code) => {
+        inStep = undefined
+        if (onClosed && code === normalClosure) onClosed()
+        else if (!abandoned.signal.aborted) void resume()
+      })
       if (onClosed) socket.close(normalClosure)
-    })
-    socket.on("close", (code) => {
-      inStep = undefined
-      if (onClosed && code === normalClosure) onClosed()
-      else if (!abandoned.signal.aborted) void resume()
+      ready()
     })
   }
 
@@ -121,7 +152,7 @@ async function startLink(options: Options, receiver: Receiver): Promise<Connecti
       if (abandoned.signal.aborted) return
       waited += pause
       try {
-        await openSocket(options, { [resumeHeader]: id }, adopt)
+        await openSocket(options, offeredProtocols, { [resumeHeader]: id }, adopt)
         return log?.(`The link to ${url} is back.`)
       } catch (error) {
         const failure = error as HandshakeError
@@ -133,7 +164,17 @@ async function startLink(options: Options, receiver: Receiver): Promise<Connecti
     }
   }
 
-  await openSocket(options, { [startHeader]: id }, adopt)
+  let plain: Connection | undefined
+  const adoptFirst = (socket: WebSocket, ready: () => void): void => {
+    if (socket.protocol === linkProtocol) return adopt(socket, ready)
+    plain = plainConnection(socket, receiver, { url, answerMillis })
+    ready()
+  }
+  await openSocket(options, offeredProtocols, { [startHeader]: id }, adoptFirst).catch((error: unknown) => {
+    if (error instanceof NoProtocolError) return openSocket(options, [], {}, adoptFirst)
+    throw error
+  })
+  if (plain) return plain
   return {
     send: (message) => link.send(message),
     pause: () => link.holdReceipts(true),
@@ -160,5 +201,5 @@ export const connect =
     }
     const fault = faultOfToken(options.token)
     if (fault !== undefined) throw new Error(fault)
-    return startLink(options, receiver)
+    return startConnection(options, receiver)
   }
