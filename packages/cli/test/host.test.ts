@@ -111,14 +111,13 @@ describe("a bridge differs from the host", () => {
     )
   })
 
-  it("in its settings by a flag, a provider's variable, or one that the configuration names", () => {
-    const config = { OPENCODE_CONFIG_CONTENT: '{"model":"{env:MODEL}"}' }
-    const host = launch("--persist", { ...config, MODEL: "a", GROQ_API_KEY: "a", AWS_PROFILE: "a", EDITOR: "vi" })
-    const bridge = launch("--persist --service --log-level debug", { ...config, MODEL: "b", https_proxy: "b" })
+  it("in its settings by a flag, or by any variable that is not a window's", () => {
+    const host = launch("--persist", { DATABASE_URL: "a", GROQ_API_KEY: "a", PATH: "/a", STRIPE_PUBLIC_KEY: "a" })
+    const bridge = launch("--persist --service --log-level debug", { DATABASE_URL: "b", "app.mode": "b" })
     expect(between(host, bridge)).toEqual({
       code: false,
-      settings: ["--service", "AWS_PROFILE", "GROQ_API_KEY", "MODEL", "https_proxy"],
-      surroundings: ["--log-level", "EDITOR"],
+      settings: ["--service", "DATABASE_URL", "GROQ_API_KEY", "PATH", "STRIPE_PUBLIC_KEY", "app.mode"],
+      surroundings: ["--log-level"],
     })
   })
 

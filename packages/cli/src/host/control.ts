@@ -62,7 +62,8 @@ const admit = Effect.fnUntraced(function* (
     const use = isWorking ? 'has work running (see "acp-lifetime ps")' : "has another editor connected"
     return refused(
       `The background host ${use}, and was started with other settings: ${settings.join(", ")}. ` +
-        'Make them the same, run "acp-lifetime shutdown", or give this editor its own ACP_LIFETIME_STATE_DIR.',
+        "It would run this editor's commands with those. To get a second host, set ACP_LIFETIME_STATE_DIR to another " +
+        'folder for this editor. Or make the settings the same, leave out --persist, or run "acp-lifetime shutdown".',
     )
   }
   // The host's running work may be waiting for this very editor, so another version is no reason to refuse.

@@ -11,9 +11,9 @@ import type { Launch } from "./protocol.ts"
 export interface Profile {
   /** Which code runs: the version of acp-lifetime, and that of the program beneath it. */
   readonly code: string
-  /** What decides which server, account or model does the work. A host with other values is the wrong host. */
+  /** The flags and variables that can change the work. A host with other values is the wrong host. */
   readonly settings: ReadonlyMap<string, string>
-  /** The rest, which may matter to a tool or to nobody. */
+  /** The flags that concern only the host itself, such as its log level. */
   readonly surroundings: ReadonlyMap<string, string>
 }
 
@@ -23,11 +23,23 @@ export interface Differences {
   readonly surroundings: ReadonlyArray<string>
 }
 
-const providerVariable =
-  /^(OPENCODE|OTEL|AWS|AZURE|GOOGLE|VERTEX|CLOUDFLARE|ANTHROPIC|OPENAI)_|_(API)?(KEY|TOKEN|SECRET|BASE_URL|ENDPOINT|PROXY)$/i
-/** Shells, terminals and desktops set these anew for each window. */
-const windowVariable =
-  /^(_|PWD|OLDPWD|SHLVL|XDG_ACTIVATION_TOKEN|ACP_LIFETIME_(TOKEN|STATE_DIR))$|_(SESSION|PUBLIC)_KEY$/
+/**
+ * The variables that a shell, a terminal or a desktop sets anew for each window. Every other variable may change what a
+ * command does, so it must be the same in the host and in the bridge.
+ */
+const windowVariables: ReadonlySet<string> = new Set(
+  [
+    "_ PWD OLDPWD SHLVL STARSHIP_SESSION_KEY ATUIN_SESSION ATUIN_HISTORY_ID",
+    "TERM COLORTERM COLUMNS LINES TERM_PROGRAM TERM_PROGRAM_VERSION TERM_SESSION_ID GPG_TTY",
+    "TMUX TMUX_PANE STY WINDOW ZELLIJ_PANE_ID SSH_TTY SSH_CLIENT SSH_CONNECTION NVIM",
+    "ITERM_SESSION_ID KITTY_WINDOW_ID KITTY_PID KITTY_PUBLIC_KEY WEZTERM_PANE WT_SESSION GNOME_TERMINAL_SCREEN",
+    "ALACRITTY_WINDOW_ID ALACRITTY_SOCKET ALACRITTY_LOG KONSOLE_DBUS_SERVICE KONSOLE_DBUS_SESSION KONSOLE_DBUS_WINDOW",
+    "WINDOWID XDG_ACTIVATION_TOKEN XDG_SESSION_ID DESKTOP_STARTUP_ID GIO_LAUNCHED_DESKTOP_FILE_PID",
+    "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID XPC_SERVICE_NAME SECURITYSESSIONID",
+  ].flatMap((names) => names.split(" ")),
+)
+/** These two only lead a bridge to its host. */
+const bridgeVariables = ["ACP_LIFETIME_TOKEN", "ACP_LIFETIME_STATE_DIR"]
 const harmlessFlags = ["--log-level", "--idle-timeout"]
 
 /** Each flag with its value, whatever their order, and whether or not an equals sign joins them. */
@@ -76,11 +88,8 @@ export function profileOf(launch: Launch): Profile {
   const surroundings = new Map<string, string>()
   for (const [name, value] of flags) (harmlessFlags.includes(name) ? surroundings : settings).set(name, value)
   for (const [name, value] of Object.entries(env)) {
-    // The shell that starts a host drops a variable whose name is no identifier.
-    if (!value || settings.has(name) || windowVariable.test(name) || !/^[a-z_]\w*$/i.test(name)) continue
-    const isSetting = providerVariable.test(name) || env.OPENCODE_CONFIG_CONTENT?.includes(`{env:${name}}`)
-    const group = isSetting ? settings : surroundings
-    group.set(name, /^OPENCODE_CONFIG(_DIR)?$/.test(name) ? resolvePath(value, launch.cwd) : value)
+    if (!value || settings.has(name) || windowVariables.has(name) || bridgeVariables.includes(name)) continue
+    settings.set(name, /^OPENCODE_CONFIG(_DIR)?$/.test(name) ? resolvePath(value, launch.cwd) : value)
   }
   const installedAt = binary && target?._tag !== "Joined" ? statSync(binary).mtimeMs : undefined
   return { code: JSON.stringify([launch.version, launch.build, installedAt]), settings, surroundings }

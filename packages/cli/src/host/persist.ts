@@ -10,6 +10,9 @@ import { ask, closed, currentLaunch, farewell, hostFlag, type Launch } from "./p
 /** A try fails when the host that it meets is just exiting. */
 const tries = 6
 const closingMillis = 2000
+/** A shell would change or drop some variables, and the host would then refuse the bridge that started it. */
+const launcherScript =
+  'require("node:child_process").spawn(process.execPath, process.argv.slice(1), { stdio: "inherit" }).unref()'
 
 /** Starts a candidate, and waits until it has become the host or has found another. */
 async function startHost({ args }: Launch): Promise<void> {
@@ -23,17 +26,17 @@ async function startHost({ args }: Launch): Promise<void> {
     hostFlag,
   )
   // An editor kills its agent's process group, or its tree of children. `detached` takes the host out of the group, and
-  // the shell, which exits at once, takes it out of the tree.
-  const shell = spawn("/bin/sh", ["-c", '"$@" &', "sh", process.execPath, process.argv[1] ?? "", ...hostArgs], {
+  // the launcher, which exits at once, takes it out of the tree.
+  const launcher = spawn(process.execPath, ["-e", launcherScript, "--", process.argv[1] ?? "", ...hostArgs], {
     detached: true,
     stdio: ["ignore", "pipe", logDescriptor],
   })
   closeSync(logDescriptor)
   const isReady = await new Promise<boolean>((resolve, reject) => {
-    shell.on("error", reject)
-    shell.stdout?.once("data", () => resolve(true)).once("end", () => resolve(false))
+    launcher.on("error", reject)
+    launcher.stdout?.once("data", () => resolve(true)).once("end", () => resolve(false))
   })
-  shell.stdout?.destroy()
+  launcher.stdout?.destroy()
   if (isReady) return
   const logged = readFileSync(logFile()).subarray(logStart).toString()
   const cause = /^acp-lifetime: error: (.*)$/m.exec(logged)?.[1]
