@@ -16,7 +16,7 @@ const thirdParty = /^(?!@?acp-lifetime(\/|$))/
 const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   core: [effect],
   rpc: [effect],
-  acp: [effect, node, workspace("core"), sdk],
+  acp: [effect, node, workspace("core"), sdk, /^cross-spawn$/],
   host: [effect, node, workspace("core", "acp"), sdk, /^ws$/],
   opencode: [effect, node, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
   plugin: [effectWithoutHttp, node, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/],

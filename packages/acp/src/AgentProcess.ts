@@ -2,12 +2,14 @@
  * The process of an ACP agent, in a process group of its own. This module loads no part of Effect, so a command can start
  * its agent before it has loaded anything else, and hand it to `AcpBackend.layer` as `started`.
  */
-import { spawn } from "node:child_process"
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
 import { existsSync } from "node:fs"
 import type { Socket } from "node:net"
+import { delimiter, resolve as resolvePath } from "node:path"
 import { PassThrough, pipeline, type Readable, type Writable } from "node:stream"
+import crossSpawn from "cross-spawn"
 
-/** How to start an agent. No shell reads any of it. */
+/** How to start an agent. Each argument reaches the program as it is, also through a `.cmd` file on Windows. */
 export interface Launch {
   readonly command: string
   readonly args?: ReadonlyArray<string> | undefined
@@ -47,19 +49,62 @@ function killGroupIfOrphaned(pid: number): () => void {
   return () => void pipe.end("\n")
 }
 
-function whyNotStarted({ code, message }: NodeJS.ErrnoException, { command, cwd }: Launch): string {
+/** Windows has no process groups. The id of a process that has exited may be another's by now, so it is left alone. */
+function killTree(child: ChildProcessWithoutNullStreams): void {
+  if (child.exitCode !== null || child.signalCode !== null) return
+  spawn("taskkill", ["/pid", String(child.pid), "/T", "/F"], { stdio: "ignore", windowsHide: true }).on("error", () =>
+    child.kill(),
+  )
+}
+
+const causes: Readonly<Record<string, string>> = {
+  EACCES: "is not a program that you may run",
+  ENOTDIR: "was not found, as a part of its path is a file and no folder",
+  ELOOP: "was not found, as its symbolic links form a loop",
+  ENOEXEC: "is not a program for this machine",
+  E2BIG: "could not be started, as its arguments and variables are too long",
+}
+
+const programExists = ({ command, cwd = "", env = process.env }: Launch): boolean =>
+  (/[/\\]/.test(command) ? [""] : (env.PATH ?? "").split(delimiter)).some((directory) =>
+    existsSync(resolvePath(cwd, directory, command)),
+  )
+
+function whyNotStarted({ code = "", message }: NodeJS.ErrnoException, launch: Launch): string {
+  const { command, cwd } = launch
   if (cwd !== undefined && !existsSync(cwd)) return `could not be started in ${cwd}, which does not exist`
-  if (code === "EACCES") return "is not a program that you may run"
-  if (code !== "ENOENT") return `could not be started (${message})`
+  if (code !== "ENOENT") return causes[code] ?? `could not be started (${message})`
+  if (programExists(launch)) {
+    return "needs an interpreter that was not found. Check its first line, which must not end in CRLF"
+  }
   return /\s/.test(command.trim())
     ? "was not found. No shell reads the command, so give the program and each argument apart"
     : "was not found. Install it, or give its full path"
 }
 
-/** Starts an agent. A program that cannot be run is reported through `ended`, and a launch that is malformed throws. */
+const neverStarted = (why: string): AgentProcess => ({
+  stdin: new PassThrough().resume(),
+  stdout: new PassThrough().end(),
+  ended: Promise.resolve(why),
+  stderr: () => "",
+  kill: () => {},
+})
+
+const hasGroups = process.platform !== "win32"
+
+/** Starts an agent. It never throws: if the program cannot be started, `ended` gives the cause. */
 export function start(launch: Launch): AgentProcess {
-  const hasGroups = process.platform !== "win32"
-  const child = spawn(launch.command, launch.args ?? [], { cwd: launch.cwd, env: launch.env, detached: hasGroups })
+  const { command, args = [], cwd, env } = launch
+  try {
+    // Node throws some failures to start, and emits the others.
+    const child = crossSpawn(command, args, { cwd, env, detached: hasGroups, windowsHide: true })
+    return watch(child as ChildProcessWithoutNullStreams, launch)
+  } catch (error) {
+    return neverStarted(whyNotStarted(error as NodeJS.ErrnoException, launch))
+  }
+}
+
+function watch(child: ChildProcessWithoutNullStreams, launch: Launch): AgentProcess {
   const { pid, stdin } = child
   // Node discards a child's unread output when it exits, and an agent may exit before its reader has loaded.
   const stdout = pipeline(child.stdout, new PassThrough(), () => {})
@@ -75,8 +120,10 @@ export function start(launch: Launch): AgentProcess {
 
   const kill = (): void => {
     if (pid === undefined || isGone) return
+    // On Windows the agent may be a child of the `cmd.exe` that runs its `.cmd` file.
+    if (!hasGroups) return killTree(child)
     try {
-      process.kill(hasGroups ? -pid : pid, "SIGKILL")
+      process.kill(-pid, "SIGKILL")
     } catch {
       // Nothing is left of the group.
     }

@@ -1,9 +1,10 @@
 /** The OpenCode binary: its version, its login, and why it would not run. */
 import * as Effect from "effect/Effect"
 import type { PlatformError } from "effect/PlatformError"
-import * as ChildProcess from "effect/process/ChildProcess"
-import { type ChildProcessHandle, ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
+import type { ChildProcessHandle, ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
+import * as Stream from "effect/Stream"
 import { type Problem, problem } from "./problem.ts"
+import { spawn } from "./spawn.ts"
 
 const install = "Install OpenCode 2 (npm install -g @opencode/cli), or give its path with --opencode-bin."
 
@@ -19,14 +20,12 @@ export const cannotRun =
 export const binaryVersion = Effect.fnUntraced(function* (
   binary: string,
 ): Effect.fn.Return<string, Problem, ChildProcessSpawner> {
-  const spawner = yield* ChildProcessSpawner
-  const command = ChildProcess.make(binary, ["--version"], { stdin: "ignore", stderr: "ignore", killSignal: "SIGKILL" })
-  const output = yield* spawner
-    .string(command)
-    .pipe(
-      Effect.mapError(cannotRun(binary)),
-      Effect.timeoutOrElse({ duration: "15 seconds", orElse: () => Effect.succeed("") }),
-    )
+  const output = yield* spawn(binary, ["--version"], { stdin: "ignore", stderr: "ignore", killSignal: "SIGKILL" }).pipe(
+    Effect.flatMap(({ stdout }) => Stream.mkString(Stream.decodeText(stdout))),
+    Effect.scoped,
+    Effect.mapError(cannotRun(binary)),
+    Effect.timeoutOrElse({ duration: "15 seconds", orElse: () => Effect.succeed("") }),
+  )
   const [version, major] = /(\d+)\.\d+\.\d+\S*/.exec(output) ?? []
   if (version === undefined) return yield* problem(`"${binary}" did not print an OpenCode version. ${install}`)
   if (Number(major) < 2) return yield* problem(`"${binary}" is OpenCode ${version}, which is too old. ${install}`)
@@ -39,14 +38,14 @@ export const ending = (child: ChildProcessHandle): Effect.Effect<string> =>
 
 /** Runs OpenCode's own login on this terminal, and returns its exit code. */
 export const login = (binary: string): Effect.Effect<number, Problem, ChildProcessSpawner> =>
-  ChildProcessSpawner.use((spawner) =>
-    spawner.exitCode(
-      ChildProcess.make(binary, ["auth", "login"], {
-        stdin: "inherit",
-        stdout: "inherit",
-        stderr: "inherit",
-        // A process group of its own would lose the terminal.
-        detached: false,
-      }),
-    ),
-  ).pipe(Effect.mapError(cannotRun(binary)))
+  spawn(binary, ["auth", "login"], {
+    stdin: "inherit",
+    stdout: "inherit",
+    stderr: "inherit",
+    // A process group of its own would lose the terminal.
+    detached: false,
+  }).pipe(
+    Effect.flatMap(({ exitCode }) => exitCode),
+    Effect.scoped,
+    Effect.mapError(cannotRun(binary)),
+  )

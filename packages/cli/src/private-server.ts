@@ -5,7 +5,6 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type { HttpClient } from "effect/http/HttpClient"
 import * as Option from "effect/Option"
-import * as ChildProcess from "effect/process/ChildProcess"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
@@ -19,6 +18,7 @@ import { withPlugin } from "./config-content.ts"
 import { killDescendants } from "./descendants.ts"
 import { probe } from "./probe.ts"
 import { type Problem, problem } from "./problem.ts"
+import { spawn } from "./spawn.ts"
 import type { Started } from "./supervisor.ts"
 import type { Endpoint } from "./target.ts"
 
@@ -34,7 +34,7 @@ export const startPrivateServer = Effect.fnUntraced(function* (
   const config = yield* Effect.fromResult(withPlugin(content, companion))
   const password = Redacted.make(randomBytes(32).toString("base64url"))
   // With `--stdio` the server exits when its stdin closes, which also happens if this process is killed.
-  const child = yield* ChildProcess.make(binary, ["serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0"], {
+  const child = yield* spawn(binary, ["serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0"], {
     env: { OPENCODE_CLIENT: "acp", OPENCODE_PASSWORD: password, OPENCODE_CONFIG_CONTENT: config },
     extendEnv: true,
     forceKillAfter: "1 second",

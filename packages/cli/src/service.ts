@@ -1,12 +1,12 @@
 /** OpenCode's background service. The client's `ensure` is not used, because it kills a service that answers slowly. */
 import { discover } from "@opencode/client/service"
 import * as Effect from "effect/Effect"
-import * as ChildProcess from "effect/process/ChildProcess"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import { binaryVersion, cannotRun } from "./binary.ts"
 import { type Problem, problem } from "./problem.ts"
+import { spawn } from "./spawn.ts"
 import type { Endpoint } from "./target.ts"
 
 const remedy = 'Check it with "opencode service status", or leave out --service.'
@@ -24,7 +24,7 @@ const find: Effect.Effect<Endpoint, Problem> = Effect.flatMap(
 
 /** The service has a fixed port, so a second one gives way to the first. */
 const start = Effect.fnUntraced(function* (binary: string) {
-  const child = yield* ChildProcess.make(binary, ["serve", "--service"], {
+  const child = yield* spawn(binary, ["serve", "--service"], {
     stdin: "ignore",
     stdout: "ignore",
     stderr: "ignore",

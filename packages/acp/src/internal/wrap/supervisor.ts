@@ -68,11 +68,7 @@ export const make = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return
     if (connection) yield* Deferred.await(connection.ended)
     const pause = diedAt + pauseAfter(deaths) - (yield* now)
     if (deaths > 0 && pause > 0) yield* Effect.sleep(pause)
-    const started = yield* Effect.try({
-      try: () => AgentProcess.start(launch),
-      catch: (error) => failure(`${name} could not be started. ${(error as Error).message}`),
-    })
-    return (connection = yield* connect(name, started, receiver))
+    return (connection = yield* connect(name, AgentProcess.start(launch), receiver))
   })
 
   const greet = Effect.fnUntraced(function* (fresh: Connection): Effect.fn.Return<Fields, CallError> {
