@@ -22,10 +22,11 @@ export interface Setup extends TestClientV2.Options {
 /** Starts a host on the scenario's backend and store. `/rounds N` runs N cycles, ten minutes apart. */
 export const startHost = Effect.fnUntraced(function* (setup: Setup = {}) {
   const scope = yield* Scope.fork(yield* Effect.scope)
-  const layer = Layer.merge(Unattended.layer(), AcpTranslation.layer).pipe(
+  const layer = Unattended.layer().pipe(
     Layer.provideMerge(Lifetime.layer),
     Layer.provide([Journal.layer, Layer.succeed(Sessions.WhenUnattended, setup.whenUnattended ?? "disconnect")]),
     Layer.provideMerge(Layer.succeedContext(setup.services ?? Context.empty())),
+    Layer.provideMerge(AcpTranslation.layer),
   )
   const built = yield* Layer.buildWithScope(Layer.fresh(layer), scope)
   const inHost = <A, E, R>(effect: Effect.Effect<A, E, R>) => Scope.provide(Effect.provideContext(effect, built), scope)
