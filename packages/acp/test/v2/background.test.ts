@@ -279,7 +279,7 @@ describe("an edit", () => {
     yield* backend.reply(ScriptedBackend.tool("write", { metadata: { diff } }))
     yield* run("Go")
     const name = '"/project/a \\"b\\".txt"'
-    const text = `diff --git ${name} ${name}\nnew file mode 100644\n--- /dev/null\n+++ ${name}\t\n@@ -0,0 +1,1 @@\n+one\n`
+    const text = `diff --git ${name} ${name}\nnew file mode 100644\n--- /dev/null\n+++ ${name}\t\n@@ -0,0 +1 @@\n+one\n`
     expect(client.updates(id, "tool_call_update").at(-1)?.content).toEqual([
       { type: "diff", changes: [{ operation: "add", path: diff.path }], patch: { format: "git_patch", text } },
     ])
