@@ -1,7 +1,6 @@
 /** The server's routes that several parts of the backend use. */
 import * as Rpc from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import { guard } from "./guard.ts"
 import { type Call, type Http, refuse, type Request } from "./http.ts"
@@ -16,8 +15,8 @@ export interface Page<A> {
 }
 
 /** Some of a session's messages, and the cursor for those before them. */
-export interface MessagePage<A = Wire.Message> {
-  readonly messages: ReadonlyArray<A>
+export interface MessagePage {
+  readonly messages: ReadonlyArray<Wire.Message>
   readonly next: string | undefined
 }
 
@@ -93,9 +92,9 @@ export const makeApi = (http: Http): Api => {
   const ask: Api["ask"] = (method, sessionId, path, schema, extra) =>
     checked(sessionId, http.json({ method, path: ["session", sessionId, ...path], ...extra }, schema))
   const sessions: Api["sessions"] = (query) => http.json({ method: "GET", path: ["session"], query }, Sessions)
-  const uncheckedPage = (sessionId: string, limit: number, cursor: string | undefined): Call<MessagePage<unknown>> =>
+  const messages: Api["messages"] = (sessionId, limit, cursor) =>
     Effect.map(ask("GET", sessionId, ["message"], Messages, { query: { limit, cursor } }), ({ data, cursor }) => ({
-      messages: data,
+      messages: data.filter(isMessage),
       next: data.length < limit ? undefined : (cursor.next ?? undefined),
     }))
 
@@ -111,24 +110,16 @@ export const makeApi = (http: Http): Api => {
       http.json({ method: "GET", path: ["session", "active"] }, Active),
       ({ data }) => new Set(Object.keys(data)),
     ),
-    messages: (sessionId, limit, cursor) =>
-      Effect.map(uncheckedPage(sessionId, limit, cursor), ({ messages, next }) => ({
-        messages: messages.filter(isMessage),
-        next,
-      })),
+    messages,
     allMessages: Effect.fnUntraced(function* (sessionId) {
-      const messages: Array<Wire.Message> = []
-      let page = yield* uncheckedPage(sessionId, largestPage, undefined)
-      while (page.next !== undefined) {
-        // The server prepares the next page while this one is checked. The request leaves only once this fiber yields.
-        const next = yield* Effect.forkChild(uncheckedPage(sessionId, largestPage, page.next), {
-          startImmediately: true,
-        })
-        yield* Effect.yieldNow
-        messages.push(...page.messages.filter(isMessage))
-        page = yield* Fiber.join(next)
-      }
-      return { messages: messages.concat(page.messages.filter(isMessage)), next: undefined }
+      const all: Array<Wire.Message> = []
+      let cursor: string | undefined
+      do {
+        const page = yield* messages(sessionId, largestPage, cursor)
+        all.push(...page.messages)
+        cursor = page.next
+      } while (cursor !== undefined)
+      return { messages: all, next: undefined }
     }),
     inbox: (sessionId) => Effect.map(ask("GET", sessionId, ["inbox"], Inbox), ({ data }) => data),
     wait: (sessionId) =>
