@@ -1,7 +1,5 @@
 import type { UserConfig } from "tsdown"
-import { agentChunk } from "./scripts/agent-chunk.ts"
 import { entries } from "./scripts/entries.ts"
-import { lazyBuiltins } from "./scripts/lazy-builtins.ts"
 import { lazySchemas } from "./scripts/lazy-schemas.ts"
 import { notices } from "./scripts/notices.ts"
 
@@ -35,9 +33,9 @@ export default [
     },
     // The SDK then uses `setImmediate`. The first message on a channel makes Node load all of undici.
     define: { MessageChannel: "undefined" },
-    plugins: [lazyBuiltins(), lazySchemas(), notices()],
-    inputOptions: { preserveEntrySignatures: "allow-extension" },
-    outputOptions: { codeSplitting: agentChunk },
+    // The main file of this package loads its parts in a way that no bundler can follow.
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+    plugins: [lazySchemas(), notices()],
   },
   // OpenCode loads a plugin directory's `index.js`, and supplies `effect` and `@opencode/plugin` itself.
   {

@@ -15,13 +15,16 @@ it("keeps the user's settings, and their plugins first", () => {
 
 it("reads comments and trailing commas, but not within strings", () => {
   const content = `{ // the "model\r\n "url": "http://x/*y*/,]\\"", /* " */ "plugins": ["p", /* last */ ], }`
-  expect(JSON.parse(merged(content))).toEqual({ url: 'http://x/*y*/,]"', plugins: ["p", "/a dir"] })
+  expect(merged(content)).toBe(content.replace('"p"', '"p","/a dir"'))
 })
 
 it("leaves OpenCode's variables for it to fill in", () => {
-  const result = merged('{ "limit": {env:LIMIT}, "key": "{file:~/key}" }')
-  expect(result).toContain('"limit":{env:LIMIT}')
-  expect(result).toContain('"key":"{file:~/key}"')
+  const settings = '"limit": {env:LIMIT}, "key": "{file:~/key}", "model": {file:/a//b}'
+  expect(merged(`{ ${settings} }`)).toBe(`{ ${settings},"plugins":["/a dir"] }`)
+})
+
+it("adds to the list that counts when the key is repeated", () => {
+  expect(JSON.parse(merged('{"plugins": ["a"], "plugins": []}'))).toEqual({ plugins: ["/a dir"] })
 })
 
 it.each(['{"key": "secret"', '["secret"]', '{"plugins": "secret"}', "secret"])(

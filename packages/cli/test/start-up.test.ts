@@ -6,7 +6,6 @@ import { dirname, join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
 import type { ZodType } from "zod/v4"
 import { withLazySchemas } from "../../../scripts/lazy-schemas.ts"
-import { usualFlags } from "../src/usual-flags.ts"
 
 /** Our own files that a source file loads at once, and the packages that those import. */
 function loadedBy(entry: string): { readonly files: Array<string>; readonly packages: Array<string> } {
@@ -28,32 +27,8 @@ it.each(["persist", "connect"])("the %s bridge loads no part of Effect or of the
   expect(packages).toEqual(name === "connect" ? ["ws"] : [])
 })
 
-it("the usual agent loads no part of the command line parser", () => {
-  const parserParts = (entry: string) => loadedBy(entry).packages.filter((name) => name.startsWith("effect/cli"))
+it("loads no package before it knows whether it is a bridge", () => {
   expect(loadedBy("bin.ts").packages).toEqual([])
-  expect(parserParts("usual-agent.ts")).toEqual([])
-  expect(parserParts("main.ts")).not.toEqual([])
-})
-
-it("recognises the usual flags", () => {
-  expect(usualFlags([])).toEqual({})
-  expect(usualFlags(["--service", "--opencode-bin", "/a b/opencode"])).toEqual({
-    service: true,
-    binary: "/a b/opencode",
-  })
-  expect(usualFlags(["--server", "localhost:1"])).toEqual({ server: "localhost:1" })
-})
-
-it.each([
-  ["--server"],
-  ["--server", "--service"],
-  ["--server", "a", "--server", "b"],
-  ["--service", "--service"],
-  ["--service", "false"],
-  ["--budget", "$2"],
-  ["--persist"],
-])("leaves %j to the parser", (...args) => {
-  expect(usualFlags(args)).toBeUndefined()
 })
 
 it.each(["v1", "v2"])(

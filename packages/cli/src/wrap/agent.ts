@@ -1,5 +1,5 @@
 /** The layers of `acp-lifetime wrap`: ACP over core, over another ACP agent. */
-import { AcpAgent, AcpBackend, AcpTranslation } from "@acp-lifetime/acp"
+import { AcpBackend, AcpTranslation } from "@acp-lifetime/acp"
 import { type Budgets, Lifetime, Unattended } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
@@ -9,7 +9,6 @@ import type { Path } from "effect/Path"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import { version } from "../../../../package.json" with { type: "json" }
 import type { Agent } from "../host/run.ts"
-import { runProgram } from "../program.ts"
 import { endStartUp } from "../start-up.ts"
 import { telemetryIfWanted } from "../telemetry-switch.ts"
 import { loginFlag } from "./arguments.ts"
@@ -40,9 +39,3 @@ export const makeAgent = (launch: AcpBackend.Options, budget: Budgets.Amount | u
     Layer.tap(() => endStartUp),
   ),
 })
-
-/** Serves one client on stdio, as the whole process. This is the way of a command line that has no flags. */
-export function runUsualAgent(launch: AcpBackend.Options): void {
-  const { layer, options } = makeAgent(launch, undefined)
-  runProgram(Effect.provide(AcpAgent.serveStdio(options), layer))
-}
