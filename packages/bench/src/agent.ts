@@ -1,9 +1,9 @@
 /** An ACP client that keeps and checks no frames, since it shares the machine with what it measures. */
 import { type Launch, type Message, type SpawnedProcess, spawnLines } from "@acp-lifetime/e2e"
 import type { SessionNotification } from "@agentclientprotocol/sdk"
-import { type Client, Tally } from "./client.ts"
+import { Tally } from "./client.ts"
 
-export class Agent implements Client {
+export class Agent implements AsyncDisposable {
   readonly process: SpawnedProcess
   readonly text = new Tally()
   /** All that the agent has written. */
@@ -25,30 +25,14 @@ export class Agent implements Client {
     await this.#request("initialize", { protocolVersion: 1, clientCapabilities: {} })
   }
 
-  /** Returns with the answer, where `newSession` also waits for the list of commands. */
-  async createSession(): Promise<string> {
+  /** Resolves once the session could take a command, which needs the list of commands. */
+  async newSession(): Promise<string> {
     const { sessionId } = (await this.#request("session/new", { cwd: this.#cwd, mcpServers: [] })) as {
       readonly sessionId: string
     }
-    return sessionId
-  }
-
-  async newSession(): Promise<string> {
-    const sessionId = await this.createSession()
     await this.#commandsOf(sessionId).promise
     this.#commands.delete(sessionId)
     return sessionId
-  }
-
-  /** Opens sessions ten at a time. */
-  async newSessions(count: number): Promise<Array<string>> {
-    const ids: Array<string> = []
-    while (ids.length < count) {
-      ids.push(
-        ...(await Promise.all(Array.from({ length: Math.min(10, count - ids.length) }, () => this.newSession()))),
-      )
-    }
-    return ids
   }
 
   async prompt(sessionId: string, text: string): Promise<void> {
@@ -72,10 +56,6 @@ export class Agent implements Client {
   async [Symbol.asyncDispose](): Promise<void> {
     this.process.closeStdin()
     await this.process.reap()
-  }
-
-  protected onText(text: string): void {
-    this.text.add(text.length)
   }
 
   #request(method: string, params: object): Promise<unknown> {
@@ -107,7 +87,7 @@ export class Agent implements Client {
     const { sessionId, update } = params as SessionNotification
     if (update.sessionUpdate === "available_commands_update") this.#commandsOf(sessionId).resolve()
     else if (update.sessionUpdate === "agent_message_chunk" && update.content.type === "text") {
-      this.onText(update.content.text)
+      this.text.add(update.content.text.length)
     }
   }
 }

@@ -1,13 +1,4 @@
-/** What the benchmark asks of each contestant, and the count by which it checks that the work was done. */
-export interface Client extends AsyncDisposable {
-  readonly text: Tally
-  /** Resolves once the session could take a command. */
-  newSession(): Promise<string>
-  /** Resolves when the turn is over. */
-  prompt(sessionId: string, text: string): Promise<void>
-  cancel(sessionId: string): void
-  load(sessionId: string): Promise<void>
-}
+/** Timing, and the count of text by which the benchmark checks that the work was done. */
 
 /** Characters of agent text received, in all sessions. */
 export class Tally {

@@ -14,7 +14,7 @@ export interface LongSession {
   readonly characters: number
 }
 
-export const textLength = (messages: ReadonlyArray<Stored>): number =>
+const textLength = (messages: ReadonlyArray<Stored>): number =>
   messages.flatMap(({ content = [] }) => content).reduce((sum, { text = "" }) => sum + text.length, 0)
 
 export async function messagesOf(server: OpenCodeServer, sessionId: string): Promise<Array<Stored>> {

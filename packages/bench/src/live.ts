@@ -1,16 +1,15 @@
-/** The measures on the real server. Each round starts all three contestants afresh, and they take turns at each task. */
+/** The measures on the real server. Each round starts both contestants afresh, and they take turns at each task. */
 import { setTimeout } from "node:timers/promises"
 import * as E2e from "@acp-lifetime/e2e"
 import { Agent } from "./agent.ts"
-import { type Client, timed, timedText } from "./client.ts"
-import { startFloor } from "./floor.ts"
+import { timed, timedText } from "./client.ts"
 import { type LongSession, storeLongSession } from "./history.ts"
 import { chunk, Pause } from "./pace.ts"
 import { rotated, type Samples } from "./samples.ts"
 import type { Sizes } from "./sizes.ts"
-import { cpuMillis, peakMegabytes } from "./usage.ts"
+import { cpuMillis } from "./usage.ts"
 
-const names = ["ours", "stock", "floor"] as const
+const names = ["ours", "stock"] as const
 
 interface Home {
   readonly name: (typeof names)[number]
@@ -19,15 +18,13 @@ interface Home {
 }
 
 interface Contestant extends Home {
-  readonly client: Client
+  readonly client: Agent
 }
 
 type Task = (contestant: Contestant, note: (measure: string, value: number) => void) => Promise<void>
 
-const mebibyte = 2 ** 20
-
 /** The tasks of a round, in their order. Each can be run by itself. */
-export const taskNames = ["turn", "cancel", "crowd", "load", "bytes", "memory"] as const
+export const taskNames = ["turn", "cancel", "crowd", "load"] as const
 export type TaskName = (typeof taskNames)[number]
 
 type Repeated = readonly [times: number, task: Task]
@@ -56,28 +53,14 @@ function tasksOn(model: E2e.ScriptedModel, sizes: Sizes, chosen: ReadonlyArray<T
 
   const crowd: Task = async ({ client }, note) => {
     const ids = await Promise.all(Array.from({ length: sizes.crowd }, () => client.newSession()))
-    const cpu = (): number => (client instanceof Agent ? cpuMillis(client.process) : 0)
-    const before = cpu()
+    const before = cpuMillis(client.process)
     const all = () => Promise.all(ids.map((id) => client.prompt(id, streamed)))
-    note("crowd", await timedText(client.text, ids.length * 20 * chunk.length, all))
-    if (client instanceof Agent) note("crowdCpu", cpu() - before)
+    await timedText(client.text, ids.length * 20 * chunk.length, all)
+    note("crowdCpu", cpuMillis(client.process) - before)
   }
 
   const load: Task = async ({ client, long }, note) =>
     note("load", await timedText(client.text, long.characters, () => client.load(long.id)))
-
-  const memory: Task = async ({ client }, note) =>
-    client instanceof Agent ? note("memory", peakMegabytes(client.process)) : undefined
-
-  const bytes: Task = async ({ client }, note) => {
-    if (!(client instanceof Agent)) return
-    const command = `yes ${"x".repeat(1023)} | head -c ${mebibyte}`
-    const id = await client.newSession()
-    const before = client.bytes
-    await client.prompt(id, model.script([{ tool: "shell", input: { command } }, chunk]).marker)
-    if (client.bytes - before < mebibyte) throw new Error("The tool's result did not reach the client whole.")
-    note("bytes", (client.bytes - before) / 1024)
-  }
 
   const { repeats } = sizes
   const warmUp: Repeated = [Math.ceil(repeats / 3), (contestant) => turn(contestant, () => {})]
@@ -86,8 +69,6 @@ function tasksOn(model: E2e.ScriptedModel, sizes: Sizes, chosen: ReadonlyArray<T
     cancel: [repeats, cancel],
     crowd: [1, crowd],
     load: [1, load],
-    bytes: [1, bytes],
-    memory: [1, memory],
   }
   return chosen.length === 0 ? [] : [warmUp, ...chosen.map((name) => tasks[name])]
 }
@@ -96,11 +77,8 @@ async function start(home: Home, samples: Samples, stack: AsyncDisposableStack):
   const { name, sandbox } = home
   const spawned = performance.now()
   const launch = name === "ours" ? E2e.lifetimeAgent(sandbox) : E2e.stockAgent(sandbox)
-  const client = stack.use(name === "floor" ? await startFloor(sandbox) : new Agent(launch))
-  if (client instanceof Agent) {
-    await client.initialize()
-    samples.add("initialize", name, performance.now() - spawned)
-  }
+  const client = stack.use(new Agent(launch))
+  await client.initialize()
   await client.newSession()
   samples.add("session", name, performance.now() - spawned)
   // A new server goes on working for a moment, which would count against the next contestant.
@@ -116,13 +94,12 @@ export async function measureLive(
   chosen: ReadonlyArray<TaskName>,
 ): Promise<void> {
   await using sandboxes = new AsyncDisposableStack()
-  // The tool's result must be neither truncated nor a reason to compact.
-  const config = { tool_output: { max_bytes: 2 * mebibyte, max_lines: 10_000 } }
+  // The long session must be no reason to compact.
   const models = { m: { limit: { context: 10_000_000, output: 8000 } } }
   const storedTurns = chosen.includes("load") ? sizes.storedTurns : 1
   const homes: Array<Home> = []
   for (const name of names) {
-    const sandbox = sandboxes.use(await E2e.createSandbox({ model, config, models }))
+    const sandbox = sandboxes.use(await E2e.createSandbox({ model, models }))
     homes.push({ name, sandbox, long: await storeLongSession(sandbox, model, storedTurns) })
   }
   const tasks = tasksOn(model, sizes, chosen)

@@ -36,7 +36,7 @@ const samples = new Samples()
 await measure(model, sizes, samples, chosen)
 
 const live = Targets.rowsOf(Targets.live, samples)
-const results = report(live, Targets.rowsOf([...Targets.alone, ...Targets.replayed, ...Targets.wrapping], samples))
+const results = report(live, Targets.rowsOf(Targets.replayed, samples))
 console.log(results)
 
 if (flags.write) {
@@ -47,5 +47,5 @@ if (flags.write) {
     join(docs, "performance.md"),
     page.replace(figures, () => `\n\n${results}\n\n`),
   )
-  await writeFile(join(docs, "performance.svg"), chart(live.filter(({ stock }) => stock)))
+  await writeFile(join(docs, "performance.svg"), chart(live))
 }

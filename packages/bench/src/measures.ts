@@ -1,29 +1,17 @@
 /** The measures by the names that `--only` takes, and the order in which they run. */
 import * as E2e from "@acp-lifetime/e2e"
-import { measureCatchUp } from "./catch-up.ts"
 import { timed } from "./client.ts"
-import { measureGap } from "./gap.ts"
 import { measureHost } from "./host.ts"
 import { measureLive, taskNames } from "./live.ts"
 import { record } from "./recording.ts"
-import { measureEvents, measureGrowth, measureIdle, measureStalled } from "./replay.ts"
+import { measureGrowth, measureStalled } from "./replay.ts"
 import type { Samples } from "./samples.ts"
-import { measureService } from "./service.ts"
 import type { Sizes } from "./sizes.ts"
-import { measureWrap } from "./wrap.ts"
 
-/** These have a real server each, apart from the rounds of `live.ts`. */
-const onOwnServer = {
-  service: measureService,
-  host: measureHost,
-  gap: measureGap,
-  "catch-up": measureCatchUp,
-  wrap: measureWrap,
-}
-const onReplay = { events: measureEvents, idle: measureIdle, stalled: measureStalled, growth: measureGrowth }
+const onReplay = { stalled: measureStalled, growth: measureGrowth }
 
 const groups = new Map([
-  ["live", ["start", ...taskNames, ...Object.keys(onOwnServer)]],
+  ["live", ["start", ...taskNames, "host"]],
   ["replay", Object.keys(onReplay)],
 ])
 const all = [...groups.values()].flat()
@@ -49,12 +37,11 @@ export async function measure(
   chosen: ReadonlySet<string>,
 ): Promise<void> {
   const tasks = taskNames.filter((name) => chosen.has(name))
-  if (tasks.length > 0 || chosen.has("start")) {
+  // The host is compared with the start of stock.
+  if (tasks.length > 0 || chosen.has("start") || chosen.has("host")) {
     await announced(["start", ...tasks].join(", "), () => measureLive(model, sizes, samples, tasks))
   }
-  for (const [name, run] of Object.entries(onOwnServer)) {
-    if (chosen.has(name)) await announced(name, () => run(model, sizes, samples))
-  }
+  if (chosen.has("host")) await announced("host", () => measureHost(model, sizes, samples))
   const replayed = Object.entries(onReplay).filter(([name]) => chosen.has(name))
   if (replayed.length === 0) return
   await using sandbox = await E2e.createSandbox({ model })

@@ -1,7 +1,7 @@
 /** The library's own cost, which a real server hides: recorded events from a loopback source, through the built command. */
 import { timed } from "./client.ts"
-import { begin, cpuOfTurns, cpuPerEvent, rigOf, type Setup } from "./rig.ts"
-import { rotated, type Samples } from "./samples.ts"
+import { begin, rigOf, type Setup } from "./rig.ts"
+import type { Samples } from "./samples.ts"
 import type { Sizes } from "./sizes.ts"
 import { peakMegabytes } from "./usage.ts"
 
@@ -11,22 +11,9 @@ const mebibyte = 2 ** 20
 
 const roundsOf = ({ rounds }: Sizes): number => Math.ceil(rounds / 2)
 
-async function ourCpu(setup: Setup, sessions: number, events: number): Promise<number> {
-  await using rig = await rigOf(setup, "ours")
-  return await cpuOfTurns(setup, rig, await rig.agent.newSessions(sessions), events)
-}
-
-async function bareCpu(setup: Setup, events: number): Promise<number> {
-  await using rig = await rigOf(setup, "bare")
-  const shape = { chunks: (2 * events) / 10, output: 10 }
-  const turn = (_: unknown, index: number) =>
-    setup.recording.turn(`ses_${String(index).repeat(26)}`, { id: "msg_replayed", text: "Replayed" }, shape)
-  return await cpuPerEvent(rig, Array.from({ length: 10 }, turn))
-}
-
 /** Times one amount of work and ten times as much in one session, and weighs the heap after each. */
 async function growth(setup: Setup, what: keyof Sizes["growth"], size: number, samples: Samples): Promise<void> {
-  await using rig = await rigOf(setup, "ours")
+  await using rig = await rigOf(setup)
   const id = await rig.agent.newSession()
   const run = async (amount: number): Promise<number> => {
     const { turns, ...shape } = { turns: 1, chunks: 10, output: 10, [what]: amount }
@@ -46,7 +33,7 @@ async function growth(setup: Setup, what: keyof Sizes["growth"], size: number, s
 
 /** The peak memory of an agent whose client reads nothing during a turn, and then reads all of it. */
 async function stalledPeak(setup: Setup, results: number): Promise<number> {
-  await using rig = await rigOf(setup, "ours")
+  await using rig = await rigOf(setup)
   const { agent, source } = rig
   const id = await agent.newSession()
   const prompt = source.prompt(id)
@@ -59,39 +46,9 @@ async function stalledPeak(setup: Setup, results: number): Promise<number> {
   return peakMegabytes(agent.process)
 }
 
-export const measureEvents: Measure = async (setup, sizes, samples) => {
-  const series = Object.entries({
-    bare: () => bareCpu(setup, sizes.events),
-    few: () => ourCpu(setup, 10, sizes.events),
-    many: () => ourCpu(setup, sizes.manySessions, sizes.events),
-  })
-  for (let round = 0; round < roundsOf(sizes); round++) {
-    for (const [name, measure] of rotated(series, round)) samples.add("event", name, await measure())
-  }
-}
-
 export const measureGrowth: Measure = async (setup, sizes, samples) => {
   for (let round = 0; round < roundsOf(sizes); round++) {
     for (const what of ["turns", "chunks", "output"] as const) await growth(setup, what, sizes.growth[what], samples)
-  }
-}
-
-/** Two agents take turns at the same streams. One has thousands of idle sessions open besides. */
-export const measureIdle: Measure = async (setup, sizes, samples) => {
-  const { streaming, open } = sizes.idle
-  await using withoutIdle = await rigOf(setup, "unlimited")
-  await using amongIdle = await rigOf(setup, "unlimited")
-  const contestants = []
-  for (const [name, rig] of Object.entries({ withoutIdle, amongIdle })) {
-    contestants.push({ name, rig, sessionIds: await rig.agent.newSessions(streaming) })
-  }
-  const before = await amongIdle.agent.heapMegabytes()
-  await amongIdle.agent.newSessions(open - streaming)
-  samples.add("idleHeap", "ours", (((await amongIdle.agent.heapMegabytes()) - before) * 1024) / (open - streaming))
-  for (let round = 0; round < roundsOf(sizes); round++) {
-    for (const { name, rig, sessionIds } of rotated(contestants, round)) {
-      samples.add("event", name, await cpuOfTurns(setup, rig, sessionIds, sizes.events / 2))
-    }
   }
 }
 

@@ -6,22 +6,16 @@ import type { Row } from "./targets.ts"
 
 const figure = (value: number): string => value.toFixed(value < 100 ? 1 : 0)
 
-const cell = (summary: Summary | undefined): string =>
-  summary ? `${figure(summary.median)} (${figure(summary.low)}–${figure(summary.high)})` : ""
+const cell = ({ median, low, high }: Summary): string => `${figure(median)} (${figure(low)}–${figure(high)})`
 
-function resultOf({ base, baseName, byDifference, result, unit }: Row): string {
-  if (!base) return `${figure(result)} ${unit}`
-  return byDifference ? `${figure(result)} ${unit} over ${baseName}` : `${result.toFixed(2)} of ${baseName}`
-}
-
-function table(rows: ReadonlyArray<Row>, others: Readonly<Record<string, (row: Row) => Summary | undefined>>): string {
-  const head = ["Measure", "Ours", ...Object.keys(others), "Result", "Target", "Met"]
+function table(rows: ReadonlyArray<Row>, baseHeading: string): string {
+  const head = ["Measure", "Ours", baseHeading, "Result", "Target", "Met"]
   const body = rows.map((row) => [
     `${row.label}, ${row.unit}`,
     cell(row.ours),
-    ...Object.values(others).map((pick) => cell(pick(row))),
-    resultOf(row),
-    row.base && !row.byDifference ? `≤ ${row.limit}` : `≤ ${row.limit} ${row.unit}`,
+    cell(row.base),
+    `${row.result.toFixed(2)} of ${row.baseName}`,
+    `≤ ${row.limit}`,
     row.result <= row.limit ? "yes" : "**no**",
   ])
   const widths = head.map((_, column) => Math.max(...[head, ...body].map((cells) => cells[column]?.length ?? 0)))
@@ -34,8 +28,8 @@ export function report(live: ReadonlyArray<Row>, others: ReadonlyArray<Row>): st
   const hardware = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB`
   return [
     `Medians, with the quartiles in brackets. ${hardware}, Node ${process.versions.node}, OpenCode ${opencodeVersion}.`,
-    live.length > 0 && table(live, { Stock: (row) => row.stock, Floor: (row) => row.floor }),
-    others.length > 0 && table(others, { "Compared with": (row) => row.base }),
+    live.length > 0 && table(live, "Stock"),
+    others.length > 0 && table(others, "Compared with"),
   ]
     .filter(Boolean)
     .join("\n\n")

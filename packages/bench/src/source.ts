@@ -9,8 +9,6 @@ import { StoredSessions } from "./stored.ts"
 
 export interface Source extends AsyncDisposable {
   readonly url: string
-  /** Resolves once there is a subscriber. */
-  readonly subscribed: Promise<void>
   /** The session's next prompt. */
   prompt(sessionId: string): Promise<Prompt>
   /** Sends the frames in batches, each once the text of the one before has come out at the other end. */
@@ -19,7 +17,7 @@ export interface Source extends AsyncDisposable {
   pour(sessionId: string, turn: ToolTurn): Promise<void>
 }
 
-/** OpenCode joins a session's chunks before it sends them, so a write holds one event for each of ten sessions. */
+/** The number of events in one write. */
 const batchSize = 10
 
 export async function startSource(upstream: string, recording: Recording): Promise<Source> {
@@ -55,7 +53,6 @@ export async function startSource(upstream: string, recording: Recording): Promi
 
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    subscribed: stream.promise.then(() => {}),
     prompt: (sessionId) => new Promise((resolve) => prompts.set(sessionId, resolve)),
     async play(frames, text) {
       const response = await stream.promise

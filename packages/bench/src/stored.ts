@@ -1,4 +1,4 @@
-/** The sessions of the replay source. A real server would need minutes to open 10,000, or to store 400 MB of output. */
+/** The sessions of the replay source. A real server would need minutes to store 400 MB of output. */
 import type { Stored } from "./history.ts"
 import type { Recording, ToolTurn } from "./recording.ts"
 
