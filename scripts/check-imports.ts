@@ -21,10 +21,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   opencode: [effect, node, workspace("core", "rpc"), /^@opencode\/client(\/|$)/],
   plugin: [effectWithoutHttp, node, workspace("core", "rpc"), /^@opencode\/plugin(\/|$)/],
   testing: [effect, node, workspace("core", "acp", "rpc"), sdk, /^@opencode\/plugin\//],
-  cli: [
-    thirdParty,
-    workspace("core", "acp", "acp/AgentProcess", "host", "host/Bridge", "host/WebSocketClient", "opencode", "rpc"),
-  ],
+  cli: [thirdParty, workspace("core", "acp", "host", "host/Bridge", "host/WebSocketClient", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty],
   bench: [thirdParty, published, workspace("e2e")],

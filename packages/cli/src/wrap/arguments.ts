@@ -1,6 +1,6 @@
 /** Parts a command line at `--`, after which all belongs to a wrapped agent. A bridge loads this, so it uses no part of Effect. */
 import { homedir } from "node:os"
-import type { Launch } from "@acp-lifetime/acp/AgentProcess"
+import type { AgentProcess } from "@acp-lifetime/acp"
 
 /** An editor adds the arguments of a terminal login to the whole command line. This flag comes first among them. */
 export const loginFlag = "--acp-lifetime-login"
@@ -22,7 +22,7 @@ export function partArguments(args: ReadonlyArray<string> = process.argv.slice(2
  * How to start the agent, or `undefined` if the words name no program. Editors start the command without a shell, so a `~`
  * in the program's path arrives unexpanded. The directory is fixed here, since a background host leaves it.
  */
-export function launchOf([typed = "", ...args]: ReadonlyArray<string> = []): Launch | undefined {
+export function launchOf([typed = "", ...args]: ReadonlyArray<string> = []): AgentProcess.Launch | undefined {
   const command = typed.trim().replace(/^~(?=[/\\])/, homedir)
   return command === "" ? undefined : { command, args, cwd: process.cwd() }
 }
