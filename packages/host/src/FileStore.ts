@@ -12,6 +12,7 @@
  * ```
  */
 import { Buffer } from "node:buffer"
+import { createHash } from "node:crypto"
 import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
@@ -20,12 +21,23 @@ import * as KeyValueStore from "effect/persistence/KeyValueStore"
 
 const suffix = ".json"
 const draftSuffix = ".draft"
+/** A value whose file is named by a digest has its key, as JSON, in a second file with this suffix. */
+const keySuffix = ".key"
+const digestPrefix = "sha256."
+const longestFileName = 255
 
 /** Capital letters are escaped too, because two keys must not meet in one file where names ignore letter case. */
-const fileNameOf = (key: string): string =>
-  key.replace(/[^a-z0-9_-]/gu, (character) => Buffer.from(character).toString("hex").replace(/../g, "%$&")) + suffix
+const escape = (key: string): string =>
+  key.replace(/[^a-z0-9_-]/gu, (character) => Buffer.from(character).toString("hex").replace(/../g, "%$&"))
 
-const keyOf = (fileName: string): string => decodeURIComponent(fileName.slice(0, -suffix.length))
+/** The file's name without its suffix. A key that is too long, or that UTF-8 cannot hold, is named by its digest. */
+const nameOf = (key: string): string => {
+  const escaped = escape(key)
+  const fits = escaped.length + suffix.length <= longestFileName && decodeURIComponent(escaped) === key
+  return fits ? escaped : digestPrefix + createHash("sha256").update(JSON.stringify(key)).digest("hex")
+}
+
+const isDigest = (name: string): boolean => name.startsWith(digestPrefix)
 
 const unlessAbsent = (error: NodeJS.ErrnoException): undefined => {
   if (error.code === "ENOENT") return undefined
@@ -48,7 +60,8 @@ async function removeDrafts(directory: string): Promise<void> {
 }
 
 const make = (directory: string): KeyValueStore.KeyValueStore => {
-  const pathOf = (key: string): string => join(directory, fileNameOf(key))
+  const pathOf = (key: string): string => join(directory, nameOf(key) + suffix)
+  const keyPathOf = (name: string): string => join(directory, name + keySuffix)
   let drafts = 0
 
   // A write that went on after its interruption could replace the value of a later one.
@@ -60,12 +73,12 @@ const make = (directory: string): KeyValueStore.KeyValueStore => {
       }),
     )
 
-  const write = async (key: string, value: string | Uint8Array): Promise<void> => {
+  const writeWhole = async (path: string, value: string | Uint8Array): Promise<void> => {
     const draft = join(directory, `${drafts++}${draftSuffix}`)
     await mkdir(directory, { recursive: true, mode: 0o700 })
     try {
       await writeFile(draft, value, { mode: 0o600, flush: true })
-      await rename(draft, pathOf(key))
+      await rename(draft, path)
     } catch (error) {
       await rm(draft, { force: true })
       throw error
@@ -73,9 +86,27 @@ const make = (directory: string): KeyValueStore.KeyValueStore => {
     await flushDirectory(directory)
   }
 
-  const keys = attempt("keys", async () => (await namesEndingIn(directory, suffix)).map(keyOf))
+  const write = async (key: string, value: string | Uint8Array): Promise<void> => {
+    const name = nameOf(key)
+    if (isDigest(name)) await writeWhole(keyPathOf(name), JSON.stringify(key))
+    await writeWhole(pathOf(key), value)
+  }
+
+  const keyOf = async (fileName: string): Promise<string> => {
+    const name = fileName.slice(0, -suffix.length)
+    return isDigest(name) ? (JSON.parse(await readFile(keyPathOf(name), "utf8")) as string) : decodeURIComponent(name)
+  }
+
+  const removeFiles = async (key: string): Promise<void> => {
+    const name = nameOf(key)
+    await rm(pathOf(key))
+    if (isDigest(name)) await rm(keyPathOf(name))
+    await flushDirectory(directory)
+  }
+
+  const keys = attempt("keys", async () => Promise.all((await namesEndingIn(directory, suffix)).map(keyOf)))
   const remove = (key: string): Effect.Effect<void, KeyValueStore.KeyValueStoreError> =>
-    attempt("remove", () => rm(pathOf(key)).then(() => flushDirectory(directory), unlessAbsent))
+    attempt("remove", () => removeFiles(key).catch(unlessAbsent))
 
   // Effect 4.0 has no `keys`, and would refuse it in a literal.
   const methods = {

@@ -19,12 +19,26 @@ function scratch() {
 
 it("keeps each key apart, inside its directory, for the user alone", async () => {
   const directory = scratch()
-  const keys = ["a", "A", "..", "../up", "a/b", "é😀", "%41", "", "1.draft"]
+  const keys = [
+    "a",
+    "A",
+    "..",
+    "../up",
+    "a/b",
+    "é😀",
+    "%41",
+    "",
+    "1.draft",
+    "\ud800",
+    "\ud801",
+    "x".repeat(251),
+    "é".repeat(999),
+  ]
   const store = await open(directory)
-  for (const key of keys) await run(store.set(key, `value of ${key}`))
+  for (const key of keys) await run(store.set(key, JSON.stringify(key)))
 
   const reopened = await open(directory)
-  for (const key of keys) expect(await run(reopened.get(key))).toBe(`value of ${key}`)
+  for (const key of keys) expect(await run(reopened.get(key))).toBe(JSON.stringify(key))
   expect((await run(reopened.keys)).toSorted()).toEqual(keys.toSorted())
   const names = readdirSync(directory)
   expect(new Set(names.map((name) => name.toLowerCase())).size).toBe(keys.length)
@@ -33,6 +47,8 @@ it("keeps each key apart, inside its directory, for the user alone", async () =>
 
   await run(Effect.all([reopened.remove("a"), reopened.remove("absent")]))
   expect(await run(Effect.all([reopened.get("a"), reopened.size]))).toEqual([undefined, keys.length - 1])
+  await run(reopened.clear)
+  expect(readdirSync(directory)).toEqual([])
 })
 
 it("reads the file names of the first release", async () => {

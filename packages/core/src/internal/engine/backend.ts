@@ -8,7 +8,7 @@ import type { Backend } from "../../Backend.ts"
 import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
 import * as Cycles from "./cycles.ts"
 import * as History from "./history.ts"
-import { cycleOfPastTurn } from "./past.ts"
+import { appendPastTurns, cycleOfPastTurn } from "./past.ts"
 import { infoOf, type Session } from "./session.ts"
 import * as Sessions from "./sessions.ts"
 import type { Store } from "./store.ts"
@@ -93,6 +93,7 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, sto
           past.map((turn) => cycleOfPastTurn(turn, () => mark(0))),
         ),
       ),
+    append: (sessionId, past) => sessions.locked(sessionId, (session) => appendPastTurns(session, past)),
     copy: Effect.fnUntraced(function* (sourceId, before, given) {
       const kept = yield* History.cyclesBefore(yield* sessions.get(sourceId), before)
       return yield* sessions.add({ ...given, permissions: [] }, kept)

@@ -159,9 +159,14 @@ export class Session {
     return this.#inTurn(() => this.#write(header, keep, added, 0))
   }
 
-  /** Stores the header. A running cycle does that by itself when it ends. */
+  /** Stores the header, and keeps the checkpoint of a running cycle. */
   saveHeader(): Effect.Effect<void, BackendError> {
-    return this.#inTurn(() => (this.running ? Effect.void : this.#write(this.header, this.cycles.length, [], 0)))
+    return this.#inTurn(() => {
+      if (!this.running) return this.#write(this.header, this.cycles.length, [], 0)
+      const session = { ...this.header, ended: this.header.started }
+      const write = this.shared.store.save({ session, keep: this.#savedCycles, cycles: [] }, this.#revision)
+      return Effect.map(write, () => void this.#revision++)
+    })
   }
 
   /** Stores the running cycle in place of its last checkpoint. The entries that were settled then are not written again. */

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { BackendError, type BackendSessions } from "../../Backend.ts"
 import { infoOf, Session, type Shared } from "./session.ts"
-import { type Header, isSessionId, newSessionId, none } from "./store.ts"
+import { type Header, newSessionId, none } from "./store.ts"
 import { copyTo, type Cycle } from "./transcript.ts"
 
 type Call<A = void> = Effect.Effect<A, BackendError>
@@ -57,7 +57,7 @@ export const make = (shared: Shared): Sessions => {
     })
 
   const isFree = (id: string): Call<boolean> =>
-    isSessionId(id) && !loaded.has(id) ? Effect.map(shared.store.load(id), (stored) => !stored) : Effect.succeed(false)
+    loaded.has(id) ? Effect.succeed(false) : Effect.map(shared.store.load(id), (stored) => !stored)
 
   const headers = Effect.map(shared.store.headers, (stored) => {
     const all = [...stored, ...Array.from(loaded.values(), (session) => session.header)]

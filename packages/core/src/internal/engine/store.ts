@@ -4,6 +4,7 @@ import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import type { BackendError } from "../../Backend.ts"
+import { BoundedMap } from "../boundedMap.ts"
 import * as Log from "./log.ts"
 import { Cycle } from "./transcript.ts"
 
@@ -67,8 +68,18 @@ export const none: Store = {
 /** An id that is safe to use in a store's key. */
 export const newSessionId = (): string => `ses_${crypto.randomUUID()}`
 
-/** Ids also come from clients and drivers, and may be more than a store can take as a key. */
-export const isSessionId = (id: string): boolean => /^[\w:-]{1,128}$/.test(id) && id !== "sessions"
+/** Whether a log may be named by the id itself. A file name spends three characters on each colon, and has 255. */
+const fitsInKey = (id: string): boolean =>
+  /^[\w:-]{1,128}$/.test(id) && encodeURIComponent(id).length <= 230 && id !== "sessions"
+
+/** A short name for any id. The id is hashed as JSON, because UTF-8 cannot tell lone surrogates apart. */
+const digestOf = (id: string): Effect.Effect<string> =>
+  Effect.map(
+    Effect.promise(() => crypto.subtle.digest("SHA-256", new TextEncoder().encode(JSON.stringify(id)))),
+    (bytes) => `sha256.${Array.from(new Uint8Array(bytes), (byte) => byte.toString(16).padStart(2, "0")).join("")}`,
+  )
+
+const logsRemembered = 1000
 
 const indices = (length: number): ReadonlyArray<number> => Array.from({ length }, (_, index) => index)
 
@@ -79,17 +90,38 @@ const readAll = <A>(log: Log.Log<A>): Call<ReadonlyArray<A>> =>
 export const make = (store: KeyValueStore): Store => {
   const index = Log.make(store, "acp-lifetime.sessions", Schema.String)
   const indexLock = Semaphore.makeUnsafe(1)
-  const logOf = (sessionId: string) => Log.make(store, `acp-lifetime.${sessionId}`, Change)
+  const logNamed = (name: string): Log.Log<Change> => Log.make(store, `acp-lifetime.${name}`, Change)
+  const logs = new BoundedMap<string, Log.Log<Change>>(logsRemembered)
+
+  /**
+   * A file system may ignore letter case, so a new log whose id has a capital letter is named by the id's digest. A log
+   * that exists under such an id is still used, but only for the session that it holds.
+   */
+  const findLog = Effect.fnUntraced(function* (sessionId: string) {
+    if (fitsInKey(sessionId)) {
+      const plain = logNamed(sessionId)
+      const length = yield* plain.length
+      if (length === 0 && sessionId === sessionId.toLowerCase()) return plain
+      if (length > 0 && (yield* plain.read(length - 1)).session.id === sessionId) return plain
+    }
+    return logNamed(yield* digestOf(sessionId))
+  })
+
+  const logOf = Effect.fnUntraced(function* (sessionId: string) {
+    const log = logs.get(sessionId) ?? (yield* findLog(sessionId))
+    logs.set(sessionId, log)
+    return log
+  })
 
   const latest = Effect.fnUntraced(function* (sessionId: string) {
-    const log = logOf(sessionId)
+    const log = yield* logOf(sessionId)
     const length = yield* log.length
     return length === 0 ? [] : [(yield* log.read(length - 1)).session]
   })
 
   return {
     load: Effect.fnUntraced(function* (sessionId) {
-      const changes = isSessionId(sessionId) ? yield* readAll(logOf(sessionId)) : []
+      const changes = yield* readAll(yield* logOf(sessionId))
       const cycles: Array<Cycle> = []
       for (const change of changes) {
         const [replaced] = cycles.splice(change.keep)
@@ -102,9 +134,9 @@ export const make = (store: KeyValueStore): Store => {
     }),
     save: Effect.fnUntraced(function* (change, revision) {
       if (revision === 0) yield* indexLock.withPermit(index.append(change.session.id))
-      yield* logOf(change.session.id).append(change, revision)
+      yield* (yield* logOf(change.session.id)).append(change, revision)
     }),
-    remove: (sessionId) => logOf(sessionId).remove,
+    remove: (sessionId) => Effect.flatMap(logOf(sessionId), (log) => log.remove),
     headers: Effect.gen(function* () {
       const readable = (sessionId: string) =>
         Effect.catch(latest(sessionId), (error) => Effect.as(Effect.logWarning(error.message), []))

@@ -52,11 +52,11 @@ export const cutBefore = (cycles: ReadonlyArray<Cycle>, inputId: string): Cut | 
   return undefined
 }
 
-/** Copies cycles into another session, under ids of its own. */
-export const copyTo = (sessionId: string, cycles: ReadonlyArray<Cycle>): Array<Cycle> => {
+/** Copies cycles into another session, under new ids that begin with `prefix`. */
+export const copyTo = (sessionId: string, cycles: ReadonlyArray<Cycle>, prefix: string = sessionId): Array<Cycle> => {
   const names = new Map<string, string>()
   const rename = (id: string): string => {
-    const name = names.get(id) ?? `${sessionId}~${names.size}`
+    const name = names.get(id) ?? `${prefix}~${names.size}`
     names.set(id, name)
     return name
   }

@@ -81,9 +81,11 @@ export interface Engine {
   readonly all: Call<ReadonlyArray<Pick<Session, "info" | "note">>>
   readonly get: (sessionId: string) => Call<Session>
   readonly add: (session: NewSession, past?: ReadonlyArray<PastTurn>) => Call<Session>
+  /** Adds turns to the end of a session's history. It fails as `busy` while a cycle runs or a rollback is staged. */
+  readonly append: (sessionId: string, past: ReadonlyArray<PastTurn>) => Call
   /** Adds a session with the history that another has before an input, or with all of it. */
   readonly copy: (sourceId: string, before: string | undefined, session: NewSession) => Call<Session>
-  /** Stores a session's note and title. */
+  /** Stores a session's note and title, also while a cycle runs. */
   readonly store: (sessionId: string) => Call
   /** Starts a cycle with no input, at once or after the running one. An interrupt calls it off. */
   readonly wake: (sessionId: string) => Call
