@@ -132,8 +132,11 @@ export const checks: Record<string, (subject: Subject) => Promise<void>> = {
     const { editor } = subject
     const sessionId = await subject.newSession()
     await turn(subject, sessionId, "apple")
-    await turn(subject, sessionId, "banana")
+    // Some agents announce a cursor after each turn too, so this is the last one before the reply begins.
+    const { hold, answer } = await heldTurn(subject, sessionId)
     const cursorId = editor.updates(sessionId, "cursor_update").findLast((each) => each.capabilities?.fork)?.cursorId
+    hold.open()
+    await answer
     const fork = await editor
       .request<{ sessionId: string }>("session/fork", {
         sessionId,

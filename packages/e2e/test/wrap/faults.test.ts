@@ -49,7 +49,6 @@ describe("a crash", () => {
     expect(editor.text(id)).toBe("First.HalfThird.")
     expect(agent.received.entries.filter(({ run }) => run === next.run)).toMatchObject([
       { method: "initialize" },
-      { method: "session/load" },
       { method: "authenticate", params: { methodId: "key" } },
       { method: "session/load", params: { sessionId: id, mcpServers } },
       { method: "session/set_mode", params: { modeId: "plan" } },

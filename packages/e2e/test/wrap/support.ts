@@ -1,13 +1,21 @@
 /** A scripted agent behind the built command. */
-import { mkdir, mkdtemp, realpath, rm } from "node:fs/promises"
+import { mkdir, mkdtemp, readdir, readFile, realpath, rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { expect, onTestFinished } from "vitest"
 import { Editor, type Launch, type Sandbox, ScriptedAgent, wrapped } from "../../src/index.ts"
-import { runCommand } from "../cli-support.ts"
+import { eventually, isRunning, runCommand } from "../cli-support.ts"
 
 export const endTurn = { stopReason: "end_turn" }
 export const cancelled = { stopReason: "cancelled" }
+
+/** Kills the one background host that has logged its start below this directory. */
+export async function killHost(root: string) {
+  const log = (await readdir(root, { recursive: true })).find((path) => path.endsWith("host.log"))!
+  const pid = Number([...(await readFile(join(root, log), "utf8")).matchAll(/process (\d+)/g)].at(-1)![1])
+  process.kill(pid, "SIGKILL")
+  await expect.poll(() => isRunning(pid), eventually).toBe(false)
+}
 
 /** All of it ends with the test. */
 export async function startWorld() {

@@ -5,8 +5,9 @@
 import { Backend, type CycleEngine } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type { Abilities } from "../relay/port.ts"
-import { asBackendError, failure } from "./connection.ts"
-import { at, stringAt } from "../relay/json.ts"
+import { asBackendError, type CallError, failure } from "./connection.ts"
+import { type Place, placeBefore } from "./cursors.ts"
+import { stringAt } from "../relay/json.ts"
 import type { Link } from "./link.ts"
 import type { Links } from "./links.ts"
 import { movedTo, type Note } from "./note.ts"
@@ -14,27 +15,12 @@ import { movedTo, type Note } from "./note.ts"
 type Call<A = void> = Effect.Effect<A, Backend.BackendError>
 type History = Backend.BackendHistory["Service"]
 
-/** Where the agent's copy has to be cut for the history to end before an input. */
-type Place = { readonly _tag: "Start" | "End" } | { readonly _tag: "Cursor"; readonly cursorId: string }
-
 const invalid = (message: string): Backend.BackendError => new Backend.BackendError({ reason: "invalid", message })
 
-const placeBefore = (session: CycleEngine.Session, inputId: string): Call<Place> => {
-  const { entries } = session
-  const index = entries.findIndex((entry) => entry._tag === "InputDelivered" && entry.inputId === inputId)
-  if (index < 0) {
-    return Effect.fail(
-      new Backend.BackendError({ reason: "not-found", message: `The history has no message "${inputId}".` }),
-    )
-  }
-  const memosIn = (part: typeof entries) => part.flatMap((entry) => (entry._tag === "Memo" ? [entry.value] : []))
-  const [prompted, cursor] = memosIn(entries.slice(index))
-  const cursorId = at(prompted, "isPrompted") ? stringAt(cursor, "cursorId") : undefined
-  if (memosIn(entries.slice(0, index)).length === 0) return Effect.succeed({ _tag: "Start" })
-  if (prompted === undefined) return Effect.succeed({ _tag: "End" })
-  if (cursorId !== undefined) return Effect.succeed({ _tag: "Cursor", cursorId })
-  return Effect.fail(invalid("The agent has announced no place before that turn, so it cannot cut its history there."))
-}
+const noCursor = "The agent has announced no place before that turn, so it cannot cut its history there."
+
+/** The agent's copy of a conversation. Without an id, the conversation goes on in a new session. */
+type Copy = Pick<Note, "agentSessionId" | "needsRetelling">
 
 /** Decorates the engine's history. `commitStaged` is for the next input, which makes a staged rollback final. */
 export const make = (
@@ -44,31 +30,51 @@ export const make = (
 ): { readonly history: History; readonly commitStaged: (link: Link) => Call } => {
   const inner = engine.history
   const innerUndo = inner.undo as NonNullable<History["undo"]>
-  /** The fork that a staged rollback will go on in. Without an id, that is a new session. */
-  const staged = new WeakMap<Link, { readonly agentSessionId: string | undefined }>()
+  /** The fork that a staged rollback will go on in. */
+  const staged = new WeakMap<Link, Copy>()
   /** The notes before each undo, latest last. The engine knows whether an undo can still be taken back. */
   const undone = new WeakMap<Link, ReadonlyArray<Note>>()
 
   /** Has the agent copy the conversation. Gives no id if the copy would be empty. */
-  const forkInAgent = Effect.fnUntraced(function* (link: Link, before: string | undefined, directory?: string) {
+  const forkInAgent = Effect.fnUntraced(function* (
+    link: Link,
+    before: string | undefined,
+    directory?: string,
+  ): Effect.fn.Return<Copy, CallError> {
     const { forks, cuts } = yield* abilities
     if (before === undefined ? !forks : !cuts) {
       return yield* invalid(
         forks ? "This agent can copy a whole session, but cannot cut one." : "This agent cannot fork or roll back.",
       )
     }
-    const place: Place = before === undefined ? { _tag: "End" } : yield* placeBefore(link.session, before)
-    if (place._tag === "Start") return undefined
+    const place: Place | undefined = before === undefined ? { _tag: "End" } : placeBefore(link.session.entries, before)
+    if (!place) {
+      return yield* new Backend.BackendError({
+        reason: "not-found",
+        message: `The history has no message "${before}".`,
+      })
+    }
+    if (place._tag === "Start") return { agentSessionId: undefined, needsRetelling: false }
     const { agent, sessionId } = yield* links.open(link)
-    if (link.note.progress === "unprompted") return undefined
-    const cut = place._tag === "Cursor" && { cursorId: place.cursorId }
-    const params = { sessionId, cwd: directory ?? link.opening.cwd, mcpServers: [], ...cut }
-    const forkId = stringAt(yield* agent.request("session/fork", params), "sessionId")
+    const { progress, needsRetelling } = link.note
+    if (progress === "unprompted") return { agentSessionId: undefined, needsRetelling }
+    if (place._tag === "Unknown") return yield* invalid(noCursor)
+    const cursor = place._tag === "Cursor" ? place : undefined
+    const params = { cwd: directory ?? link.opening.cwd, mcpServers: [], ...(cursor && { cursorId: cursor.cursorId }) }
+    const fork = (id: string) => agent.request("session/fork", { sessionId: id, ...params })
+    const source = cursor?.announcedIn ?? sessionId
+    // The session that announced the cursor may have been deleted, and some agents keep their cursors in a fork.
+    const answer = yield* Effect.catchIf(
+      fork(source),
+      (error) => error._tag === "AgentRefused" && source !== sessionId,
+      () => fork(sessionId),
+    )
+    const forkId = stringAt(answer, "sessionId")
     if (forkId === undefined) return yield* failure("The agent's answer to session/fork has no sessionId.")
     // It is opened again when it is used, with the MCP servers of whoever uses it.
     if (agent.can("sessionCapabilities", "close"))
       yield* Effect.ignore(agent.request("session/close", { sessionId: forkId }))
-    return forkId
+    return { agentSessionId: forkId, needsRetelling }
   }, Effect.mapError(asBackendError))
 
   /** Gives the session this note and runs `change`, which stores it. If that fails, the note is as it was. */
@@ -86,8 +92,8 @@ export const make = (
   const stage = Effect.fnUntraced(function* <A>(sessionId: string, before: string, stageInEngine: Call<A>) {
     const link = yield* links.get(sessionId)
     const result = yield* stageInEngine
-    const agentSessionId = yield* Effect.onError(forkInAgent(link, before), () => Effect.ignore(inner.clear(sessionId)))
-    staged.set(link, { agentSessionId })
+    const copy = yield* Effect.onError(forkInAgent(link, before), () => Effect.ignore(inner.clear(sessionId)))
+    staged.set(link, copy)
     return result
   })
 
@@ -95,8 +101,7 @@ export const make = (
     const fork = staged.get(link)
     if (!fork) return
     const before = link.note
-    const isEmpty = fork.agentSessionId === undefined
-    const note = { ...movedTo(before, fork.agentSessionId), ...(isEmpty && { needsRetelling: false }) }
+    const note = { ...movedTo(before, fork.agentSessionId), needsRetelling: fork.needsRetelling }
     yield* withNote(link, note, finishInEngine)
     staged.delete(link)
     undone.set(link, canBeTakenBack ? [...(undone.get(link) ?? []), before] : [])
@@ -109,15 +114,17 @@ export const make = (
     fork: Effect.fnUntraced(function* (sessionId, { before, directory, permissions }) {
       if (permissions?.length) return yield* invalid("This agent keeps its own permission rules.")
       const link = yield* links.get(sessionId)
-      const id = yield* forkInAgent(link, before, directory)
-      const { agent, progress, needsRetelling } = link.note
+      const { agentSessionId: id, needsRetelling } = yield* forkInAgent(link, before, directory)
+      const { agent, progress, settings, gateways } = link.note
       const note: Note = {
         version: 1,
         agent,
         agentSessionId: id,
         formerIds: [],
         needsRetelling,
-        progress: id ? progress : "unprompted",
+        settings,
+        gateways,
+        progress: id === undefined ? "unprompted" : progress,
       }
       const { info, title } = link.session
       return (yield* engine.copy(sessionId, before, { id, directory: directory ?? info.directory, title, note })).info

@@ -8,9 +8,10 @@ import type * as Fiber from "effect/Fiber"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { at, type Fields, fieldsOf, numberAt, stringAt } from "../relay/json.ts"
-import type { Note } from "./note.ts"
+import type { Note, Setting } from "./note.ts"
 import { endsCall, forkCursorOf } from "./recorder.ts"
 import type { RequestKind } from "./requests.ts"
+import { following, stateAfter, subjectOf, withSetting } from "./settings.ts"
 import type { Agent } from "./supervisor.ts"
 
 /** A step that is under way, as the link hands it the agent's messages. */
@@ -54,8 +55,10 @@ export class Link {
   commands: Fields | undefined
   usage: Fields | undefined
   readonly hasCommands = Deferred.makeUnsafe<void>()
-  /** The requests that have changed a setting, by setting. A new process is sent them again. */
-  readonly settings = new Map<string, { readonly method: string; readonly params: Fields }>()
+  /** The settings of the note that the agent has not accepted since it opened the session. No prompt is sent before it has. */
+  pendingSettings: ReadonlyArray<Setting> = []
+  /** True if the agent opened the session without its login or provider. It is opened again before the next prompt. */
+  lacksAccess = false
   /** The ids of the inputs in the inbox that may cut a step short. */
   readonly steers = new Set<string>()
   /** True while a cycle waits for the answer to a prompt. */
@@ -76,17 +79,24 @@ export class Link {
   readonly lock = Semaphore.makeUnsafe(1)
   readonly #publish: CycleEngine.Engine["publish"]
   readonly #wake: () => void
+  readonly #storeNote: () => void
   #work: Work | undefined
   /** The messages that wait for the cycle that the first of them has asked for. Each gets `undefined` if none comes. */
   #waiting: Array<(work: Work | undefined) => void> = []
   /** The notifications that have come before the client that makes the session is attached to it. */
   #held: Array<() => void> | undefined
 
-  constructor(session: CycleEngine.Session, publish: CycleEngine.Engine["publish"], wake: () => void) {
+  constructor(
+    session: CycleEngine.Session,
+    publish: CycleEngine.Engine["publish"],
+    wake: () => void,
+    storeNote: () => void,
+  ) {
     this.session = session
     this.opening = { cwd: session.info.directory, mcpServers: [] }
     this.#publish = publish
     this.#wake = wake
+    this.#storeNote = storeNote
   }
 
   /** The note was checked when the link was made. */
@@ -144,6 +154,16 @@ export class Link {
   /** Takes a notification. Its parameters have a `sessionId` only if that is a subagent's. */
   receive(method: string, params: Fields): void {
     const update = fieldsOf(params.update)
+    // The settings are tracked at once, because an update that has been held back may be out of date.
+    if (method === "session/update" && params.sessionId === undefined && stateKinds.has(update.sessionUpdate)) {
+      this.trackSettings(update)
+      if (!this.isOpening && this.#followSettings(update)) this.#storeNote()
+    }
+    this.#route(method, params)
+  }
+
+  #route(method: string, params: Fields): void {
+    const update = fieldsOf(params.update)
     const isOwn = params.sessionId === undefined
     const isState = isOwn && stateKinds.has(update.sessionUpdate)
     if (method === "session/update" && isOwn && update.sessionUpdate === "available_commands_update") {
@@ -151,7 +171,7 @@ export class Link {
       Deferred.doneUnsafe(this.hasCommands, Effect.void)
       this.#publish({ _tag: "CatalogChanged", directory: this.session.info.directory })
     } else if (method === "session/update" && this.replay && !isState) this.replay.push(params)
-    else if (this.#held) this.#held.push(() => this.receive(method, params))
+    else if (this.#held) this.#held.push(() => this.#route(method, params))
     else if (method !== "session/update") this.pass(method, params)
     else if (isState) this.#receiveState(params, update)
     // The history has the user's message already.
@@ -184,8 +204,37 @@ export class Link {
     this.#publish({ _tag: "OptionsChanged", sessionId: this.session.id })
   }
 
+  /** Notes a setting that a client has made. It takes the place of any pending one on the same subject. */
+  keepSetting(setting: Setting, answer: Fields): void {
+    const subject = subjectOf(setting, this.answer)
+    const replaced = this.pendingSettings.filter((each) => subjectOf(each, this.answer) === subject)
+    this.dropSettings(replaced)
+    this.#followSettings(answer)
+    this.amend({ settings: withSetting(this.note.settings ?? [], setting) })
+    this.trackSettings({ ...stateAfter(setting), ...answer })
+  }
+
+  dropSettings(dropped: ReadonlyArray<Setting>): void {
+    this.pendingSettings = this.pendingSettings.filter((each) => !dropped.includes(each))
+    this.amend({ settings: this.note.settings?.filter((each) => !dropped.includes(each)) })
+  }
+
+  /** Brings the note's settings up to date with what the agent reports. Returns whether any has changed. */
+  #followSettings(state: Fields): boolean {
+    const before = this.note.settings ?? []
+    const after = before.flatMap((each) =>
+      this.pendingSettings.includes(each) ? each : (following(each, state) ?? []),
+    )
+    const [kept, changed] = [
+      after.filter((each) => before.includes(each)),
+      after.filter((each) => !before.includes(each)),
+    ]
+    if (kept.length === before.length) return false
+    this.amend({ settings: [...kept, ...changed] })
+    return true
+  }
+
   #receiveState(params: Fields, update: Fields): void {
-    this.trackSettings(update)
     this.session.title = stringAt(update, "title") ?? this.session.title
     if (update.sessionUpdate === "usage_update") this.usage = params
     const reported = stringAt(update, "cost", "currency") === "USD" ? numberAt(update, "cost", "amount") : undefined

@@ -4,6 +4,10 @@ import * as Schema from "effect/Schema"
 import type { Backend } from "@acp-lifetime/core"
 import { failure } from "./connection.ts"
 
+/** A request that has changed a setting of a session, without the session's id and without its `_meta`. */
+export const Setting = Schema.Struct({ method: Schema.String, params: Schema.Record(Schema.String, Schema.Unknown) })
+export type Setting = typeof Setting.Type
+
 /** The `note` of a session in the engine. */
 export const Note = Schema.Struct({
   version: Schema.Literal(1),
@@ -19,6 +23,10 @@ export const Note = Schema.Struct({
   needsRetelling: Schema.optional(Schema.Boolean),
   /** The agent's own goal is `set` from the time at which it was set or resumed. After a stop it is `stopping`, until the agent is told. */
   goal: Schema.optional(Schema.Literals(["set", "stopping"])),
+  /** The mode, model and options that a client has set, in the order of their latest changes. */
+  settings: Schema.optional(Schema.Array(Setting)),
+  /** What has sent the session's model calls elsewhere, by its name in `Access`. Addresses and keys are never stored. */
+  gateways: Schema.optional(Schema.Array(Schema.String)),
   /** In US dollars: the session's total, and the agent's latest figure, which may start again from 0 in a new process. */
   cost: Schema.optional(Schema.Struct({ total: Schema.Finite, reported: Schema.Finite })),
 })

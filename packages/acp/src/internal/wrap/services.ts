@@ -69,6 +69,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
     admit: Effect.fnUntraced(function* (admission) {
       const link = yield* links.get(admission.sessionId)
       yield* commitStaged(link)
+      link.release()
       link.isFenced = link.hasWorkedAlone = false
       if (admission.isSteer) link.steers.add(admission.inputId)
       yield* inner.admit(admission)

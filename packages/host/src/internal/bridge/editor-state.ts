@@ -15,9 +15,16 @@ const repeatable = new Set([
   "session/delete",
   "session/set_config_option",
   "session/set_mode",
+  "session/set_model",
+  "providers/set",
+  "providers/disable",
 ])
 const opening = new Set(["session/new", "session/load", "session/resume", "session/fork"])
 const closing = new Set(["session/close", "session/delete"])
+
+const loggingIn = new Set(["authenticate", "auth/login"])
+const loggingOut = new Set(["logout", "auth/logout"])
+const choosingProvider = new Set(["providers/set", "providers/disable"])
 
 const messageIdKey = "acp-lifetime/messageId"
 const repeatedKey = "acp-lifetime/repeated"
@@ -45,6 +52,8 @@ export class EditorState {
   speaksV2 = false
   /** The parameters that resume each open session. */
   readonly sessions: Map<string, Params> = new Map()
+  /** The latest accepted request about the login and about each provider. A host never stores these, as they hold secrets. */
+  readonly #access = new Map<string, Request>()
   /** The editor's open requests, and the Cancels that came after an open prompt, in their order. */
   #outstanding: Array<Message> = []
   // An id only has to differ from the others of its session. `node:crypto` would add to every start.
@@ -71,6 +80,7 @@ export class EditorState {
     const { method, params } = request
     const sessionId = result?.sessionId ?? params?.sessionId
     if (method === "initialize") [this.initialize, this.speaksV2] = [params ?? {}, result?.protocolVersion === 2]
+    this.#noteAccess(request)
     if (sessionId === undefined) return undefined
     if (closing.has(method)) this.sessions.delete(sessionId)
     if (!opening.has(method)) return undefined
@@ -91,6 +101,20 @@ export class EditorState {
     return this.#outstanding
       .filter(({ params }) => matches(params?.sessionId))
       .map((each) => format(isPrompt(each) ? withMeta(each, { [repeatedKey]: true }) : each))
+  }
+
+  /** The requests that give a new host the editor's login and providers, in their order. */
+  accessRequests(): ReadonlyArray<Request> {
+    return Array.from(this.#access.values(), (request) => withMeta(request, { [repeatedKey]: true }))
+  }
+
+  #noteAccess(request: Request): void {
+    const { method, params } = request
+    const isAboutProvider = choosingProvider.has(method)
+    if (!isAboutProvider && !loggingIn.has(method) && !loggingOut.has(method)) return
+    const subject = isAboutProvider ? `provider ${String(params?.providerId)}` : "login"
+    this.#access.delete(subject)
+    if (!loggingOut.has(method)) this.#access.set(subject, request)
   }
 
   #stopsAPrompt(cancel: Message, earlier: ReadonlyArray<Message>): boolean {

@@ -120,6 +120,11 @@ export class Relay {
     const { error, result } = await this.#request(connection, "initialize", this.#editor.initialize)
     if (error) throw new Error(error.message)
     if ((result?.protocolVersion === 2) !== this.#editor.speaksV2) throw new Error(otherVersion)
+    // These come before the sessions, whose queues start to move when they are resumed.
+    for (const { method, params } of this.#editor.accessRequests()) {
+      const { error } = await this.#request(connection, method, params ?? {})
+      if (error) this.#log(`The host has refused ${method}: ${error.message}`)
+    }
     const resume = async ([sessionId, params]: [string, Params]): Promise<void> => {
       const { error } = await this.#request(connection, "session/resume", params)
       if (error) {
