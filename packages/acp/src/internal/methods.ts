@@ -5,6 +5,7 @@ import { initializeResponse } from "./initialize.ts"
 import * as Operations from "./operations.ts"
 import { type AppOptions, decode, unparsed, untilAborted } from "./operations.ts"
 import * as Prompts from "./prompts.ts"
+import { forRequest } from "./request-id.ts"
 
 /** The SDK app for one connection. */
 export const app = (parts: AppOptions): Acp.AgentApp => {
@@ -35,12 +36,12 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
       const session = sessions.find(params.sessionId)
       if (session) peer.runPastDisconnect(session.stop("cancel"))
     })
-    .onRequest("authenticate", ({ params }) => handle(authenticate(params)))
-    .onRequest("session/new", ({ params }) => opening(create(params)))
-    .onRequest("session/load", ({ params }) => opening(reopen(params, true)))
-    .onRequest("session/resume", ({ params }) => opening(reopen(params, false)))
-    .onRequest("session/fork", ({ params }) => opening(fork(params)))
-    .onRequest("session/list", ({ params }) => handle(list(params)))
+    .onRequest("authenticate", ({ params, requestId }) => handle(forRequest(requestId, authenticate(params))))
+    .onRequest("session/new", ({ params, requestId }) => opening(forRequest(requestId, create(params))))
+    .onRequest("session/load", ({ params, requestId }) => opening(forRequest(requestId, reopen(params, true))))
+    .onRequest("session/resume", ({ params, requestId }) => opening(forRequest(requestId, reopen(params, false))))
+    .onRequest("session/fork", ({ params, requestId }) => opening(forRequest(requestId, fork(params))))
+    .onRequest("session/list", ({ params, requestId }) => handle(forRequest(requestId, list(params))))
     .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
     .onRequest("session/delete", ({ params }) => handlePastDisconnect(sessions.remove(params.sessionId)))
     .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
@@ -50,7 +51,9 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
   if (relay) {
     // The settings are the wrapped agent's own, and so is every method that the library does not know.
     return common
-      .onRequest("*", ({ method, params, signal }) => handle(untilAborted(relay.request(method, params), signal)))
+      .onRequest("*", ({ method, params, signal, requestId }) =>
+        handle(forRequest(requestId, untilAborted(relay.request(method, params), signal))),
+      )
       .onNotification("*", ({ method, params }) => relay.notify(method, params))
   }
   return common

@@ -7,6 +7,7 @@ import type { Options } from "../options.ts"
 import { optional, type Peer, type Services } from "../services.ts"
 import { type Fields, listOf, stringAt } from "./json.ts"
 import { type ClientRelay, Relay } from "./port.ts"
+import { v2ClientTakes } from "./v2-methods.ts"
 
 /** What a connection works with. */
 export interface Setup {
@@ -61,13 +62,14 @@ export const connect = Effect.fnUntraced(function* (
   if (!backend) return setup
   const relay = yield* backend.connect({
     capabilities: peer.capabilities,
+    takes: (method) => speaksV1 || v2ClientTakes(method, peer.capabilities()),
     notify: (method, params) =>
       void peer
         .connection()
         .client.notify(method, params)
         .catch(() => {}),
     request: (method, params, cancellationSignal) =>
-      peer.connection().client.request(method, params, { cancellationSignal, stopWaitingOnCancel: true }),
+      peer.connection().client.request(method, params, { cancellationSignal }),
   })
   return { services: servicesOn(relay, setup.services, speaksV1), options: optionsOn(relay, setup.options) }
 })

@@ -21,6 +21,9 @@ export const markerMethod = "_acp-lifetime/marker"
 /** One client, as the agent's messages reach it. */
 export interface Client {
   readonly capabilities: () => Acp.ClientCapabilities
+  /** Whether the client's version of ACP allows it to be sent this method. */
+  readonly takes: (method: string) => boolean
+  /** `signal` withdraws the request. The promise still waits for the client's answer, or for the end of the connection. */
   readonly request: (method: string, params: unknown, signal: AbortSignal) => Promise<unknown>
   readonly notify: (method: string, params: unknown) => void
 }

@@ -3,6 +3,7 @@ import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { at, type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
+import { v2ClientTakes } from "../relay/v2-methods.ts"
 import * as Size from "../size.ts"
 import { sessionIdOf, type SessionState } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
@@ -15,6 +16,7 @@ export const message = (
 ): ReadonlyArray<Output> => {
   if (phase === "resume" && frameId !== undefined) return []
   if (method === "session/update") return state.rendering.relayedUpdate(state, fieldsOf(params), frameId)
+  if (state.setup.v2 && !v2ClientTakes(method, state.setup.capabilities)) return []
   return [{ _tag: "Notify", method, params: { sessionId: sessionIdOf(state), ...fieldsOf(params) } }]
 }
 

@@ -24,6 +24,16 @@ const takes = ({ relay }: Services, ...path: ReadonlyArray<string>): boolean =>
 export const mcpOf = (services: Services): V2.McpCapabilities | undefined =>
   services.workspace && { stdio: {}, ...(takes(services, "mcpCapabilities", "http") && { http: {} }) }
 
+/** Whether a session can be given directories beside its own. */
+export const takesAdditionalDirectories = (services: Services): boolean =>
+  takes(services, "sessionCapabilities", "additionalDirectories")
+
+/** Whether a prompt may hold a block of this type. Only images and embedded resources depend on the backend. */
+export const takesBlock = (services: Services, type: string): boolean => {
+  if (type === "image") return takes(services, "promptCapabilities", "image")
+  return type !== "resource" || takes(services, "promptCapabilities", "embeddedContext")
+}
+
 const authMethodOf = (method: V1.AuthMethod): V2.AuthMethod => {
   const { id: methodId, name, description, _meta } = method
   const common = { methodId, name, ...(description && { description }), ...(_meta && { _meta }) }
@@ -53,11 +63,12 @@ export const initializeResponse = (
     capabilities: {
       session: {
         prompt: {
-          ...(takes(services, "promptCapabilities", "image") && { image: {} }),
-          ...(takes(services, "promptCapabilities", "embeddedContext") && { embeddedContext: {} }),
+          ...(takesBlock(services, "image") && { image: {} }),
+          ...(takesBlock(services, "resource") && { embeddedContext: {} }),
         },
         delete: {},
-        ...(mcp && { mcp, additionalDirectories: {} }),
+        ...(mcp && { mcp }),
+        ...(mcp && takesAdditionalDirectories(services) && { additionalDirectories: {} }),
         ...(services.history && { fork: {} }),
       },
     },

@@ -8,11 +8,12 @@ import type { Protocol } from "../connection.ts"
 import { type AgentError, InvalidParams, LoginRequired, sessionNotFound, Unsupported } from "../errors.ts"
 import * as List from "../list.ts"
 import * as Operations from "../operations.ts"
+import { forRequest } from "../request-id.ts"
 import { optional, sendUpdate } from "../services.ts"
 import type { Opened } from "../sessions.ts"
 import type * as Workspace from "../workspace.ts"
 import { adapt, commandsOf, optionOf } from "./frames.ts"
-import { authMethodsOf, capabilitiesOf, initializeResponse, mcpOf } from "./initialize.ts"
+import { authMethodsOf, capabilitiesOf, initializeResponse, mcpOf, takesAdditionalDirectories } from "./initialize.ts"
 import * as Inserted from "./inserted.ts"
 import * as Session from "./session.ts"
 
@@ -63,7 +64,7 @@ const app = (
     return root ? Effect.succeed(root) : get(sessionId)
   }
 
-  /** It throws the SDK's own error for a server that the agent has not advertised, and for a system prompt. */
+  /** It throws the SDK's own error for servers and directories that the agent has not advertised, and for a system prompt. */
   const workspaceOf = ({
     cwd,
     additionalDirectories = [],
@@ -73,7 +74,13 @@ const app = (
     if (systemPrompt)
       throw V2.RequestError.invalidParams({ field: "systemPrompt" }, "this agent takes no system prompt")
     V2.assertSupportedMcpServers(mcpServers, mcpOf(services))
-    return { cwd, additionalDirectories, mcpServers: mcpServers.map(serverOf) }
+    const workspace = { cwd, mcpServers: mcpServers.map(serverOf) }
+    if (additionalDirectories.length === 0) return workspace
+    if (takesAdditionalDirectories(services)) return { ...workspace, additionalDirectories }
+    throw V2.RequestError.invalidParams(
+      { field: "additionalDirectories" },
+      "this agent takes no additional directories",
+    )
   }
 
   /** The answer to a request that opens a session has its options and its commands. */
@@ -187,15 +194,19 @@ const app = (
       handle(ifLoggedIn(Effect.flatMap(get(params.sessionId), (session) => session.prompt(params, signal)))),
     )
     .onNotification("session/cancel", ({ params }) => cancel(params))
-    .onRequest("auth/login", ({ params }) => handle(logIn(params)))
+    .onRequest("auth/login", ({ params, requestId }) => handle(forRequest(requestId, logIn(params))))
     .onRequest("auth/logout", () => handle(logOut))
-    .onRequest("session/new", ({ params }) => adopting(operations.create(workspaceOf(params))))
-    .onRequest("session/resume", ({ params }) => opening(ifLoggedIn(resume(params, workspaceOf(params)))))
+    .onRequest("session/new", ({ params, requestId }) =>
+      adopting(forRequest(requestId, operations.create(workspaceOf(params)))),
+    )
+    .onRequest("session/resume", ({ params, requestId }) =>
+      opening(forRequest(requestId, ifLoggedIn(resume(params, workspaceOf(params))))),
+    )
     .onRequest("session/fork", ({ params }) => {
       const { sessionId, cursorId = null, _meta = null } = params
       return adopting(operations.fork({ sessionId, cursorId, _meta, ...workspaceOf(params) }))
     })
-    .onRequest("session/list", ({ params }) => handle(list(params)))
+    .onRequest("session/list", ({ params, requestId }) => handle(forRequest(requestId, list(params))))
     .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
     .onRequest("session/delete", ({ params }) => handlePastDisconnect(remove(params.sessionId)))
     .onRequest("session/set_config_option", ({ params }) => handle(setOption(params)))

@@ -12,6 +12,7 @@ import type { Peer, Services } from "../services.ts"
 import type { OpenSession } from "../session.ts"
 import { isEmpty } from "../typed.ts"
 import type { Deliveries } from "./delivery.ts"
+import { takesBlock } from "./initialize.ts"
 import { type Inserted, turnIdOf } from "./inserted.ts"
 
 /** The prompts of one client in one session. */
@@ -44,8 +45,8 @@ const isBlock = Schema.is(Block)
 
 const invalid = (message: string): InvalidParams => new InvalidParams({ message, data: { field: "prompt" } })
 
-const contentOf = Effect.fnUntraced(function* (blocks: ReadonlyArray<V2.ContentBlock>) {
-  const unknown = blocks.find((block): boolean => !isBlock(block))
+const contentOf = Effect.fnUntraced(function* (services: Parts["services"], blocks: ReadonlyArray<V2.ContentBlock>) {
+  const unknown = blocks.find((block): boolean => !isBlock(block) || !takesBlock(services, block.type))
   if (unknown) return yield* invalid(`this agent takes no content of the type "${unknown.type}"`)
   const content = yield* fromBlocks(blocks as ReadonlyArray<Block>)
   return isEmpty(content) ? yield* invalid("the message is empty") : content
@@ -125,7 +126,7 @@ export const make = ({ services, peer, session, inserted, deliveries }: Parts): 
   return {
     localCommands: () => localCommands,
     prompt: Effect.fnUntraced(function* (params, signal) {
-      const content = yield* contentOf(params.prompt)
+      const content = yield* contentOf(services, params.prompt)
       const { messageId, isRepeated = false } = deliveryOf(params._meta)
       const key = params.idempotencyKey ?? messageId
       const turnId = key === undefined ? crypto.randomUUID() : turnIdOf(params.sessionId, key)

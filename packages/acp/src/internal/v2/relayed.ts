@@ -8,13 +8,18 @@ import { type Rendering, send, sessionIdOf } from "../translation/state.ts"
 import { update } from "./frames.ts"
 import { contentItemOf } from "./patch.ts"
 
-/** The catalog shows the options, the library echoes the user, and the agent is not told that the client knows subagents. */
-const leftOut: ReadonlySet<unknown> = new Set([
-  "config_option_update",
-  "current_mode_update",
-  "user_message_chunk",
-  "subagent_update",
-  "cursor_update",
+/**
+ * The updates that are the same in both versions, and that every v2 client takes. The options, the user's messages and the
+ * cursors come from the library. Any other update needs a capability or is unknown to v2, and is left out.
+ */
+const unchangedKinds: ReadonlySet<unknown> = new Set([
+  "compaction_summary_chunk",
+  "compaction_update",
+  "notice",
+  "plan_removed",
+  "plan_update",
+  "session_info_update",
+  "usage_update",
 ])
 
 /** A terminal of v1 belongs to the client that made it, so a v2 client cannot show one. */
@@ -30,12 +35,13 @@ export const relayed: Pick<Rendering, "relayedUpdate" | "relayedPermission"> = {
   relayedUpdate: (state, params, id) => {
     const { sessionUpdate: kind, ...fields } = fieldsOf(params.update)
     const as = (frame: Fields) => [update(sessionIdOf(state), frame as V2.SessionUpdate)]
-    if (params.sessionId !== undefined || leftOut.has(kind)) return []
+    if (params.sessionId !== undefined) return []
     if (kind === "tool_call" || kind === "tool_call_update")
       return as({ sessionUpdate: "tool_call_update", ...toolCallOf(fields) })
     if (kind === "plan") return as({ sessionUpdate: "plan_update", plan: { type: "items", planId: "plan", ...fields } })
-    if (kind !== "agent_message_chunk" && kind !== "agent_thought_chunk")
+    if (unchangedKinds.has(kind) || String(kind).startsWith("_"))
       return [send(state, params.update as V1.SessionUpdate)]
+    if (kind !== "agent_message_chunk" && kind !== "agent_thought_chunk") return []
     // In v2 each chunk names its message, and a thought is a message of its own.
     const given = stringAt(fields, "messageId")
     const messageId =

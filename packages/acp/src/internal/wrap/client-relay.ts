@@ -7,6 +7,7 @@ import { hasOwnGoal, knownCommands } from "./goal.ts"
 import { type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
 import type { Link } from "./link.ts"
 import { listSessions } from "./list.ts"
+import { onBehalfOf } from "./origin.ts"
 import type { Parts } from "./parts.ts"
 
 const workspaceOf = ({ mcpServers = [], additionalDirectories = [] }: Fields): unknown => [
@@ -42,6 +43,9 @@ const withLoginFlag = (introduction: Fields, loginFlag: string | undefined): Fie
 const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: Settings): ClientRelay => {
   const { supervisor, links, clients } = parts
   const linkOf = (params: unknown): Link | undefined => links.find(stringAt(params, "sessionId") ?? "")
+  const forClient = onBehalfOf(client)
+  const withServers = (opening: Fields, link?: Link): Fields =>
+    clients.mcpServers.declare(client, opening, link?.opening)
   return {
     abilities: parts.abilities,
     initialize: (params) =>
@@ -53,20 +57,21 @@ const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: 
         return Effect.asVoid(supervisor.agent)
       }),
     introduction: () => withLoginFlag(supervisor.latest()?.introduction ?? {}, loginFlag),
-    create: (opening) => Effect.map(links.create(opening, true), ({ session }) => session.info),
+    create: (opening) => Effect.map(forClient(links.create(withServers(opening), true)), ({ session }) => session.info),
     find: (sessionId, opening) =>
       links.get(sessionId).pipe(
         Effect.catchIf(
           ({ reason }) => reason === "not-found",
-          () => links.adopt(sessionId, { mcpServers: [], ...opening }, true),
+          () => forClient(links.adopt(sessionId, { mcpServers: [], ...withServers(opening) }, true)),
         ),
         Effect.asVoid,
       ),
     join: Effect.fnUntraced(function* (sessionId, opening, { replace }) {
       const link = yield* links.get(sessionId)
       const { live, usage } = link
-      if (replace || !live) yield* changeOpening(parts, link, opening)
-      yield* links.open(link)
+      const declared = withServers(opening, link)
+      if (replace || !live) yield* changeOpening(parts, link, declared)
+      yield* forClient(links.open(link))
       yield* clients.join(client, sessionId)
       link.release()
       // The agent, which has not been asked to open the session again, would have sent this.
@@ -75,15 +80,19 @@ const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: 
     }),
     commands: (sessionId) => knownCommands(supervisor.latest(), links.find(sessionId)),
     hasOwnGoal: (sessionId) => hasOwnGoal(supervisor.latest(), links.find(sessionId ?? "")),
-    list: (params) => listSessions(parts, params),
+    list: (params) => forClient(listSessions(parts, params)),
     request: Effect.fnUntraced(function* (method, params) {
-      const answer = yield* forward(parts, method, params, client)
+      const answer = yield* forClient(forward(parts, method, params, client))
       yield* clients.caughtUp(client, linkOf(params))
       return answer
     }),
     notify: (method, params) => {
       // The SDK has dealt with this, and the id that it names means nothing to the agent.
       if (method === "$/cancel_request") return
+      if (method === "mcp/message") {
+        const agentIds = clients.mcpServers.agentIdsOf(client, fieldsOf(params).serverId)
+        return agentIds.forEach((serverId) => supervisor.latest()?.notify(method, { ...fieldsOf(params), serverId }))
+      }
       const live = linkOf(params)?.live
       supervisor.latest()?.notify(method, live ? { ...fieldsOf(params), sessionId: live.sessionId } : params)
     },
@@ -92,7 +101,10 @@ const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: 
 }
 
 /** Makes the relay. */
-export const make = (parts: Parts, settings: Settings): Relay["Service"] => ({
-  connect: (client) =>
-    Effect.suspend(() => Effect.as(parts.clients.connect(client), relayFor(parts, client, settings))),
-})
+export function make(parts: Parts, settings: Settings): Relay["Service"] {
+  parts.clients.outlivesClients = settings.outlivesClients
+  return {
+    connect: (client) =>
+      Effect.suspend(() => Effect.as(parts.clients.connect(client), relayFor(parts, client, settings))),
+  }
+}

@@ -1,39 +1,21 @@
 /** The ACP clients that are being served, and which of them gets a request of the agent's that is no part of a turn. */
-import { mkdir, readFile, writeFile } from "node:fs/promises"
-import { dirname } from "node:path"
 import { RequestError } from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type Client, markerMethod } from "../relay/port.ts"
-import { at, type Fields, numberAt, stringAt } from "../relay/json.ts"
+import { at, type Fields, stringAt } from "../relay/json.ts"
+import { Files, toRequestError } from "./files.ts"
 import type { Link } from "./link.ts"
+import { McpServers } from "./mcp-servers.ts"
 
 /** The capability that a client needs for each of these methods. */
-const capabilityFor = (method: string): ReadonlyArray<string> | undefined => {
+const capabilityFor = (method: string, params: unknown): ReadonlyArray<string> | undefined => {
+  if (method === "elicitation/create") return ["elicitation", stringAt(params, "mode") ?? "form"]
   if (method === "fs/read_text_file") return ["fs", "readTextFile"]
   if (method === "fs/write_text_file") return ["fs", "writeTextFile"]
   return method.startsWith("terminal/") ? ["terminal"] : undefined
 }
-
-/** With no editor there, no buffer is unsaved, so the disk has the text that an editor would give. */
-async function onDisk(method: string, params: unknown): Promise<Fields> {
-  const path = stringAt(params, "path") ?? ""
-  if (method === "fs/write_text_file") {
-    await mkdir(dirname(path), { recursive: true })
-    await writeFile(path, stringAt(params, "content") ?? "")
-    return {}
-  }
-  const text = await readFile(path, "utf8").catch((error: NodeJS.ErrnoException) => {
-    throw error.code === "ENOENT" ? RequestError.resourceNotFound(path) : error
-  })
-  const first = Math.max(0, (numberAt(params, "line") ?? 1) - 1)
-  const lines = text.split(/(?<=\n)/).slice(first, first + (numberAt(params, "limit") ?? Infinity))
-  return { content: lines.join("") }
-}
-
-const toRequestError = (error: unknown): RequestError =>
-  error instanceof RequestError ? error : RequestError.internalError({ details: String(error) })
 
 /** A client that has stopped reading must not hold the agent up for ever. */
 const catchUpDeadline = "2 seconds"
@@ -42,6 +24,10 @@ const catchUpDeadline = "2 seconds"
 export class Clients {
   /** The capabilities of which the agent has been told. */
   declared: Fields = {}
+  /** True if the agent's work goes on when its last client has left. */
+  outlivesClients = false
+  readonly mcpServers: McpServers = new McpServers()
+  readonly #files = new Files()
   readonly #connected = new Set<Client>()
   readonly #bySession = new Map<string, Set<Client>>()
   readonly #markers = new Map<number, { readonly client: Client; readonly reached: Deferred.Deferred<void> }>()
@@ -57,7 +43,12 @@ export class Clients {
 
   connect(client: Client): Effect.Effect<void, never, Scope.Scope> {
     this.#connected.add(client)
-    return Effect.addFinalizer(() => Effect.sync(() => this.#connected.delete(client)))
+    return Effect.addFinalizer(() =>
+      Effect.sync(() => {
+        this.#connected.delete(client)
+        this.mcpServers.forget(client)
+      }),
+    )
   }
 
   join(client: Client, sessionId: string): Effect.Effect<void, never, Scope.Scope> {
@@ -90,32 +81,41 @@ export class Clients {
     if (waiting?.client === client) Deferred.doneUnsafe(waiting.reached, Effect.void)
   }
 
-  /** Puts a request to the latest client that can take it. One about a session goes to a client that has it open. */
+  /** Puts a request to this client, behind the session's updates so far. */
+  ask(client: Client, link: Link | undefined, method: string, params: unknown): Effect.Effect<unknown, RequestError> {
+    const sent = Effect.tryPromise({ try: (signal) => client.request(method, params, signal), catch: toRequestError })
+    return Effect.andThen(this.caughtUp(client, link), sent)
+  }
+
+  /** Puts a request to the latest of the candidates that can take it. */
   request(
+    candidates: () => ReadonlyArray<Client>,
     link: Link | undefined,
     method: string,
     params: unknown,
-    gone: ReadonlyArray<Client> = [],
   ): Effect.Effect<unknown, RequestError> {
-    const capability = capabilityFor(method)
+    const capability = capabilityFor(method, params)
     const wasDeclared = capability !== undefined && !!at(this.declared, ...capability)
-    const joined = link ? this.of(link.session.id) : []
-    // A session that has no client and no cycle is being opened, for a client that has yet to join it.
-    const candidates = joined.length > 0 || link?.session.isRunning ? joined : this.all
-    const client = candidates.findLast(
-      (each) => !gone.includes(each) && (!wasDeclared || at(each.capabilities(), ...capability)),
-    )
-    if (!client) {
-      return wasDeclared && method.startsWith("fs/")
-        ? Effect.tryPromise({ try: () => onDisk(method, params), catch: toRequestError })
-        : Effect.fail(RequestError.methodNotFound(method))
+    const editors = (): ReadonlyArray<Client> =>
+      candidates()
+        .filter((each) => each.takes(method) && (!wasDeclared || at(each.capabilities(), ...capability)))
+        .toReversed()
+    const [latest] = editors()
+    // An agent that ends with its only editor waits for that editor, as it would without the wrapper.
+    const isTiedToEditor = latest !== undefined && !this.outlivesClients && this.#connected.size === 1
+    if (wasDeclared && method.startsWith("fs/") && !isTiedToEditor) {
+      return this.#files.serve({
+        method,
+        params,
+        editors,
+        caughtUp: (editor) => this.caughtUp(editor, link),
+        remark: (text) =>
+          Effect.andThen(
+            Effect.logWarning(text),
+            Effect.sync(() => link?.remark(text)),
+          ),
+      })
     }
-    const sent = Effect.tryPromise((signal) => client.request(method, params, signal))
-    return Effect.catch(Effect.andThen(this.caughtUp(client, link), sent), ({ cause }) => {
-      const hasGone = !(cause instanceof RequestError)
-      return hasGone && method.startsWith("fs/")
-        ? this.request(link, method, params, [...gone, client])
-        : Effect.fail(toRequestError(cause))
-    })
+    return latest ? this.ask(latest, link, method, params) : Effect.fail(RequestError.methodNotFound(method))
   }
 }

@@ -6,7 +6,9 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type { AgentProcess } from "../../AgentProcess.ts"
 import { AgentRefused } from "../errors.ts"
+import { stringAt } from "../relay/json.ts"
 import { streamOf, updateMethod } from "./frames.ts"
+import { type OpenRequest, type OpenRequests, Origin } from "./origin.ts"
 
 /** The agent has answered with an error, or cannot answer. */
 export type CallError = AgentRefused | Backend.BackendError
@@ -15,7 +17,7 @@ export type CallError = AgentRefused | Backend.BackendError
 export interface Receiver {
   readonly onNotification: (method: string, params: unknown) => void
   /** `signal` aborts if the agent withdraws the request, or dies. */
-  readonly onRequest: (method: string, params: unknown, signal: AbortSignal) => Promise<unknown>
+  readonly onRequest: (method: string, params: unknown, signal: AbortSignal, open: OpenRequests) => Promise<unknown>
 }
 
 /** A connection lasts as long as its process. */
@@ -78,13 +80,32 @@ export const connect = Effect.fnUntraced(function* (
     runFork(Effect.logWarning(`${name} wrote a line that is no ACP: ${quoted}`))
   }
 
+  const open = new Map<unknown, OpenRequest>()
+  /** The SDK does not tell a request's id, but it writes requests in the order in which they were made. */
+  const awaitingId: Array<(id: unknown) => void> = []
+  const onSend = (message: Acp.AnyMessage): void => {
+    if ("method" in message && "id" in message) awaitingId.shift()?.(message.id)
+  }
+
+  const send = (method: string, params: unknown, origin: Origin, cancellationSignal: AbortSignal): Promise<unknown> => {
+    awaitingId.push((id) => {
+      open.set(id, { origin, agentSessionId: stringAt(params, "sessionId") })
+      const forget = (): boolean => open.delete(id)
+      queueMicrotask(() => void answer.then(forget, forget))
+    })
+    const answer = sdk.agent.request<unknown>(method, params, { cancellationSignal, stopWaitingOnCancel: true })
+    return answer
+  }
+
   const sdk = Acp.client()
-    .onRequest("*", ({ method, params, signal }) => receiver.onRequest(method, params, signal))
+    .onRequest("*", ({ method, params, signal }) => receiver.onRequest(method, params, signal, open))
     .onNotification("*", ({ method, params }) => {
       if (method === updateMethod) receiver.onNotification("session/update", params)
       else if (method !== "$/cancel_request") receiver.onNotification(method, params)
     })
-    .connect(streamOf(agent, { onJunk, onOverlongLine: () => kill("was ended, as it wrote a line of over 32 MiB") }))
+    .connect(
+      streamOf(agent, { onJunk, onOverlongLine: () => kill("was ended, as it wrote a line of over 32 MiB") }, onSend),
+    )
 
   // The end of its output mostly comes just before its exit, which says more.
   agent.stdout.once("end", () =>
@@ -112,11 +133,12 @@ export const connect = Effect.fnUntraced(function* (
     isAlive: () => fate === undefined,
     notify: (method, params) => void sdk.agent.notify(method, params).catch(() => {}),
     request: (method, params) =>
-      Effect.tryPromise({
-        try: (cancellationSignal) =>
-          sdk.agent.request<unknown>(method, params, { cancellationSignal, stopWaitingOnCancel: true }),
-        catch: (error) => (error instanceof Acp.RequestError ? error : undefined),
-      }).pipe(
+      Origin.use((origin) =>
+        Effect.tryPromise({
+          try: (signal) => send(method, params, origin, signal),
+          catch: (error) => (error instanceof Acp.RequestError ? error : undefined),
+        }),
+      ).pipe(
         Effect.catch((error): Effect.Effect<never, CallError> =>
           error
             ? Effect.fail(new AgentRefused({ code: error.code, message: error.message, data: error.data }))

@@ -33,8 +33,12 @@ const messageIn = (line: string): Acp.AnyMessage | undefined => {
   return start < 0 ? whole : parse(line.slice(start))
 }
 
-/** The stream ends when the agent has, after the last message that it wrote. */
-export const streamOf = (agent: AgentProcess, { onJunk, onOverlongLine }: Faults): Acp.Stream => {
+/** The stream ends when the agent has, after the last message that it wrote. `onSend` sees each message to the agent. */
+export const streamOf = (
+  agent: AgentProcess,
+  { onJunk, onOverlongLine }: Faults,
+  onSend: (message: Acp.AnyMessage) => void,
+): Acp.Stream => {
   let isOpen = true
   let partial = ""
 
@@ -74,6 +78,9 @@ export const streamOf = (agent: AgentProcess, { onJunk, onOverlongLine }: Faults
       { highWaterMark: bufferedMessages },
     ),
     // A write never waits, so an agent that has stopped reading holds up nothing but its own answers.
-    writable: new Outlet((message) => void agent.stdin.write(`${JSON.stringify(message)}\n`)),
+    writable: new Outlet((message) => {
+      onSend(message)
+      agent.stdin.write(`${JSON.stringify(message)}\n`)
+    }),
   }
 }
