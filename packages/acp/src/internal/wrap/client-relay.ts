@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { Client, ClientRelay, Relay } from "../relay/port.ts"
-import { forward } from "./forward.ts"
+import { agentIdOf, forward } from "./forward.ts"
 import { hasOwnGoal, knownCommands } from "./goal.ts"
 import { type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
 import type { Link } from "./link.ts"
@@ -42,7 +42,10 @@ const withLoginFlag = (introduction: Fields, loginFlag: string | undefined): Fie
 
 const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: Settings): ClientRelay => {
   const { supervisor, links, clients } = parts
-  const linkOf = (params: unknown): Link | undefined => links.find(stringAt(params, "sessionId") ?? "")
+  const linkOf = (params: unknown): Link | undefined => {
+    const sessionId = stringAt(params, "sessionId")
+    return sessionId === undefined ? undefined : links.find(sessionId)
+  }
   const forClient = onBehalfOf(client)
   const withServers = (opening: Fields, link?: Link): Fields =>
     clients.mcpServers.declare(client, opening, link?.opening)
@@ -58,14 +61,19 @@ const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: 
       }),
     introduction: () => withLoginFlag(supervisor.latest()?.introduction ?? {}, loginFlag),
     create: (opening) => Effect.map(forClient(links.create(withServers(opening), true)), ({ session }) => session.info),
-    find: (sessionId, opening) =>
-      links.get(sessionId).pipe(
-        Effect.catchIf(
-          ({ reason }) => reason === "not-found",
-          () => forClient(links.adopt(sessionId, { mcpServers: [], ...withServers(opening) }, true)),
-        ),
-        Effect.asVoid,
-      ),
+    find: Effect.fnUntraced(function* (sessionId, opening) {
+      if (links.find(sessionId)) return
+      const link = yield* Effect.catchIf(
+        links.get(sessionId),
+        ({ reason }) => reason === "not-found",
+        () => forClient(links.adopt(sessionId, { mcpServers: [], ...withServers(opening) }, true)),
+      )
+      if (link.live) return
+      // The agent opens the session before the client attaches, so that the history has the turns that were made elsewhere.
+      link.hold()
+      yield* changeOpening(parts, link, withServers(opening, link))
+      yield* forClient(links.open(link))
+    }),
     join: Effect.fnUntraced(function* (sessionId, opening, { replace }) {
       const link = yield* links.get(sessionId)
       const { live, usage } = link
@@ -79,7 +87,7 @@ const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: 
       return link.answer
     }),
     commands: (sessionId) => knownCommands(supervisor.latest(), links.find(sessionId)),
-    hasOwnGoal: (sessionId) => hasOwnGoal(supervisor.latest(), links.find(sessionId ?? "")),
+    hasOwnGoal: (sessionId) => hasOwnGoal(supervisor.latest(), linkOf({ sessionId })),
     list: (params) => forClient(listSessions(parts, params)),
     request: Effect.fnUntraced(function* (method, params) {
       const answer = yield* forClient(forward(parts, method, params, client))
@@ -93,8 +101,12 @@ const relayFor = (parts: Parts, client: Client, { outlivesClients, loginFlag }: 
         const agentIds = clients.mcpServers.agentIdsOf(client, fieldsOf(params).serverId)
         return agentIds.forEach((serverId) => supervisor.latest()?.notify(method, { ...fieldsOf(params), serverId }))
       }
-      const live = linkOf(params)?.live
-      supervisor.latest()?.notify(method, live ? { ...fieldsOf(params), sessionId: live.sessionId } : params)
+      const sessionId = stringAt(params, "sessionId")
+      if (sessionId === undefined) return supervisor.latest()?.notify(method, params)
+      const send = (id: string): void => supervisor.latest()?.notify(method, { ...fieldsOf(params), sessionId: id })
+      const live = links.find(sessionId)?.live
+      if (live) send(live.sessionId)
+      else Effect.runFork(Effect.forkIn(Effect.ignore(Effect.map(agentIdOf(parts, sessionId), send)), parts.scope))
     },
     reached: (marker) => clients.reached(client, marker),
   }

@@ -165,7 +165,9 @@ export class Session {
       if (!this.running) return this.#write(this.header, this.cycles.length, [], 0)
       const session = { ...this.header, ended: this.header.started }
       const write = this.shared.store.save({ session, keep: this.#savedCycles, cycles: [] }, this.#revision)
-      return Effect.map(write, () => void this.#revision++)
+      return Effect.map(write, () => {
+        this.#revision++
+      })
     })
   }
 
