@@ -51,7 +51,7 @@ export interface Turn {
   readonly inHistory: boolean
   /** How its latest cycle ended. An empty cycle does not replace the outcome of one that did some work. */
   readonly latestCycle: CycleOutcome | undefined
-  /** An outcome that wins over the latest cycle's: a failed executor or send, or the outcome of a retried turn. */
+  /** An outcome that wins over the latest cycle's: a failed executor or send, a death of the backend, or the outcome of a retried turn. */
   readonly verdict: Outcome | undefined
 }
 
@@ -181,6 +181,13 @@ export const turnOf = ({ activity }: State): Turn | undefined => (activity._tag 
 
 /** Whether the stream shows a cycle that has not ended. */
 export const cycleRuns = ({ cycle }: State): boolean => cycle !== "none" && cycle !== "backend-died"
+
+/** The failure of the turn's previous cycle, while a new cycle has started in that turn and has done no work yet. */
+export function failureBeingPassedOver(state: State): Failure | undefined {
+  const turn = turnOf(state)
+  if (state.cycle !== "empty" || !turn?.inHistory) return undefined
+  return turn.latestCycle?._tag === "Failed" ? turn.latestCycle.failure : undefined
+}
 
 /** A wake starts whatever the gate says. A steer into it could then commit a staged rollback, or go with an earlier stop. */
 export const takesSteers = ({ activity, gate, cleanup }: State): boolean =>

@@ -2,7 +2,7 @@
 import { type Draft, noteLeftInbox, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
 import { startQueued } from "./queue.ts"
-import { owesStop, turnOf } from "./state.ts"
+import { failed, failureBeingPassedOver, owesStop, turnOf } from "./state.ts"
 import { cancelRequest, haltAgain, stopAgain } from "./stop.ts"
 import { unreadPromptOf } from "./turn.ts"
 
@@ -62,9 +62,24 @@ function runsIntoFence(draft: Draft, { origin, sender }: FactOf<"Delivered">): b
   return draft.commandIsFenced || (draft.resumptionIsFenced && (origin === "synthetic" || mayBeOwn))
 }
 
+/** The codes of a cycle that ended because the backend, or the agent behind it, died. */
+const deaths = new Set(["unavailable", "agent-unavailable"])
+
+/**
+ * Fails a turn that goes on after the backend died under it. The model may have lost the prompt, so a later cycle that
+ * completes does not complete the turn. A command's executor is given each cycle's outcome, and decides for itself.
+ */
+function keepDeath(draft: Draft): void {
+  const failure = failureBeingPassedOver(draft)
+  if (!failure || !deaths.has(failure.code) || turnOf(draft)?.purpose.kind === "command") return
+  const message = `The reply broke off, so the work may be unfinished. ${failure.message}`
+  updateTurn(draft, () => ({ verdict: failed({ code: "broke-off", message }) }))
+}
+
 /** A cycle has read an input. */
 export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
   const { inputId, origin, sender } = fact
+  if (origin !== "control") keepDeath(draft)
   const turn = turnOf(draft)
   const isOfTurn =
     turn !== undefined && (turn.inputs.unread.includes(inputId) || turn.inputs.fromBackend.includes(inputId))
@@ -115,6 +130,7 @@ export function cycleStarted(draft: Draft, { at }: FactOf<"CycleStarted">): void
 /** The cycle has produced output. One that does so without having read an input is resuming earlier work. */
 export function worked(draft: Draft): void {
   if (draft.cycle !== "empty") return
+  keepDeath(draft)
   draft.cycle = "working"
   if (draft.resumptionIsFenced && draft.activity._tag === "Idle") stopAgain(draft)
 }

@@ -3,7 +3,7 @@ import type { Snapshot } from "../../Backend.ts"
 import type { Of, SessionEvent } from "../../SessionEvent.ts"
 import type { Item } from "../../SessionEvents.ts"
 import type { Sender } from "../machine/protocol.ts"
-import { cycleRuns, type Queued } from "../machine/state.ts"
+import { cycleRuns, failureBeingPassedOver, type Queued } from "../machine/state.ts"
 import { checkForRollback } from "./foreignRollback.ts"
 import type { Runtime } from "./runtime.ts"
 
@@ -131,11 +131,20 @@ export class EventReader {
     }
   }
 
+  /** Tells the user of a failed cycle that a steer's cycle follows, or the two replies would read as one whole reply. */
+  #remarkOnBreak(inputId: string): void {
+    const { turn, machine, audience, info } = this.#runtime
+    const failure = failureBeingPassedOver(machine.state)
+    if (!failure || (turn?.kind === "command" && turn.messages.get(inputId)?.author !== "user")) return
+    audience.publish({ _tag: "Remark", sessionId: info.id, text: `The reply broke off here. ${failure.message}` })
+  }
+
   #delivered(event: Of<"InputDelivered">): void {
     const runtime = this.#runtime
     const { inputId } = event
     const input = this.#takeFromInbox(inputId)
     const origin = input?.origin ?? "user"
+    if (origin !== "control") this.#remarkOnBreak(inputId)
     runtime.machine.dispatch({ _tag: "Delivered", inputId, origin, sender: this.#senderOf(input) })
     runtime.audience.publish(event)
     this.#publishPrompt(inputId, input)

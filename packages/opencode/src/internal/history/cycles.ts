@@ -28,6 +28,8 @@ export interface State {
   readonly active: boolean
   /** The latest start that the event stream showed, for a server that does not store it. */
   readonly seenStart: number | undefined
+  /** Whether this process has seen a cycle end at this time, by the server's clock. */
+  readonly isKnownEnd: (time: number) => boolean
 }
 
 const isPart = Schema.is(Wire.Part)
@@ -57,13 +59,35 @@ const outcomeOf = (idle: Extract<Wire.Message, { type: "idle" }>): SessionEvent.
   return { _tag: "Failed", failure: Convert.failure(idle.error ?? { type: "unknown", message: "" }) }
 }
 
-const splitIntoCycles = (messages: ReadonlyArray<Wire.Message>): Array<Cycle> => {
+/**
+ * Whether the server died after the last of these messages, which is whole, as it is between two steps. The messages do
+ * not show that. Either the latest start lies between them and the next message, or an earlier read found that end.
+ */
+const diedBefore = (next: Wire.Message, cycle: Cycle, last: Wire.Message, state: State): boolean => {
+  const [time, start] = [lastTime(last), startOf(state)]
+  if (time >= next.time.created) return false
+  return state.isKnownEnd(time) || (time < start && start <= next.time.created && highestTime(cycle) < start)
+}
+
+/**
+ * A step that the server died under is marked as completed by the session's next step, with no tokens and no error.
+ * This gives that step as it was before, so that its cycle keeps its end and its outcome.
+ */
+const asLeftByDeath = (message: Wire.Message, next: Wire.Message | undefined): Wire.Message => {
+  if (message.type !== "assistant" || message.tokens !== undefined || message.error !== undefined) return message
+  const { completed = -Infinity, ...time } = message.time
+  return next && completed >= next.time.created ? { ...message, time } : message
+}
+
+const splitIntoCycles = (state: State): Array<Cycle> => {
   const cycles: Array<Cycle> = []
-  for (const message of messages) {
+  for (const [index, stored] of state.messages.entries()) {
+    const message = asLeftByDeath(stored, state.messages[index + 1])
     let cycle = cycles.at(-1)
     const last = cycle?.end === undefined ? cycle?.messages.at(-1) : undefined
     const explained = message.type === "idle" && message.outcome !== "succeeded"
-    if (cycle !== undefined && last !== undefined && isCutShort(last) && !explained) cycle.end = endWithoutIdle(last)
+    if (cycle && last && !explained && (isCutShort(last) || diedBefore(message, cycle, last, state)))
+      cycle.end = endWithoutIdle(last)
     if (cycle === undefined || cycle.end !== undefined) cycles.push((cycle = { messages: [] }))
     if (message.type === "idle")
       cycle.end = { at: message.time.created, outcome: outcomeOf(message), messageId: message.id }
@@ -88,8 +112,8 @@ export const isBetweenCycles = ({ session, active, messages }: State): boolean =
 
 /** The cycles, with the last one closed unless it is running. */
 export const cyclesOf = (state: State): ReadonlyArray<Cycle> => {
-  const { session, messages, active } = state
-  const cycles = splitIntoCycles(messages)
+  const { session, active } = state
+  const cycles = splitIntoCycles(state)
   const start = startOf(state)
   const tail = cycles.at(-1)
   const last = tail?.end === undefined ? tail?.messages.at(-1) : undefined

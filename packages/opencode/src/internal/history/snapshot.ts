@@ -101,6 +101,7 @@ export const makeSnapshots = (
     const timeline = tracker.timeline(sessionId)
     const isOld = ({ time }: Wire.Message): boolean =>
       (timeline.known({ kind: "end", time: time.created }) ?? Infinity) <= after
+    const isKnownEnd = (time: number): boolean => timeline.known({ kind: "end", time }) !== undefined
     let before = yield* read(sessionId)
     let messages: ReadonlyArray<Wire.Message> = []
     for (let attempt = 1; ; attempt++) {
@@ -111,7 +112,8 @@ export const makeSnapshots = (
       messages = yield* readMessages(api, before.session, after === 0 ? undefined : isOld, messages)
       const now = yield* read(sessionId)
       const { session } = now
-      const state = { session, active: now.active.has(sessionId), messages: messages.toReversed(), inbox, seenStart }
+      const active = now.active.has(sessionId)
+      const state = { session, active, messages: messages.toReversed(), inbox, seenStart, isKnownEnd }
       const isSteady =
         !hasChanged(before, now) && seenStart === tracker.get(sessionId)?.started && latest === timeline.latest
       if ((isSteady && !isBetweenCycles(state)) || attempt === attempts) {

@@ -1,0 +1,72 @@
+/** What an editor is told about a turn that OpenCode died under, once the session has gone on. */
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { createSandbox, Latch, type OpenCodeServer, type Sandbox, type ScriptedModel } from "../../src/index.ts"
+import { startModel, startServer } from "../../src/index.ts"
+import { startProxy } from "../../src/proxy.ts"
+import { kill, startWorld } from "../host/support.ts"
+import { agree, connect, expectWorking, permissions, shell, shown, startHeld, steer } from "./support.ts"
+
+let model: ScriptedModel
+let sandbox: Sandbox
+
+beforeAll(async () => {
+  model = await startModel()
+  sandbox = await createSandbox({ model, permissions })
+})
+afterAll(() => Promise.all([model.close(), sandbox.close()]))
+
+async function killAndRestart(server: OpenCodeServer): Promise<OpenCodeServer> {
+  server.process.signal("SIGKILL")
+  await server.process.exited
+  return startServer(sandbox, { port: Number(new URL(server.url).port) })
+}
+
+it("fails a turn whose reply broke off, although a steer is answered in it", async () => {
+  await using server = await startServer(sandbox)
+  await using proxy = await startProxy(server)
+  await using editor = await connect(sandbox, proxy)
+  const { sessionId } = await editor.newSession()
+  const { response } = await startHeld(editor, model, sessionId)
+
+  // The agent learns of the death only after the restarted server has taken the steer.
+  const [stream, prompt] = [proxy.hold(/GET \/api\/event/, "request"), proxy.hold(/POST .*\/prompt/, "request")]
+  const steered = steer(editor, sessionId, model.script(["Steered."]).marker)
+  await prompt.reached
+  await using _restarted = await killAndRestart(server)
+  prompt.release()
+  await steered
+  stream.release()
+
+  await expect(response).rejects.toThrow(/broke off.*OpenCode stopped/)
+  expect(editor.text(sessionId)).toMatch(/^So far.*broke off.*Steered\.$/s)
+  await expectWorking(editor, model, sessionId)
+}, 120_000)
+
+it("keeps a turn that died between two steps out of the next reply, when a second editor loads the session", async () => {
+  const world = await startWorld()
+  onTestFinished(() => world.close())
+  const open = async (...flags: Array<string>) => {
+    const editor = world.editor(flags)
+    await editor.initialize()
+    agree(editor)
+    return editor
+  }
+  const doomed = await open()
+  const { sessionId } = await doomed.newSession()
+  const script = world.model.script([["Dead text.", shell("echo hi")], [{ hold: new Latch() }]])
+  void doomed.prompt(sessionId, script.marker)
+  await script.request(1)
+  process.kill(world.binary.starts()[0]!.pid, "SIGKILL")
+  await kill(doomed)
+
+  const [first, second] = [await open("--persist"), await open("--persist")]
+  await first.request("session/resume", { sessionId, cwd: world.sandbox.project })
+  const from = first.frames.length
+  const { hold, response } = await startHeld(first, world.model, sessionId)
+  await second.loadSession(sessionId)
+  hold.open()
+  await response
+  await second.waitForText(sessionId, "the rest.")
+  expect(shown(first, sessionId, from)).toEqual(["message: So far and the rest."])
+  expect(second.text(sessionId)).toBe("Dead text.So far and the rest.")
+}, 120_000)
