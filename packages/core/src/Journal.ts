@@ -16,6 +16,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
+import { retryingWrites } from "./internal/journal/retryingWrites.ts"
 import { messageOf } from "./internal/message.ts"
 import { mustBeUsed } from "./internal/wiring.ts"
 
@@ -31,7 +32,10 @@ export class Journal extends Context.Service<
   {
     /** Gives `undefined` if there is no such record. */
     readonly read: (sessionId: string, name: string) => Effect.Effect<unknown, JournalError>
-    /** Replaces the record as a whole, and returns once it is stored. Writing `undefined` removes it. */
+    /**
+     * Replaces the record as a whole, and returns once it is stored. Writing `undefined` removes it. After a failure,
+     * `Journal.layer` gives the new record to `read`, and stores it as soon as it can.
+     */
     readonly write: (sessionId: string, name: string, record: unknown) => Effect.Effect<void, JournalError>
   }
 >()("acp-lifetime/Journal") {}
@@ -48,17 +52,24 @@ const failing = (verb: string, key: string) =>
 
 const inStore = Layer.effect(
   Journal,
-  KeyValueStore.useSync((store) => ({
-    read: (sessionId, name) =>
-      store.get(keyOf(sessionId, name)).pipe(
-        Effect.flatMap((text) => (text === undefined ? Effect.undefined : Schema.decodeEffect(Json)(text))),
-        failing("read", keyOf(sessionId, name)),
-      ),
-    write: (sessionId, name, record) => {
-      const key = keyOf(sessionId, name)
-      return failing("write", key)(record === undefined ? store.remove(key) : store.set(key, JSON.stringify(record)))
-    },
-  })),
+  Effect.gen(function* () {
+    const store = yield* KeyValueStore
+    const texts = yield* retryingWrites({
+      read: (key) => store.get(key),
+      write: (key, text) => (text === undefined ? store.remove(key) : store.set(key, text)),
+    })
+    return Journal.of({
+      read: (sessionId, name) =>
+        texts.read(keyOf(sessionId, name)).pipe(
+          Effect.flatMap((text) => (text === undefined ? Effect.undefined : Schema.decodeEffect(Json)(text))),
+          failing("read", keyOf(sessionId, name)),
+        ),
+      write: (sessionId, name, record) => {
+        const key = keyOf(sessionId, name)
+        return failing("write", key)(texts.write(key, record === undefined ? undefined : JSON.stringify(record)))
+      },
+    })
+  }),
 )
 
 /** Keeps the journal in the `KeyValueStore`, whose `set` must be atomic. Provide it beneath `Lifetime.layer`. */

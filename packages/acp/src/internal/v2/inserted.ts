@@ -84,8 +84,11 @@ export const make = (
     hasRunLocally: (turnId) =>
       Effect.mapBoth(readLocal, { onSuccess: (all) => all.includes(turnId), onFailure: notStored }),
     recordLocal: Effect.fnUntraced(function* (turnId) {
-      const turnIds = [...(yield* readLocal), turnId].slice(-localCommandsKept)
-      if (journal) yield* journal.write(sessionId, recordName, { version: 1, turnIds })
+      const earlier = yield* readLocal
+      const write = (turnIds: ReadonlyArray<string>) =>
+        journal?.write(sessionId, recordName, { version: 1, turnIds }) ?? Effect.void
+      // The journal stores a failed write later, and the record must not name a command that was refused.
+      yield* Effect.tapError(write([...earlier, turnId].slice(-localCommandsKept)), () => Effect.ignore(write(earlier)))
       ids.add(turnId)
     }, Effect.mapError(notStored)),
   }

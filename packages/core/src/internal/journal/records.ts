@@ -1,6 +1,7 @@
 /**
  * The stored format of the runtime's journal, version 1. Every later release must read it. A session has one record named
- * `turns`, and one named `request-N` for each prompt or command that has been accepted and is not over.
+ * `turns`, and one named `request-N` for each prompt or command that has been accepted and is not over. A turn
+ * whose request is missing is over: removing the request is how that is stored while the disk is too full for a write.
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -67,13 +68,15 @@ export const readTurns = (journal: Journal["Service"], sessionId: string): Effec
     stored === undefined ? Effect.succeed(emptyRecord) : decode(TurnsRecord, sessionId, turnsName, stored),
   )
 
-/** Reads the prompt or command of an accepted turn. */
+/** Reads the prompt or command of an accepted turn. It gives `undefined` if the turn is over. */
 export const readRequest = (
   journal: Journal["Service"],
   sessionId: string,
   { requestNumber }: Accepted,
-): Effect.Effect<Request, JournalError> =>
+): Effect.Effect<Request | undefined, JournalError> =>
   journal.read(sessionId, requestName(requestNumber)).pipe(
-    Effect.flatMap((stored) => decode(RequestRecord, sessionId, requestName(requestNumber), stored)),
-    Effect.map(({ request }) => request),
+    Effect.flatMap((stored) =>
+      decode(Schema.UndefinedOr(RequestRecord), sessionId, requestName(requestNumber), stored),
+    ),
+    Effect.map((record) => record?.request),
   )

@@ -76,13 +76,19 @@ export const recover = Effect.fnUntraced(function* (
   const record = yield* readTurns(store, sessionId)
   const journal = new SessionJournal(store, sessionId, record)
   const queue: Array<Requeued> = []
-  for (const accepted of record.queue)
-    queue.push({ turnId: accepted.turnId, request: yield* journal.readRequest(accepted) })
+  for (const accepted of record.queue) {
+    const request = yield* journal.readRequest(accepted)
+    if (request) queue.push({ turnId: accepted.turnId, request })
+  }
   const { running } = record
   if (!running) return { journal, queue, cutOff: undefined }
 
   const { turnId, inHistory } = running
   const request = yield* journal.readRequest(running)
+  if (!request) {
+    journal.update({ running: undefined, leftRunning: turnId })
+    return { journal, queue, cutOff: undefined }
+  }
   // A turn that the user had stopped stays stopped, however far it had got.
   const fate: Fate = record.stopIsUnconfirmed
     ? { _tag: "Ended", outcome: { _tag: "Stopped", intent: "cancel" } }

@@ -1,5 +1,6 @@
 /** One session's part of the journal. Changes are made in memory at once, and `flush` stores all that are outstanding. */
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Semaphore from "effect/Semaphore"
 import type { Journal, JournalError } from "../../Journal.ts"
 import type { Request } from "../../Turn.ts"
@@ -45,6 +46,8 @@ export class SessionJournal {
   #requests = new Map<number, Request>()
   /** The numbers of the requests that are in the store. */
   readonly #storedRequests: Set<number>
+  /** The numbers of the requests that may be in the store. A write that has failed may still be stored later. */
+  readonly #writtenRequests: Set<number>
   #record: TurnsRecord
   #storedRecord: TurnsRecord
   #latestNumber: number
@@ -55,6 +58,7 @@ export class SessionJournal {
     this.#sessionId = sessionId
     this.#record = this.#storedRecord = stored
     this.#storedRequests = new Set(requestNumbersOf(stored))
+    this.#writtenRequests = new Set(this.#storedRequests)
     this.#latestNumber = Math.max(0, ...this.#storedRequests)
   }
 
@@ -73,9 +77,9 @@ export class SessionJournal {
   }
 
   /** Reads the request of a turn that the stored record names. */
-  readRequest(accepted: Accepted): Effect.Effect<Request, JournalError> {
+  readRequest(accepted: Accepted): Effect.Effect<Request | undefined, JournalError> {
     return Effect.tap(readRequest(this.#journal, this.#sessionId, accepted), (request) =>
-      Effect.sync(() => this.#numbers.set(request, accepted.requestNumber)),
+      Effect.sync(() => request && this.#numbers.set(request, accepted.requestNumber)),
     )
   }
 
@@ -114,7 +118,7 @@ export class SessionJournal {
     this.#frozen = true
   }
 
-  /** Stores the changes so far. If it fails, they stay outstanding, and the store still holds the earlier state whole. */
+  /** Stores the changes so far. If it fails, they stay outstanding, and the store holds the earlier state less the ended work. */
   readonly flush: Effect.Effect<void, JournalError> = Effect.suspend(() =>
     this.hasChanges ? this.#oneFlushAtATime.withPermit(Effect.uninterruptible(this.#store())) : Effect.void,
   )
@@ -127,18 +131,35 @@ export class SessionJournal {
     return Effect.gen({ self: this }, function* () {
       if (!this.hasChanges) return
       const record = this.#record
-      const named = new Set(requestNumbersOf(record))
-      const write = (name: string, value: unknown) => this.#journal.write(this.#sessionId, name, value)
-      for (const [number, request] of this.#requests) {
+      const stored = yield* Effect.exit(this.#write(record, this.#requests))
+      // A full disk still allows a removal. Without its request, a turn that has been stopped or is over cannot run again.
+      const isStopUnstored = Exit.isFailure(stored) && record.stopIsUnconfirmed
+      yield* this.#removeRequestsExcept(requestNumbersOf(isStopUnstored ? { ...record, running: undefined } : record))
+      return yield* stored
+    })
+  }
+
+  #write(record: TurnsRecord, requests: ReadonlyMap<number, Request>): Effect.Effect<void, JournalError> {
+    return Effect.gen({ self: this }, function* () {
+      for (const [number, request] of requests) {
         if (this.#storedRequests.has(number)) continue
-        yield* write(requestName(number), requestRecord(request))
+        this.#writtenRequests.add(number)
+        yield* this.#journal.write(this.#sessionId, requestName(number), requestRecord(request))
         this.#storedRequests.add(number)
       }
-      yield* write(turnsName, isEmpty(record) ? undefined : record)
+      yield* this.#journal.write(this.#sessionId, turnsName, isEmpty(record) ? undefined : record)
       this.#storedRecord = record
-      for (const number of [...this.#storedRequests].filter((stored) => !named.has(stored))) {
-        // A request that cannot be removed is named by nothing and does no harm. The next flush tries again.
-        if (yield* Effect.isSuccess(write(requestName(number), undefined))) this.#storedRequests.delete(number)
+    })
+  }
+
+  /** The next flush tries again to remove a request that cannot be removed now. */
+  #removeRequestsExcept(kept: ReadonlyArray<number>): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      const named = new Set(kept)
+      for (const number of [...this.#writtenRequests].filter((written) => !named.has(written))) {
+        this.#storedRequests.delete(number)
+        const removal = this.#journal.write(this.#sessionId, requestName(number), undefined)
+        if (yield* Effect.isSuccess(removal)) this.#writtenRequests.delete(number)
       }
     })
   }

@@ -82,9 +82,14 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
   let transcript: Transcript | undefined
   let runningTurnId: string | undefined
 
-  const save = record
-    .write(() => goal && { version: 1, goal })
-    .pipe(Effect.catch(({ message }) => session.remark(`A restart may undo this change of the goal. ${message}`)))
+  const write = record.write(() => goal && { version: 1, goal })
+  const remove = record.write(() => undefined)
+  // A full disk still allows a removal. A restart should rather forget a halted goal than find it active.
+  const save = write.pipe(
+    Effect.catch((error) => (goal?.status === "active" ? Effect.fail(error) : Effect.andThen(remove, write))),
+    Effect.uninterruptible,
+    Effect.catch(({ message }) => session.remark(`A restart may lose this change of the goal. ${message}`)),
+  )
 
   const change = Effect.fnUntraced(function* (next: Goal | undefined) {
     goal = next && { ...next, updatedAt: yield* Clock.currentTimeMillis }
