@@ -151,7 +151,8 @@ it.effect("a write that is cut short, at any point, loses no earlier turn", () =
       const { boot } = disk(left)
       return Effect.andThen(boot()(turn(id, "three")), boot()(turnsOf(id)))
     })
-    expect(found.map(String)).toEqual(["one,three", "one,three", "one,three", "one,two,three"])
+    // The prompt is stored before the model gets it, and the reply at the end. Each has four points at which to die.
+    expect(found.map(String)).toEqual([...Array(3).fill("one,three"), ...Array(5).fill("one,two,three")])
   }),
 )
 
