@@ -197,4 +197,11 @@ it("prints a session on one line, whatever its title holds", () => {
     "SESSION  STATE    QUEUE  COST   DIRECTORY  TITLE          WAITING FOR\n" +
       "ses_1    waiting  1      $1.50  /p         Two lines [2J  permission: shell make",
   )
+  const silent = { ...session, state: "unknown", cost: undefined, waitingFor: [] } as const
+  expect(table([{ ...silent, unknown: ["state", "title", "cost"] }]).split("\n")).toEqual([
+    "SESSION  STATE    QUEUE  COST  DIRECTORY  TITLE  WAITING FOR",
+    "ses_1    unknown  1      ?     /p         ?      -",
+    "",
+    "The backend did not answer in time for 1 of 1 sessions.",
+  ])
 })

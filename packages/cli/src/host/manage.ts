@@ -29,23 +29,27 @@ const rowsOf = (hosts: Awaited<ReturnType<typeof runningHosts>>): Array<Row> =>
 /** A title or a command is a model's text, so it must not bring line breaks or escape codes to the terminal. */
 const plain = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, " ").trim()
 
+const blank = (isUnknown: boolean): string => (isUnknown ? "?" : "-")
+
 export function table(rows: ReadonlyArray<Host.Summary>): string {
   const cells = [
     ["SESSION", "STATE", "QUEUE", "COST", "DIRECTORY", "TITLE", "WAITING FOR"],
-    ...rows.map(({ sessionId, state, queue, cost, directory, title, waitingFor }) =>
+    ...rows.map(({ sessionId, state, queue, cost, directory, title, waitingFor, unknown = [] }) =>
       [
         sessionId,
         state,
         String(queue.length),
-        cost === undefined ? "-" : `$${cost.toFixed(2)}`,
+        cost === undefined ? blank(unknown.includes("cost")) : `$${cost.toFixed(2)}`,
         directory,
-        title ?? "-",
+        title ?? blank(unknown.includes("title")),
         waitingFor.join("; ") || "-",
       ].map(plain),
     ),
   ]
   const widthOf = (column: number): number => Math.max(...cells.map((line) => line[column]?.length ?? 0))
   const lines = cells.map((line) => line.map((text, column) => text.padEnd(widthOf(column))).join("  "))
+  const silent = rows.filter(({ unknown }) => unknown).length
+  if (silent > 0) lines.push("", `The backend did not answer in time for ${silent} of ${rows.length} sessions.`)
   return lines.map((line) => line.trimEnd()).join("\n")
 }
 

@@ -97,6 +97,8 @@ export interface Observed extends Attachment {
   readonly isUnused: boolean
   /** The ids of the subagents that are in a cycle now. One that began before the runtime did shows at its next step. */
   readonly subagents: ReadonlySet<string>
+  /** The permission requests and questions that wait for an answer. */
+  readonly requests: Effect.Effect<Status["requests"]>
   /** Counts as work until the scope closes, so that a session under `WhenUnattended` `continue` keeps its runtime. */
   readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
   /** Adds these hooks until the scope closes. */
@@ -158,6 +160,8 @@ export interface Status {
   readonly attachments: number
   /** Whether there is a turn, a queue, a request, an unconfirmed stop, a `keepAlive` or work in the background. */
   readonly working: boolean
+  /** True if the backend did not say in time whether there is work in the background. `working` is then true to be safe. */
+  readonly isWorkUnknown: boolean
 }
 
 /** The options of `Turns.cycle`. */

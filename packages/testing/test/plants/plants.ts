@@ -179,7 +179,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "work does not go on unattended",
     file: `${runtime}/registry.ts`,
-    find: `entry.access === "alone" || services.whenUnattended === "disconnect"`,
+    find: `services.whenUnattended === "disconnect"`,
     put: `true`,
     by: ["shared"],
   },

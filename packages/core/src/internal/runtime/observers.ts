@@ -34,6 +34,7 @@ function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
     ...makeAttachment(started, { mailbox }),
     isUnused: started.wasUnused && runtime.machine.state.latestStart === 0,
     subagents: runtime.audience.subagents,
+    requests: Effect.sync(() => runtime.requests.all),
     report: (event) => Effect.sync(() => runtime.audience.publish(event)),
     supervise: (supervisor) => supervise(runtime, supervisor),
     keepAlive: Effect.suspend(() => keepAlive(runtime)),

@@ -50,10 +50,14 @@ interface Registered extends ServingRuntime {
   readonly close: Effect.Effect<void>
 }
 
+/** The list of sessions is wanted most when the backend hangs, so it waits no longer than this for the backend. */
+const statusDeadline = "1250 millis"
+
 const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.fn.Return<Status> {
-  const working = hasWork(runtime) || (yield* hasBackgroundWork(runtime))
+  const working = hasWork(runtime) || (yield* hasBackgroundWork(runtime, statusDeadline))
   const { info, state, publishedQueue: queue, requests, attachments } = runtime
-  return { info, state, queue, requests: requests.all, attachments: attachments.size, working }
+  const work = { working: working ?? true, isWorkUnknown: working === undefined }
+  return { info, state, queue, requests: requests.all, attachments: attachments.size, ...work }
 })
 
 /** Makes a registry with no runtimes. When the scope closes, they all end. */
@@ -174,7 +178,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     services,
     attach,
     exclusive,
-    list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: 8 })),
+    list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: "unbounded" })),
     observe: Effect.fnUntraced(function* (observer, options = {}) {
       const registration = new Registration(observer, options, yield* Effect.context())
       registrations.add(registration)

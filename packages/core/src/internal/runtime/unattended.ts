@@ -1,4 +1,5 @@
 /** What a runtime does without an attachment, and when it has nothing left to do. */
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { within } from "../calls.ts"
 import { cycleRuns, owesStop, stopsAreAnswered } from "../machine/state.ts"
@@ -20,25 +21,32 @@ export function hasWork({ machine: { state }, requests, keepAlives }: Runtime): 
   return !state.disconnected && (cycleRuns(state) || !requests.isEmpty || keepAlives.size > 0)
 }
 
-/** Whether a subagent or a shell has yet to report back to a session whose work goes on without a client. */
-export const hasBackgroundWork = ({ services, info, machine }: Runtime): Effect.Effect<boolean> =>
+/**
+ * Whether a subagent or a shell has yet to report back to a session whose work goes on without a client. It gives
+ * `undefined` if the backend does not say by the deadline.
+ */
+export const hasBackgroundWork = (
+  { services, info, machine }: Runtime,
+  deadline: Duration.Input,
+): Effect.Effect<boolean | undefined> =>
   Effect.suspend(() => {
-    const { history, whenUnattended, limits } = services
+    const { history, whenUnattended } = services
     if (!history || whenUnattended === "disconnect" || machine.state.disconnected) return Effect.succeed(false)
-    return history
-      .activity(info.id)
-      .pipe(
-        within(limits.callDeadline, "say what is running"),
-        Effect.match({ onSuccess: ({ running, background }) => running || background, onFailure: () => false }),
-      )
+    return history.activity(info.id).pipe(
+      within(deadline, "say what is running"),
+      Effect.match({
+        onSuccess: ({ running, background }) => running || background,
+        onFailure: ({ reason }) => (reason === "not-found" ? false : undefined),
+      }),
+    )
   })
 
 /** Waits until the runtime has an attachment again, or has nothing left to do. */
 export const attendedOrDone = Effect.fnUntraced(function* (runtime: Runtime): Effect.fn.Return<void> {
-  const { machine, attachments } = runtime
+  const { machine, attachments, services } = runtime
   while (true) {
     yield* machine.until(() => attachments.size > 0 || !hasWork(runtime))
-    if (attachments.size > 0 || !(yield* hasBackgroundWork(runtime))) return
+    if (attachments.size > 0 || !(yield* hasBackgroundWork(runtime, services.limits.callDeadline))) return
     yield* Effect.timeoutOption(
       machine.until(() => attachments.size > 0 || hasWork(runtime)),
       backgroundCheck,

@@ -7,7 +7,7 @@ import { BackendUsage } from "../../Backend.ts"
 import { Budgets } from "../../Budgets.ts"
 import { Goals } from "../../Goals.ts"
 import { Loops } from "../../Loops.ts"
-import { type Observed, Sessions, type Status } from "../../Sessions.ts"
+import type { Observed, Status } from "../../Sessions.ts"
 import type { Update } from "../../Turn.ts"
 import type { State } from "../../Turns.ts"
 import { describeSpending, totalTokens } from "./budget.ts"
@@ -54,48 +54,48 @@ const describeState = (state: State, { prompted }: Watched): string => {
 const describeRequest = (request: Status["requests"][number]): string =>
   excerpt(request._tag === "QuestionAsked" ? request.title : [request.action, ...request.resources].join(" "))
 
-/** The answer must come at once, so it does without whatever the backend does not tell within this time. */
-const ifPrompt = <A>(read: Effect.Effect<A, unknown> | undefined): Effect.Effect<A | undefined> =>
-  read ? Effect.orElseSucceed(Effect.timeout(read, "500 millis"), () => undefined) : Effect.undefined
+/** The answer must come at once, so it waits no longer than this for the backend. */
+const readDeadline = "500 millis"
 
 /** Returns the function that describes a session. It tells of loops, budgets and goals if their services are there. */
-export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<string>, never, Sessions> = Effect.gen(
-  function* () {
-    const sessions = yield* Sessions
-    const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
-    const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
-    const budgets = Option.getOrUndefined(yield* Effect.serviceOption(Budgets))
-    const goals = Option.getOrUndefined(yield* Effect.serviceOption(Goals))
+export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<string>> = Effect.gen(function* () {
+  const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
+  const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
+  const budgets = Option.getOrUndefined(yield* Effect.serviceOption(Budgets))
+  const goals = Option.getOrUndefined(yield* Effect.serviceOption(Goals))
 
-    return Effect.fnUntraced(function* (watched: Watched) {
-      const { session } = watched
-      const { subagents } = session
-      const { id } = session.info
-      const [spent, goal, budget, scheduled = []] = yield* Effect.all(
-        [
-          ifPrompt(usage?.read(session.info)),
-          ifPrompt(goals?.get(id)),
-          ifPrompt(budgets?.get(id)),
-          ifPrompt(loops?.list(id)),
-        ],
-        { concurrency: "unbounded" },
-      )
-      const now = yield* Clock.currentTimeMillis
-      const requests = (yield* sessions.list).find(({ info }) => info.id === id)?.requests ?? []
-      const lines = [
-        describeState(yield* session.state, watched),
-        ...(subagents.size > 0 ? [`At work: ${counted(subagents.size, "subagent")}.`] : []),
-        ...requests.map((request) => `Waiting for your answer: ${describeRequest(request)}`),
-        ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
-        ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
-        ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
-        ...(budget ? [`Budget: ${describeSpending(budget)} spent.`] : []),
-        spent?.usage
-          ? `Used: ${counted(totalTokens(spent.usage), "token")}.`
-          : `Used: ${counted(watched.tokens, "token")} since the session was opened.`,
-        ...(spent?.cost ? [`Cost: ${formatAmount({ unit: "dollars", value: spent.cost })}.`] : []),
-      ]
-      return lines.map((line) => `- ${line}`).join("\n")
-    })
-  },
-)
+  return Effect.fnUntraced(function* (watched: Watched) {
+    const { session } = watched
+    const { subagents } = session
+    const { id } = session.info
+    const unknown: Array<string> = []
+    const ifPrompt = <A>(what: string, read: Effect.Effect<A, unknown> | undefined): Effect.Effect<A | undefined> =>
+      read ? Effect.orElseSucceed(Effect.timeout(read, readDeadline), () => void unknown.push(what)) : Effect.undefined
+    const [spent, goal, budget, scheduled = []] = yield* Effect.all(
+      [
+        ifPrompt("the cost", usage?.read(session.info)),
+        ifPrompt("the goal", goals?.get(id)),
+        ifPrompt("the budget", budgets?.get(id)),
+        ifPrompt("the loops", loops?.list(id)),
+      ],
+      { concurrency: "unbounded" },
+    )
+    const now = yield* Clock.currentTimeMillis
+    const requests = yield* session.requests
+    const lines = [
+      describeState(yield* session.state, watched),
+      ...(subagents.size > 0 ? [`At work: ${counted(subagents.size, "subagent")}.`] : []),
+      ...requests.map((request) => `Waiting for your answer: ${describeRequest(request)}`),
+      ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
+      ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
+      ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
+      ...(budget ? [`Budget: ${describeSpending(budget)} spent.`] : []),
+      spent?.usage
+        ? `Used: ${counted(totalTokens(spent.usage), "token")}.`
+        : `Used: ${counted(watched.tokens, "token")} since the session was opened.`,
+      ...(spent?.cost ? [`Cost: ${formatAmount({ unit: "dollars", value: spent.cost })}.`] : []),
+      ...(unknown.length > 0 ? [`Not known: ${unknown.toSorted().join(", ")}. The backend did not say in time.`] : []),
+    ]
+    return lines.map((line) => `- ${line}`).join("\n")
+  })
+})
