@@ -205,11 +205,21 @@ export class BackendCommands extends Context.Service<
   }
 >()("acp-lifetime/BackendCommands") {}
 
-/** What an undo or a redo did to files. Paths are absolute. */
+/** What an undo, a redo or a rollback did to files. Paths are absolute. */
 export interface FileChanges {
   readonly changed: ReadonlyArray<{ readonly path: string; readonly deleted: boolean }>
-  /** Files that the turns edited, and that stay as they are because the backend has no copy of them. */
+  /** Files that changed during the turns, and that stay as they are. */
   readonly notRestored: ReadonlyArray<string>
+  /**
+   * Why each of `notRestored` stays, by its path. The backend has no copy of it (`no-copy`, the default), it is older than
+   * the turns although the backend first saw it there (`older`), another session may have changed it (`other-session`), or
+   * it is a submodule or a nested repository, or lies in one (`repository`).
+   */
+  readonly causes?: Readonly<Record<string, "no-copy" | "older" | "other-session" | "repository">> | undefined
+  /** True if the turns ran something, such as a shell, that may have changed files which the backend does not track. */
+  readonly mayBeIncomplete?: boolean | undefined
+  /** Where copies of what was overwritten or deleted are, and for how many days they stay once the change is final. */
+  readonly saved?: { readonly directory: string; readonly days: number } | undefined
   /** Set if files were asked for and none can be restored. It is a sentence for the user. */
   readonly whyNone?: string | undefined
 }
@@ -230,8 +240,10 @@ export type UndoResult =
 export class BackendHistory extends Context.Service<
   BackendHistory,
   {
-    /** What is at work in the session, whoever started it. */
-    readonly activity: (sessionId: string) => Call<{ readonly running: boolean; readonly background: boolean }>
+    /** What is at work in the session, whoever started it. `canRedo` is set while it has an undo that is not final. */
+    readonly activity: (
+      sessionId: string,
+    ) => Call<{ readonly running: boolean; readonly background: boolean; readonly canRedo?: boolean | undefined }>
     /** Returns the fork once it is idle in its directory, with `permissions` in place of the source's rules if given. */
     readonly fork: (
       sessionId: string,
@@ -241,8 +253,11 @@ export class BackendHistory extends Context.Service<
         readonly permissions?: ReadonlyArray<PermissionRule> | undefined
       },
     ) => Call<SessionInfo>
-    /** Prepares a rollback, which the next admitted input would commit. `files` also restores the files. */
-    readonly stage: (sessionId: string, options: { readonly before: string; readonly files: boolean }) => Call
+    /** Prepares a rollback, which the next admitted input would commit. `files` also restores the files, and may report how. */
+    readonly stage: (
+      sessionId: string,
+      options: { readonly before: string; readonly files: boolean },
+    ) => Call<FileChanges | void>
     readonly commit: (sessionId: string) => Call
     /**
      * Undoes `stage`. It may run an empty cycle, and returns once that is over. With nothing staged it succeeds, also

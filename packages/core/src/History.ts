@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type { Backend, BackendError, SessionInfo } from "./Backend.ts"
+import type { Backend, BackendError, FileChanges, SessionInfo } from "./Backend.ts"
 import type { Entry } from "./internal/boundaries.ts"
 import { type Cut, type ForkOptions, make, NoSuchCut } from "./internal/history.ts"
 import type { Busy } from "./Turn.ts"
@@ -22,13 +22,20 @@ export class History extends Context.Service<
       sessionId: string,
       options?: ForkOptions,
     ) => Effect.Effect<SessionInfo, Busy | NoSuchCut | BackendError>
-    /** Removes all that follows the cut. Files stay as they are unless `restoreFiles` is set. */
+    /**
+     * Removes all that follows the cut. Files stay as they are unless `restoreFiles` is set. With it, `files` says what
+     * changed and where the saved copies are, and the call fails as `invalid` if it would overwrite someone else's edit.
+     */
     readonly rollback: (
       sessionId: string,
       at: Cut,
       options?: { readonly restoreFiles?: boolean | undefined },
     ) => Effect.Effect<
-      { readonly kept: ReadonlyArray<Entry>; readonly removed: ReadonlyArray<Entry> },
+      {
+        readonly kept: ReadonlyArray<Entry>
+        readonly removed: ReadonlyArray<Entry>
+        readonly files?: FileChanges | undefined
+      },
       Busy | NoSuchCut | BackendError
     >
   }

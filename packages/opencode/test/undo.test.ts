@@ -85,7 +85,7 @@ it.live("an undo with files names them, stays out of a load and a fork, and is r
     const fork = yield* client.request<Acp.ForkSessionResponse>("session/fork", { sessionId: id, cwd })
     expect(yield* known(fork.sessionId)).toEqual(["apple"])
 
-    expect(yield* type("/redo")).toMatch(/- banana.*Restored:.*`new é.txt`.*Deleted:\n\n- `removed.txt`$/s)
+    expect(yield* type("/redo")).toMatch(/- banana.*Restored:.*`new é.txt`.*Deleted:\n\n- `removed.txt`\n\nCopies/s)
     expect(files()).toEqual(after)
     expect(yield* known()).toEqual(["apple", "banana"])
   }),

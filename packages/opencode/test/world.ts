@@ -41,6 +41,8 @@ export async function startWorld(version = opencodeVersion, options: Partial<San
     ...options,
   })
   const sandbox = { ...stack.use(created), binary: await installOpenCode(version) }
+  // The backend runs in the test's own process, and saves copies of files there before it restores any.
+  process.env.ACP_LIFETIME_STATE_DIR = join(sandbox.root, "state")
   const server = stack.use(await startServer(sandbox))
   const owned = stack.move()
   return { model, sandbox, server, [Symbol.asyncDispose]: () => owned.disposeAsync() }

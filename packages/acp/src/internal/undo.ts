@@ -6,7 +6,7 @@ import { commandLine, excerpt } from "./content.ts"
 import type { Services } from "./services.ts"
 import type { OpenSession } from "./session.ts"
 
-/** A longer list of files ends with a count of the rest. */
+/** A longer list of files that did not change ends with a count of the rest. */
 const mostFiles = 30
 
 const usage = "Nothing was undone. `/undo` takes a number of turns and `--files`, as in `/undo 2 --files`."
@@ -29,23 +29,67 @@ const turnList = (turns: ReadonlyArray<History.Entry>): string =>
     .join("\n")
 
 /** A path as a code span, so that none of its characters is read as Markdown. */
+const codeSpan = (path: string): string => {
+  const shown = path.replaceAll(/[\r\n]/g, " ")
+  const fence = "`".repeat(Math.max(0, ...(shown.match(/`+/g) ?? []).map(({ length }) => length)) + 1)
+  return fence.length === 1 ? `\`${shown}\`` : `${fence} ${shown} ${fence}`
+}
+
 const pathLine = (directory: string, path: string): string => {
   const inside = relative(directory, path)
-  const shown = (isAbsolute(inside) || inside.split(sep)[0] === ".." ? path : inside).replaceAll(/[\r\n]/g, " ")
-  const fence = "`".repeat(Math.max(0, ...(shown.match(/`+/g) ?? []).map(({ length }) => length)) + 1)
-  return fence.length === 1 ? `- \`${shown}\`` : `- ${fence} ${shown} ${fence}`
+  return `- ${codeSpan(isAbsolute(inside) || inside.split(sep)[0] === ".." ? path : inside)}`
 }
 
-const fileList = (heading: string, directory: string, paths: ReadonlyArray<string>): ReadonlyArray<string> => {
+const fileList = (
+  heading: string,
+  directory: string,
+  paths: ReadonlyArray<string>,
+  most: number = mostFiles,
+): ReadonlyArray<string> => {
   if (paths.length === 0) return []
-  const rest = paths.length > mostFiles ? [`- and ${paths.length - mostFiles} more`] : []
-  return [heading, [...paths.slice(0, mostFiles).map((path) => pathLine(directory, path)), ...rest].join("\n")]
+  const rest = paths.length > most ? [`- and ${paths.length - most} more`] : []
+  return [heading, [...paths.slice(0, most).map((path) => pathLine(directory, path)), ...rest].join("\n")]
 }
 
+/** Names every file that changed, however many there are. */
 const changedFiles = (directory: string, { changed }: Backend.FileChanges): ReadonlyArray<string> => {
   const paths = (deleted: boolean) => changed.filter((file) => file.deleted === deleted).map(({ path }) => path)
-  return [...fileList("Restored:", directory, paths(false)), ...fileList("Deleted:", directory, paths(true))]
+  return [
+    ...fileList("Restored:", directory, paths(false), Infinity),
+    ...fileList("Deleted:", directory, paths(true), Infinity),
+  ]
 }
+
+const headingsByCause: Record<NonNullable<Backend.FileChanges["causes"]>[string], string> = {
+  "no-copy": "Not restored, because there is no copy of an ignored or very large file, or one outside the project:",
+  older:
+    "Left as they are, because they seem to be older than these turns and there is no earlier copy, as with a file that was ignored:",
+  "other-session": "Left as they are, because another session changed them at the same time, or may have:",
+  repository: "Not restored, because there is no copy of what is in a submodule or a nested repository:",
+}
+
+const filesLeft = (directory: string, files: Backend.FileChanges): ReadonlyArray<string> => {
+  const { notRestored, causes, whyNone, mayBeIncomplete } = files
+  if (whyNone !== undefined) return fileList("Left as they are:", directory, notRestored)
+  const lists = Object.entries(headingsByCause).flatMap(([cause, heading]) =>
+    fileList(
+      heading,
+      directory,
+      notRestored.filter((path) => (causes?.[path] ?? "no-copy") === cause),
+    ),
+  )
+  const untracked =
+    "If a command changed files that are ignored, in a submodule or a nested repository, or outside the project, those changes remain."
+  return mayBeIncomplete ? [...lists, untracked] : lists
+}
+
+/** `since` says when the days begin. */
+const savedCopies = ({ saved }: Backend.FileChanges, since: string): ReadonlyArray<string> =>
+  saved
+    ? [
+        `Copies of the files as they were just before are in ${codeSpan(saved.directory)}. They are kept for at least ${saved.days} days ${since}.`,
+      ]
+    : []
 
 const gone = "The model no longer sees that part of the conversation."
 
@@ -54,14 +98,14 @@ const describe = (directory: string, undone: Undo.Undone, restoreFiles: boolean)
   let aboutFiles = ""
   if (!restoreFiles) aboutFiles = " Files were not changed."
   else if (files.whyNone !== undefined) aboutFiles = ` Files could not be restored. ${files.whyNone}`
-  else if (files.changed.length + files.notRestored.length === 0) aboutFiles = " There was no file to restore."
-  const noCopy = "Not restored, because there is no copy of an ignored or very large file, or one outside the project:"
+  else if (files.changed.length + files.notRestored.length === 0) aboutFiles = " No change to a file was recorded."
   return [
     `Undid the last ${removed.length === 1 ? "turn" : `${removed.length} turns`}:`,
     turnList(removed),
     gone + aboutFiles,
     ...changedFiles(directory, files),
-    ...fileList(files.whyNone === undefined ? noCopy : "Left as they are:", directory, files.notRestored),
+    ...filesLeft(directory, files),
+    ...savedCopies(files, "after this undo has become final"),
     ...(earlierAreFinal ? ["The undo before this one restored files, and can no longer be taken back."] : []),
   ].join("\n\n")
 }
@@ -79,7 +123,7 @@ export const undo = (
   const request = parse(text)
   if (!request) return Effect.succeed(usage)
   const { last, restoreFiles } = request
-  const files = { changed: [], notRestored: [], whyNone: "This agent cannot restore them safely." }
+  const files: Backend.FileChanges = { changed: [], notRestored: [], whyNone: "This agent cannot restore them safely." }
   const cut =
     service?.undo(info.id, { last }, { restoreFiles }) ??
     Effect.map(history.rollback(info.id, { last }), (result) => ({ ...result, files, earlierAreFinal: false }))
@@ -117,6 +161,7 @@ export const redo = (
         : []),
       `The model sees that part of the conversation again.${files.changed.length === 0 ? " Files were not changed." : ""}`,
       ...changedFiles(info.directory, files),
+      ...savedCopies(files, "from now"),
     ].join("\n\n")
   })
   return Effect.matchEffect(service.redo(info.id), {

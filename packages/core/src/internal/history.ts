@@ -176,12 +176,13 @@ export const make = Effect.gen(function* () {
     turns.exclusive(
       sessionId,
       Effect.fn("History.rollback")(function* (gate) {
-        const { kept, removed } = yield* cuts.remove(gate, sessionId, at, {
-          stage: (history, before) => history.stage(sessionId, { before, files: options?.restoreFiles ?? false }),
+        const files = options?.restoreFiles ?? false
+        const { kept, removed, staged } = yield* cuts.remove(gate, sessionId, at, {
+          stage: (history, before) => history.stage(sessionId, { before, files }),
           hasStaged: () => true,
           finish: (history) => history.commit(sessionId),
         })
-        return { kept, removed }
+        return files && staged ? { kept, removed, files: staged } : { kept, removed }
       }),
     )
 

@@ -9,8 +9,9 @@ import { type Call, refuse } from "../transport/http.ts"
 import { type Inbox, isMessageId } from "../turns/inbox.ts"
 import type { Records } from "../sessions/records.ts"
 import { checkDirectory, withoutSlash } from "../sessions/sessions.ts"
-import { firstUndone, recordOf } from "../sessions/stored.ts"
+import { firstUndone, recordOf, undosOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
+import { makeFileGuard } from "./file-guard.ts"
 import { makeUndo } from "./undo.ts"
 
 const checkMessage = (id: string | undefined): Call =>
@@ -39,6 +40,9 @@ export const stage = Effect.fnUntraced(function* (
   )
 })
 
+const wouldOverwrite = (paths: ReadonlyArray<string>): string =>
+  `Restoring files would overwrite edits that may not be the agent's, in ${paths.join(", ")}. Roll back without files.`
+
 const Forked = Schema.UndefinedOr(OneSession)
 
 /** The server refuses to fork a session without messages, so that one is made anew with the same settings. */
@@ -59,7 +63,24 @@ export const makeHistory = (
   records: Records,
   inbox: Inbox,
 ): Omit<Backend.BackendHistory["Service"], "activity"> => {
-  const { backToLatest, ...undo } = makeUndo(api, records, inbox)
+  const guard = makeFileGuard(api)
+  const { backToLatest, ...undo } = makeUndo(api, records, inbox, guard)
+
+  const stageRollback = Effect.fnUntraced(function* (
+    sessionId: string,
+    options: { readonly before: string; readonly files: boolean },
+  ): Effect.fn.Return<Backend.FileChanges, Backend.BackendError> {
+    yield* checkMessage(options.before)
+    const session = yield* api.session(sessionId)
+    const staged = Effect.andThen(stage(api, records, sessionId, options), api.session(sessionId))
+    const hasUndos = undosOf(session).length > 0
+    // Staging anew would put back the files of an undo, and clearing would redo it. So undos are made final first.
+    const afterUndos = hasUndos ? { ...session, revert: undefined } : session
+    const permit = yield* options.files ? guard.toRevert(afterUndos, options.before) : guard.toClear(afterUndos)
+    if (permit._tag === "Permit") return yield* permit.restore(Effect.andThen(inbox.commitUndos(sessionId), staged))
+    return yield* refuse("invalid", permit._tag === "Refused" ? permit.message : wouldOverwrite(permit.paths))
+  })
+
   return {
     undo,
 
@@ -77,9 +98,7 @@ export const makeHistory = (
       }).pipe(Effect.onError(() => api.act("DELETE", fork.id, []).pipe(Effect.timeout("2 seconds"), Effect.ignore)))
     }),
 
-    // Staging anew would put back the files of an undo, and clearing would redo it.
-    stage: (sessionId, options) =>
-      inbox.lock(sessionId)(Effect.andThen(inbox.commitUndos(sessionId), stage(api, records, sessionId, options))),
+    stage: (sessionId, options) => inbox.lock(sessionId)(stageRollback(sessionId, options)),
 
     commit: (sessionId) =>
       Effect.andThen(
@@ -90,9 +109,19 @@ export const makeHistory = (
     clear: Effect.fnUntraced(function* (sessionId) {
       const cleared = yield* Effect.gen(function* () {
         const session = yield* api.session(sessionId)
-        if (session.revert === undefined || (yield* backToLatest(session))) return false
-        yield* inbox.runEmptyCycle(sessionId)
-        return true
+        if (session.revert === undefined || undosOf(session).length > 0) return false
+        let ranCycle = false
+        const takeBack = Effect.gen(function* () {
+          const atLatestUndo = yield* backToLatest(session)
+          ranCycle = atLatestUndo === undefined
+          return atLatestUndo ?? (yield* Effect.as(inbox.runEmptyCycle(sessionId), { ...session, revert: undefined }))
+        })
+        const { saved } = yield* (yield* guard.toClear(session)).restore(takeBack)
+        if (saved)
+          yield* Effect.logWarning(
+            `A failed rollback's files were put back. ${saved.directory} has what that replaced.`,
+          )
+        return ranCycle
       }).pipe(inbox.lock(sessionId))
       if (cleared) yield* api.wait(sessionId)
       yield* forgetStaged(records, sessionId)

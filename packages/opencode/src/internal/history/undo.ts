@@ -7,65 +7,23 @@ import * as Effect from "effect/Effect"
 import type { Records } from "../sessions/records.ts"
 import { recordOf, type Undo, undosOf } from "../sessions/stored.ts"
 import type { Api } from "../transport/api.ts"
-import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
+import { type Call, ignoreNotFound } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
 import type { Inbox } from "../turns/inbox.ts"
-import { editedByOthers, editedSinceUndo, type FilePlan, planFiles, type Restored, revertedFiles } from "./file-plan.ts"
+import { type FileGuard, withoutFiles } from "./file-guard.ts"
 
 type Port = NonNullable<Backend.BackendHistory["Service"]["undo"]>
 
 interface Undos extends Port {
-  /** Moves a revert that was never kept back to the latest undo, and returns whether there is one. It takes no lock. */
-  readonly backToLatest: (session: Wire.Session) => Call<boolean>
+  /** Moves a revert that was never kept back to the latest undo, if there is one, and returns the session as it then is. It takes no lock. */
+  readonly backToLatest: (session: Wire.Session) => Call<Wire.Session | undefined>
 }
-
-const noCopies =
-  "OpenCode keeps copies of files only in a git repository that is opened by its real path, and only if snapshots are on."
 
 const foreignUndo =
   "OpenCode has an undo of its own that restored files. Redo it there, or send a prompt, and try again."
 
-/** The message with this id and all after it, oldest first. */
-const messagesFrom = Effect.fnUntraced(function* (
-  api: Api,
-  sessionId: string,
-  messageId: string,
-): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {
-  const messages: Array<Wire.Message> = []
-  let cursor: string | undefined
-  do {
-    const page = yield* api.messages(sessionId, cursor === undefined ? 50 : 200, cursor)
-    for (const message of page.messages) {
-      messages.push(message)
-      if (message.id === messageId) return messages.toReversed()
-    }
-    cursor = page.next
-  } while (cursor !== undefined)
-  return yield* refuse("not-found", "Message not found.")
-})
-
-/** The files that differ between two states of a session's revert, either of which may have none. */
-const changesBetween = (root: string, before: Wire.Session, after: Wire.Session): Backend.FileChanges["changed"] => {
-  const [earlier, later] = [revertedFiles(root, before), revertedFiles(root, after)]
-  return [...new Set([...earlier.keys(), ...later.keys()])].toSorted().flatMap((path) => {
-    const [was, is] = [earlier.get(path), later.get(path)]
-    if (was?.status === is?.status && was?.patch === is?.patch) return []
-    return { path, deleted: is ? is.status === "deleted" : was?.status === "added" }
-  })
-}
-
 /** Makes the port's `undo`. */
-export const makeUndo = (api: Api, records: Records, inbox: Inbox): Undos => {
-  const plan = (session: Wire.Session, before: string): Call<FilePlan> =>
-    Effect.flatMap(messagesFrom(api, session.id, before), (messages) => planFiles(api, session, messages))
-
-  /** What an undo restored, or `undefined` if it left files alone. */
-  const restoredBy = (session: Wire.Session, undo: Undo | undefined): Call<[FilePlan, Restored] | undefined> => {
-    const at = undo?.filesAt
-    if (undo === undefined || at === undefined) return Effect.undefined
-    return Effect.map(plan(session, undo.before), (planned) => [planned, { files: planned.files, at }])
-  }
-
+export const makeUndo = (api: Api, records: Records, inbox: Inbox, guard: FileGuard): Undos => {
   const record = (sessionId: string, undos: ReadonlyArray<Undo>, staged?: string): Call<Wire.Session> =>
     records.update(sessionId, (stored) => ({ ...stored, staged, undone: undos.length > 0 ? undos : undefined }))
 
@@ -99,22 +57,14 @@ export const makeUndo = (api: Api, records: Records, inbox: Inbox): Undos => {
     const latest = earlier.at(-1)
     if (latest === undefined && session.revert?.files?.length) return { _tag: "Refused", message: foreignUndo }
 
-    const planned = files ? yield* plan(session, before) : undefined
-    if (planned !== undefined) {
-      const paths = yield* editedByOthers(api, planned, (yield* restoredBy(session, latest))?.[1])
-      if (paths.length > 0) return { _tag: "FilesEdited", paths }
-    }
+    const permit = files ? yield* guard.toRevert(session, before) : withoutFiles
+    if (permit._tag !== "Permit") return permit
 
     // One revert cannot restore the files of its later turns alone, and staging without files would put them all back.
     const earlierAreFinal = !files && latest?.filesAt !== undefined
     if (earlierAreFinal) yield* inbox.commitUndos(sessionId)
-    yield* record(sessionId, earlierAreFinal ? [] : earlier, before)
-    const after = yield* revert(sessionId, before, files)
-    const changes = {
-      changed: planned ? changesBetween(planned.root, session, after) : [],
-      notRestored: planned?.withoutCopy ?? [],
-      whyNone: planned?.hasCopies === false ? noCopies : undefined,
-    }
+    const recorded = record(sessionId, earlierAreFinal ? [] : earlier, before)
+    const changes = yield* permit.restore(Effect.andThen(recorded, revert(sessionId, before, files)))
     return { _tag: "Done", files: changes, earlierAreFinal }
   })
 
@@ -131,14 +81,10 @@ export const makeUndo = (api: Api, records: Records, inbox: Inbox): Undos => {
     const session = yield* api.session(sessionId)
     const undos = undosOf(session)
     if (undos.length === 0) return undefined
-    const restored = yield* restoredBy(session, undos.at(-1))
-    const paths = restored ? yield* editedSinceUndo(api, ...restored) : []
-    if (paths.length > 0) return { _tag: "FilesEdited", paths }
-
+    const permit = yield* guard.toRedo(session)
+    if (permit._tag !== "Permit") return permit
     const previous = undos.at(-2)
-    const after = yield* previous ? goBackTo(sessionId, previous) : clearAll(session)
-    const changed = restored ? changesBetween(restored[0].root, session, after) : []
-    return { _tag: "Done", files: { changed, notRestored: [] } }
+    return { _tag: "Done", files: yield* permit.restore(previous ? goBackTo(sessionId, previous) : clearAll(session)) }
   })
 
   return {
@@ -146,10 +92,9 @@ export const makeUndo = (api: Api, records: Records, inbox: Inbox): Undos => {
     keep,
     redo: (sessionId) => inbox.lock(sessionId)(redo(sessionId)),
     backToLatest: Effect.fnUntraced(function* (session) {
-      if (undosOf(session).length > 0) return true
       // The message of an undo that has become final is gone.
       const latest = recordOf(session).undone?.at(-1)
-      return latest !== undefined && (yield* ignoreNotFound(goBackTo(session.id, latest))) !== undefined
+      return latest && (yield* ignoreNotFound(goBackTo(session.id, latest)))
     }),
   }
 }
