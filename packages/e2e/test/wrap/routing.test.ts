@@ -1,6 +1,6 @@
 /** Which editor gets a wrapped agent's request, when several editors share the agent. */
 import { expect, it } from "vitest"
-import type { Editor } from "../../src/index.ts"
+import { type Editor, RpcError } from "../../src/index.ts"
 import { kill } from "../host/support.ts"
 import { endTurn, startWorld, type World } from "./support.ts"
 
@@ -91,4 +91,25 @@ it("an MCP message goes to the editor that provides the server, also if two use 
   const third = await connect(world, "third")
   await third.loadSession(sessionId, providing("new"))
   expect((await call(one)).result).toEqual({ result: "third new" })
+})
+
+it("a question while a session is opened again after a crash goes to that session's editor", async () => {
+  const world = await startWorld()
+  const [first, second] = [await connect(world, "first"), await connect(world, "second")]
+  const { sessionId } = await first.newSession()
+  const crashed = first.prompt(sessionId, "One")
+  process.kill((await world.agent.nextPrompt()).run.pid, "SIGKILL")
+  await expect(crashed).rejects.toThrow("SIGKILL")
+
+  // The agent has lost the session, so the request that asks names none.
+  world.agent.handle("session/load", () => {
+    throw new RpcError({ code: -32002, message: "No such session" })
+  })
+  world.agent.handle("session/new", () => undefined)
+  void first.prompt(sessionId, "Two")
+  const { run, id } = await world.agent.nth("session/new", 1)
+  await run.request("elicitation/create", { ...login("e"), requestId: id })
+  expect(received(first, "elicitation/create")).toEqual([{ ...login("e"), sessionId }])
+  expect(received(second, "elicitation/create")).toEqual([])
+  run.send({ id: id!, result: { sessionId: "another" } })
 })

@@ -11,6 +11,7 @@ import { type CallError, failure } from "./connection.ts"
 import { type Fields, fieldsOf, stringAt } from "../relay/json.ts"
 import { Link, type Live } from "./link.ts"
 import { decodeNote, movedTo, type Note, type Setting } from "./note.ts"
+import { Origin } from "./origin.ts"
 import { missingTurnsOf, turnsOf, unseenPast } from "./past.ts"
 import type { Router } from "./router.ts"
 import { describe, isWithdrawn, stateAfter } from "./settings.ts"
@@ -252,7 +253,11 @@ export const make = Effect.fnUntraced(function* ({
       () => opening,
       () => Effect.sync(() => (link.isOpening = false)),
     )
-    return Effect.suspend(() => Fiber.join(run(link.lock.withPermit(marked))))
+    return Origin.use(({ caller }) =>
+      Fiber.join(
+        run(Effect.provideService(link.lock.withPermit(marked), Origin, { caller, opening: link.session.id })),
+      ),
+    )
   }
 
   const close: Links["close"] = (link) => link.lock.withPermit(closeNow(link))
