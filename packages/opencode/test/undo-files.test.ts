@@ -254,3 +254,19 @@ it.live(
       expect(["nested/x", "local.conf"].map(read)).toEqual(["x\n", "secret\nmore\n"])
     }),
 )
+
+it.live("version 1 of a folder of copies is still read, and a folder that cannot be read is never deleted", () =>
+  Effect.gen(function* () {
+    const { id, say, type } = yield* start("true")
+    const manifest = fs.readFileSync(join(import.meta.dirname, "fixtures", "saved-copies-1.json"), "utf8")
+    const folders = [manifest, manifest.replace('"version": 1', '"version": 2')].map((text, index) => {
+      const folder = join(process.env.ACP_LIFETIME_STATE_DIR!, "undo", id, `2020-${index}`)
+      fs.mkdirSync(folder, { recursive: true })
+      fs.writeFileSync(join(folder, "saved.json"), text)
+      return folder
+    })
+    yield* say(write("a.txt", "new"))
+    yield* type("/undo --files")
+    expect(folders.map((folder) => fs.existsSync(folder))).toEqual([false, true])
+  }),
+)

@@ -72,6 +72,7 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
       Effect.map(sessions.get(sessionId), (session) => ({
         running: session.running !== undefined,
         background: session.background.size > 0,
+        ...(session.undone.length > 0 && { canRedo: true }),
       })),
     fork: Effect.fnUntraced(function* (sessionId, { before, directory, permissions }) {
       const source = yield* sessions.get(sessionId)

@@ -103,14 +103,18 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
     yield* change({ ...goal, reason: undefined, ...(isLimited ? outOfBudget : why) })
   })
 
+  /** True from the user's command that sets or resumes the goal until its first round has been submitted. */
+  let isRequested = false
+
   const runTurn: (content: ReadonlyArray<Content>) => Effect.Effect<Transcript, Halt> = Effect.fnUntraced(
     function* (content) {
       const own: Transcript = { turnId: crypto.randomUUID(), reply: "", calls: new Set() }
       transcript = own
       const { result } = yield* Effect.mapError(
-        rounds.submitWhenIdle({ messageId: own.turnId, content }),
+        rounds.submitWhenIdle({ messageId: own.turnId, content }, { isRequested }),
         ({ message }): Halt => ({ status: "paused", reason: message }),
       )
+      isRequested = false
       const { outcome } = yield* result
       // A disconnect leaves the goal active. The turn is taken again by this runtime if it lives on, or else by the next.
       if (outcome._tag === "Stopped" && outcome.intent === "disconnect") return yield* runTurn(content)
@@ -202,6 +206,7 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
       else {
         const next = control.action === "set" ? { objective: control.objective, rounds: 0 } : goal
         yield* change(next && { objective: next.objective, rounds: next.rounds, status: "active" })
+        isRequested = true
         if (goal) yield* launch(goal)
       }
       yield* save

@@ -42,7 +42,7 @@ export interface Rounds {
    */
   readonly submitWhenIdle: (
     request: Request,
-    options?: { readonly isRequested: boolean },
+    options: { readonly isRequested: boolean },
   ) => Effect.Effect<Handle, Refused>
   readonly onUpdate: (update: Update) => Effect.Effect<void>
 }
@@ -94,7 +94,7 @@ export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effec
   }
 
   return {
-    submitWhenIdle: Effect.fnUntraced(function* (request, { isRequested } = { isRequested: true }) {
+    submitWhenIdle: Effect.fnUntraced(function* (request, { isRequested }) {
       let hasRemarked = false
       for (;;) {
         // Between the end of one turn and the start of the next in the queue, the session looks idle for a moment.
