@@ -13,6 +13,7 @@ import { type Problem, problem } from "./problem.ts"
 import { type Finding, locate, printReport, type Report } from "./report.ts"
 import { openServer } from "./server.ts"
 import type { Endpoint, Target } from "./target.ts"
+import { noteIfUntested } from "./testedVersions.ts"
 
 const Hello = Schema.Union([
   Schema.Struct({ output: methods.hello.output }),
@@ -105,6 +106,7 @@ const checkOpenCode = Effect.fnUntraced(function* (target: Target, { add, hasPas
       subject: "server",
       text: `OpenCode ${version} at ${endpoint.url}, ${kinds[target._tag]}.`,
     })
+    yield* Effect.forEach(noteIfUntested(version), add)
     yield* Effect.forEach(yield* checkPlugins(target, endpoint, process.cwd()), add)
   }).pipe(Effect.scoped, Effect.catch(failure("server")))
 })

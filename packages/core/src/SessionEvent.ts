@@ -136,6 +136,8 @@ export const SessionEvent = Schema.Union([
     ...request,
     action: Schema.String,
     resources: Schema.Array(Schema.String),
+    /** Why the user is asked, such as the warning of a plugin that guards a tool. */
+    reason: optionalString,
     /**
      * What the answer `always` would allow of this action from now on, and where. In a pattern, `*` is any text. With
      * no pattern, `always` is the same as `once`. A backend whose reach is `project` also takes an answer's `remember`.
@@ -161,8 +163,11 @@ export const SessionEvent = Schema.Union([
   }),
   /** Precedes the child's own events. It may come again, with the id of each tool call that hands the child work. */
   event("ChildStarted", { childId: Schema.String, title: optionalString, callId: optionalString }),
-  /** The session works in this directory from here on. A history with a move begins with one that names the first directory. */
-  event("SessionMoved", { directory: Schema.String }),
+  /**
+   * The session works in this directory from here on. A live event may also name the directory that it came `from`. A history
+   * with a move begins with the directories of any moves that were rolled back, and then the directory of its first turn.
+   */
+  event("SessionMoved", { directory: Schema.String, from: optionalString }),
   /** Messages may have left the session's history, whoever removed them. A snapshot tells which. It is never stored. */
   event("HistoryCut", {}),
   event("TitleChanged", { title: Schema.String }),

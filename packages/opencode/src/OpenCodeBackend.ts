@@ -22,11 +22,12 @@ import { makeConnect } from "./internal/events/connection.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
 import { makeGoals } from "./internal/sessions/goals.ts"
-import { followingMoves } from "./internal/sessions/moves.ts"
+import { followingMoves, recordMoves } from "./internal/sessions/moves.ts"
 import { makeOptions } from "./internal/sessions/options.ts"
 import { makeUsage } from "./internal/sessions/usage.ts"
 import { makeGrants } from "./internal/turns/grants.ts"
 import { makeMcpQuestions } from "./internal/mcp/questions.ts"
+import { makeRevival } from "./internal/mcp/revival.ts"
 import { makeMcpServers } from "./internal/mcp/servers.ts"
 import { makeRecords } from "./internal/sessions/records.ts"
 import { makeAnswer } from "./internal/turns/requests.ts"
@@ -79,7 +80,8 @@ export const layer = (
       const { refresh, barrier, ...snapshots } = makeSnapshots(api, catalog, tracker)
       const grants = makeGrants(api, records)
       const sessions = makeSessions(api)
-      const mcp = yield* makeMcpServers(api, records)
+      const revival = yield* makeRevival(api)
+      const mcp = yield* makeMcpServers(api, records, tracker, revival)
       const questions = makeMcpQuestions(api, mcp)
       const answer = yield* makeAnswer(api, inbox, grants)
       const prepareForInput = (sessionId: string): Effect.Effect<void> =>
@@ -91,7 +93,10 @@ export const layer = (
         remove: sessions.remove,
         barrier: (sessionId) => Effect.tap(barrier(sessionId), ranges.awaitClosed(sessionId)),
         connect: makeConnect(api, catalog, tracker, refresh, (events) =>
-          Effect.flatMap(questions.route(events), grants.withoutGranted),
+          recordMoves(records, events).pipe(
+            Effect.andThen(() => questions.route(revival.withRemarks(events))),
+            Effect.flatMap(grants.withoutGranted),
+          ),
         ),
         snapshot: Effect.fnUntraced(function* (sessionId, options) {
           const snapshot = yield* snapshots.snapshot(sessionId, options)

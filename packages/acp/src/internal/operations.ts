@@ -16,6 +16,7 @@ import {
 } from "./errors.ts"
 import { GoalParams, showCurrentGoal } from "./goals.ts"
 import * as List from "./list.ts"
+import { directoryForFork } from "./movedSessions.ts"
 import { stringAt } from "./relay/json.ts"
 import { canCut, type Peer, type Services } from "./services.ts"
 import type { Opened, Sessions } from "./sessions.ts"
@@ -127,7 +128,10 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
     }
     yield* sessions.refuseChild(params.sessionId)
     if (relay) yield* relay.find(params.sessionId, workspace.opening)
-    const forking = history.fork(params.sessionId, { at, directory: workspace.directory })
+    const forking = Effect.flatMap(
+      directoryForFork(services, params.sessionId, workspace.directory, at?.before),
+      (directory) => history.fork(params.sessionId, { at, directory }),
+    )
     return yield* adopt(yield* orSessionNotFound(params.sessionId, forking), workspace)
   })
 

@@ -8,10 +8,11 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
 import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
+import { checkOwner } from "./movedSessions.ts"
 import type { Options } from "./options.ts"
 import type { Peer, Services } from "./services.ts"
 import * as Session from "./session.ts"
-import { checkOwner, type Workspace } from "./workspace.ts"
+import type { Workspace } from "./workspace.ts"
 
 /** The answer to a request that opens a session, and what to do once it has been sent. */
 export interface Opened {
@@ -131,7 +132,7 @@ export const make = Effect.fnUntraced(function* (
         Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),
       )
       yield* refuseIfChild(session.turns.info)
-      if (stored) yield* checkOwner(session.turns.info, workspace.directory)
+      if (stored) yield* checkOwner(services, session.turns.info, workspace.directory)
       const opened = yield* prepare(session, workspace, session.showPast)
       entries.set(sessionId, { session, scope })
       return opened
@@ -142,7 +143,7 @@ export const make = Effect.fnUntraced(function* (
     const session = entries.get(sessionId)?.session
     if (!session && services.relay) yield* services.relay.find(sessionId, workspace.opening)
     if (!session) return yield* openAnew(sessionId, workspace, history, true)
-    yield* checkOwner(session.turns.info, workspace.directory)
+    yield* checkOwner(services, session.turns.info, workspace.directory)
     if (history) yield* session.presenter.muted(session.turns.replay)
     return yield* prepare(session, workspace, Effect.void)
   })

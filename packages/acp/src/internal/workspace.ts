@@ -34,13 +34,6 @@ export const realDirectory = (directory: string): string =>
     () => resolve(directory),
   )
 
-/** Fails unless the session is in this directory, however either is spelled. */
-export const checkOwner = (session: Backend.SessionInfo, cwd: string): Effect.Effect<void, InvalidParams> => {
-  if (resolve(session.directory) === cwd || realDirectory(session.directory) === realDirectory(cwd)) return Effect.void
-  const message = `session ${session.id} does not belong to cwd: ${cwd}`
-  return Effect.fail(new InvalidParams({ message, data: { sessionId: session.id, cwd } }))
-}
-
 /** A backend may turn the directory into a permission pattern, where a wildcard would allow much more. */
 const additionalOf = (additionalDirectory: string): Effect.Effect<string, InvalidParams> => {
   if (isPath(additionalDirectory) && !/[*?]/.test(additionalDirectory))

@@ -125,7 +125,8 @@ describe("the whole-file diff in the request, the call and the replay", () => {
     { name: "an old file", path: "old.txt", oldText: "old\n" },
   ])("write of $name", async ({ path, oldText }) => {
     const replies = calling("write", { path, content: "new\n" })
-    const { items } = await pair.same(scenario(replies, { files: { "old.txt": "old\n" } }))
+    const { items, result } = await pair.same(scenario(replies, { files: { "old.txt": "old\n" } }), ["title"])
+    expect([items[0]?.title, result.replay[1]?.title]).toEqual([path, path])
     expect(permissions(items)[0]?.toolCall).toMatchObject({ title: path, content: [{ oldText, newText: "new\n" }] })
   })
 
@@ -231,11 +232,14 @@ describe("a permission request", () => {
     ["picks an option that was not offered", () => ({ outcome: { outcome: "selected" as const, optionId: "yes" } })],
     ["answers with an error", () => Promise.reject(new Error("No dialog"))],
   ])("is rejected if the editor %s", async (_, handler) => {
-    const { result } = await pair.same(async (side) => {
-      side.editor.onPermission(handler)
-      const { answer } = await turn(side, calling("write", { path: "unwanted", content: "" }))
-      return { answer, file: await readFile(join(side.sandbox.project, "unwanted"), "utf8").catch(() => "missing") }
-    })
+    const { result } = await pair.same(
+      async (side) => {
+        side.editor.onPermission(handler)
+        const { answer } = await turn(side, calling("write", { path: "unwanted", content: "" }))
+        return { answer, file: await readFile(join(side.sandbox.project, "unwanted"), "utf8").catch(() => "missing") }
+      },
+      ["title"],
+    )
     expect(result).toMatchObject({ answer: { stopReason: "cancelled" }, file: "missing" })
   })
 

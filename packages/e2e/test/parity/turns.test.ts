@@ -260,14 +260,14 @@ describe("subagents", () => {
         const child = subagent(side.model, "Outer", [[{ reasoning: "Hm" }, shell("touch g")], grandchild, "Outer done"])
         return (await turn(side, [child, "Root done"])).answer
       },
-      ["usage"],
+      ["usage", "title"],
     )
     expect(threads).toHaveLength(1)
     expect(ofType(items, "tool_call").map(({ title }) => title)).toEqual([
       "subagent",
       "Outer: touch g",
       "Outer: subagent",
-      "Inner: write",
+      "Inner: f",
     ])
     expect(permissions(items)).toMatchObject(
       [1, 2].map((depth) => ({ toolCall: { _meta: { "opencode/child-session": { depth } } } })),

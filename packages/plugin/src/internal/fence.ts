@@ -36,7 +36,7 @@ const endsWork = (message: Message): boolean =>
   (message.type === "assistant" && (message.error ? message.error.type === "aborted" : message.finish === "stop"))
 
 const isWanted = ({ metadata }: Message): boolean =>
-  fromHost(metadata) || metadata?.source === "shell" || metadata?.source === "subagent"
+  fromHost(metadata) || metadata?.source === "shell" || metadata?.source === "subagent" || metadata?.jobID !== undefined
 
 /** Whether a model request must not go out. */
 const isBlocked = Effect.fnUntraced(function* (host: Host, { sessionID }: SessionRequest): Effect.fn.Return<boolean> {

@@ -55,6 +55,7 @@ export const permission = (state: SessionState, event: SessionEvent.Of<"Permissi
     call: open,
     name: call.name,
     title: Permissions.withGrant(permissionTitle(state, call.name, view), event, editor),
+    reason: event.reason && Size.label(event.reason),
     view,
     options: Permissions.optionsOf(event, editor),
   }))

@@ -66,6 +66,8 @@ export interface Permission {
   readonly call: OpenCall | undefined
   readonly name: string
   readonly title: string
+  /** Why the user is asked, if the backend says. */
+  readonly reason: string | undefined
   readonly view: Backend.ToolView
   readonly options: Array<Acp.PermissionOption>
 }

@@ -57,8 +57,11 @@ const asTerminal = (state: SessionState, call: OpenCall, { view, error }: Ending
   }
 }
 
-const permissionOf = (state: SessionState, { call, title, view, options }: Permission): V2.RequestPermissionRequest => {
-  const request = { sessionId: sessionIdOf(state), title, options }
+const permissionOf = (
+  state: SessionState,
+  { call, title, reason, view, options }: Permission,
+): V2.RequestPermissionRequest => {
+  const request = { sessionId: sessionIdOf(state), title, ...(reason && { description: reason }), options }
   if (!call) return request
   // The client applies the subject as an update. So it has no status, and it leaves a running terminal in its place.
   const content = call.printed ? [] : contentOf(view).map(contentItemOf)

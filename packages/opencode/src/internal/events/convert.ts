@@ -68,8 +68,8 @@ export const partId = (messageId: string, kind: "text" | "thought", ordinal: num
 export const originOf = (type: string, { metadata }: Wire.Payload): SessionEvent.Origin => {
   if (type === "user") return metadata?.[fromPluginKey] === true ? "synthetic" : "user"
   if (type !== "synthetic") return "control"
-  // A shell report without a job is that of a command which the user ran.
-  const report = metadata?.source === "subagent" || (metadata?.source === "shell" && metadata.jobID !== undefined)
+  // The report of any kind of job but a subagent names the job. That of a shell command which the user ran names none.
+  const report = metadata?.source === "subagent" || metadata?.jobID !== undefined
   return report ? "background" : "synthetic"
 }
 
@@ -132,6 +132,7 @@ export const permissionAsked = (request: typeof Wire.Permission.Type): SessionEv
   callId: request.source?.id,
   action: request.action,
   resources: request.resources,
+  ...(request.message?.trim() && { reason: request.message }),
   always: { patterns: request.save ?? [], reach: "project" },
   metadata: request.metadata,
 })

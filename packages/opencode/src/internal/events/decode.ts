@@ -271,10 +271,10 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     sessionId: data.sessionID,
     title: data.title,
   })),
-  "session.moved": on(Struct({ ...session, location: Wire.Location }), ({ sessionID, location }, _, tracker) => {
+  "session.moved": on(Struct({ ...session, location: Wire.Location }), ({ sessionID, location }, envelope, tracker) => {
     tracker.move(sessionID, location.directory)
     return [
-      { _tag: "SessionMoved", sessionId: sessionID, directory: location.directory },
+      { _tag: "SessionMoved", sessionId: sessionID, directory: location.directory, from: envelope.location?.directory },
       { _tag: "CatalogChanged", directory: location.directory },
     ]
   }),
@@ -285,6 +285,9 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
   "session.deleted": on(Struct(session), ({ sessionID }, _, tracker) => {
     tracker.forget(sessionID)
     return { _tag: "SessionDeleted", sessionId: sessionID }
+  }),
+  "mcp.status.changed": on(Struct({ server: String }), (_, { location }, tracker) => {
+    if (location) tracker.directoriesWithMcp.add(location.directory)
   }),
   "agent.updated": catalogChanged,
   "command.updated": catalogChanged,
@@ -310,7 +313,7 @@ const isPayload = Schema.is(Wire.Payload)
 const unused = new RegExp(
   [
     "^(rpc|shell|mcp|pty|persistent-pty|tui|vcs|lsp|filesystem|project|worktree|location|credential|config|installation)\\.",
-    "^(integration|plugin|reference|websearch|models-dev)\\.",
+    "^(integration|plugin|reference|websearch|models-dev|experimental\\.job)\\.",
     "^session\\.(step\\.(streamed|first-token)|tool\\.input\\.(delta|ended)|inbox\\.delivery\\.changed)$",
     "^session\\.(instructions|revert|shell|skill|message)\\.",
     "^session\\.(synthetic|permissions|forked|viewed|archived|unarchived|status|idle)$",

@@ -35,6 +35,8 @@ export class Tracker {
   readonly spending = new Spending()
   /** The mode and model of the sessions that a gap left unchanged, until they change or the stream is lost again. */
   readonly selections = new Map<string, Pick<Wire.Session, "agent" | "model">>()
+  /** The directories in which an MCP server has started or stopped. Only there can one be found dead. */
+  readonly directoriesWithMcp = new Set<string>()
   readonly #sessions = new Map<string, Tracked>()
   readonly #offset: Offset = { millis: 0 }
   #lastShown: number | undefined

@@ -1,5 +1,6 @@
 /** Turns a session's stored messages into the events that the stream showed for them. */
 import type { SessionEvent } from "@acp-lifetime/core"
+import { recordOf } from "../sessions/stored.ts"
 import * as Convert from "../events/convert.ts"
 import { Attribution } from "./attribution.ts"
 import { type Cycle, cyclesOf, markCycles, type MarksOf, startOf, type State } from "./cycles.ts"
@@ -63,6 +64,16 @@ export const transcribeOne = (session: Wire.Session, message: Wire.Message): Rea
   return events
 }
 
+/** The `SessionMoved` events that a whole history begins with. There are none if the session has never moved. */
+const openingMoves = ({ session, messages }: State): ReadonlyArray<Event> => {
+  const moves = messages.filter((message) => message.type === "location-switched")
+  const stored = moves.flatMap(({ previous }) => previous?.location.directory ?? [])
+  const rolledBack = recordOf(session).movedFrom?.filter((directory) => !stored.includes(directory)) ?? []
+  if (stored.length + rolledBack.length === 0) return []
+  const directories = [...rolledBack, stored[0] ?? session.location.directory]
+  return directories.map((directory) => ({ _tag: "SessionMoved", sessionId: session.id, directory }))
+}
+
 /** The events of the cycles that ended after the mark `after`, of the running cycle and of the inbox. */
 export const transcribe = (state: State, after: number, marksOf: MarksOf): Transcript => {
   const { session, messages } = state
@@ -74,8 +85,7 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
     attribution.attribute(Convert.admitted(sessionId, session.location.directory, item), cycle?.end?.outcome)
   const passed = (messageId?: string): ReadonlyArray<Event> => attribution.passed(messageId).filter(() => after === 0)
   const events: Array<Event> = [...passed()]
-  const origin = messages.find((message) => message.type === "location-switched")?.previous?.location
-  if (origin && after === 0) events.unshift({ _tag: "SessionMoved", sessionId, directory: origin.directory })
+  if (after === 0) events.unshift(...openingMoves(state))
 
   const replay = (message: Wire.Message, cycle: Cycle, out: Array<Event>): void => {
     const live = cycle.end === undefined

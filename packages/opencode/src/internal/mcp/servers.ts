@@ -8,6 +8,7 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import type { Tracker } from "../events/tracker.ts"
 import { makeLock } from "../sessions/lock.ts"
 import type { Records } from "../sessions/records.ts"
 import { recordOf } from "../sessions/stored.ts"
@@ -16,6 +17,7 @@ import { type Call, ignoreNotFound } from "../transport/http.ts"
 import * as Wire from "../transport/wire.ts"
 import { hideServers } from "./hiding.ts"
 import { nameFor, namespaceOf } from "./names.ts"
+import { type Revival, toolDebounce } from "./revival.ts"
 
 /** The MCP servers that clients have given their sessions. */
 export interface McpServers {
@@ -27,7 +29,7 @@ export interface McpServers {
   ) => Effect.Effect<void>
   /** Takes a session's servers away, once it has stopped running. */
   readonly detach: (sessionId: string) => Effect.Effect<void>
-  /** Brings a session's servers and rules up to date. Run it before anything that calls the model. */
+  /** Brings a session's servers and rules up to date, and restarts the servers that have died. Run it before anything that calls the model. */
   readonly restore: (sessionId: string) => Effect.Effect<void>
   /** The sessions that own the server which OpenCode knows by this name. */
   readonly ownersOf: (directory: string, name: string) => ReadonlyArray<string>
@@ -55,9 +57,6 @@ interface Member {
   detached: boolean
 }
 
-/** OpenCode offers a connected server's tools after a short debounce, and no event or route tells when. */
-const toolDebounce = "400 millis"
-
 /** A detach may be part of the agent's exit, which must not hang on a server that is gone. */
 const detachDeadline = "3 seconds"
 
@@ -84,6 +83,8 @@ const forAll = <A>(items: Iterable<A>, action: (item: A) => Effect.Effect<void>)
 export const makeMcpServers = Effect.fnUntraced(function* (
   api: Api,
   records: Records,
+  tracker: Tracker,
+  revival: Revival,
 ): Effect.fn.Return<McpServers, never, Scope.Scope> {
   const scope = yield* Effect.scope
   const [serverLock, memberLock] = [yield* makeLock, yield* makeLock]
@@ -222,15 +223,23 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   })
 
   const restore = Effect.fnUntraced(function* (sessionId: string) {
-    if (![...members.values()].some(({ servers, hidden }) => servers.length > 0 || hidden === undefined)) return
+    const hasWork = [...members.values()].some(({ servers, hidden }) => servers.length > 0 || hidden === undefined)
+    if (!hasWork && tracker.directoriesWithMcp.size === 0) return
     const session = yield* api.session(sessionId)
     // A subagent has the rules of its parent.
     if (session.parentID !== undefined) return
     const { directory } = session.location
-    const member = memberFor(session)
-    if (member.directory !== directory) return yield* assign(member, directory, serversOf(member))
-    yield* updateRules(member)
-    yield* forAll(member.servers, connectIfLost)
+    if (hasWork) {
+      const member = memberFor(session)
+      if (member.directory !== directory) yield* assign(member, directory, serversOf(member))
+      else yield* Effect.andThen(updateRules(member), forAll(member.servers, connectIfLost))
+    }
+    const added = addedTo(directory)
+    if (added.length === 0 && !tracker.directoriesWithMcp.has(directory)) return
+    const hidden = hiddenFrom(sessionId, directory)
+    yield* revival.revive(sessionId, directory, (name) =>
+      hidden.includes(name) ? undefined : (added.find((each) => each.name === name)?.server.name ?? name),
+    )
   })
 
   return {

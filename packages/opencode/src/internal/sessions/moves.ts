@@ -2,7 +2,22 @@
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import type { Event } from "../events/decode.ts"
 import type { Tracker } from "../events/tracker.ts"
+import type { Records } from "./records.ts"
+
+/** Adds the directory that each move among these events has left to its session's record. Live events wait for this. */
+export const recordMoves = (records: Records, events: ReadonlyArray<Event>): Effect.Effect<void> =>
+  Effect.forEach(
+    events.filter((event) => event._tag === "SessionMoved"),
+    ({ sessionId, from }) =>
+      from === undefined
+        ? Effect.void
+        : records
+            .update(sessionId, (record) => ({ ...record, movedFrom: [...new Set(record.movedFrom).add(from)] }))
+            .pipe(Effect.timeout("3 seconds"), Effect.ignore({ log: "Debug" })),
+    { discard: true },
+  )
 
 const isSession = (value: unknown): value is Backend.SessionInfo =>
   Predicate.hasProperty(value, "id") && Predicate.hasProperty(value, "directory")

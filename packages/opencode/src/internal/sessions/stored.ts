@@ -71,6 +71,8 @@ const SessionRecord = Schema.Struct({
   undone: Schema.optional(Schema.Array(Undo)),
   /** The MCP servers of other sessions, for which this backend has given the session deny rules. */
   hiddenServers: Schema.optional(Schema.Array(Schema.String)),
+  /** The directories that the session has moved away from. A rollback removes a move's message, but does not move back. */
+  movedFrom: Schema.optional(Schema.Array(Schema.String)),
   /** The grants of the session with this id. Forks and subagents inherit the record. */
   allowed: Schema.optional(Schema.Struct({ session: Schema.String, grants: Schema.Array(Grant) })),
 })

@@ -53,6 +53,12 @@ const shellResult = ({ content, metadata }: NonNullable<Backend.ToolCall["result
   exitCode: typeof metadata?.exit === "number" ? metadata.exit : undefined,
 })
 
+/** A finished `write` has no diff, so only its title can tell which file it wrote. */
+const ownTitle = ({ name, input }: Backend.ToolCall): string | undefined => {
+  if (name === "shell") return textOf(input.command ?? input.cmd)
+  return name === "write" ? textOf(input.path) : undefined
+}
+
 const view = (call: Backend.ToolCall): Backend.ToolView => {
   const { name, input, directory, result } = call
   const shell = name === "shell"
@@ -60,7 +66,7 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
   const metadata = stored && metadataKey in stored ? Struct.omit(stored, [metadataKey]) : stored
   const error = result?.error
   return {
-    title: (shell ? textOf(input.command ?? input.cmd) : undefined) ?? name,
+    title: ownTitle(call) ?? name,
     kind: kinds.get(name) ?? "other",
     locations: [...new Set(pathsOf(call).flatMap((path) => (path === undefined ? [] : [absolute(directory, path)])))],
     input: shell && textOf(input.workdir) === undefined ? { ...input, cwd: directory } : input,

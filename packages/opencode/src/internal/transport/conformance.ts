@@ -37,6 +37,7 @@ export type Conformance = [
   None<NeverSent<typeof Wire.Command, Client.CommandInfo>>,
   None<NeverSent<typeof Wire.Skill, Client.SkillInfo>>,
   None<NeverSent<typeof Wire.Shell, Client.ShellListOutput["data"][number]>>,
+  None<NeverSent<typeof Wire.Job, Client.JobInfo>>,
   None<NeverSent<typeof Wire.FileChange, Client.FileDiffInfo>>,
   None<NeverSent<typeof Wire.FileEntry, Client.FileSystemEntry>>,
   None<NeverSent<typeof Wire.Cursor, (Client.SessionsResponse | Client.SessionMessagesResponse)["cursor"]>>,

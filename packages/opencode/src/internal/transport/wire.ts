@@ -171,6 +171,8 @@ export const Permission = Struct({
   resources: Array(String),
   /** The patterns that the answer `always` stores for the project. */
   save: optional(Array(String)),
+  /** The reason that a plugin gives for asking. */
+  message: optional(String),
   metadata: optional(Fields),
   source: optional(Struct({ messageID: optional(String), id: optional(String) })),
 })
@@ -225,6 +227,10 @@ export const Shell = Struct({
   exit: optional(NullOr(Finite)),
   metadata: optional(Fields),
 })
+
+/** A background job. Its kind is `shell`, `subagent`, `image`, `video`, `codemode` or one that a later OpenCode adds. */
+export const Job = Struct({ id: String, sessionID: String, kind: String, status: String })
+export type Job = typeof Job.Type
 
 /** An entry of a folder. */
 export const FileEntry = Struct({ path: String })

@@ -1,4 +1,4 @@
-/** Finding and stopping a session's work, with that of its background shells and subagents. */
+/** Finding and stopping a session's work, with that of its background shells, subagents and other jobs. */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -19,6 +19,8 @@ interface Work {
   readonly session: Wire.Session
   readonly running: boolean
   readonly shells: ReadonlyArray<typeof Wire.Shell.Type>
+  /** The running jobs that are neither shells nor subagents, such as the generation of an image. */
+  readonly otherJobs: ReadonlyArray<Wire.Job>
   /** Only those with work of their own. */
   readonly children: ReadonlyArray<Work>
 }
@@ -28,16 +30,34 @@ type Background = Pick<Backend.Backend["Service"], "interrupt"> &
 
 const Shells = data(Schema.Array(Wire.Shell))
 
-const hasJobs = ({ shells, children }: Work): boolean => shells.length + children.length > 0
+const Jobs = data(Schema.Array(Wire.Job))
+
+const hasJobs = ({ shells, otherJobs, children }: Work): boolean =>
+  shells.length + otherJobs.length + children.length > 0
+
+/** Lists the `otherJobs` of a session and of its subagents. OpenCode 2.2.5 lacks the route, and then the list is empty. */
+const listOtherJobs = (api: Api, sessionID: string): Call<ReadonlyArray<Wire.Job>> =>
+  api.json({ method: "GET", path: ["experimental", "job"], query: { sessionID, descendants: "true" } }, Jobs).pipe(
+    Effect.map(({ data }) =>
+      data.filter(({ kind, status }) => status === "running" && kind !== "shell" && kind !== "subagent"),
+    ),
+    Effect.catchIf(
+      ({ reason }) => reason !== "unavailable",
+      () => Effect.succeed([]),
+    ),
+  )
 
 const findWork = Effect.fnUntraced(function* (
   api: Api,
   sessionId: string,
 ): Effect.fn.Return<Work, Backend.BackendError> {
-  const [root, active] = yield* Effect.all([api.session(sessionId), api.active], { concurrency: 2 })
+  const [root, active, jobs] = yield* Effect.all([api.session(sessionId), api.active, listOtherJobs(api, sessionId)], {
+    concurrency: 3,
+  })
   const listed = api.json({ method: "GET", path: ["shell"], directory: root.location.directory }, Shells)
   const shells = (yield* ignoreNotFound(listed))?.data ?? []
-  const others = [...active, ...shells.map(({ metadata }) => metadata?.sessionID)].some((id) => id !== sessionId)
+  const owners = [...shells.map(({ metadata }) => metadata?.sessionID), ...jobs.map(({ sessionID }) => sessionID)]
+  const others = [...active, ...owners].some((id) => id !== sessionId)
 
   const visit = (session: Wire.Session): Call<Work> =>
     (others ? api.children(session.id) : Effect.succeed([])).pipe(
@@ -46,6 +66,7 @@ const findWork = Effect.fnUntraced(function* (
         session,
         running: active.has(session.id),
         shells: shells.filter(({ metadata }) => metadata?.sessionID === session.id),
+        otherJobs: jobs.filter(({ sessionID }) => sessionID === session.id),
         children: children.filter((child) => child.running || hasJobs(child)),
       })),
     )
@@ -100,10 +121,15 @@ export const makeBackground = Effect.fnUntraced(function* (
     yield* Effect.ensuring(action, release)
   })
 
-  const stopJobs = Effect.fnUntraced(function* ({ session, shells, children }: Work) {
-    const kills = shells.map(({ id }) => kill(session.location.directory, id))
+  const stopJobs = Effect.fnUntraced(function* ({ session, shells, otherJobs, children }: Work) {
+    const kills = [
+      ...shells.map(({ id }) => kill(session.location.directory, id)),
+      ...otherJobs.map(({ id }) =>
+        api.send({ method: "POST", path: ["experimental", "job", id, "cancel"], repeatable: true }),
+      ),
+    ]
     yield* Effect.forEach([...kills, ...children.map(stopChild)], ignoreNotFound, { concurrency: 8 })
-    const expected = shells.length + children.filter(({ running }) => running).length
+    const expected = kills.length + children.filter(({ running }) => running).length
     const reports = yield* api.inbox(session.id).pipe(
       Effect.map((items) => items.filter(({ type, payload }) => originOf(type, payload) === "background")),
       Effect.repeat({ until: (found) => found.length >= expected, schedule: Schedule.spaced("50 millis"), times: 10 }),

@@ -39,7 +39,9 @@ export const matches = (pattern: string, resource: string): boolean => {
   return new RegExp(`^${source}$`, "s").test(resource)
 }
 
-const covers = (grants: ReadonlyArray<Grant>, { action, resources }: Request): boolean =>
+/** No grant covers a request for which a plugin gives a reason, or the user would never see that warning. */
+const covers = (grants: ReadonlyArray<Grant>, { action, resources, reason }: Request): boolean =>
+  reason === undefined &&
   resources.length > 0 &&
   resources.every((resource) => grants.some((grant) => grant.action === action && matches(grant.pattern, resource)))
 

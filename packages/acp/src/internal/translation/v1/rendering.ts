@@ -1,10 +1,20 @@
 /** The frames of ACP v1. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
+import { editorOf } from "../../editors.ts"
 import * as Size from "../../size.ts"
 import * as Permissions from "../permissions.ts"
 import { permissionAnswer } from "../relayed.ts"
-import { clientSessionId, flattenedChild, type Rendering, send, sessionIdOf, type ShownSubagent } from "../state.ts"
+import {
+  clientSessionId,
+  flattenedChild,
+  type Permission,
+  type Rendering,
+  send,
+  sessionIdOf,
+  type SessionState,
+  type ShownSubagent,
+} from "../state.ts"
 import { contentOf, describe, locationsOf, resultOf } from "../views.ts"
 import * as Shell from "./shell.ts"
 
@@ -23,6 +33,21 @@ const reportedState = ({ status, state }: ShownSubagent): Acp.StateUpdate => {
     default:
       return { state: state.openRequests.length > 0 ? "requires_action" : "running" }
   }
+}
+
+/**
+ * A v1 request has no field for a reason, so the reason leads the call's content. It follows the title instead where content
+ * would replace a terminal, and for an editor that shows only titles and diffs.
+ */
+const withReason = (
+  state: SessionState,
+  { call, title, reason, view }: Permission,
+): Pick<Permission, "title" | "view"> => {
+  if (reason === undefined) return { title, view }
+  if (!call?.terminal && !editorOf(state.setup.clientInfo).bindsOptionsByKind)
+    return { title, view: { ...view, content: [{ _tag: "Text", text: reason }, ...view.content] } }
+  // The title may be shown as a command, so the reason takes the form of a shell's comment.
+  return { title: Size.label(`${title}  # ${reason.replaceAll(/[\s\p{Cc}]+/gu, " ")}`), view }
 }
 
 /** The rendering for a client that speaks v1. */
@@ -75,7 +100,9 @@ export const rendering: Rendering = {
     sessionId: sessionIdOf(state),
     requestId,
     child: state.child,
-    request: Effect.map(permission, ({ call, name, title, view, options }): Acp.RequestPermissionRequest => {
+    request: Effect.map(permission, (shown): Acp.RequestPermissionRequest => {
+      const { call, name, options } = shown
+      const { title, view } = withReason(state, shown)
       const content = contentOf(view)
       const toolCall: Acp.ToolCallUpdate = {
         toolCallId: call?.toolCallId ?? requestId,
