@@ -1,5 +1,5 @@
 /** `acp-lifetime doctor`: takes the agent's own way to the server, and reports each step. */
-import { methods, rpcId } from "@acp-lifetime/rpc"
+import { methods, outdatedKitError, outdatedKitMessage, rpcId, versionProbe } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as HttpBody from "effect/http/HttpBody"
 import * as HttpClient from "effect/http/HttpClient"
@@ -20,6 +20,8 @@ const Hello = Schema.Union([
   Schema.Struct({ type: Schema.Literal("rpc.unavailable") }),
 ])
 
+const RpcAnswer = Schema.Struct({ type: Schema.optionalKey(Schema.String) })
+
 const Plugins = Schema.Struct({
   data: Schema.Array(
     Schema.Struct({
@@ -39,6 +41,11 @@ const fenceOff = (target: Target): Finding =>
         text: `Off: after Cancel, a plugin without the kit may still reach the model. Add ${JSON.stringify(companion)} to the server's "plugins".`,
       }
 
+const kitUsers = (plugins: ReadonlyArray<string>, directory: string): Finding =>
+  plugins.length > 0
+    ? { status: "ok", subject: "kit", text: `Used by ${plugins.join(", ")}.` }
+    : { status: "note", subject: "kit", text: `No plugin in ${directory} uses it.` }
+
 const checkPlugins = Effect.fnUntraced(
   function* (target: Target, endpoint: Endpoint, directory: string) {
     const client = HttpClient.mapRequest(yield* HttpClient.HttpClient, authorize(endpoint))
@@ -47,6 +54,12 @@ const checkPlugins = Effect.fnUntraced(
     const hello = yield* client
       .post(`${endpoint.url}/api/rpc/${rpcId}/hello`, { urlParams, body: HttpBody.jsonUnsafe({ input: {} }) })
       .pipe(Effect.flatMap(HttpClientResponse.schemaBodyJson(Hello)))
+    const probed = yield* client
+      .post(`${endpoint.url}/api/rpc/${rpcId}/running`, {
+        urlParams,
+        body: HttpBody.jsonUnsafe({ input: versionProbe }),
+      })
+      .pipe(Effect.flatMap(HttpClientResponse.schemaBodyJson(RpcAnswer)))
     const { data } = yield* client
       .get(`${endpoint.url}/api/plugin`, { urlParams })
       .pipe(Effect.flatMap(HttpClientResponse.schemaBodyJson(Plugins)))
@@ -54,9 +67,9 @@ const checkPlugins = Effect.fnUntraced(
 
     const findings: Array<Finding> = [
       fence ? { status: "ok", subject: "fence", text: "Active." } : fenceOff(target),
-      plugins.length > 0
-        ? { status: "ok", subject: "kit", text: `Used by ${plugins.join(", ")}.` }
-        : { status: "note", subject: "kit", text: `No plugin in ${directory} uses it.` },
+      probed.type === outdatedKitError
+        ? { status: "FAIL", subject: "kit", text: outdatedKitMessage(plugins) }
+        : kitUsers(plugins, directory),
     ]
     for (const { id, source, state } of data) {
       if (state.status !== "failed") continue

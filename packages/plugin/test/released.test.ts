@@ -1,17 +1,22 @@
-/** Copies of release 0.1.0 share the registry and the RPC with this one, in each order of loading. */
+/** The kit and the companion of commit 3759213 share the registry and the RPC with these, in each order of loading. */
 import { relayCommand, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { onTestFinished } from "vitest"
+import { runCommand } from "../../e2e/test/cli-support.ts"
 import { startStage } from "../../e2e/test/lifetime/support.ts"
 import { fixture, type Host, startHost } from "./host.ts"
 
-const released = { kit: fixture("release-0.1.0/promise"), companion: fixture("release-0.1.0/companion") }
+const released = { kit: fixture("release-3759213/promise"), companion: fixture("release-3759213/companion") }
+
+const hooksOf = async (session: Awaited<ReturnType<Host["session"]>>) =>
+  (await session.hooks()).filter((note) => note.startsWith("hook promise"))
 
 // The first kit in a server watches its events for all, so each mix needs a server of its own.
 describe.each([
-  ["a released kit with this companion", [released.kit, fixture("companion")], true],
-  ["this kit with the released companion", [fixture("promise"), released.companion], false],
-])("%s", (_, plugins, isNewCompanion) => {
+  ["a released kit with this companion", [released.kit, fixture("companion")]],
+  ["this kit with the released companion", [fixture("promise"), released.companion]],
+  ["a released kit that loads after this kit and companion", [fixture("effect"), fixture("companion"), released.kit]],
+])("%s", (_, plugins) => {
   let host: Host
   beforeAll(async () => {
     host = await startHost([fixture("probe"), fixture("plain"), ...plugins])
@@ -24,8 +29,8 @@ describe.each([
     const session = await host.session()
     const run = async (name: string, text: string, turn: string) => {
       const { relay } = await session.call<{ relay?: boolean }>(rpcId, "begin", { command: name, turn })
-      expect(relay ?? false).toBe(isNewCompanion)
-      return relay ? session.post(relayCommand, JSON.stringify({ name, text, turn })) : session.post(name, text)
+      expect(relay).toBe(true)
+      return session.post(relayCommand, JSON.stringify({ name, text, turn }))
     }
     const stop = async (turn: string) => {
       const answer = await session.call(rpcId, "interrupt", { intent: "close", fence: true, fenceSession: true, turn })
@@ -41,7 +46,7 @@ describe.each([
     const script = host.hanging()
     const first = await run("promise", script.marker, "first")
     await script.request(0)
-    expect(await stop("first")).toEqual(isNewCompanion ? { heard: true, fenced: true } : { heard: true })
+    expect(await stop("first")).toEqual({ heard: true, fenced: true })
     expect(await first.done).toMatchObject({ status: 204 })
     const second = await run("promise", script.marker, "second")
     await script.request(1)
@@ -49,7 +54,7 @@ describe.each([
     expect(await second.done).toMatchObject({ status: 204 })
     await host.settled()
     expect((await session.notes()).filter((note) => note.startsWith("abort"))).toEqual(["abort close", "abort cancel"])
-    expect(await session.hooks()).toEqual(["hook promise cancel", "hook promise close"])
+    expect(await hooksOf(session)).toEqual(["hook promise cancel", "hook promise close"])
   })
 
   it.concurrent("does not start a command that its stop overtook", async () => {
@@ -69,10 +74,10 @@ describe.each([
     await session.until("end")
     await host.settled()
     expect(script.requests).toHaveLength(0)
-    expect(await session.hooks()).toEqual(["hook promise close"])
+    expect(await hooksOf(session)).toEqual(["hook promise close"])
   })
 
-  it.runIf(isNewCompanion)("reports the released kit's command that continues after a disconnect", async () => {
+  it("reports a command that continues after a disconnect", async () => {
     const { session, run } = await open()
     const command = await run("promise-stay", host.model.script(() => "Done").marker, "first")
     await session.until("gap")
@@ -96,7 +101,7 @@ it("this agent cancels a released kit's command, and loads a session whose comma
   expect(await answer).toMatchObject({ stopReason: "cancelled" })
   await session.until("hook promise cancel")
 
-  // The command's range stays open, so the next agent asks the kit for a method that it lacks.
+  // The command's range stays open, so the next agent asks the kit whether the command still runs.
   void session.prompt(`/promise ${script.marker}`).catch(() => {})
   await session.until("gap", 2)
   stage.editor.process.signal("SIGKILL")
@@ -105,4 +110,22 @@ it("this agent cancels a released kit's command, and loads a session whose comma
   await next.loadSession(session.id)
   expect(await next.prompt(session.id, script.marker)).toMatchObject({ stopReason: "end_turn" })
   expect(script.requests).toHaveLength(3)
+})
+
+const outdatedMessage = /too old for this agent\. Update acp-lifetime in outdated, and restart OpenCode\./
+
+it("this agent refuses an outdated kit's command with a clear message, and still takes prompts", async () => {
+  // The agent's own server loads the companion after this plugin.
+  const stage = await startStage([], { plugins: [fixture("probe"), fixture("outdated")] })
+  onTestFinished(() => stage.close())
+  const session = await stage.session()
+  await expect(session.prompt("/outdated")).rejects.toThrow(outdatedMessage)
+  expect(await session.prompt(stage.model.script(["Done."]).marker)).toMatchObject({ stopReason: "end_turn" })
+})
+
+it("doctor gives the same message", async () => {
+  const host = await startHost([fixture("outdated")])
+  onTestFinished(() => host.close())
+  const { code, stdout } = await runCommand(host.sandbox, ["doctor", "--server", host.server.url])
+  expect([code, /^FAIL +kit +(.*)/m.exec(stdout)?.[1]]).toEqual([1, expect.stringMatching(outdatedMessage)])
 })

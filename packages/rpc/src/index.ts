@@ -1,21 +1,21 @@
 /**
- * The RPC between a host and the plugins in an OpenCode server. Every copy of the kit registers the same id and any of
- * them may answer, whatever its release, so this contract is only ever added to.
+ * The RPC between a host and the plugins in an OpenCode server. Every copy of the kit registers the same id, and a copy
+ * of any supported release may answer. So methods and fields may be added, but never removed or changed.
  */
 import * as Schema from "effect/Schema"
 
 /** The id under which every kit and the companion register the RPC. */
 export const rpcId = "acp-lifetime"
 
-/** The key under which the host's prompts, and its records on a session, stand in OpenCode's `metadata`. */
+/** The key in OpenCode's `metadata` that holds the tag of a host's prompt, and the host's record on a session. */
 export const metadataKey = "acp-lifetime"
 
 /** The companion sets this key to `true` in the `metadata` of a prompt that a plugin sent by itself. */
 export const fromPluginKey = "acp-lifetime.fromPlugin"
 
 /**
- * The command through which a host runs the others, where the companion is loaded. The companion then knows what each
- * executor sends. It is a command because OpenCode ends an RPC call, but not a command, when it reloads the directory.
+ * The companion's command that runs a host's other commands, so that the companion knows what each executor sends. It
+ * is a command rather than an RPC method because OpenCode ends RPC calls when it reloads a directory.
  */
 export const relayCommand = "acp-lifetime:relay"
 
@@ -32,9 +32,9 @@ export const methods = {
     output: Schema.Struct({ version: Schema.Number, plugins: Schema.Array(Schema.String), fence: Schema.Boolean }),
   },
   /**
-   * Precedes each command that the host runs, and lifts the session's fence. If `interrupt` then overtakes the command,
-   * or names the same `turn` and overtakes this call too, the executor is not started. `relay` asks the host to run the
-   * command through `relayCommand`.
+   * A host calls this before each command. It lifts the session's fence. The executor is not started if `interrupt`
+   * arrives before the command, or arrives before this call with the same `turn`. The answer `relay` asks the host to
+   * run the command through `relayCommand`.
    */
   begin: {
     input: Schema.Struct({ sessionID: Schema.String, command: Schema.String, turn: Schema.optionalKey(Schema.String) }),
@@ -42,18 +42,20 @@ export const methods = {
   },
   /**
    * Aborts the session's executors and starts the hooks, without waiting for either. `heard` says whether the stopped
-   * command runs on the kit. If it does not, `fence` arms the fence, where the companion plugin is loaded.
+   * command runs on the kit. If the command does not, `fence: true` arms the companion's fence.
    */
   interrupt: {
     input: Schema.Struct({
       sessionID: Schema.String,
       intent: Schema.Literals(["cancel", "request-cancel", "close", "delete"]),
       fence: Schema.Boolean,
-      /** Arms the companion's fence whatever is stopped, even nothing. The answer then has `fenced`, if it is armed. */
+      /**
+       * Arms the companion's fence even if no command is running. The answer has `fenced` if the companion is loaded.
+       */
       fenceSession: Schema.optionalKey(Schema.Boolean),
-      /** The stopped turn, as in the `metadata` of its prompts. One that is still on its way is no new work. */
+      /** The id of the stopped turn. A prompt or command of this turn that arrives later does not count as new work. */
       turn: Schema.optionalKey(Schema.String),
-      /** Asks for that turn's cycle to be interrupted afterwards. Unless the answer has `interrupted`, the host does it. */
+      /** Asks the plugin to interrupt that turn's cycle too. If the answer lacks `interrupted`, the host must do so. */
       interruptCycle: Schema.optionalKey(Schema.Boolean),
     }),
     output: Schema.Struct({
@@ -63,10 +65,9 @@ export const methods = {
     }),
   },
   /**
-   * Says whether an executor that has not been stopped is running in the session: one on the kit, or one that a host is
-   * running through the companion. With `wait`, it answers once there is none. `finished` says whether the latest
-   * one came to its own end, rather than being stopped. With `turn`, both are false unless the latest
-   * `begin` named that turn. Release 0.1.0 lacks this method.
+   * `running` says whether the session has an executor, on the kit or the relay, that has neither ended nor been
+   * stopped. `finished` says whether the latest executor ended by itself. With `wait`, the answer comes once none is
+   * running. With `turn`, both are false unless the latest `begin` named that turn.
    */
   running: {
     input: Schema.Struct({
@@ -86,3 +87,18 @@ export type Input<M extends Method> = (typeof methods)[M]["input"]["Type"]
 
 /** What a method answers. */
 export type Output<M extends Method> = (typeof methods)[M]["output"]["Type"]
+
+/**
+ * The version check is a call of `running` with this input. The oldest kit gives the same `version` as its successors, and
+ * differs from them only in lacking that method.
+ */
+export const versionProbe: Input<"running"> = { sessionID: "version check" }
+
+/** The type of OpenCode's error when an outdated kit receives `versionProbe`. */
+export const outdatedKitError = "rpc.method_not_found"
+
+/** What the user is told of an outdated kit. `plugins` is from `hello`, and is empty if only a companion is loaded. */
+export const outdatedKitMessage = (plugins: ReadonlyArray<string>): string =>
+  `An OpenCode plugin in this project was built with an acp-lifetime that is too old for this agent. Update acp-lifetime in ${
+    plugins.length === 0 ? "the companion plugin" : plugins.join(", ")
+  }, and restart OpenCode.`

@@ -1,6 +1,7 @@
 /**
- * The fence, which judges work by who sent it. The user's messages and reports of background work always reach the
- * model. A stopped executor never does again. Every other plugin is held back from a stop until the user's next message.
+ * The fence keeps stopped work from the model, and judges each input by its sender. The user's messages and the reports
+ * of background jobs always reach the model. A stopped executor's inputs never do. Every other plugin is blocked from a
+ * stop until the user's next message.
  */
 import { fromPluginKey } from "@acp-lifetime/rpc"
 import type { Context as Host } from "@opencode/plugin/effect/plugin"
@@ -15,7 +16,10 @@ import { fromHost, ownInterrupt, resume } from "./stops.ts"
 
 type Message = Effect.Success<ReturnType<Host["session"]["context"]>>[number]
 
-/** The HTTP request that a hook runs in, if any. A plugin's call has none, or that of the command which it runs in. */
+/**
+ * The HTTP request that a hook runs in. For a plugin's call there is none, or it is the request of the enclosing
+ * command.
+ */
 const ServerRequest = Context.Service<{ readonly url: string }>("effect/http/HttpServerRequest")
 
 const sentByClient: Effect.Effect<boolean> = Effect.map(
@@ -35,22 +39,23 @@ const endsWork = (message: Message): boolean =>
   message.type === "idle" ||
   (message.type === "assistant" && (message.error ? message.error.type === "aborted" : message.finish === "stop"))
 
+/** Whether a message is the host's, or the report of a shell, a subagent or any other background job. */
 const isWanted = ({ metadata }: Message): boolean =>
   fromHost(metadata) || metadata?.source === "shell" || metadata?.source === "subagent" || metadata?.jobID !== undefined
 
 /** Whether a model request must not go out. */
 const isBlocked = Effect.fnUntraced(function* (host: Host, { sessionID }: SessionRequest): Effect.fn.Return<boolean> {
   const session = registry.sessions.get(sessionID)
-  // A cycle descends from the call that started it.
+  // This hook runs in the async context of the call that started the cycle.
   const startedByStopped = fromStoppedExecutor(sessionID)
   if (!session?.fence && !startedByStopped) return false
-  // The messages of the request itself have lost their metadata.
+  // Read the stored messages, because those in the model request have no metadata.
   const messages = yield* Effect.orElseSucceed(host.session.context({ sessionID }), () => [])
   const work = messages.slice(messages.findLastIndex(endsWork) + 1)
   if (work.some(isWanted)) return false
-  // A compaction hides the input that the work began with, so the verdict on the step before it stands.
+  // A compaction hides the input that began the work, so reuse the decision about the previous step.
   if (session?.stepPassed && work.some(({ type }) => type === "compaction")) return false
-  // A stopped executor's prompts are refused, so a prompt here is someone else's.
+  // A stopped executor's prompts are refused earlier, so any prompt among these messages has another sender.
   return session?.fence !== undefined || (startedByStopped && !work.some(({ type }) => type === "user"))
 })
 
@@ -65,7 +70,7 @@ const judgePrompt = Effect.fnUntraced(function* (host: Host, prompt: SessionProm
   const fence = registry.sessions.get(prompt.sessionID)?.fence
   if (fence === undefined) return
   if (yield* sentByClient) return yield* resume(host.location.directory, prompt.sessionID)
-  // The first attempt is let in and interrupted, since that is how a plugin learns that the user has stopped it.
+  // Admit a plugin's first prompt. Its cycle is then interrupted, which tells the plugin that the user has stopped it.
   if (fence === "armed") return
   return yield* Effect.die(
     new Error("The user stopped this command. The session takes prompts again after their next one."),

@@ -1,4 +1,6 @@
-/** One instance of a wrapped plugin: its services, its entry in the registry, and the context that it is given. */
+/**
+ * Loads one instance of a wrapped plugin: builds its services, adds it to the registry, and gives it an extended `ctx`.
+ */
 import { CommandExecutor, InterruptionIntent } from "@acp-lifetime/core"
 import type { CommandDefinition, CommandInvocation } from "@opencode/plugin/effect/command"
 import type { Context as Host } from "@opencode/plugin/effect/plugin"
@@ -20,7 +22,10 @@ type Executor = CommandExecutor.CommandExecutor["Service"]
 type AnyCommand = Command<ReturnType<CommandExecutor.Command["execute"]>>
 type Tracked = Map<InterruptionIntent.Run, string>
 
-/** The kit's editor is typed for Effects, but it hands each executor to `CommandExecutor`, which takes any callback. */
+/**
+ * Types an executor's result as an Effect. This is safe because `CommandExecutor` receives the result, and accepts
+ * Promises too.
+ */
 export const asEffect = (result: ReturnType<AnyCommand["execute"]>): Effect.Effect<unknown, unknown> =>
   result as Effect.Effect<unknown, unknown>
 
@@ -30,7 +35,10 @@ const overriding = <Base extends object, Members extends object>(
   members: Members,
 ): Omit<Base, keyof Members> & Members => Object.setPrototypeOf({ ...base, ...members }, base)
 
-/** Also lists each run with its session, so that one can be aborted without firing this instance's hooks. */
+/**
+ * Wraps the service so that `tracked` lists each run with its session. A run can then be aborted without firing the
+ * hooks.
+ */
 const listing = (intents: Intents, tracked: Tracked): Intents => ({
   ...intents,
   track: (sessionID, options) =>
@@ -56,13 +64,15 @@ const definitionOf = (kit: Kit, executor: Executor, cycles: Cycles, command: Any
       signal = options.signal
       return command.execute(input, options)
     }
-    // This is noted in the drain, because nobody waits for the result of a command that continues after a disconnect.
+    // The drain records that the executor has finished, because after a disconnect nobody waits for the command's
+    // result.
     const drain = (): Effect.Effect<void> => {
       if (signal?.aborted === false) touch(input.sessionID).finished = true
       return drainCycles()
     }
     const result = yield* executor.run({ ...command, execute }, invocationOf(input), { drain })
-    // Had the client gone, this fiber would be interrupted. Someone still waits, and must not see a success.
+    // The plugin was unloaded: a real disconnect would have interrupted this fiber. The client still waits, so report a
+    // failure.
     if (result._tag === "Stopped" && result.intent === "disconnect")
       return yield* new CommandExecutor.CommandFailed({
         command: command.name,
@@ -94,7 +104,7 @@ const sessionOf = (host: Host, kit: Kit, intents: Intents): EffectContext["sessi
   return session as EffectContext["session"]
 }
 
-/** Keeps the commands that are registered with the service in OpenCode's list. */
+/** Keeps OpenCode's list of commands up to date with the commands that the plugin registers with `CommandExecutor`. */
 const publish = Effect.fnUntraced(function* (ctx: EffectContext, executor: Executor) {
   let current = yield* executor.list
   yield* ctx.command.transform((editor) => {
@@ -126,7 +136,7 @@ export const load = Effect.fnUntraced(function* (
   options: Options,
 ): Effect.fn.Return<void, never, Scope.Scope> {
   const tracked: Tracked = new Map()
-  // Fresh, or plugins that load under one memo map would share their hooks and commands.
+  // The layers are fresh, or plugins that load under one memo map would share their hooks and commands.
   const base = yield* Layer.build(Layer.fresh(InterruptionIntent.layer))
   const intents = listing(Context.get(base, InterruptionIntent.InterruptionIntent), tracked)
   const services = yield* CommandExecutor.layer.pipe(
@@ -160,14 +170,15 @@ export const load = Effect.fnUntraced(function* (
     },
   } satisfies Partial<EffectContext>)
 
+  yield* serve(host)
   yield* enrol(registry.kits, kit)
   yield* watch(host, kit)
-  yield* serve(host)
   const setUp = plugin.effect(ctx)
-  // OpenCode would wait for such a value for ever, and load no later plugin of the directory.
+  // OpenCode would wait for ever on a value that is no Effect 4, and would load no later plugin of the directory.
   if (!Effect.isEffect(setUp)) return yield* Effect.die(new Error(notEffect4(plugin.id)))
   yield* Effect.provideContext(setUp, Context.add(services, Scope.Scope, yield* Effect.scope))
   yield* publish(ctx, executor)
-  // Added last so that it runs first: the plugin's own cleanup could make an executor return as if it had succeeded.
+  // This finalizer is added last so that it runs first. Otherwise the plugin's cleanup could make an executor look
+  // successful.
   yield* Effect.addFinalizer(() => Effect.forEach([...tracked.keys()], (run) => run.abort("disconnect")))
 })

@@ -6,10 +6,16 @@ import type * as Scope from "effect/Scope"
 import { asEffect } from "./kit.ts"
 import type { Command, EffectContext, EffectPlugin, PromiseContext, PromisePlugin, Signal } from "./types.ts"
 
-/** The executor that a call comes from. Work that it left behind is on its own once it has settled. */
+/**
+ * Holds the executor that the current call comes from. Once the executor has settled, work that it left running is not
+ * guarded.
+ */
 const caller = new AsyncLocalStorage<{ readonly sessionID: string; readonly signal: Signal; settled: boolean }>()
 
-/** What the executor returns is passed on as it is, so that `CommandExecutor` can refuse an Effect 3 value. */
+/**
+ * Runs an executor with `caller` set. Its result is passed on unchanged, so that `CommandExecutor` can refuse an Effect
+ * 3 value.
+ */
 const traced = (command: Command<PromiseLike<unknown> | void>): Command<Effect.Effect<unknown, unknown>> => ({
   ...command,
   execute: (input, options) => {
@@ -21,7 +27,10 @@ const traced = (command: Command<PromiseLike<unknown> | void>): Command<Effect.E
   },
 })
 
-/** A Promise cannot be interrupted, so one that ignores the user's stop is ended when it next asks for a cycle. */
+/**
+ * Rejects a call that would start a cycle for a stopped executor. A Promise cannot be interrupted, so this is what ends
+ * an executor that ignores its signal.
+ */
 const guarded =
   <
     Input extends { readonly sessionID: string; readonly resume?: boolean | null | undefined },
@@ -46,7 +55,7 @@ const contextOf = (
   ...adapted,
   session: {
     ...adapted.session,
-    // The adapter passes any hook's name on to the kit.
+    // The adapter passes every hook name on to the kit, so `interrupt` works although the adapter's types lack it.
     hook: adapted.session.hook as PromiseContext["session"]["hook"],
     prompt: guarded(adapted.session.prompt),
     synthetic: guarded(adapted.session.synthetic),
@@ -67,7 +76,7 @@ const contextOf = (
 export const adapt = (plugin: PromisePlugin): EffectPlugin => ({
   id: plugin.id,
   effect: Effect.fnUntraced(function* (ctx) {
-    // OpenCode supplies this module. Elsewhere it may not be installed.
+    // The import is dynamic because OpenCode supplies this module, and elsewhere it may not be installed.
     const { fromPromise } = yield* Effect.promise(() => import("@opencode/plugin/promise/adapter"))
     const run = Effect.runPromiseWith(yield* Effect.context<Scope.Scope>())
     yield* fromPromise({ id: plugin.id, setup: (adapted) => plugin.setup(contextOf(adapted, ctx, run)) }).effect(ctx)

@@ -1,6 +1,10 @@
 /**
- * What all copies of the kit in one server share. OpenCode gives an RPC to one instance only, and after a reload an
- * older instance may still hold a command. Other releases read this data too, so it is only ever added to.
+ * The state that all copies of the kit and the companion share within one OpenCode server. It is shared because
+ * OpenCode sends an RPC call to only one plugin, and because an instance that a reload has replaced may still be
+ * running a command.
+ *
+ * Plugins bundle different releases of the kit, and all of them read this state. So a field must keep its name and its
+ * values.
  */
 import type { AsyncLocalStorage } from "node:async_hooks"
 import type { InterruptionIntent } from "@acp-lifetime/core"
@@ -8,6 +12,12 @@ import type * as Effect from "effect/Effect"
 
 /** The version of this data, and of the RPC. */
 export const version = 1
+
+/** Marks a stop that is still under way. Every release that shares the registry writes this same number. */
+export const underWay = Infinity
+
+/** Marks a stop that has ended, although the cycle that it interrupted may not have reported its end yet. */
+export const ended = 0
 
 /** One loaded instance of a plugin that uses the kit. */
 export interface Kit {
@@ -22,45 +32,47 @@ export interface Kit {
 /** An executor that does not use the kit, run through the companion's relay. */
 export interface Executor {
   readonly sessionID: string
-  /** `dropped` means that its request is gone. That ends an Effect, but a Promise may still be at work. */
+  /**
+   * `dropped` means that the client has closed the command's request. That interrupts an Effect executor, but a Promise
+   * executor may keep running.
+   */
   state: "running" | "dropped" | "returned" | "stopped"
-  /** Marks it as stopped, and interrupts it if it is an Effect. */
+  /** Marks the executor as stopped, and interrupts it if it is an Effect. */
   readonly stop: Effect.Effect<unknown>
 }
 
 /** What the plugins know of one session. */
 export interface Session {
   directory?: string | undefined
-  /** A subagent's session, which stops and goes with its parent. */
+  /** Set for a subagent's session. No hook fires for such a session, since it stops and is deleted with its parent. */
   child?: boolean | undefined
   /**
-   * The host's latest command. It is `claimed` once it has reached a kit. `stoppedAt` is `Infinity` while a stop that
-   * came first forbids it to start. Release 0.1.0 writes the time of that stop instead.
+   * The host's latest command. `claimed` is set once the command has reached a kit. `stoppedAt` is `underWay` if a stop
+   * arrived first, and the command must then not start.
    */
   command?: { readonly name: string; claimed: boolean; stoppedAt?: number | undefined } | undefined
   /**
-   * While this is set, an interruption belongs to a stop that is already known. It is `Infinity` while that stop is
-   * under way, then 0, and the next cycle to start unsets it. Release 0.1.0 writes times here and compares them with the
-   * wall clock, which is why these two values are numbers that mean the same at any time.
+   * While this field is set, an interruption is part of a stop that the plugins already know of. The field is
+   * `underWay` during the stop and `ended` afterwards, and the start of the next cycle unsets it.
    */
   stoppingUntil?: number | undefined
-  /** Identifies the stop that last set `stoppingUntil`, so that an earlier one cannot end it. */
+  /** Identifies the stop that last set `stoppingUntil`, so that the timer of an earlier stop cannot end a later one. */
   stop?: symbol | undefined
   /** The turn that the host stopped last. */
   stoppedTurn?: string | undefined
-  /** The hooks have been told of the deletion that is to come. */
+  /** Set once the hooks have been told that the session is about to be deleted. */
   deleting?: boolean | undefined
-  /** The id of an interruption by another client, while it may still turn out to be a deletion. */
+  /** The event id of another client's interruption, while it is unknown whether a deletion will follow. */
   undecided?: string | undefined
-  /** The hooks have been told of the latest work's interruption, from its event. */
+  /** Set once the hooks have been told of the latest interruption because of its event, rather than by the host. */
   decided?: boolean | undefined
-  /** Set from a stop until the user's next message. It is `tripped` once a cycle has run into it. */
+  /** Set from a stop until the user's next message. It changes to `tripped` once the fence has blocked a cycle. */
   fence?: "armed" | "tripped" | undefined
   /** Whether the companion let the latest step that it judged go to the model. */
   stepPassed?: boolean | undefined
   /** The turn of the host's latest command. */
   commandTurn?: string | undefined
-  /** Whether the executor of that command has come to its own end, rather than being stopped. */
+  /** Whether the executor of the host's latest command ended by itself, rather than being stopped. */
   finished?: boolean | undefined
   /** The relayed executors that are running, or whose request was dropped. */
   executors?: Set<Executor> | undefined
@@ -72,7 +84,9 @@ interface Registry {
   readonly companions: Set<{ readonly directory: string }>
   /** Least recently used first. */
   readonly sessions: Map<string, Session>
-  /** The relayed executor that a call descends from. It is here so that it outlives a reload of the companion. */
+  /**
+   * Holds the relayed executor that the current call comes from. It is kept here to outlive a reload of the companion.
+   */
   caller?: AsyncLocalStorage<Executor>
 }
 

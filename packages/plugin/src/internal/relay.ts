@@ -1,8 +1,8 @@
 /**
- * Runs a host's commands for it, so that the companion can tell which executor a later call comes from.
+ * The relay is a command of the companion that runs a host's commands, to learn which executor a later call comes from.
  *
- * OpenCode does not say who sent an input, and gives no sign when a Promise executor that has lost its request ends. But
- * an `AsyncLocalStorage` follows the executor through its awaits and timers, into the hooks that its calls run.
+ * OpenCode does not say who sent an input, and does not report the end of a Promise executor whose request was closed.
+ * An `AsyncLocalStorage` follows the executor through its awaits and timers, into the hooks that its calls run.
  */
 import { AsyncLocalStorage } from "node:async_hooks"
 import { relayCommand, Relayed } from "@acp-lifetime/rpc"
@@ -20,7 +20,7 @@ const caller = (registry.caller ??= new AsyncLocalStorage())
 
 const description = "Used by acp-lifetime to run an editor's commands. Not for typing."
 
-/** Whether the current call descends from an executor that the user has stopped in this session. */
+/** Whether the current call comes from an executor that the user has stopped in this session. */
 export const fromStoppedExecutor = (sessionID: string): boolean => {
   const executor = caller.getStore()
   return executor?.state === "stopped" && executor.sessionID === sessionID
@@ -68,9 +68,10 @@ const execute = Effect.fnUntraced(function* (
   const { name, text, turn } = yield* Effect.mapError(Schema.decodeEffect(Relayed)(prompt.text), () => description)
   const { files, agents, skills } = prompt
   const command = host.session.command({ sessionID, name, text, files, agents, skills, delivery })
-  // The kit stops its own executors, and still lets them store input that starts no cycle.
+  // A command on the kit needs no tracing. The kit stops its own executors, and still lets them store input that starts
+  // no cycle.
   if (onKit(host.location.directory, name)) return yield* command
-  if (!(yield* overtaken(touch(sessionID), turn))) yield* runTraced(sessionID, command)
+  if (!overtaken(touch(sessionID), turn)) yield* runTraced(sessionID, command)
 })
 
 /** Offers the relay command until the scope closes. */

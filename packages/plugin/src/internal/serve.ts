@@ -1,13 +1,28 @@
-/** The shared RPC. Every kit and the companion register it, and whichever loaded last answers for all. */
-import { type Input, methods, type Output, relayCommand, rpcId } from "@acp-lifetime/rpc"
+/**
+ * Serves the RPC that a host calls. Every kit and the companion register it, and the one that loaded last answers for
+ * all.
+ */
+import {
+  type Input,
+  methods,
+  outdatedKitError,
+  type Output,
+  relayCommand,
+  rpcId,
+  versionProbe,
+} from "@acp-lifetime/rpc"
 import type { Context } from "@opencode/plugin/effect/plugin"
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { hasCompanion, kitsIn, registry, type Session, touch, version } from "./registry.ts"
 import * as Stops from "./stops.ts"
 
 type SessionID = Parameters<Context["session"]["interrupt"]>[0]["sessionID"]
+
+const definition = { id: rpcId, methods, events: {} }
 
 const statusOf = (sessionID: string, turn: string | undefined): Output<"running"> => {
   const { commandTurn, executors = [], finished = false } = touch(sessionID)
@@ -18,7 +33,10 @@ const statusOf = (sessionID: string, turn: string | undefined): Output<"running"
   return { running, finished }
 }
 
-/** A command that does not exist is not relayed, so that the host gets OpenCode's own refusal. */
+/**
+ * Asks the host to use the relay if the companion is loaded. An unknown command is not relayed, so OpenCode itself
+ * refuses it.
+ */
 const offerRelay = (host: Context, command: string): Effect.Effect<Output<"begin">> =>
   host.command.list().pipe(
     Effect.map(({ data }) => [relayCommand, command].every((wanted) => data.some(({ name }) => name === wanted))),
@@ -26,14 +44,29 @@ const offerRelay = (host: Context, command: string): Effect.Effect<Output<"begin
     Effect.map((relay) => (relay ? { relay } : {})),
   )
 
+/**
+ * Whether the plugin that answers the RPC so far has a kit too old to have `running`. Such a kit is left to answer, so that
+ * the host's version check finds it. OpenCode sends the call to the plugin that registered the id last.
+ */
+const isServedByOutdatedKit = (host: Context): Effect.Effect<boolean> =>
+  kitsIn(host.location.directory).length === 0
+    ? Effect.succeed(false)
+    : Effect.suspend(() => host.rpc(definition).running(versionProbe)).pipe(
+        Effect.as(false),
+        Effect.catchCause((cause) => {
+          const error = Cause.squash(cause)
+          return Effect.succeed(Predicate.hasProperty(error, "type") && error.type === outdatedKitError)
+        }),
+      )
+
 /** Serves the RPC, and notes each prompt, until the scope closes. */
 export const serve = Effect.fnUntraced(function* (host: Context): Effect.fn.Return<void, never, Scope.Scope> {
   const { directory } = host.location
   const scope = yield* Effect.scope
 
   /**
-   * The turn of each session's latest prompt. A stop that has had to wait for the directory to load again meets a new
-   * instance, which knows of no prompt, and so leaves alone whatever runs by then.
+   * The turn of each session's latest prompt. If a stop has waited for the directory to reload, the new instance knows
+   * of no prompt, and so does not interrupt a later turn's cycle.
    */
   const latestTurns = new WeakMap<Session, unknown>()
 
@@ -51,28 +84,26 @@ export const serve = Effect.fnUntraced(function* (host: Context): Effect.fn.Retu
       return Stops.prompted(directory, prompt)
     }),
   )
+  if (yield* isServedByOutdatedKit(host)) return
   yield* host.rpc
-    .register(
-      { id: rpcId, methods, events: {} },
-      {
-        hello: () =>
-          Effect.sync(() => ({
-            version,
-            plugins: [...new Set(kitsIn(directory).map(({ id }) => id))],
-            fence: hasCompanion(directory),
-          })),
-        begin: (input) => Effect.andThen(Stops.begin(directory, input), offerRelay(host, input.command)),
-        interrupt,
-        running: ({ sessionID, turn, wait }) =>
-          Effect.sync(() => statusOf(sessionID, turn)).pipe(
-            // It looks again and again, because a kit of release 0.1.0 tells nobody when a run ends.
-            Effect.repeat({
-              while: ({ running }) => running && wait === true,
-              schedule: Schedule.spaced("200 millis"),
-            }),
-          ),
-      },
-    )
+    .register(definition, {
+      hello: () =>
+        Effect.sync(() => ({
+          version,
+          plugins: [...new Set(kitsIn(directory).map(({ id }) => id))],
+          fence: hasCompanion(directory),
+        })),
+      begin: (input) => Effect.andThen(Stops.begin(directory, input), offerRelay(host, input.command)),
+      interrupt,
+      running: ({ sessionID, turn, wait }) =>
+        Effect.sync(() => statusOf(sessionID, turn)).pipe(
+          // This polls, because the registry lists a kit's runs but gives no signal when one ends.
+          Effect.repeat({
+            while: ({ running }) => running && wait === true,
+            schedule: Schedule.spaced("200 millis"),
+          }),
+        ),
+    })
     .pipe(Effect.orDie)
 })
 

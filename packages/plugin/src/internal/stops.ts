@@ -1,18 +1,15 @@
 /**
- * Where a stop begins and ends: whom it reaches, and which later commands and interruptions still belong to it.
- *
- * The order of calls and a timer decide that, never the wall clock, which may be set back. The clock is read only to
- * understand the times that a copy of release 0.1.0 in the same server writes to the registry.
+ * Delivers a stop to the plugins, and decides which later commands, prompts and interruptions are still part of that
+ * stop. The order of calls and a timer decide this. The wall clock is never read, since it may be set back.
  */
 import type { InterruptionIntent } from "@acp-lifetime/core"
 import { type Input, metadataKey, type Output } from "@acp-lifetime/rpc"
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
-import { hasCompanion, type Kit, onKit, registry, type Session, touch } from "./registry.ts"
+import { ended, hasCompanion, type Kit, onKit, registry, type Session, touch, underWay } from "./registry.ts"
 
-/** The longest that a host takes over one stop, in milliseconds: twice its default `stopDeadline`. */
+/** How long a stop counts as under way, in milliseconds. It is twice a host's default `stopDeadline`. */
 const stopWindow = 10_000
 
 /** Whether an input's metadata marks it as a host's own. */
@@ -26,25 +23,28 @@ export const turnIn = (metadata: Readonly<Record<string, unknown>> | undefined):
 }
 
 /** Whether the stop of this turn has arrived before the turn's own prompt or command. */
-export const overtaken = (session: Session, turn: unknown): Effect.Effect<boolean> =>
-  Effect.map(
-    Clock.currentTimeMillis,
-    (now) => turn !== undefined && turn === session.stoppedTurn && now < (session.stoppingUntil ?? 0),
-  )
+export const overtaken = (session: Session, turn: unknown): boolean =>
+  turn !== undefined && turn === session.stoppedTurn && session.stoppingUntil === underWay
 
-/** From now on, an interruption is no new stop. The returned Effect ends that, from the next cycle that starts. */
+/**
+ * Marks a stop as under way, so that an interruption is not taken for a new stop. Returns the Effect that ends the
+ * stop.
+ */
 const beginStopping = (session: Session): Effect.Effect<void> => {
   const stop = Symbol()
   session.stop = stop
-  session.stoppingUntil = Infinity
+  session.stoppingUntil = underWay
   return Effect.sync(() => {
     if (session.stop !== stop) return
-    if (session.stoppingUntil === Infinity) session.stoppingUntil = 0
-    if (session.command?.stoppedAt === Infinity) session.command.stoppedAt = undefined
+    if (session.stoppingUntil === underWay) session.stoppingUntil = ended
+    if (session.command?.stoppedAt === underWay) session.command.stoppedAt = undefined
   })
 }
 
-/** Aborts the session's runs in every instance, fires each plugin's hooks in one, and says whether there was a run. */
+/**
+ * Aborts the session's runs in every plugin instance, and fires each plugin's hooks once. Returns whether any run was
+ * aborted.
+ */
 export const deliver = Effect.fnUntraced(function* (
   sessionID: string,
   intent: InterruptionIntent.UserIntent,
@@ -54,14 +54,14 @@ export const deliver = Effect.fnUntraced(function* (
   const kits = [...registry.kits]
   const local = kits.filter((kit) => !session.child && kit.directory === session.directory)
   const running = kits.filter((kit) => kit.runs(sessionID).length > 0)
-  // The last entry for an id wins: the instance that holds the run has its state, and failing that the newest does.
+  // The last entry for an id wins. So the hooks fire in the instance that holds a run, or else in the newest instance.
   const hooked = new Map<string, Kit>([...local, ...running].map((kit) => [kit.id, kit]))
   for (const run of running.flatMap((kit) => kit.runs(sessionID))) yield* run.abort(intent)
   for (const kit of hooked.values()) yield* kit.stop(sessionID, intent)
   return running.length > 0
 }, Effect.uninterruptible)
 
-/** The host's stop. The scope holds the timer that ends it. */
+/** Handles the host's `interrupt` call. The timer that ends the stop runs in the caller's scope. */
 export const announce = Effect.fnUntraced(function* (
   directory: string,
   { sessionID, intent, fence, fenceSession, turn }: Input<"interrupt">,
@@ -75,13 +75,14 @@ export const announce = Effect.fnUntraced(function* (
     Effect.ensuring(beginStopping(session)),
     Effect.forkScoped({ startImmediately: true }),
   )
-  if (command) command.stoppedAt = Infinity
-  // The fence goes up before the hooks fire, since a hook may start a cycle too.
+  if (command) command.stoppedAt = underWay
+  // Arm the fence before the hooks fire, since a hook may start a cycle too.
   const fenced = fenceSession === true && hasCompanion(directory)
   if (fenced) session.fence ??= "armed"
   session.stepPassed = false
   for (const executor of session.executors ?? []) yield* executor.stop
-  // A stop that had to wait for its directory to load comes after the host's own interrupt.
+  // If this call had to wait for the directory to load, the host's interrupt came first and has already fired the
+  // hooks.
   const late = session.decided && turn !== undefined && (intent === "cancel" || intent === "request-cancel")
   const running = !late && (yield* deliver(sessionID, intent))
   const heard = command ? command.claimed || onKit(directory, command.name) : running
@@ -90,8 +91,8 @@ export const announce = Effect.fnUntraced(function* (
 }, Effect.uninterruptible)
 
 /**
- * New work has arrived, which lifts the fence and ends an earlier stop. A stop that is still undecided is delivered
- * first, so that it cannot reach that work.
+ * Lifts the fence and ends an earlier stop, because new work has arrived. An undecided interruption is delivered as a
+ * Cancel first, so that it cannot stop the new work later.
  */
 export const resume = Effect.fnUntraced(function* (directory: string, sessionID: string): Effect.fn.Return<void> {
   const session = touch(sessionID)
@@ -99,54 +100,61 @@ export const resume = Effect.fnUntraced(function* (directory: string, sessionID:
   session.fence = undefined
   session.deleting = false
   session.decided = false
-  if (session.stoppingUntil !== undefined) session.stoppingUntil = 0
+  if (session.stoppingUntil !== undefined) session.stoppingUntil = ended
   if (session.undecided !== undefined) yield* deliver(sessionID, "cancel")
 })
 
-/** The host is about to run a command. */
+/** Handles the host's `begin` call, which comes before each command. */
 export const begin = Effect.fnUntraced(function* (
   directory: string,
   { sessionID, command, turn }: Input<"begin">,
 ): Effect.fn.Return<void> {
   const session = touch(sessionID)
-  const stopped = yield* overtaken(session, turn)
-  session.command = { name: command, claimed: false, stoppedAt: stopped ? Infinity : undefined }
+  const stopped = overtaken(session, turn)
+  session.command = { name: command, claimed: false, stoppedAt: stopped ? underWay : undefined }
   session.commandTurn = turn
   session.finished = false
   if (!stopped) yield* resume(directory, sessionID)
   else if (!onKit(directory, command)) session.fence ??= "armed"
 })
 
-/** A command has reached a kit. Returns false if its stop got here first. */
+/**
+ * Notes that a command has reached a kit. Returns false if the command was stopped before it arrived, and must not run.
+ */
 export const claim = Effect.fnUntraced(function* (
   directory: string,
   sessionID: string,
   name: string,
 ): Effect.fn.Return<boolean> {
-  const now = yield* Clock.currentTimeMillis
   const { command } = touch(sessionID)
   if (command?.name === name && !command.claimed) {
     command.claimed = true
-    if (command.stoppedAt !== undefined && now < command.stoppedAt + stopWindow) return false
+    if (command.stoppedAt === underWay) return false
   }
   yield* resume(directory, sessionID)
   return true
 })
 
-/** A prompt is being admitted. Behind a fence only the host's counts as new work, and never one that its stop overtook. */
+/**
+ * Notes that a prompt is being admitted. A prompt counts as new work unless its turn has already been stopped. While
+ * the fence is armed, only the host's prompts count.
+ */
 export const prompted = Effect.fnUntraced(function* (
   directory: string,
   { sessionID, metadata }: { readonly sessionID: string; readonly metadata?: Record<string, unknown> },
 ): Effect.fn.Return<void> {
   const session = touch(sessionID)
-  if (yield* overtaken(session, turnIn(metadata))) return
+  if (overtaken(session, turnIn(metadata))) return
   if (fromHost(metadata) && session.command?.claimed) session.command = undefined
   if (fromHost(metadata) || !session.fence) yield* resume(directory, sessionID)
 })
 
-/** Runs a plugin's own interrupt, which OpenCode reports as the user's doing, so that no kit takes it for a stop. */
+/**
+ * Runs an interrupt that a plugin asked for. OpenCode reports every interrupt as the user's, so this one is marked to
+ * keep the kits from treating it as a stop.
+ */
 export const ownInterrupt = <A, E>(sessionID: string, interrupt: Effect.Effect<A, E>): Effect.Effect<A, E> =>
   Effect.suspend(() => {
     const session = touch(sessionID)
-    return session.stoppingUntil === Infinity ? interrupt : Effect.ensuring(interrupt, beginStopping(session))
+    return session.stoppingUntil === underWay ? interrupt : Effect.ensuring(interrupt, beginStopping(session))
   })

@@ -1,16 +1,22 @@
-/** Stops that come from other clients, such as the TUI, and are seen only as events. */
+/**
+ * Detects the stops of other clients, such as OpenCode's TUI. Those clients make no RPC call, so only events show their
+ * stops.
+ */
 import type { Context } from "@opencode/plugin/effect/plugin"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { type Kit, registry, touch } from "./registry.ts"
+import { type Kit, registry, touch, underWay } from "./registry.ts"
 import { deliver } from "./stops.ts"
 
 type SessionRef = Parameters<Context["session"]["get"]>[0]
 
-/** Deleting a busy session first interrupts it, and nothing but the deletion that follows tells the two apart. */
+/**
+ * How long to wait for a deletion after an interruption. OpenCode interrupts a busy session before deleting it, and
+ * that interruption looks like a Cancel.
+ */
 const deletionGrace = Duration.millis(500)
 
 const types = [
@@ -21,11 +27,13 @@ const types = [
   "session.deleted",
 ] as const
 
-const ours = (sessionID: string): boolean => {
+/** Whether an interruption in this session is part of a stop that the plugins already know of. */
+const isKnownStop = (sessionID: string): boolean => {
   const session = registry.sessions.get(sessionID)
   return session?.stoppingUntil !== undefined || session?.fence !== undefined
 }
 
+/** Delivers an interruption as a Cancel, unless a deletion or new work settles it within `deletionGrace`. */
 const decide = Effect.fnUntraced(function* (host: Context, { sessionID }: SessionRef, eventID: string) {
   const session = touch(sessionID)
   session.undecided = eventID
@@ -42,7 +50,10 @@ const decide = Effect.fnUntraced(function* (host: Context, { sessionID }: Sessio
   yield* deliver(sessionID, "cancel")
 })
 
-/** Every instance hears the events of every directory, so only the oldest acts on them. */
+/**
+ * Follows the server's events until the scope closes. Every kit hears every directory's events, so only the oldest kit
+ * acts.
+ */
 export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Scope.Scope> =>
   host.event.subscribe({ types }).pipe(
     Stream.filter(() => registry.kits.values().next().value === kit),
@@ -59,12 +70,11 @@ export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Sc
           case "session.execution.started": {
             const session = touch(event.data.sessionID)
             session.decided = false
-            // The time matters only against one that release 0.1.0 wrote. Our own values are 0 and `Infinity`.
-            if (event.created >= (session.stoppingUntil ?? 0)) session.stoppingUntil = undefined
+            if (session.stoppingUntil !== underWay) session.stoppingUntil = undefined
             return
           }
           case "session.execution.interrupted":
-            if (event.data.reason !== "user" || ours(event.data.sessionID)) return
+            if (event.data.reason !== "user" || isKnownStop(event.data.sessionID)) return
             yield* Effect.forkScoped(decide(host, event.data, event.id), { startImmediately: true })
             return
           case "session.deleted":
@@ -78,9 +88,12 @@ export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Sc
     Effect.forkScoped({ startImmediately: true }),
   )
 
-/** Holds back an executor whose cycle another client has interrupted, or it would start the next before the stop. */
+/**
+ * Delays an executor whose cycle another client has interrupted, so that it cannot start another cycle before the stop
+ * arrives.
+ */
 export const awaitDecision = Effect.fnUntraced(function* (host: Context, kit: Kit, { sessionID }: SessionRef) {
-  if (ours(sessionID) || kit.runs(sessionID).every(({ signal }) => signal.aborted)) return
+  if (isKnownStop(sessionID) || kit.runs(sessionID).every(({ signal }) => signal.aborted)) return
   const undisturbed = yield* host.session.get({ sessionID }).pipe(
     Effect.map(({ outcome }) => outcome !== "interrupted"),
     Effect.orElseSucceed(() => false),

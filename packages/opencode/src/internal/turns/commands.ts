@@ -1,13 +1,13 @@
 /** Running the server's commands. */
 import { basename, dirname } from "node:path"
 import type { Backend, Content } from "@acp-lifetime/core"
-import { relayCommand, Relayed } from "@acp-lifetime/rpc"
+import { outdatedKitError, outdatedKitMessage, relayCommand, Relayed, rpcId, versionProbe } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Api, data } from "../transport/api.ts"
 import type { Catalog } from "../sessions/catalog.ts"
 import { pathOf, type Prompt, toPrompt } from "../events/content.ts"
-import type { Call } from "../transport/http.ts"
+import { type Call, refuse } from "../transport/http.ts"
 import { type Inbox, inputId } from "./inbox.ts"
 import { opaqueLinks, opaqueNotes } from "./binary.ts"
 import type { Ranges } from "./ranges.ts"
@@ -37,6 +37,17 @@ const withReadableFiles = (api: Api, directory: string, content: ReadonlyArray<C
     return { ...prompt, context: [...prompt.context, ...opaqueNotes(content)] }
   })
 }
+
+/** Refuses a command where an outdated kit answers the RPC, since a stop might not hold there. */
+const checkKitVersion = Effect.fnUntraced(function* (
+  api: Api,
+  directory: string,
+): Effect.fn.Return<void, Backend.BackendError> {
+  const probe = { path: ["rpc", rpcId, "running"], directory, body: { input: versionProbe }, readOnly: true }
+  const answer = yield* api.json({ method: "POST", ...probe, tolerate: outdatedKitError }, Schema.Unknown)
+  if (answer !== undefined) return
+  return yield* refuse("failed", outdatedKitMessage((yield* api.rpc("hello", directory, {}))?.plugins ?? []))
+})
 
 /** The port for the commands of OpenCode and its plugins, with `/compact` added. */
 export const makeCommands = (
@@ -73,6 +84,8 @@ export const makeCommands = (
       yield* inbox.commitUndos(sessionId)
       const begun = yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
       const builtIn = name === compact.name && commands.includes(compact)
+      // Only a current plugin offers the relay, so that answer needs no check.
+      if (begun && !begun.relay && !builtIn) yield* checkKitVersion(api, directory)
       const { context, ...prompt } = yield* withReadableFiles(api, directory, builtIn ? [] : content)
       const target = begun?.relay
         ? { name: relayCommand, text: encodeRelayed({ name, text: prompt.text, turn: turnId }) }

@@ -11,7 +11,7 @@ type Place = Pick<Backend.SessionInfo, "id" | "directory">
 
 const unknown: Output<"running"> = { running: false, finished: false }
 
-/** Nothing is known where the directory is gone, has neither a kit nor the companion, or has a kit of release 0.1.0. */
+/** Nothing is known where the directory is gone, or has no plugin that can answer. */
 const ask = (api: Api, { id, directory }: Place, turn: string, wait: boolean): Call<Output<"running">> =>
   api.rpc("running", directory, { sessionID: id, turn, wait }).pipe(
     Effect.map((answer) => answer ?? unknown),
