@@ -23,6 +23,7 @@ const quoted = (path: string): string => {
 
 /** The patch, or `undefined` if the two texts are the same. */
 export const patchOf = ({ path, oldText, newText }: Backend.FileDiff): string | undefined => {
+  // @effect-diagnostics-next-line experimentalApiUsage:off
   const hunks = TextDiff.unified(TextDiff.lines(oldText ?? "", newText, { maxEdits }))
   if (hunks === "") return undefined
   const name = quoted(path)
