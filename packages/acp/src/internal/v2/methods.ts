@@ -127,14 +127,14 @@ const app = (
     return methods.length > 0 ? Effect.succeed(methods) : Effect.fail(new Unsupported({ method }))
   }
 
-  const logIn = Effect.fnUntraced(function* ({ methodId }: V2.LoginAuthRequest) {
+  const logIn = Effect.fnUntraced(function* ({ methodId, _meta }: V2.LoginAuthRequest) {
     if ((yield* needLogin("auth/login")).some((each) => each.methodId === methodId && each.type === "terminal")) {
       return yield* new InvalidParams({
         message: `${methodId} is run in a terminal, and not through auth/login`,
         data: { methodId },
       })
     }
-    yield* operations.authenticate({ methodId })
+    yield* operations.authenticate({ methodId, ...(_meta && { _meta }) })
     isLoggedOut = false
     return {}
   })
