@@ -2,7 +2,7 @@
 import { execSync } from "node:child_process"
 import * as fs from "node:fs"
 import { dirname, join } from "node:path"
-import { History } from "@acp-lifetime/core"
+import { Backend, History } from "@acp-lifetime/core"
 import type { Replies } from "@acp-lifetime/e2e"
 import { afterAll, afterEach, beforeAll, expect, it } from "@effect/vitest"
 import { Clock, Context, Effect, Fiber } from "effect"
@@ -268,5 +268,18 @@ it.live("version 1 of a folder of copies is still read, and a folder that cannot
     yield* say(write("a.txt", "new"))
     yield* type("/undo --files")
     expect(folders.map((folder) => fs.existsSync(folder))).toEqual([false, true])
+  }),
+)
+
+it.live("the backend tells loops and goals for how long an undo can be taken back", () =>
+  Effect.gen(function* () {
+    const { id, say, services, type } = yield* start("true")
+    const { activity } = Context.get(services, Backend.BackendHistory)
+    const seen = []
+    for (const step of [say(write("a.txt", "new")), type("/undo --files"), type("/redo"), type("/undo"), say()]) {
+      yield* step
+      seen.push((yield* activity(id)).canRedo ?? false)
+    }
+    expect(seen).toEqual([false, true, false, true, false])
   }),
 )

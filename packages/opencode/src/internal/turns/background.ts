@@ -12,6 +12,7 @@ import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { makeReadShell } from "../tools/shell-output.ts"
 import { runningCommand } from "./executors.ts"
 import type { Inbox } from "./inbox.ts"
+import { firstUndone } from "../sessions/stored.ts"
 import type { Records } from "../sessions/records.ts"
 import * as Wire from "../transport/wire.ts"
 
@@ -175,7 +176,7 @@ export const makeBackground = Effect.fnUntraced(function* (
     activity: Effect.fnUntraced(function* (sessionId) {
       const work = yield* findWork(api, sessionId)
       const running = work.running || (yield* runningCommand(api, work.session)) !== undefined
-      return { running, background: hasJobs(work) }
+      return { running, background: hasJobs(work), ...(firstUndone(work.session) !== undefined && { canRedo: true }) }
     }),
   }
 })
