@@ -16,8 +16,8 @@ export interface Options {
   readonly server: Server
   readonly binary: string
   readonly version: string
-  /** The cap of each session in which the user sets none. */
-  readonly budget: Budgets.Amount | undefined
+  /** The caps with which each session starts. */
+  readonly budget: Budgets.Caps
 }
 
 /** The command line takes this from here, since a dynamic import of the library would keep all of it in the bundle. */

@@ -378,6 +378,8 @@ export class BackendUsage extends Context.Service<
     }>
     /** The tokens in the model's context, by the latest step or compaction of the history, or 0 if it has none. */
     readonly contextUsed?: ((session: SessionInfo) => Call<number>) | undefined
+    /** A sentence for the user, if the session's figures in this unit are missing or come too late to keep a cap. */
+    readonly whyUncounted?: ((session: SessionInfo, unit: "tokens" | "dollars") => Call<string | undefined>) | undefined
   }
 >()("acp-lifetime/BackendUsage") {}
 

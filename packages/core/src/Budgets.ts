@@ -1,6 +1,7 @@
 /**
- * A cap on what a session spends, and the command `/budget`. It counts the session's turns, wakes and subagents. At the
- * cap it cancels the work, background work included, and refuses new turns until the cap is replaced or lifted.
+ * Caps on the tokens, money and time that a session spends, and the command `/budget`. A session can have one cap of each
+ * unit, which counts its turns, wakes and subagents. The first cap to be reached cancels the work, background work
+ * included, and new turns are refused until that cap is replaced or lifted. A fork starts with what is left of each cap.
  *
  * @example
  * ```ts
@@ -13,22 +14,18 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as Result from "effect/Result"
-import { type BackendError, BackendUsage, type SessionInfo } from "./Backend.ts"
-import type { CommandExecutor, Invocation } from "./CommandExecutor.ts"
+import type * as Result from "effect/Result"
+import { BackendError, BackendUsage, type SessionInfo } from "./Backend.ts"
+import type { CommandExecutor } from "./CommandExecutor.ts"
+import { History } from "./History.ts"
 import { within } from "./internal/calls.ts"
-import {
-  type Budget,
-  budgetUpdates,
-  describeSpending,
-  howToGoOn,
-  makeSessionBudget,
-  StoredBudget,
-} from "./internal/unattended/budget.ts"
+import { budgetUpdates, makeSessionBudget, noPrice } from "./internal/unattended/budget.ts"
+import { respondToBudget } from "./internal/unattended/budget-command.ts"
+import { allUnits, type Budget, StoredBudget, type Unit } from "./internal/unattended/caps.ts"
 import { registerResponding } from "./internal/unattended/commands.ts"
 import { followStored } from "./internal/unattended/follow.ts"
-import { type Amount, formatAmount, parseAmount } from "./internal/unattended/quantities.ts"
-import type { Journal, JournalError } from "./Journal.ts"
+import { type Amount, parseAmount } from "./internal/unattended/quantities.ts"
+import { Journal, type JournalError } from "./Journal.ts"
 import { Limits } from "./Limits.ts"
 import { Loops } from "./Loops.ts"
 import type { Usage } from "./SessionEvent.ts"
@@ -40,90 +37,117 @@ export type { Amount, Budget }
 /** Reads an amount as people type it, such as `50K Tokens`, `$0.50` or `1h30m`. A failure is a message for the user. */
 export const parse: (text: string) => Result.Result<Amount, string> = parseAmount
 
+/** One cap, several of different units, or none. Of two caps of one unit, the later counts. */
+export type Caps = Amount | ReadonlyArray<Amount> | undefined
+
 /** The settings of `layer`. */
 export interface Options {
-  /** The cap of each session in which the user has set none. */
-  readonly default?: Amount | undefined
+  /** The caps with which each session starts. */
+  readonly default?: Caps
   /** The cost of a model call in US dollars, for a backend that reports none. */
   readonly price?: ((usage: Usage) => number) | undefined
 }
 
-/** The budgets of the sessions that have a runtime. A call for any other session is refused as `closed`. */
+type Change = Effect.Effect<void, Refused | BackendError | JournalError>
+
+/**
+ * The budgets of the sessions that have a runtime. A call for any other session is refused as `closed`. A cap for which the
+ * backend has no figures, such as one in money on a model with no price, fails as `invalid` and changes nothing. After a
+ * `JournalError` a change holds, but a restart may undo it.
+ */
 export class Budgets extends Context.Service<
   Budgets,
   {
+    /** The cap of which the largest share is spent. If any cap has stopped the work, this one has. */
     readonly get: (sessionId: string) => Effect.Effect<Budget | undefined, Refused>
-    /**
-     * Caps what the session spends from now on, or with `undefined` lifts the cap. A cap in money is `invalid` if the
-     * model has no price. After a `JournalError` the change holds, but a restart may undo it.
-     */
-    readonly set: (
-      sessionId: string,
-      cap: Amount | undefined,
-    ) => Effect.Effect<void, Refused | BackendError | JournalError>
+    /** All of the session's caps. */
+    readonly list: (sessionId: string) => Effect.Effect<ReadonlyArray<Budget>, Refused>
+    /** Replaces all of the session's caps with these, which count from now on. `undefined` lifts them all. */
+    readonly set: (sessionId: string, caps: Caps) => Change
+    /** Sets the cap of one unit, which counts from now on. The caps of other units stay as they are. */
+    readonly add: (sessionId: string, cap: Amount) => Change
+    /** Lifts the cap of one unit. */
+    readonly lift: (sessionId: string, unit: Amount["unit"]) => Change
   }
 >()("acp-lifetime/Budgets") {}
 
-const respond = Effect.fnUntraced(function* (budgets: Budgets["Service"], { sessionId, text }: Invocation) {
-  const before = yield* budgets.get(sessionId)
-  if (text.trim() === "") {
-    if (!before) return "No budget is set. Set one as in `/budget 200k tokens`, `/budget $2` or `/budget 30m`."
-    return `Budget: ${describeSpending(before)} spent.${before.reached ? ` ${howToGoOn}` : ""}`
-  }
-  const cap = /^(off|none|clear)$/i.test(text.trim()) ? Result.succeed(undefined) : parseAmount(text)
-  if (Result.isFailure(cap)) return `The budget was not changed. ${cap.failure}`
-  const replaced = before ? ` It replaces the cap of ${formatAmount(before.cap)}.` : ""
-  const done = cap.success ? `The budget is ${formatAmount(cap.success)} from now on.${replaced}` : "The budget is off."
-  return yield* Effect.match(budgets.set(sessionId, cap.success), {
-    onSuccess: () => done,
-    onFailure: ({ _tag, message }) =>
-      _tag === "JournalError"
-        ? `${done} A restart may undo that. ${message}`
-        : `The budget was not changed. ${message}`,
-  })
-})
+const recordName = "budget"
 
-const make = Effect.fnUntraced(function* ({ default: defaultCap, price }: Options) {
+const listOf = (caps: Caps): ReadonlyArray<Amount> => [caps ?? []].flat()
+
+const shareSpent = ({ cap, spent, reached }: Budget): number => (reached ? 1 : spent / cap.value)
+
+const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options) {
   const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
   const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
+  const history = Option.getOrUndefined(yield* Effect.serviceOption(History))
+  const journal = yield* Journal
   const call = within((yield* Limits).callDeadline, "say what the model costs")
 
-  const isPriced = (session: SessionInfo): Effect.Effect<boolean, BackendError> =>
-    price || !usage
-      ? Effect.succeed(price !== undefined)
-      : Effect.map(call(Effect.suspend(() => usage.read(session))), ({ priced = false }) => priced)
+  const whyUnenforceable = Effect.fnUntraced(function* (session: SessionInfo, unit: Unit) {
+    if (unit === "milliseconds") return undefined
+    // With a `price`, the cost is worked out from the tokens.
+    const needed = price ? "tokens" : unit
+    const reason = usage?.whyUncounted && (yield* call(usage.whyUncounted(session, needed)))
+    if (reason !== undefined || needed === "tokens") return reason
+    return usage && (yield* call(usage.read(session))).priced ? undefined : noPrice
+  })
 
   const hasLoops = ({ id }: SessionInfo): Effect.Effect<boolean> =>
     loops
       ? Effect.match(loops.list(id), { onFailure: () => false, onSuccess: ({ length }) => length > 0 })
       : Effect.succeed(false)
 
+  const defaultCaps = listOf(defaults)
   const options = {
-    name: "budget",
+    name: recordName,
     schema: StoredBudget,
     only: budgetUpdates,
-    isAlwaysNeeded: defaultCap !== undefined,
+    isAlwaysNeeded: defaultCaps.length > 0,
   }
   const find = yield* followStored(options, (session, record) =>
     makeSessionBudget(session, {
       record,
-      defaultCap,
+      defaultCaps,
       price,
-      isPriced: isPriced(session.info),
+      whyUnenforceable: (unit) => whyUnenforceable(session.info, unit),
       hasLoops: hasLoops(session.info),
     }),
   )
-  const budgets = Budgets.of({
-    get: (sessionId) => Effect.flatMap(find(sessionId), ({ get }) => get),
-    set: (sessionId, cap) => Effect.flatMap(find(sessionId), ({ set }) => set(cap)),
-  })
+
+  /** The record is copied as it is, so that a fork of a session whose caps cannot be read is held back too. */
+  const copyCaps = Effect.fnUntraced(
+    function* (sourceId: string, fork: SessionInfo) {
+      const open = yield* Effect.option(find(sourceId))
+      if (Option.isSome(open)) yield* open.value.flush
+      const record = yield* journal.read(sourceId, recordName)
+      if (record !== undefined) yield* journal.write(fork.id, recordName, record)
+    },
+    Effect.mapError(
+      ({ message }) =>
+        new BackendError({ reason: "failed", message: `The fork could not be given its source's budget. ${message}` }),
+    ),
+  )
+  if (history?.onFork) yield* history.onFork(copyCaps)
+
   yield* registerResponding(find, {
     name: "budget",
     description: "Cap the tokens, money or time that this session spends from now on",
     hint: "200k tokens | $2 | 30m | off",
-    respond: (invocation) => respond(budgets, invocation),
+    respond: ({ sessionId, text }) => Effect.flatMap(find(sessionId), (budget) => respondToBudget(budget, text)),
   })
-  return budgets
+
+  const list = (sessionId: string): Effect.Effect<ReadonlyArray<Budget>, Refused> =>
+    Effect.map(find(sessionId), (budget) => budget.list())
+  const change = (sessionId: string, lift: ReadonlyArray<Unit>, caps: Caps): Change =>
+    Effect.flatMap(find(sessionId), (budget) => budget.change(lift, listOf(caps)))
+  return Budgets.of({
+    list,
+    get: (sessionId) => Effect.map(list(sessionId), (all) => all.toSorted((a, b) => shareSpent(b) - shareSpent(a))[0]),
+    set: (sessionId, caps) => change(sessionId, allUnits, caps),
+    add: (sessionId, cap) => change(sessionId, [], cap),
+    lift: (sessionId, unit) => change(sessionId, [unit], undefined),
+  })
 })
 
 /** Provides `Budgets`, and registers `/budget`. If `Loops` is beneath it, the time between rounds counts as spent. */

@@ -2,14 +2,15 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
 import type { Backend, BackendError, FileChanges, SessionInfo } from "./Backend.ts"
 import type { Entry } from "./internal/boundaries.ts"
-import { type Cut, type ForkOptions, make, NoSuchCut } from "./internal/history.ts"
+import { type Cut, type ForkHook, type ForkOptions, make, NoSuchCut } from "./internal/history.ts"
 import type { Busy } from "./Turn.ts"
 import type { Turns } from "./Turns.ts"
 
 export { NoSuchCut }
-export type { Cut, Entry, ForkOptions }
+export type { Cut, Entry, ForkHook, ForkOptions }
 
 /** Lists a session's turns, and cuts between them. */
 export class History extends Context.Service<
@@ -22,6 +23,8 @@ export class History extends Context.Service<
       sessionId: string,
       options?: ForkOptions,
     ) => Effect.Effect<SessionInfo, Busy | NoSuchCut | BackendError>
+    /** Runs the hook for each fork until the scope closes. If a hook fails, the copy is deleted and `fork` fails. */
+    readonly onFork?: ((hook: ForkHook) => Effect.Effect<void, never, Scope.Scope>) | undefined
     /**
      * Removes all that follows the cut. Files stay as they are unless `restoreFiles` is set. With it, `files` says what
      * changed and where the saved copies are, and the call fails as `invalid` if it would overwrite someone else's edit.

@@ -116,7 +116,17 @@ export const SessionEvent = Schema.Union([
   event("CycleEnded", { at: Schema.Number, outcome: CycleOutcome }),
   /** One model call. A retry may start the same message again. */
   event("StepStarted", { messageId: Schema.String }),
-  event("StepEnded", { messageId: Schema.String, ...spending }),
+  /**
+   * A backend whose step holds several model calls sends one of these for each, under ids of their own. `isLate` marks
+   * figures that came only after the work had ended. They correct the earlier ones, so a count may be below zero.
+   * `isUncounted` says that the model has answered, and that no tokens were reported for it.
+   */
+  event("StepEnded", {
+    messageId: Schema.String,
+    ...spending,
+    isLate: Schema.optional(Schema.Boolean),
+    isUncounted: Schema.optional(Schema.Boolean),
+  }),
   event("TextStarted", part),
   event("TextDelta", { ...part, text: Schema.String }),
   /** `text` is the whole part. */

@@ -1,9 +1,9 @@
-/** The tables of docs/wrap.md, which these tests keep true. */
+/** The tables of docs/wrap.md and docs/unattended.md, which these tests keep true. */
 import { readFileSync } from "node:fs"
 import type { AgentName } from "../src/index.ts"
 
-const rows = readFileSync(new URL("../../../docs/wrap.md", import.meta.url), "utf8")
-  .split("\n")
+const rows = ["wrap", "unattended"]
+  .flatMap((page) => readFileSync(new URL(`../../../docs/${page}.md`, import.meta.url), "utf8").split("\n"))
   .filter((line) => line.startsWith("|"))
   .map((line) =>
     line
@@ -17,6 +17,6 @@ export function cell(title: string, agent: AgentName): string {
   const index = rows.findIndex(([first]) => first === title)
   const heading = rows[rows.slice(0, index).findLastIndex(([first]) => first?.startsWith("--")) - 1]
   const text = rows[index]?.[heading?.findIndex((name) => name.toLowerCase().startsWith(agent)) ?? -1]
-  if (text === undefined) throw new Error(`docs/wrap.md says nothing of ${agent} in a row "${title}"`)
+  if (text === undefined) throw new Error(`The docs say nothing of ${agent} in a row "${title}"`)
   return text
 }

@@ -34,6 +34,7 @@ describe("the command line", () => {
     [["opencode", "--log-level", "loud"], "loud"],
     [["opencod"], "opencod"],
     [["opencode", "--budget", "200k"], "has no unit"],
+    [["opencode", "--budget", "2 USD", "--budget", "10m", "--budget", "$3"], '"2 USD" and "$3" cap the same thing'],
     [["opencode", "--budget", ""], "A shell expands $2"],
   ])("refuses %j in one line on stderr", async (args, cause) => {
     const outcome = await runCommand(sandbox, args)

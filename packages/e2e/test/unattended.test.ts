@@ -163,6 +163,25 @@ describe("a budget", () => {
     expect(await type("again")).toContain("has no price")
   })
 
+  it("of each unit can be given at once, and a fork gets what is left", async () => {
+    await using capped = await connect({}, ["--budget", "40 tokens", "--budget", "10m"])
+    const { id, prompt } = await session(capped)
+    await prompt(model.script(["One."]).marker)
+    const fork = await capped.request<{ sessionId: string }>("session/fork", { sessionId: id, cwd: capped.cwd })
+    await capped.prompt(fork.sessionId, "/budget")
+    expect(capped.text(fork.sessionId)).toMatch(/15 tokens of 40 tokens spent, and .* of 10m spent/)
+  })
+
+  it("in tokens stops the work if the provider reports none, but not because a call has failed", async () => {
+    const { prompt, type, sees } = await session()
+    await type("/budget 40 tokens")
+    await expect(prompt(model.script([{ status: 400 }]).marker)).rejects.toThrow()
+    const script = model.script([[read, { usage: { input: 0, output: 0 } }], forever])
+    expect(await prompt(script.marker)).toMatchObject(cancelled)
+    expect(script.requests).not.toEqual([])
+    await sees("No tokens were reported")
+  })
+
   it("in time stops a step that does not end", async () => {
     const { prompt, type, sees } = await session()
     await type("/budget 1s")

@@ -7,11 +7,11 @@ const startOnLaptop = Effect.gen(function* () {
   const clock = yield* Clock.Clock
   let offset = 0
   const now = () => clock.currentTimeMillisUnsafe() + offset
-  const host = yield* Effect.provideService(start(), Clock.Clock, {
-    ...clock,
+  const laptop: Clock.Clock = Object.assign(Object.create(clock), {
     currentTimeMillisUnsafe: now,
     currentTimeMillis: Effect.sync(now),
   })
+  const host = yield* Effect.provideService(start(), Clock.Clock, laptop)
   return {
     ...host,
     suspend: (duration: Duration.Input) => void (offset += Duration.toMillis(duration)),
@@ -48,4 +48,30 @@ scenario("a clock that is set back delays no round", function* () {
   setClockBack("1 day")
   yield* pass("10 minutes")
   expect(yield* inputs).toHaveLength(2)
+})
+
+scenario("a cap on time that runs out in a suspend stops the turn within a minute of waking", function* () {
+  const { type, busy, pass, text, suspend } = yield* startOnLaptop
+  yield* type("/budget 8h")
+  yield* busy()
+  suspend("20 hours")
+  yield* pass("1 minute")
+  expect(text()).toMatch(/The work was stopped.*20h 30s of 8h/)
+})
+
+scenario("a round that fell due in a suspend does not run once the cap on time has run out", function* () {
+  const { type, pass, inputs, suspend } = yield* startOnLaptop
+  yield* type("/budget 1h")
+  yield* type("/loop 10s tick")
+  suspend("20 hours")
+  yield* pass("10 seconds", 6)
+  expect(yield* inputs).toHaveLength(1)
+})
+
+scenario("a suspend of an idle session spends no time", function* () {
+  const { type, pass, suspend } = yield* startOnLaptop
+  yield* type("/budget 1h")
+  suspend("20 hours")
+  yield* pass("1 minute")
+  expect(yield* type("/budget")).toBe("Budget: 0s of 1h spent.")
 })

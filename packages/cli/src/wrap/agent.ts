@@ -29,8 +29,8 @@ const history: Layer.Layer<KeyValueStore.KeyValueStore, never, FileSystem | Path
   ),
 ).pipe(Layer.orDie)
 
-/** `budget` is the cap of each session in which the user sets none. */
-export const makeAgent = (launch: AcpBackend.Options, budget: Budgets.Amount | undefined): Agent<Platform> => ({
+/** `budget` has the caps with which each session starts. */
+export const makeAgent = (launch: AcpBackend.Options, budget: Budgets.Caps): Agent<Platform> => ({
   options: { info: { name: "acp-lifetime", version } },
   layer: Layer.merge(Unattended.layer({ budgets: { default: budget } }), AcpTranslation.layer).pipe(
     Layer.provideMerge(Lifetime.layer),

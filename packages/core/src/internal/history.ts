@@ -2,7 +2,15 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { Backend, BackendError, BackendHistory, type PermissionRule, type Snapshot } from "../Backend.ts"
+import type * as Scope from "effect/Scope"
+import {
+  Backend,
+  BackendError,
+  BackendHistory,
+  type PermissionRule,
+  type SessionInfo,
+  type Snapshot,
+} from "../Backend.ts"
 import { Limits } from "../Limits.ts"
 import { Busy } from "../Turn.ts"
 import { type Gate, Turns } from "../Turns.ts"
@@ -20,6 +28,9 @@ export interface ForkOptions {
   readonly directory?: string | undefined
   readonly permissions?: ReadonlyArray<PermissionRule> | undefined
 }
+
+/** Prepares a new fork before anyone can open it, as by copying the source's records in the journal. */
+export type ForkHook = (sourceId: string, fork: SessionInfo) => Effect.Effect<void, BackendError>
 
 /** There is no such place to cut. `History.turns` lists the places there are. */
 export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {
@@ -155,7 +166,21 @@ export const isBuiltInRollback = (rollback: object): boolean => builtInRollbacks
 export const make = Effect.gen(function* () {
   const turns = yield* Turns
   const { callDeadline } = yield* Limits
+  const backend = yield* Backend
   const cuts = yield* makeCuts
+  const forkHooks = new Set<ForkHook>()
+
+  const onFork = (hook: ForkHook): Effect.Effect<void, never, Scope.Scope> =>
+    Effect.acquireRelease(
+      Effect.sync(() => void forkHooks.add(hook)),
+      () => Effect.sync(() => forkHooks.delete(hook)),
+    )
+
+  const prepareFork = (sourceId: string, copy: SessionInfo): Effect.Effect<void, BackendError> =>
+    Effect.onError(
+      Effect.forEach([...forkHooks], (hook) => hook(sourceId, copy), { discard: true }),
+      () => backend.remove(copy.id).pipe(within(callDeadline, "delete the fork"), Effect.ignore({ log: "Warn" })),
+    )
 
   const fork = (sessionId: string, { at, ...target }: ForkOptions = {}) =>
     turns.exclusive(
@@ -168,7 +193,11 @@ export const make = Effect.gen(function* () {
           return yield* new NoSuchCut({ reason: "subagent", message })
         }
         const before = at && all[yield* position(all, at)]?.inputId
-        return yield* history.fork(sessionId, { ...target, before }).pipe(within(callDeadline, "fork the session"))
+        const copy = yield* history
+          .fork(sessionId, { ...target, before })
+          .pipe(within(callDeadline, "fork the session"))
+        yield* prepareFork(sessionId, copy)
+        return copy
       }),
     )
 
@@ -187,7 +216,7 @@ export const make = Effect.gen(function* () {
     )
 
   builtInRollbacks.add(rollback)
-  return { turns: cuts.turns, fork, rollback }
+  return { turns: cuts.turns, fork, onFork, rollback }
 })
 
 /** A backend that refuses a cut as busy is running something that this host does not own. */

@@ -4,6 +4,9 @@
  */
 import { type Fields, stringAt } from "../relay/json.ts"
 
+/** What an agent says of itself. After `failed` it shows the error as text, and answers the prompt as if all were well. */
+export type Activity = "working" | "idle" | "failed"
+
 /** The habits of an agent that the backend uses, or makes up for. */
 export interface Habits {
   /** It announces a cursor before each turn, and forks there. Others ignore a cursor, and copy everything. */
@@ -11,17 +14,21 @@ export interface Habits {
   /** It has a `/goal` of its own, which is stopped by the action `pause` of `_session/goal`, or else by a prompt. */
   readonly stopsGoalBy?: "pause" | { readonly prompt: string }
   /** Whether an update says that it has begun or ended a cycle. No other update can say so while no prompt is open. */
-  readonly activityOf?: (update: Fields) => "working" | "idle" | undefined
-  /** Its `usage_update` has the cost. */
-  readonly reportsCost?: boolean
+  readonly activityOf?: (update: Fields) => Activity | undefined
+  /** How often it reports tokens. An agent that reports twice gives a call's input as it begins, and its total as it ends. */
+  readonly reportsTokens?: "per call" | "twice per call" | "per prompt"
+  /** It reports a call's tokens in `_meta.usage` of a message chunk, and sends no `usage_update`. */
+  readonly hasTokensInChunks?: boolean
+  /** How often its `usage_update` has the cost. */
+  readonly reportsCost?: "per prompt" | "never"
   /** The texts that it replays as the user's, though the user never wrote them. */
   readonly injectedText?: RegExp
 }
 
-const codexActivities: Readonly<Record<string, "working" | "idle">> = {
+const codexActivities: Readonly<Record<string, Activity>> = {
   active: "working",
   idle: "idle",
-  systemError: "idle",
+  systemError: "failed",
 }
 
 /** The keys are `agentInfo.name`. */
@@ -31,13 +38,33 @@ const table = new Map<string | undefined, Habits>([
     {
       forksAtCursors: true,
       stopsGoalBy: "pause",
+      reportsTokens: "per call",
+      reportsCost: "never",
       activityOf: (update) => codexActivities[stringAt(update, "_meta", "codex", "threadStatus", "type") ?? ""],
     },
   ],
-  ["@agentclientprotocol/claude-agent-acp", { stopsGoalBy: { prompt: "/goal clear" }, reportsCost: true }],
-  ["gemini-cli", { injectedText: /^<session_context>|^\[Function Response: [^\]]*\]$/ }],
-  ["OpenCode", { stopsGoalBy: { prompt: "/goal pause" }, reportsCost: true }],
-  ["qwen-code", { stopsGoalBy: { prompt: "/goal pause" } }],
+  [
+    "@agentclientprotocol/claude-agent-acp",
+    { stopsGoalBy: { prompt: "/goal clear" }, reportsTokens: "twice per call", reportsCost: "per prompt" },
+  ],
+  [
+    "gemini-cli",
+    {
+      reportsTokens: "per call",
+      reportsCost: "never",
+      injectedText: /^<session_context>|^\[Function Response: [^\]]*\]$/,
+    },
+  ],
+  ["OpenCode", { stopsGoalBy: { prompt: "/goal pause" }, reportsTokens: "per prompt", reportsCost: "per prompt" }],
+  [
+    "qwen-code",
+    {
+      stopsGoalBy: { prompt: "/goal pause" },
+      reportsTokens: "per call",
+      hasTokensInChunks: true,
+      reportsCost: "never",
+    },
+  ],
 ])
 
 /** The habits of the agent that gave this answer to `initialize`. */

@@ -19,8 +19,9 @@ import { sendGoalStop } from "./goal.ts"
 import type { Link, Live } from "./link.ts"
 import type { Links } from "./links.ts"
 import { retell } from "./past.ts"
-import { type Memo, usageOf } from "./recorder.ts"
+import type { Memo } from "./recorder.ts"
 import type { Run } from "./router.ts"
+import { usageOf } from "./spending.ts"
 import type { Supervisor } from "./supervisor.ts"
 import { Step } from "./work.ts"
 
@@ -49,6 +50,10 @@ const outcomeOfError = (error: CallError): Outcome => {
   return failedWith(error.code === -32000 ? "auth" : "agent-error", error.message)
 }
 
+/** The outcome of work that the agent has brought to an end with no error of the protocol. */
+const outcomeOfWork = ({ activity, errorText }: Step): Outcome =>
+  activity === "failed" ? failedWith("agent-error", errorText.trim() || "The agent has reported an error.") : completed
+
 const outcomeOfAnswer = (answer: unknown, step: Step): Outcome => {
   switch (stringAt(answer, "stopReason")) {
     case "cancelled":
@@ -58,7 +63,7 @@ const outcomeOfAnswer = (answer: unknown, step: Step): Outcome => {
     case "refusal":
       return failedWith("content-filter", "The model has refused to go on.")
     default:
-      return completed
+      return outcomeOfWork(step)
   }
 }
 
@@ -136,9 +141,10 @@ export const make = ({ links, supervisor, scope, run, cancelDeadline }: Parts): 
     return { outcome, followUp: step.followUp }
   }, Effect.scoped)
 
-  const prompt = (link: Link, live: Live, content: ReadonlyArray<Content.Content>) =>
+  const prompt = (link: Link, live: Live, content: ReadonlyArray<Content.Content>, isCommand: boolean) =>
     Effect.fnUntraced(function* (step: Step): Effect.fn.Return<Outcome> {
       link.hasOpenPrompt = true
+      step.isCommand = isCommand
       step.record.memo({ isPrompted: true } satisfies Memo)
       const request = live.agent.request("session/prompt", { sessionId: live.sessionId, ...promptOf(content) })
       const open = yield* Effect.forkIn(Effect.result(request), scope, { startImmediately: true })
@@ -173,7 +179,7 @@ export const make = ({ links, supervisor, scope, run, cancelDeadline }: Parts): 
     (live: Live) =>
     (step: Step): Effect.Effect<Outcome> => {
       const untilOver = Effect.gen(function* () {
-        while (step.activity !== "idle" && (step.hasWorked || step.activity === "working")) {
+        while (step.activity === "working" || (step.activity === undefined && step.hasWorked)) {
           yield* step.stirred.close
           if (step.activity === "working" || step.openRequests > 0) yield* step.stirred.await
           else {
@@ -181,7 +187,7 @@ export const make = ({ links, supervisor, scope, run, cancelDeadline }: Parts): 
             if (Option.isNone(yield* Effect.timeoutOption(step.stirred.await, wait))) break
           }
         }
-        return completed
+        return outcomeOfWork(step)
       }).pipe(Effect.raceFirst(Effect.map(Deferred.await(live.agent.ended), outcomeOfError)))
       return Effect.onInterrupt(untilOver, () => {
         step.cancel()
@@ -241,7 +247,7 @@ export const make = ({ links, supervisor, scope, run, cancelDeadline }: Parts): 
         said,
         inputs.map(({ inputId }) => inputId),
       )
-      const ended = yield* inStep(cycle, link, live.success, prompt(link, live.success, content))
+      const ended = yield* inStep(cycle, link, live.success, prompt(link, live.success, content, isCommand))
       followUp = ended.followUp
       if (ended.outcome._tag === "Completed" && !isCommand) link.amend({ progress: "answered" })
       if (ended.outcome._tag !== "Completed" && followUp === undefined) return ended.outcome

@@ -3,7 +3,7 @@
  * goes in as `Relayed`, and a tool call also as the events that a host without ACP understands.
  */
 import type { Content, CycleEngine, SessionEvent } from "@acp-lifetime/core"
-import { at, type Fields, fieldsOf, listOf, numberAt, stringAt } from "../relay/json.ts"
+import { at, type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
 
 /** What the history keeps of the agent's own: that it was sent a prompt, and the cursor that lies before that prompt. */
 export type Memo = { readonly isPrompted: true } | { readonly cursorId: string }
@@ -35,17 +35,6 @@ const textsOf = ({ content }: Fields): ReadonlyArray<Content.Content> =>
     const text = stringAt(item, "content", "text")
     return text === undefined ? [] : [{ _tag: "Text", text }]
   })
-
-/** The `usage` of a prompt's answer. */
-export const usageOf = (answer: unknown): SessionEvent.Usage | undefined => {
-  const count = (key: string): number => numberAt(answer, "usage", key) ?? 0
-  if (!at(answer, "usage")) return undefined
-  const [cacheRead, cacheWrite] = [count("cachedReadTokens"), count("cachedWriteTokens")]
-  const [input, output] = [count("inputTokens"), count("outputTokens")]
-  // Some agents count thoughts as part of the output, which shows in their total.
-  const unaccounted = Math.max(0, count("totalTokens") - input - output - cacheRead - cacheWrite)
-  return { input, output, reasoning: Math.min(count("thoughtTokens"), unaccounted), cacheRead, cacheWrite }
-}
 
 /** It runs for every update of the agent, so it is synchronous. */
 export class Recorder {

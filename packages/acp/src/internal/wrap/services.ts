@@ -12,6 +12,7 @@ import { at, type Fields, listOf, numberAt, stringAt } from "../relay/json.ts"
 import { listSessions, timeOf } from "./list.ts"
 import * as Options from "./options.ts"
 import type { Parts } from "./parts.ts"
+import { whyUncounted } from "./spending.ts"
 import { changeOpening } from "./client-relay.ts"
 
 /** The services that the backend's layers provide. */
@@ -147,8 +148,9 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
       Effect.map(engine.get(id), ({ note }) => ({
         contextSize: numberAt(links.find(id)?.usage, "update", "size"),
         cost: numberAt(note, "cost", "total"),
-        priced: !!at(note, "cost") || !!supervisor.latest()?.habits.reportsCost,
+        priced: !!at(note, "cost"),
       })),
+    whyUncounted: (_, unit) => Effect.sync(() => whyUncounted(supervisor.latest()?.habits, unit)),
   }
 
   const workspace: Backend.BackendWorkspace["Service"] = {

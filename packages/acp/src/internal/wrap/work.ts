@@ -3,11 +3,13 @@ import type { CycleEngine, SessionEvent } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { type Fields, fieldsOf, numberAt } from "../relay/json.ts"
+import { type Fields, fieldsOf, stringAt } from "../relay/json.ts"
+import type { Activity, Habits } from "./agents.ts"
 import { type Link, showsWork, type Work } from "./link.ts"
-import { Recorder } from "./recorder.ts"
+import { endsCall, Recorder } from "./recorder.ts"
 import { isRefusal, type RequestKind } from "./requests.ts"
 import type { Run } from "./router.ts"
+import { Spending, type Spent, usageOf } from "./spending.ts"
 
 /** It takes the link's messages until `end`. */
 export class Step implements Work {
@@ -18,7 +20,11 @@ export class Step implements Work {
   /** Opened by each input. */
   readonly hasInput = Latch.makeUnsafe()
   /** What the agent has last said of itself, if it is one that says so. */
-  activity: "working" | "idle" | undefined
+  activity: Activity | undefined
+  /** The text that the agent has sent since it said that it had failed. */
+  errorText = ""
+  /** True if the step's prompt is a command, which the agent may answer without its model. */
+  isCommand = false
   hasWorked = false
   /** True if there is output that no checkpoint has stored. */
   isUnsaved = true
@@ -35,15 +41,15 @@ export class Step implements Work {
   readonly #cycle: CycleEngine.Cycle
   readonly #run: Run
   readonly #cancelled = Deferred.makeUnsafe<void>()
-  readonly #costBefore: number
-  /** The sum of the context sizes that the agent has reported, one for each call of the model. */
-  #tokensSeen = 0
+  readonly #habits: Habits
+  readonly #spending: Spending
 
   constructor(link: Link, cycle: CycleEngine.Cycle, run: Run) {
     this.#link = link
     this.#cycle = cycle
     this.#run = run
-    this.#costBefore = link.note.cost?.total ?? 0
+    this.#habits = link.live?.agent.habits ?? {}
+    this.#spending = new Spending(this.#habits, this.#cost, (spent) => this.#reportCall(spent))
     this.record = cycle.beginStep()
     this.recorder = new Recorder(link.session.id, this.record)
   }
@@ -51,13 +57,20 @@ export class Step implements Work {
   add(params: Fields): void {
     this.recorder.add(params)
     this.isUnsaved = true
-    this.hasWorked ||= showsWork(fieldsOf(params.update))
+    const update = fieldsOf(params.update)
+    this.hasWorked ||= showsWork(update)
     this.stirred.openUnsafe()
+    if (params.sessionId !== undefined) return
+    if (this.activity === "failed") this.errorText += stringAt(update, "content", "text") ?? ""
+    if (showsWork(update)) this.#spending.onOutput()
+    if (endsCall(update) && !this.recorder.hasOpenCalls) this.#spending.onToolsEnded()
+    const usage = this.#habits.hasTokensInChunks && usageOf(update._meta)
+    if (usage) this.#spending.onCall(usage)
   }
 
   notice(update: Fields): void {
-    if (update.sessionUpdate === "usage_update") this.#tokensSeen += numberAt(update, "used") ?? 0
-    const activity = this.#link.live?.agent.habits.activityOf?.(update)
+    if (update.sessionUpdate === "usage_update") this.#spending.onUsageUpdate(update, this.#cost)
+    const activity = this.#habits.activityOf?.(update)
     if (!activity) return
     this.activity = activity
     this.stirred.openUnsafe()
@@ -102,20 +115,24 @@ export class Step implements Work {
     Deferred.doneUnsafe(this.#cancelled, Effect.void)
   }
 
-  /** Without the `usage` of an answer, the tokens are taken from the sizes of the context. */
   end(): void {
     this.#link.handOver(undefined)
     Deferred.doneUnsafe(this.#cancelled, Effect.void)
     this.recorder.close({ isCutShort: !this.isWhole })
-    const cost = (this.#link.note.cost?.total ?? 0) - this.#costBefore
-    const seen = this.#tokensSeen > 0 && {
-      input: this.#tokensSeen,
-      output: 0,
-      reasoning: 0,
-      cacheRead: 0,
-      cacheWrite: 0,
-    }
-    const spent = this.usage ?? seen
-    this.record.end({ ...(spent && { usage: spent }), ...(cost > 0 && { cost }) })
+    this.record.end(this.#spending.rest(this.usage, this))
+  }
+
+  get #cost(): number {
+    return this.#link.note.cost?.total ?? 0
+  }
+
+  /** One prompt holds many calls of the model. Each gets a `StepEnded` of its own, which is what a budget counts. */
+  #reportCall(spent: Spent): void {
+    this.record.record({
+      _tag: "StepEnded",
+      sessionId: this.#link.session.id,
+      messageId: this.#cycle.newId(),
+      ...spent,
+    })
   }
 }

@@ -30,7 +30,7 @@ export interface Step {
   readonly record: (event: SessionEvent) => void
   /** Adds a JSON value to the history, which clients never see. */
   readonly memo: (value: unknown) => void
-  readonly end: (spent?: Pick<Of<"StepEnded">, "usage" | "cost">) => void
+  readonly end: (spent?: Pick<Of<"StepEnded">, "usage" | "cost" | "isUncounted" | "isLate">) => void
 }
 
 /** A cycle that is running. */

@@ -90,7 +90,8 @@ const open = ({ cycle, session, history, background }: Place): { context: StepCo
       const error = callId === asking.declinedCall ? "The user declined this." : "The tool call was interrupted."
       if (state === "open") endCall(callId, { content: [], error })
     }
-    reply.end(usage && { usage })
+    const isUncounted = usage && Object.values(usage).every((count) => count === 0)
+    reply.end(usage && { usage, ...(isUncounted && { isUncounted }) })
     history.push(...messagesOf(entries.slice(first)))
   }
 

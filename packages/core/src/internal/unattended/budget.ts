@@ -1,49 +1,38 @@
-/** The budget of one session: it counts what is spent, stops the work at the cap, and then keeps new work out. */
-import * as Clock from "effect/Clock"
+/** The budget of one session: it counts what is spent, stops the work at the first cap, and then keeps new work out. */
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { BackendError } from "../../Backend.ts"
 import type { JournalError } from "../../Journal.ts"
 import type { Of, Usage } from "../../SessionEvent.ts"
 import type { Observed } from "../../Sessions.ts"
 import type { Update } from "../../Turn.ts"
+import * as WallClock from "../../WallClock.ts"
 import { subagentUpdates, trackSubagents } from "../subagents.ts"
+import { type Budget, capsIn, describeUsedUp, howToLift, type StoredBudget, type Unit } from "./caps.ts"
 import type { Follower } from "./follow.ts"
-import { type Amount, formatAmount } from "./quantities.ts"
+import type { Amount } from "./quantities.ts"
 import type { JournalRecord } from "./record.ts"
 import { makeChanges } from "./rounds.ts"
 
-/** A cap, and what has been spent since it was set, in the cap's unit. */
-export interface Budget {
-  readonly cap: Amount
-  readonly spent: number
-  /** Whether the cap has stopped the work. */
-  readonly reached: boolean
-}
-
-/** The journal's record `budget`. A `cap` of `null` is one that the user lifted, so that the default does not return. */
-export const StoredBudget = Schema.Struct({
-  version: Schema.Literal(1),
-  cap: Schema.NullOr(
-    Schema.Struct({ unit: Schema.Literals(["tokens", "dollars", "milliseconds"]), value: Schema.Finite }),
-  ),
-  spent: Schema.Finite,
-})
-
 /** What a session's budget is controlled with. */
 export interface SessionBudget extends Follower {
-  readonly get: Effect.Effect<Budget | undefined>
-  readonly set: (cap: Amount | undefined) => Effect.Effect<void, BackendError | JournalError>
+  readonly list: () => ReadonlyArray<Budget>
+  /** Lifts the caps of the units in `lift`, and then sets `caps`. Nothing changes if one of those cannot be kept. */
+  readonly change: (
+    lift: ReadonlyArray<Unit>,
+    caps: ReadonlyArray<Amount>,
+  ) => Effect.Effect<void, BackendError | JournalError>
+  /** Brings the journal up to date with what has been spent. */
+  readonly flush: Effect.Effect<void, JournalError>
 }
 
 /** What a budget needs to know from outside. */
 export interface Surroundings {
   readonly record: JournalRecord<typeof StoredBudget.Type>
-  readonly defaultCap: Amount | undefined
-  /** Whether the session's model has a price. */
-  readonly isPriced: Effect.Effect<boolean, BackendError>
+  readonly defaultCaps: ReadonlyArray<Amount>
+  /** Gives the reason for which a cap of this unit cannot be kept in the session, if there is one. */
+  readonly whyUnenforceable: (unit: Unit) => Effect.Effect<string | undefined, BackendError>
   /** The cost of a model call for which the backend reports none. */
   readonly price: ((usage: Usage) => number) | undefined
   readonly hasLoops: Effect.Effect<boolean>
@@ -53,27 +42,28 @@ export interface Surroundings {
 interface Meter {
   readonly cap: Amount
   spent: number
-  /** For a cap on time, the monotonic time since which the session has worked without that being added to `spent`. */
-  workingSince?: number | undefined
+  /** For a cap on time, this reads how long the session has worked without that being added to `spent`. */
+  stopwatch?: (() => number) | undefined
+  /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */
+  unenforceable?: string | undefined
 }
 
 /** All tokens of a model call, as ACP's `totalTokens` counts them. */
 export const totalTokens = (usage: Usage | undefined): number =>
   usage ? usage.input + usage.output + usage.reasoning + usage.cacheRead + usage.cacheWrite : 0
 
-/** What has been spent of a cap, as in "45 tokens of 40 tokens". */
-export const describeSpending = ({ cap, spent }: Pick<Budget, "cap" | "spent">): string =>
-  `${formatAmount({ unit: cap.unit, value: spent })} of ${formatAmount(cap)}`
+/** Why a cap in money cannot be kept on a model with no price. */
+export const noPrice = "This session's model has no price, so a cap in money cannot be kept."
 
-/** What the user can do once a cap is in the way. */
-export const howToGoOn = "To go on, set a new cap with `/budget AMOUNT`, or lift it with `/budget off`."
-
-const noPrice = "This session's model has no price, so a cap in money cannot be kept."
+const noFigures = "No tokens were reported for this session's model calls, so its cap cannot be kept."
 
 // A sum of decimal fractions can fall short of the cap by a rounding error.
-const isReached = ({ cap, spent }: Meter): boolean => spent >= cap.value - 1e-9
+const isReached = ({ cap, spent }: Pick<Meter, "cap" | "spent">): boolean => spent >= cap.value - 1e-9
 
-const monotonicMillis = Effect.map(Clock.monotonicTimeNanos, (nanos) => Number(nanos) / 1e6)
+const budgetOf = ({ cap, spent: counted, stopwatch }: Meter): Budget => {
+  const spent = counted + (stopwatch?.() ?? 0)
+  return { cap, spent, reached: isReached({ cap, spent }) }
+}
 
 /** Time that has been spent is stored at least this often, which bounds what a crash forgets. */
 const storeTimeEvery = 30_000
@@ -88,48 +78,59 @@ export const budgetUpdates = [
   "CatalogChanged",
 ] as const
 
-/** Takes up the budget that the journal holds, or else the default, and keeps it until the scope closes. */
+/** Takes up the caps that the journal holds, or else the defaults, and keeps them until the scope closes. */
 export const makeSessionBudget = Effect.fnUntraced(function* (
   session: Observed,
-  { record, defaultCap, isPriced, price, hasLoops }: Surroundings,
+  { record, defaultCaps, whyUnenforceable, price, hasLoops }: Surroundings,
 ): Effect.fn.Return<SessionBudget, never, Scope.Scope> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const activity = yield* makeChanges
   // The session's own set may be ahead of the updates that the budget has read, so the budget keeps a copy.
   const subagents = new Set(session.subagents)
-  let meter: Meter | undefined
-  /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */
-  let unenforceable: string | undefined
+  const meters = new Map<Unit, Meter>()
+  /** Set while the stored caps are unknown. No work starts meanwhile. */
+  let unreadable: string | undefined
   let toldOfUnpricedSubagent = false
   let isDeleted = false
 
+  const list = (): ReadonlyArray<Budget> => [...meters.values()].map(budgetOf)
   const save = record.write(() =>
-    isDeleted ? undefined : { version: 1, cap: meter?.cap ?? null, spent: meter?.spent ?? 0 },
+    isDeleted ? undefined : { version: 2, caps: list().map(({ cap, spent }) => ({ cap, spent })) },
   )
   const saveLater = Effect.asVoid(fork(Effect.ignore(save, { log: "Warn" })))
+  const flush = Effect.suspend(() => (list().some(({ spent }) => spent > 0) ? save : Effect.void))
   const forget = Effect.andThen(
     Effect.sync(() => (isDeleted = true)),
     saveLater,
   )
 
-  // The stopwatch adds its last stretch of time as the scope closes, when a forked write would no longer start.
-  yield* Effect.addFinalizer(() => (meter?.spent ? Effect.ignore(save, { log: "Warn" }) : Effect.void))
-  const stopwatch = yield* FiberHandle.make()
+  // The timekeeper adds its last stretch of time as the scope closes, when a forked write would no longer start.
+  yield* Effect.addFinalizer(() => Effect.ignore(flush, { log: "Warn" }))
+  const timekeeper = yield* FiberHandle.make()
 
   const obstacle = (): string | undefined => {
-    if (meter && isReached(meter)) return `The budget is used up: ${describeSpending(meter)}. ${howToGoOn}`
-    return unenforceable && `${unenforceable} ${howToGoOn}`
+    const usedUp = list().find(({ reached }) => reached)
+    if (usedUp) return describeUsedUp(usedUp)
+    const broken = [...meters.values()].find(({ unenforceable }) => unenforceable !== undefined)
+    return broken ? `${broken.unenforceable} To go on, ${howToLift(broken.cap.unit)}.` : unreadable
   }
 
-  const stopWork = Effect.gen(function* () {
-    yield* session.remark(`The work was stopped. ${obstacle()}`)
+  const stopWork = Effect.fnUntraced(function* (opening = "The work was stopped.") {
+    yield* session.remark(`${opening} ${obstacle()}`)
     yield* fork(session.stop("cancel", { background: true }))
   })
 
-  const spend = Effect.fnUntraced(function* (current: Meter, amount: number) {
-    const wasReached = isReached(current)
-    current.spent += amount
-    if (!wasReached && isReached(current)) yield* stopWork
+  /** An amount below zero corrects an earlier one. It never reopens a cap that has stopped the work. */
+  const add = (meter: Meter, amount: number): void => {
+    meter.spent = Math.max(meter.spent + amount, isReached(meter) ? meter.spent : 0)
+  }
+
+  /** Runs `count`, which changes meters, and stops the work once if that puts any cap in the way. */
+  const spend = Effect.fnUntraced(function* (count: () => void, opening?: string) {
+    const isBlocked = (): boolean => [...meters.values()].some((meter) => isReached(meter) || meter.unenforceable)
+    const wasBlocked = isBlocked()
+    count()
+    if (!wasBlocked && isBlocked()) yield* stopWork(opening)
     yield* saveLater
   })
 
@@ -137,51 +138,62 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     return (yield* session.state)._tag !== "Idle" || subagents.size > 0 || (yield* hasLoops)
   })
 
-  const countTime = Effect.fnUntraced(function* (current: Meter) {
-    while (!isReached(current)) {
+  const countTime = Effect.fnUntraced(function* (meter: Meter) {
+    while (!isReached(meter)) {
       const changed = yield* activity.next
       if (!(yield* isWorking)) {
         yield* changed
         continue
       }
-      const since = (current.workingSince = yield* monotonicMillis)
-      const stop = Effect.flatMap(monotonicMillis, (now) => {
-        current.workingSince = undefined
-        return meter === current ? spend(current, now - since) : Effect.void
+      const elapsed = (meter.stopwatch = yield* WallClock.stopwatch)
+      const countStretch = Effect.suspend(() => {
+        meter.stopwatch = undefined
+        return meters.get("milliseconds") === meter ? spend(() => add(meter, elapsed())) : Effect.void
       })
-      const longest = Math.min(Math.ceil(current.cap.value - current.spent), storeTimeEvery)
-      yield* Effect.ensuring(Effect.timeoutOption(changed, longest), stop)
+      const longest = Math.min(Math.ceil(meter.cap.value - meter.spent), storeTimeEvery)
+      yield* Effect.ensuring(Effect.timeoutOption(changed, longest), countStretch)
     }
   })
 
-  const install = (next: Meter | undefined): Effect.Effect<void> =>
-    Effect.suspend(() => {
-      meter = next
-      unenforceable = undefined
-      return Effect.asVoid(
-        FiberHandle.run(stopwatch, next?.cap.unit === "milliseconds" ? countTime(next) : Effect.void),
-      )
-    })
+  const install = (meter: Meter): Effect.Effect<unknown> => {
+    meters.set(meter.cap.unit, meter)
+    return meter.cap.unit === "milliseconds" ? FiberHandle.run(timekeeper, countTime(meter)) : Effect.void
+  }
 
-  /** If the backend cannot say, the first step shows whether it has a cost. */
-  const checkPrice = Effect.gen(function* () {
-    const current = meter
-    if (current?.cap.unit !== "dollars") return
-    const priced = yield* Effect.orElseSucceed(isPriced, () => true)
-    if (meter === current) unenforceable = priced ? undefined : noPrice
+  /** If the backend cannot say whether a cap can be kept, the first model call shows it. */
+  const checkCaps = Effect.gen(function* () {
+    for (const meter of meters.values()) {
+      const reason = yield* Effect.orElseSucceed(whyUnenforceable(meter.cap.unit), () => undefined)
+      if (meter.unenforceable !== noFigures) meter.unenforceable = reason
+    }
   })
 
   const countCall = Effect.fnUntraced(function* (call: Of<"StepEnded" | "CompactionEnded">) {
-    const tokens = totalTokens(call.usage)
-    if (!meter || meter.cap.unit === "milliseconds") return
-    if (meter.cap.unit === "tokens") return yield* spend(meter, tokens)
-    const cost = call.cost || (call.usage && price?.(call.usage))
-    if (cost) return yield* spend(meter, cost)
-    if (tokens === 0 || price || call._tag !== "StepEnded") return
-    if (call.sessionId === session.info.id) {
-      unenforceable = noPrice
-      yield* stopWork
-    } else if (!toldOfUnpricedSubagent) {
+    const { usage } = call
+    const [tokenMeter, moneyMeter] = [meters.get("tokens"), meters.get("dollars")]
+    if (!tokenMeter && !moneyMeter) return
+    const tokens = totalTokens(usage)
+    const cost = call.cost || (usage && price?.(usage)) || 0
+    const isOwn = call.sessionId === session.info.id
+    const step = call._tag === "StepEnded" ? call : undefined
+    const isUncounted = isOwn && step?.isUncounted
+    const isUnpriced = step && tokens > 0 && cost === 0 && !price && !(step.isLate && call.cost === 0)
+    const count = (): void => {
+      if (tokenMeter) {
+        add(tokenMeter, tokens)
+        if (isUncounted) tokenMeter.unenforceable = noFigures
+      }
+      if (moneyMeter) {
+        add(moneyMeter, cost)
+        if (isUncounted && cost === 0) moneyMeter.unenforceable = noFigures
+        if (isUnpriced && isOwn) moneyMeter.unenforceable = noPrice
+      }
+    }
+    yield* spend(
+      count,
+      step?.isLate ? "That reply had ended by the time it was counted. Nothing more will run." : undefined,
+    )
+    if (moneyMeter && isUnpriced && !isOwn && !toldOfUnpricedSubagent) {
       toldOfUnpricedSubagent = true
       yield* session.remark("A subagent's model has no price, so the budget does not count it.")
     }
@@ -189,7 +201,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
 
   /** The guard keeps this host's turns out. A wake or a subagent starts in the backend, and has to be stopped. */
   const onWorkStarted = Effect.gen(function* () {
-    if (obstacle() !== undefined && (yield* session.state)._tag !== "Stopping") yield* stopWork
+    if (obstacle() !== undefined && (yield* session.state)._tag !== "Stopping") yield* stopWork()
     yield* activity.notify
   })
 
@@ -203,11 +215,11 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
       case "StepStarted":
         return subagents.size > subagentsBefore ? onWorkStarted : Effect.void
       case "OptionsChanged":
-        // The user may have chosen a model with a price, and their next prompt must not be refused while that is read.
-        if (unenforceable === noPrice && update.sessionId === session.info.id) unenforceable = undefined
-        return Effect.asVoid(fork(checkPrice))
+        // The user may have chosen a model that gives figures, and their next prompt must not be refused meanwhile.
+        if (update.sessionId === session.info.id) for (const meter of meters.values()) meter.unenforceable = undefined
+        return Effect.asVoid(fork(checkCaps))
       case "CatalogChanged":
-        return Effect.asVoid(fork(checkPrice))
+        return Effect.asVoid(fork(checkCaps))
       case "SessionDeleted":
         return update.sessionId === session.info.id ? forget : activity.notify
       default:
@@ -221,10 +233,16 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     onStop: (intent) => (intent === "delete" ? forget : Effect.void),
   })
   yield* Effect.matchEffect(record.read, {
-    onFailure: ({ message }) => Effect.sync(() => (unenforceable = `This session's budget is unknown. ${message}`)),
+    onFailure: ({ message }) =>
+      Effect.sync(() => {
+        unreadable = `This session's budget is unknown. ${message} To go on, set a cap with \`/budget AMOUNT\`, or type \`/budget off\`.`
+      }),
     onSuccess: (stored) => {
-      const cap = stored ? stored.cap : defaultCap
-      return cap ? Effect.andThen(install({ cap, spent: stored?.spent ?? 0 }), checkPrice) : Effect.void
+      const caps = stored ? capsIn(stored) : defaultCaps.map((cap) => ({ cap, spent: 0 }))
+      return Effect.andThen(
+        Effect.forEach(caps, (each) => install({ ...each })),
+        checkCaps,
+      )
     },
   })
   if (subagents.size > 0) yield* onWorkStarted
@@ -232,15 +250,17 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
   return {
     session,
     onUpdate,
-    get: Effect.map(monotonicMillis, (now) => {
-      if (!meter) return undefined
-      return { cap: meter.cap, spent: meter.spent + now - (meter.workingSince ?? now), reached: isReached(meter) }
-    }),
-    set: Effect.fnUntraced(function* (cap) {
-      if (cap?.unit === "dollars" && !(yield* isPriced)) {
-        return yield* new BackendError({ reason: "invalid", message: `${noPrice} Cap its tokens or its time instead.` })
+    list,
+    flush,
+    change: Effect.fnUntraced(function* (lift, caps) {
+      for (const { unit } of caps) {
+        const reason = yield* whyUnenforceable(unit)
+        if (reason !== undefined) return yield* new BackendError({ reason: "invalid", message: reason })
       }
-      yield* install(cap && { cap, spent: 0 })
+      unreadable = undefined
+      for (const unit of lift) meters.delete(unit)
+      if (lift.includes("milliseconds")) yield* FiberHandle.run(timekeeper, Effect.void)
+      yield* Effect.forEach(caps, (cap) => install({ cap, spent: 0 }))
       yield* save
     }),
   }

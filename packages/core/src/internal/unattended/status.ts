@@ -10,7 +10,8 @@ import { Loops } from "../../Loops.ts"
 import type { Observed, Status } from "../../Sessions.ts"
 import type { Update } from "../../Turn.ts"
 import type { State } from "../../Turns.ts"
-import { describeSpending, totalTokens } from "./budget.ts"
+import { totalTokens } from "./budget.ts"
+import { describeSpending } from "./caps.ts"
 import { quote } from "./commands.ts"
 import type { Follower } from "./follow.ts"
 import { describeGoal } from "./goal.ts"
@@ -71,11 +72,11 @@ export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<strin
     const unknown: Array<string> = []
     const ifPrompt = <A>(what: string, read: Effect.Effect<A, unknown> | undefined): Effect.Effect<A | undefined> =>
       read ? Effect.orElseSucceed(Effect.timeout(read, readDeadline), () => void unknown.push(what)) : Effect.undefined
-    const [spent, goal, budget, scheduled = []] = yield* Effect.all(
+    const [spent, goal, caps = [], scheduled = []] = yield* Effect.all(
       [
         ifPrompt("the cost", usage?.read(session.info)),
         ifPrompt("the goal", goals?.get(id)),
-        ifPrompt("the budget", budgets?.get(id)),
+        ifPrompt("the budget", budgets?.list(id)),
         ifPrompt("the loops", loops?.list(id)),
       ],
       { concurrency: "unbounded" },
@@ -89,7 +90,7 @@ export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<strin
       ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
       ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
       ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
-      ...(budget ? [`Budget: ${describeSpending(budget)} spent.`] : []),
+      ...caps.map((budget) => `Budget: ${describeSpending(budget)} spent.`),
       spent?.usage
         ? `Used: ${counted(totalTokens(spent.usage), "token")}.`
         : `Used: ${counted(watched.tokens, "token")} since the session was opened.`,

@@ -90,12 +90,16 @@ const cycleEnded = (tracker: Tracker, sessionId: string, at: number, outcome: Se
   return { _tag: "CycleEnded", sessionId, at, outcome }
 }
 
-const stepEnded = on(Struct({ ...step, ...spending }), (data, { created }, tracker) => {
-  tracker.note(data.sessionID, { stepEnded: created })
-  const usage = Convert.usage(data.tokens)
-  tracker.spending.stepEnded(data.sessionID, usage && data.cost !== undefined ? { cost: data.cost, usage } : undefined)
-  return { _tag: "StepEnded", sessionId: data.sessionID, messageId: data.assistantMessageID, usage, cost: data.cost }
-})
+/** A step that failed may have no tokens. One that is whole has none only if the provider reported none. */
+const stepEnded = ({ isWhole }: { readonly isWhole: boolean }) =>
+  on(Struct({ ...step, ...spending }), (data, { created }, tracker) => {
+    const { sessionID: sessionId, assistantMessageID: messageId, cost } = data
+    tracker.note(sessionId, { stepEnded: created })
+    const usage = Convert.usage(data.tokens)
+    tracker.spending.stepEnded(sessionId, usage && cost !== undefined ? { cost, usage } : undefined)
+    const isUncounted = isWhole && usage && Object.values(usage).every((count) => count === 0)
+    return { _tag: "StepEnded", sessionId, messageId, usage, cost, ...(isUncounted && { isUncounted }) }
+  })
 
 const toolEnded = on(
   Struct({
@@ -183,8 +187,8 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     tracker.note(data.sessionID, { model: data.model })
     return { _tag: "StepStarted", sessionId: data.sessionID, messageId: data.assistantMessageID }
   }),
-  "session.step.ended": stepEnded,
-  "session.step.failed": stepEnded,
+  "session.step.ended": stepEnded({ isWhole: true }),
+  "session.step.failed": stepEnded({ isWhole: false }),
   "session.usage.updated": on(Struct({ ...session, cost: Finite, tokens: optional(Wire.Tokens) }), (data, _, tracker) =>
     tracker.spending.changed(data.sessionID, { cost: data.cost, usage: Convert.usage(data.tokens) }),
   ),
