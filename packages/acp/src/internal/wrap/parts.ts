@@ -40,6 +40,21 @@ const withCursors = (params: Fields): Fields => {
   return { ...params, protocolVersion: 1, clientCapabilities: { ...capabilities, session } }
 }
 
+/**
+ * Stores the inputs that a cycle is about to send, before the agent gets them. After a kill, a prompt that the history
+ * lacks counts as unread, and is run again. If the store fails, the inputs fail with the cycle and leave the inbox.
+ */
+const storeInputs = (cycle: CycleEngine.Cycle): Effect.Effect<void, unknown> => {
+  const sessionId = cycle.session.id
+  return cycle
+    .checkpoint(() =>
+      cycle
+        .unread()
+        .flatMap((input) => [input, { _tag: "InputDelivered", sessionId, inputId: input.inputId }] as const),
+    )
+    .pipe(Effect.tapError(() => Effect.sync(() => cycle.deliver())))
+}
+
 /** When the scope closes, the cycles are cancelled first, and then the agent is ended. */
 export const make = Effect.fnUntraced(function* (
   launch: Launch,
@@ -56,7 +71,7 @@ export const make = Effect.fnUntraced(function* (
   }
   const supervisor = yield* Supervisor.make({ launch, started, initialize, receiver: router })
   const scope = yield* Scope.fork(yield* Effect.scope)
-  const engine = yield* CycleEngine.make((cycle) => driver(cycle), store)
+  const engine = yield* CycleEngine.make((cycle) => Effect.flatMap(storeInputs(cycle), () => driver(cycle)), store)
   const fallbackName = `unnamed ${Hash.string(JSON.stringify([launch.command, launch.args]))}`
   const links = yield* Scope.provide(Links.make({ engine, supervisor, router, fallbackName }), scope)
   // The cycle ends before the runtime gives up on the stop, so that the turn's tool calls are closed before its answer.
