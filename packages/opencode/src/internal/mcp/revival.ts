@@ -2,12 +2,14 @@
  * Starts MCP servers again after they have died, which OpenCode does not do. If a server does not come back, each session
  * that needs it is told once, and the server is left alone until it has been connected again.
  */
+import type { SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Event } from "../events/decode.ts"
 import { makeLock } from "../sessions/lock.ts"
 import { type Api, data } from "../transport/api.ts"
 import type { Call } from "../transport/http.ts"
+
+type Event = SessionEvent.SessionEvent | SessionEvent.CatalogChanged
 
 /** Restarts dead servers, and keeps the remarks about those that stay dead. */
 export interface Revival {
