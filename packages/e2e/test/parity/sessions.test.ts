@@ -384,8 +384,8 @@ describe("the editor's MCP servers", () => {
     expect([stock, ours].map(({ result }) => result?.startsWith("Hello"))).toEqual([true, false])
   })
 
-  it("may fail to start without costing the session", async () => {
-    const { items } = await pair.same(async (side) => {
+  differs("A failed MCP server", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
       const mcpServers = [{ ...stdio, command: join(side.sandbox.home, "missing") }]
       return turn(
         side,
@@ -393,6 +393,7 @@ describe("the editor's MCP servers", () => {
         (await side.editor.newSession({ cwd: await directory(side, "broken"), mcpServers })).sessionId,
       )
     })
-    expect(said(items)).toEqual(["Still here"])
+    expect(said(stock.items)).toEqual(["Still here"])
+    expect(said(ours.items)).toEqual([expect.stringContaining('MCP server "local" is not running'), "Still here"])
   })
 })
