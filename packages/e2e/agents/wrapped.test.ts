@@ -31,7 +31,7 @@ async function framesOfTurn(subject: Subject) {
     shown: frames
       .filter(
         (frame) =>
-          frame.from === "agent" && !untimely.includes(kindOf(frame)) && !/auth|title/.test(frame.method ?? ""),
+          frame.from === "agent" && !untimely.includes(kindOf(frame)) && !/auth|quota|title/.test(frame.method ?? ""),
       )
       .map(({ method, params, result }) => steady({ method, params, result })),
     usage: steady(editor.updates(sessionId, "usage_update").at(-1) ?? null),

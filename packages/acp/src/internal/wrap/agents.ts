@@ -9,7 +9,7 @@ export type Activity = "working" | "idle" | "failed"
 
 /** The habits of an agent that the backend uses, or makes up for. */
 export interface Habits {
-  /** It announces a cursor before each turn, and forks there. Others ignore a cursor, and copy everything. */
+  /** It announces cursors between turns, and forks there. Others ignore a cursor, and copy everything. */
   readonly forksAtCursors?: boolean
   /** It has a `/goal` of its own, which is stopped by the action `pause` of `_session/goal`, or else by a prompt. */
   readonly stopsGoalBy?: "pause" | { readonly prompt: string }
@@ -45,7 +45,13 @@ const table = new Map<string | undefined, Habits>([
   ],
   [
     "@agentclientprotocol/claude-agent-acp",
-    { stopsGoalBy: { prompt: "/goal clear" }, reportsTokens: "twice per call", reportsCost: "per prompt" },
+    {
+      forksAtCursors: true,
+      injectedText: /^\[Request interrupted by user[^\]]*\]$/,
+      stopsGoalBy: { prompt: "/goal clear" },
+      reportsTokens: "twice per call",
+      reportsCost: "per prompt",
+    },
   ],
   [
     "gemini-cli",

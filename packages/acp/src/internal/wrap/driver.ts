@@ -14,12 +14,12 @@ import { answerMethod } from "../relay/port.ts"
 import { canSteer } from "./abilities.ts"
 import { promptOf } from "../relay/blocks.ts"
 import type { CallError } from "./connection.ts"
+import { promptMemo } from "./cursors.ts"
 import { stringAt } from "../relay/json.ts"
 import { sendGoalStop } from "./goal.ts"
 import type { Link, Live } from "./link.ts"
 import type { Links } from "./links.ts"
 import { retell } from "./past.ts"
-import type { Memo } from "./recorder.ts"
 import type { Run } from "./router.ts"
 import { usageOf } from "./spending.ts"
 import type { Supervisor } from "./supervisor.ts"
@@ -145,7 +145,7 @@ export const make = ({ links, supervisor, scope, run, cancelDeadline }: Parts): 
     Effect.fnUntraced(function* (step: Step): Effect.fn.Return<Outcome> {
       link.hasOpenPrompt = true
       step.isCommand = isCommand
-      step.record.memo({ isPrompted: true } satisfies Memo)
+      step.record.memo(promptMemo(live.sessionId))
       const request = live.agent.request("session/prompt", { sessionId: live.sessionId, ...promptOf(content) })
       const open = yield* Effect.forkIn(Effect.result(request), scope, { startImmediately: true })
 
@@ -199,7 +199,7 @@ export const make = ({ links, supervisor, scope, run, cancelDeadline }: Parts): 
   const readyForPrompt = Effect.fnUntraced(function* (link: Link): Effect.fn.Return<Live, CallError> {
     for (;;) {
       if (link.abandonedPrompt) yield* awaitAbandoned(link, link.abandonedPrompt)
-      const live = yield* links.open(link)
+      const live = yield* links.openForWork(link)
       yield* sendGoalStop(link, scope)
       if (!link.abandonedPrompt) return live
     }

@@ -5,9 +5,6 @@
 import type { Content, CycleEngine, SessionEvent } from "@acp-lifetime/core"
 import { at, type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
 
-/** What the history keeps of the agent's own: that it was sent a prompt, and the cursor that lies before that prompt. */
-export type Memo = { readonly isPrompted: true } | { readonly cursorId: string }
-
 interface Call {
   /** The call as the agent's updates have described it so far. */
   fields: Fields
@@ -63,7 +60,7 @@ export class Recorder {
       return this.#step.write(kind, text, { ...params, update: { ...update, content } })
     }
     const cursorId = forkCursorOf(update)
-    if (cursorId !== undefined) return this.#step.memo({ cursorId } satisfies Memo)
+    if (cursorId !== undefined) return this.#step.memo({ cursorId })
     this.#step.endText()
     this.#step.record(this.#frame(params))
     if (update.sessionUpdate === "tool_call" || update.sessionUpdate === "tool_call_update") this.track(update)
