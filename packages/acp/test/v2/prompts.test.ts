@@ -296,6 +296,7 @@ describe("the state", () => {
     yield* backend.reply([ScriptedBackend.usage({ input: 50 }), ScriptedBackend.tool("read")], Effect.never)
     expect((yield* run("Go")).stopReason).toBe("max_tokens")
     expect((yield* Effect.flip(client.prompt(id, "More"))).data).toEqual({ reason: "blocked" })
+    yield* run("/budget off tokens")
     yield* run("/budget 1m")
     yield* backend.reply(Effect.never)
     const { messageId } = yield* client.prompt(id, "Go")
