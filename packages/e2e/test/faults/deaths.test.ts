@@ -1,6 +1,6 @@
 /** What an editor is told about a turn that OpenCode died under, once the session has gone on. */
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
-import { createSandbox, Latch, type OpenCodeServer, type Sandbox, type ScriptedModel } from "../../src/index.ts"
+import { createSandbox, Latch, type Sandbox, type ScriptedModel } from "../../src/index.ts"
 import { startModel, startServer } from "../../src/index.ts"
 import { startProxy } from "../../src/proxy.ts"
 import { kill, startWorld } from "../host/support.ts"
@@ -15,24 +15,24 @@ beforeAll(async () => {
 })
 afterAll(() => Promise.all([model.close(), sandbox.close()]))
 
-async function killAndRestart(server: OpenCodeServer): Promise<OpenCodeServer> {
-  server.process.signal("SIGKILL")
-  await server.process.exited
-  return startServer(sandbox, { port: Number(new URL(server.url).port) })
-}
-
 it("fails a turn whose reply broke off, although a steer is answered in it", async () => {
   await using server = await startServer(sandbox)
-  await using proxy = await startProxy(server)
+  // The server that takes over is ready beforehand, since a slow start would outlast the deadline for an outage.
+  await using successor = await startServer(sandbox)
+  await successor.api("GET", "/api/agent")
+  const target = { url: server.url }
+  await using proxy = await startProxy(target)
   await using editor = await connect(sandbox, proxy)
   const { sessionId } = await editor.newSession()
   const { response } = await startHeld(editor, model, sessionId)
 
-  // The agent learns of the death only after the restarted server has taken the steer.
+  // The agent learns of the death only after the second server has taken the steer.
   const [stream, prompt] = [proxy.hold(/GET \/api\/event/, "request"), proxy.hold(/POST .*\/prompt/, "request")]
   const steered = steer(editor, sessionId, model.script(["Steered."]).marker)
   await prompt.reached
-  await using _restarted = await killAndRestart(server)
+  server.process.signal("SIGKILL")
+  await server.process.exited
+  target.url = successor.url
   prompt.release()
   await steered
   stream.release()
