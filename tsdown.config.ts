@@ -1,6 +1,6 @@
 import type { UserConfig } from "tsdown"
 import { entries } from "./scripts/entries.ts"
-import { lazySchemas } from "./scripts/lazy-schemas.ts"
+import { lazySchemas } from "./scripts/lazySchemas.ts"
 import { notices } from "./scripts/notices.ts"
 
 /** Dependencies and peers stay external by default. This makes inlining any other package an error. */
@@ -28,7 +28,12 @@ export default [
     deps: { alwaysBundle: [/./], onlyBundle: false },
     // This drops what the command does not use, such as the in-process backend and most of Schema.
     treeshake: {
-      moduleSideEffects: [{ test: /packages[\\/](core|acp|host|opencode|rpc)[\\/]src[\\/]/, sideEffects: false }],
+      moduleSideEffects: [
+        {
+          test: /packages[\\/](shared|core|model|unattended|acp|wrap|host|opencode|rpc)[\\/]src[\\/]/,
+          sideEffects: false,
+        },
+      ],
       propertyReadSideEffects: false,
     },
     // The SDK then uses `setImmediate`. The first message on a channel makes Node load all of undici.

@@ -3,11 +3,14 @@ import type { TestProjectInlineConfiguration } from "vitest/config"
 import { entries, root } from "./scripts/entries.ts"
 
 // Tests load the published names from source, as they do `@acp-lifetime/*`, so that a test has one copy of core.
-const alias = entries.map(({ specifier, source }) => ({ find: new RegExp(`^${specifier}$`), replacement: source }))
+export const alias = entries.map(({ specifier, source }) => ({
+  find: new RegExp(`^${specifier}$`),
+  replacement: source,
+}))
 
 const inMemory = { testTimeout: 30_000 }
 const onOpenCode = {
-  globalSetup: [join(root, "packages", "e2e", "test", "global-setup.ts")],
+  globalSetup: [join(root, "packages", "e2e", "test", "globalSetup.ts")],
   testTimeout: 90_000,
   hookTimeout: 120_000,
 }
@@ -20,7 +23,11 @@ function project(name: string, options: TestProjectInlineConfiguration["test"]):
 /** Every test project. vitest 5 does not read this file by itself, so vitest.config.ts passes it on. */
 export default [
   project("core", inMemory),
+  project("shared", inMemory),
+  project("model", inMemory),
+  project("unattended", inMemory),
   project("acp", inMemory),
+  project("wrap", inMemory),
   project("host", inMemory),
   project("testing", inMemory),
   project("rpc", inMemory),

@@ -1,9 +1,10 @@
-/** The library's in-memory tests, on the `effect` that check-peers.ts installed in `PEER_DIRECTORY`. */
+/** The library's in-memory tests, on the `effect` that checkPeers.ts installed in `PEER_DIRECTORY`. */
 import { globSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { defineConfig, type Plugin } from "vitest/config"
 import base from "../vitest.config.ts"
-import { entries, root } from "./entries.ts"
+import { alias } from "../vitest.workspace.ts"
+import { libraryPackages, root } from "./entries.ts"
 import { importsOf, reachable } from "./imports.ts"
 
 const directory = process.env.PEER_DIRECTORY
@@ -28,12 +29,13 @@ function inMemory(test: string): boolean {
 }
 
 // The search walks a pure function that uses no part of `effect`.
-const tests = globSync(entries.map(({ name }) => join(root, "packages", name, "test", "**", "*.test.ts"))).filter(
+const tests = globSync(libraryPackages.map((folder) => join(folder, "test", "**", "*.test.ts"))).filter(
   (test) => !test.endsWith("search.test.ts"),
 )
 
 export default defineConfig({
   root,
   plugins: [redirect],
+  resolve: { alias },
   test: { include: tests.filter(inMemory), maxWorkers: base.test?.maxWorkers ?? 2, testTimeout: 30_000 },
 })

@@ -25,7 +25,7 @@ import * as Cursors from "./internal/translation/cursors.ts"
 import * as Tree from "./internal/translation/tree.ts"
 import type { Child, Fold, Input, InputV2, Output, OutputV2, Phase, Setup } from "./internal/translation/types.ts"
 import * as Usage from "./internal/translation/usage.ts"
-import * as V1 from "./internal/translation/v1/rendering.ts"
+import * as V1 from "./internal/v1/rendering.ts"
 
 export type { Child, Fold, Input, InputV2, Output, OutputV2, Phase, Setup }
 

@@ -1,4 +1,4 @@
-import type { InProcessBackend } from "@acp-lifetime/core"
+import type { InProcessBackend } from "@acp-lifetime/model"
 import { ScriptedBackend, type TestClient } from "@acp-lifetime/testing"
 import { describe, expect } from "@effect/vitest"
 import { Effect } from "effect"

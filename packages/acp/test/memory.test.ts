@@ -1,7 +1,7 @@
 /** An agent in a process of its own, so that its heap can be capped and measured. */
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
-import { expectOversizedPrompts } from "./bad-input.ts"
+import { expectOversizedPrompts } from "./badInput.ts"
 import { spawnAgent, type Wire } from "./wire.ts"
 
 const KiB = 1024

@@ -1,6 +1,6 @@
 import * as Acp from "@agentclientprotocol/sdk/unstable"
 import { expect, test } from "vitest"
-import { Outlet } from "../src/internal/outlet.ts"
+import { Outlet } from "../src/internal/transport/outlet.ts"
 
 const connectTo = (write) => Acp.agent().connect({ readable: new ReadableStream(), writable: new Outlet(write) })
 

@@ -1,5 +1,6 @@
 import { AcpTranslation } from "@acp-lifetime/acp"
-import { Backend, InProcessBackend, Lifetime } from "@acp-lifetime/core"
+import { Backend, Lifetime } from "@acp-lifetime/core"
+import { InProcessBackend } from "@acp-lifetime/model"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"

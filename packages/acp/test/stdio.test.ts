@@ -7,7 +7,7 @@ import { AcpAgent } from "@acp-lifetime/acp"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Sink, Stdio, Stream } from "effect"
-import { expectMalformedLines, expectUnknownSessions, expectWrongParameters } from "./bad-input.ts"
+import { expectMalformedLines, expectUnknownSessions, expectWrongParameters } from "./badInput.ts"
 import { endTurn, scenario } from "./host.ts"
 import { Wire } from "./wire.ts"
 

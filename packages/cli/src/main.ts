@@ -1,5 +1,5 @@
 /** The command line. All that a run may not need is loaded on demand, because an editor waits for `initialize`. */
-import type { AgentProcess } from "@acp-lifetime/acp"
+import type { AgentProcess } from "@acp-lifetime/wrap"
 import * as NodeTerminal from "@effect/platform-node-shared/NodeTerminal"
 import * as Argument from "effect/cli/Argument"
 import * as CliConfig from "effect/cli/CliConfig"
@@ -9,16 +9,16 @@ import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { version } from "../../../package.json" with { type: "json" }
-import { login } from "./binary.ts"
+import { login } from "./opencode/binary.ts"
 import { budgetFlag, parseBudget } from "./budget.ts"
 import { abort, Exit } from "./exit.ts"
 import { hostCommands } from "./host/commands.ts"
 import { hostFlags, persistFlag, type Role, roleOf } from "./host/flags.ts"
 import type { Agent } from "./host/run.ts"
 import { runProgram } from "./program.ts"
-import { openServer } from "./server.ts"
-import { targetOf } from "./target.ts"
-import { usageErrorsLayer } from "./usage-errors.ts"
+import { openServer } from "./opencode/server.ts"
+import { targetOf } from "./opencode/target.ts"
+import { usageErrorsLayer } from "./usageErrors.ts"
 import { launchOf, loginFlag, partArguments } from "./wrap/arguments.ts"
 
 const { own, agent: agentWords } = partArguments()
@@ -26,7 +26,8 @@ const { own, agent: agentWords } = partArguments()
 const runBridge = Effect.promise(async () => (await import("./host/persist.ts")).runPersistBridge())
 
 const serve = Effect.fnUntraced(function* <R>(agent: Agent<R>, role: Exclude<Role, { _tag: "Bridge" }>) {
-  if (role._tag === "Stdio") return yield* (yield* Effect.promise(() => import("./agent.ts"))).serveStdio(agent)
+  if (role._tag === "Stdio")
+    return yield* (yield* Effect.promise(() => import("./opencode/agent.ts"))).serveStdio(agent)
   const { runHost } = yield* Effect.promise(() => import("./host/run.ts"))
   return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))
 })
@@ -82,7 +83,7 @@ const opencode = Command.make(
     if (role._tag === "Bridge") return yield* runBridge
     // Opened first, so that it is stopped only after the agent has let go of its commands.
     const server = yield* openServer(target)
-    const { makeAgent } = yield* Effect.promise(() => import("./agent.ts"))
+    const { makeAgent } = yield* Effect.promise(() => import("./opencode/agent.ts"))
     return yield* serve(makeAgent({ server, binary: target.binary, version, budget }), role)
   }, Effect.scoped),
 ).pipe(Command.withDescription("Serve ACP on stdin and stdout for OpenCode 2, by default on a private server"))
@@ -111,7 +112,7 @@ const doctor = Command.make(
       return yield* new Exit({ code: (yield* examine(launch, flags.persist)) ? 0 : 1 })
     }
     const target = yield* targetOf(flags)
-    const { examine } = yield* Effect.promise(() => import("./doctor.ts"))
+    const { examine } = yield* Effect.promise(() => import("./opencode/doctor.ts"))
     return yield* new Exit({ code: (yield* examine(target, flags.persist)) ? 0 : 1 })
   }),
 ).pipe(Command.withDescription("Check OpenCode and its plugins, or the agent after --, and print the editor setting"))

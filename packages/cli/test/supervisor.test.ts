@@ -7,8 +7,8 @@ import * as Latch from "effect/Latch"
 import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/testing/TestClock"
-import { type Problem, problem } from "../src/problem.ts"
-import { backoff, supervise } from "../src/supervisor.ts"
+import { type Problem, problem } from "../src/opencode/problem.ts"
+import { backoff, supervise } from "../src/opencode/supervisor.ts"
 
 /** A supervised resource whose value is the number of its start. */
 const setup = Effect.fnUntraced(function* (options: { readonly broken?: boolean; readonly slow?: boolean } = {}) {

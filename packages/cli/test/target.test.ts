@@ -3,7 +3,7 @@ import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
 import { homedir } from "node:os"
 import { join, resolve } from "node:path"
-import { type Input, parseTarget } from "../src/target.ts"
+import { type Input, parseTarget } from "../src/opencode/target.ts"
 
 const parse = (input: Input) => Result.getOrThrow(parseTarget(input))
 const refusal = (input: Input) => Result.getOrThrow(Result.flip(parseTarget(input)))

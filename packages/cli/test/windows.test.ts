@@ -20,7 +20,7 @@ function asOnWindows(script: string): string {
 
 it("starts a wrapped agent's .cmd file through cmd.exe", () => {
   const output = asOnWindows(`
-    const { start } = await import("../../acp/src/AgentProcess.ts")
+    const { start } = await import("../../wrap/src/AgentProcess.ts")
     start({ command: "tool", args: ["--acp"] }).stdout.pipe(process.stdout)`)
   expect(output).toMatch(/\/c ".*tool\.cmd.* .*--acp/)
 })

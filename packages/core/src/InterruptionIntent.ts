@@ -11,7 +11,7 @@ import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { type Callback, call } from "./internal/callback.ts"
-import { Groups } from "./internal/groups.ts"
+import { Groups } from "@acp-lifetime/shared/groups"
 import { Limits } from "./Limits.ts"
 
 /** A stop that the user asked for. */

@@ -17,7 +17,7 @@ import * as Layer from "effect/Layer"
 import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
 import { retryingWrites } from "./internal/journal/retryingWrites.ts"
-import { messageOf } from "./internal/message.ts"
+import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { mustBeUsed } from "./internal/wiring.ts"
 
 /** The journal could not be read or written. `message` is shown to users. */

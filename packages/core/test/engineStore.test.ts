@@ -1,5 +1,5 @@
 /** The names under which the engine stores sessions, on a store that ignores letter case as some file systems do. */
-import { CycleEngine } from "@acp-lifetime/core"
+import { CycleEngine } from "@acp-lifetime/model"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { KeyValueStore } from "effect/persistence"

@@ -1,5 +1,5 @@
 /** The contract suite, on `AcpBackend` with each real agent. One process of the agent serves all of its tests. */
-import { AcpBackend } from "@acp-lifetime/acp"
+import { AcpBackend } from "@acp-lifetime/wrap"
 import { BackendContract } from "@acp-lifetime/testing"
 import { afterAll, beforeAll, describe, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"

@@ -1,5 +1,5 @@
-import { agentPackages } from "../../../scripts/install-agents.ts"
-import { installCached } from "../../../scripts/install-cached.ts"
+import { agentPackages } from "../../../scripts/installAgents.ts"
+import { installCached } from "../../../scripts/installCached.ts"
 import { installOpenCode } from "../src/index.ts"
 
 export async function setup(): Promise<void> {

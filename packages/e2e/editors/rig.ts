@@ -14,7 +14,7 @@ import {
   startModel,
   startServer,
 } from "../src/index.ts"
-import { runCommand } from "../test/cli-support.ts"
+import { runCommand } from "../test/cliSupport.ts"
 
 /** A frame that passed between the editor and the agent. */
 export interface Tapped extends Message {

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto"
 import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { dirname, join, resolve } from "node:path"
-import { installOpenCode } from "../../../scripts/install-opencode.ts"
+import { installOpenCode } from "../../../scripts/installOpencode.ts"
 
 export interface PermissionRule {
   readonly action: string

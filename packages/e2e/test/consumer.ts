@@ -5,7 +5,7 @@ import { basename, delimiter, join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { promisify } from "node:util"
 import { root } from "../../../scripts/entries.ts"
-import { installCached } from "../../../scripts/install-cached.ts"
+import { installCached } from "../../../scripts/installCached.ts"
 
 // What `npm test` adds to the environment would lend the checkout's tools to an install that lacks them.
 const env = {

@@ -1,7 +1,7 @@
 /** What `doctor` says of a server that is a release which the tests do not run on. */
 import { expect, it } from "vitest"
 import { createSandbox, startModel } from "../src/index.ts"
-import { listen, runCommand } from "./cli-support.ts"
+import { listen, runCommand } from "./cliSupport.ts"
 
 it("notes an OpenCode that is newer than the tested releases, and still passes", async () => {
   await using model = await startModel()

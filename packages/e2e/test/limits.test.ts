@@ -5,7 +5,7 @@ import {
   expectOversizedPrompts,
   expectUnknownSessions,
   expectWrongParameters,
-} from "../../acp/test/bad-input.ts"
+} from "../../acp/test/badInput.ts"
 import { type AgentProcess, spawnAgent, type Wire } from "../../acp/test/wire.ts"
 import {
   createSandbox,

@@ -11,7 +11,7 @@ import type { Connect, Connection, Receiver } from "./Bridge.ts"
 import { makeHeartbeat } from "./internal/socket/heartbeat.ts"
 import { Link, linkGone, linkProtocol, normalClosure, resumeHeader, startHeader } from "./internal/socket/link.ts"
 import { isLoopback } from "./internal/socket/loopback.ts"
-import { plainConnection } from "./internal/socket/plain-connection.ts"
+import { plainConnection } from "./internal/socket/plainConnection.ts"
 import { faultOfToken } from "./internal/socket/token.ts"
 
 /** Where to connect, and how long to keep trying. */

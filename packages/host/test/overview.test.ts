@@ -1,5 +1,5 @@
 /** `/status` and the list behind `ps` are wanted most when the backend hangs. */
-import { Unattended } from "@acp-lifetime/core"
+import { Unattended } from "@acp-lifetime/unattended"
 import { Host } from "@acp-lifetime/host"
 import { ScriptedBackend, TestClient } from "@acp-lifetime/testing"
 import { expect, it } from "@effect/vitest"

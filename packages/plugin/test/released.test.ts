@@ -2,7 +2,7 @@
 import { relayCommand, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { onTestFinished } from "vitest"
-import { runCommand } from "../../e2e/test/cli-support.ts"
+import { runCommand } from "../../e2e/test/cliSupport.ts"
 import { startStage } from "../../e2e/test/lifetime/support.ts"
 import { fixture, type Host, startHost } from "./host.ts"
 

@@ -19,7 +19,8 @@
  * })
  * ```
  */
-import { Backend, CommandExecutor, Content, InProcessBackend, type InterruptionIntent } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, Content, type InterruptionIntent } from "@acp-lifetime/core"
+import { InProcessBackend } from "@acp-lifetime/model"
 import { rpcId } from "@acp-lifetime/rpc"
 import type { CommandInvocation } from "@opencode/plugin/effect/command"
 import * as Cause from "effect/Cause"

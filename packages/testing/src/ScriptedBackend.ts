@@ -16,7 +16,8 @@
  * }).pipe(Effect.provide(ScriptedBackend.layer()))
  * ```
  */
-import { Backend, Content, InProcessBackend, type SessionEvent } from "@acp-lifetime/core"
+import { Backend, Content, type SessionEvent } from "@acp-lifetime/core"
+import { InProcessBackend } from "@acp-lifetime/model"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"

@@ -1,4 +1,4 @@
-import { InProcessBackend } from "@acp-lifetime/core"
+import { InProcessBackend } from "@acp-lifetime/model"
 import { describe, it } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"

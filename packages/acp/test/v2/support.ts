@@ -1,12 +1,13 @@
 import { AcpAgent, AcpTranslation } from "@acp-lifetime/acp"
-import { CommandExecutor, Journal, Lifetime, Sessions, Turns, Unattended } from "@acp-lifetime/core"
+import { CommandExecutor, Journal, Lifetime, Sessions, Turns } from "@acp-lifetime/core"
+import { Unattended } from "@acp-lifetime/unattended"
 import { ScriptedBackend, type TestClient, TestClientV2 } from "@acp-lifetime/testing"
 import { Context, type Duration, Effect, Exit, Layer, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { connect as connectV1 } from "../host.ts"
-import { settle } from "../unattended/support.ts"
+import { settle } from "../../../unattended/test/support.ts"
 
-export { scenario } from "../unattended/support.ts"
+export { scenario } from "../../../unattended/test/support.ts"
 export { settle }
 
 export const replay = { replayFrom: { type: "start" } } as const

@@ -2,7 +2,7 @@
 import { existsSync, realpathSync, statSync } from "node:fs"
 import { basename, delimiter, join, resolve } from "node:path"
 import * as Result from "effect/Result"
-import { parseTarget } from "../target.ts"
+import { parseTarget } from "../opencode/target.ts"
 import { partArguments } from "../wrap/arguments.ts"
 import { resolvePath } from "./files.ts"
 import type { Launch } from "./protocol.ts"

@@ -1,6 +1,8 @@
 /** The layers of `acp-lifetime wrap`: ACP over core, over another ACP agent. */
-import { AcpBackend, AcpTranslation } from "@acp-lifetime/acp"
-import { type Budgets, Lifetime, Unattended } from "@acp-lifetime/core"
+import { AcpTranslation } from "@acp-lifetime/acp"
+import { AcpBackend } from "@acp-lifetime/wrap"
+import { Lifetime } from "@acp-lifetime/core"
+import { type Budgets, Unattended } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { HttpClient } from "effect/http/HttpClient"
@@ -9,8 +11,8 @@ import type { Path } from "effect/Path"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import { version } from "../../../../package.json" with { type: "json" }
 import type { Agent } from "../host/run.ts"
-import { endStartUp } from "../start-up.ts"
-import { telemetryIfWanted } from "../telemetry-switch.ts"
+import { endStartUp } from "../startUp.ts"
+import { telemetryIfWanted } from "../telemetrySwitch.ts"
 import { loginFlag } from "./arguments.ts"
 import { historyDirectory } from "./history.ts"
 

@@ -1,6 +1,6 @@
 /** Parts a command line at `--`, after which all belongs to a wrapped agent. A bridge loads this, so it uses no part of Effect. */
 import { homedir } from "node:os"
-import type { AgentProcess } from "@acp-lifetime/acp"
+import type { AgentProcess } from "@acp-lifetime/wrap"
 
 /** An editor adds the arguments of a terminal login to the whole command line. This flag comes first among them. */
 export const loginFlag = "--acp-lifetime-login"

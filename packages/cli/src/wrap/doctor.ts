@@ -1,5 +1,5 @@
 /** `acp-lifetime doctor -- COMMAND`: starts the agent as `wrap` would, and reports what it can do. */
-import { AcpBackend, type AgentProcess } from "@acp-lifetime/acp"
+import { AcpBackend, type AgentProcess } from "@acp-lifetime/wrap"
 import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import { type Finding, locate, printReport, type Report } from "../report.ts"

@@ -1,5 +1,5 @@
 /** Runs a wrapped agent's terminal login, with nothing between the agent and the terminal. */
-import type { AgentProcess } from "@acp-lifetime/acp"
+import type { AgentProcess } from "@acp-lifetime/wrap"
 import crossSpawn from "cross-spawn"
 import { loginFlag } from "./arguments.ts"
 

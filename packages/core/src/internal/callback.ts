@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { messageOf } from "./message.ts"
+import { messageOf } from "@acp-lifetime/shared/messageOf"
 
 /** What such a function may return. */
 export type Callback<R = never> = Effect.Effect<unknown, unknown, R> | PromiseLike<unknown> | void

@@ -1,6 +1,6 @@
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { eventually } from "../cli-support.ts"
+import { eventually } from "../cliSupport.ts"
 import { heard, writePlugin } from "./plugin.ts"
 import { expectMcp, expectWorking, first, mcpServers, shown, startHeld, useRig } from "./support.ts"
 

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, it } from "vitest"
 import { createSandbox, Editor, lifetimeAgent, type Sandbox, type ScriptedModel } from "../../src/index.ts"
 import { startModel, startServer, unanswered } from "../../src/index.ts"
-import { recordedBinary } from "../cli-support.ts"
+import { recordedBinary } from "../cliSupport.ts"
 import { writePlugin } from "./plugin.ts"
 import {
   connect,

@@ -172,7 +172,7 @@ export const mcpServers = [
   {
     name: "local",
     command: process.execPath,
-    args: [join(import.meta.dirname, "..", "parity", "mcp-server.ts")],
+    args: [join(import.meta.dirname, "..", "parity", "mcpServer.ts")],
     env: [],
   },
 ]

@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
 import { Dice } from "../../../testing/test/schedules/dice.ts"
 import { choose, Latch, type LineProcess, Log, spawnLines, startWire } from "../../src/index.ts"
-import { expectTurn, isRunning, runCommand } from "../cli-support.ts"
+import { expectTurn, isRunning, runCommand } from "../cliSupport.ts"
 import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
 
 let world: World

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path"
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
 import { Dice } from "../../../testing/test/schedules/dice.ts"
 import { builtCommand, choose, type Editor, Latch, scriptedTitle } from "../../src/index.ts"
-import { expectTurn, isRunning } from "../cli-support.ts"
+import { expectTurn, isRunning } from "../cliSupport.ts"
 import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
 
 let world: World

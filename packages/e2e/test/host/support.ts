@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
 import * as E2e from "../../src/index.ts"
-import { linesOf, recordedBinary, runCommand } from "../cli-support.ts"
+import { linesOf, recordedBinary, runCommand } from "../cliSupport.ts"
 
 export const soon = { timeout: 60_000, interval: 25 }
 export const endTurn = { stopReason: "end_turn" }

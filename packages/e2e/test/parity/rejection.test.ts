@@ -12,7 +12,7 @@ import {
   startModel,
   stockAgent,
 } from "../../src/index.ts"
-import { freePort } from "../cli-support.ts"
+import { freePort } from "../cliSupport.ts"
 import { differs } from "./pair.ts"
 import { ask, question, shell } from "./scripts.ts"
 

@@ -3,7 +3,7 @@ import { join } from "node:path"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { describe, expect, it } from "vitest"
 import { choose, type Editor, scriptedTitle, startServer } from "../../src/index.ts"
-import { serveMcp } from "./mcp-server.ts"
+import { serveMcp } from "./mcpServer.ts"
 import { differs, reload, settled, type Side, turn, usePair } from "./pair.ts"
 import { ask, calling, ofType, permissions, said } from "./scripts.ts"
 
@@ -324,7 +324,7 @@ describe("the editor's MCP servers", () => {
   const stdio = {
     name: "local",
     command: process.execPath,
-    args: [join(import.meta.dirname, "mcp-server.ts"), "un été"],
+    args: [join(import.meta.dirname, "mcpServer.ts"), "un été"],
     env: [{ name: "SETTING", value: "from env" }],
   }
   const echo = (server: string) => calling("execute", { code: `return await tools.${server}.echo({ text: "Hello" })` })

@@ -1,6 +1,6 @@
 /** The SDK's own v2 client, with every frame on its way checked by the rules of `TestClientV2`. */
 import * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
-import { Checker, type Message } from "../../../testing/test/v2-rules.ts"
+import { Checker, type Message } from "../../../testing/test/v2Rules.ts"
 import { type Launch, Log, spawnLines, violation } from "../../src/index.ts"
 
 export type Client = Awaited<ReturnType<typeof connectV2>>

@@ -5,7 +5,7 @@ import { createWebSocketStream } from "@agentclientprotocol/sdk/experimental/ws-
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest"
 import { WebSocket } from "ws"
 import { builtCommand, choose, Editor, Latch, Log, spawnLines } from "../../src/index.ts"
-import { isRunning, linesOf, listen } from "../cli-support.ts"
+import { isRunning, linesOf, listen } from "../cliSupport.ts"
 import { jobText, kill, said, soon, startWorld, type World } from "../host/support.ts"
 import { type Client, connectV2, launchV2 } from "./client.ts"
 

@@ -1,7 +1,7 @@
 /** What the built command does with lines that the SDK's v2 client would never send. */
 import { expect, it } from "vitest"
 import { builtCommand, Log, spawnLines } from "../../src/index.ts"
-import { listen } from "../cli-support.ts"
+import { listen } from "../cliSupport.ts"
 
 it("answers each request under its id and no notification, outlives bad lines, and exits when its input ends", async () => {
   await using server = await listen(() => {})

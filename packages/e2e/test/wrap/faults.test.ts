@@ -3,7 +3,7 @@ import { chmod, symlink, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { chunkOf, RpcError } from "../../src/index.ts"
-import { eventually, isRunning } from "../cli-support.ts"
+import { eventually, isRunning } from "../cliSupport.ts"
 import { kill } from "../host/support.ts"
 import { endTurn, startWorld } from "./support.ts"
 

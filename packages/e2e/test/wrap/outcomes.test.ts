@@ -2,7 +2,7 @@
 import { globSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { eventually, isRunning } from "../cli-support.ts"
+import { eventually, isRunning } from "../cliSupport.ts"
 import { steer } from "../faults/support.ts"
 import { kill } from "../host/support.ts"
 import { startWorld } from "./support.ts"

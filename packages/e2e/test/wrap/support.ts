@@ -4,7 +4,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { expect, onTestFinished } from "vitest"
 import { Editor, type Launch, type Sandbox, ScriptedAgent, wrapped } from "../../src/index.ts"
-import { eventually, isRunning, runCommand } from "../cli-support.ts"
+import { eventually, isRunning, runCommand } from "../cliSupport.ts"
 
 export const endTurn = { stopReason: "end_turn" }
 export const cancelled = { stopReason: "cancelled" }

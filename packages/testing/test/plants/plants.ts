@@ -185,7 +185,7 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "one client's close stops the others' work",
-    file: "acp/src/internal/sessions.ts",
+    file: "acp/src/internal/connection/openSessions.ts",
     find: `entry.session.turns.isShared?.()`,
     put: `false`,
     by: ["shared"],
@@ -285,7 +285,7 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "a disconnect taken as Cancel, on the wire",
-    file: "acp/src/internal/prompts.ts",
+    file: "acp/src/internal/session/prompts.ts",
     find: `if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)`,
     put: `peer.runPastDisconnect(cancel)`,
     by: ["solo"],
@@ -306,7 +306,7 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "a request is never withdrawn",
-    file: "acp/src/internal/asks.ts",
+    file: "acp/src/internal/session/clientRequests.ts",
     find: `return FiberMap.remove(open, keyOf(output))`,
     put: `return Effect.void`,
     by: ["shared"],

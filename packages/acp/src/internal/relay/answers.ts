@@ -2,8 +2,8 @@
 import type { Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import { AgentRefused, type TurnFailed } from "../errors.ts"
-import { at, type Fields, fieldsOf, numberAt, stringAt } from "./json.ts"
+import { AgentRefused, type TurnFailed } from "../connection/errors.ts"
+import { at, type Fields, fieldsOf, numberAt, stringAt } from "@acp-lifetime/shared/json"
 import { answerMethod } from "./port.ts"
 
 type Answer = Effect.Effect<Acp.PromptResponse, TurnFailed | AgentRefused>

@@ -1,7 +1,7 @@
 /** A prompt's blocks as content and back, with nothing lost on the way. */
 import type { Content } from "@acp-lifetime/core"
-import { toBlock } from "../content.ts"
-import { at, type Fields, fieldsOf, listOf, stringAt } from "./json.ts"
+import { toBlock } from "../translation/content.ts"
+import { at, type Fields, fieldsOf, listOf, stringAt } from "@acp-lifetime/shared/json"
 
 /** The block as content. Its `native.block` is the block without the text or data that the content holds. */
 export const contentOf = (block: Fields): Content.Content => {

@@ -3,11 +3,11 @@ import type { Backend } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Options } from "../options.ts"
-import { optional, type Peer, type Services } from "../services.ts"
-import { type Fields, listOf, stringAt } from "./json.ts"
+import type { Options } from "../connection/agentOptions.ts"
+import { optional, type Peer, type Services } from "../connection/services.ts"
+import { type Fields, listOf, stringAt } from "@acp-lifetime/shared/json"
 import { type ClientRelay, Relay } from "./port.ts"
-import { v2ClientTakes } from "./v2-methods.ts"
+import { v2ClientTakes } from "./v2Methods.ts"
 
 /** What a connection works with. */
 export interface Setup {

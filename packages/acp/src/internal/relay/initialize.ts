@@ -1,6 +1,6 @@
 /** The answer to `initialize` for a relayed agent: its own, with what the library adds, and without what it cannot keep. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { at, type Fields, fieldsOf } from "./json.ts"
+import { at, type Fields, fieldsOf } from "@acp-lifetime/shared/json"
 import type { ClientRelay } from "./port.ts"
 
 const without = (fields: unknown, key: string): Fields => {

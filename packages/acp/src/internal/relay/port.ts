@@ -7,8 +7,8 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { AgentRefused } from "../errors.ts"
-import type { Fields } from "./json.ts"
+import type { AgentRefused } from "../connection/errors.ts"
+import type { Fields } from "@acp-lifetime/shared/json"
 
 type Call<A, R = never> = Effect.Effect<A, AgentRefused | Backend.BackendError, R>
 

@@ -4,7 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import type { Exchange } from "./types.ts"
 
 type Field = SessionEvent.Field

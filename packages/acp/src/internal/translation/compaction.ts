@@ -1,7 +1,7 @@
 /** Compactions. A flattened subagent's compaction is not shown, since the client would take it for the root's. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import { notice } from "./notices.ts"
 import { flattenedChild, type SessionState, send, type Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"

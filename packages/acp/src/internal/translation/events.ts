@@ -1,6 +1,6 @@
 /** One session's own events, with no regard to its parent or children. */
 import type { SessionEvent } from "@acp-lifetime/core"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import * as Compaction from "./compaction.ts"
 import * as Goal from "./goal.ts"
 import * as Inputs from "./inputs.ts"

@@ -2,7 +2,7 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Schema from "effect/Schema"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import { remark } from "./notices.ts"
 import { send, type SessionState, type Step } from "./state.ts"
 

@@ -1,9 +1,9 @@
 /** The user's side of a history. The client has a live prompt already, having sent it. */
 import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { commandLine } from "../content.ts"
+import { commandLine } from "./content.ts"
 import { blockOf } from "../relay/blocks.ts"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import { notice } from "./notices.ts"
 import type { SessionState, Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"

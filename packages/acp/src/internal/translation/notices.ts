@@ -1,7 +1,7 @@
 /** Things that the user should know, and that are no part of the conversation. */
 import type { SessionEvent } from "@acp-lifetime/core"
-import { editorOf } from "../editors.ts"
-import * as Size from "../size.ts"
+import { editorOf } from "../editors/editors.ts"
+import * as Size from "../transport/frameSize.ts"
 import { send, type SessionState, type Step, titleFor } from "./state.ts"
 import type { Output } from "./types.ts"
 

@@ -3,8 +3,8 @@ import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { Editor } from "../editors.ts"
-import * as Size from "../size.ts"
+import type { Editor } from "../editors/editors.ts"
+import * as Size from "../transport/frameSize.ts"
 
 type Request = SessionEvent.Of<"PermissionAsked">
 

@@ -2,7 +2,7 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import { flattenedChild, type SessionState } from "./state.ts"
 import type { Output } from "./types.ts"
 

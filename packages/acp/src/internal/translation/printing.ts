@@ -1,6 +1,6 @@
 /** What is remembered of a running call's output, so that its result need not repeat what the client has. */
 import { type Backend, Content } from "@acp-lifetime/core"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import type { OpenCall, Printed } from "./state.ts"
 
 /** How much of the end of the output is remembered, in characters. */

@@ -2,9 +2,9 @@
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import { at, type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
-import { v2ClientTakes } from "../relay/v2-methods.ts"
-import * as Size from "../size.ts"
+import { at, type Fields, fieldsOf, listOf, stringAt } from "@acp-lifetime/shared/json"
+import { v2ClientTakes } from "../relay/v2Methods.ts"
+import * as Size from "../transport/frameSize.ts"
 import { sessionIdOf, type SessionState } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 

@@ -5,8 +5,8 @@
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Effect from "effect/Effect"
-import type { Fields } from "../relay/json.ts"
-import * as Size from "../size.ts"
+import type { Fields } from "@acp-lifetime/shared/json"
+import * as Size from "../transport/frameSize.ts"
 import type { Child, Output, Setup } from "./types.ts"
 
 /** How much a running call has printed, and the end of it. */

@@ -1,7 +1,7 @@
 /** A session with its subagents: routes each event to the state of its session, and ends what a cycle or turn takes with it. */
 import type { SessionEvent, Turn } from "@acp-lifetime/core"
 import * as Predicate from "effect/Predicate"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import * as Events from "./events.ts"
 import { userMessage } from "./inputs.ts"
 import { notice } from "./notices.ts"

@@ -1,5 +1,5 @@
 /** Decides when the client's meter of context and cost is due. */
-import { totalOf } from "../result.ts"
+import { totalOf } from "../v1/result.ts"
 import type { Step } from "./state.ts"
 import type { Input, Output, Phase } from "./types.ts"
 

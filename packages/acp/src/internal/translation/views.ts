@@ -1,9 +1,9 @@
 /** What a tool call looks like, in the fields that both protocol versions have. */
 import type { Backend } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { toBlock } from "../content.ts"
-import { editorOf } from "../editors.ts"
-import * as Size from "../size.ts"
+import { toBlock } from "./content.ts"
+import { editorOf } from "../editors/editors.ts"
+import * as Size from "../transport/frameSize.ts"
 import { type OpenCall, type SessionState, titleFor } from "./state.ts"
 
 /** How a call has ended. */

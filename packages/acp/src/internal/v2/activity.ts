@@ -1,7 +1,7 @@
 /** What each session of a tree is doing, in the terms of v2's `state_update`. It sends nothing. */
 import type { Backend } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import { sessionIdOf, type SessionState, type Status } from "../translation/state.ts"
 import type { Tree } from "../translation/tree.ts"
 import type { Child } from "../translation/types.ts"

@@ -5,8 +5,8 @@
 import { Backend, Content, type Sessions, type Turn } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import { type AgentError, Cancelled, TurnFailed } from "../errors.ts"
-import type { Services } from "../services.ts"
+import { type AgentError, Cancelled, TurnFailed } from "../connection/errors.ts"
+import type { Services } from "../connection/services.ts"
 import type { Inserted } from "./inserted.ts"
 
 /** A message on its way. */

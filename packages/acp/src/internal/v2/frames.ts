@@ -3,9 +3,9 @@ import { Buffer } from "node:buffer"
 import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
-import { toRequestError, TurnFailed } from "../errors.ts"
-import { totalOf, usageOf } from "../result.ts"
-import * as Size from "../size.ts"
+import { toRequestError, TurnFailed } from "../connection/errors.ts"
+import { totalOf, usageOf } from "../v1/result.ts"
+import * as Size from "../transport/frameSize.ts"
 import type { Child, Output } from "../translation/types.ts"
 
 /** An update for a session. `child` is set if it comes from a subagent. */

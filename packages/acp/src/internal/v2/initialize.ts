@@ -1,10 +1,10 @@
 /** What the agent advertises in v2, and a v2 client's abilities in the terms that the rest of the agent knows. */
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
-import { airMeta } from "../initialize.ts"
-import type { Options } from "../options.ts"
-import { at } from "../relay/json.ts"
-import type { Services } from "../services.ts"
+import { airMeta } from "../v1/initialize.ts"
+import type { Options } from "../connection/agentOptions.ts"
+import { at } from "@acp-lifetime/shared/json"
+import type { Services } from "../connection/services.ts"
 import { showsGoals } from "../translation/goal.ts"
 
 /** What v1 clients must opt in to, every v2 client has. */

@@ -6,7 +6,7 @@ import { createHash } from "node:crypto"
 import { Backend, type Journal, type Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Services } from "../services.ts"
+import type { Services } from "../connection/services.ts"
 
 /** The messages of one session. */
 export interface Inserted {

@@ -2,7 +2,7 @@
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import { type Fields, fieldsOf, listOf, stringAt } from "../relay/json.ts"
+import { type Fields, fieldsOf, listOf, stringAt } from "@acp-lifetime/shared/json"
 import { permissionAnswer } from "../translation/relayed.ts"
 import { type Rendering, send, sessionIdOf } from "../translation/state.ts"
 import { update } from "./frames.ts"

@@ -2,7 +2,7 @@
 import type { Backend } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import * as Effect from "effect/Effect"
-import * as Size from "../size.ts"
+import * as Size from "../transport/frameSize.ts"
 import * as Permissions from "../translation/permissions.ts"
 import { restOf } from "../translation/printing.ts"
 import { type Ending, type OpenCall, type Permission, type Rendering } from "../translation/state.ts"

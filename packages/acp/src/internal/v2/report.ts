@@ -3,8 +3,8 @@
  * runs in the background. It is the last stage of the fold, and reads the tree that the earlier ones keep.
  */
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
-import { toBlock } from "../content.ts"
-import * as Size from "../size.ts"
+import { toBlock } from "../translation/content.ts"
+import * as Size from "../transport/frameSize.ts"
 import { sessionIdOf, type Step } from "../translation/state.ts"
 import type { Report, Tree } from "../translation/tree.ts"
 import type { Input, Output, Phase } from "../translation/types.ts"

@@ -5,8 +5,8 @@ import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import { InvalidParams } from "../errors.ts"
-import type { Services } from "../services.ts"
+import { InvalidParams } from "../connection/errors.ts"
+import type { Services } from "../connection/services.ts"
 import type { InputV2 } from "../translation/types.ts"
 
 /** The shells that the client has been told of. */

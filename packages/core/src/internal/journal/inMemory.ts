@@ -1,7 +1,7 @@
 /** The journal of a host that provides none. It lasts as long as the process. */
 import * as Effect from "effect/Effect"
 import type { Journal } from "../../Journal.ts"
-import { BoundedMap } from "../boundedMap.ts"
+import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 
 /** Past this many records, the journal forgets the one that was written longest ago. */
 const mostRecords = 10_000

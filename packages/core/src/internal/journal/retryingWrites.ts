@@ -5,7 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
-import { makeKeyedLock } from "../keyedLock.ts"
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 
 /** Texts by key. Writing `undefined` removes one. */
 export interface Texts<E> {

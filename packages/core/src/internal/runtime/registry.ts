@@ -10,7 +10,7 @@ import type { BackendError } from "../../Backend.ts"
 import { type Busy, Refused } from "../../Turn.ts"
 import type { Mailbox, Recipient } from "../consumers/mailbox.ts"
 import { readRecorded } from "../journal/recovery.ts"
-import { makeKeyedLock } from "../keyedLock.ts"
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import { stopsAreAnswered } from "../machine/state.ts"
 import type {
   Attachment,

@@ -1,9 +1,9 @@
 /** Passes messages between one editor and a series of connections, so that they look like a single one. */
 import { Buffer } from "node:buffer"
 import type { Connect, Connection, Ending } from "./connection.ts"
-import { EditorState } from "./editor-state.ts"
-import { ActiveSessions } from "./active-sessions.ts"
-import { HostRequests } from "./host-requests.ts"
+import { EditorState } from "./editorState.ts"
+import { ActiveSessions } from "./activeSessions.ts"
+import { HostRequests } from "./hostRequests.ts"
 import {
   errorResponse,
   format,

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
 import type { WebSocket } from "ws"
-import { LinkSocket } from "./client-socket.ts"
+import { LinkSocket } from "./clientSocket.ts"
 import { normalClosure } from "./link.ts"
 
 export interface Links {

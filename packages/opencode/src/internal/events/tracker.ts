@@ -1,7 +1,7 @@
 /** The little that the event stream tells about a session and that the server does not store, or not cheaply. */
 import type { Backend } from "@acp-lifetime/core"
 import type * as Wire from "../transport/wire.ts"
-import { LiveCommand } from "./live-command.ts"
+import { LiveCommand } from "./liveCommand.ts"
 import { Spending } from "./spending.ts"
 import { type Offset, Timeline } from "./timeline.ts"
 

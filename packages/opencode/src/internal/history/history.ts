@@ -11,7 +11,7 @@ import type { Records } from "../sessions/records.ts"
 import { checkDirectory, withoutSlash } from "../sessions/sessions.ts"
 import { firstUndone, recordOf, undosOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
-import { makeFileGuard } from "./file-guard.ts"
+import { makeFileGuard } from "./fileGuard.ts"
 import { makeUndo } from "./undo.ts"
 
 const checkMessage = (id: string | undefined): Call =>

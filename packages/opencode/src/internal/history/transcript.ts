@@ -4,7 +4,7 @@ import { recordOf } from "../sessions/stored.ts"
 import * as Convert from "../events/convert.ts"
 import { Attribution } from "./attribution.ts"
 import { type Cycle, cyclesOf, markCycles, type MarksOf, startOf, type State } from "./cycles.ts"
-import { userShellCall } from "./user-shell.ts"
+import { userShellCall } from "./userShell.ts"
 import { guard } from "../transport/guard.ts"
 import * as Wire from "../transport/wire.ts"
 

@@ -10,7 +10,7 @@ import type { Api } from "../transport/api.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
 import type { Inbox } from "../turns/inbox.ts"
-import { type FileGuard, withoutFiles } from "./file-guard.ts"
+import { type FileGuard, withoutFiles } from "./fileGuard.ts"
 
 type Port = NonNullable<Backend.BackendHistory["Service"]["undo"]>
 

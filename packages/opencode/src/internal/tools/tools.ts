@@ -8,7 +8,7 @@ import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
 import type { Api } from "../transport/api.ts"
 import { made, proposed } from "./diffs.ts"
-import { shellOutput } from "./shell-output.ts"
+import { shellOutput } from "./shellOutput.ts"
 
 const kinds = new Map<string, Backend.ToolView["kind"]>([
   ["shell", "execute"],

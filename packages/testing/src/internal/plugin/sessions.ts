@@ -1,5 +1,6 @@
 /** The sessions of the in-process backend, in the forms that OpenCode shows to a plugin. */
-import { type Backend, Content, type InProcessBackend, type SessionEvent } from "@acp-lifetime/core"
+import { type Backend, Content, type SessionEvent } from "@acp-lifetime/core"
+import { type InProcessBackend } from "@acp-lifetime/model"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"

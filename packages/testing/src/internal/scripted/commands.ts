@@ -1,5 +1,6 @@
 /** Commands whose executors run inside the scripted backend, as a plugin's do. */
-import { Backend, type InProcessBackend, type InterruptionIntent, type SessionEvent } from "@acp-lifetime/core"
+import { Backend, type InterruptionIntent, type SessionEvent } from "@acp-lifetime/core"
+import { type InProcessBackend } from "@acp-lifetime/model"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"

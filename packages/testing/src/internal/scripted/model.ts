@@ -1,5 +1,6 @@
 /** The step that plays a test's replies, and notes what it was sent. */
-import { Content, type InProcessBackend } from "@acp-lifetime/core"
+import { Content } from "@acp-lifetime/core"
+import { type InProcessBackend } from "@acp-lifetime/model"
 import * as Effect from "effect/Effect"
 import type { Action, ModelRequest, Reply } from "./types.ts"
 import { type Journal, makeJournal } from "./journal.ts"

@@ -1,5 +1,6 @@
 /** The services of the port, each call of which goes through the log and the faults. */
-import { Backend, type InProcessBackend } from "@acp-lifetime/core"
+import { Backend } from "@acp-lifetime/core"
+import { type InProcessBackend } from "@acp-lifetime/model"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Method, Options, Ports } from "./types.ts"

@@ -1,5 +1,6 @@
 /** What a test scripts and observes. `ScriptedBackend` exports these types. */
-import type { Backend, Content, InProcessBackend, InterruptionIntent, SessionEvent } from "@acp-lifetime/core"
+import type { Backend, Content, InterruptionIntent, SessionEvent } from "@acp-lifetime/core"
+import type { InProcessBackend } from "@acp-lifetime/model"
 import type * as Effect from "effect/Effect"
 
 type Result<A = void> = Effect.Effect<A, Backend.BackendError>

@@ -1,5 +1,6 @@
 /** The model, its subagents and the commands of a shared schedule. They do what the dice say, and tell the referee. */
-import { CommandExecutor, Content, type InProcessBackend, type SessionEvent, Turns } from "@acp-lifetime/core"
+import { CommandExecutor, Content, type SessionEvent, Turns } from "@acp-lifetime/core"
+import { type InProcessBackend } from "@acp-lifetime/model"
 import type { ScriptedBackend } from "@acp-lifetime/testing"
 import { Effect, Exit } from "effect"
 import { pause } from "../cast.ts"

@@ -1,0 +1,22 @@
+/** What a host gives to `AcpAgent.serve`. `AcpAgent` exports these types. */
+import type { Backend, CommandExecutor, Sessions } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import type { AcpTranslation } from "../../AcpTranslation.ts"
+
+/** What the agent says of itself in its answer to `initialize`, and how it takes a `session/close`. */
+export interface Options {
+  /** The agent's name and version, as the client shows them. */
+  readonly info?: Acp.Implementation | undefined
+  /** The ways to log in. That happens elsewhere: `authenticate` only checks that the backend then has a model. */
+  readonly authMethods?: ((client: Acp.ClientCapabilities) => ReadonlyArray<Acp.AuthMethod>) | undefined
+  /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
+  readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined
+  /**
+   * By default `session/close` stops the session's work, unless another client has the session open. With `detach` it
+   * never does: the client's prompts are answered `cancelled`, and `Sessions.WhenUnattended` decides about their turns.
+   */
+  readonly onClose?: "stop" | "detach" | undefined
+}
+
+/** The services that `serve` needs. Fork and rollback are served if `History` and `BackendHistory` are there too. */
+export type Requirements = Backend.Backend | Sessions.Sessions | CommandExecutor.CommandExecutor | AcpTranslation

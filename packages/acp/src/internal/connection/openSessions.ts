@@ -1,0 +1,186 @@
+/** The sessions of one connection: opening, finding and releasing them. */
+import type { Backend } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
+import { checkOwner } from "./movedSessions.ts"
+import type { Options } from "./agentOptions.ts"
+import type { Peer, Services } from "./services.ts"
+import * as Session from "../session/openSession.ts"
+import type { Workspace } from "./workspace.ts"
+
+/** The answer to a request that opens a session, and what to do once it has been sent. */
+export interface Opened {
+  readonly response: { configOptions?: Array<Acp.SessionConfigOption> }
+  readonly afterwards: () => void
+}
+
+/** The sessions that a client has open, by their ids. */
+export interface Sessions {
+  readonly find: (sessionId: string) => Session.OpenSession | undefined
+  readonly get: (sessionId: string) => Effect.Effect<Session.OpenSession, SessionNotFound | InvalidParams>
+  /** Fails for a subagent's session, if the client knows of subagents. ACP lets such a client only watch them. */
+  readonly refuseChild: (sessionId: string) => Effect.Effect<void, InvalidParams>
+  /** Opens a stored session, or brings an open one up to date. With `history` the client is sent all of it. */
+  readonly open: (sessionId: string, workspace: Workspace, history: boolean) => Effect.Effect<Opened, AgentError>
+  /** Opens a session that was just made, and deletes it if that fails, since the client never learns its id. */
+  readonly adopt: (session: Backend.SessionInfo, workspace: Workspace) => Effect.Effect<Opened, AgentError>
+  readonly close: (sessionId: string) => Effect.Effect<void, InvalidParams>
+  readonly remove: (sessionId: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
+}
+
+/** Closing the scope releases every session, as a disconnect. */
+export const make = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+  { onClose }: Options,
+  extend: Session.Extend | undefined,
+): Effect.fn.Return<Sessions, never, Scope.Scope> {
+  const { backend, call } = services
+  const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const entries = new Map<string, { readonly session: Session.OpenSession; readonly scope: Scope.Closeable }>()
+  const locks = new Map<string, { readonly semaphore: Semaphore.Semaphore; users: number }>()
+
+  yield* Stream.runForEach(services.executor.changes, () =>
+    Effect.sync(() => entries.forEach(({ session }) => session.catalog.changed("host"))),
+  ).pipe(Effect.forkScoped)
+
+  /** One opening or closing of a session at a time. It does not suspend when there is no other. */
+  const locked = <A, E>(sessionId: string, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.suspend(() => {
+      const lock = locks.get(sessionId) ?? { semaphore: Semaphore.makeUnsafe(1), users: 0 }
+      locks.set(sessionId, lock)
+      lock.users++
+      return lock.semaphore
+        .withPermit(effect)
+        .pipe(Effect.ensuring(Effect.sync(() => --lock.users === 0 && locks.delete(sessionId))))
+    })
+
+  /** Closing the scope is a disconnect, so the stop comes first. Its prompts are answered before the caller is. */
+  const release = Effect.fnUntraced(function* (sessionId: string, intent?: "close" | "delete") {
+    const entry = entries.get(sessionId)
+    if (!entry) return
+    entries.delete(sessionId)
+    entry.session.goLive()
+    // Closing a session that other clients have open leaves its work to them.
+    const leavesWork = intent === "close" && (onClose === "detach" || entry.session.turns.isShared?.())
+    if (leavesWork) entry.session.abandonPrompts()
+    else if (intent) yield* entry.session.stop(intent)
+    const answered = Effect.andThen(Fiber.awaitAll([...entry.session.prompts]), entry.session.beforeClose)
+    yield* Effect.timeoutOption(answered, services.limits.stopDeadline)
+    yield* Scope.close(entry.scope, Exit.void)
+  })
+
+  const refuseIfChild = ({ id: sessionId, parentId }: Backend.SessionInfo): Effect.Effect<void, InvalidParams> => {
+    if (parentId === undefined || !peer.capabilities().subagents) return Effect.void
+    const message = `session ${sessionId} is a subagent's; send requests to its parent, ${parentId}`
+    return Effect.fail(new InvalidParams({ message, data: { sessionId } }))
+  }
+
+  const refuseChild: Sessions["refuseChild"] = (sessionId) =>
+    Effect.suspend(() =>
+      entries.has(sessionId) || !peer.capabilities().subagents
+        ? Effect.void
+        : Effect.matchEffect(call(backend.snapshot(sessionId, { after: Infinity })), {
+            onFailure: () => Effect.void,
+            onSuccess: ({ session }) => refuseIfChild(session),
+          }),
+    )
+
+  const prepare = Effect.fnUntraced(function* (
+    session: Session.OpenSession,
+    { mcpServers, additionalDirectories, opening }: Workspace,
+    replay: Effect.Effect<void, Backend.BackendError>,
+  ): Effect.fn.Return<Opened, AgentError> {
+    // A client that joins must not take servers away from other clients, or from work that is under way.
+    const replaceServers = !session.turns.isShared?.() && (yield* session.turns.state)._tag === "Idle"
+    if (services.relay) {
+      const join = services.relay.join(session.turns.info.id, opening, { replace: replaceServers })
+      const answer = yield* Effect.tap(Scope.provide(join, session.scope), replay)
+      return { response: { ...answer, ...(yield* session.catalog.load) }, afterwards: session.goLive }
+    }
+    const attach = services.workspace
+      ? call(services.workspace.attach(session.turns.info, { mcpServers, additionalDirectories, replaceServers }))
+      : mcpServers.length > 0
+        ? Effect.logWarning("This backend takes no MCP servers, so the client's are ignored")
+        : Effect.void
+    const [, response] = yield* Effect.all([replay, Effect.andThen(attach, session.catalog.load)], { concurrency: 2 })
+    return { response, afterwards: session.goLive }
+  })
+
+  const openAnew = Effect.fnUntraced(function* (
+    sessionId: string,
+    workspace: Workspace,
+    history: boolean,
+    stored: boolean,
+  ) {
+    const scope = yield* Scope.fork(parent)
+    const onDeleted = (): void => void peer.runPastDisconnect(locked(sessionId, release(sessionId)))
+    return yield* Effect.gen(function* () {
+      const session = yield* Session.open(services, peer, sessionId, {
+        history,
+        isNew: !stored,
+        onDeleted,
+        extend,
+      }).pipe(
+        Scope.provide(scope),
+        Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),
+      )
+      yield* refuseIfChild(session.turns.info)
+      if (stored) yield* checkOwner(services, session.turns.info, workspace.directory)
+      const opened = yield* prepare(session, workspace, session.showPast)
+      entries.set(sessionId, { session, scope })
+      return opened
+    }).pipe(Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))))
+  })
+
+  const open = Effect.fnUntraced(function* (sessionId: string, workspace: Workspace, history: boolean) {
+    const session = entries.get(sessionId)?.session
+    if (!session && services.relay) yield* services.relay.find(sessionId, workspace.opening)
+    if (!session) return yield* openAnew(sessionId, workspace, history, true)
+    yield* checkOwner(services, session.turns.info, workspace.directory)
+    if (history) yield* session.presenter.muted(session.turns.replay)
+    return yield* prepare(session, workspace, Effect.void)
+  })
+
+  /** A session that is not open here may be running all the same, and the hooks want to know either way. */
+  const stopUnopened = (sessionId: string): Effect.Effect<void> =>
+    services.attach(sessionId).pipe(
+      Effect.flatMap((session) => session.stop("delete")),
+      Effect.scoped,
+      Effect.ignore,
+    )
+
+  const remove = Effect.fnUntraced(function* (sessionId: string) {
+    yield* refuseChild(sessionId)
+    yield* entries.has(sessionId) ? release(sessionId, "delete") : stopUnopened(sessionId)
+    yield* Effect.catchIf(call(backend.remove(sessionId)), isUnknown, () => Effect.void)
+  })
+
+  return {
+    find: (sessionId) => entries.get(sessionId)?.session,
+    get: (sessionId) =>
+      Effect.suspend(() => {
+        const entry = entries.get(sessionId)
+        return entry
+          ? Effect.succeed(entry.session)
+          : Effect.andThen(refuseChild(sessionId), Effect.fail(sessionNotFound(sessionId)))
+      }),
+    refuseChild,
+    open: (sessionId, workspace, history) => locked(sessionId, open(sessionId, workspace, history)),
+    adopt: ({ id }, workspace) =>
+      locked(id, openAnew(id, workspace, false, false)).pipe(
+        Effect.tapError(() => Effect.ignore(call(backend.remove(id)))),
+      ),
+    close: (sessionId) => locked(sessionId, Effect.andThen(refuseChild(sessionId), release(sessionId, "close"))),
+    remove: (sessionId) => locked(sessionId, remove(sessionId)),
+  }
+})
+
+const isUnknown = (error: AgentError): boolean =>
+  error._tag === "BackendError" && (error.reason === "not-found" || error.reason === "invalid")

@@ -1,0 +1,85 @@
+/** Fork and rollback for the client: `_session/rewind`, and the commands for editors with no such controls. */
+import { Content, type History, type Turn } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
+import type { Command } from "./catalog.ts"
+import type { AgentError } from "../connection/errors.ts"
+import type { Services } from "../connection/services.ts"
+import type { OpenSession } from "./openSession.ts"
+import * as Undo from "./undoCommands.ts"
+
+type HistoryService = History.History["Service"]
+/** The result of `_session/rewind`. */
+export type Rewound = { rewound: true } | { rewound: false; reason: "busy" | "backgroundWork" | "providerRefused" }
+
+/** Shows a message of the agent's own. It is not stored, and the model never reads it. */
+export const say = Effect.fnUntraced(function* ({ presenter, turns }: OpenSession, text: string) {
+  const messageId = `reply_${Math.abs(yield* Random.nextInt).toString(36)}`
+  yield* presenter.show({
+    _tag: "TextDelta",
+    sessionId: turns.info.id,
+    messageId,
+    partId: messageId,
+    kind: "text",
+    text,
+  })
+})
+
+/** Shows the answer of a registered command that responds at once. */
+export const respond = (
+  session: OpenSession,
+  handler: NonNullable<Command["respond"]>,
+  { command, content }: Turn.Request,
+  commands: ReadonlyArray<Command>,
+): Effect.Effect<void> =>
+  handler(
+    { sessionId: session.turns.info.id, text: command?.text ?? "", attachments: Content.from(content) },
+    { commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!(each.respond ?? each.builtIn) })) },
+  ).pipe(Effect.flatMap((text) => say(session, `${text}\n\n`)))
+
+/** Handles `_session/rewind`. `open` is the session, if this client has it open. */
+export const rewind = (
+  history: HistoryService,
+  { sessionId, cursorId }: { readonly sessionId: string; readonly cursorId: string },
+  open: OpenSession | undefined,
+): Effect.Effect<Rewound, AgentError> =>
+  history.rollback(sessionId, { before: cursorId }).pipe(
+    Effect.tap(
+      ({ removed }) =>
+        open?.presenter.show({ _tag: "RolledBack", turnIds: removed.map(({ turnId }) => turnId) }) ?? Effect.void,
+    ),
+    Effect.as<Rewound>({ rewound: true }),
+    Effect.catch((error) => {
+      const refused = (reason: Extract<Rewound, { rewound: false }>["reason"]) =>
+        Effect.succeed<Rewound>({ rewound: false, reason })
+      if (error._tag === "Busy") return refused(error.reason === "background" ? "backgroundWork" : "busy")
+      if (error.reason === "busy") return refused("busy")
+      // After any other error the history may have been cut, or the request was wrong.
+      return error.reason === "failed" ? refused("providerRefused") : Effect.fail(error)
+    }),
+  )
+
+const fork = (history: HistoryService, session: OpenSession, text: string): Effect.Effect<string> =>
+  text === ""
+    ? Effect.match(history.fork(session.turns.info.id), {
+        onFailure: ({ message }) => `Could not fork. ${message}`,
+        onSuccess: ({ id, title }) =>
+          `Forked into the session \`${id}\`${title ? ` (${title})` : ""}. Open it from your editor's list of sessions.`,
+      })
+    : Effect.succeed("Nothing was forked. `/fork` takes no arguments.")
+
+/** Runs a built-in command, and says what it did or why it could not. */
+export const run = (
+  services: Services,
+  history: HistoryService,
+  session: OpenSession,
+  name: NonNullable<Command["builtIn"]>,
+  text: string,
+): Effect.Effect<void> => {
+  const reply = (): Effect.Effect<string> => {
+    if (name === "fork") return fork(history, session, text)
+    if (name === "undo") return Undo.undo(services, history, session, text)
+    return services.undo ? Undo.redo(services.undo, session, text) : Effect.succeed("This agent cannot redo.")
+  }
+  return Effect.flatMap(reply(), (line) => say(session, line))
+}

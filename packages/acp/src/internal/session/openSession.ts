@@ -1,0 +1,148 @@
+/** A session that the client has open, for as long as its scope. */
+import type { Sessions, Turn, Turns } from "@acp-lifetime/core"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import { Catalog } from "./catalog.ts"
+import { editorOf } from "../editors/editors.ts"
+import type { AgentError } from "../connection/errors.ts"
+import { type ForV2, Presenter } from "./presenter.ts"
+import { Answers } from "../relay/answers.ts"
+import { markerMethod } from "../relay/port.ts"
+import type { Peer, Services, View } from "../connection/services.ts"
+import { makeResendFilter, type ResendFilter } from "../editors/typedText.ts"
+
+/** What v2 adds to an open session. */
+export interface Extension extends ForV2 {
+  /** Takes the session's updates in place of the presenter. */
+  readonly show: (update: Turn.Update) => Effect.Effect<void>
+  /** Waits until the client has been told of the end of the work that a close has stopped. */
+  readonly beforeClose: Effect.Effect<void>
+}
+
+/** Makes the extension, which must not call `session` before its first update. `isNew` is a session that was just made. */
+export type Extend = (
+  attached: Sessions.Attachment,
+  session: () => OpenSession,
+  isNew: boolean,
+) => Effect.Effect<Extension, never, Scope.Scope>
+
+/** How a session is opened. */
+export interface OpenOptions {
+  readonly history: boolean
+  readonly isNew: boolean
+  readonly onDeleted: () => void
+  readonly extend: Extend | undefined
+}
+
+/** All that a connection holds of one session. */
+export interface OpenSession {
+  readonly scope: Scope.Scope
+  readonly turns: Sessions.Attachment
+  readonly presenter: Presenter
+  readonly catalog: Catalog
+  /** Set if the backend is another ACP agent. */
+  readonly agentAnswers: Answers | undefined
+  /** The handlers that have a prompt to answer. */
+  readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
+  /** Takes the cancelled messages that the editor has sent again out of a prompt. */
+  readonly withoutResent: ResendFilter
+  readonly stop: Turns.Session["stop"]
+  /** Completed by the next `stop`. It tells a handler that a stop came while it waited. */
+  readonly nextStop: () => Deferred.Deferred<void>
+  /** Answers this client's open prompts as cancelled, and lets their turns go on. */
+  readonly abandonPrompts: () => void
+  /** Completed by `abandonPrompts`. */
+  readonly abandoned: Deferred.Deferred<void>
+  /** Waits for whatever the client must be sent before the answer to a close, other than the answers to its prompts. */
+  readonly beforeClose: Effect.Effect<void>
+  /** Shows the `Replayed` with which the session was opened. Run it once. */
+  readonly showPast: Effect.Effect<void>
+  /** Lets live updates, requests and the command list go out. Call it once the client has its answer. */
+  readonly goLive: () => void
+}
+
+/** Attaches to a session. The client is shown nothing until `showPast` and `goLive`. */
+export const open = Effect.fnUntraced(function* (
+  services: Services,
+  peer: Peer,
+  sessionId: string,
+  options: OpenOptions,
+): Effect.fn.Return<OpenSession, AgentError, Scope.Scope> {
+  // The first update comes before `open` has returned the directory that it must be checked against and shown with.
+  let past: Turn.Update | undefined
+  let onUpdate = (update: Turn.Update): Effect.Effect<void> =>
+    Effect.sync(() => {
+      past = update
+      onUpdate = (later) => Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? onUpdate(later) : Effect.void))
+    })
+  const live = yield* Deferred.make<boolean>()
+  const turns = yield* services.attach(sessionId, {
+    history: options.history,
+    onUpdate: (update) => onUpdate(update),
+  })
+  yield* Effect.addFinalizer(() => Deferred.succeed(live, false))
+
+  const scope = yield* Effect.scope
+  const view: View = {
+    scope,
+    ready: Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never)),
+    fork: (work) => Fiber.runIn(services.runFork(scope.state._tag === "Closed" ? Effect.void : work), scope),
+  }
+  const extension: Extension | undefined =
+    options.extend && (yield* options.extend(turns, () => session, options.isNew))
+  const presenter = new Presenter(services, peer, turns, view, extension)
+  const display = extension ?? presenter
+  const catalog = new Catalog(services, peer, turns.info, view)
+  const abandoned = yield* Deferred.make<void>()
+  let nextStop = Deferred.makeUnsafe<void>()
+
+  const agentAnswers = services.relay && new Answers()
+
+  const follow = (update: Turn.Update): Effect.Effect<void> => {
+    if (agentAnswers?.take(update)) return Effect.void
+    if (update._tag === "Relayed" && update.method === markerMethod) {
+      return Effect.sync(() => services.relay?.reached(update.params))
+    }
+    // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
+    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, display.show(update))
+    // A v1 client has its own prompt already, having sent it.
+    if (update._tag === "Prompted" && !extension && turns.isOwn(update)) return Effect.void
+    if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
+    else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
+    else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
+    return display.show(update)
+  }
+
+  const session: OpenSession = {
+    scope,
+    turns,
+    presenter,
+    catalog,
+    agentAnswers,
+    prompts: new Set(),
+    withoutResent: makeResendFilter(editorOf(peer.clientInfo())),
+    stop: (intent) =>
+      Effect.suspend(() => {
+        Deferred.doneUnsafe(nextStop, Effect.void)
+        nextStop = Deferred.makeUnsafe()
+        return turns.stop(intent)
+      }),
+    nextStop: () => nextStop,
+    abandonPrompts: () => void Deferred.doneUnsafe(abandoned, Effect.void),
+    abandoned,
+    beforeClose: extension?.beforeClose ?? Effect.void,
+    showPast: Effect.suspend(() => {
+      const update = past
+      past = undefined
+      return update ? display.show(update) : Effect.void
+    }),
+    goLive: () => {
+      onUpdate = follow
+      catalog.changed("host")
+      Deferred.doneUnsafe(live, Effect.succeed(true))
+    },
+  }
+  return session
+})

@@ -1,0 +1,301 @@
+/** Runs one session's updates through the translation, and performs its outputs. */
+import type { Backend, Sessions, Turn } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
+import * as Latch from "effect/Latch"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import type { Fold, Input, Output, Phase, Setup } from "../../AcpTranslation.ts"
+import * as AskAgain from "../editors/askAgain.ts"
+import * as Asks from "./clientRequests.ts"
+import { withoutCredentials } from "./credentials.ts"
+import { editorOf } from "../editors/editors.ts"
+import { Meter } from "./meter.ts"
+import { canCut, notify, notifyWithoutWaiting, type Peer, type Services, type View } from "../connection/services.ts"
+import * as Spacing from "../editors/spacing.ts"
+
+type Meta = Readonly<Record<string, unknown>>
+type FollowOutput = Extract<Output, { readonly _tag: "FollowOutput" }>
+
+/** What the presenter of a v2 client needs besides. */
+export interface ForV2 {
+  /** The `Setup.v2` for a new fold. */
+  readonly setup: () => Setup["v2"]
+  readonly followShell: (shell: Backend.BackgroundShell) => Effect.Effect<void>
+}
+
+/** A replay waits for the transport once in this many messages. */
+const replayBatch = 64
+
+const logNotShown = ({ _tag }: Input, defect: unknown): Effect.Effect<void> =>
+  Effect.logError(`A ${_tag} could not be shown`, defect)
+
+/** Shows one session to the client. What only some sessions need, such as requests, is made when it is first needed. */
+export class Presenter {
+  readonly #services: Services
+  readonly #peer: Peer
+  readonly #attached: Sessions.Attachment
+  readonly #view: View
+  readonly #v2: ForV2 | undefined
+  readonly #meter: Meter
+  readonly #askAgain: AskAgain.AskAgain
+  readonly #spacing: Spacing.Spacing | undefined
+  /** Several fibers show things, and in v2 an older state must never be sent after a newer one. */
+  readonly #oneAtATime: Semaphore.Semaphore | undefined
+  #asks: Asks.Asks | undefined
+  /** The fibers that show the live output of tool calls. */
+  #outputFibers: Map<string, Fiber.Fiber<void>> | undefined
+  #metas: Map<string, Meta> | undefined
+  #hasShownText = false
+  #hasRunTools = false
+  /** The client that asks for a rollback or a redo is shown it before its answer, and then again by the session's update. */
+  #latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
+  /** During a replay, the calls whose output is followed after it. Nearly all of them end before that. */
+  #toFollow: Map<string, FollowOutput> | undefined
+  #sentInReplay = 0
+  #fold: Fold
+  #held: Array<Effect.Effect<void>> | undefined
+
+  constructor(services: Services, peer: Peer, attached: Sessions.Attachment, view: View, v2: ForV2 | undefined) {
+    const editor = editorOf(peer.clientInfo())
+    this.#services = services
+    this.#peer = peer
+    this.#attached = attached
+    this.#view = view
+    this.#v2 = v2
+    this.#meter = new Meter(services, peer, attached.info, view)
+    this.#askAgain = AskAgain.make(editor)
+    this.#spacing = editor.joinsMessages ? Spacing.make() : undefined
+    this.#oneAtATime = v2 && Semaphore.makeUnsafe(1)
+    this.#fold = this.#newFold()
+  }
+
+  show(update: Turn.Update | Input): Effect.Effect<void> {
+    if (update._tag === "Replayed") return this.#replay(update)
+    if (update._tag === "RolledBack" || update._tag === "Restored") return this.#showRollback(update)
+    if (update._tag === "Boundary") this.#latestRollback = undefined
+    const shown = this.#translate(update, "live")
+    if (update._tag !== "TurnEnded") return shown
+    // The meter's figures come before what ends the turn for the client: `idle` in v2, and the prompt's answer in v1.
+    return this.#v2 ? Effect.andThen(this.#meter.flush, shown) : Effect.andThen(shown, this.#meter.flush)
+  }
+
+  /** Holds updates back until the `Replayed` that `reload` brings about, which has them all. If it fails, they go out. */
+  muted<A, E>(reload: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return Effect.suspend(() => {
+      this.#held = []
+      return Effect.tapCause(reload, () => this.#unmute())
+    })
+  }
+
+  /** Whether updates are being held back for a replay that the client has asked for. */
+  isMuted(): boolean {
+    return this.#held !== undefined
+  }
+
+  /** Hands over, once, what the translation added to a turn's result. */
+  takeMeta(turnId: string): Meta | undefined {
+    const meta = this.#metas?.get(turnId)
+    this.#metas?.delete(turnId)
+    return meta
+  }
+
+  /**
+   * Runs the handler of a prompt, which the editor has just added to its thread. An editor that ignores requests between
+   * prompts is first sent the open ones again.
+   */
+  duringPrompt<A, E>(handler: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return Effect.suspend(() => {
+      this.#spacing?.reset()
+      return this.#askAgain.duringPrompt(handler)
+    })
+  }
+
+  /** Whether the client has been sent any text since the latest prompt or command began its turn. */
+  hasShownText(): boolean {
+    return this.#hasShownText
+  }
+
+  /** Whether a tool has been called since then. */
+  hasRunTools(): boolean {
+    return this.#hasRunTools
+  }
+
+  #newFold(): Fold {
+    return this.#services.translation.start({
+      session: this.#attached.info,
+      capabilities: this.#peer.capabilities(),
+      clientInfo: this.#peer.clientInfo(),
+      tools: this.#services.tools,
+      history: canCut(this.#services),
+      ...(this.#v2 && { v2: this.#v2.setup() }),
+    })
+  }
+
+  /** Sends what was held back. An update that arrives meanwhile is added to the list, and so keeps its place. */
+  #unmute(): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      for (const send of this.#held ?? []) yield* send
+      this.#held = undefined
+    })
+  }
+
+  /** The SDK keeps messages in order, so a replay need not wait for each. Waiting now and then is its back-pressure. */
+  #send(method: string, params: unknown): Effect.Effect<void> {
+    if (this.#held) this.#held.push(notify(this.#peer, method, params))
+    else if (this.#toFollow && ++this.#sentInReplay % replayBatch !== 0)
+      notifyWithoutWaiting(this.#peer, method, params)
+    else return notify(this.#peer, method, params)
+    return Effect.void
+  }
+
+  #ask(output: Parameters<Asks.Asks["perform"]>[0]): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      const { ready, scope } = this.#view
+      this.#asks ??= yield* Scope.provide(
+        Asks.make(this.#services, this.#peer, this.#attached, ready, this.#askAgain),
+        scope,
+      )
+      yield* this.#asks.perform(output)
+    })
+  }
+
+  #follow({ call, output }: FollowOutput): Effect.Effect<void> {
+    const key = JSON.stringify(call)
+    const shown = Stream.runForEach(output, (text) => this.#translate({ _tag: "ToolOutput", call, text }, "live"))
+    return Effect.map(this.#unfollow(key), () => {
+      const fibers = (this.#outputFibers ??= new Map())
+      const fiber = this.#view.fork(Effect.andThen(this.#view.ready, shown))
+      fibers.set(key, fiber)
+      fiber.addObserver(() => fibers.get(key) === fiber && fibers.delete(key))
+    })
+  }
+
+  #unfollow(key: string): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const fiber = this.#outputFibers?.get(key)
+      return fiber ? Fiber.interrupt(fiber) : Effect.void
+    })
+  }
+
+  #perform(output: Output, input: Input): Effect.Effect<void> {
+    switch (output._tag) {
+      case "Update": {
+        const { sessionId } = output
+        const isOwn = sessionId === this.#attached.info.id
+        this.#hasShownText ||= isOwn && output.update.sessionUpdate === "agent_message_chunk"
+        const update = (isOwn && this.#spacing?.apply(output.update)) || output.update
+        return this.#send("session/update", { sessionId, update: this.#peer.adapt(update) })
+      }
+      case "UpdateV2":
+        return this.#send("session/update", { sessionId: output.sessionId, update: output.update })
+      case "FollowShell":
+        return this.#v2?.followShell(output.shell) ?? Effect.void
+      case "Notify":
+        return this.#send(output.method, output.params)
+      case "AskPermission":
+      case "AskPermissionV2":
+      case "AskQuestion":
+      case "Answer":
+      case "Withdraw":
+        return this.#ask(output)
+      case "Usage": {
+        const reading = { used: output.recount ? undefined : output.used, afterStep: input._tag === "StepEnded" }
+        return Effect.sync(() => this.#meter.update(reading))
+      }
+      case "FollowOutput":
+        if (!this.#toFollow) return this.#follow(output)
+        this.#toFollow.set(JSON.stringify(output.call), output)
+        return Effect.void
+      case "StopOutput": {
+        const key = JSON.stringify(output.call)
+        return this.#toFollow?.delete(key) ? Effect.void : this.#unfollow(key)
+      }
+      case "ResultMeta": {
+        // A wake has no prompt, so nothing would ever collect its `_meta`.
+        if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
+        const metas = (this.#metas ??= new Map())
+        metas.set(output.turnId, { ...metas.get(output.turnId), ...output.meta })
+        return Effect.void
+      }
+      case "ChildChanged":
+        return Effect.void
+    }
+  }
+
+  /** Performs outputs at once, up to the first that has to wait. It returns `Effect.void` itself if none has to. */
+  #performFrom(first: number, outputs: ReadonlyArray<Output>, input: Input): Effect.Effect<void> {
+    for (let index = first; index < outputs.length; index++) {
+      const waiting = this.#perform(outputs[index]!, input)
+      if (waiting === Effect.void) continue
+      if (index === outputs.length - 1) return waiting
+      return Effect.flatMap(waiting, () => this.#performFrom(index + 1, outputs, input))
+    }
+    return Effect.void
+  }
+
+  /** Shows an input at once, as far as that needs no waiting, and returns the rest as `#performFrom` does. */
+  #translateNow(input: Input, phase: Phase): Effect.Effect<void> {
+    if (input._tag === "TurnStarted" && input.kind !== "wake") this.#hasShownText = this.#hasRunTools = false
+    this.#hasRunTools ||= input._tag === "ToolCalled"
+    try {
+      const [next, outputs] = this.#fold(withoutCredentials(input), phase)
+      this.#fold = next
+      const rest = this.#performFrom(0, outputs, input)
+      return rest === Effect.void ? rest : Effect.catchDefect(rest, (defect) => logNotShown(input, defect))
+    } catch (defect) {
+      return logNotShown(input, defect)
+    }
+  }
+
+  #exclusively(show: () => Effect.Effect<void>): Effect.Effect<void> {
+    return this.#oneAtATime?.withPermit(Effect.suspend(show)) ?? Effect.suspend(show)
+  }
+
+  #translate(input: Input, phase: Phase): Effect.Effect<void> {
+    return this.#exclusively(() => this.#translateNow(input, phase))
+  }
+
+  /** A long history has tens of thousands of inputs, and few of them have to wait. */
+  #translateAll(inputs: ReadonlyArray<Input>, phase: Phase): Effect.Effect<void> {
+    let index = 0
+    const untilWait = this.#exclusively(() => {
+      while (index < inputs.length) {
+        const rest = this.#translateNow(inputs[index++]!, phase)
+        if (rest !== Effect.void) return rest
+      }
+      return Effect.void
+    })
+    return Effect.whileLoop({ while: () => index < inputs.length, body: () => untilWait, step: constVoid })
+  }
+
+  #replay({ history, updates }: Turn.UpdateOf<"Replayed">): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      if (this.#asks) yield* this.#asks.withdrawAll
+      yield* Fiber.interruptAll([...(this.#outputFibers?.values() ?? [])])
+      this.#fold = this.#newFold()
+      this.#held = undefined
+      this.#spacing?.reset()
+      const stillRunning = (this.#toFollow = new Map<string, FollowOutput>())
+      const phase = history ? "load" : "resume"
+      yield* Effect.ensuring(
+        this.#translateAll(updates, phase),
+        Effect.sync(() => (this.#toFollow = undefined)),
+      )
+      yield* Effect.forEach(stillRunning.values(), (output) => this.#follow(output), { discard: true })
+      yield* this.#meter.restart({ history })
+    })
+  }
+
+  #showRollback(update: Turn.UpdateOf<"RolledBack" | "Restored">): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      const turnIds = JSON.stringify([update._tag, update.turnIds])
+      if (this.#latestRollback?.turnIds === turnIds) return yield* this.#latestRollback.shown.await
+      const shown = yield* Latch.make()
+      this.#latestRollback = { turnIds, shown }
+      yield* this.#translate(update, "live").pipe(Effect.andThen(this.#meter.flush), Effect.ensuring(shown.open))
+    })
+  }
+}

@@ -1,0 +1,43 @@
+/**
+ * ACP's `refusal` promises that the prompt, and all that followed it, is left out of the next prompt. Backends keep a
+ * filtered prompt, so the agent either takes the turn back or does not use the word.
+ */
+import type { Turn } from "@acp-lifetime/core"
+import * as Effect from "effect/Effect"
+import * as BuiltIns from "./builtInCommands.ts"
+import type { Services } from "../connection/services.ts"
+import type { OpenSession } from "./openSession.ts"
+
+const stillThere = "The provider's content filter stopped the reply. Your message is still part of the conversation."
+
+/** Whether the turn has left the history. One that ran tools or a command stays, since the model must know what it did. */
+const takeBack = (
+  { history }: Services,
+  session: OpenSession,
+  request: Turn.Request,
+  turnId: string,
+): Effect.Effect<boolean> => {
+  if (!history || request.command || session.presenter.hasRunTools()) return Effect.succeed(false)
+  const { id } = session.turns.info
+  return Effect.gen(function* () {
+    if ((yield* history.turns(id)).at(-1)?.turnId !== turnId) return false
+    yield* history.rollback(id, { before: turnId })
+    yield* session.presenter.show({ _tag: "RolledBack", turnIds: [turnId] })
+    return true
+  }).pipe(Effect.orElseSucceed(() => false))
+}
+
+/** The result to answer a prompt with. A filtered turn that cannot be taken back counts as completed, and the user is told. */
+export const settleRefusal = Effect.fnUntraced(function* (
+  services: Services,
+  session: OpenSession,
+  request: Turn.Request,
+  result: Turn.Result,
+): Effect.fn.Return<Turn.Result> {
+  const { outcome, turnId } = result
+  // A wrapped agent that answers `refusal` has made that promise itself.
+  if (services.relay || outcome._tag !== "Failed" || outcome.failure.code !== "content-filter") return result
+  if (yield* takeBack(services, session, request, turnId)) return result
+  yield* BuiltIns.say(session, stillThere)
+  return { ...result, outcome: { _tag: "Completed" } }
+})

@@ -1,0 +1,46 @@
+/** What the agent advertises, which is only what its backend can do. */
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import { PROTOCOL_VERSION } from "@agentclientprotocol/sdk/unstable"
+import type { Options } from "../connection/agentOptions.ts"
+import { relayedInitializeResponse } from "../relay/initialize.ts"
+import { canCut, type Services } from "../connection/services.ts"
+import { controlMethod, showsGoals } from "../translation/goal.ts"
+
+/** The extensions that JetBrains Air looks for. */
+export const airMeta = (services: Services, client: Acp.ClientCapabilities): object | undefined => {
+  const rewinds = canCut(services)
+  const goal = services.goals &&
+    showsGoals(client) && { version: 1, controlMethod, actions: ["set", "pause", "resume", "clear"] }
+  if (!rewinds && !goal) return undefined
+  return { jetbrains: { air: { version: 1, capabilities: rewinds ? ["sessionRewind"] : [], ...(goal && { goal }) } } }
+}
+
+const ownResponse = (services: Services, options: Options, client: Acp.ClientCapabilities): Acp.InitializeResponse => ({
+  protocolVersion: PROTOCOL_VERSION,
+  agentCapabilities: {
+    loadSession: true,
+    mcpCapabilities: { http: !!services.workspace, sse: false },
+    promptCapabilities: { embeddedContext: true, image: true },
+    sessionCapabilities: {
+      ...(services.workspace && { additionalDirectories: {} }),
+      close: {},
+      delete: {},
+      ...(services.history && { fork: {} }),
+      ...(services.sessions && { list: {} }),
+      resume: {},
+    },
+    ...(options.capabilitiesMeta && { _meta: options.capabilitiesMeta }),
+  },
+  authMethods: [...(options.authMethods?.(client) ?? [])],
+  ...(options.info && { agentInfo: options.info }),
+  _meta: {
+    steering: { supported: true },
+    ...airMeta(services, client),
+  },
+})
+
+/** The answer to `initialize`. */
+export const initializeResponse: typeof ownResponse = (services, options, client) => {
+  const own = ownResponse(services, options, client)
+  return services.relay ? relayedInitializeResponse(services.relay, own) : own
+}

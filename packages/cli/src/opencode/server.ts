@@ -1,0 +1,48 @@
+/** The server that a target names. */
+import * as Effect from "effect/Effect"
+import * as HttpClient from "effect/http/HttpClient"
+import * as Latch from "effect/Latch"
+import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
+import type * as Scope from "effect/Scope"
+import { startPrivateServer } from "./privateServer.ts"
+import { errorCode, probe } from "./probe.ts"
+import { type Problem, problem } from "./problem.ts"
+import { backoff, supervise } from "./supervisor.ts"
+import type { Endpoint, Target } from "./target.ts"
+
+export interface Server {
+  /** Starts or joins the server if need be, and waits until it is ready. The address may differ from one run to the next. */
+  readonly endpoint: Effect.Effect<Endpoint, Problem>
+  readonly client: HttpClient.HttpClient
+}
+
+/** A server that this starts lives as long as the scope, unless it is the background service. */
+export const openServer = Effect.fnUntraced(function* (
+  target: Target,
+): Effect.fn.Return<Server, never, ChildProcessSpawner | HttpClient.HttpClient | Scope.Scope> {
+  const client = yield* HttpClient.HttpClient
+  if (target._tag === "Private") {
+    return { client, endpoint: yield* supervise(startPrivateServer(target.binary), backoff) }
+  }
+
+  // Another's server cannot be watched, so a refused call is the sign to look for it again.
+  const refused = Latch.makeUnsafe()
+  const join: Effect.Effect<Endpoint, Problem, ChildProcessSpawner | HttpClient.HttpClient> =
+    target._tag === "Joined"
+      ? Effect.as(probe(target.endpoint), target.endpoint)
+      : Effect.flatMap(
+          Effect.promise(() => import("./service.ts")),
+          ({ joinService }) => joinService(target.binary),
+        )
+  const start = Effect.map(Effect.tap(join, refused.close), (value) => ({
+    value,
+    lost: Effect.as(refused.await, problem(`Lost OpenCode at ${value.url}. It is joined again when needed.`)),
+  }))
+  return {
+    endpoint: yield* supervise(start, target._tag === "Service" ? backoff : () => 0),
+    client: client.pipe(
+      HttpClient.tap(({ status }) => (status === 401 ? refused.open : Effect.void)),
+      HttpClient.tapError((error) => (errorCode(error) === "ECONNREFUSED" ? refused.open : Effect.void)),
+    ),
+  }
+})

@@ -1,0 +1,192 @@
+/**
+ * The step of `InProcessBackend` for any `effect/ai` language model, with the tools of a `Toolkit`.
+ *
+ * @example
+ * ```ts
+ * import { InProcessBackend, LanguageModelStep } from "acp-lifetime"
+ *
+ * // Needs a `LanguageModel`, from any provider package.
+ * const backend = InProcessBackend.layer({ step: LanguageModelStep.make({ system: "Be brief." }) })
+ * ```
+ */
+import * as AiError from "effect/ai/AiError"
+import * as LanguageModel from "effect/ai/LanguageModel"
+import * as Prompt from "effect/ai/Prompt"
+import type * as Response from "effect/ai/Response"
+import type * as Tool from "effect/ai/Tool"
+import * as Toolkit from "effect/ai/Toolkit"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import type { SessionInfo } from "@acp-lifetime/core/Backend"
+import { type Asker, type Step, type StepContext, StepFailed, type ToolContext } from "./InProcessBackend.ts"
+import { memoOf, promptOf } from "./internal/inProcess/prompt.ts"
+import type { Failure, Usage } from "@acp-lifetime/core/SessionEvent"
+import * as WallClock from "@acp-lifetime/core/WallClock"
+
+/** For a tool's handler: its session, and ways to ask the user. List it in the tool's `dependencies`. */
+export class CurrentCall extends Context.Service<CurrentCall, ToolContext & { readonly session: SessionInfo }>()(
+  "acp-lifetime/LanguageModelStep/CurrentCall",
+) {}
+
+/** How the model is prompted, and which tools it has. */
+export interface Options<Tools extends Record<string, Tool.Any>> {
+  readonly system?: string | ((session: SessionInfo) => string) | undefined
+  /** A tool with `needsApproval` runs only once the user has allowed it. */
+  readonly toolkit?: Toolkit.Toolkit<Tools> | undefined
+  /** How often to try again after a failure that may pass, such as a rate limit. The default is 3. */
+  readonly retries?: number | undefined
+}
+
+/** The services that the step needs: a language model, and those of its tools. */
+export type Services<Tools extends Record<string, Tool.Any>> =
+  | LanguageModel.LanguageModel
+  | Tool.HandlersFor<Tools>
+  | Exclude<Tool.HandlerServices<Tools[keyof Tools]>, CurrentCall>
+
+/** The model chooses tools by name, so their types are of no use from here on. `Services` has what they need. */
+type Handlers = Toolkit.WithHandler<Record<string, Tool.Dynamic<string, Untyped>>>
+type Untyped = {
+  readonly parameters: typeof Schema.Unknown
+  readonly success: typeof Schema.Unknown
+  readonly failure: typeof Schema.Unknown
+  readonly failureMode: "error"
+}
+type Call = Response.ToolCallPart<string, unknown>
+
+const codes: Partial<Record<AiError.AiErrorReason["_tag"], string>> = {
+  AuthenticationError: "auth",
+  ContentPolicyError: "content-filter",
+  QuotaExhaustedError: "quota",
+  RateLimitError: "rate-limit",
+}
+
+const unfinished: Partial<Record<Response.FinishReason, Failure>> = {
+  length: { code: "output-limit", message: "The model reached its output limit." },
+  "content-filter": { code: "content-filter", message: "The provider's content filter stopped the reply." },
+  error: { code: "provider", message: "The provider failed in the middle of the reply." },
+}
+
+const cutShort: Failure = {
+  code: "provider",
+  message: "The provider's reply ended before it was complete. Try again, and check the provider's URL if it goes on.",
+}
+
+/** A provider package may drop what it cannot read, such as an error inside the stream, and then report a normal end. */
+const isBlank = (parts: ReadonlyArray<Response.AnyPart>): boolean =>
+  parts.every((part) => (part.type === "finish" ? !part.usage.inputTokens.total : part.type === "response-metadata"))
+
+const failureOf = ({ reason }: AiError.AiError): Failure => ({
+  code: codes[reason._tag] ?? "provider",
+  message: reason.message,
+})
+
+const usageOf = ({ inputTokens, outputTokens }: Response.Usage): Usage => {
+  const { cacheRead = 0, cacheWrite = 0 } = inputTokens
+  const { reasoning = 0 } = outputTokens
+  return {
+    input: inputTokens.uncached ?? Math.max(0, (inputTokens.total ?? 0) - cacheRead - cacheWrite),
+    output: outputTokens.text ?? Math.max(0, (outputTokens.total ?? 0) - reasoning),
+    reasoning,
+    cacheRead,
+    cacheWrite,
+  }
+}
+
+/** Streams one reply. It is tried again only while the user has seen none of it. */
+const generate = Effect.fnUntraced(function* (
+  step: StepContext,
+  prompt: Prompt.Prompt,
+  toolkit: Handlers,
+  retries: number,
+) {
+  for (let attempt = 1; ; attempt++) {
+    const parts: Array<Response.AnyPart> = []
+    let shown = false
+    const error = yield* LanguageModel.streamText({
+      prompt,
+      toolkit,
+      disableToolCallResolution: true,
+      toolCallValidation: "deferred",
+    }).pipe(
+      Stream.runForEach((part) => {
+        parts.push(part)
+        if (part.type !== "text-delta" && part.type !== "reasoning-delta") return Effect.void
+        shown ||= part.delta !== ""
+        return part.type === "text-delta" ? step.text(part.delta) : step.thought(part.delta)
+      }),
+      Effect.as(undefined),
+      Effect.catchIf(AiError.isAiError, Effect.succeed),
+    )
+    if (!error) return parts
+    const failure = failureOf(error)
+    if (shown || !error.isRetryable || attempt > retries) return yield* new StepFailed(failure)
+    const delay = Duration.toMillis(error.retryAfter ?? Duration.seconds(Math.min(2 ** attempt, 30)))
+    const at = (yield* Clock.currentTimeMillis) + delay
+    yield* step.report({ _tag: "RetryScheduled", attempt: attempt + 1, at, failure })
+    yield* WallClock.sleep(delay)
+  }
+})
+
+const approve = Effect.fnUntraced(function* (asker: Asker, toolkit: Handlers, call: Call, prompt: Prompt.Prompt) {
+  const tool = Object.hasOwn(toolkit.tools, call.name) ? toolkit.tools[call.name] : undefined
+  if (!tool?.needsApproval) return
+  if (typeof tool.needsApproval === "function") {
+    const params = yield* Schema.decodeUnknownEffect(tool.parametersSchema)(call.params)
+    const needed = tool.needsApproval(params, { toolCallId: call.id, messages: prompt.content })
+    if (!(Effect.isEffect(needed) ? yield* needed : needed)) return
+  }
+  yield* asker.permission({ action: call.name })
+})
+
+const runTool = (step: StepContext, toolkit: Handlers, call: Call, prompt: Prompt.Prompt) =>
+  step.tool(
+    { name: call.name, callId: call.id, input: Predicate.isObject(call.params) ? call.params : {} },
+    Effect.fnUntraced(
+      function* (context) {
+        yield* approve(context, toolkit, call, prompt)
+        const last = yield* Stream.unwrap(toolkit.handle(call.name, call.params as Schema.Json, call.id)).pipe(
+          Stream.tap((output) =>
+            output.preliminary ? context.progress({ output: output.encodedResult }) : Effect.void,
+          ),
+          Stream.runLast,
+        )
+        const { encodedResult, isFailure } = Option.getOrThrow(last)
+        const text = Predicate.isString(encodedResult) ? encodedResult : (JSON.stringify(encodedResult) ?? "")
+        return isFailure ? { content: [], error: text } : text
+      },
+      (run, context) => Effect.provideService(run, CurrentCall, { ...context, session: step.session }),
+    ),
+  )
+
+/** Tools run one after another, once the reply is complete. The model is told of a tool's failure, and carries on. */
+export const make = <Tools extends Record<string, Tool.Any> = {}>(
+  options: Options<Tools> = {},
+): Step<Services<Tools>> => {
+  const { system, retries = 3 } = options
+  const handlers: Effect.Effect<unknown, never, Services<Tools>> = options.toolkit ?? Toolkit.empty
+  return Effect.fnUntraced(function* (step: StepContext) {
+    const toolkit = (yield* handlers) as Handlers
+    const prompt = promptOf(Predicate.isFunction(system) ? system(step.session) : system, step.history)
+    const parts = yield* generate(step, prompt, toolkit, retries)
+    const finish = parts.findLast((part) => part.type === "finish")
+    if (finish) yield* step.usage(usageOf(finish.usage))
+    const error = parts.find((part) => part.type === "error")
+    if (error) return yield* Effect.fail(error.error)
+    if (!finish) return yield* new StepFailed(cutShort)
+    const failure = unfinished[finish.reason] ?? (isBlank(parts) ? cutShort : undefined)
+    if (failure) return yield* new StepFailed(failure)
+
+    const calls = parts.flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? [part] : []))
+    for (const call of calls) yield* runTool(step, toolkit, call, prompt)
+    // Only now does every call in the memo have a result, and under its own id only if no two calls share one.
+    const memo = memoOf(Prompt.fromResponseParts(parts))
+    if (Option.isSome(memo) && new Set(calls.map((call) => call.id)).size === calls.length) yield* step.memo(memo.value)
+    return calls.length > 0 || finish.reason === "pause" ? "continue" : undefined
+  })
+}

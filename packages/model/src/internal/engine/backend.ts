@@ -1,0 +1,110 @@
+/** Puts the parts together as the services of the port. */
+import type * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+import type { Backend } from "@acp-lifetime/core/Backend"
+import type { CatalogChanged, SessionEvent } from "@acp-lifetime/core/SessionEvent"
+import * as Cycles from "./cycles.ts"
+import * as History from "./history.ts"
+import { appendPastTurns, cycleOfPastTurn } from "./past.ts"
+import { infoOf, type Session } from "./session.ts"
+import * as Sessions from "./sessions.ts"
+import type { Store } from "./store.ts"
+import type { Engine } from "./types.ts"
+
+type Event = SessionEvent | CatalogChanged
+
+/** Builds the engine over one store. It also returns the parts on which the in-process backend builds its own service. */
+export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, store: Store) {
+  const clock = yield* Clock.Clock
+  // Not a PubSub, which runs a waiting subscriber at once: it could call back in the middle of a change of state.
+  const subscribers = new Set<Queue.Queue<Event, Cause.Done>>()
+  yield* Effect.addFinalizer(() => Effect.forEach(subscribers, Queue.end))
+  const publish = (event: Event): void => subscribers.forEach((queue) => Queue.offerUnsafe(queue, event))
+  let latest = 0
+  const mark = (floor: number): number => (latest = Math.max(clock.currentTimeMillisUnsafe(), latest + 1, floor + 1))
+  const sessions = Sessions.make({ store, publish, mark })
+  const cycles = yield* Cycles.make(driver)
+
+  const remove = Effect.fnUntraced(function* (session: Session) {
+    session.removed = true
+    yield* cycles.interrupt(session, true)
+    yield* Effect.interruptible(session.idle.await)
+    yield* sessions.forget(session)
+    publish({ _tag: "SessionDeleted", sessionId: session.id })
+  })
+
+  const backend: Backend["Service"] = {
+    connect: Effect.gen(function* () {
+      const queue = yield* Queue.unbounded<Event, Cause.Done>()
+      yield* Effect.acquireRelease(
+        Effect.sync(() => subscribers.add(queue)),
+        () => Effect.sync(() => subscribers.delete(queue)),
+      )
+      return Stream.fromQueue(queue)
+    }),
+    create: ({ directory }) => Effect.map(sessions.add({ directory, permissions: [] }, []), ({ info }) => info),
+    remove: (sessionId) =>
+      sessions
+        .locked(sessionId, (session) =>
+          Effect.onError(remove(session), () => Effect.sync(() => (session.removed = false))),
+        )
+        .pipe(
+          Effect.catchIf(
+            (error) => error.reason === "not-found",
+            () => Effect.void,
+          ),
+        ),
+    snapshot: (sessionId, { after }) => Effect.map(sessions.get(sessionId), (session) => session.snapshot(after)),
+    inputId: (sessionId, messageId) => `${sessionId}:${messageId}`,
+    admit: ({ sessionId, inputId, turnId, content, command }) =>
+      sessions.locked(sessionId, (session) =>
+        Effect.andThen(
+          History.commit(session),
+          cycles.enqueue(session, { inputId, turnId, content, origin: "user", ...(command && { command }) }, true),
+        ),
+      ),
+    withdraw: (sessionId, inputId) => Effect.map(sessions.get(sessionId), (session) => session.withdraw(inputId)),
+    interrupt: (sessionId, { background }) =>
+      Effect.flatMap(sessions.get(sessionId), (session) => cycles.interrupt(session, background)),
+    barrier: Effect.fnUntraced(function* (sessionId) {
+      const session = yield* sessions.get(sessionId)
+      while (session.running) yield* session.idle.await
+      return session.header.started
+    }),
+    answer: (sessionId, requestId, given) =>
+      Effect.flatMap(sessions.get(sessionId), (session) => session.answer(requestId, given)),
+  }
+
+  const engine: Engine = {
+    backend,
+    publish,
+    history: History.make(sessions, cycles),
+    list: sessions.list,
+    all: Effect.map(sessions.headers, (all) => all.map((header) => ({ info: infoOf(header), note: header.note }))),
+    get: sessions.get,
+    release: sessions.release,
+    add: (given, past = []) =>
+      Effect.suspend(() =>
+        sessions.add(
+          { ...given, permissions: [] },
+          past.map((turn) => cycleOfPastTurn(turn, () => mark(0))),
+        ),
+      ),
+    append: (sessionId, past) => sessions.locked(sessionId, (session) => appendPastTurns(session, past)),
+    copy: Effect.fnUntraced(function* (sourceId, before, given) {
+      const kept = yield* History.cyclesBefore(yield* sessions.get(sourceId), before)
+      return yield* sessions.add({ ...given, permissions: [] }, kept)
+    }),
+    store: (sessionId) => sessions.locked(sessionId, (session) => session.saveHeader()),
+    wake: (sessionId) =>
+      Effect.flatMap(sessions.get(sessionId), (session) => {
+        session.isWakeDue = true
+        return cycles.resume(session)
+      }),
+  }
+
+  return { engine, sessions, cycles }
+})

@@ -1,0 +1,20 @@
+/** How a step fails. */
+import * as Cause from "effect/Cause"
+import * as Schema from "effect/Schema"
+import type { Failure } from "@acp-lifetime/core/SessionEvent"
+import { messageOf } from "@acp-lifetime/shared/messageOf"
+
+/** Fails a cycle with a code of your choice, such as `auth`. `message` is shown to the user. */
+export class StepFailed extends Schema.TaggedError<StepFailed>()("StepFailed", {
+  code: Schema.String,
+  message: Schema.String,
+  details: Schema.optional(Schema.Record(Schema.String, Schema.Json)),
+}) {}
+
+/** The failure to report for whatever a step or a tool has failed with. */
+export const failureOf = (cause: Cause.Cause<unknown>): Failure => {
+  const error = Cause.squash(cause)
+  if (error instanceof StepFailed)
+    return { code: error.code, message: error.message, ...(error.details && { details: error.details }) }
+  return { code: "step", message: messageOf(error) }
+}

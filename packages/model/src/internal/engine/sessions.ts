@@ -1,0 +1,105 @@
+/** The table of sessions: creating, loading on first use, listing and removing. */
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { BackendError, type BackendSessions } from "@acp-lifetime/core/Backend"
+import { infoOf, Session, type Shared } from "./session.ts"
+import { type Header, newSessionId, none } from "./store.ts"
+import { copyTo, type Cycle } from "./transcript.ts"
+
+type Call<A = void> = Effect.Effect<A, BackendError>
+
+/** All sessions, whether they are in memory or only in the store. */
+export interface Sessions {
+  readonly get: (sessionId: string) => Call<Session>
+  /** Runs `change` under the session's lock. Once begun, it is not interrupted. */
+  readonly locked: <A>(sessionId: string, change: (session: Session) => Call<A>) => Call<A>
+  /** The session gets the `id` if that is free. The cycles are copied under ids of its own. */
+  readonly add: (
+    header: Pick<Header, "directory" | "title" | "permissions" | "note"> & { readonly id?: string | undefined },
+    cycles: ReadonlyArray<Cycle>,
+  ) => Call<Session>
+  readonly release: (sessionId: string) => void
+  readonly headers: Call<ReadonlyArray<Header>>
+  readonly forget: (session: Session) => Call
+  readonly list: BackendSessions["Service"]["list"]
+}
+
+const pageSize = 50
+
+const notFound = (sessionId: string): BackendError =>
+  new BackendError({ reason: "not-found", message: `There is no session "${sessionId}".` })
+
+const withoutTrailingSlash = (directory: string): string => directory.replace(/(?<=[^\\/])[\\/]+$/, "")
+
+/** Sorts as text in the order of the list, and serves as the cursor. */
+const positionOf = (header: Header): string =>
+  `${Math.floor(header.updatedAt).toString().padStart(16, "0")}.${header.id}`
+
+/** A session stays in memory from its first use until it is released or removed. */
+export const make = (shared: Shared): Sessions => {
+  const loaded = new Map<string, Session>()
+  const loading = Semaphore.makeUnsafe(1)
+
+  const load = Effect.fnUntraced(function* (sessionId: string) {
+    const known = loaded.get(sessionId)
+    if (known) return known
+    const stored = yield* shared.store.load(sessionId)
+    if (!stored) return yield* notFound(sessionId)
+    const session = new Session(shared, stored)
+    loaded.set(sessionId, session)
+    return session
+  }, loading.withPermits(1))
+
+  const get: Sessions["get"] = (sessionId) =>
+    Effect.suspend(() => {
+      const session = loaded.get(sessionId)
+      return session ? Effect.succeed(session) : load(sessionId)
+    })
+
+  const isFree = (id: string): Call<boolean> =>
+    loaded.has(id) ? Effect.succeed(false) : Effect.map(shared.store.load(id), (stored) => !stored)
+
+  const headers = Effect.map(shared.store.headers, (stored) => {
+    const all = [...stored, ...Array.from(loaded.values(), (session) => session.header)]
+    return [...new Map(all.map((header) => [header.id, header])).values()]
+  })
+
+  return {
+    get,
+    headers,
+    release: (sessionId) => {
+      if (shared.store !== none && loaded.get(sessionId)?.isWhollyStored) loaded.delete(sessionId)
+    },
+    locked: (sessionId, change) =>
+      Effect.flatMap(get(sessionId), (session) =>
+        Effect.suspend(() => (session.removed ? Effect.fail(notFound(sessionId)) : change(session))).pipe(
+          Effect.uninterruptible,
+          session.lock.withPermits(1),
+        ),
+      ),
+    add: Effect.fnUntraced(function* (given, cycles) {
+      const id = given.id !== undefined && (yield* isFree(given.id)) ? given.id : newSessionId()
+      const { started = 0, ended = 0 } = cycles.at(-1) ?? {}
+      const header = { ...given, id, started, ended, updatedAt: shared.mark(ended) }
+      const session = new Session(shared, { header, cycles: copyTo(id, cycles), revision: 0 })
+      yield* session.save(header, cycles.length, [])
+      loaded.set(id, session)
+      return session
+    }, Effect.uninterruptible),
+    forget: (session) => Effect.map(shared.store.remove(session.id), () => void loaded.delete(session.id)),
+    list: Effect.fnUntraced(function* ({ directory, cursor }) {
+      if (cursor !== undefined && !/^\d{16}\./.test(cursor))
+        return yield* new BackendError({ reason: "invalid", message: "That cursor is not from this list." })
+      const wanted = directory === undefined ? undefined : withoutTrailingSlash(directory)
+      const rest = (yield* headers)
+        .filter((header) => wanted === undefined || withoutTrailingSlash(header.directory) === wanted)
+        .map((header) => ({ header, position: positionOf(header) }))
+        .filter(({ position }) => cursor === undefined || position < cursor)
+        .sort((a, b) => (a.position < b.position ? 1 : -1))
+      return {
+        sessions: rest.slice(0, pageSize).map(({ header }) => infoOf(header)),
+        ...(rest.length > pageSize && { cursor: rest[pageSize - 1]?.position }),
+      }
+    }),
+  }
+}

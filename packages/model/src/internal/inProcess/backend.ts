@@ -1,0 +1,51 @@
+/** The engine with a driver that calls the host's step until the model has nothing more to read or do. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Content from "@acp-lifetime/core/Content"
+import * as Engine from "../engine/backend.ts"
+import type { InnerDriver } from "../engine/cycles.ts"
+import * as History from "../engine/history.ts"
+import type { Session } from "../engine/session.ts"
+import type { Store } from "../engine/store.ts"
+import { messagesOf } from "./messages.ts"
+import { runStep } from "./step.ts"
+import type { Host, Message, Step } from "./types.ts"
+
+/** What the model has read of each history. A rollback replaces a session's list of cycles, and so its messages. */
+const messagesByHistory = new WeakMap<Session["cycles"], Array<Message>>()
+
+const driverFor = (step: Step): InnerDriver =>
+  Effect.fnUntraced(function* (cycle, session, cycles) {
+    const history = messagesByHistory.get(session.cycles) ?? [...messagesOf(session.entries)]
+    messagesByHistory.set(session.cycles, history)
+    let more = false
+    for (;;) {
+      if (session.running && Deferred.isDoneUnsafe(session.running.stop)) return yield* Effect.never
+      const messages = messagesOf(cycle.deliver())
+      history.push(...messages)
+      if (messages.length === 0 && !more) return { _tag: "Completed" }
+      // The history has an input before the model does, or a restart would take it for unread and run it again.
+      if (messages.length > 0) yield* cycle.checkpoint(() => [])
+      more = yield* runStep(step, { cycle, session, history, background: (work) => cycles.background(session, work) })
+      // A step that never waits must still let a stop in.
+      if (more) yield* Effect.yieldNow
+    }
+  })
+
+/** Builds the engine and the host's service over one store. */
+export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
+  const { engine, sessions, cycles } = yield* Engine.make(driverFor(step), store)
+  const host: Host = {
+    post: (sessionId, content, { origin = "synthetic", wake = true, ...sender } = {}) =>
+      sessions.locked(sessionId, (session) => {
+        const inputId = session.newId()
+        const enqueue = cycles.enqueue(session, { ...sender, inputId, origin, content: Content.from(content) }, wake)
+        return Effect.as(origin === "user" ? Effect.andThen(History.commit(session), enqueue) : enqueue, inputId)
+      }),
+    background: (sessionId, work) =>
+      Effect.flatMap(sessions.get(sessionId), (session) => cycles.background(session, work)),
+    publish: (event) => Effect.sync(() => engine.publish(event)),
+  }
+
+  return { engine, host }
+})

@@ -1,0 +1,41 @@
+/**
+ * All that lets a user walk away from a session: loops, budgets, goals, and the commands that reach them from any editor.
+ *
+ * @example
+ * ```ts
+ * import { Lifetime, Unattended } from "acp-lifetime"
+ * import { Layer } from "effect"
+ *
+ * // This still needs a backend.
+ * const services = Unattended.layer().pipe(Layer.provideMerge(Lifetime.layer))
+ * ```
+ */
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import * as Budgets from "./Budgets.ts"
+import type { CommandExecutor } from "@acp-lifetime/core/CommandExecutor"
+import * as Goals from "./Goals.ts"
+import type { Journal } from "@acp-lifetime/core/Journal"
+import * as Loops from "./Loops.ts"
+import * as SessionCommands from "./SessionCommands.ts"
+import type { Sessions } from "@acp-lifetime/core/Sessions"
+
+/** The settings of the layers that have any. */
+export interface Options<R = never> {
+  readonly budgets?: Budgets.Options | undefined
+  readonly goals?: Goals.Options<R> | undefined
+}
+
+/** `Loops`, `Budgets`, `Goals` and `SessionCommands`, in the order in which each knows of those before it. */
+export const layer = <R = never>(
+  options: Options<R> = {},
+): Layer.Layer<
+  Loops.Loops | Budgets.Budgets | Goals.Goals,
+  never,
+  Sessions | Journal | CommandExecutor | Exclude<R, Scope.Scope>
+> =>
+  SessionCommands.layer.pipe(
+    Layer.provideMerge(Goals.layer(options.goals)),
+    Layer.provideMerge(Budgets.layer(options.budgets)),
+    Layer.provideMerge(Loops.layer),
+  )

@@ -1,0 +1,185 @@
+/** Controls a goal that the backend pursues by itself. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { BackendError, BackendGoals } from "@acp-lifetime/core/Backend"
+import { Limits, type Settings } from "@acp-lifetime/core/Limits"
+import type { Goal } from "@acp-lifetime/core/SessionEvent"
+import type { Observed } from "@acp-lifetime/core/Sessions"
+import type { Update } from "@acp-lifetime/core/Turn"
+import { within } from "@acp-lifetime/core/internal/calls"
+import { type Control, effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
+import { causeOf } from "./rounds.ts"
+
+/** The turn that is to set or resume a goal. It is `settled` once the goal is active, or the turn is over. */
+interface Launch {
+  readonly turnId: string
+  readonly settled: Deferred.Deferred<void>
+}
+
+/** The kinds of update that `makeBackendGoal` reads. */
+export const backendGoalUpdates = ["GoalChanged", "CatalogChanged", "TurnStarted"] as const
+
+/** What is known of one session's goal. Every session has this, so the functions that use it belong to the module. */
+interface Followed {
+  readonly session: Observed
+  readonly scope: Scope.Scope
+  readonly port: BackendGoals["Service"]
+  readonly limits: Settings
+  readonly isOutOfBudget: (session: Observed) => Effect.Effect<boolean>
+  /** It keeps the changes to the goal in order, and is made for the first of them. */
+  lock?: Semaphore.Semaphore
+  launch?: Launch | undefined
+  lastSeen: Goal["status"] | "cleared" | "unknown"
+  /** An answer from the backend is out of date if this or `turnsStarted` has moved on while it was awaited. */
+  stops: number
+  turnsStarted: number
+}
+
+const fork = ({ scope }: Followed, work: Effect.Effect<void>): Effect.Effect<void> =>
+  Effect.asVoid(Effect.forkIn(work, scope, { startImmediately: true }))
+
+const call = <A>({ limits }: Followed, effect: Effect.Effect<A, BackendError>): Effect.Effect<A, BackendError> =>
+  within(limits.callDeadline, "answer about the goal")(effect)
+
+const withBudget = ({ session, isOutOfBudget }: Followed, goal: Goal | undefined): Effect.Effect<Goal | undefined> =>
+  goal?.status === "paused"
+    ? Effect.map(isOutOfBudget(session), (isOut) => (isOut ? { ...goal, ...outOfBudget } : goal))
+    : Effect.succeed(goal)
+
+const read = (followed: Followed): Effect.Effect<Goal | undefined, BackendError> =>
+  Effect.flatMap(call(followed, followed.port.get(followed.session.info)), (goal) => withBudget(followed, goal))
+
+const report = ({ session }: Followed, goal: Goal | undefined): Effect.Effect<void> =>
+  session.report({ _tag: "GoalChanged", sessionId: session.info.id, goal })
+
+const start = Effect.fnUntraced(function* (
+  followed: Followed,
+  objective: string | undefined,
+  isStopped: () => boolean,
+  active: boolean,
+) {
+  const { session, port } = followed
+  const command = yield* call(followed, port.command(session.info, objective))
+  // An active goal's turn would not end by itself, and the new goal waits in the queue behind it.
+  if (active) yield* call(followed, port.pause(session.info))
+  if (isStopped()) return
+  const launch: Launch = { turnId: crypto.randomUUID(), settled: yield* Deferred.make<void>() }
+  followed.launch = launch
+  const settle = Deferred.succeed(launch.settled, undefined)
+  const { result } = yield* Effect.onError(
+    session.submit({ messageId: launch.turnId, content: [], command }),
+    () => settle,
+  )
+  const tellOfFailure = Effect.flatMap(result, ({ outcome }) =>
+    outcome._tag === "Failed" ? session.remark(`The goal's turn failed. ${causeOf(outcome.failure)}`) : Effect.void,
+  )
+  yield* fork(followed, Effect.ensuring(tellOfFailure, settle))
+})
+
+/** Takes back a launch that is still in the queue, or waits until it has had its effect. Returns whether it was taken back. */
+const finishLaunch = Effect.fnUntraced(function* (followed: Followed) {
+  if (!followed.launch) return false
+  const { turnId, settled } = followed.launch
+  const takenBack = yield* Effect.isSuccess(followed.session.queue.cancel(turnId))
+  if (!takenBack) yield* call(followed, Deferred.await(settled))
+  followed.launch = undefined
+  return takenBack
+})
+
+const apply = Effect.fnUntraced(function* (followed: Followed, control: Control, isStopped: () => boolean) {
+  const { session, port } = followed
+  const isQueued = (yield* session.queue.list).some(({ turnId }) => turnId === followed.launch?.turnId)
+  if (control.action === "resume" && isQueued) return
+  const takenBack = yield* finishLaunch(followed)
+  if (control.action === "pause" && takenBack) return yield* session.remark("The goal was withdrawn before it began.")
+  const goal = yield* read(followed)
+  const effect = effectOf(control, goal)
+  if (effect === "none") return
+  if (effect !== "change") return yield* effect
+  if (control.action === "pause" || control.action === "clear") {
+    return yield* call(followed, port[control.action](session.info))
+  }
+  yield* start(followed, control.action === "set" ? control.objective : undefined, isStopped, goal?.status === "active")
+})
+
+const applyInOrder = Effect.fnUntraced(function* (followed: Followed, control: Control) {
+  const stopsBefore = followed.stops
+  followed.lock ??= Semaphore.makeUnsafe(1)
+  yield* followed.lock.withPermit(apply(followed, control, () => followed.stops > stopsBefore))
+})
+
+/** An interrupt pauses a goal only during a cycle. It may be about to start one, or be waiting for background work. */
+const pauseIfActive = Effect.fnUntraced(
+  function* (followed: Followed) {
+    const turnsBefore = followed.turnsStarted
+    if (followed.lastSeen === "unknown") {
+      const status = (yield* read(followed))?.status ?? "cleared"
+      if (followed.lastSeen === "unknown") followed.lastSeen = status
+    }
+    if (followed.lastSeen !== "active" || followed.turnsStarted !== turnsBefore) return
+    yield* call(followed, followed.port.pause(followed.session.info))
+  },
+  (effect) => Effect.ignore(effect, { log: "Debug" }),
+)
+
+/** The stream does not repeat a change that fell into a gap, and a `CatalogChanged` follows every gap. */
+const catchUp = Effect.fnUntraced(
+  function* (followed: Followed) {
+    const goal = yield* read(followed)
+    if (followed.lastSeen === "active" && goal?.status !== "active") yield* report(followed, goal)
+  },
+  (effect) => Effect.ignore(effect, { log: "Debug" }),
+)
+
+const onGoalChanged = Effect.fnUntraced(function* (followed: Followed, goal: Goal | undefined) {
+  followed.lastSeen = goal?.status ?? "cleared"
+  const corrected = yield* withBudget(followed, goal)
+  if (corrected !== goal) return yield* report(followed, corrected)
+  const state = yield* followed.session.state
+  if (goal?.status !== "active" || state._tag === "Idle") return
+  if (state.turnId === followed.launch?.turnId) yield* Deferred.succeed(followed.launch.settled, undefined)
+  if (state._tag === "Stopping") yield* fork(followed, pauseIfActive(followed))
+})
+
+function onUpdate(followed: Followed, update: Update): Effect.Effect<void> {
+  if (update._tag === "GoalChanged" && update.sessionId === followed.session.info.id) {
+    return onGoalChanged(followed, update.goal)
+  }
+  if (update._tag === "CatalogChanged" && followed.lastSeen === "active") return fork(followed, catchUp(followed))
+  if (update._tag === "CatalogChanged") followed.lastSeen = "unknown"
+  if (update._tag === "TurnStarted") followed.turnsStarted += 1
+  return Effect.void
+}
+
+/** Follows the backend's goal for one session. */
+export const makeBackendGoal = Effect.fnUntraced(function* (
+  session: Observed,
+  port: BackendGoals["Service"],
+  isOutOfBudget: Followed["isOutOfBudget"],
+): Effect.fn.Return<SessionGoal, never, Scope.Scope> {
+  const followed: Followed = {
+    session,
+    scope: yield* Effect.scope,
+    port,
+    limits: yield* Limits,
+    isOutOfBudget,
+    // Setting a goal starts a cycle, so an unused session has none, and its first Cancel need not ask.
+    lastSeen: session.isUnused ? "cleared" : "unknown",
+    stops: 0,
+    turnsStarted: 0,
+  }
+  yield* session.supervise({
+    onStop: (intent) => {
+      followed.stops += 1
+      return intent === "cancel" ? pauseIfActive(followed) : Effect.void
+    },
+  })
+  return {
+    session,
+    get: Effect.suspend(() => read(followed)),
+    control: (control) => applyInOrder(followed, control),
+    onUpdate: (update) => onUpdate(followed, update),
+  }
+})

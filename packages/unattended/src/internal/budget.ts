@@ -1,0 +1,267 @@
+/** The budget of one session: it counts what is spent, stops the work at the first cap, and then keeps new work out. */
+import * as Effect from "effect/Effect"
+import * as FiberHandle from "effect/FiberHandle"
+import type * as Scope from "effect/Scope"
+import { BackendError } from "@acp-lifetime/core/Backend"
+import type { JournalError } from "@acp-lifetime/core/Journal"
+import type { Of, Usage } from "@acp-lifetime/core/SessionEvent"
+import type { Observed } from "@acp-lifetime/core/Sessions"
+import type { Update } from "@acp-lifetime/core/Turn"
+import * as WallClock from "@acp-lifetime/core/WallClock"
+import { subagentUpdates, trackSubagents } from "@acp-lifetime/core/internal/subagents"
+import { type Budget, capsIn, describeUsedUp, howToLift, type StoredBudget, type Unit } from "./caps.ts"
+import type { Follower } from "./follow.ts"
+import type { Amount } from "./quantities.ts"
+import type { JournalRecord } from "./record.ts"
+import { makeChanges } from "./rounds.ts"
+
+/** What a session's budget is controlled with. */
+export interface SessionBudget extends Follower {
+  readonly list: () => ReadonlyArray<Budget>
+  /** Lifts the caps of the units in `lift`, and then sets `caps`. Nothing changes if one of those cannot be kept. */
+  readonly change: (
+    lift: ReadonlyArray<Unit>,
+    caps: ReadonlyArray<Amount>,
+  ) => Effect.Effect<void, BackendError | JournalError>
+  /** Brings the journal up to date with what has been spent. */
+  readonly flush: Effect.Effect<void, JournalError>
+}
+
+/** What a budget needs to know from outside. */
+export interface Surroundings {
+  readonly record: JournalRecord<typeof StoredBudget.Type>
+  readonly defaultCaps: ReadonlyArray<Amount>
+  /** Gives the reason for which a cap of this unit cannot be kept in the session, if there is one. */
+  readonly whyUnenforceable: (unit: Unit) => Effect.Effect<string | undefined, BackendError>
+  /** The cost of a model call for which the backend reports none. */
+  readonly price: ((usage: Usage) => number) | undefined
+  readonly hasLoops: Effect.Effect<boolean>
+}
+
+/** A cap that is in force. */
+interface Meter {
+  readonly cap: Amount
+  spent: number
+  /** For a cap on time, this reads how long the session has worked without that being added to `spent`. */
+  stopwatch?: (() => number) | undefined
+  /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */
+  unenforceable?: string | undefined
+}
+
+/** All tokens of a model call, as ACP's `totalTokens` counts them. */
+export const totalTokens = (usage: Usage | undefined): number =>
+  usage ? usage.input + usage.output + usage.reasoning + usage.cacheRead + usage.cacheWrite : 0
+
+/** Why a cap in money cannot be kept on a model with no price. */
+export const noPrice = "This session's model has no price, so a cap in money cannot be kept."
+
+const noFigures = "No tokens were reported for this session's model calls, so its cap cannot be kept."
+
+// A sum of decimal fractions can fall short of the cap by a rounding error.
+const isReached = ({ cap, spent }: Pick<Meter, "cap" | "spent">): boolean => spent >= cap.value - 1e-9
+
+const budgetOf = ({ cap, spent: counted, stopwatch }: Meter): Budget => {
+  const spent = counted + (stopwatch?.() ?? 0)
+  return { cap, spent, reached: isReached({ cap, spent }) }
+}
+
+/** Time that has been spent is stored at least this often, which bounds what a crash forgets. */
+const storeTimeEvery = 30_000
+
+/** The kinds of update that a budget reads. A loop that ends while the session is idle says so in a `Remark`. */
+export const budgetUpdates = [
+  ...subagentUpdates,
+  "TurnStarted",
+  "TurnEnded",
+  "Remark",
+  "OptionsChanged",
+  "CatalogChanged",
+] as const
+
+/** Takes up the caps that the journal holds, or else the defaults, and keeps them until the scope closes. */
+export const makeSessionBudget = Effect.fnUntraced(function* (
+  session: Observed,
+  { record, defaultCaps, whyUnenforceable, price, hasLoops }: Surroundings,
+): Effect.fn.Return<SessionBudget, never, Scope.Scope> {
+  const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
+  const activity = yield* makeChanges
+  // The session's own set may be ahead of the updates that the budget has read, so the budget keeps a copy.
+  const subagents = new Set(session.subagents)
+  const meters = new Map<Unit, Meter>()
+  /** Set while the stored caps are unknown. No work starts meanwhile. */
+  let unreadable: string | undefined
+  let toldOfUnpricedSubagent = false
+  let isDeleted = false
+
+  const list = (): ReadonlyArray<Budget> => [...meters.values()].map(budgetOf)
+  const save = record.write(() =>
+    isDeleted ? undefined : { version: 2, caps: list().map(({ cap, spent }) => ({ cap, spent })) },
+  )
+  const saveLater = Effect.asVoid(fork(Effect.ignore(save, { log: "Warn" })))
+  const flush = Effect.suspend(() => (list().some(({ spent }) => spent > 0) ? save : Effect.void))
+  const forget = Effect.andThen(
+    Effect.sync(() => (isDeleted = true)),
+    saveLater,
+  )
+
+  // The timekeeper adds its last stretch of time as the scope closes, when a forked write would no longer start.
+  yield* Effect.addFinalizer(() => Effect.ignore(flush, { log: "Warn" }))
+  const timekeeper = yield* FiberHandle.make()
+
+  const obstacle = (): string | undefined => {
+    const usedUp = list().find(({ reached }) => reached)
+    if (usedUp) return describeUsedUp(usedUp)
+    const broken = [...meters.values()].find(({ unenforceable }) => unenforceable !== undefined)
+    return broken ? `${broken.unenforceable} To go on, ${howToLift(broken.cap.unit)}.` : unreadable
+  }
+
+  const stopWork = Effect.fnUntraced(function* (opening = "The work was stopped.") {
+    yield* session.remark(`${opening} ${obstacle()}`)
+    yield* fork(session.stop("cancel", { background: true }))
+  })
+
+  /** An amount below zero corrects an earlier one. It never reopens a cap that has stopped the work. */
+  const add = (meter: Meter, amount: number): void => {
+    meter.spent = Math.max(meter.spent + amount, isReached(meter) ? meter.spent : 0)
+  }
+
+  /** Runs `count`, which changes meters, and stops the work once if that puts any cap in the way. */
+  const spend = Effect.fnUntraced(function* (count: () => void, opening?: string) {
+    const isBlocked = (): boolean => [...meters.values()].some((meter) => isReached(meter) || meter.unenforceable)
+    const wasBlocked = isBlocked()
+    count()
+    if (!wasBlocked && isBlocked()) yield* stopWork(opening)
+    yield* saveLater
+  })
+
+  const isWorking = Effect.gen(function* () {
+    return (yield* session.state)._tag !== "Idle" || subagents.size > 0 || (yield* hasLoops)
+  })
+
+  const countTime = Effect.fnUntraced(function* (meter: Meter) {
+    while (!isReached(meter)) {
+      const changed = yield* activity.next
+      if (!(yield* isWorking)) {
+        yield* changed
+        continue
+      }
+      const elapsed = (meter.stopwatch = yield* WallClock.stopwatch)
+      const countStretch = Effect.suspend(() => {
+        meter.stopwatch = undefined
+        return meters.get("milliseconds") === meter ? spend(() => add(meter, elapsed())) : Effect.void
+      })
+      const longest = Math.min(Math.ceil(meter.cap.value - meter.spent), storeTimeEvery)
+      yield* Effect.ensuring(Effect.timeoutOption(changed, longest), countStretch)
+    }
+  })
+
+  const install = (meter: Meter): Effect.Effect<unknown> => {
+    meters.set(meter.cap.unit, meter)
+    return meter.cap.unit === "milliseconds" ? FiberHandle.run(timekeeper, countTime(meter)) : Effect.void
+  }
+
+  /** If the backend cannot say whether a cap can be kept, the first model call shows it. */
+  const checkCaps = Effect.gen(function* () {
+    for (const meter of meters.values()) {
+      const reason = yield* Effect.orElseSucceed(whyUnenforceable(meter.cap.unit), () => undefined)
+      if (meter.unenforceable !== noFigures) meter.unenforceable = reason
+    }
+  })
+
+  const countCall = Effect.fnUntraced(function* (call: Of<"StepEnded" | "CompactionEnded">) {
+    const { usage } = call
+    const [tokenMeter, moneyMeter] = [meters.get("tokens"), meters.get("dollars")]
+    if (!tokenMeter && !moneyMeter) return
+    const tokens = totalTokens(usage)
+    const cost = call.cost || (usage && price?.(usage)) || 0
+    const isOwn = call.sessionId === session.info.id
+    const step = call._tag === "StepEnded" ? call : undefined
+    const isUncounted = isOwn && step?.isUncounted
+    const isUnpriced = step && tokens > 0 && cost === 0 && !price && !(step.isLate && call.cost === 0)
+    const count = (): void => {
+      if (tokenMeter) {
+        add(tokenMeter, tokens)
+        if (isUncounted) tokenMeter.unenforceable = noFigures
+      }
+      if (moneyMeter) {
+        add(moneyMeter, cost)
+        if (isUncounted && cost === 0) moneyMeter.unenforceable = noFigures
+        if (isUnpriced && isOwn) moneyMeter.unenforceable = noPrice
+      }
+    }
+    yield* spend(
+      count,
+      step?.isLate ? "That reply had ended by the time it was counted. Nothing more will run." : undefined,
+    )
+    if (moneyMeter && isUnpriced && !isOwn && !toldOfUnpricedSubagent) {
+      toldOfUnpricedSubagent = true
+      yield* session.remark("A subagent's model has no price, so the budget does not count it.")
+    }
+  })
+
+  /** The guard keeps this host's turns out. A wake or a subagent starts in the backend, and has to be stopped. */
+  const onWorkStarted = Effect.gen(function* () {
+    if (obstacle() !== undefined && (yield* session.state)._tag !== "Stopping") yield* stopWork()
+    yield* activity.notify
+  })
+
+  const onUpdate = (update: Update): Effect.Effect<void> => {
+    const subagentsBefore = subagents.size
+    trackSubagents(session.info.id, subagents, update)
+    switch (update._tag) {
+      case "TurnStarted":
+        return onWorkStarted
+      case "CycleStarted":
+      case "StepStarted":
+        return subagents.size > subagentsBefore ? onWorkStarted : Effect.void
+      case "OptionsChanged":
+        // The user may have chosen a model that gives figures, and their next prompt must not be refused meanwhile.
+        if (update.sessionId === session.info.id) for (const meter of meters.values()) meter.unenforceable = undefined
+        return Effect.asVoid(fork(checkCaps))
+      case "CatalogChanged":
+        return Effect.asVoid(fork(checkCaps))
+      case "SessionDeleted":
+        return update.sessionId === session.info.id ? forget : activity.notify
+      default:
+        return activity.notify
+    }
+  }
+
+  yield* session.supervise({
+    blocks: obstacle,
+    onModelCall: countCall,
+    onStop: (intent) => (intent === "delete" ? forget : Effect.void),
+  })
+  yield* Effect.matchEffect(record.read, {
+    onFailure: ({ message }) =>
+      Effect.sync(() => {
+        unreadable = `This session's budget is unknown. ${message} To go on, set a cap with \`/budget AMOUNT\`, or type \`/budget off\`.`
+      }),
+    onSuccess: (stored) => {
+      const caps = stored ? capsIn(stored) : defaultCaps.map((cap) => ({ cap, spent: 0 }))
+      return Effect.andThen(
+        Effect.forEach(caps, (each) => install({ ...each })),
+        checkCaps,
+      )
+    },
+  })
+  if (subagents.size > 0) yield* onWorkStarted
+
+  return {
+    session,
+    onUpdate,
+    list,
+    flush,
+    change: Effect.fnUntraced(function* (lift, caps) {
+      for (const { unit } of caps) {
+        const reason = yield* whyUnenforceable(unit)
+        if (reason !== undefined) return yield* new BackendError({ reason: "invalid", message: reason })
+      }
+      unreadable = undefined
+      for (const unit of lift) meters.delete(unit)
+      if (lift.includes("milliseconds")) yield* FiberHandle.run(timekeeper, Effect.void)
+      yield* Effect.forEach(caps, (cap) => install({ cap, spent: 0 }))
+      yield* save
+    }),
+  }
+})

@@ -1,0 +1,64 @@
+/** What the library's own commands have in common. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import type * as Scope from "effect/Scope"
+import { BackendCommands, type CommandInfo } from "@acp-lifetime/core/Backend"
+import { CommandExecutor, findIn, type Invocation, type RespondOptions } from "@acp-lifetime/core/CommandExecutor"
+import * as Content from "@acp-lifetime/core/Content"
+import type { Request } from "@acp-lifetime/core/Turn"
+import type { Find, Follower } from "./follow.ts"
+import { excerpt, type Parsed } from "./quantities.ts"
+
+/** A command that answers at once. The message of an error is an answer too. */
+export interface RespondingCommand extends CommandInfo {
+  /** The default is true. */
+  readonly fallback?: boolean
+  readonly respond: (
+    invocation: Invocation,
+    options: RespondOptions,
+  ) => Effect.Effect<string, { readonly message: string }>
+}
+
+/** Registers the command. If a host submits it as a turn, its answer reaches the session's consumers as a remark. */
+export const registerResponding = Effect.fnUntraced(function* (
+  find: Find<Follower>,
+  command: RespondingCommand,
+): Effect.fn.Return<void, never, CommandExecutor | Scope.Scope> {
+  const executor = yield* CommandExecutor
+  const backendCommands = Option.getOrUndefined(yield* Effect.serviceOption(BackendCommands))
+
+  const respond = (invocation: Invocation, options: RespondOptions): Effect.Effect<string> =>
+    Effect.catch(command.respond(invocation, options), ({ message }) => Effect.succeed(message))
+
+  const execute = Effect.fnUntraced(function* (invocation: Invocation) {
+    const { session } = yield* find(invocation.sessionId)
+    const ofBackend = backendCommands ? yield* backendCommands.list(session.info) : []
+    const commands = [
+      ...ofBackend.map(({ name }) => ({ name, respondsAtOnce: false })),
+      ...(yield* executor.list).map((each) => ({ name: each.name, respondsAtOnce: each.respond !== undefined })),
+    ]
+    yield* session.remark(yield* respond(invocation, { commands }))
+  })
+
+  yield* executor.register({ fallback: true, ...command, respond, execute })
+})
+
+/** The turn that a user would start by sending `text`. Text that begins with a slash but names no command is a prompt. */
+export const requestFor = (
+  text: string,
+  { attachments = [] }: Invocation,
+  { commands }: RespondOptions,
+): Parsed<Request> => {
+  const found = findIn(text, commands)
+  if (!found) return Result.succeed({ content: [...Content.from(text), ...attachments] })
+  const { name, respondsAtOnce } = found.command
+  if (respondsAtOnce) return Result.fail(`\`/${name}\` answers at once, so send it by itself.`)
+  return Result.succeed({ content: attachments, command: { name, text: found.text } })
+}
+
+/** The start of a prompt or command, in quotes. */
+export const quote = ({ content, command }: Pick<Request, "content" | "command">): string => {
+  const forUser = Content.from(content).filter((block) => block._tag !== "Text" || block.audience !== "assistant")
+  return `"${excerpt(command ? `/${command.name} ${command.text}` : Content.textOf(forUser))}"`
+}

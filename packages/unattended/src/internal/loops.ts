@@ -1,0 +1,172 @@
+/** The loops of one session. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Observed } from "@acp-lifetime/core/Sessions"
+import { type Outcome, Refused, Request } from "@acp-lifetime/core/Turn"
+import * as WallClock from "@acp-lifetime/core/WallClock"
+import { quote } from "./commands.ts"
+import type { Follower } from "./follow.ts"
+import { counted, formatTime } from "./quantities.ts"
+import type { JournalRecord } from "./record.ts"
+import { causeOf, makeRounds } from "./rounds.ts"
+
+const Loop = Schema.Struct({
+  id: Schema.String,
+  request: Request,
+  intervalMillis: Schema.Finite,
+  times: Schema.optional(Schema.Int),
+  rounds: Schema.Int,
+  failuresInARow: Schema.Int,
+  nextAt: Schema.Finite,
+})
+
+/** A prompt or command that is repeated. */
+export interface Loop {
+  readonly id: string
+  readonly request: Request
+  /** The time from the start of one round to the start of the next. */
+  readonly intervalMillis: number
+  /** How many rounds it runs in all. Without this it runs until it is stopped. */
+  readonly times?: number | undefined
+  /** How many rounds have ended. */
+  readonly rounds: number
+  readonly failuresInARow: number
+  /** When the next round is due, in milliseconds since the epoch. It is past while that round runs or waits. */
+  readonly nextAt: number
+}
+
+/** The journal's record `loops`. */
+export const StoredLoops = Schema.Struct({ version: Schema.Literal(1), loops: Schema.Array(Loop) })
+
+/** What a session's loops are controlled with. */
+export interface SessionLoops extends Follower {
+  readonly start: (loop: Pick<Loop, "request" | "intervalMillis" | "times">) => Effect.Effect<Loop, Refused>
+  readonly list: () => ReadonlyArray<Loop>
+  readonly endAll: Effect.Effect<ReadonlyArray<Loop>>
+}
+
+const mostLoops = 10
+const mostFailuresInARow = 3
+
+/** A loop in a sentence of its own, as of the time `now`. */
+export const describeLoop = ({ request, intervalMillis, times, rounds, nextAt }: Loop, now: number): string => {
+  const round = `Round ${rounds + 1}${times === undefined ? "" : ` of ${times}`}`
+  const due = nextAt > now ? `is due in ${formatTime(nextAt - now)}` : "is running, or waits for its turn"
+  return `${quote(request)} every ${formatTime(intervalMillis)}. ${round} ${due}.`
+}
+
+/** Why a round counts as failed, if it does. */
+const failureOf = (outcome: Outcome): string | undefined => {
+  if (outcome._tag === "Failed") return causeOf(outcome.failure)
+  return outcome._tag === "Interrupted" && outcome.reason === "declined" ? "A request was declined." : undefined
+}
+
+/** Whether the user stopped the round, be it here or in another of the backend's clients. */
+const wasStopped = (outcome: Outcome): boolean =>
+  outcome._tag === "Stopped"
+    ? outcome.intent !== "disconnect"
+    : outcome._tag === "Interrupted" && outcome.reason === "user"
+
+/** Takes up the loops that the journal holds, and runs them until the scope closes. */
+export const makeSessionLoops = Effect.fnUntraced(function* (
+  session: Observed,
+  record: JournalRecord<typeof StoredLoops.Type>,
+): Effect.fn.Return<SessionLoops, never, Scope.Scope> {
+  const scope = yield* Effect.scope
+  const { submitWhenIdle, onUpdate } = yield* makeRounds(session)
+  const loops = new Map<string, Loop>()
+  const fibers = new Set<Fiber.Fiber<void>>()
+
+  const save = record.write(() => (loops.size > 0 ? { version: 1, loops: [...loops.values()] } : undefined))
+  const saveEnd = Effect.catch(save, ({ message }) =>
+    session.remark(`An ended loop may come back after a restart. ${message}`),
+  )
+
+  /** Runs rounds until the loop is over, and returns why it is. */
+  const repeat = Effect.fnUntraced(function* (first: Loop) {
+    let loop = first
+    // The clock may have been set back since the record was written, so no wait is longer than the interval.
+    let wait = Math.min(loop.nextAt - (yield* Clock.currentTimeMillis), loop.intervalMillis)
+    for (;;) {
+      loops.set(loop.id, loop)
+      yield* save
+      if (wait > 0) yield* WallClock.sleep(wait)
+      // A round that a restart cut off is submitted again under the same id, which gives its outcome and runs nothing.
+      const round = { ...loop.request, messageId: `loop-${loop.id}-${loop.rounds + 1}` }
+      const { result } = yield* submitWhenIdle(round, { isRequested: loop.rounds === 0 })
+      const elapsed = yield* WallClock.stopwatch
+      const { outcome } = yield* result
+      if (wasStopped(outcome)) return "was stopped."
+
+      const failure = failureOf(outcome)
+      const rounds = loop.rounds + 1
+      const failuresInARow = failure === undefined ? 0 : loop.failuresInARow + 1
+      if (failure !== undefined) yield* session.remark(`Round ${rounds} of ${quote(loop.request)} failed. ${failure}`)
+      if (failuresInARow >= mostFailuresInARow) return `has ended, because ${failuresInARow} rounds in a row failed.`
+      if (rounds === loop.times) return `has ended after ${counted(rounds, "round")}.`
+      wait = loop.intervalMillis - elapsed()
+      loop = { ...loop, rounds, failuresInARow, nextAt: (yield* Clock.currentTimeMillis) + wait }
+    }
+  })
+
+  const finish = Effect.fnUntraced(function* (loop: Loop, why: string) {
+    loops.delete(loop.id)
+    yield* session.remark(`The loop ${quote(loop.request)} ${why}`)
+    yield* saveEnd
+  }, Effect.uninterruptible)
+
+  const launch = Effect.fnUntraced(function* (loop: Loop) {
+    loops.set(loop.id, loop)
+    const fiber = yield* session.keepAlive.pipe(
+      Effect.andThen(repeat(loop)),
+      Effect.matchEffect({
+        onSuccess: (why) => finish(loop, why),
+        onFailure: ({ message }) => finish(loop, `has ended. ${message}`),
+      }),
+      Effect.scoped,
+      Effect.forkIn(scope, { startImmediately: true }),
+    )
+    fibers.add(fiber)
+    fiber.addObserver(() => fibers.delete(fiber))
+  })
+
+  /** `tell` runs before anything here waits, so that a remark precedes the end of the turn that is being stopped. */
+  const endAll = Effect.fnUntraced(function* (tell: (loop: Loop) => Effect.Effect<void>) {
+    const ended = [...loops.values()]
+    if (ended.length === 0) return ended
+    loops.clear()
+    yield* Effect.forkIn(Fiber.interruptAll([...fibers]), scope, { startImmediately: true })
+    yield* Effect.forEach(ended, tell)
+    yield* saveEnd
+    return ended
+  }, Effect.uninterruptible)
+
+  const tellOfStop = ({ request }: Loop): Effect.Effect<void> =>
+    session.remark(`The loop ${quote(request)} was stopped.`)
+  yield* session.supervise({ onStop: () => Effect.asVoid(endAll(tellOfStop)) })
+  const stored = yield* Effect.catch(record.read, (error) => Effect.as(Effect.logWarning(error.message), undefined))
+  yield* Effect.forEach(stored?.loops ?? [], launch)
+
+  return {
+    session,
+    onUpdate: (update) =>
+      update._tag === "SessionDeleted" && update.sessionId === session.info.id
+        ? Effect.asVoid(endAll(() => Effect.void))
+        : onUpdate(update),
+    list: () => [...loops.values()],
+    endAll: endAll(() => Effect.void),
+    start: Effect.fnUntraced(function* (settings) {
+      if (loops.size >= mostLoops) {
+        const message = `This session already has ${mostLoops} loops. \`/loop off\` ends them.`
+        return yield* new Refused({ reason: "queue-full", message })
+      }
+      const nextAt = yield* Clock.currentTimeMillis
+      const loop: Loop = { ...settings, id: crypto.randomUUID(), rounds: 0, failuresInARow: 0, nextAt }
+      yield* launch(loop)
+      return loop
+    }),
+  }
+})

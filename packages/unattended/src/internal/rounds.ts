@@ -1,0 +1,123 @@
+/** Turns that the library starts by itself, in the gaps between the user's. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { BackendHistory } from "@acp-lifetime/core/Backend"
+import { Limits } from "@acp-lifetime/core/Limits"
+import type { Failure } from "@acp-lifetime/core/SessionEvent"
+import type { Observed } from "@acp-lifetime/core/Sessions"
+import type { Refused, Request, Update } from "@acp-lifetime/core/Turn"
+import { type Gate, type Handle, Turns } from "@acp-lifetime/core/Turns"
+import { within } from "@acp-lifetime/core/internal/calls"
+import { tellRemoved } from "@acp-lifetime/core/internal/history"
+
+/** Wakes those who wait for something about a session to change. */
+export interface Changes {
+  /** Gives a wait that ends at the next `notify`. Take it before you look at the state, and no change is missed. */
+  readonly next: Effect.Effect<Effect.Effect<void>>
+  readonly notify: Effect.Effect<void>
+}
+
+/** Makes a `Changes`. */
+export const makeChanges: Effect.Effect<Changes> = Effect.sync(() => {
+  let waiting: Deferred.Deferred<void> | undefined
+  return {
+    next: Effect.gen(function* () {
+      return Deferred.await((waiting ??= yield* Deferred.make<void>()))
+    }),
+    notify: Effect.suspend(() => {
+      const woken = waiting
+      waiting = undefined
+      return woken ? Effect.asVoid(Deferred.succeed(woken, undefined)) : Effect.void
+    }),
+  }
+})
+
+/** Starts rounds in one session. */
+export interface Rounds {
+  /**
+   * Waits until no turn runs or waits, and then submits. A round thus never stands in the queue before a user's prompt.
+   * A round would make an undo final, so it also waits while one can be taken back, unless it `isRequested`, as the first
+   * round after a user's command is.
+   */
+  readonly submitWhenIdle: (
+    request: Request,
+    options: { readonly isRequested: boolean },
+  ) => Effect.Effect<Handle, Refused>
+  readonly onUpdate: (update: Update) => Effect.Effect<void>
+}
+
+/** The kinds of update after which a round may be able to start. */
+export const roundUpdates = ["TurnEnded", "QueueChanged", "RolledBack", "Restored"] as const
+
+const isRoundUpdate = new Set<Update["_tag"]>(roundUpdates)
+
+/** A redo in another process causes no update here, so a round that waits for an undo asks again this often. */
+const undoPollInterval = "1 minute"
+
+const waitsForUndo =
+  "The next round waits, so that the undo can still be taken back. It starts after `/redo` or your next prompt."
+
+/** Makes a `Rounds`. Pass it the session's `roundUpdates`. */
+export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effect.fn.Return<Rounds> {
+  const changes = yield* makeChanges
+  const { callDeadline } = yield* Limits
+  const turns = Option.getOrUndefined(yield* Effect.serviceOption(Turns))
+  const history = Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory))
+  /** Whether there may be an undo to take back. This is the answer whenever the backend gives none. */
+  let mayBeUndone = false
+
+  const submitIfIdle = Effect.fnUntraced(function* (request: Request) {
+    if ((yield* session.state)._tag !== "Idle" || (yield* session.queue.list).length > 0) return undefined
+    // After a disconnect the session is closed, but a client may attach again before its runtime has ended.
+    return yield* Effect.catchIf(
+      session.submit(request),
+      ({ reason }) => reason === "closed",
+      () => Effect.undefined,
+    )
+  })
+
+  /** Asks and submits behind the session's gate, so that no undo can come between the two. */
+  const submitUnlessUndone = (request: Request): Effect.Effect<Handle | "undone" | undefined, Refused> => {
+    if (turns === undefined || history?.undo === undefined) return submitIfIdle(request)
+    const attempt = Effect.fnUntraced(function* (gate: Gate) {
+      yield* tellRemoved(gate, [])
+      mayBeUndone = yield* history
+        .activity(session.info.id)
+        .pipe(
+          within(callDeadline, "say whether there is an undo"),
+          Effect.match({ onSuccess: ({ canRedo = false }) => canRedo, onFailure: () => mayBeUndone }),
+        )
+      return mayBeUndone ? ("undone" as const) : yield* submitIfIdle(request)
+    })
+    return Effect.catchTag(turns.exclusive(session.info.id, attempt), "Busy", () => Effect.undefined)
+  }
+
+  return {
+    submitWhenIdle: Effect.fnUntraced(function* (request, { isRequested }) {
+      let hasRemarked = false
+      for (;;) {
+        // Between the end of one turn and the start of the next in the queue, the session looks idle for a moment.
+        yield* Effect.yieldNow
+        const changed = yield* changes.next
+        const result = yield* isRequested ? submitIfIdle(request) : submitUnlessUndone(request)
+        if (result === undefined) yield* changed
+        else if (result !== "undone") return result
+        else {
+          if (!hasRemarked) yield* session.remark(waitsForUndo)
+          hasRemarked = true
+          yield* Effect.timeoutOption(changed, undoPollInterval)
+        }
+      }
+    }),
+    onUpdate: ({ _tag }) =>
+      Effect.suspend(() => {
+        if (_tag === "RolledBack") mayBeUndone = true
+        return isRoundUpdate.has(_tag) ? changes.notify : Effect.void
+      }),
+  }
+})
+
+/** A failure's cause for the user. A provider's own words on a bad key tend to quote it, so those are left out. */
+export const causeOf = ({ code, message }: Failure): string =>
+  code === "auth" ? "The provider needs you to log in." : message

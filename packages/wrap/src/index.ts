@@ -1,0 +1,2 @@
+export * as AcpBackend from "./AcpBackend.ts"
+export * as AgentProcess from "./AgentProcess.ts"

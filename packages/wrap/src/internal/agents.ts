@@ -1,0 +1,77 @@
+/**
+ * All that is particular to an agent, in one table. Each habit was observed in the real program, and docs/wrap.md says
+ * what follows from it. An agent that is not in the table is known by what it advertises alone.
+ */
+import { type Fields, stringAt } from "@acp-lifetime/shared/json"
+
+/** What an agent says of itself. After `failed` it shows the error as text, and answers the prompt as if all were well. */
+export type Activity = "working" | "idle" | "failed"
+
+/** The habits of an agent that the backend uses, or makes up for. */
+export interface Habits {
+  /** It announces cursors between turns, and forks there. Others ignore a cursor, and copy everything. */
+  readonly forksAtCursors?: boolean
+  /** It has a `/goal` of its own, which is stopped by the action `pause` of `_session/goal`, or else by a prompt. */
+  readonly stopsGoalBy?: "pause" | { readonly prompt: string }
+  /** Whether an update says that it has begun or ended a cycle. No other update can say so while no prompt is open. */
+  readonly activityOf?: (update: Fields) => Activity | undefined
+  /** How often it reports tokens. An agent that reports twice gives a call's input as it begins, and its total as it ends. */
+  readonly reportsTokens?: "per call" | "twice per call" | "per prompt"
+  /** It reports a call's tokens in `_meta.usage` of a message chunk, and sends no `usage_update`. */
+  readonly hasTokensInChunks?: boolean
+  /** How often its `usage_update` has the cost. */
+  readonly reportsCost?: "per prompt" | "never"
+  /** The texts that it replays as the user's, though the user never wrote them. */
+  readonly injectedText?: RegExp
+}
+
+const codexActivities: Readonly<Record<string, Activity>> = {
+  active: "working",
+  idle: "idle",
+  systemError: "failed",
+}
+
+/** The keys are `agentInfo.name`. */
+const table = new Map<string | undefined, Habits>([
+  [
+    "@agentclientprotocol/codex-acp",
+    {
+      forksAtCursors: true,
+      stopsGoalBy: "pause",
+      reportsTokens: "per call",
+      reportsCost: "never",
+      activityOf: (update) => codexActivities[stringAt(update, "_meta", "codex", "threadStatus", "type") ?? ""],
+    },
+  ],
+  [
+    "@agentclientprotocol/claude-agent-acp",
+    {
+      forksAtCursors: true,
+      injectedText: /^\[Request interrupted by user[^\]]*\]$/,
+      stopsGoalBy: { prompt: "/goal clear" },
+      reportsTokens: "twice per call",
+      reportsCost: "per prompt",
+    },
+  ],
+  [
+    "gemini-cli",
+    {
+      reportsTokens: "per call",
+      reportsCost: "never",
+      injectedText: /^<session_context>|^\[Function Response: [^\]]*\]$/,
+    },
+  ],
+  ["OpenCode", { stopsGoalBy: { prompt: "/goal pause" }, reportsTokens: "per prompt", reportsCost: "per prompt" }],
+  [
+    "qwen-code",
+    {
+      stopsGoalBy: { prompt: "/goal pause" },
+      reportsTokens: "per call",
+      hasTokensInChunks: true,
+      reportsCost: "never",
+    },
+  ],
+])
+
+/** The habits of the agent that gave this answer to `initialize`. */
+export const habitsOf = (introduction: Fields): Habits => table.get(stringAt(introduction, "agentInfo", "name")) ?? {}

@@ -1,0 +1,57 @@
+/** Makes a stop hold against a goal that the agent pursues by itself. A `session/cancel` between two of its cycles does not. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import { at, type Fields, listOf } from "@acp-lifetime/shared/json"
+import type { Link } from "./link.ts"
+import type { Agent } from "./supervisor.ts"
+
+/** The request with which Codex and Claude have their goals controlled. */
+export const goalMethod = "_session/goal"
+
+/** The Cancel that follows a pause waits this long for the pause's answer. */
+const pauseDeadline = "1500 millis"
+
+/** Whether the agent has a goal of its own, which then takes the place of the library's. */
+export const hasOwnGoal = (agent: Agent | undefined, link: Link | undefined): boolean =>
+  link?.commands
+    ? listOf(link.commands.availableCommands).some(({ name }) => name === "goal")
+    : !!(agent?.habits.stopsGoalBy ?? at(agent?.introduction, "_meta", "jetbrains", "air", "goal"))
+
+/** The agent's latest list of commands. It may take a second to send one, and a `/goal` that comes sooner is meant for it. */
+export const knownCommands = (agent: Agent | undefined, link: Link | undefined): Fields =>
+  link?.commands ?? {
+    availableCommands: hasOwnGoal(agent, link) ? [{ name: "goal", description: "Work towards a goal" }] : [],
+  }
+
+/**
+ * Tells the agent of a stop of its goal, if that is due and can be done now. It cannot while the agent is down, or if it
+ * takes a prompt and one is open. So the driver calls this again after each prompt, and before the next.
+ */
+export const sendGoalStop = Effect.fnUntraced(function* (link: Link, scope: Scope.Scope) {
+  const { live } = link
+  if (link.note.goal !== "stopping" || !live?.agent.isAlive()) return
+  const { agent, sessionId } = live
+  const way = agent.habits.stopsGoalBy ?? "pause"
+  if (way !== "pause" && (link.hasOpenPrompt || link.abandonedPrompt)) return
+  link.amend({ goal: undefined })
+  const request =
+    way === "pause"
+      ? agent.request(goalMethod, { sessionId, action: "pause" })
+      : agent.request("session/prompt", { sessionId, prompt: [{ type: "text", text: way.prompt }] })
+  const sent = yield* Effect.forkIn(Effect.ignore(request), scope, { startImmediately: true })
+  if (way === "pause") yield* Effect.timeoutOption(Fiber.await(sent), pauseDeadline)
+  else link.abandon(sent)
+})
+
+/** Stops what the agent does, or is about to do, with no prompt open. An open prompt is cancelled by its cycle. */
+export const stopOwnWork = Effect.fnUntraced(function* (link: Link, scope: Scope.Scope) {
+  const hadGoal = link.note.goal !== undefined
+  if (hadGoal) {
+    link.isFenced = true
+    link.amend({ goal: "stopping" })
+  }
+  yield* sendGoalStop(link, scope)
+  // A Cancel would also reach the prompt that stops the goal.
+  if (!link.work && !link.abandonedPrompt && (hadGoal || link.hasWorkedAlone)) link.cancel()
+})

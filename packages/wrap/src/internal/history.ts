@@ -1,0 +1,163 @@
+/**
+ * Fork, rollback, undo and redo. Each has the agent fork its own copy of the conversation, so that the model forgets what
+ * the history loses. After a rollback the session goes on in that fork, and a redo returns to the session before it.
+ */
+import { Backend } from "@acp-lifetime/core"
+import { type CycleEngine } from "@acp-lifetime/model"
+import * as Effect from "effect/Effect"
+import type { Abilities } from "@acp-lifetime/acp/internal/relay/port"
+import { asBackendError, type CallError, failure } from "./connection.ts"
+import { type Place, placeBefore } from "./cursors.ts"
+import { stringAt } from "@acp-lifetime/shared/json"
+import type { Link } from "./link.ts"
+import type { Links } from "./links.ts"
+import { movedTo, type Note } from "./note.ts"
+
+type Call<A = void> = Effect.Effect<A, Backend.BackendError>
+type History = Backend.BackendHistory["Service"]
+
+const invalid = (message: string): Backend.BackendError => new Backend.BackendError({ reason: "invalid", message })
+
+const noCursor = "The agent has announced no place before that turn, so it cannot cut its history there."
+
+/** The agent's copy of a conversation. Without an id, the conversation goes on in a new session. */
+type Copy = Pick<Note, "agentSessionId" | "needsRetelling">
+
+/** Decorates the engine's history. `commitStaged` is for the next input, which makes a staged rollback final. */
+export const make = (
+  engine: CycleEngine.Engine,
+  links: Links,
+  abilities: Call<Abilities>,
+): { readonly history: History; readonly commitStaged: (link: Link) => Call } => {
+  const inner = engine.history
+  const innerUndo = inner.undo as NonNullable<History["undo"]>
+  /** The fork that a staged rollback will go on in. */
+  const staged = new WeakMap<Link, Copy>()
+  /** The notes before each undo, latest last. The engine knows whether an undo can still be taken back. */
+  const undone = new WeakMap<Link, ReadonlyArray<Note>>()
+
+  /** Has the agent copy the conversation. Gives no id if the copy would be empty. */
+  const forkInAgent = Effect.fnUntraced(function* (
+    link: Link,
+    before: string | undefined,
+    directory?: string,
+  ): Effect.fn.Return<Copy, CallError> {
+    const { forks, cuts } = yield* abilities
+    if (before === undefined ? !forks : !cuts) {
+      return yield* invalid(
+        forks ? "This agent can copy a whole session, but cannot cut one." : "This agent cannot fork or roll back.",
+      )
+    }
+    const place: Place | undefined = before === undefined ? { _tag: "End" } : placeBefore(link.session.entries, before)
+    if (!place) {
+      return yield* new Backend.BackendError({
+        reason: "not-found",
+        message: `The history has no message "${before}".`,
+      })
+    }
+    if (place._tag === "Start") return { agentSessionId: undefined, needsRetelling: false }
+    const { agent, sessionId } = yield* links.open(link)
+    const { progress, needsRetelling } = link.note
+    if (progress === "unprompted") return { agentSessionId: undefined, needsRetelling }
+    if (place._tag === "Unknown") return yield* invalid(noCursor)
+    const cursor = place._tag === "Cursor" ? place : undefined
+    const params = { cwd: directory ?? link.opening.cwd, mcpServers: [], ...(cursor && { cursorId: cursor.cursorId }) }
+    const fork = (id: string) => agent.request("session/fork", { sessionId: id, ...params })
+    const source = cursor?.announcedIn ?? sessionId
+    // The session that announced the cursor may have been deleted, and some agents keep their cursors in a fork.
+    const answer = yield* Effect.catchIf(
+      fork(source),
+      (error) => error._tag === "AgentRefused" && source !== sessionId,
+      () => fork(sessionId),
+    )
+    const forkId = stringAt(answer, "sessionId")
+    if (forkId === undefined) return yield* failure("The agent's answer to session/fork has no sessionId.")
+    // It is opened again when it is used, with the MCP servers of whoever uses it.
+    if (agent.can("sessionCapabilities", "close"))
+      yield* Effect.ignore(agent.request("session/close", { sessionId: forkId }))
+    return { agentSessionId: forkId, needsRetelling }
+  }, Effect.mapError(asBackendError))
+
+  /** Gives the session this note and runs `change`, which stores it. If that fails, the note is as it was. */
+  const withNote = <A>(link: Link, note: Note, change: Call<A>): Call<A> =>
+    Effect.suspend(() => {
+      const before = link.note
+      link.session.note = note
+      return change.pipe(
+        Effect.onError(() => Effect.sync(() => (link.session.note = before))),
+        Effect.tap(links.close(link)),
+        Effect.uninterruptible,
+      )
+    })
+
+  const stage = Effect.fnUntraced(function* <A>(sessionId: string, before: string, stageInEngine: Call<A>) {
+    const link = yield* links.get(sessionId)
+    const result = yield* stageInEngine
+    const copy = yield* Effect.onError(forkInAgent(link, before), () => Effect.ignore(inner.clear(sessionId)))
+    staged.set(link, copy)
+    return result
+  })
+
+  const finish = Effect.fnUntraced(function* (link: Link, finishInEngine: Call, { canBeTakenBack = false } = {}) {
+    const fork = staged.get(link)
+    if (!fork) return
+    const before = link.note
+    const note = { ...movedTo(before, fork.agentSessionId), needsRetelling: fork.needsRetelling }
+    yield* withNote(link, note, finishInEngine)
+    staged.delete(link)
+    undone.set(link, canBeTakenBack ? [...(undone.get(link) ?? []), before] : [])
+  })
+
+  const commitStaged = (link: Link): Call => finish(link, inner.commit(link.session.id))
+
+  const history: History = {
+    activity: inner.activity,
+    fork: Effect.fnUntraced(function* (sessionId, { before, directory, permissions }) {
+      if (permissions?.length) return yield* invalid("This agent keeps its own permission rules.")
+      const link = yield* links.get(sessionId)
+      const { agentSessionId: id, needsRetelling } = yield* forkInAgent(link, before, directory)
+      const { agent, progress, settings, gateways } = link.note
+      const note: Note = {
+        version: 1,
+        agent,
+        agentSessionId: id,
+        formerIds: [],
+        needsRetelling,
+        settings,
+        gateways,
+        progress: id === undefined ? "unprompted" : progress,
+      }
+      const { info, title } = link.session
+      return (yield* engine.copy(sessionId, before, { id, directory: directory ?? info.directory, title, note })).info
+    }),
+    stage: (sessionId, options) => stage(sessionId, options.before, inner.stage(sessionId, options)),
+    commit: (sessionId) => Effect.flatMap(links.get(sessionId), commitStaged),
+    clear: Effect.fnUntraced(function* (sessionId) {
+      const link = yield* links.get(sessionId)
+      const unused = staged.get(link)?.agentSessionId
+      staged.delete(link)
+      if (unused !== undefined) link.amend({ formerIds: [...link.note.formerIds, unused] })
+      yield* inner.clear(sessionId)
+    }),
+    undo: {
+      stage: (sessionId, options) => stage(sessionId, options.before, innerUndo.stage(sessionId, options)),
+      keep: (sessionId) =>
+        Effect.flatMap(links.get(sessionId), (link) =>
+          finish(link, innerUndo.keep(sessionId), { canBeTakenBack: true }),
+        ),
+      redo: Effect.fnUntraced(function* (sessionId) {
+        const link = yield* links.get(sessionId)
+        const earlier = undone.get(link) ?? []
+        const before = earlier.at(-1)
+        const result = before && (yield* innerUndo.redo(sessionId))
+        undone.set(link, result ? earlier.slice(0, -1) : [])
+        if (!before || !result) return undefined
+        const { progress, needsRetelling } = before
+        const note = { ...movedTo(link.note, before.agentSessionId), progress, needsRetelling }
+        yield* withNote(link, note, engine.store(sessionId))
+        return result
+      }),
+    },
+  }
+  return { history, commitStaged }
+}

@@ -1,0 +1,124 @@
+/**
+ * Records the agent's updates as one step. A text goes in once, with the rest of its frame as `native`. Any other update
+ * goes in as `Relayed`, and a tool call also as the events that a host without ACP understands.
+ */
+import type { Content, SessionEvent } from "@acp-lifetime/core"
+import type { CycleEngine } from "@acp-lifetime/model"
+import { at, type Fields, fieldsOf, listOf, stringAt } from "@acp-lifetime/shared/json"
+
+interface Call {
+  /** The call as the agent's updates have described it so far. */
+  fields: Fields
+  isCalled: boolean
+}
+
+const textKinds: Readonly<Record<string, "text" | "thought">> = {
+  agent_message_chunk: "text",
+  agent_thought_chunk: "thought",
+}
+
+const interrupted = "The tool call was interrupted."
+
+/** Whether an update ends a tool call. */
+export const endsCall = ({ status }: Fields): boolean => status === "completed" || status === "failed"
+
+/** The cursor that an update announces, if the agent can fork there. */
+export const forkCursorOf = (update: Fields): string | undefined =>
+  update.sessionUpdate === "cursor_update" && at(update, "capabilities", "fork")
+    ? stringAt(update, "cursorId")
+    : undefined
+
+const textsOf = ({ content }: Fields): ReadonlyArray<Content.Content> =>
+  listOf(content).flatMap((item) => {
+    const text = stringAt(item, "content", "text")
+    return text === undefined ? [] : [{ _tag: "Text", text }]
+  })
+
+/** It runs for every update of the agent, so it is synchronous. */
+export class Recorder {
+  readonly #sessionId: string
+  readonly #step: CycleEngine.Step
+  readonly #open = new Map<string, Call>()
+  readonly #ended = new Set<string>()
+  #frames = 0
+
+  constructor(sessionId: string, step: CycleEngine.Step) {
+    this.#sessionId = sessionId
+    this.#step = step
+  }
+
+  get hasOpenCalls(): boolean {
+    return this.#open.size > 0
+  }
+
+  /** Takes the parameters of a `session/update`. They have a `sessionId` only if the update is a subagent's. */
+  add(params: Fields): void {
+    const update = fieldsOf(params.update)
+    if (params.sessionId !== undefined) return this.#step.record(this.#frame(params))
+    const { text, ...content } = fieldsOf(update.content)
+    const kind = textKinds[String(update.sessionUpdate)]
+    if (kind && content.type === "text" && typeof text === "string" && text !== "") {
+      return this.#step.write(kind, text, { ...params, update: { ...update, content } })
+    }
+    const cursorId = forkCursorOf(update)
+    if (cursorId !== undefined) return this.#step.memo({ cursorId })
+    this.#step.endText()
+    this.#step.record(this.#frame(params))
+    if (update.sessionUpdate === "tool_call" || update.sessionUpdate === "tool_call_update") this.track(update)
+  }
+
+  /** Follows a tool call through an update or a permission request, either of which may be the first to name it. */
+  track(update: Fields, { isAsking = false } = {}): void {
+    const callId = stringAt(update, "toolCallId")
+    if (callId === undefined || this.#ended.has(callId)) return
+    const ids = this.#idsOf(callId)
+    const call = this.#open.get(callId) ?? { fields: {}, isCalled: false }
+    if (!this.#open.has(callId)) {
+      // This is news of a call that an earlier step left running.
+      if (update.sessionUpdate === "tool_call_update") return
+      const name = stringAt(update, "name") ?? stringAt(update, "title") ?? "tool"
+      this.#open.set(callId, call)
+      this.#step.endText()
+      this.#step.record({ _tag: "ToolStarted", ...ids, name, isRelayed: true })
+    }
+    call.fields = { ...call.fields, ...update }
+    if (!call.isCalled && (isAsking || endsCall(update) || update.status === "in_progress")) {
+      call.isCalled = true
+      const { rawInput, title } = call.fields
+      this.#step.record({ _tag: "ToolCalled", ...ids, input: fieldsOf(rawInput ?? { title }) })
+    }
+    if (!endsCall(update)) return
+    this.#open.delete(callId)
+    this.#ended.add(callId)
+    const error = update.status === "failed" ? { error: "The tool call failed." } : {}
+    this.#step.record({ _tag: "ToolEnded", ...ids, content: textsOf(call.fields), ...error })
+  }
+
+  /** The events that close the open calls of a step that was cut short. ACP v1 has no status for that but `failed`. */
+  closing(): ReadonlyArray<SessionEvent.SessionEvent> {
+    return [...this.#open.keys()].flatMap((toolCallId) => [
+      this.#frame({ update: { sessionUpdate: "tool_call_update", toolCallId, status: "failed" } }),
+      { _tag: "ToolEnded", ...this.#idsOf(toolCallId), content: [], error: interrupted },
+    ])
+  }
+
+  /** Ends the step's calls. One that the agent has left open in a whole step runs in the background, and gets no frame. */
+  close({ isCutShort }: { readonly isCutShort: boolean }): void {
+    this.#step.endText()
+    if (isCutShort) this.closing().forEach(this.#step.record)
+    else {
+      for (const [callId, { fields }] of this.#open)
+        this.#step.record({ _tag: "ToolEnded", ...this.#idsOf(callId), content: textsOf(fields) })
+    }
+    this.#open.clear()
+  }
+
+  #idsOf(callId: string): { sessionId: string; messageId: string; callId: string } {
+    return { sessionId: this.#sessionId, messageId: this.#step.messageId, callId }
+  }
+
+  #frame(params: Fields): SessionEvent.Of<"Relayed"> {
+    const frameId = `${this.#step.messageId}.${this.#frames++}`
+    return { _tag: "Relayed", sessionId: this.#sessionId, frameId, method: "session/update", params }
+  }
+}

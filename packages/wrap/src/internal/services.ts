@@ -1,0 +1,188 @@
+/** The backend as the services of the port. */
+import { Backend, Content } from "@acp-lifetime/core"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import { commandLine } from "@acp-lifetime/acp/internal/translation/content"
+import { commandsOf } from "@acp-lifetime/acp/internal/relay/connect"
+import { asBackendError } from "./connection.ts"
+import { knownCommands, stopOwnWork } from "./goal.ts"
+import * as History from "./history.ts"
+import { at, type Fields, listOf, numberAt, stringAt } from "@acp-lifetime/shared/json"
+import { listSessions, timeOf } from "./list.ts"
+import * as Options from "./options.ts"
+import type { Parts } from "./parts.ts"
+import { whyUncounted } from "./spending.ts"
+import { changeOpening } from "./clientRelay.ts"
+
+/** The services that the backend's layers provide. */
+export type Services =
+  | Backend.Backend
+  | Backend.BackendCommands
+  | Backend.BackendHistory
+  | Backend.BackendOptions
+  | Backend.BackendSessions
+  | Backend.BackendUsage
+  | Backend.BackendWorkspace
+
+/** An agent lists its commands some time after it has opened a session, or never. */
+const commandsDeadline = "3 seconds"
+
+const isNotFound = ({ reason }: Backend.BackendError): boolean => reason === "not-found"
+
+const pairsOf = (record: Readonly<Record<string, string>>): ReadonlyArray<Fields> =>
+  Object.entries(record).map(([name, value]) => ({ name, value }))
+
+const serverOf = (server: Backend.McpServer): Fields =>
+  server._tag === "Stdio"
+    ? { name: server.name, command: server.command, args: server.args, env: pairsOf(server.env) }
+    : { type: "http", name: server.name, url: server.url, headers: pairsOf(server.headers) }
+
+/** `outlivesClients` says that a session's work goes on when its last client has left. */
+export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Services> => {
+  const { engine, supervisor, links, scope } = parts
+  const inner = engine.backend
+  const running = Effect.mapError(supervisor.agent, asBackendError)
+  const { history, commitStaged } = History.make(engine, links, Effect.map(running, parts.abilities))
+  /** The directories of the sessions that have been listed. One that only the agent has is taken over at its first use. */
+  const listedDirectories = new Map<string, string>()
+
+  const adoptIfListed = (sessionId: string, error: Backend.BackendError) => {
+    const cwd = listedDirectories.get(sessionId)
+    if (cwd === undefined) return Effect.fail(error)
+    return Effect.mapError(links.adopt(sessionId, { cwd, mcpServers: [] }, false), asBackendError)
+  }
+
+  const backend: Backend.Backend["Service"] = {
+    ...inner,
+    create: ({ directory }) =>
+      Effect.mapBoth(links.create({ cwd: directory, mcpServers: [] }, false), {
+        onSuccess: ({ session }) => session.info,
+        onFailure: asBackendError,
+      }),
+    snapshot: Effect.fnUntraced(function* (sessionId, options) {
+      yield* Effect.catchIf(engine.get(sessionId), isNotFound, (error) => adoptIfListed(sessionId, error))
+      const snapshot = yield* inner.snapshot(sessionId, options)
+      const additional = links.find(sessionId)?.opening.additionalDirectories
+      if (!Array.isArray(additional)) return snapshot
+      return { ...snapshot, session: { ...snapshot.session, additionalDirectories: additional.map(String) } }
+    }),
+    admit: Effect.fnUntraced(function* (admission) {
+      const link = yield* links.get(admission.sessionId)
+      yield* commitStaged(link)
+      link.release()
+      link.isFenced = link.hasWorkedAlone = false
+      if (admission.isSteer) link.steers.add(admission.inputId)
+      yield* inner.admit(admission)
+      link.work?.onInput()
+    }),
+    interrupt: (sessionId, options) =>
+      Effect.suspend(() => {
+        const link = links.find(sessionId)
+        // The cycle that this output waits for is being called off.
+        if (link?.hasUnpromptedOutput) {
+          link.cancel()
+          link.handOver(undefined)
+        }
+        return inner.interrupt(sessionId, options)
+      }),
+    remove: Effect.fnUntraced(function* (sessionId) {
+      const link = yield* Effect.catchIf(links.get(sessionId), isNotFound, () => Effect.undefined)
+      yield* inner.remove(sessionId)
+      listedDirectories.delete(sessionId)
+      if (link) yield* links.forget(link)
+      const agent = yield* running
+      if (!agent.can("sessionCapabilities", "delete")) return
+      const ids = link ? [link.note.agentSessionId ?? [], link.note.formerIds].flat() : [sessionId]
+      // Agents have no common error for a session that they never stored.
+      for (const id of new Set(ids))
+        yield* Effect.ignore(agent.request("session/delete", { sessionId: id }), { log: "Debug" })
+    }),
+  }
+
+  const commands: Backend.BackendCommands["Service"] = {
+    list: Effect.fnUntraced(function* ({ id }) {
+      const link = yield* links.get(id)
+      yield* Effect.mapError(links.open(link), asBackendError)
+      yield* Effect.timeoutOption(Deferred.await(link.hasCommands), commandsDeadline)
+      yield* Deferred.succeed(link.hasCommands, undefined)
+      return commandsOf(knownCommands(supervisor.latest(), link))
+    }),
+    run: Effect.fnUntraced(function* (session, { name, text, attachments, turnId }) {
+      if (!(yield* commands.list(session)).some((command) => command.name === name)) {
+        return yield* new Backend.BackendError({ reason: "not-found", message: `The agent has no command /${name}.` })
+      }
+      const command = { name, text }
+      const content = [...Content.from(commandLine(command)), ...attachments]
+      yield* backend.admit({
+        sessionId: session.id,
+        inputId: inner.inputId(session.id, turnId),
+        turnId,
+        content,
+        command,
+      })
+    }),
+    announce: Effect.fnUntraced(function* ({ id }) {
+      const link = links.find(id)
+      if (link) yield* stopOwnWork(link, scope)
+      return { heard: true }
+    }),
+  }
+
+  const sessions: Backend.BackendSessions["Service"] = {
+    list: Effect.fnUntraced(function* ({ directory, cursor }) {
+      const page = yield* Effect.mapError(listSessions(parts, { cwd: directory, cursor }), asBackendError)
+      const found = listOf(page.sessions).map((each) => ({
+        id: String(each.sessionId),
+        directory: String(each.cwd),
+        title: stringAt(each, "title"),
+        updatedAt: timeOf(each),
+      }))
+      for (const each of found) listedDirectories.set(each.id, each.directory)
+      return { sessions: found, cursor: stringAt(page, "nextCursor") }
+    }),
+  }
+
+  const usage: Backend.BackendUsage["Service"] = {
+    read: ({ id }) =>
+      Effect.map(engine.get(id), ({ note }) => ({
+        contextSize: numberAt(links.find(id)?.usage, "update", "size"),
+        cost: numberAt(note, "cost", "total"),
+        priced: !!at(note, "cost"),
+      })),
+    whyUncounted: (_, unit) => Effect.sync(() => whyUncounted(supervisor.latest()?.habits, unit)),
+  }
+
+  const workspace: Backend.BackendWorkspace["Service"] = {
+    attach: Effect.fnUntraced(function* ({ id }, { mcpServers, additionalDirectories, replaceServers }) {
+      const link = yield* links.get(id)
+      const isReplaced = ({ name }: Fields): boolean =>
+        !!replaceServers || mcpServers.some((each) => each.name === name)
+      const servers = [
+        ...listOf(link.opening.mcpServers).filter((each) => !isReplaced(each)),
+        ...mcpServers.map(serverOf),
+      ]
+      yield* changeOpening(parts, link, {
+        mcpServers: servers,
+        ...(additionalDirectories.length > 0 && { additionalDirectories }),
+      })
+    }),
+    detach: (sessionId) =>
+      Effect.suspend(() => {
+        const link = links.find(sessionId)
+        // Closing a session between two cycles of a goal would leave that goal to run unseen.
+        const isAtWork = link?.session.isRunning || (outlivesClients && link?.note.goal === "set")
+        if (!link || isAtWork) return Effect.void
+        return Effect.asVoid(Effect.forkIn(links.forget(link), scope, { startImmediately: true }))
+      }),
+  }
+
+  return Context.make(Backend.Backend, backend).pipe(
+    Context.add(Backend.BackendCommands, commands),
+    Context.add(Backend.BackendHistory, history),
+    Context.add(Backend.BackendOptions, Options.make(parts)),
+    Context.add(Backend.BackendSessions, sessions),
+    Context.add(Backend.BackendUsage, usage),
+    Context.add(Backend.BackendWorkspace, workspace),
+  )
+}

@@ -1,0 +1,85 @@
+/** Checks that imports between packages run in the directions that CONTRIBUTING.md gives, and in no circle. */
+import { globSync } from "node:fs"
+import { posix, sep } from "node:path"
+import { root } from "./entries.ts"
+import { importsOf } from "./imports.ts"
+
+const effect = /^effect(\/|$)/
+const effectWithoutHttp = /^effect(\/(?!http)|$)/
+const node = /^node:/
+const sdk = /^@agentclientprotocol\/sdk(\/|$)/
+const workspace = (...names: Array<string>): RegExp => new RegExp(`^@acp-lifetime/(${names.join("|")})(/|$)`)
+const published = /^acp-lifetime(\/|$)/
+const thirdParty = /^(?!@?acp-lifetime(\/|$))/
+
+/** All that each package's `src/` may import. */
+const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
+  shared: [effect, node],
+  core: [effect, workspace("shared")],
+  model: [effect, workspace("shared", "core")],
+  unattended: [effect, workspace("shared", "core")],
+  wrap: [effect, node, workspace("shared", "core", "model", "acp"), sdk, /^cross-spawn$/],
+  published: [workspace("core", "model", "unattended", "acp", "wrap")],
+  rpc: [effect],
+  acp: [effect, node, workspace("shared", "core", "unattended"), sdk],
+  host: [effect, node, workspace("shared", "core", "unattended", "acp"), sdk, /^ws$/],
+  opencode: [effect, node, workspace("shared", "core", "rpc"), /^@opencode\/client(\/|$)/],
+  plugin: [effectWithoutHttp, node, workspace("shared", "core", "rpc"), /^@opencode\/plugin(\/|$)/],
+  testing: [effect, node, workspace("shared", "core", "model", "acp", "rpc"), sdk, /^@opencode\/plugin\//],
+  cli: [thirdParty, workspace("shared", "core", "unattended", "acp", "wrap", "host", "opencode", "rpc")],
+  examples: [thirdParty, published, workspace("e2e")],
+  e2e: [thirdParty],
+  bench: [thirdParty, published, workspace("e2e")],
+}
+
+function problem(file: string, specifier: string): string | undefined {
+  const [, name = "", folder] = file.split("/")
+  const rules = allowed[name]
+  if (rules === undefined) return `packages/${name} has no rule in scripts/checkImports.ts`
+  if (specifier.startsWith(".")) {
+    const [top, other, ...rest] = posix.join(posix.dirname(file), specifier).split("/")
+    if (top !== "packages" || other === name) return undefined
+    if (rest.includes("internal")) return `that is private to packages/${other}`
+    return folder === "src" ? `import packages/${other} by its name` : undefined
+  }
+  if (folder !== "src" || rules.some((rule) => rule.test(specifier))) return undefined
+  return `packages/${name} may not depend on that`
+}
+
+/** The files of its own package that each source file imports, types included. */
+const localImports = new Map<string, Array<string>>()
+
+for (const path of globSync("packages/*/**/*.{ts,mts,js,mjs}", { cwd: root, exclude: ["**/node_modules"] })) {
+  const file = path.replaceAll(sep, "/")
+  const imports = importsOf(`${root}/${file}`)
+  if (file.split("/")[2] === "src") {
+    const relative = imports.filter(({ specifier }) => specifier.startsWith("."))
+    localImports.set(
+      file,
+      relative.map(({ specifier }) => posix.join(posix.dirname(file), specifier)),
+    )
+  }
+  for (const { specifier, line } of imports) {
+    const reason = problem(file, specifier)
+    if (reason === undefined) continue
+    console.error(`${file}:${line} imports "${specifier}": ${reason}`)
+    process.exitCode = 1
+  }
+}
+
+const checked = new Set<string>()
+
+/** Reports each import that leads back to a file on the way to it. */
+function findCircles(file: string, way: ReadonlyArray<string>): void {
+  if (way.includes(file)) {
+    console.error(
+      `These files import each other in a circle:\n  ${[...way.slice(way.indexOf(file)), file].join("\n  ")}`,
+    )
+    process.exitCode = 1
+  } else if (!checked.has(file)) {
+    for (const imported of new Set(localImports.get(file))) findCircles(imported, [...way, file])
+    checked.add(file)
+  }
+}
+
+for (const file of localImports.keys()) findCircles(file, [])
