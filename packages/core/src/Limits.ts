@@ -9,6 +9,8 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { mustBeUsed } from "./internal/wiring.ts"
 
+export { within } from "./internal/calls.ts"
+
 /** The deadlines and size limits. */
 export interface Settings {
   /** From a stop until its turn is answered, whatever the backend does. */

@@ -18,7 +18,7 @@ import type { Item, Replayed } from "./internal/events/items.ts"
 import { type Source, Subscriber, subscriberOf } from "./internal/events/subscription.ts"
 import { Groups } from "@acp-lifetime/shared/groups"
 import * as metrics from "./internal/metrics.ts"
-import { tiedTo } from "./internal/wiring.ts"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { Limits } from "./Limits.ts"
 import type { CatalogChanged, SessionEvent } from "./SessionEvent.ts"
 

@@ -35,7 +35,8 @@ import type {
   Status,
   Supervisor,
 } from "./internal/sessionApi.ts"
-import { buildsSessions, tiedTo } from "./internal/wiring.ts"
+import { buildsSessions } from "./internal/wiring.ts"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import type { InterruptionIntent } from "./InterruptionIntent.ts"
 import { Journal } from "./Journal.ts"
 import type { SessionEvents } from "./SessionEvents.ts"

@@ -1,10 +1,10 @@
 /**
  * Finds Layers that have been put together wrongly in a way that their types cannot show, and fails with the cause.
  *
- * There are two such mistakes. Effect builds a Layer once and then shares it, so a second backend would be given the first
- * backend's sessions. And a service that has a default, such as the journal, has no effect unless it is beneath `Sessions`.
+ * A service that has a default, such as the journal, has no effect unless it is beneath `Sessions`. The check for a Layer
+ * that two backends share is `tiedTo`, in the package `shared`.
  */
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 
@@ -18,24 +18,6 @@ export const miswired = (message: string): Effect.Effect<never> => Effect.die(ne
 export const notBeneath = (name: string): string =>
   `${name} has no effect where it is, because the sessions were built without it. Provide it beneath Lifetime.layer, ` +
   "with Layer.provide or Layer.provideMerge. Layers that are merged side by side do not see each other."
-
-/** Makes `layer` fail if it is used again on another instance of the service `key`, in place of sharing what it built. */
-export const tiedTo =
-  <I, S>(key: Context.Key<I, S>) =>
-  <A, E, R>(layer: Layer.Layer<A, E, R>): Layer.Layer<A, E, R | I> => {
-    // This Layer is shared like `layer` is, so it holds the service of the first use.
-    const firstUse = Layer.effectContext(Effect.context<I>())
-    return Layer.fromBuild(
-      Effect.fnUntraced(function* (memoMap, scope) {
-        const first = Context.get(yield* Layer.buildWithMemoMap(firstUse, memoMap, scope), key)
-        if (first === (yield* key)) return yield* Layer.buildWithMemoMap(layer, memoMap, scope)
-        return yield* miswired(
-          `This Layer has been built on another ${key.key} already, and Effect would share that build. ` +
-            "For a second backend, wrap that backend and all the Layers above it in Layer.fresh.",
-        )
-      }),
-    )
-  }
 
 /** What has been built so far by one `Effect.provide`, `ManagedRuntime` or `Layer.fresh`, each of which has a memo map. */
 interface Build {

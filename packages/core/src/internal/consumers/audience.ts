@@ -4,7 +4,7 @@ import * as Latch from "effect/Latch"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Replayed } from "../../SessionEvents.ts"
 import type { Update, UpdateOf } from "../../Turn.ts"
-import { trackSubagents } from "../subagents.ts"
+import { trackSubagents } from "@acp-lifetime/shared/subagents"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
 
