@@ -14,7 +14,7 @@ import {
 import { Limits } from "../Limits.ts"
 import { Busy } from "../Turn.ts"
 import { type Gate, Turns } from "../Turns.ts"
-import { entries, type Entry } from "./boundaries.ts"
+import { entries, type Entry } from "./history/boundaries.ts"
 import { retried, within } from "./calls.ts"
 
 /** Where to cut: before a turn, after a turn, or before the last so many turns. */

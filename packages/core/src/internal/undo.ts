@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import { BackendError, type BackendHistory, type FileChanges, type UndoResult } from "../Backend.ts"
 import { Limits } from "../Limits.ts"
 import { Turns } from "../Turns.ts"
-import type { Entry } from "./boundaries.ts"
+import type { Entry } from "./history/boundaries.ts"
 import { within } from "./calls.ts"
 import { asBusy, type Cut, makeCuts, tellRemoved } from "./history.ts"
 

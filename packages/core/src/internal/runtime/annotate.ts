@@ -1,7 +1,7 @@
 /** Adds to a history what the backend does not know. */
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { UpdateOf } from "../../Turn.ts"
-import { withBoundaries } from "../boundaries.ts"
+import { withBoundaries } from "../history/boundaries.ts"
 import { cutOffMessageOf } from "../journal/recovery.ts"
 import type { Ended } from "../journal/records.ts"
 

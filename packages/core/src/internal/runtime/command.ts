@@ -7,7 +7,7 @@ import type { Command, CommandFailed, Invocation } from "../../CommandExecutor.t
 import * as Content from "../../Content.ts"
 import type { TypedCommand } from "../../SessionEvent.ts"
 import type { Outcome } from "../../Turn.ts"
-import { entries, outcomesByInput } from "../boundaries.ts"
+import { entries, outcomesByInput } from "../history/boundaries.ts"
 import { toEffect } from "../callback.ts"
 import { failureOf, within, withoutDefects } from "../calls.ts"
 import { cutOffFailure } from "../journal/recovery.ts"

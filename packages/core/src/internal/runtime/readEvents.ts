@@ -4,7 +4,7 @@ import type { Of, SessionEvent } from "../../SessionEvent.ts"
 import type { Item } from "../../SessionEvents.ts"
 import type { Sender } from "../machine/protocol.ts"
 import { cycleRuns, failureBeingPassedOver, type Queued } from "../machine/state.ts"
-import { checkForRollback } from "./foreignRollback.ts"
+import { checkForRollback } from "../history/foreignRollback.ts"
 import type { Runtime } from "./runtime.ts"
 
 type Admitted = Of<"InputAdmitted">

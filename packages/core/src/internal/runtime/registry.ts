@@ -22,7 +22,7 @@ import type {
   Status,
 } from "../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
-import { type Cut, cutAlone, cutBehindGate } from "./gate.ts"
+import { type Cut, cutAlone, cutBehindGate } from "../history/gate.ts"
 import { Registration } from "./observers.ts"
 import { gatherServices, type Requirements, type Services } from "./services.ts"
 import { type ServingRuntime, startRuntime } from "./start.ts"

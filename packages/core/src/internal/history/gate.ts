@@ -6,7 +6,7 @@ import type { Busy } from "../../Turn.ts"
 import { readTurns } from "../journal/records.ts"
 import { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Gate } from "../sessionApi.ts"
-import type { Runtime } from "./runtime.ts"
+import type { Runtime } from "../runtime/runtime.ts"
 
 /** A fork or a rollback. */
 export type Cut<A, E, R> = (gate: Gate) => Effect.Effect<A, E, R>

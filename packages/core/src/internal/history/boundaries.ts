@@ -1,9 +1,9 @@
 /** Reads turns out of a session's stored events: where each begins, what the user typed, and how its cycles ended. */
-import type { Content } from "../Content.ts"
-import type { CycleOutcome, Of, SessionEvent, TypedCommand } from "../SessionEvent.ts"
-import type { Boundary, Outcome } from "../Turn.ts"
-import type { Recorded } from "./sessionApi.ts"
-import { unnamedPrefix, wakePrefix } from "./turnIds.ts"
+import type { Content } from "../../Content.ts"
+import type { CycleOutcome, Of, SessionEvent, TypedCommand } from "../../SessionEvent.ts"
+import type { Boundary, Outcome } from "../../Turn.ts"
+import type { Recorded } from "../sessionApi.ts"
+import { unnamedPrefix, wakePrefix } from "../turnIds.ts"
 
 /** A turn in a session's history. Wakes are not listed: each stays with the turn before it. */
 export interface Entry {

@@ -1,8 +1,8 @@
 /** Finds out which turns another process, or one of the backend's own clients, has removed from the history. */
 import * as Effect from "effect/Effect"
-import { entries } from "../boundaries.ts"
+import { entries } from "./boundaries.ts"
 import { retried, within } from "../calls.ts"
-import type { Runtime } from "./runtime.ts"
+import type { Runtime } from "../runtime/runtime.ts"
 
 /** Compares the history with what the consumers have been shown. A cut behind this runtime's gate reports by itself. */
 export function checkForRollback(runtime: Runtime): void {
