@@ -321,12 +321,11 @@ for (const line of ["/undo --files 2", "/undo 2\t--FILES\r\n", "/undo 2 —files
   })
 }
 
-test("/undo goes through a host's own rollback, and /redo is then not offered", function* () {
+test("/undo goes through a host's own History.undo", function* () {
   const history = yield* History.History
-  const rollback = () => Effect.fail(new Backend.BackendError({ reason: "invalid", message: "Not here." }))
-  const { client, id, reply } = yield* Effect.provideService(three(), History.History, { ...history, rollback })
+  const undo = () => Effect.fail(new Backend.BackendError({ reason: "invalid", message: "Not here." }))
+  const { reply } = yield* Effect.provideService(three(), History.History, { ...history, undo })
   expect(yield* reply("/undo")).toBe("Could not undo. Not here.")
-  expect(JSON.stringify(client.updates(id, "available_commands_update"))).not.toContain("redo")
 })
 
 describe("/fork", () => {

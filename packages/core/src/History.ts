@@ -1,16 +1,40 @@
-/** Fork and rollback. Both cut between turns, behind the gate that `Turns` also takes. */
+/**
+ * Lists a session's turns, and changes its history: fork, rollback, undo and redo. Each change is made between turns. It
+ * fails with `Busy` while a turn runs, and a prompt that is sent during the change waits for it.
+ *
+ * @example
+ * ```ts
+ * import { History } from "acp-lifetime"
+ * import { Effect } from "effect"
+ *
+ * const peek = Effect.fnUntraced(function* (sessionId: string) {
+ *   const history = yield* History.History
+ *   const { files } = yield* history.undo(sessionId, { last: 1 }, { restoreFiles: true })
+ *   yield* Effect.log(`The last turn changed ${files.changed.length} files.`)
+ *   yield* history.redo(sessionId)
+ * })
+ * ```
+ */
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
-import type { Backend, BackendError, FileChanges, SessionInfo } from "./Backend.ts"
+import { Backend, type BackendError, BackendHistory, type FileChanges, type SessionInfo } from "./Backend.ts"
+import { within } from "./internal/calls.ts"
 import type { Entry } from "./internal/history/boundaries.ts"
-import { type Cut, type ForkHook, type ForkOptions, make, NoSuchCut } from "./internal/history.ts"
+import { type ForkHook, type ForkOptions, makeFork } from "./internal/history/fork.ts"
+import { type Cut, NoSuchCut } from "./internal/history/position.ts"
+import { makeReader } from "./internal/history/reader.ts"
+import { FilesEdited, makeRemoval, type Redone, type Undone } from "./internal/history/removal.ts"
+import { registryKey } from "./internal/runtime/registry.ts"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
+import { Limits } from "./Limits.ts"
+import { Sessions } from "./Sessions.ts"
 import type { Busy } from "./Turn.ts"
-import type { Turns } from "./Turns.ts"
 
-export { NoSuchCut }
-export type { Cut, Entry, ForkHook, ForkOptions }
+export { FilesEdited, NoSuchCut }
+export type { Cut, Entry, ForkHook, ForkOptions, Redone, Undone }
 
 /** Lists a session's turns, and cuts between them. */
 export class History extends Context.Service<
@@ -24,10 +48,10 @@ export class History extends Context.Service<
       options?: ForkOptions,
     ) => Effect.Effect<SessionInfo, Busy | NoSuchCut | BackendError>
     /** Runs the hook for each fork until the scope closes. If a hook fails, the copy is deleted and `fork` fails. */
-    readonly onFork?: ((hook: ForkHook) => Effect.Effect<void, never, Scope.Scope>) | undefined
+    readonly onFork: (hook: ForkHook) => Effect.Effect<void, never, Scope.Scope>
     /**
-     * Removes all that follows the cut. Files stay as they are unless `restoreFiles` is set. With it, `files` says what
-     * changed and where the saved copies are, and the call fails as `invalid` if it would overwrite someone else's edit.
+     * Removes all that follows the cut, for good. Files stay as they are unless `restoreFiles` is set. With that option,
+     * `files` says what changed, and the call fails with `FilesEdited` if it would overwrite someone else's edit.
      */
     readonly rollback: (
       sessionId: string,
@@ -39,10 +63,70 @@ export class History extends Context.Service<
         readonly removed: ReadonlyArray<Entry>
         readonly files?: FileChanges | undefined
       },
-      Busy | NoSuchCut | BackendError
+      FilesEdited | Busy | NoSuchCut | BackendError
     >
+    /**
+     * A rollback that `redo` can take back until the session's next prompt. If the backend cannot redo, the turns are
+     * removed for good, files stay as they are, and the result's `canRedo` is false.
+     */
+    readonly undo: (
+      sessionId: string,
+      at: Cut,
+      options?: { readonly restoreFiles?: boolean | undefined },
+    ) => Effect.Effect<Undone, FilesEdited | Busy | NoSuchCut | BackendError>
+    /** Takes back the latest undo, with its files. It gives `undefined` if there is none, as after a prompt. */
+    readonly redo: (sessionId: string) => Effect.Effect<Redone | undefined, FilesEdited | Busy | BackendError>
+    /**
+     * Tells `use` whether the session has an undo that can be taken back, and allows no undo or redo until `use` ends.
+     * Automatic work submits its prompts in `use`, so that it never makes a user's undo final. `use` must not wait for a
+     * turn. `canRedo` is undefined if the backend did not answer.
+     */
+    readonly withCanRedo: <A, E, R>(
+      sessionId: string,
+      use: (canRedo: boolean | undefined) => Effect.Effect<A, E, R>,
+    ) => Effect.Effect<A, E | Busy, R>
   }
 >()("acp-lifetime/History") {}
 
-/** Without `BackendHistory`, fork and rollback fail as `invalid`. */
-export const layer: Layer.Layer<History, never, Backend | Turns> = Layer.effect(History, make)
+const make = Effect.gen(function* () {
+  const registry = (yield* Sessions)[registryKey]
+  const { callDeadline } = yield* Limits
+  const port = Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory))
+  const reader = yield* makeReader(registry, port)
+  const { fork, onFork } = yield* makeFork(reader)
+  const { remove, redo } = yield* makeRemoval(reader)
+
+  return History.of({
+    turns: reader.turns,
+    fork: (sessionId, options = {}) => registry.exclusive(sessionId, () => fork(sessionId, options)),
+    onFork,
+    rollback: (sessionId, at, { restoreFiles = false } = {}) =>
+      registry.exclusive(sessionId, (gate) =>
+        remove(gate, sessionId, at, { files: restoreFiles, redoable: false }).pipe(
+          Effect.map(({ kept, removed, files }) => ({ kept, removed, ...(restoreFiles && { files }) })),
+          Effect.withSpan("History.rollback"),
+        ),
+      ),
+    undo: (sessionId, at, { restoreFiles = false } = {}) =>
+      registry.exclusive(sessionId, (gate) =>
+        remove(gate, sessionId, at, { files: restoreFiles, redoable: true }).pipe(Effect.withSpan("History.undo")),
+      ),
+    redo: (sessionId) =>
+      registry.exclusive(sessionId, (gate) => redo(gate, sessionId).pipe(Effect.withSpan("History.redo"))),
+    withCanRedo: (sessionId, use) => {
+      if (!port?.undo) return Effect.suspend(() => use(false))
+      return registry.exclusive(sessionId, () =>
+        port
+          .activity(sessionId)
+          .pipe(
+            within(callDeadline, "say whether there is an undo"),
+            Effect.match({ onSuccess: ({ canRedo = false }) => canRedo, onFailure: () => undefined }),
+            Effect.flatMap(use),
+          ),
+      )
+    },
+  })
+})
+
+/** If the backend has no `BackendHistory`, `turns` works and every change fails as `invalid`. */
+export const layer: Layer.Layer<History, never, Backend | Sessions> = Layer.effect(History, make).pipe(tiedTo(Backend))

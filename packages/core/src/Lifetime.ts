@@ -12,7 +12,6 @@ import type { Journal } from "./Journal.ts"
 import * as SessionEvents from "./SessionEvents.ts"
 import * as Sessions from "./Sessions.ts"
 import * as Turns from "./Turns.ts"
-import * as Undo from "./Undo.ts"
 
 /** The services that `layer` provides. */
 export type Services =
@@ -22,7 +21,6 @@ export type Services =
   | Sessions.Sessions
   | Turns.Turns
   | History.History
-  | Undo.Undo
   | Journal
 
 /**
@@ -30,7 +28,7 @@ export type Services =
  * beneath it. It serves one backend: for a second, wrap this layer and that backend in `Layer.fresh`.
  */
 export const layer: Layer.Layer<Services, never, Backend> = buildsSessions(
-  Layer.merge(History.layer, Undo.layer).pipe(
+  History.layer.pipe(
     Layer.provideMerge([Turns.layer, Sessions.layer]),
     Layer.provideMerge([SessionEvents.layer, CommandExecutor.layer]),
     Layer.provideMerge(InterruptionIntent.layer),

@@ -20,13 +20,11 @@ import type { BackendError } from "./Backend.ts"
 import type { Invocation } from "./CommandExecutor.ts"
 import type * as Content from "./Content.ts"
 import { cycle } from "./internal/runtime/cycle.ts"
-import type { CycleOptions, Gate, Handle, Queue, Recorded, Session, State } from "./internal/sessionApi.ts"
+import type { CycleOptions, Handle, Queue, Session, State } from "./internal/sessionApi.ts"
 import type { CycleOutcome } from "./SessionEvent.ts"
-import * as Sessions from "./Sessions.ts"
-import { type Registry, registryKey } from "./internal/runtime/registry.ts"
 import type * as Turn from "./Turn.ts"
 
-export type { CycleOptions, Gate, Handle, Queue, Recorded, Session, State }
+export type { CycleOptions, Handle, Queue, Session, State }
 
 /** Runs the cycles of a command. */
 export class Turns extends Context.Service<
@@ -42,13 +40,8 @@ export class Turns extends Context.Service<
       content: Content.Input,
       options?: CycleOptions,
     ) => Effect.Effect<CycleOutcome, Turn.Refused | BackendError>
-    readonly exclusive: Registry["exclusive"]
-    readonly recorded: Registry["recorded"]
   }
 >()("acp-lifetime/Turns") {}
 
-/** It shares its runtimes with `Sessions.layer`, if the two are built together. */
-export const layer: Layer.Layer<Turns, never, Layer.Services<typeof Sessions.layer>> = Layer.effect(
-  Turns,
-  Sessions.Sessions.useSync(({ [registryKey]: { exclusive, recorded } }) => ({ cycle, exclusive, recorded })),
-).pipe(Layer.provide(Sessions.layer))
+/** It needs no other service, because an invocation leads to its turn. */
+export const layer: Layer.Layer<Turns> = Layer.succeed(Turns, { cycle })

@@ -158,7 +158,7 @@ describe("a steer", () => {
         Effect.all([host.backend.wake(host.id, "report"), host.seen("TurnStarted")]),
         host.session.steer({ content: "steer" }),
       )
-      expect(yield* host.turns.exclusive(host.id, () => during)).toEqual({ _tag: "NoTurn" })
+      expect(yield* host.history.withCanRedo(host.id, () => during)).toEqual({ _tag: "NoTurn" })
       expect(yield* host.calls("admit")).toEqual([])
     }).pipe(Effect.provide(layer())),
   )

@@ -173,19 +173,6 @@ export interface CycleOptions {
   readonly key?: string | undefined
 }
 
-/** What a cut tells the session's runtime. */
-export interface Gate {
-  /** Says that a staged rollback could not be undone. The next turn then does not start until it has been cleared. */
-  readonly leftStaged: Effect.Effect<void>
-  /**
-   * Says that these turns have left the history, oldest first. Every consumer then gets `RolledBack`. A cut that never
-   * calls this, not even with no ids, may have removed any turn, so the journal forgets all of the session's outcomes.
-   */
-  readonly removed?: ((turnIds: ReadonlyArray<string>) => Effect.Effect<void>) | undefined
-  /** Says that these turns are back in the history, oldest first. Every consumer then gets `Restored`. */
-  readonly restored?: ((turnIds: ReadonlyArray<string>) => Effect.Effect<void>) | undefined
-}
-
 /** A turn that the journal knows of. */
 export interface Recorded {
   readonly turnId: string

@@ -2,14 +2,11 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { BackendHistory } from "@acp-lifetime/core/Backend"
-import { Limits } from "@acp-lifetime/core/Limits"
+import { History } from "@acp-lifetime/core/History"
 import type { Failure } from "@acp-lifetime/core/SessionEvent"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Refused, Request, Update } from "@acp-lifetime/core/Turn"
-import { type Gate, type Handle, Turns } from "@acp-lifetime/core/Turns"
-import { within } from "@acp-lifetime/core/internal/calls"
-import { tellRemoved } from "@acp-lifetime/core/internal/history"
+import type { Handle } from "@acp-lifetime/core/Turns"
 
 /** Wakes those who wait for something about a session to change. */
 export interface Changes {
@@ -61,9 +58,7 @@ const waitsForUndo =
 /** Makes a `Rounds`. Pass it the session's `roundUpdates`. */
 export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effect.fn.Return<Rounds> {
   const changes = yield* makeChanges
-  const { callDeadline } = yield* Limits
-  const turns = Option.getOrUndefined(yield* Effect.serviceOption(Turns))
-  const history = Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory))
+  const history = Option.getOrUndefined(yield* Effect.serviceOption(History))
   /** Whether there may be an undo to take back. This is the answer whenever the backend gives none. */
   let mayBeUndone = false
 
@@ -79,18 +74,12 @@ export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effec
 
   /** Asks and submits behind the session's gate, so that no undo can come between the two. */
   const submitUnlessUndone = (request: Request): Effect.Effect<Handle | "undone" | undefined, Refused> => {
-    if (turns === undefined || history?.undo === undefined) return submitIfIdle(request)
-    const attempt = Effect.fnUntraced(function* (gate: Gate) {
-      yield* tellRemoved(gate, [])
-      mayBeUndone = yield* history
-        .activity(session.info.id)
-        .pipe(
-          within(callDeadline, "say whether there is an undo"),
-          Effect.match({ onSuccess: ({ canRedo = false }) => canRedo, onFailure: () => mayBeUndone }),
-        )
+    if (history === undefined) return submitIfIdle(request)
+    const attempt = Effect.fnUntraced(function* (canRedo: boolean | undefined) {
+      mayBeUndone = canRedo ?? mayBeUndone
       return mayBeUndone ? ("undone" as const) : yield* submitIfIdle(request)
     })
-    return Effect.catchTag(turns.exclusive(session.info.id, attempt), "Busy", () => Effect.undefined)
+    return Effect.catchTag(history.withCanRedo(session.info.id, attempt), "Busy", () => Effect.undefined)
   }
 
   return {

@@ -1,5 +1,5 @@
 /** The services that a connection works with, and what it knows of its client. */
-import { Backend, CommandExecutor, History, Limits, Sessions, Undo } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, History, Limits, Sessions } from "@acp-lifetime/core"
 import { Goals } from "@acp-lifetime/unattended"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Context from "effect/Context"
@@ -24,8 +24,8 @@ export interface Services {
   /** Absent unless the backend can fork and roll back. */
   readonly history: History.History["Service"] | undefined
   readonly goals: Goals.Goals["Service"] | undefined
-  /** Absent unless `/undo` can be taken back. */
-  readonly undo: Undo.Undo["Service"] | undefined
+  /** Whether `/undo` can be taken back. */
+  readonly canRedo: boolean
   readonly commands: Backend.BackendCommands["Service"] | undefined
   readonly sessions: Backend.BackendSessions["Service"] | undefined
   readonly workspace: Backend.BackendWorkspace["Service"] | undefined
@@ -93,7 +93,7 @@ export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(f
     limits,
     history: (yield* optional(Backend.BackendHistory)) && (yield* optional(History.History)),
     goals: yield* optional(Goals.Goals),
-    undo: yield* Undo.ifUsable,
+    canRedo: (yield* optional(Backend.BackendHistory))?.undo !== undefined,
     commands: yield* optional(Backend.BackendCommands),
     sessions: yield* optional(Backend.BackendSessions),
     workspace: yield* optional(Backend.BackendWorkspace),

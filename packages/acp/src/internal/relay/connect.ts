@@ -31,9 +31,6 @@ const servicesOn = (relay: ClientRelay, services: Services, speaksV1: boolean): 
   get history() {
     return relay.abilities().forks ? services.history : undefined
   },
-  get undo() {
-    return relay.abilities().cuts ? services.undo : undefined
-  },
   // The backend's own list would wait for the agent, which may send its commands late or never.
   commands: services.commands && {
     ...services.commands,

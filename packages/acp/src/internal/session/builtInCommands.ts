@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { Command } from "./catalog.ts"
 import type { AgentError } from "../connection/errors.ts"
-import type { Services } from "../connection/services.ts"
 import type { OpenSession } from "./openSession.ts"
 import * as Undo from "./undoCommands.ts"
 
@@ -53,6 +52,7 @@ export const rewind = (
       const refused = (reason: Extract<Rewound, { rewound: false }>["reason"]) =>
         Effect.succeed<Rewound>({ rewound: false, reason })
       if (error._tag === "Busy") return refused(error.reason === "background" ? "backgroundWork" : "busy")
+      if (error._tag === "FilesEdited") return refused("providerRefused")
       if (error.reason === "busy") return refused("busy")
       // After any other error the history may have been cut, or the request was wrong.
       return error.reason === "failed" ? refused("providerRefused") : Effect.fail(error)
@@ -70,7 +70,6 @@ const fork = (history: HistoryService, session: OpenSession, text: string): Effe
 
 /** Runs a built-in command, and says what it did or why it could not. */
 export const run = (
-  services: Services,
   history: HistoryService,
   session: OpenSession,
   name: NonNullable<Command["builtIn"]>,
@@ -78,8 +77,8 @@ export const run = (
 ): Effect.Effect<void> => {
   const reply = (): Effect.Effect<string> => {
     if (name === "fork") return fork(history, session, text)
-    if (name === "undo") return Undo.undo(services, history, session, text)
-    return services.undo ? Undo.redo(services.undo, session, text) : Effect.succeed("This agent cannot redo.")
+    if (name === "undo") return Undo.undo(history, session, text)
+    return Undo.redo(history, session, text)
   }
   return Effect.flatMap(reply(), (line) => say(session, line))
 }

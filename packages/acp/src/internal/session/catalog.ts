@@ -18,7 +18,7 @@ const builtInsOf = (services: Services): ReadonlyArray<Command> => {
   if (!services.history) return []
   const fork: Command = { name: "fork", builtIn: "fork", description: "Copy this session into a new one" }
   if (!canCut(services)) return [fork]
-  if (!services.undo) {
+  if (!services.canRedo) {
     const description = "Take back the last turns, leaving files as they are"
     return [{ name: "undo", builtIn: "undo", description, hint: "turns (1)" }, fork]
   }

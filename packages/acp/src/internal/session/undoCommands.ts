@@ -1,9 +1,8 @@
 /** `/undo` and `/redo`: what they take, and what they say they did. */
 import { isAbsolute, relative, sep } from "node:path"
-import { type Backend, Content, type History, type Undo } from "@acp-lifetime/core"
+import { type Backend, Content, type History } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import { commandLine, excerpt } from "../translation/content.ts"
-import type { Services } from "../connection/services.ts"
 import type { OpenSession } from "./openSession.ts"
 
 /** A longer list of files that did not change ends with a count of the rest. */
@@ -93,7 +92,7 @@ const savedCopies = ({ saved }: Backend.FileChanges, since: string): ReadonlyArr
 
 const gone = "The model no longer sees that part of the conversation."
 
-const describe = (directory: string, undone: Undo.Undone, restoreFiles: boolean): string => {
+const describe = (directory: string, undone: History.Undone, restoreFiles: boolean): string => {
   const { removed, files, earlierAreFinal } = undone
   let aboutFiles = ""
   if (!restoreFiles) aboutFiles = " Files were not changed."
@@ -110,12 +109,11 @@ const describe = (directory: string, undone: Undo.Undone, restoreFiles: boolean)
   ].join("\n\n")
 }
 
-const refusal = (directory: string, { paths }: Undo.FilesEdited, heading: string, advice: string): string =>
+const refusal = (directory: string, { paths }: History.FilesEdited, heading: string, advice: string): string =>
   [...fileList(heading, directory, paths), advice].join("\n\n")
 
-/** Runs `/undo`, and returns the reply. Without the `Undo` service it is a rollback, which cannot be taken back. */
+/** Runs `/undo`, and returns the reply. */
 export const undo = (
-  { undo: service }: Services,
   history: History.History["Service"],
   { turns: { info }, presenter }: OpenSession,
   text: string,
@@ -123,16 +121,12 @@ export const undo = (
   const request = parse(text)
   if (!request) return Effect.succeed(usage)
   const { last, restoreFiles } = request
-  const files: Backend.FileChanges = { changed: [], notRestored: [], whyNone: "This agent cannot restore them safely." }
-  const cut =
-    service?.undo(info.id, { last }, { restoreFiles }) ??
-    Effect.map(history.rollback(info.id, { last }), (result) => ({ ...result, files, earlierAreFinal: false }))
-  return cut.pipe(
+  return history.undo(info.id, { last }, { restoreFiles }).pipe(
     Effect.tap(({ removed }) => presenter.show({ _tag: "RolledBack", turnIds: removed.map(({ turnId }) => turnId) })),
     Effect.match({
       onSuccess: (undone) =>
         describe(info.directory, undone, restoreFiles) +
-        (service ? "\n\n`/redo` takes this back until your next message." : ""),
+        (undone.canRedo ? "\n\n`/redo` takes this back until your next message." : ""),
       onFailure: (error) =>
         error._tag === "FilesEdited"
           ? refusal(
@@ -148,12 +142,12 @@ export const undo = (
 
 /** Runs `/redo`, and returns the reply. */
 export const redo = (
-  service: Undo.Undo["Service"],
+  service: History.History["Service"],
   { turns: { info }, presenter }: OpenSession,
   text: string,
 ): Effect.Effect<string> => {
   if (text !== "") return Effect.succeed("Nothing was redone. `/redo` takes no arguments.")
-  const describeRedo = Effect.fnUntraced(function* ({ restored, files }: Undo.Redone) {
+  const describeRedo = Effect.fnUntraced(function* ({ restored, files }: History.Redone) {
     yield* presenter.show({ _tag: "Restored", turnIds: restored.map(({ turnId }) => turnId) })
     return [
       ...(restored.length > 0

@@ -1,0 +1,29 @@
+/** Finds the place in a list of turns that a caller's `Cut` names. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Entry } from "./boundaries.ts"
+
+/** Where to cut: before a turn, after a turn, or before the last so many turns. */
+export type Cut = { readonly before: string } | { readonly after: string } | { readonly last: number }
+
+/** The session has no such place to cut. `History.turns` lists the turns that it has. */
+export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {
+  reason: Schema.Literals(["unknown-turn", "too-few-turns", "subagent"]),
+  message: Schema.String,
+}) {}
+
+/** Counts the turns that lie before the cut. */
+export function position(turns: ReadonlyArray<Entry>, cut: Cut): Effect.Effect<number, NoSuchCut> {
+  if ("last" in cut) {
+    if (Number.isInteger(cut.last) && cut.last >= 0 && cut.last <= turns.length) {
+      return Effect.succeed(turns.length - cut.last)
+    }
+    const message = `The session has ${turns.length} ${turns.length === 1 ? "turn" : "turns"}, so ${cut.last} cannot be cut off.`
+    return Effect.fail(new NoSuchCut({ reason: "too-few-turns", message }))
+  }
+  const turnId = "before" in cut ? cut.before : cut.after
+  const index = turns.findIndex((turn) => turn.turnId === turnId)
+  if (index >= 0) return Effect.succeed("before" in cut ? index : index + 1)
+  const message = `The session has no turn ${turnId}. It may have been rolled back, or have never reached the model.`
+  return Effect.fail(new NoSuchCut({ reason: "unknown-turn", message }))
+}

@@ -1,0 +1,64 @@
+/** Reads a session's turns from the backend, and checks that the session is at rest before its history is changed. */
+import * as Effect from "effect/Effect"
+import { Backend, BackendError, type BackendHistory, type Snapshot } from "../../Backend.ts"
+import { Limits } from "../../Limits.ts"
+import { Busy } from "../../Turn.ts"
+import { retried, within } from "../calls.ts"
+import type { Registry } from "../runtime/registry.ts"
+import { entries, type Entry } from "./boundaries.ts"
+
+/** A session in which the backend runs nothing. */
+export interface AtRest {
+  readonly port: BackendHistory["Service"]
+  readonly snapshot: Snapshot
+  readonly turns: ReadonlyArray<Entry>
+}
+
+/** The reads that fork, rollback, undo and redo share. */
+export interface Reader {
+  readonly snapshot: (sessionId: string) => Effect.Effect<Snapshot, BackendError>
+  readonly turns: (sessionId: string) => Effect.Effect<ReadonlyArray<Entry>, BackendError>
+  /**
+   * Reads the session, and fails if the backend is running it. Call this behind the gate. The gate rules out this host's
+   * turns, but only the backend knows of anyone else's.
+   */
+  readonly atRest: (
+    sessionId: string,
+    options: { readonly allowBackground: boolean },
+  ) => Effect.Effect<AtRest, Busy | BackendError>
+}
+
+const foreignRun = (): Busy =>
+  new Busy({ reason: "foreign-run", message: "The backend is still running this session. Wait for it, or stop it." })
+
+/** A backend that refuses a cut as busy is running something that this host does not own. */
+export const asBusy = (error: BackendError): BackendError | Busy => (error.reason === "busy" ? foreignRun() : error)
+
+/** Makes a `Reader`. `port` is undefined if the backend cannot change a history. */
+export const makeReader = Effect.fnUntraced(function* (
+  registry: Registry,
+  port: BackendHistory["Service"] | undefined,
+): Effect.fn.Return<Reader, never, Backend> {
+  const backend = yield* Backend
+  const { callDeadline, cutDeadline } = yield* Limits
+
+  const read: Reader["snapshot"] = (sessionId) =>
+    retried(backend.snapshot(sessionId, { after: 0 })).pipe(within(callDeadline, "read the session"))
+
+  const turnsIn = ({ session, events }: Snapshot): Effect.Effect<ReadonlyArray<Entry>> =>
+    Effect.map(registry.recorded(session.id), (recorded) => entries(session.id, events, recorded))
+
+  const atRest: Reader["atRest"] = Effect.fnUntraced(function* (sessionId, { allowBackground }) {
+    if (!port) return yield* new BackendError({ reason: "invalid", message: "This backend cannot fork or roll back." })
+    const activity = yield* retried(port.activity(sessionId)).pipe(within(cutDeadline, "say what is running"))
+    const snapshot = activity.running ? undefined : yield* read(sessionId)
+    if (!snapshot || snapshot.running) return yield* foreignRun()
+    if (activity.background && !allowBackground) {
+      const message = "Background work has yet to report back. Wait for it, or close the session to stop it."
+      return yield* new Busy({ reason: "background", message })
+    }
+    return { port, snapshot, turns: yield* turnsIn(snapshot) }
+  })
+
+  return { snapshot: read, turns: (sessionId) => Effect.flatMap(read(sessionId), turnsIn), atRest }
+})

@@ -1,0 +1,157 @@
+/**
+ * Takes turns out of a history, and puts them back. A rollback and an undo are the same two calls of the backend, `stage`
+ * and `commit`. They differ only in whether the backend keeps the turns for a redo.
+ */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Backend, BackendError, type FileChanges, type Snapshot, type UndoResult } from "../../Backend.ts"
+import { Limits } from "../../Limits.ts"
+import type { Busy } from "../../Turn.ts"
+import { within } from "../calls.ts"
+import { entries, type Entry } from "./boundaries.ts"
+import type { Gate } from "./gate.ts"
+import { type Cut, type NoSuchCut, position } from "./position.ts"
+import { asBusy, type AtRest, type Reader } from "./reader.ts"
+
+/** Nothing was changed, because that would overwrite what somebody else has done, or may have done, to these files. */
+export class FilesEdited extends Schema.TaggedError<FilesEdited>()("FilesEdited", {
+  paths: Schema.Array(Schema.String),
+  message: Schema.String,
+}) {}
+
+/** What an undo did. */
+export interface Undone {
+  readonly kept: ReadonlyArray<Entry>
+  readonly removed: ReadonlyArray<Entry>
+  readonly files: FileChanges
+  /** True if `redo` can put the removed turns back. It is false if the backend has no `redo`. */
+  readonly canRedo: boolean
+  /** True if the undos before this one can no longer be taken back. */
+  readonly earlierAreFinal: boolean
+}
+
+/** What a redo did. */
+export interface Redone {
+  readonly restored: ReadonlyArray<Entry>
+  readonly files: FileChanges
+}
+
+/** Both calls must run behind the session's gate. */
+export interface Removal {
+  readonly remove: (
+    gate: Gate,
+    sessionId: string,
+    at: Cut,
+    options: { readonly files: boolean; readonly redoable: boolean },
+  ) => Effect.Effect<Undone, FilesEdited | Busy | NoSuchCut | BackendError>
+  readonly redo: (gate: Gate, sessionId: string) => Effect.Effect<Redone | undefined, FilesEdited | Busy | BackendError>
+}
+
+type Done = Extract<UndoResult, { _tag: "Done" }>
+
+const noChanges: FileChanges = { changed: [], notRestored: [] }
+
+const doneOrError = (result: UndoResult): Effect.Effect<Done, FilesEdited | BackendError> => {
+  if (result._tag === "Done") return Effect.succeed(result)
+  if (result._tag === "Refused") return Effect.fail(new BackendError({ reason: "invalid", message: result.message }))
+  const { paths } = result
+  const message = `That would overwrite edits to ${paths.length === 1 ? paths[0] : `${paths.length} files`}.`
+  return Effect.fail(new FilesEdited({ paths, message }))
+}
+
+/** The ids of the inputs that a host sent, and that no cycle has read. */
+function unreadInputs({ events }: Snapshot): ReadonlySet<string> {
+  const inputIds = new Set<string>()
+  for (const event of events) {
+    if (event._tag === "InputAdmitted" && event.turnId !== undefined) inputIds.add(event.inputId)
+    else if (event._tag === "InputDelivered") inputIds.delete(event.inputId)
+  }
+  return inputIds
+}
+
+const idsOf = (turns: ReadonlyArray<Entry>): ReadonlyArray<string> => turns.map(({ turnId }) => turnId)
+
+/** Makes a `Removal`. */
+export const makeRemoval = Effect.fnUntraced(function* (reader: Reader): Effect.fn.Return<Removal, never, Backend> {
+  const backend = yield* Backend
+  const { callDeadline, cutDeadline } = yield* Limits
+
+  /** Takes back a stage that failed or was not committed, because the next input would commit it. */
+  const abandon = Effect.fnUntraced(function* (gate: Gate, sessionId: string, { port, snapshot }: AtRest) {
+    // Schedule another clear anyway, because a stage that timed out may reach the backend after this clear.
+    yield* gate.leftStaged
+    // A clear may run a cycle, which would deliver anything that is left in the inbox.
+    yield* Effect.forEach(unreadInputs(snapshot), (inputId) => backend.withdraw(sessionId, inputId)).pipe(
+      Effect.andThen(port.clear(sessionId)),
+      within(cutDeadline, "clear the rollback"),
+      Effect.catch(({ message }) => Effect.logWarning(`A rollback is still staged. ${message}`)),
+    )
+  })
+
+  /**
+   * Succeeds if the input `before` has left the history in spite of an `uncertain` error. A user who was told that such a
+   * commit had failed would try again, and lose another turn.
+   */
+  const confirmRemoved = (sessionId: string, before: string, error: BackendError): Effect.Effect<void, BackendError> =>
+    Effect.matchEffect(reader.snapshot(sessionId).pipe(within(cutDeadline, "read the session")), {
+      onSuccess: ({ events }) =>
+        entries(sessionId, events).some(({ inputId }) => inputId === before) ? Effect.fail(error) : Effect.void,
+      onFailure: () => {
+        const message = `${error.message} The turns may be gone even so. Load the session to see.`
+        return Effect.fail(new BackendError({ reason: "uncertain", message }))
+      },
+    })
+
+  const remove: Removal["remove"] = Effect.fnUntraced(function* (gate, sessionId, at, options) {
+    const session = yield* reader.atRest(sessionId, { allowBackground: false })
+    const { port, turns } = session
+    const index = yield* position(turns, at)
+    const [kept, removed] = [turns.slice(0, index), turns.slice(index)]
+    const before = removed[0]?.inputId
+    if (before === undefined) return { kept, removed, files: noChanges, canRedo: false, earlierAreFinal: false }
+
+    const redoable = options.redoable && port.undo !== undefined
+    // An undo promises to lose nothing, so it leaves files alone if the backend could not put them back.
+    const skipsFiles = options.files && options.redoable && !redoable
+    const whyNone = skipsFiles ? { whyNone: "This agent cannot restore them safely." } : {}
+    let result: UndoResult = { _tag: "Done", files: { ...noChanges, ...whyNone } }
+    const stageAndCommit = Effect.gen(function* () {
+      const files = options.files && !skipsFiles
+      const staging: Effect.Effect<UndoResult | undefined, BackendError> = redoable
+        ? port.undo!.stage(sessionId, { before, files })
+        : Effect.map(port.stage(sessionId, { before, files }), (it) => (it ? { _tag: "Done", files: it } : undefined))
+      result = (yield* staging.pipe(within(cutDeadline, "stage the rollback"))) ?? result
+      if (result._tag !== "Done") return
+      yield* (redoable ? port.undo!.keep(sessionId) : port.commit(sessionId)).pipe(
+        within(cutDeadline, "commit the rollback"),
+      )
+    })
+    yield* stageAndCommit.pipe(
+      Effect.onError(() => abandon(gate, sessionId, session)),
+      Effect.catchIf(
+        ({ reason }) => reason === "uncertain",
+        (error) => confirmRemoved(sessionId, before, error),
+      ),
+      Effect.mapError(asBusy),
+    )
+    const { files, earlierAreFinal = false } = yield* doneOrError(result)
+    yield* gate.removed(idsOf(removed))
+    return { kept, removed, files, canRedo: redoable, earlierAreFinal }
+  })
+
+  const redo: Removal["redo"] = Effect.fnUntraced(function* (gate, sessionId) {
+    const { port, turns } = yield* reader.atRest(sessionId, { allowBackground: false })
+    if (!port.undo) return undefined
+    const result = yield* port.undo
+      .redo(sessionId)
+      .pipe(within(callDeadline, "take back the undo"), Effect.mapError(asBusy))
+    if (result === undefined) return undefined
+    const { files } = yield* doneOrError(result)
+    // The redo has happened. A user who was told that it had failed would try again, and take back another undo.
+    const restored = (yield* Effect.orElseSucceed(reader.turns(sessionId), () => turns)).slice(turns.length)
+    yield* gate.restored(idsOf(restored))
+    return { restored, files }
+  })
+
+  return { remove, redo }
+})
