@@ -13,6 +13,7 @@
  * ```
  */
 import type { Readable, Writable } from "node:stream"
+import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import type { Connect } from "./internal/bridge/connection.ts"
 import { Relay } from "./internal/bridge/relay.ts"
 
@@ -25,18 +26,6 @@ export interface Options {
   readonly connect: Connect
   /** Is told why a connection failed or ended. */
   readonly log?: ((line: string) => void) | undefined
-}
-
-/** Calls `onLine` with each line of a stream that is not blank, for a transport that carries one message a line. */
-export const readLines = (stream: Readable, onLine: (line: string) => void): void => {
-  // `node:readline` would also break a line at U+2028, which JSON allows inside a string.
-  let begun = ""
-  stream.setEncoding("utf8").on("data", (chunk: string) => {
-    const lines = chunk.split("\n")
-    lines[0] = begun + lines[0]
-    begun = lines.pop() ?? ""
-    for (const line of lines) if (line.trim() !== "") onLine(line.trim())
-  })
 }
 
 /** Relays until the editor closes either pipe. Resolves with false if the last try to connect had failed. */

@@ -4,6 +4,7 @@ import { PassThrough } from "node:stream"
 import { AcpTranslation } from "@acp-lifetime/acp"
 import { Journal, Lifetime, Sessions } from "@acp-lifetime/core"
 import { Bridge, Host, WebSocketClient, WebSocketServer } from "@acp-lifetime/host"
+import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Context, type Duration, Effect, Exit, Layer, ManagedRuntime, Redacted, Scope } from "effect"
 import { KeyValueStore } from "effect/persistence"
@@ -27,7 +28,7 @@ export function bridged(connect: Bridge.Connect) {
   const editor = new Editor({
     cwd: "/project",
     start(onLine) {
-      Bridge.readLines(output, onLine)
+      readLines(output, onLine)
       const writeLine = (line: string) => input.writable && input.write(`${line}\n`)
       const closeStdin = () => void input.end()
       return { pid: undefined, exited, stderr: () => "", writeLine, closeStdin, signal() {}, reap: () => exited }

@@ -1,10 +1,10 @@
 /** Compares how a bridge was started with how the running host was. It reports names, and never values. */
 import { existsSync, realpathSync, statSync } from "node:fs"
 import { basename, delimiter, join, resolve } from "node:path"
+import { resolvePath } from "@acp-lifetime/shared/paths"
 import * as Result from "effect/Result"
 import { parseTarget } from "../opencode/target.ts"
 import { partArguments } from "../wrap/arguments.ts"
-import { resolvePath } from "./files.ts"
 import type { Launch } from "./protocol.ts"
 
 /** A launch in a form that can be compared. Each map has a value for each flag or variable. */

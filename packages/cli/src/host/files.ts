@@ -1,7 +1,7 @@
 /** Where a host keeps its socket, journal, log and token. A bridge loads this, so it uses no part of Effect. */
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync, truncateSync } from "node:fs"
-import { homedir } from "node:os"
-import { isAbsolute, join, resolve } from "node:path"
+import { join } from "node:path"
+import { stateDirectory } from "@acp-lifetime/shared/paths"
 import { partArguments } from "../wrap/arguments.ts"
 
 /** The host of `--persist`, or that of `--listen`. A user has at most one of each for OpenCode, and for each wrapped command. */
@@ -14,18 +14,6 @@ export interface Place {
 }
 
 const logBytes = 1024 * 1024
-
-/** Editors start the command without a shell, so `~` arrives unexpanded. */
-export const resolvePath = (typed: string, from: string = process.cwd()): string =>
-  resolve(from, typed.trim().replace(/^~(?=$|[/\\])/, homedir))
-
-const stateDirectory = (): string => {
-  const { ACP_LIFETIME_STATE_DIR: chosen, XDG_STATE_HOME: xdg } = process.env
-  if (chosen?.trim()) return resolvePath(chosen, homedir())
-  if (xdg && isAbsolute(xdg)) return join(xdg, "acp-lifetime")
-  const usual = process.platform === "darwin" ? "Library/Application Support" : ".local/state"
-  return join(homedir(), usual, "acp-lifetime")
-}
 
 /** The directory of the host that serves this process's agent. A wrapped agent's is named after its command line. */
 export function directoryOf(kind: Kind): string {

@@ -1,7 +1,8 @@
 /** `--persist`: a bridge to the user's background host, which it starts if none runs. It loads no part of Effect. */
 import { closeSync, fstatSync, openSync, readFileSync } from "node:fs"
 import type { Socket } from "node:net"
-import { type Connection, type Ending, readLines, type Receiver } from "@acp-lifetime/host/Bridge"
+import type { Connection, Ending, Receiver } from "@acp-lifetime/host/Bridge"
+import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import { log, runBridge } from "./bridge.ts"
 import { findHost } from "./election.ts"
 import { logFile, prepareDirectory, rotateLog } from "./files.ts"

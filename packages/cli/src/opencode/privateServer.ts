@@ -19,7 +19,7 @@ import { killDescendants } from "./descendants.ts"
 import { probe } from "./probe.ts"
 import { type Problem, problem } from "./problem.ts"
 import { spawn } from "../spawn.ts"
-import type { Started } from "./supervisor.ts"
+import type { Started } from "./keepRunning.ts"
 import type { Endpoint } from "./target.ts"
 
 /** The built companion plugin, which lies beside the built command. */

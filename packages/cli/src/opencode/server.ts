@@ -1,13 +1,14 @@
-/** The server that a target names. */
+/** Starts or joins the OpenCode server that a target names. */
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as Latch from "effect/Latch"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { startPrivateServer } from "./privateServer.ts"
 import { errorCode, probe } from "./probe.ts"
 import { type Problem, problem } from "./problem.ts"
-import { backoff, supervise } from "./supervisor.ts"
+import { keepRunning, restartSchedule } from "./keepRunning.ts"
 import type { Endpoint, Target } from "./target.ts"
 
 export interface Server {
@@ -22,10 +23,10 @@ export const openServer = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Server, never, ChildProcessSpawner | HttpClient.HttpClient | Scope.Scope> {
   const client = yield* HttpClient.HttpClient
   if (target._tag === "Private") {
-    return { client, endpoint: yield* supervise(startPrivateServer(target.binary), backoff) }
+    return { client, endpoint: yield* keepRunning(startPrivateServer(target.binary), restartSchedule) }
   }
 
-  // Another's server cannot be watched, so a refused call is the sign to look for it again.
+  // The exit of a server that is not our child process cannot be observed, so a refused call is taken to mean that it is gone.
   const refused = Latch.makeUnsafe()
   const join: Effect.Effect<Endpoint, Problem, ChildProcessSpawner | HttpClient.HttpClient> =
     target._tag === "Joined"
@@ -39,7 +40,7 @@ export const openServer = Effect.fnUntraced(function* (
     lost: Effect.as(refused.await, problem(`Lost OpenCode at ${value.url}. It is joined again when needed.`)),
   }))
   return {
-    endpoint: yield* supervise(start, target._tag === "Service" ? backoff : () => 0),
+    endpoint: yield* keepRunning(start, target._tag === "Service" ? restartSchedule : Schedule.forever),
     client: client.pipe(
       HttpClient.tap(({ status }) => (status === 401 ? refused.open : Effect.void)),
       HttpClient.tapError((error) => (errorCode(error) === "ECONNREFUSED" ? refused.open : Effect.void)),

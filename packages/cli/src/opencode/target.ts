@@ -1,10 +1,10 @@
 /** Which OpenCode server to use, from the flags as people type them. */
+import { expandHome } from "@acp-lifetime/shared/paths"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
-import { homedir } from "node:os"
-import { basename, join, resolve } from "node:path"
+import { basename, resolve } from "node:path"
 import { abort, type Exit } from "../exit.ts"
 
 export interface Endpoint {
@@ -25,11 +25,10 @@ export interface Input {
   readonly password?: Redacted.Redacted<string> | undefined
 }
 
-/** Editors start the command without a shell, so `~` arrives unexpanded. A bare name is left for `PATH`. */
+/** A path is made absolute. A bare name stays as it is, to be looked up in `PATH`. */
 const parseBinary = (typed: string): Result.Result<string, string> => {
-  const path = typed.trim()
+  const path = expandHome(typed.trim())
   if (path === "") return Result.fail("--opencode-bin is empty. Give the path of the OpenCode binary, or leave it out.")
-  if (/^~[/\\]/.test(path)) return Result.succeed(join(homedir(), path.slice(2)))
   return Result.succeed(basename(path) === path ? path : resolve(path))
 }
 
@@ -44,7 +43,7 @@ const parseEndpoint = (typed: string, password: Input["password"]): Result.Resul
     const url = new URL(withScheme(typed.trim()))
     return { url, secret: decodeURIComponent(url.password) }
   }).pipe(
-    // An `@` after the host is the end of a password that holds an unescaped `/`, `?` or `#`.
+    // An `@` after the hostname is the end of a password that holds an unescaped `/`, `?` or `#`.
     Result.filterOrFail(
       ({ url }) => /^https?:$/.test(url.protocol) && !`${url.pathname}${url.search}${url.hash}`.includes("@"),
       () => undefined,

@@ -1,5 +1,5 @@
-/** Parts a command line at `--`, after which all belongs to a wrapped agent. A bridge loads this, so it uses no part of Effect. */
-import { homedir } from "node:os"
+/** Splits a command line at `--`, where a wrapped agent's command starts. A bridge loads this file, so it must not import Effect. */
+import { expandHome } from "@acp-lifetime/shared/paths"
 import type { AgentProcess } from "@acp-lifetime/wrap"
 
 /** An editor adds the arguments of a terminal login to the whole command line. This flag comes first among them. */
@@ -19,10 +19,10 @@ export function partArguments(args: ReadonlyArray<string> = process.argv.slice(2
 }
 
 /**
- * How to start the agent, or `undefined` if the words name no program. Editors start the command without a shell, so a `~`
- * in the program's path arrives unexpanded. The directory is fixed here, since a background host leaves it.
+ * Describes how to start the agent, or returns `undefined` if the words name no program. The working directory is recorded
+ * here, because a background host changes its own.
  */
 export function launchOf([typed = "", ...args]: ReadonlyArray<string> = []): AgentProcess.Launch | undefined {
-  const command = typed.trim().replace(/^~(?=[/\\])/, homedir)
+  const command = expandHome(typed.trim())
   return command === "" ? undefined : { command, args, cwd: process.cwd() }
 }

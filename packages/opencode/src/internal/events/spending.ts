@@ -1,8 +1,9 @@
 /**
- * What sessions have spent, as far as the event stream keeps it current. It spares a read of the server after each
- * step. OpenCode counts a subagent's spending in the subagent's session alone, so a total is a sum over a tree.
+ * Tracks what sessions have spent, from the event stream, so that the server need not be read after each step. OpenCode
+ * counts a subagent's spending only in the subagent's session, so a total is a sum over a tree of sessions.
  */
 import type { SessionEvent } from "@acp-lifetime/core"
+import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 
 /** What one session has spent in its whole life. Neither figure ever goes down. */
 export interface Spent {
@@ -37,11 +38,11 @@ export interface Account {
 
 const capacity = 2048
 
-/** The accounts of the sessions that the stream has told of since it connected. */
+/** The accounts of the sessions that the stream has reported on since it connected. */
 export class Spending {
-  readonly #accounts = new Map<string, Account>()
+  readonly #accounts = new BoundedMap<string, Account>(capacity)
 
-  /** There is none unless the stream is connected, and has told of the session. */
+  /** A session has an account only if the stream is connected and has reported on that session. */
   find(sessionId: string): Account | undefined {
     return this.#accounts.get(sessionId)
   }
@@ -49,10 +50,6 @@ export class Spending {
   open(sessionId: string): Account {
     const account = this.#accounts.get(sessionId) ?? { children: new Set(), hasAllChildren: false }
     this.#accounts.set(sessionId, account)
-    for (const oldest of this.#accounts.keys()) {
-      if (this.#accounts.size <= capacity) break
-      this.#accounts.delete(oldest)
-    }
     return account
   }
 

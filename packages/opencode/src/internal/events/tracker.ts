@@ -1,5 +1,6 @@
-/** The little that the event stream tells about a session and that the server does not store, or not cheaply. */
+/** Remembers the facts about a session that appear on the event stream, and that are costly or impossible to read later. */
 import type { Backend } from "@acp-lifetime/core"
+import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import type * as Wire from "../transport/wire.ts"
 import { LiveCommand } from "./liveCommand.ts"
 import { Spending } from "./spending.ts"
@@ -37,7 +38,7 @@ export class Tracker {
   readonly selections = new Map<string, Pick<Wire.Session, "agent" | "model">>()
   /** The directories in which an MCP server has started or stopped. Only there can one be found dead. */
   readonly directoriesWithMcp = new Set<string>()
-  readonly #sessions = new Map<string, Tracked>()
+  readonly #sessions = new BoundedMap<string, Tracked>(capacity)
   readonly #offset: Offset = { millis: 0 }
   #lastShown: number | undefined
 
@@ -115,12 +116,7 @@ export class Tracker {
       timeline: new Timeline(this.#offset),
       command: new LiveCommand(),
     }
-    this.#sessions.delete(sessionId)
     this.#sessions.set(sessionId, tracked)
-    for (const oldest of this.#sessions.keys()) {
-      if (this.#sessions.size <= capacity) break
-      this.#sessions.delete(oldest)
-    }
     return tracked
   }
 }

@@ -3,9 +3,9 @@
  * machine, which only the user can enter. It holds `saved.json`, and under `files/` the copies by their paths in the repository.
  */
 import * as fs from "node:fs/promises"
-import { homedir } from "node:os"
-import { dirname, isAbsolute, join, relative, resolve } from "node:path"
+import { dirname, join, relative } from "node:path"
 import type { Backend } from "@acp-lifetime/core"
+import { stateDirectory } from "@acp-lifetime/shared/paths"
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -21,14 +21,8 @@ export const daysKept = 14
 /** A session that this server does not know may be another server's, with an undo that is not final yet. */
 const daysKeptIfUnknown = 365
 
-/** The directory that holds the copies of all sessions. It lies in the one where the command keeps its state. */
-const baseDirectory = (): string => {
-  const chosen = process.env.ACP_LIFETIME_STATE_DIR?.trim()
-  if (chosen) return resolve(homedir(), chosen.replace(/^~(?=$|[/\\])/, "."), "undo")
-  const { XDG_STATE_HOME: xdg = "" } = process.env
-  const usual = join(homedir(), process.platform === "darwin" ? "Library/Application Support" : ".local/state")
-  return join(isAbsolute(xdg) ? xdg : usual, "acp-lifetime", "undo")
-}
+/** The directory that holds the copies of all sessions. */
+const baseDirectory = (): string => join(stateDirectory(), "undo")
 
 const Manifest = Schema.Struct({
   version: Schema.Literal(1),

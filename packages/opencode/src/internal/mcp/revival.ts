@@ -3,9 +3,9 @@
  * that needs it is told once, and the server is left alone until it has been connected again.
  */
 import type { SessionEvent } from "@acp-lifetime/core"
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { makeLock } from "../sessions/lock.ts"
 import { type Api, data } from "../transport/api.ts"
 import type { Call } from "../transport/http.ts"
 
@@ -35,7 +35,7 @@ const remarkAbout = (name: string): string =>
 
 /** Builds the service. Its state lasts as long as the backend. */
 export const makeRevival = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Revival> {
-  const lock = yield* makeLock
+  const locked = yield* makeKeyedLock
   /** For each server whose restart has failed, the sessions that have been told. */
   const toldOf = new Map<string, Set<string>>()
   const remarks = new Map<string, Array<string>>()
@@ -76,7 +76,7 @@ export const makeRevival = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
           },
           { concurrency: "unbounded", discard: true },
         ),
-      ).pipe(lock(directory)),
+      ).pipe((effect) => locked(directory, effect)),
 
     withRemarks: (events) =>
       remarks.size === 0

@@ -4,12 +4,12 @@
  * lost, and ends it with its last owner. Sessions that ask for the very same server share one.
  */
 import type { Backend } from "@acp-lifetime/core"
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Tracker } from "../events/tracker.ts"
-import { makeLock } from "../sessions/lock.ts"
 import type { Records } from "../sessions/records.ts"
 import { recordOf } from "../sessions/stored.ts"
 import { type Api, data } from "../transport/api.ts"
@@ -87,7 +87,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   revival: Revival,
 ): Effect.fn.Return<McpServers, never, Scope.Scope> {
   const scope = yield* Effect.scope
-  const [serverLock, memberLock] = [yield* makeLock, yield* makeLock]
+  const [serverLock, memberLock] = [yield* makeKeyedLock, yield* makeKeyedLock]
   const members = new Map<string, Member>()
   /** The members that have asked for a server. Among thousands of open sessions they may be few. */
   const askers = new Set<Member>()
@@ -100,7 +100,10 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   }
   const hiddenFrom = (sessionId: string, directory: string): ReadonlyArray<string> =>
     addedTo(directory).flatMap((added) => (members.get(sessionId)?.servers.includes(added) ? [] : added.name))
-  const locked = (added: Added) => serverLock(JSON.stringify([added.directory, added.name]))
+  const locked =
+    (added: Added) =>
+    <A, E>(effect: Effect.Effect<A, E>) =>
+      serverLock(JSON.stringify([added.directory, added.name]), effect)
 
   const listed = (directory: string): Call<ReadonlyArray<string>> =>
     Effect.map(api.json({ method: "GET", path: ["mcp"], directory }, Listed), ({ data }) =>
@@ -151,7 +154,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
       yield* ignoreNotFound(hideServers(api, records, member.id, names))
       member.hidden = names
     }).pipe(
-      memberLock(member.id),
+      (effect) => memberLock(member.id, effect),
       Effect.catch(({ message }) =>
         Effect.logWarning(`A session's rules for MCP servers could not be set. ${message}`),
       ),

@@ -1,15 +1,15 @@
-/** Changes to a session's metadata. The server replaces the whole object, so each is a read and a write under a lock. */
+/** Changes to a session's metadata. The server replaces the whole object, so each change is a read and a write under a lock. */
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Api } from "../transport/api.ts"
 import { type Call, refuse } from "../transport/http.ts"
-import { makeLock } from "./lock.ts"
 import { isWritable, recordOf, type SessionRecord, withRecord } from "./stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
 type Patch = Pick<Wire.Session, "metadata" | "permissions">
 
-/** Each writes only if something changes, and returns the session as it was before. */
+/** Each method writes only if something changes, and returns the session as it was before. */
 export interface Records {
   readonly patch: (sessionId: string, change: (session: Wire.Session) => Patch) => Call<Wire.Session>
   readonly update: (
@@ -23,9 +23,9 @@ const unreadable =
 
 const print = ({ metadata = {}, permissions = [] }: Patch): string => JSON.stringify([metadata, permissions])
 
-/** The lock is this process's alone, so a write by another process at the same moment can be lost. */
+/** The lock holds only within this process, so a write by another process at the same moment can be lost. */
 export const makeRecords = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Records, never, Scope.Scope> {
-  const lock = yield* makeLock
+  const locked = yield* makeKeyedLock
   const write = (sessionId: string, change: (session: Wire.Session) => Call<Patch>): Call<Wire.Session> =>
     api.session(sessionId).pipe(
       Effect.tap((session) =>
@@ -33,7 +33,7 @@ export const makeRecords = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
           print({ ...session, ...body }) === print(session) ? Effect.void : api.act("PATCH", sessionId, [], { body }),
         ),
       ),
-      lock(sessionId),
+      (effect) => locked(sessionId, effect),
     )
   return {
     patch: (sessionId, change) => write(sessionId, (session) => Effect.succeed(change(session))),

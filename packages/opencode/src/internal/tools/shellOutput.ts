@@ -1,6 +1,7 @@
-/** A running shell's output. No event carries it, so it is polled, and only for as long as someone reads it. */
+/** Reads a running shell's output. No event carries the output, so the server is polled while the stream has a reader. */
 import { Buffer } from "node:buffer"
 import type { Backend } from "@acp-lifetime/core"
+import { pollShell } from "@acp-lifetime/shared/pollShell"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
@@ -8,9 +9,6 @@ import * as Stream from "effect/Stream"
 import { type Api, data } from "../transport/api.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import * as Wire from "../transport/wire.ts"
-
-/** The pause before a poll, in milliseconds. It doubles while there is no output. Most commands end within the first. */
-const pauses = { shortest: 200, longest: 1000 }
 
 /** A reader that is further behind than this many bytes skips to the end. One answer holds 64 KiB. */
 const longestBacklog = 256 * 1024
@@ -20,14 +18,7 @@ const OneShell = data(Wire.Shell)
 const Page = Schema.Struct({ output: Schema.String, cursor: Schema.Finite, size: Schema.Finite })
 const OnePage = data(Page)
 
-interface Position {
-  readonly shellId: string | undefined
-  /** In bytes. */
-  readonly cursor: number
-  readonly pause: number
-}
-
-/** The text to pass on, and where to read on. A page can end inside a character, which is then read again. */
+/** Returns a page's text, and the byte at which the next read starts. A page can end inside a character, which is then read again. */
 const advance = (from: number, { output, cursor, size }: typeof Page.Type): readonly [text: string, cursor: number] => {
   if (size - cursor > longestBacklog) return [`${output}\n[${size - cursor} bytes are left out]\n`, size]
   const isSplit = output !== "" && output.indexOf("\uFFFD") === output.length - 1
@@ -53,7 +44,7 @@ export const makeReadShell = (api: Api): Backend.BackendBackground["Service"]["r
     return { text, position }
   })
 
-/** The output of a `shell` call from its start. A poll that fails is simply made again. */
+/** The output of a `shell` call from its start. A poll that fails counts as one that found no output. */
 export const shellOutput = (api: Api, call: Backend.RunningCall): Stream.Stream<string> => {
   const { directory, sessionId, input, progress } = call
 
@@ -65,22 +56,16 @@ export const shellOutput = (api: Api, call: Backend.RunningCall): Stream.Stream<
     return matches.length === 1 ? matches[0]?.id : undefined
   })
 
-  const poll = Effect.fnUntraced(function* (
-    from: Position,
-  ): Effect.fn.Return<[string, Position], Backend.BackendError> {
-    const shellId = from.shellId ?? (yield* findShell)
-    if (shellId === undefined) return ["", from]
-    const [text, cursor] = advance(from.cursor, yield* readPage(api, directory, shellId, from.cursor))
-    return [text, { ...from, shellId, cursor }]
+  return Stream.suspend(() => {
+    let shellId = Predicate.isString(progress?.shellID) ? progress.shellID : undefined
+    let cursor = 0
+    const read = Effect.gen(function* () {
+      shellId ??= yield* findShell
+      if (shellId === undefined) return ""
+      const [text, nextCursor] = advance(cursor, yield* readPage(api, directory, shellId, cursor))
+      cursor = nextCursor
+      return text
+    })
+    return Stream.filter(pollShell(Effect.orElseSucceed(read, () => "")), (text) => text !== "")
   })
-
-  const next = Effect.fnUntraced(function* (from: Position): Effect.fn.Return<[string, Position]> {
-    yield* Effect.sleep(from.pause)
-    const [text, position] = yield* Effect.orElseSucceed(poll(from), (): [string, Position] => ["", from])
-    return [text, { ...position, pause: text === "" ? Math.min(2 * from.pause, pauses.longest) : pauses.shortest }]
-  })
-
-  const shellId = Predicate.isString(progress?.shellID) ? progress.shellID : undefined
-  const start: Position = { shellId, cursor: 0, pause: pauses.shortest }
-  return Stream.filter(Stream.unfold(start, next), (text) => text !== "")
 }

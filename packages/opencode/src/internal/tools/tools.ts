@@ -1,8 +1,8 @@
 /** How OpenCode's built-in tools are shown, as stock `opencode acp` shows them. */
-import { homedir } from "node:os"
-import { join, resolve } from "node:path"
+import { resolve } from "node:path"
 import { type Backend, Content, type SessionEvent } from "@acp-lifetime/core"
 import { metadataKey } from "@acp-lifetime/rpc"
+import { expandHome } from "@acp-lifetime/shared/paths"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import * as Struct from "effect/Struct"
@@ -27,8 +27,7 @@ const patchedFile = /^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.*\S)/gm
 const textOf = (value: unknown): string | undefined => (typeof value === "string" && value !== "" ? value : undefined)
 
 /** OpenCode's tools read `~` as the home folder. */
-const absolute = (directory: string, path: string): string =>
-  resolve(directory, /^~(\/|$)/.test(path) ? join(homedir(), path.slice(1)) : path)
+const absolute = (directory: string, path: string): string => resolve(directory, expandHome(path))
 
 const pathsOf = ({ name, input, directory }: Backend.ToolCall): ReadonlyArray<string | undefined> => {
   switch (name) {

@@ -1,13 +1,13 @@
 /** Putting inputs into a session's inbox, taking them out, and running a cycle past them. */
 import { hash } from "node:crypto"
 import type { Backend } from "@acp-lifetime/core"
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type Api, longestId } from "../transport/api.ts"
 import { toPrompt } from "../events/content.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { opaqueLinks, opaqueNotes } from "./binary.ts"
-import { type Lock, makeLock } from "../sessions/lock.ts"
 import { firstUndone, tag } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
@@ -17,8 +17,8 @@ type Admission = Backend.Admission & { readonly skillId?: string }
 /** The operations on a session's inbox. */
 export interface Inbox extends Pick<Backend.Backend["Service"], "withdraw"> {
   readonly admit: (admission: Admission) => Call
-  /** While it is held, this process admits and withdraws nothing. The calls below do not take it. */
-  readonly lock: Lock
+  /** While this lock is held, the process admits and withdraws no input. The methods below do not take the lock. */
+  readonly lock: (sessionId: string) => <A, E>(effect: Effect.Effect<A, E>) => Effect.Effect<A, E>
   /** Parks text for the model alone, to be read along with the input that follows. */
   readonly parkContext: (admission: Omit<Backend.Admission, "content">, context: ReadonlyArray<string>) => Call
   readonly cancel: (sessionId: string, itemId: string) => Call
@@ -40,7 +40,7 @@ export const isMessageId = (id: string): boolean => id.startsWith("msg_") && id.
 
 /** Builds the port's `admit` and `withdraw`, and the operations that other parts share. */
 export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Inbox, never, Scope.Scope> {
-  const lock = yield* makeLock
+  const locked = yield* makeKeyedLock
 
   const cancel: Inbox["cancel"] = (sessionId, itemId) =>
     isMessageId(itemId) ? ignoreNotFound(api.act("DELETE", sessionId, ["inbox", itemId])) : Effect.void
@@ -117,13 +117,13 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
   })
 
   return {
-    lock,
+    lock: (sessionId) => (effect) => locked(sessionId, effect),
     parkContext,
     cancel,
     commitUndos,
     runEmptyCycle,
-    admit: (admission) => lock(admission.sessionId)(admit(admission)),
+    admit: (admission) => locked(admission.sessionId, admit(admission)),
     withdraw: (sessionId, id) =>
-      lock(sessionId)(Effect.andThen(cancel(sessionId, id), cancel(sessionId, contextId(id)))),
+      locked(sessionId, Effect.andThen(cancel(sessionId, id), cancel(sessionId, contextId(id)))),
   }
 })

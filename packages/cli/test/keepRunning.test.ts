@@ -8,9 +8,9 @@ import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/testing/TestClock"
 import { type Problem, problem } from "../src/opencode/problem.ts"
-import { backoff, supervise } from "../src/opencode/supervisor.ts"
+import { keepRunning, restartSchedule } from "../src/opencode/keepRunning.ts"
 
-/** A supervised resource whose value is the number of its start. */
+/** A resource whose value is the number of its start. */
 const setup = Effect.fnUntraced(function* (options: { readonly broken?: boolean; readonly slow?: boolean } = {}) {
   const world = { broken: options.broken ?? false, starts: 0, released: 0, logs: [] as Array<unknown> }
   const ready = Latch.makeUnsafe(!options.slow)
@@ -24,7 +24,7 @@ const setup = Effect.fnUntraced(function* (options: { readonly broken?: boolean;
     return { value, lost: Deferred.await(lost) }
   })
   const logger = Logger.layer([Logger.make(({ message }) => world.logs.push(message))])
-  const get = yield* supervise(start, backoff).pipe(Effect.provide(logger))
+  const get = yield* keepRunning(start, restartSchedule).pipe(Effect.provide(logger))
   const crash = Effect.suspend(() => Deferred.succeed(lost, problem("Crashed."))).pipe(
     Effect.andThen(TestClock.adjust(0)),
   )
@@ -69,8 +69,8 @@ it.effect("slows down under a caller that never stops, logs the cause once, and 
 it.effect("refuses during a long pause, and forgets crashes after a stable run", () =>
   Effect.gen(function* () {
     const { get, crash } = yield* setup()
-    for (let failures = 0; failures < 7; failures++) {
-      yield* Effect.all([get, TestClock.adjust(backoff(failures))], { concurrency: 2 })
+    for (const pause of [0, 0, 250, 500, 1000, 2000, 4000]) {
+      yield* Effect.all([get, TestClock.adjust(pause)], { concurrency: 2 })
       yield* crash
     }
     expect((yield* Effect.flip(get)).message).toBe("Crashed. The next try is in 8 seconds.")

@@ -1,7 +1,9 @@
-/** Keeps one resource up. When it is lost, the next caller brings it back, after a pause if it keeps failing. */
+/** Keeps one resource running. After the resource is lost, the next caller starts it again, with a pause if it keeps failing. */
+import { atOnceThenDoubling, Backoff } from "@acp-lifetime/shared/backoff"
 import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { type Problem, problem } from "./problem.ts"
 
@@ -13,8 +15,6 @@ export interface Started<A> {
 
 interface Down {
   readonly _tag: "Down"
-  /** Failures in a row. */
-  readonly failures: number
   readonly retryAt: number
   readonly cause: Problem | undefined
 }
@@ -23,23 +23,24 @@ type State<A> = Down | { readonly _tag: "Up"; readonly value: Deferred.Deferred<
 
 /** A resource that lasted this long was not part of a crash loop. */
 const stableMillis = 30_000
-/** A caller sits out a pause up to this long, and is refused during a longer one. */
+/** A caller waits for the next start if it is at most this far away, and gets an error otherwise. */
 const patienceMillis = 5000
 
-/** For a start that costs a process: none after the first failure, then doubling from a quarter second to a minute. */
-export const backoff = (failures: number): number => (failures < 2 ? 0 : Math.min(250 * 2 ** (failures - 2), 60_000))
+/** The pauses between starts that each cost a process. */
+export const restartSchedule: Schedule.Schedule<unknown> = atOnceThenDoubling("250 millis", "1 minute")
 
-/** The result gets the running resource, starting it if need be. All callers share one start. */
-export const supervise = Effect.fnUntraced(function* <A, R>(
+/** Returns an Effect that gives the running resource, and starts it if necessary. All callers share one start. */
+export const keepRunning = Effect.fnUntraced(function* <A, R>(
   start: Effect.Effect<Started<A>, Problem, R | Scope.Scope>,
-  pauseMillis: (failures: number) => number,
+  schedule: Schedule.Schedule<unknown>,
 ): Effect.fn.Return<Effect.Effect<A, Problem>, never, R | Scope.Scope> {
   const scope = yield* Effect.scope
   const context = yield* Effect.context<R>()
   const clock = yield* Clock.clockWith(Effect.succeed)
-  let state: State<A> = { _tag: "Down", failures: 0, retryAt: 0, cause: undefined }
+  const backoff = new Backoff(schedule)
+  let state: State<A> = { _tag: "Down", retryAt: 0, cause: undefined }
 
-  const live = Effect.fnUntraced(function* (before: Down, value: Deferred.Deferred<A, Problem>) {
+  const runUntilLost = Effect.fnUntraced(function* (before: Down, value: Deferred.Deferred<A, Problem>) {
     const pause = before.retryAt - clock.currentTimeMillisUnsafe()
     if (pause > 0) yield* Effect.sleep(pause)
     let upSince = Infinity
@@ -51,8 +52,8 @@ export const supervise = Effect.fnUntraced(function* <A, R>(
       Effect.catch(Effect.succeed),
     )
     const now = clock.currentTimeMillisUnsafe()
-    const failures = now - upSince >= stableMillis ? 1 : before.failures + 1
-    state = { _tag: "Down", failures, retryAt: now + pauseMillis(failures), cause }
+    if (now - upSince >= stableMillis) backoff.reset()
+    state = { _tag: "Down", retryAt: now + (yield* backoff.nextMillis), cause }
     if (upSince < Infinity || cause.message !== before.cause?.message) yield* Effect.logError(cause.message)
     yield* Deferred.fail(value, cause)
   }, Effect.scoped)
@@ -60,7 +61,7 @@ export const supervise = Effect.fnUntraced(function* <A, R>(
   const launch = (before: Down): Effect.Effect<Deferred.Deferred<A, Problem>> => {
     const value = Deferred.makeUnsafe<A, Problem>()
     state = { _tag: "Up", value }
-    return live(before, value).pipe(
+    return runUntilLost(before, value).pipe(
       Effect.provideContext(context),
       Effect.forkIn(scope, { startImmediately: true }),
       Effect.map((fiber) => {
