@@ -1,6 +1,6 @@
 /** One real turn's events, as a pattern for turns of any size in any session. */
 import type { OpenCodeServer, Sandbox, ScriptedModel, ServerEvent } from "@acp-lifetime/e2e"
-import { messagesOf, sampleTurn, type Stored } from "./history.ts"
+import { messagesOf, sampleTurn, type Stored } from "./longSession.ts"
 
 /** The `data` of an SSE frame, with the agent text that it streams. */
 export interface Frame {

@@ -1,5 +1,5 @@
 /** The sessions of the replay source. A real server would need minutes to store 400 MB of output. */
-import type { Stored } from "./history.ts"
+import type { Stored } from "./longSession.ts"
 import type { Recording, ToolTurn } from "./recording.ts"
 
 const noPage = { data: [], cursor: {} }

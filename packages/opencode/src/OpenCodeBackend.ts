@@ -8,7 +8,7 @@
  * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
  * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
  */
-import { makeHistory } from "./internal/history/history.ts"
+import { makeHistory } from "./internal/history/fork.ts"
 import { Backend } from "@acp-lifetime/core"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"

@@ -14,7 +14,7 @@ import type { Agent } from "../host/run.ts"
 import { endStartUp } from "../startUp.ts"
 import { telemetryIfWanted } from "../telemetrySwitch.ts"
 import { loginFlag } from "./arguments.ts"
-import { historyDirectory } from "./history.ts"
+import { historyDirectory } from "./historyDirectory.ts"
 
 type Platform = HttpClient | FileSystem | Path
 

@@ -12,7 +12,7 @@ import { checkDirectory, withoutSlash } from "../sessions/sessions.ts"
 import { firstUndone, recordOf, undosOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 import { makeFileGuard } from "./fileGuard.ts"
-import { makeUndo } from "./undo.ts"
+import { makeUndo } from "./reverts.ts"
 
 const checkMessage = (id: string | undefined): Call =>
   id === undefined || isMessageId(id) ? Effect.void : Effect.fail(refuse("not-found", "Message not found."))
