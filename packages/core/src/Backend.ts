@@ -224,7 +224,7 @@ export interface FileChanges {
   readonly whyNone?: string | undefined
 }
 
-/** How an undo or a redo went. Unless it is `Done`, nothing has changed. */
+/** The result of `BackendHistory.stage` or `redo`. Unless it is `Done`, nothing has changed. */
 export type UndoResult =
   | {
       readonly _tag: "Done"
@@ -236,7 +236,10 @@ export type UndoResult =
   | { readonly _tag: "FilesEdited"; readonly paths: ReadonlyArray<string> }
   | { readonly _tag: "Refused"; readonly message: string }
 
-/** Fork and rollback. `before` is the id of a delivered input: it and all that follows are left out. */
+/**
+ * Fork, rollback, undo and redo. Turns leave a history by `stage` and then `commit`, for a rollback and an undo alike, and
+ * come back by `redo`. `before` is the id of a delivered input. That input and all that follows it are left out.
+ */
 export class BackendHistory extends Context.Service<
   BackendHistory,
   {
@@ -253,31 +256,30 @@ export class BackendHistory extends Context.Service<
         readonly permissions?: ReadonlyArray<PermissionRule> | undefined
       },
     ) => Call<SessionInfo>
-    /** Prepares a rollback, which the next admitted input would commit. `files` also restores the files, and may report how. */
+    /**
+     * Prepares to remove the turns. The next admitted input would commit the removal. With `files`, it also takes back
+     * what those turns did to files. A backend that has nothing to report about files may return nothing.
+     */
     readonly stage: (
       sessionId: string,
       options: { readonly before: string; readonly files: boolean },
-    ) => Call<FileChanges | void>
-    readonly commit: (sessionId: string) => Call
+    ) => Call<UndoResult | void>
     /**
-     * Undoes `stage`. It may run an empty cycle, and returns once that is over. With nothing staged it succeeds, also
-     * on a running session.
+     * Removes the staged turns, so that snapshots and forks leave them out. If `redoable` is set, the backend keeps them
+     * for `redo` until the next input. Otherwise the removal is final, and so is every earlier undo. `redoable` is never
+     * set for a backend that has no `redo`.
+     */
+    readonly commit: (sessionId: string, options: { readonly redoable: boolean }) => Call
+    /**
+     * Takes back a `stage` that has not been committed. It may run an empty cycle, and returns once that cycle is over.
+     * With nothing staged it succeeds, also on a running session.
      */
     readonly clear: (sessionId: string) => Call
-    /** A rollback that can be taken back. `stage` and `keep` take the places of `stage` and `commit` above. */
-    readonly undo?:
-      | {
-          /** Changes nothing unless it gives `Done`. Until `keep`, the undo is a staged rollback, which `clear` takes back. */
-          readonly stage: (
-            sessionId: string,
-            options: { readonly before: string; readonly files: boolean },
-          ) => Call<UndoResult>
-          /** From now on snapshots and forks leave the turns out, and `clear` leaves them so. The next input makes it final. */
-          readonly keep: (sessionId: string) => Call
-          /** Takes back the latest undo that is not final, or gives `undefined`. It may run an empty cycle, as `clear` may. */
-          readonly redo: (sessionId: string) => Call<UndoResult | undefined>
-        }
-      | undefined
+    /**
+     * Puts back the turns of the latest redoable commit, with their files, or gives `undefined` if there is none. It may
+     * run an empty cycle, as `clear` may.
+     */
+    readonly redo?: ((sessionId: string) => Call<UndoResult | undefined>) | undefined
   }
 >()("acp-lifetime/BackendHistory") {}
 

@@ -94,7 +94,7 @@ const make = Effect.gen(function* () {
   const port = Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory))
   const reader = yield* makeReader(registry, port)
   const { fork, onFork } = yield* makeFork(reader)
-  const { remove, redo } = yield* makeRemoval(reader)
+  const { rollback, undo, redo } = yield* makeRemoval(reader, port?.redo !== undefined)
 
   return History.of({
     turns: reader.turns,
@@ -102,19 +102,16 @@ const make = Effect.gen(function* () {
     onFork,
     rollback: (sessionId, at, { restoreFiles = false } = {}) =>
       registry.exclusive(sessionId, (gate) =>
-        remove(gate, sessionId, at, { files: restoreFiles, redoable: false }).pipe(
-          Effect.map(({ kept, removed, files }) => ({ kept, removed, ...(restoreFiles && { files }) })),
-          Effect.withSpan("History.rollback"),
-        ),
+        rollback(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.rollback")),
       ),
     undo: (sessionId, at, { restoreFiles = false } = {}) =>
       registry.exclusive(sessionId, (gate) =>
-        remove(gate, sessionId, at, { files: restoreFiles, redoable: true }).pipe(Effect.withSpan("History.undo")),
+        undo(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.undo")),
       ),
     redo: (sessionId) =>
       registry.exclusive(sessionId, (gate) => redo(gate, sessionId).pipe(Effect.withSpan("History.redo"))),
     withCanRedo: (sessionId, use) => {
-      if (!port?.undo) return Effect.suspend(() => use(false))
+      if (!port?.redo) return Effect.suspend(() => use(false))
       return registry.exclusive(sessionId, () =>
         port
           .activity(sessionId)

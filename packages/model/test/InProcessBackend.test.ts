@@ -110,7 +110,9 @@ test("a cut before a steer keeps the start of its cycle, and a fork renames ids"
   const { events } = yield* snapshot((yield* history.fork(id, { before })).id)
   expect(events.map((event) => event._tag)).toEqual(["CycleStarted", "InputAdmitted", "InputDelivered", "CycleEnded"])
   expect(JSON.stringify((yield* snapshot((yield* history.fork(id, {})).id)).events)).not.toContain(id)
-  expect((yield* Effect.flip(history.stage(id, { before, files: true }))).message).toMatch(/cannot restore/)
+  expect(yield* history.stage(id, { before, files: true })).toMatchObject({
+    files: { changed: [], whyNone: expect.stringContaining("no copies") },
+  })
 })
 
 test("background work wakes the session with its result", count, function* (id) {

@@ -55,7 +55,7 @@ it.effect("a restart finds the same history, forks and rollbacks, and marks go o
         const id = yield* withTurns("one", "two")
         const fork = yield* history.fork(id, {})
         yield* history.stage(id, { before: (yield* Backend).inputId(id, "two"), files: false })
-        yield* history.commit(id)
+        yield* history.commit(id, { redoable: false })
         return [yield* snapshot(id), yield* snapshot(fork.id)]
       }),
     )

@@ -8,7 +8,8 @@
  * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
  * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
  */
-import { makeHistory } from "./internal/history/fork.ts"
+import { makeFork } from "./internal/history/fork.ts"
+import { makeReverts } from "./internal/history/reverts.ts"
 import { Backend } from "@acp-lifetime/core"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -124,7 +125,11 @@ export const layer = (
         ),
         Context.add(Backend.BackendBackground, inPresentDirectory(background.oneByOne)),
         Context.add(Backend.BackendGoals, inPresentDirectory(makeGoals(api, catalog))),
-        Context.add(Backend.BackendHistory, { ...makeHistory(api, records, inbox), activity: background.activity }),
+        Context.add(Backend.BackendHistory, {
+          ...makeReverts(api, records, inbox),
+          fork: makeFork(api),
+          activity: background.activity,
+        }),
         Context.add(Backend.BackendOptions, inPresentDirectory(makeOptions(api, catalog, tracker))),
         Context.add(Backend.BackendSessions, { list: sessions.list }),
         Context.add(Backend.BackendTools, makeTools(api)),

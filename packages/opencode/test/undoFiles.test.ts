@@ -195,6 +195,7 @@ it.live("the reply names every file, and private copies outlast the undo by the 
 
     run("echo mine > a.txt")
     const refused = yield* Effect.flip(history.rollback(id, { last: 1 }, { restoreFiles: true }))
+    expect(refused).toMatchObject({ _tag: "FilesEdited", paths: [expect.stringMatching(/a\.txt$/)] })
     expect([refused.message, read("a.txt")]).toEqual([expect.stringContaining("a.txt"), "mine\n"])
   }),
 )

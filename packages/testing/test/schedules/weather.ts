@@ -95,15 +95,9 @@ export class Weather {
       )
       const commands = this.#all(yield* Backend.BackendCommands, "run", "announce")
       const history = this.#all(yield* Backend.BackendHistory, "activity", "fork", "stage", "commit", "clear")
-      // An undo's two steps stand in for those of a rollback, and must keep the same rules.
-      const undo = history.undo && {
-        ...history.undo,
-        stage: this.#disturb("stage", history.undo.stage),
-        keep: this.#disturb("commit", history.undo.keep),
-      }
       return Context.make(Backend.Backend, backend).pipe(
         Context.add(Backend.BackendCommands, commands),
-        Context.add(Backend.BackendHistory, { ...history, undo }),
+        Context.add(Backend.BackendHistory, history),
       )
     }),
   )

@@ -30,7 +30,6 @@ export const make = (
   abilities: Call<Abilities>,
 ): { readonly history: History; readonly commitStaged: (link: Link) => Call } => {
   const inner = engine.history
-  const innerUndo = inner.undo as NonNullable<History["undo"]>
   /** The fork that a staged rollback will go on in. */
   const staged = new WeakMap<Link, Copy>()
   /** The notes before each undo, latest last. The engine knows whether an undo can still be taken back. */
@@ -90,25 +89,23 @@ export const make = (
       )
     })
 
-  const stage = Effect.fnUntraced(function* <A>(sessionId: string, before: string, stageInEngine: Call<A>) {
+  const stage: History["stage"] = Effect.fnUntraced(function* (sessionId, options) {
     const link = yield* links.get(sessionId)
-    const result = yield* stageInEngine
-    const copy = yield* Effect.onError(forkInAgent(link, before), () => Effect.ignore(inner.clear(sessionId)))
+    const result = yield* inner.stage(sessionId, options)
+    const copy = yield* Effect.onError(forkInAgent(link, options.before), () => Effect.ignore(inner.clear(sessionId)))
     staged.set(link, copy)
     return result
   })
 
-  const finish = Effect.fnUntraced(function* (link: Link, finishInEngine: Call, { canBeTakenBack = false } = {}) {
+  const commit = Effect.fnUntraced(function* (link: Link, { redoable }: { readonly redoable: boolean }) {
     const fork = staged.get(link)
     if (!fork) return
     const before = link.note
     const note = { ...movedTo(before, fork.agentSessionId), needsRetelling: fork.needsRetelling }
-    yield* withNote(link, note, finishInEngine)
+    yield* withNote(link, note, inner.commit(link.session.id, { redoable }))
     staged.delete(link)
-    undone.set(link, canBeTakenBack ? [...(undone.get(link) ?? []), before] : [])
+    undone.set(link, redoable ? [...(undone.get(link) ?? []), before] : [])
   })
-
-  const commitStaged = (link: Link): Call => finish(link, inner.commit(link.session.id))
 
   const history: History = {
     activity: inner.activity,
@@ -130,8 +127,8 @@ export const make = (
       const { info, title } = link.session
       return (yield* engine.copy(sessionId, before, { id, directory: directory ?? info.directory, title, note })).info
     }),
-    stage: (sessionId, options) => stage(sessionId, options.before, inner.stage(sessionId, options)),
-    commit: (sessionId) => Effect.flatMap(links.get(sessionId), commitStaged),
+    stage,
+    commit: (sessionId, options) => Effect.flatMap(links.get(sessionId), (link) => commit(link, options)),
     clear: Effect.fnUntraced(function* (sessionId) {
       const link = yield* links.get(sessionId)
       const unused = staged.get(link)?.agentSessionId
@@ -139,25 +136,18 @@ export const make = (
       if (unused !== undefined) link.amend({ formerIds: [...link.note.formerIds, unused] })
       yield* inner.clear(sessionId)
     }),
-    undo: {
-      stage: (sessionId, options) => stage(sessionId, options.before, innerUndo.stage(sessionId, options)),
-      keep: (sessionId) =>
-        Effect.flatMap(links.get(sessionId), (link) =>
-          finish(link, innerUndo.keep(sessionId), { canBeTakenBack: true }),
-        ),
-      redo: Effect.fnUntraced(function* (sessionId) {
-        const link = yield* links.get(sessionId)
-        const earlier = undone.get(link) ?? []
-        const before = earlier.at(-1)
-        const result = before && (yield* innerUndo.redo(sessionId))
-        undone.set(link, result ? earlier.slice(0, -1) : [])
-        if (!before || !result) return undefined
-        const { progress, needsRetelling } = before
-        const note = { ...movedTo(link.note, before.agentSessionId), progress, needsRetelling }
-        yield* withNote(link, note, engine.store(sessionId))
-        return result
-      }),
-    },
+    redo: Effect.fnUntraced(function* (sessionId) {
+      const link = yield* links.get(sessionId)
+      const earlier = undone.get(link) ?? []
+      const before = earlier.at(-1)
+      const result = before && inner.redo && (yield* inner.redo(sessionId))
+      undone.set(link, result ? earlier.slice(0, -1) : [])
+      if (!before || !result) return undefined
+      const { progress, needsRetelling } = before
+      const note = { ...movedTo(link.note, before.agentSessionId), progress, needsRetelling }
+      yield* withNote(link, note, engine.store(sessionId))
+      return result
+    }),
   }
-  return { history, commitStaged }
+  return { history, commitStaged: (link) => commit(link, { redoable: false }) }
 }

@@ -93,7 +93,7 @@ export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(f
     limits,
     history: (yield* optional(Backend.BackendHistory)) && (yield* optional(History.History)),
     goals: yield* optional(Goals.Goals),
-    canRedo: (yield* optional(Backend.BackendHistory))?.undo !== undefined,
+    canRedo: (yield* optional(Backend.BackendHistory))?.redo !== undefined,
     commands: yield* optional(Backend.BackendCommands),
     sessions: yield* optional(Backend.BackendSessions),
     workspace: yield* optional(Backend.BackendWorkspace),

@@ -6,11 +6,10 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Backend, BackendError, type FileChanges, type Snapshot, type UndoResult } from "../../Backend.ts"
 import { Limits } from "../../Limits.ts"
-import type { Busy } from "../../Turn.ts"
 import { within } from "../calls.ts"
 import { entries, type Entry } from "./boundaries.ts"
 import type { Gate } from "./gate.ts"
-import { type Cut, type NoSuchCut, position } from "./position.ts"
+import { type Cut, position } from "./position.ts"
 import { asBusy, type AtRest, type Reader } from "./reader.ts"
 
 /** Nothing was changed, because that would overwrite what somebody else has done, or may have done, to these files. */
@@ -34,17 +33,6 @@ export interface Undone {
 export interface Redone {
   readonly restored: ReadonlyArray<Entry>
   readonly files: FileChanges
-}
-
-/** Both calls must run behind the session's gate. */
-export interface Removal {
-  readonly remove: (
-    gate: Gate,
-    sessionId: string,
-    at: Cut,
-    options: { readonly files: boolean; readonly redoable: boolean },
-  ) => Effect.Effect<Undone, FilesEdited | Busy | NoSuchCut | BackendError>
-  readonly redo: (gate: Gate, sessionId: string) => Effect.Effect<Redone | undefined, FilesEdited | Busy | BackendError>
 }
 
 type Done = Extract<UndoResult, { _tag: "Done" }>
@@ -71,8 +59,8 @@ function unreadInputs({ events }: Snapshot): ReadonlySet<string> {
 
 const idsOf = (turns: ReadonlyArray<Entry>): ReadonlyArray<string> => turns.map(({ turnId }) => turnId)
 
-/** Makes a `Removal`. */
-export const makeRemoval = Effect.fnUntraced(function* (reader: Reader): Effect.fn.Return<Removal, never, Backend> {
+/** Makes `rollback`, `undo` and `redo`, which must run behind the session's gate. `hasRedo` says whether the backend can redo. */
+export const makeRemoval = Effect.fnUntraced(function* (reader: Reader, hasRedo: boolean) {
   const backend = yield* Backend
   const { callDeadline, cutDeadline } = yield* Limits
 
@@ -102,56 +90,69 @@ export const makeRemoval = Effect.fnUntraced(function* (reader: Reader): Effect.
       },
     })
 
-  const remove: Removal["remove"] = Effect.fnUntraced(function* (gate, sessionId, at, options) {
+  /** Removes the turns that follow the cut. `done` is the backend's report, if it gave one. */
+  const remove = Effect.fnUntraced(function* (
+    gate: Gate,
+    sessionId: string,
+    at: Cut,
+    { files, redoable }: { readonly files: boolean; readonly redoable: boolean },
+  ) {
     const session = yield* reader.atRest(sessionId, { allowBackground: false })
     const { port, turns } = session
     const index = yield* position(turns, at)
     const [kept, removed] = [turns.slice(0, index), turns.slice(index)]
     const before = removed[0]?.inputId
-    if (before === undefined) return { kept, removed, files: noChanges, canRedo: false, earlierAreFinal: false }
+    if (before === undefined) return { kept, removed, done: undefined }
 
-    const redoable = options.redoable && port.undo !== undefined
-    // An undo promises to lose nothing, so it leaves files alone if the backend could not put them back.
-    const skipsFiles = options.files && options.redoable && !redoable
-    const whyNone = skipsFiles ? { whyNone: "This agent cannot restore them safely." } : {}
-    let result: UndoResult = { _tag: "Done", files: { ...noChanges, ...whyNone } }
+    let staged: UndoResult | void = undefined
     const stageAndCommit = Effect.gen(function* () {
-      const files = options.files && !skipsFiles
-      const staging: Effect.Effect<UndoResult | undefined, BackendError> = redoable
-        ? port.undo!.stage(sessionId, { before, files })
-        : Effect.map(port.stage(sessionId, { before, files }), (it) => (it ? { _tag: "Done", files: it } : undefined))
-      result = (yield* staging.pipe(within(cutDeadline, "stage the rollback"))) ?? result
-      if (result._tag !== "Done") return
-      yield* (redoable ? port.undo!.keep(sessionId) : port.commit(sessionId)).pipe(
-        within(cutDeadline, "commit the rollback"),
-      )
+      staged = yield* port.stage(sessionId, { before, files }).pipe(within(cutDeadline, "stage the rollback"))
+      if (staged && staged._tag !== "Done") return
+      yield* port.commit(sessionId, { redoable }).pipe(within(cutDeadline, "commit the rollback"))
     })
-    yield* stageAndCommit.pipe(
+    const done = yield* stageAndCommit.pipe(
       Effect.onError(() => abandon(gate, sessionId, session)),
       Effect.catchIf(
         ({ reason }) => reason === "uncertain",
         (error) => confirmRemoved(sessionId, before, error),
       ),
       Effect.mapError(asBusy),
+      Effect.flatMap(() => (staged ? doneOrError(staged) : Effect.undefined)),
     )
-    const { files, earlierAreFinal = false } = yield* doneOrError(result)
     yield* gate.removed(idsOf(removed))
-    return { kept, removed, files, canRedo: redoable, earlierAreFinal }
+    return { kept, removed, done }
   })
 
-  const redo: Removal["redo"] = Effect.fnUntraced(function* (gate, sessionId) {
+  const rollback = (gate: Gate, sessionId: string, at: Cut, restoreFiles: boolean) =>
+    Effect.map(remove(gate, sessionId, at, { files: restoreFiles, redoable: false }), ({ kept, removed, done }) =>
+      restoreFiles && done ? { kept, removed, files: done.files } : { kept, removed },
+    )
+
+  const undo = Effect.fnUntraced(function* (gate: Gate, sessionId: string, at: Cut, restoreFiles: boolean) {
+    // An undo must lose no file, so it leaves files alone if the backend could not put them back.
+    const options = { files: restoreFiles && hasRedo, redoable: hasRedo }
+    const { kept, removed, done } = yield* remove(gate, sessionId, at, options)
+    const whyNone = restoreFiles && !hasRedo ? { whyNone: "This agent cannot restore them safely." } : {}
+    return {
+      kept,
+      removed,
+      files: { ...(done?.files ?? noChanges), ...whyNone },
+      canRedo: hasRedo && removed.length > 0,
+      earlierAreFinal: done?.earlierAreFinal ?? false,
+    } satisfies Undone
+  })
+
+  const redo = Effect.fnUntraced(function* (gate: Gate, sessionId: string) {
     const { port, turns } = yield* reader.atRest(sessionId, { allowBackground: false })
-    if (!port.undo) return undefined
-    const result = yield* port.undo
-      .redo(sessionId)
-      .pipe(within(callDeadline, "take back the undo"), Effect.mapError(asBusy))
+    if (!port.redo) return undefined
+    const result = yield* port.redo(sessionId).pipe(within(callDeadline, "take back the undo"), Effect.mapError(asBusy))
     if (result === undefined) return undefined
     const { files } = yield* doneOrError(result)
     // The redo has happened. A user who was told that it had failed would try again, and take back another undo.
     const restored = (yield* Effect.orElseSucceed(reader.turns(sessionId), () => turns)).slice(turns.length)
     yield* gate.restored(idsOf(restored))
-    return { restored, files }
+    return { restored, files } satisfies Redone
   })
 
-  return { remove, redo }
+  return { rollback, undo, redo }
 })

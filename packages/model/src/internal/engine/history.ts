@@ -1,4 +1,4 @@
-/** Fork, rollback, undo and redo. */
+/** The engine's fork, rollback, undo and redo, which work on a session's list of cycles. */
 import * as Effect from "effect/Effect"
 import { BackendError, type BackendHistory, type UndoResult } from "@acp-lifetime/core/Backend"
 import type { Cycles } from "./cycles.ts"
@@ -39,8 +39,8 @@ export const cyclesBefore = Effect.fnUntraced(function* (
 
 const noFiles = "This agent keeps no copies of files."
 
-/** An undo is committed and stored like a rollback, so a restart makes it final. */
-const keep = Effect.fnUntraced(function* (session: Session): Effect.fn.Return<void, BackendError> {
+/** Commits an undo. The removed cycles are kept only in memory, so a restart makes the undo final. */
+const commitRedoably = Effect.fnUntraced(function* (session: Session): Effect.fn.Return<void, BackendError> {
   const { cycles, staged, undone } = session
   yield* commit(session)
   if (staged) session.undone = [...undone, { cycles, keep: staged.keep }]
@@ -85,27 +85,13 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
     }),
     stage: (sessionId, { before, files }) =>
       atRest(sessionId, (session) =>
-        files
-          ? Effect.fail(
-              new BackendError({
-                reason: "invalid",
-                message: "This agent keeps no copies of files, so it cannot restore them. Roll back without files.",
-              }),
-            )
-          : Effect.map(locate(session, before), (cut) => void (session.staged = cut)),
+        Effect.map(locate(session, before), (cut): UndoResult => {
+          session.staged = cut
+          return { _tag: "Done", files: { changed: [], notRestored: [], ...(files && { whyNone: noFiles }) } }
+        }),
       ),
-    commit: (sessionId) => atRest(sessionId, commit),
-    undo: {
-      stage: (sessionId, { before, files }) =>
-        atRest(sessionId, (session) =>
-          Effect.map(locate(session, before), (cut): UndoResult => {
-            session.staged = cut
-            return { _tag: "Done", files: { changed: [], notRestored: [], ...(files && { whyNone: noFiles }) } }
-          }),
-        ),
-      keep: (sessionId) => atRest(sessionId, keep),
-      redo: (sessionId) => atRest(sessionId, redo),
-    },
+    commit: (sessionId, { redoable }) => atRest(sessionId, redoable ? commitRedoably : commit),
+    redo: (sessionId) => atRest(sessionId, redo),
     clear: (sessionId) =>
       sessions.locked(sessionId, (session) => {
         if (!session.staged) return Effect.void

@@ -1,33 +1,55 @@
 /**
- * Undo and redo. An undo is a revert that stays staged until OpenCode commits it with the next prompt. It is first recorded
- * as a rollback is, so that a crash takes it back. Once it is kept, the session's record lists it instead.
+ * Rollback, undo and redo, all of which use OpenCode's revert.
+ *
+ * Before a revert is staged, the session's record notes it as `staged`, so that the next host clears it after a crash.
+ * A rollback then commits the revert. An undo leaves the revert staged until OpenCode commits it with the next prompt,
+ * and the record lists it under `undone` in place of `staged`.
  */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type { Records } from "../sessions/records.ts"
 import { recordOf, type Undo, undosOf } from "../sessions/stored.ts"
 import type { Api } from "../transport/api.ts"
-import { type Call, ignoreNotFound } from "../transport/http.ts"
+import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
-import type { Inbox } from "../turns/inbox.ts"
-import { type FileGuard, withoutFiles } from "./fileGuard.ts"
+import { type Inbox, isMessageId } from "../turns/inbox.ts"
+import { makeFileGuard, withoutFiles } from "./fileGuard.ts"
 
-type Port = NonNullable<Backend.BackendHistory["Service"]["undo"]>
+type Port = Backend.BackendHistory["Service"]
 
-interface Undos extends Port {
-  /** Moves a revert that was never kept back to the latest undo, if there is one, and returns the session as it then is. It takes no lock. */
-  readonly backToLatest: (session: Wire.Session) => Call<Wire.Session | undefined>
-}
+/** Fails with `not-found` if the server could have no message with this id. */
+export const checkMessage = (id: string | undefined): Call =>
+  id === undefined || isMessageId(id) ? Effect.void : Effect.fail(refuse("not-found", "Message not found."))
+
+/** Removes the note of a staged revert from the session's record. A note that is left behind names no revert, and does no harm. */
+export const forgetStaged = (records: Records, sessionId: string): Effect.Effect<void> =>
+  Effect.ignore(records.update(sessionId, (record) => ({ ...record, staged: undefined })))
+
+/** Stages a revert without files in a session that has none, for a caller that will clear the revert again. */
+export const stageTemporarily = Effect.fnUntraced(function* (
+  api: Api,
+  records: Records,
+  sessionId: string,
+  before: string,
+): Effect.fn.Return<void, Backend.BackendError> {
+  yield* records.update(sessionId, (record) => ({ ...record, staged: before, undone: undefined }))
+  const body = { messageID: before, files: false }
+  yield* Effect.tapError(api.act("POST", sessionId, ["revert", "stage"], { body, repeatable: true }), ({ reason }) =>
+    reason === "uncertain" ? Effect.void : forgetStaged(records, sessionId),
+  )
+})
 
 const foreignUndo =
   "OpenCode has an undo of its own that restored files. Redo it there, or send a prompt, and try again."
 
-/** Makes the port's `undo`. */
-export const makeUndo = (api: Api, records: Records, inbox: Inbox, guard: FileGuard): Undos => {
+/** Makes the calls of the port that take turns out of a history and put them back. */
+export const makeReverts = (api: Api, records: Records, inbox: Inbox): Omit<Port, "activity" | "fork"> => {
+  const guard = makeFileGuard(api)
+
   const record = (sessionId: string, undos: ReadonlyArray<Undo>, staged?: string): Call<Wire.Session> =>
     records.update(sessionId, (stored) => ({ ...stored, staged, undone: undos.length > 0 ? undos : undefined }))
 
-  /** Returns the session as it then is. */
+  /** Stages a revert, and returns the session as it then is. */
   const revert = (sessionId: string, messageID: string, files: boolean): Call<Wire.Session> =>
     Effect.andThen(
       api.act("POST", sessionId, ["revert", "stage"], { body: { messageID, files }, repeatable: true }),
@@ -52,12 +74,16 @@ export const makeUndo = (api: Api, records: Records, inbox: Inbox, guard: FileGu
     sessionId: string,
     { before, files }: Parameters<Port["stage"]>[1],
   ): Effect.fn.Return<Backend.UndoResult, Backend.BackendError> {
+    yield* checkMessage(before)
     const session = yield* api.session(sessionId)
     const earlier = undosOf(session)
     const latest = earlier.at(-1)
-    if (latest === undefined && session.revert?.files?.length) return { _tag: "Refused", message: foreignUndo }
+    const isOurs = latest !== undefined || recordOf(session).staged === session.revert?.messageID
+    if (!isOurs && session.revert?.files?.length) return { _tag: "Refused", message: foreignUndo }
 
-    const permit = files ? yield* guard.toRevert(session, before) : withoutFiles
+    // Staging without files over a revert that was never committed puts back the files that the revert had restored.
+    const withoutRestoring = latest ? Effect.succeed(withoutFiles) : guard.toClear(session)
+    const permit = yield* files ? guard.toRevert(session, before) : withoutRestoring
     if (permit._tag !== "Permit") return permit
 
     // One revert cannot restore the files of its later turns alone, and staging without files would put them all back.
@@ -87,14 +113,40 @@ export const makeUndo = (api: Api, records: Records, inbox: Inbox, guard: FileGu
     return { _tag: "Done", files: yield* permit.restore(previous ? goBackTo(sessionId, previous) : clearAll(session)) }
   })
 
+  const commit: Port["commit"] = (sessionId, { redoable }) =>
+    redoable
+      ? keep(sessionId)
+      : Effect.andThen(
+          api.act("POST", sessionId, ["revert", "commit"], { repeatable: true }),
+          Effect.ignore(record(sessionId, [])),
+        )
+
+  /** Takes back a revert that was never committed, and returns whether that has run a cycle. */
+  const clearRevert = Effect.fnUntraced(function* (sessionId: string) {
+    const session = yield* api.session(sessionId)
+    if (session.revert === undefined || undosOf(session).length > 0) return false
+    let ranCycle = false
+    const takeBack = Effect.gen(function* () {
+      const latest = recordOf(session).undone?.at(-1)
+      // If the latest undo has become final, the server no longer has its message.
+      const atLatestUndo = latest && (yield* ignoreNotFound(goBackTo(sessionId, latest)))
+      ranCycle = atLatestUndo === undefined
+      return atLatestUndo ?? (yield* Effect.as(inbox.runEmptyCycle(sessionId), { ...session, revert: undefined }))
+    })
+    const { saved } = yield* (yield* guard.toClear(session)).restore(takeBack)
+    if (saved) {
+      yield* Effect.logWarning(`A failed rollback's files were put back. ${saved.directory} has what that replaced.`)
+    }
+    return ranCycle
+  })
+
   return {
     stage: (sessionId, options) => inbox.lock(sessionId)(stage(sessionId, options)),
-    keep,
-    redo: (sessionId) => inbox.lock(sessionId)(redo(sessionId)),
-    backToLatest: Effect.fnUntraced(function* (session) {
-      // The message of an undo that has become final is gone.
-      const latest = recordOf(session).undone?.at(-1)
-      return latest && (yield* ignoreNotFound(goBackTo(session.id, latest)))
+    commit,
+    clear: Effect.fnUntraced(function* (sessionId) {
+      if (yield* inbox.lock(sessionId)(clearRevert(sessionId))) yield* api.wait(sessionId)
+      yield* forgetStaged(records, sessionId)
     }),
+    redo: (sessionId) => inbox.lock(sessionId)(redo(sessionId)),
   }
 }

@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { type Api, data } from "../transport/api.ts"
 import { originOf } from "../events/convert.ts"
-import { stage, forgetStaged } from "../history/fork.ts"
+import { forgetStaged, stageTemporarily } from "../history/reverts.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { makeReadShell } from "../tools/shellOutput.ts"
 import { runningCommand } from "./executors.ts"
@@ -108,8 +108,7 @@ export const makeBackground = Effect.fnUntraced(function* (
     const last = (yield* api.messages(session.id, 5)).messages[0]
     if (session.revert !== undefined) return yield* action
     const staged =
-      last?.type === "idle" &&
-      (yield* Effect.isSuccess(stage(api, records, session.id, { before: last.id, files: false })))
+      last?.type === "idle" && (yield* Effect.isSuccess(stageTemporarily(api, records, session.id, last.id)))
     if (!staged) return yield* Effect.andThen(action, interruptAndWait(session.id))
     const release = inbox
       .runEmptyCycle(session.id)

@@ -1,4 +1,4 @@
-/** Fork and rollback. */
+/** The checks of `BackendHistory`. */
 import assert from "node:assert/strict"
 import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
@@ -17,27 +17,56 @@ const twoTurns = Effect.fnUntraced(function* ({ start }: Probe) {
   return { history, session, before: yield* session.turn("banana") }
 })
 
+const remove = (
+  history: Backend.BackendHistory["Service"],
+  sessionId: string,
+  before: string,
+  options: { readonly redoable: boolean },
+): Effect.Effect<void, Backend.BackendError> =>
+  Effect.andThen(history.stage(sessionId, { before, files: false }), history.commit(sessionId, options))
+
 export const historyChecks: ReadonlyArray<Check> = [
   check(
-    "an undo, if there is one, hides its turns from snapshots and forks, and is taken back by a redo until the next input",
+    "with a redo, a redoable commit hides its turns from snapshots and forks, and can be taken back until the next input",
     function* (probe) {
       const { history, session, before } = yield* twoTurns(probe)
-      const { undo } = history
-      if (!undo) return
-      const takeBack = Effect.andThen(undo.stage(session.id, { before, files: false }), undo.keep(session.id))
+      const { redo } = history
+      if (!redo) return
+      const takeBack = remove(history, session.id, before, { redoable: true })
       yield* takeBack
       yield* history.clear(session.id)
       assert.deepEqual([yield* turnsOf(session), (yield* session.snapshot()).staged], [["apple"], false])
       assert.deepEqual(yield* turnsOf(probe.follow(yield* history.fork(session.id, {}), session.marker)), ["apple"])
-      assert.equal((yield* undo.redo(session.id))?._tag, "Done")
+      assert.equal((yield* redo(session.id))?._tag, "Done")
       assert.deepEqual(yield* turnsOf(session), ["apple", "banana"])
       yield* takeBack
       yield* session.turn("cherry")
-      assert.equal(yield* undo.redo(session.id), undefined)
+      assert.equal(yield* redo(session.id), undefined)
       assert.deepEqual(yield* turnsOf(session), ["apple", "cherry"])
     },
     "history",
   ),
+
+  check(
+    "with a redo, a cleared stage leaves an earlier undo redoable, and a final commit does not",
+    function* (probe) {
+      const { history, session, before } = yield* twoTurns(probe)
+      const { redo } = history
+      if (!redo) return
+      const last = yield* session.turn("cherry")
+      yield* remove(history, session.id, last, { redoable: true })
+      yield* history.stage(session.id, { before, files: false })
+      yield* history.clear(session.id)
+      assert.equal((yield* redo(session.id))?._tag, "Done")
+      assert.deepEqual(yield* turnsOf(session), ["apple", "banana", "cherry"])
+      yield* remove(history, session.id, last, { redoable: true })
+      yield* remove(history, session.id, before, { redoable: false })
+      assert.equal(yield* redo(session.id), undefined)
+      assert.deepEqual(yield* turnsOf(session), ["apple"])
+    },
+    "history",
+  ),
+
   check(
     "a fork keeps turn ids and input marks, and can be forked by its own ids",
     function* (probe) {
@@ -106,7 +135,7 @@ export const historyChecks: ReadonlyArray<Check> = [
       const { started } = yield* session.snapshot()
       yield* history.stage(session.id, { before, files: false })
       assert.equal((yield* session.snapshot()).staged, true)
-      yield* history.commit(session.id)
+      yield* history.commit(session.id, { redoable: false })
       const after = yield* session.snapshot()
       assert.deepEqual([after.staged, after.started], [false, started])
       assert.deepEqual(yield* turnsOf(session), ["apple"])

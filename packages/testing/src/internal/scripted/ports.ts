@@ -103,16 +103,10 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
       fork: port("fork", (...args: Parameters<typeof history.fork>) =>
         Effect.tap(history.fork(...args), (fork) => Effect.sync(() => commands.forked(args[0], fork.id))),
       ),
-      stage: port("stage", (sessionId: string, cut: { readonly before: string; readonly files: boolean }) =>
-        history.stage(sessionId, { ...cut, files: false }),
-      ),
+      stage: port("stage", history.stage),
       commit: port("commit", history.commit),
       clear: port("clear", history.clear),
-      undo: history.undo && {
-        stage: port("stage", history.undo.stage),
-        keep: port("commit", history.undo.keep),
-        redo: port("redo", history.undo.redo),
-      },
+      redo: history.redo && port("redo", history.redo),
     }),
     Context.add(Backend.BackendSessions, {
       list: (page) => intercept("sessions", undefined, [page], Context.get(inner, Backend.BackendSessions).list(page)),

@@ -19,14 +19,10 @@ export interface ModelRequest {
   readonly inputs: ReadonlyArray<string>
 }
 
-/**
- * A call of the port. `sessions` and `commands` are the two `list`s, and `usage` is `BackendUsage.read`. An undo's two
- * calls count as `stage` and `commit`.
- */
+/** A call of the port. `sessions` and `commands` are the two `list`s, and `usage` is `BackendUsage.read`. */
 export type Method =
   | Exclude<keyof Backend.Backend["Service"], "inputId">
-  | Exclude<keyof Backend.BackendHistory["Service"], "undo">
-  | "redo"
+  | keyof Backend.BackendHistory["Service"]
   | ("sessions" | "commands" | "run" | "announce" | "getOptions" | "setOption" | "usage")
 
 /** One call of the port, as the log has it. */
