@@ -32,7 +32,9 @@ import type {
   Observed,
   ObserveOptions,
   Observer,
+  Placement,
   Status,
+  StopOptions,
   Supervisor,
 } from "./internal/sessionApi.ts"
 import { buildsSessions } from "./internal/wiring.ts"
@@ -43,7 +45,18 @@ import type { SessionEvents } from "./SessionEvents.ts"
 import type { Refused } from "./Turn.ts"
 
 export { WhenUnattended }
-export type { Attachment, AttachOptions, Observation, Observed, ObserveOptions, Observer, Status, Supervisor }
+export type {
+  Attachment,
+  AttachOptions,
+  Observation,
+  Observed,
+  ObserveOptions,
+  Observer,
+  Placement,
+  Status,
+  StopOptions,
+  Supervisor,
+}
 
 /** Creates sessions, attaches to them, and lists those that have a runtime in this process. */
 export class Sessions extends Context.Service<

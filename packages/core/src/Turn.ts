@@ -6,7 +6,7 @@
  */
 import * as Schema from "effect/Schema"
 import { Content } from "./Content.ts"
-import { CatalogChanged, CycleOutcome, SessionEvent, TypedCommand, Usage } from "./SessionEvent.ts"
+import { CatalogChanged, CycleOutcome, Failure, SessionEvent, TypedCommand, Usage } from "./SessionEvent.ts"
 
 /** A `wake` is a turn that this host did not start: background work reporting back, a plugin, or another client. */
 export const Kind = Schema.Literals(["prompt", "command", "wake"])
@@ -17,6 +17,8 @@ export const Outcome = Schema.Union([
   ...CycleOutcome.members,
   Schema.TaggedStruct("Stopped", {
     intent: Schema.Literals(["cancel", "request-cancel", "close", "delete", "disconnect"]),
+    /** Why the host stopped the turn by itself, as a budget does. It is absent if a user stopped the turn. */
+    cause: Schema.optional(Failure),
   }),
 ])
 export type Outcome = typeof Outcome.Type

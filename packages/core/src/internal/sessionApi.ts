@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Answer, BackendError, SessionInfo } from "../Backend.ts"
 import type { UserIntent } from "../InterruptionIntent.ts"
-import type { Of, TypedCommand } from "../SessionEvent.ts"
+import type { Failure, Of, TypedCommand } from "../SessionEvent.ts"
 import type * as Turn from "../Turn.ts"
 
 /** How a consumer follows a session. */
@@ -26,6 +26,17 @@ export interface Handle {
   /** Takes the turn out of the queue, or stops it with `request-cancel`. Does nothing once it is over or stopping. */
   readonly cancel: Effect.Effect<void>
 }
+
+/** A message that has joined the running turn. */
+export interface Steered {
+  readonly _tag: "Steered"
+  readonly turnId: string
+  /** Waits until the backend has the message. Interrupting the wait does nothing to the message. */
+  readonly accepted: Effect.Effect<void, BackendError>
+}
+
+/** Where `steerOrSubmit` has put a message: into the running turn, or into a turn of its own. */
+export type Placement = Steered | ({ readonly _tag: "Submitted" } & Handle)
 
 /** The prompts that wait for their turn. None of them has reached the backend. */
 export interface Queue {
@@ -74,6 +85,11 @@ export interface Session {
 
 /** One consumer's view of a session that it may share with others. */
 export interface Attachment extends Session {
+  /**
+   * Steers the running turn if it can take the message, and otherwise does what `submit` does. A command is always
+   * submitted. So is the retry of a turn, and a message that would overtake one which this attachment has queued.
+   */
+  readonly steerOrSubmit: (request: Turn.Request) => Effect.Effect<Placement, Turn.Refused>
   /** Answers a permission request or a question. The first answer wins, and every consumer gets `RequestSettled`. */
   readonly answer: (requestId: string, answer: Answer) => Effect.Effect<"Answered" | "AlreadySettled", BackendError>
   /**
@@ -103,10 +119,18 @@ export interface Observed extends Attachment {
   readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
   /** Adds these hooks until the scope closes. */
   readonly supervise: (supervisor: Supervisor) => Effect.Effect<void, never, Scope.Scope>
-  /** As `Session.stop`. With `background`, a `cancel` also stops subagents and shells in the background. */
-  readonly stop: (intent: StopIntent, options?: { readonly background?: boolean }) => Effect.Effect<void>
+  /** The same as `Session.stop`, with options. */
+  readonly stop: (intent: StopIntent, options?: StopOptions) => Effect.Effect<void>
   /** Tells every consumer of a change to a goal that the host pursues. It is not stored. */
   readonly report: (event: Of<"GoalChanged">) => Effect.Effect<void>
+}
+
+/** How an observer stops a session. */
+export interface StopOptions {
+  /** Makes a `cancel` also stop the subagents and shells in the background. */
+  readonly background?: boolean | undefined
+  /** Says why the host stops the session by itself. It becomes the `cause` of each stopped turn's outcome. */
+  readonly cause?: Failure | undefined
 }
 
 /** Why a whole session is stopped. */

@@ -264,7 +264,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "a stop forgets the queue",
     file: `${machine}/stop.ts`,
-    find: `  dropQueued(draft, stopped(intent))\n`,
+    find: `  dropQueued(draft, stopped(intent, cause))\n`,
     put: ``,
     by: ["search", "solo"],
   },

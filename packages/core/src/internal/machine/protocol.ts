@@ -18,6 +18,7 @@ type FromConsumer =
       readonly _tag: "Stop"
       readonly intent: Exclude<UserIntent, "request-cancel">
       readonly background?: boolean | undefined
+      readonly cause?: Failure | undefined
     }
   | { readonly _tag: "CancelRequest"; readonly id: string }
   /** The journal could not store this queued turn, so it must not run. */

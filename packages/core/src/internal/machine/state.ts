@@ -61,6 +61,8 @@ export interface Stopping {
   /** This is absent if no turn was running, or if the turn has been answered at the deadline. */
   readonly turn: Turn | undefined
   readonly intent: UserIntent
+  /** Why the host began this stop by itself. A later stop of the same turn does not replace it. */
+  readonly cause?: Failure | undefined
   /** False if the machine began this stop by itself to finish an earlier one, so that no executor or hook was told. */
   readonly isAnnounced: boolean
   /** True if the session's background work is to be stopped too. */
@@ -206,7 +208,11 @@ export const stopIsUnconfirmed = (state: State): boolean =>
   state.activity._tag === "Stopping" || state.resumptionIsFenced || owesStop(state)
 
 /** The outcome of a turn that was stopped. */
-export const stopped = (intent: Intent): Outcome => ({ _tag: "Stopped", intent })
+export const stopped = (intent: Intent, cause?: Failure): Outcome => ({
+  _tag: "Stopped",
+  intent,
+  ...(cause && { cause }),
+})
 
 /** The outcome of a turn that failed. */
 export const failed = (failure: Failure): Outcome => ({ _tag: "Failed", failure })

@@ -36,7 +36,7 @@ function announce(draft: Draft, intent: UserIntent, background = false): void {
 /** Begins to halt the backend. */
 function beginStop(
   draft: Draft,
-  { intent, background, isAnnounced }: Pick<Stopping, "intent" | "background" | "isAnnounced">,
+  { intent, cause, background, isAnnounced }: Pick<Stopping, "intent" | "cause" | "background" | "isAnnounced">,
 ): void {
   goOnWithout(draft, turnOf(draft)?.inputs.unsent ?? [])
   updateInputs(draft, () => ({ unsent: [] }))
@@ -46,6 +46,7 @@ function beginStop(
     _tag: "Stopping",
     turn: turnOf(draft),
     intent,
+    ...(cause && { cause }),
     isAnnounced,
     background,
     halt: "due",
@@ -69,17 +70,17 @@ export function haltAgain(draft: Draft): void {
 }
 
 /** The user stops the whole session: the running turn and the queue. */
-export function stop(draft: Draft, { intent, ...fact }: FactOf<"Stop">): void {
+export function stop(draft: Draft, { intent, cause, ...fact }: FactOf<"Stop">): void {
   const { activity } = draft
   const background = intent !== "cancel" || fact.background === true
-  dropQueued(draft, stopped(intent))
+  dropQueued(draft, stopped(intent, cause))
   // Closing a view of another host's turn is no reason to stop that turn.
   if (intent === "close" && draft.latestTurnIsForeign) return
   if (draft.cycle === "backend-died") draft.resumptionIsFenced = true
   if (activity._tag !== "Stopping") {
     announce(draft, intent, background)
     const mayBeWorking = activity._tag === "Running" || cycleRuns(draft) || draft.workMayBeUnseen
-    if (mayBeWorking || background) beginStop(draft, { intent, background, isAnnounced: true })
+    if (mayBeWorking || background) beginStop(draft, { intent, cause, background, isAnnounced: true })
     return
   }
   // A second Cancel of one turn says nothing new.
@@ -129,7 +130,7 @@ export function halted(draft: Draft, { withdrawn }: FactOf<"Halted">): void {
 
 /** Answers the stopped turn without the backend's word, and leaves the rest of the stop to the cleanup. */
 export function leaveStopToCleanup(draft: Draft, stopping: Stopping): void {
-  if (stopping.turn) endTurn(draft, stopping.turn, stopped(stopping.intent))
+  if (stopping.turn) endTurn(draft, stopping.turn, stopped(stopping.intent, stopping.cause))
   if (cycleRuns(draft)) draft.cycle = "overdue"
   const background = stopping.background || draft.cleanup.interrupt === "cycle and background"
   draft.cleanup = { ...draft.cleanup, interrupt: background ? "cycle and background" : "cycle" }
@@ -181,7 +182,7 @@ export function advanceStop(draft: Draft, stopping: Stopping): void {
     const turnMaySendMore = turn !== undefined && (executorIsBusy(turn) || turn.inputs.sending !== undefined)
     const isConfirmed = stopping.isOneCycle && !cycleRuns(draft) && turn?.latestCycle?._tag === "Interrupted"
     if (turnMaySendMore || !(isConfirmed || streamHasCaughtUp(draft))) return
-    if (turn) finishTurn(draft, turn, stopped(stopping.intent))
+    if (turn) finishTurn(draft, turn, stopped(stopping.intent, stopping.cause))
     else becomeIdle(draft)
   }
 }

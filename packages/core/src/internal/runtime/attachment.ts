@@ -12,7 +12,7 @@ import { type Message, Refused, type Request, type Result } from "../../Turn.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import type { Mailbox } from "../consumers/mailbox.ts"
 import { stopsAreAnswered, takesSteers } from "../machine/state.ts"
-import type { Attachment, Handle, Observed, StopIntent } from "../sessionApi.ts"
+import type { Attachment, Handle, Observed, Placement, Steered, StopIntent, StopOptions } from "../sessionApi.ts"
 import { isReserved } from "../turnIds.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
 import { idsRemembered, type Runtime } from "./runtime.ts"
@@ -130,33 +130,63 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   return { turnId, result, cancel }
 })
 
-const steer = Effect.fnUntraced(function* (caller: Caller, message: Message) {
+/** Adds a message to the running turn without waiting. It gives `undefined` if no turn can take the message. */
+const addSteer = Effect.fnUntraced(function* (
+  caller: Caller,
+  message: Message,
+): Effect.fn.Return<Steered | undefined, Refused> {
   const { runtime } = caller
   const { info, services, machine } = runtime
   yield* checkOpen(caller)
   const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
   const joined = runtime.turnOfDelivered.get(inputId)
-  if (joined !== undefined) return { _tag: "Injected", turnId: joined } as const
+  if (joined !== undefined) return { _tag: "Steered", turnId: joined, accepted: Effect.void }
   if (!runtime.turn?.messages.has(inputId))
     yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
   const { turn } = runtime
-  if (!turn || !takesSteers(machine.state)) return { _tag: "NoTurn" } as const
+  if (!turn || !takesSteers(machine.state)) return undefined
   noteOwnId(caller, inputId)
   let sent = turn.messages.get(inputId)
   if (!sent) {
     sent = turn.addMessage(inputId, Content.from(message.content), "user")
     machine.dispatch({ _tag: "Steer", inputId })
   }
-  yield* Deferred.await(sent.accepted)
-  return { _tag: "Injected", turnId: turn.id } as const
+  return { _tag: "Steered", turnId: turn.id, accepted: Deferred.await(sent.accepted) }
 })
 
-const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, background: boolean | undefined) {
+const steer = Effect.fnUntraced(function* (caller: Caller, message: Message) {
+  const steered = yield* addSteer(caller, message)
+  if (!steered) return { _tag: "NoTurn" } as const
+  yield* steered.accepted
+  return { _tag: "Injected", turnId: steered.turnId } as const
+})
+
+/** Whether a request must become a turn of its own, even if the running turn could take a steer. */
+function needsOwnTurn({ runtime, ownIds }: Caller, { command, messageId }: Request): boolean {
+  if (command) return true
+  const { services, info, submissions, journal, queued } = runtime
+  const isRetryOfTurn =
+    messageId !== undefined &&
+    (submissions.has(messageId) || journal.record.ended.some(({ turnId }) => turnId === messageId))
+  const isOwn = (turnId: string): boolean | undefined =>
+    ownIds?.has(turnId) || ownIds?.has(services.backend.inputId(info.id, turnId))
+  return isRetryOfTurn || queued.some(({ turnId }) => isOwn(turnId))
+}
+
+const steerOrSubmit = Effect.fnUntraced(function* (
+  caller: Caller,
+  request: Request,
+): Effect.fn.Return<Placement, Refused> {
+  const steered = needsOwnTurn(caller, request) ? undefined : yield* addSteer(caller, request)
+  return steered ?? { _tag: "Submitted", ...(yield* submit(caller, request)) }
+})
+
+const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, options: StopOptions | undefined) {
   const { runtime } = caller
   const { machine } = runtime
   if (isClosed(caller)) return yield* machine.until(stopsAreAnswered)
   runtime.tellSupervisors(({ onStop }) => onStop?.(intent))
-  machine.dispatch({ _tag: "Stop", intent, background })
+  machine.dispatch({ _tag: "Stop", intent, background: options?.background, cause: options?.cause })
   yield* machine.until(stopsAreAnswered)
   // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
   if (intent === "delete") runtime.journal.forgetEnded("all")
@@ -187,8 +217,8 @@ export function makeAttachment(
     submit: (request) => submit(caller, request),
     prompt: (request) => Effect.flatMap(submit(caller, request), ({ result }) => result),
     steer: (message) => steer(caller, message),
-    stop: (intent: StopIntent, options?: { readonly background?: boolean }) =>
-      stop(caller, intent, options?.background),
+    steerOrSubmit: (request) => steerOrSubmit(caller, request),
+    stop: (intent: StopIntent, options?: StopOptions) => stop(caller, intent, options),
     queue: {
       list: Effect.sync(() => runtime.queued.map(({ turnId, request }) => ({ turnId, request }))),
       cancel: (id) => changeQueued(runtime, id, () => cancelTurn(runtime, id)),
