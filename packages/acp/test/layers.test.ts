@@ -12,7 +12,7 @@ import {
 } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
-import { type Context, Effect, Layer, Stream } from "effect"
+import { type Context, Effect, Layer } from "effect"
 import { KeyValueStore } from "effect/persistence"
 import { cancelled, connect, endTurn, open, scenario, timeline } from "./host.ts"
 
@@ -57,10 +57,9 @@ describe("a host's change takes effect in", () => {
       SessionEvents: [
         decorate(SessionEvents.SessionEvents, (it) => ({
           subscribe: (...args) =>
-            Effect.map(it.subscribe(...args), ({ snapshot, events, replay }) => ({
-              snapshot,
-              replay,
-              events: Stream.map(events, shout),
+            Effect.map(it.subscribe(...args), (subscription) => ({
+              ...subscription,
+              listen: (listener) => subscription.listen((items) => listener(items.map(shout))),
             })),
         })),
         "OK",

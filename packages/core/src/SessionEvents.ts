@@ -1,8 +1,9 @@
 /**
  * One subscription to the backend for the whole process, routed by session.
  *
- * It never stops reading for a slow consumer. One that falls `bufferedEvents` or `bufferedBytes` behind, like all of
- * them after a lost connection, catches up from the backend's snapshot, and still sees each thing once and in order.
+ * Each event is pushed to the listeners of its session as soon as it arrives. A listener is synchronous, so it cannot fall
+ * behind. After a lost connection it is sent what it missed from the backend's snapshot, so it still sees each thing
+ * once and in order.
  */
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
@@ -14,26 +15,32 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Backend, BackendError, type Snapshot } from "./Backend.ts"
 import { retried, within } from "./internal/calls.ts"
-import type { Item, Replayed } from "./internal/events/items.ts"
-import { type Source, Subscriber, subscriberOf } from "./internal/events/subscription.ts"
+import type { Item, Listener, Replayed } from "./internal/events/items.ts"
+import { type Source, Subscriber } from "./internal/events/subscriber.ts"
 import { Groups } from "@acp-lifetime/shared/groups"
 import * as metrics from "./internal/metrics.ts"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { Limits } from "./Limits.ts"
 import type { CatalogChanged, SessionEvent } from "./SessionEvent.ts"
 
-export type { Item, Replayed }
+export type { Item, Listener, Replayed }
 
-/** One consumer's view of a session's events. */
+/** The events of one session and of its children at any depth. */
 export interface Subscription {
   /** The session as it was on subscribing. */
   readonly snapshot: Omit<Snapshot, "events">
-  /** All that follows for the session and its children at any depth, beginning with `Replayed`. For one consumer. */
-  readonly events: Stream.Stream<Item>
-  /** Puts another `Replayed`, with history, into `events`. Returns when their consumer has read past it. */
-  readonly replay: Effect.Effect<void, BackendError>
-  /** The same as `replay`, for what is still under way alone. */
-  readonly replayUnderWay?: Effect.Effect<void, BackendError> | undefined
+  /** The events up to that moment. */
+  readonly replayed: Replayed
+  /**
+   * Calls the listener with everything that follows `replayed`, in order, until the effect is interrupted. Run it once.
+   * If the listener throws, the effect dies. A decorator changes the events by wrapping the listener.
+   */
+  readonly listen: (listener: Listener) => Effect.Effect<never>
+  /**
+   * Sends the listener another `Replayed`, and returns once the listener has had it. Without `history`, the replay has only
+   * the work that is still under way.
+   */
+  readonly replay: (options: { readonly history: boolean }) => Effect.Effect<void, BackendError>
 }
 
 /** Follows the events of sessions. */
@@ -44,14 +51,14 @@ export class SessionEvents extends Context.Service<
       sessionId: string,
       options?: {
         readonly history?: boolean | undefined
-        /** With `history`, the first `Replayed` need only have the step or the input with this id. */
+        /** With `history`, `replayed` need only have the step or the input with this id. */
         readonly only?: string | undefined
       },
     ) => Effect.Effect<Subscription, BackendError, Scope.Scope>
   }
 >()("acp-lifetime/SessionEvents") {}
 
-/** The new stream is not read meanwhile, so after this long every session is read instead. */
+/** How long the backend may take to name the unchanged sessions. The new stream waits meanwhile, so after this every session is read. */
 const unchangedDeadline = "2 seconds"
 
 const backoff = (failures: number): number => Math.min(50 * 2 ** failures, 2000)
@@ -93,11 +100,11 @@ const make = Effect.gen(function* () {
     for (const subscriber of subscribers) subscriber.unavailable(lastError)
   }).pipe(Effect.delay(limits.outageDeadline), Effect.forever)
 
-  /** Has the subscribers catch up. Those with work under way begin at once, while the backend is asked about the rest. */
+  /** Makes the subscribers catch up after a gap. Busy sessions are read at once, and idle ones only if they have changed. */
   const bridgeGap = Effect.gen(function* () {
     const { unchanged } = backend
     const idle: Array<readonly [Subscriber, { sessionId: string; version: string }]> = []
-    // One that is told of the gap may act at once, and subscribe to another session.
+    // The set is copied, because a listener that hears of the gap may at once subscribe to another session.
     const present = [...subscribers]
     for (const subscriber of present) {
       const known = unchanged && subscriber.idleAt
@@ -139,7 +146,7 @@ const make = Effect.gen(function* () {
       }),
     ),
     Effect.forever,
-    // It outlives the first subscriber, and must not sit in that one's span.
+    // The connection outlives the first subscriber, so it must not run in that subscriber's span.
     Effect.updateContext((_: Context.Context<never>) => context),
   )
 
@@ -158,18 +165,17 @@ const make = Effect.gen(function* () {
             it.close()
           }),
       )
-      const { events: _, ...snapshot } = yield* subscriber.open(options?.history ?? false, options?.only)
-      const events = Stream.fromPull(Effect.sync(() => subscriber.next))
-      subscriberOf.set(events, subscriber)
+      const { root, replayed } = yield* subscriber.open(options?.history ?? false, options?.only)
+      const { events: _, ...snapshot } = root
       return {
         snapshot,
-        events,
-        replay: subscriber.replay({ history: true }),
-        replayUnderWay: subscriber.replay({ history: false }),
-      }
+        replayed,
+        listen: (listener) => subscriber.listen(listener),
+        replay: (options) => subscriber.replay(options),
+      } satisfies Subscription
     }),
   })
 })
 
-/** It connects when the first session is subscribed to. */
+/** The layer connects to the backend when the first session is subscribed to. */
 export const layer: Layer.Layer<SessionEvents, never, Backend> = Layer.effect(SessionEvents, make).pipe(tiedTo(Backend))

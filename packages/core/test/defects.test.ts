@@ -11,7 +11,7 @@ import {
 } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
-import { Cause, type Context, Effect, Layer, Logger, Stream } from "effect"
+import { Cause, type Context, Effect, Layer, Logger } from "effect"
 import { TestClock } from "effect/testing"
 import { layer, open, settle, start } from "./host.ts"
 
@@ -82,9 +82,11 @@ describe("a defect fails one turn, is logged, and the next prompt works", () => 
           subscribe: (...args) =>
             Effect.map(it.subscribe(...args), (subscription) => ({
               ...subscription,
-              events: Stream.tap(subscription.events, ({ _tag }) =>
-                _tag === "TextDelta" ? once(Effect.void) : Effect.void,
-              ),
+              listen: (listener) =>
+                subscription.listen((items) => {
+                  if (items.some(({ _tag }) => _tag === "TextDelta")) Effect.runSync(once(Effect.void))
+                  listener(items)
+                }),
             })),
         })),
       ),

@@ -1,20 +1,26 @@
-/** What `SessionEvents` hands to a subscriber. */
+/** What `SessionEvents` sends to a listener. */
 import type { BackendError } from "../../Backend.ts"
 import type { CatalogChanged, SessionEvent } from "../../SessionEvent.ts"
 
-/** The session so far: all of it with `history`, and otherwise what is still under way. A `TextStarted` in it is the place of a text whose deltas the subscription is passing on. */
+/**
+ * The session so far: the whole session with `history`, and otherwise the work that is still under way. A `TextStarted`
+ * among the events marks the place of a text whose deltas the subscription is passing on.
+ */
 export interface Replayed {
   readonly _tag: "Replayed"
   readonly history: boolean
   readonly events: ReadonlyArray<SessionEvent>
 }
 
-/** What a subscription yields. */
+/** One thing that a subscription reports. */
 export type Item =
   | SessionEvent
   | CatalogChanged
   | Replayed
   /** The events before this one have filled a gap. `started` is the mark of the latest cycle. */
   | { readonly _tag: "Resynced"; readonly started: number }
-  /** The backend has been out of reach for `outageDeadline`. It is repeated for as long as that lasts. */
+  /** The backend has been out of reach for `outageDeadline`. This item is repeated until the outage ends. */
   | { readonly _tag: "Unavailable"; readonly error: BackendError }
+
+/** Receives items in order. It is synchronous, because one fiber calls the listeners of all sessions. */
+export type Listener = (items: ReadonlyArray<Item>) => void

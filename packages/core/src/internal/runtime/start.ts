@@ -54,7 +54,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   history: boolean,
 ): Effect.fn.Return<readonly [ServingRuntime, begin: () => void], BackendError | Refused, Scope.Scope> {
   const first = yield* subscribe(services, sessionId, history)
-  const { snapshot } = first.subscription
+  const { snapshot } = first
   const recovered = yield* recover(services.journal, { snapshot, readHistory: readHistory(services, sessionId) }).pipe(
     Effect.catchTag("JournalError", (error) => notStored(error)),
   )
@@ -84,7 +84,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   ]) {
     if (turnId !== undefined) runtime.ownTurnIds.set(turnId, true)
   }
-  const pump = new EventPump(runtime, first.subscription)
+  const pump = new EventPump(runtime, first)
   yield* Effect.addFinalizer(shutDown(runtime))
 
   const begin = (): void => {

@@ -1,35 +1,23 @@
-/** A runtime's one subscription to its session's events. It is read without pause, and replaced if it dies. */
+/** A runtime's one subscription to its session's events. A subscription that dies of a defect is replaced. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
 import type { BackendError } from "../../Backend.ts"
-import type { SessionEvent } from "../../SessionEvent.ts"
-import type { Item, Replayed, Subscription } from "../../SessionEvents.ts"
+import type { Failure, SessionEvent } from "../../SessionEvent.ts"
+import type { Listener, Subscription } from "../../SessionEvents.ts"
 import { failureOf, withoutDefects } from "../calls.ts"
-import { type Read, subscriberOf } from "../events/subscription.ts"
+import type { Queued } from "../machine/state.ts"
 import { reportDefect } from "./machineDriver.ts"
 import { EventReader } from "./readEvents.ts"
 import type { Runtime } from "./runtime.ts"
 import type { Services } from "./services.ts"
 
-/** A subscription whose first batch has been taken. */
-export interface Subscribed {
-  readonly subscription: Subscription
-  readonly replayed: Replayed
-  /** The items that came in the first batch after `replayed`. */
-  readonly rest: ReadonlyArray<Item>
-  /** Passes on each later batch. It dies if the stream ends, which it never should. */
-  readonly readWith: (read: Read) => Effect.Effect<never>
+/** A subscription that can be ended before its scope closes. */
+export interface Subscribed extends Subscription {
   readonly close: Effect.Effect<void>
 }
-
-const pulling =
-  (next: Effect.Effect<ReadonlyArray<Item>>): Subscribed["readWith"] =>
-  (read) =>
-    Effect.forever(Effect.map(next, read), { disableYield: true })
 
 /** Subscribes until `close`, or until the scope closes. */
 export const subscribe = Effect.fnUntraced(function* (
@@ -40,21 +28,17 @@ export const subscribe = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Subscribed, BackendError, Scope.Scope> {
   const scope = yield* Scope.fork(yield* Effect.scope)
   const close = Scope.close(scope, Exit.void)
-  return yield* Effect.gen(function* () {
-    const subscription = yield* events.subscribe(sessionId, { history, ...(only !== undefined && { only }) })
-    const subscriber = subscriberOf.get(subscription.events)
-    const next = subscriber?.next ?? Effect.orDie(yield* Stream.toPull(subscription.events))
-    const [replayed, ...rest] = yield* next
-    if (replayed._tag !== "Replayed") return yield* Effect.die(new Error("A subscription must begin with Replayed."))
-    return { subscription, replayed, rest, readWith: subscriber?.readWith.bind(subscriber) ?? pulling(next), close }
-  }).pipe(
+  return yield* Effect.suspend(() =>
+    events.subscribe(sessionId, { history, ...(only !== undefined && { only }) }),
+  ).pipe(
+    Effect.map((subscription) => ({ ...subscription, close })),
     Scope.provide(scope),
     withoutDefects,
     Effect.onError(() => close),
   )
 })
 
-/** Reads a step or an input as consumers would be sent it. It waits out a short outage, and gives no events after a long one. */
+/** Reads the events of one step or input for a slow consumer. It retries during a short outage, and gives no events after a long one. */
 export const readBack = (
   services: Services,
   sessionId: string,
@@ -66,7 +50,7 @@ export const readBack = (
     Effect.retry({
       schedule: Schedule.spaced("1 second"),
       times: Math.ceil(Duration.toSeconds(Duration.fromInputUnsafe(services.limits.outageDeadline))),
-      // Reading again does no harm, and the text is lost to this consumer otherwise.
+      // Every other error is retried, because a read does no harm and the consumer would otherwise lose the text.
       while: ({ reason }) => reason !== "not-found",
     }),
     Effect.catch(({ message }) =>
@@ -77,64 +61,65 @@ export const readBack = (
 /** The pause before a subscription that has died is replaced, in milliseconds. The first is replaced at once. */
 const pauseAfter = (deaths: number): number => Math.min(100 * deaths, 2000)
 
-/** Hands the session's events to the runtime, from `begin` until the runtime ends. */
+/** Listens to one subscription until it dies, closes it, and gives the failure to show to users. */
+type Listening = Effect.Effect<Failure>
+
+/** Passes the session's events to the runtime's `EventReader`, from `begin` until the runtime ends. */
 export class EventPump {
   readonly #runtime: Runtime
-  #subscription: Subscription
+  #replay: Subscription["replay"]
 
-  constructor(runtime: Runtime, subscription: Subscription) {
+  constructor(runtime: Runtime, { replay }: Subscription) {
     this.#runtime = runtime
-    this.#subscription = subscription
+    this.#replay = replay
   }
 
   /** Asks for a `Replayed`, and returns once the runtime has read it. */
   requestReplay(history: boolean): Effect.Effect<void, BackendError> {
-    return Effect.suspend(() => {
-      const { replay, replayUnderWay } = this.#subscription
-      return history ? replay : (replayUnderWay ?? replay)
-    })
+    return Effect.suspend(() => this.#replay({ history }))
   }
 
-  /** Tells the machine how the session was found, with the submissions that the runtime starts with, and reads on. */
+  /** Tells the machine how the session was found and which turns the runtime inherits, and starts to listen. */
   begin(first: Subscribed): void {
     const runtime = this.#runtime
     const queue = Array.from(runtime.submissions.values(), (submission) => runtime.queueEntryOf(submission))
-    const reader = new EventReader(runtime)
-    reader.open(first.subscription.snapshot, first.replayed.events, queue)
-    runtime.fork(Scope.provide(this.#readForEver(reader, first), runtime.scope))
+    runtime.fork(Scope.provide(this.#listenForEver(this.#open(first, queue)), runtime.scope))
   }
 
-  /** It takes no reference to the first replay, which may be large, so that the replay can be collected. */
-  #readForEver(
-    firstReader: EventReader,
-    { rest, readWith, close }: Subscribed,
-  ): Effect.Effect<never, never, Scope.Scope> {
+  /** Reads a subscription's first replay. The result does not refer to that replay, which may be large. */
+  #open({ snapshot, replayed, listen, close }: Subscribed, queue: ReadonlyArray<Queued>): Listening {
+    const { machine } = this.#runtime
+    const reader = new EventReader(this.#runtime)
+    reader.open(snapshot, replayed.events, queue)
+    const listener: Listener = (items) => machine.withRepliesHeld(() => items.forEach((item) => reader.read(item)))
+    return Effect.suspend(() => listen(listener)).pipe(Effect.catchCause(reportDefect), Effect.tap(close))
+  }
+
+  #listenForEver(first: Listening): Effect.Effect<never, never, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
-      const { machine, services, info } = this.#runtime
-      let [reader, current] = [firstReader, { rest, readWith, close }]
-      const read = (items: ReadonlyArray<Item>): void =>
-        machine.withRepliesHeld(() => items.forEach((item) => reader.read(item)))
+      let listening = first
       for (let deaths = 0; ; deaths++) {
-        const failure = yield* Effect.sync(() => read(current.rest)).pipe(
-          Effect.andThen(current.readWith(read)),
-          Effect.catchCause(reportDefect),
-        )
-        yield* current.close
+        const failure = yield* listening
         if (deaths > 0) yield* Effect.sleep(pauseAfter(deaths))
-        // The turn fails only once there is a new subscription, so that a prompt which follows it misses no event.
-        const { subscription, replayed, ...again } = yield* subscribe(services, info.id, false).pipe(
-          Effect.tapError((error) =>
-            Effect.sync(() => machine.dispatch({ _tag: "Unavailable", failure: failureOf(error) })),
-          ),
-          Effect.retry(Schedule.spaced("1 second")),
-          Effect.orDie,
-        )
-        this.#subscription = subscription
-        current = again
-        reader = new EventReader(this.#runtime)
-        machine.dispatch({ _tag: "Unavailable", failure })
-        reader.open(subscription.snapshot, replayed.events, [])
+        listening = yield* this.#subscribeAgain(failure)
       }
     })
+  }
+
+  /** Fails the running turn only once there is a new subscription, so that the next prompt misses no event. */
+  #subscribeAgain(failure: Failure): Effect.Effect<Listening, never, Scope.Scope> {
+    const { machine, services, info } = this.#runtime
+    return subscribe(services, info.id, false).pipe(
+      Effect.tapError((error) =>
+        Effect.sync(() => machine.dispatch({ _tag: "Unavailable", failure: failureOf(error) })),
+      ),
+      Effect.retry(Schedule.spaced("1 second")),
+      Effect.orDie,
+      Effect.map((subscribed) => {
+        this.#replay = subscribed.replay
+        machine.dispatch({ _tag: "Unavailable", failure })
+        return this.#open(subscribed, [])
+      }),
+    )
   }
 }

@@ -27,7 +27,8 @@ const driverFor = (step: Step): InnerDriver =>
       // The history has an input before the model does, or a restart would take it for unread and run it again.
       if (messages.length > 0) yield* cycle.checkpoint(() => [])
       more = yield* runStep(step, { cycle, session, history, background: (work) => cycles.background(session, work) })
-      // A step that never waits must still let a stop in.
+      // This yield is for fairness, and nothing relies on it for order. Without it, steps that never wait would keep
+      // other sessions, and the fiber that brings a stop, from running.
       if (more) yield* Effect.yieldNow
     }
   })

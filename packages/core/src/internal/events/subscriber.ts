@@ -1,5 +1,10 @@
-/** One consumer's view of a session and its children: a bounded buffer that falls back on snapshots. */
-import * as Arr from "effect/Array"
+/**
+ * One subscription of `SessionEvents`. It pushes the events of a session and its children to one listener, and fills
+ * gaps from the backend's snapshots.
+ *
+ * Events are held only while the listener cannot be called, which is mostly while a snapshot is being read. If too many
+ * arrive in that time, the rest are dropped, and that gap is filled like any other.
+ */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { type Backend, BackendError, type Snapshot } from "../../Backend.ts"
@@ -17,7 +22,7 @@ import {
   withoutUnnamed,
 } from "./family.ts"
 import { type ReadChild, withFinishedChildren, withOutcomes } from "./finishedChildren.ts"
-import type { Item, Replayed } from "./items.ts"
+import type { Item, Listener, Replayed } from "./items.ts"
 import type { CatchUp } from "./ledger.ts"
 
 /** What a subscriber needs from the shared subscription. */
@@ -26,6 +31,7 @@ export interface Source {
   /** Starts passing a session's events to the subscriber. Returns the function that stops it. */
   readonly route: (sessionId: string, subscriber: Subscriber) => () => void
   readonly connected: () => boolean
+  /** How much a subscriber holds while its listener cannot be called. */
   readonly capacity: { readonly events: number; readonly bytes: number }
 }
 
@@ -48,33 +54,31 @@ function answerAll(waiting: Array<ReplayRequest>, result: Effect.Effect<void, Ba
   for (const { done } of waiting.splice(0)) Deferred.doneUnsafe(done, result)
 }
 
-/** A consumer whose fiber waits for items. With `read`, it takes live events without being woken. */
+/**
+ * The fiber that runs `listen`, while it has nothing to do. Live events reach the listener without waking that fiber,
+ * because what a fiber allocates for each wait burdens the garbage collector when there are many sessions.
+ */
 interface Waiter {
   readonly resume: (result: Effect.Effect<void>) => void
-  /** It is unset when the fiber is interrupted, which may happen during a `read`. */
-  read: Read | undefined
+  readonly listener: Listener
+  /** The fiber may be interrupted while the listener runs, and the listener must then get no more. */
+  isInterrupted: boolean
 }
 
-/** Takes a batch of items, without waiting. */
-export type Read = (items: ReadonlyArray<Item>) => void
-
-/** The subscriber behind each `Subscription.events` that is the library's own, and not a host's decoration of it. */
-export const subscriberOf: WeakMap<object, Subscriber> = new WeakMap()
-
-/** One subscription of `SessionEvents`. The stream pushes events in with `offer`, and the consumer pulls items out with `next`. */
+/** The shared connection calls `offer`, `missed` and `unavailable`. The subscription's user calls `listen` and `replay`. */
 export class Subscriber {
   readonly #sessionId: string
   readonly #source: Source
   readonly #routes = new Map<string, () => void>()
   readonly #ledgers: Ledgers = new Map()
   readonly #childrenAtWork = new ChildrenAtWork()
-  #buffer: Array<SessionEvent | CatalogChanged> = []
-  #bufferedBytes = 0
+  #held: Array<SessionEvent | CatalogChanged> = []
+  #heldBytes = 0
   #replays: Array<ReplayRequest> = []
-  /** Replays that are with the consumer. They are over when it asks for more. */
-  #replaysWithConsumer: Array<ReplayRequest> = []
-  /** Items that come from no event. They go out before the buffer. */
-  readonly #ownItems: Array<Item> = []
+  /** The requests whose replay is being read. They are answered once the listener has had it. */
+  #replaysInProgress: Array<ReplayRequest> = []
+  /** The items that `missedNothing` has made. The listener gets them before the held events. */
+  readonly #notices: Array<Item> = []
   /** The version of the snapshot that last closed a gap. It is unset while one is being read. */
   #version: string | undefined
   #waiter: Waiter | undefined
@@ -91,44 +95,44 @@ export class Subscriber {
   close(): void {
     for (const stop of this.#routes.values()) stop()
     this.#closed = true
-    answerAll(this.#replaysWithConsumer, closed)
+    answerAll(this.#replaysInProgress, closed)
     answerAll(this.#replays, closed)
   }
 
-  /** Takes an event from the stream. It never blocks, because one reader calls it for every subscriber. */
+  /** Passes an event from the backend to the listener, or holds it if the listener cannot be called now. */
   offer(event: SessionEvent | CatalogChanged): void {
     if (event._tag === "ChildStarted") this.#follow(event.childId)
     const { capacity } = this.#source
-    if (this.#buffer.length >= capacity.events || this.#bufferedBytes > capacity.bytes) this.missed()
+    if (this.#held.length >= capacity.events || this.#heldBytes > capacity.bytes) this.missed()
     else if (!this.#hasGap) {
-      this.#buffer.push(event)
-      // An event that is read at once need not be weighed.
-      if (!this.#waiter?.read) this.#bufferedBytes += bytesOf(event)
+      this.#held.push(event)
+      // With a waiter, the event is passed on at once, so its size does not matter.
+      if (!this.#waiter) this.#heldBytes += bytesOf(event)
     }
     this.#wake()
   }
 
-  /** Events have been lost. Those in the buffer came before the gap, and still go out first. */
+  /** Notes that events have been lost. The held events came before the gap, so the listener still gets them first. */
   missed(): void {
     this.#hasGap = true
     this.#outage = undefined
     this.#wake()
   }
 
-  /** The session and its version, if the consumer has read everything and knows of nothing under way. */
+  /** The session and its version, if the listener has had everything and no work is under way. */
   get idleAt(): { readonly sessionId: string; readonly version: string } | undefined {
     const version = this.#version
-    const isBehind = this.#hasGap || this.#buffer.length + this.#ownItems.length > 0
+    const isBehind = this.#hasGap || this.#held.length + this.#notices.length > 0
     if (version === undefined || isBehind || this.#childrenAtWork.withAncestors.length > 0) return undefined
     return [...this.#ledgers.values()].every(({ isIdle }) => isIdle)
       ? { sessionId: this.#sessionId, version }
       : undefined
   }
 
-  /** The stream is back, and the session has had no event in the gap. Its directory's catalog may have. */
+  /** Notes that the session had no event during a gap. The catalog of its directory may still have changed. */
   missedNothing(): void {
     const { started } = ledgerOf(this.#ledgers, this.#sessionId)
-    this.#ownItems.push({ _tag: "Resynced", started }, { _tag: "CatalogChanged" })
+    this.#notices.push({ _tag: "Resynced", started }, { _tag: "CatalogChanged" })
     this.#outage = undefined
     this.#wake()
   }
@@ -138,7 +142,7 @@ export class Subscriber {
     this.#wake()
   }
 
-  /** Puts a `Replayed` among the items, and returns when the consumer has read past it. */
+  /** Sends the listener a `Replayed`, and returns once the listener has had it. */
   replay({ history }: { readonly history: boolean }): Effect.Effect<void, BackendError> {
     return Effect.suspend(() => {
       if (this.#closed) return closed
@@ -149,62 +153,54 @@ export class Subscriber {
     })
   }
 
-  /** Prepares the first item, and returns the snapshot that it was made from. */
-  open(history: boolean, only?: string): Effect.Effect<Snapshot, BackendError> {
+  /** Reads the session for the first time. It gives the session's snapshot, and the replay that was made from it. */
+  open(history: boolean, only?: string): Effect.Effect<{ root: Snapshot; replayed: Replayed }, BackendError> {
     return Effect.gen({ self: this }, function* () {
       const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true, only)
-      this.#ownItems.push(yield* this.#replayed(history, this.#catchUp(family, true), whole))
+      const replayed = yield* this.#replayed(history, this.#catchUp(family, true), whole)
       this.#version = root.version
-      return root
+      return { root, replayed }
     })
   }
 
-  /** Waits for the next items. */
-  get next(): Effect.Effect<Arr.NonEmptyReadonlyArray<Item>> {
-    const items = Effect.suspend(() => this.#take(undefined))
-    return Effect.flatMap(items, (some) => (Arr.isReadonlyArrayNonEmpty(some) ? Effect.succeed(some) : this.next))
-  }
-
-  /**
-   * Does what a loop over `next` would do, but leaves its fiber asleep for live events. What a fiber allocates to wait
-   * lives until its session's next event, and among many sessions that is long enough to burden the garbage collector.
-   */
-  readWith(read: Read): Effect.Effect<never> {
-    const items = Effect.suspend(() => this.#take(read))
+  /** Calls the listener until it is interrupted. Its fiber reads the snapshots, and sleeps while events are live. */
+  listen(listener: Listener): Effect.Effect<never> {
+    const items = Effect.suspend(() => this.#take(listener))
     return Effect.forever(
-      Effect.map(items, (some) => some.length > 0 && read(some)),
+      Effect.map(items, (some) => some.length > 0 && listener(some)),
       { disableYield: true },
     )
   }
 
   /** Whether `#take` has anything to do. */
   get #isReady(): boolean {
-    if (this.#ownItems.length + this.#buffer.length > 0 || this.#outage) return true
+    if (this.#notices.length + this.#held.length > 0 || this.#outage) return true
     return this.#source.connected() && (this.#hasGap || this.#replays.length > 0)
   }
 
   #wake(): void {
     const waiter = this.#waiter
     if (!waiter) return
-    // Whatever `read` causes here waits until it has returned.
+    // An event that the listener causes is held until the listener has returned.
     this.#waiter = undefined
     try {
-      if (waiter.read && this.#ownItems.length === 0 && this.#buffer.length > 0) {
-        const items = this.#flush()
-        if (items.length > 0) waiter.read(items)
+      if (this.#notices.length === 0 && this.#held.length > 0) {
+        const items = this.#releaseHeld()
+        if (items.length > 0) waiter.listener(items)
       }
     } catch (defect) {
       return waiter.resume(Effect.die(defect))
     }
+    if (waiter.isInterrupted) return
     if (this.#isReady) waiter.resume(Effect.void)
     else this.#waiter = waiter
   }
 
   /** Takes the items that are ready, or waits until some may be. The result may be empty. */
-  #take(read: Read | undefined): Effect.Effect<ReadonlyArray<Item>> {
-    answerAll(this.#replaysWithConsumer, Effect.void)
-    if (this.#ownItems.length > 0) return Effect.succeed(this.#ownItems.splice(0))
-    if (this.#buffer.length > 0) return Effect.succeed(this.#flush())
+  #take(listener: Listener): Effect.Effect<ReadonlyArray<Item>> {
+    answerAll(this.#replaysInProgress, Effect.void)
+    if (this.#notices.length > 0) return Effect.succeed(this.#notices.splice(0))
+    if (this.#held.length > 0) return Effect.succeed(this.#releaseHeld())
     if (this.#outage) {
       const error = this.#outage
       this.#outage = undefined
@@ -214,27 +210,27 @@ export class Subscriber {
     if (this.#isReady) return this.#resync()
     const ready = Effect.callback<void>((resume) => {
       if (this.#isReady) return resume(Effect.void)
-      const waiter: Waiter = (this.#waiter = { resume, read })
+      const waiter: Waiter = (this.#waiter = { resume, listener, isInterrupted: false })
       return Effect.sync(() => {
-        waiter.read = undefined
+        waiter.isInterrupted = true
         if (this.#waiter === waiter) this.#waiter = undefined
       })
     })
-    return Effect.flatMap(ready, () => this.#take(read))
+    return Effect.flatMap(ready, () => this.#take(listener))
   }
 
   #follow(sessionId: string): void {
     if (!this.#routes.has(sessionId)) this.#routes.set(sessionId, this.#source.route(sessionId, this))
   }
 
-  #flush(): ReadonlyArray<Item> {
+  #releaseHeld(): ReadonlyArray<Item> {
     const items: Array<Item> = []
     const emit = (event: SessionEvent): void => {
       this.#childrenAtWork.track(event)
       items.push(event)
     }
-    this.#bufferedBytes = 0
-    for (const event of this.#buffer.splice(0)) {
+    this.#heldBytes = 0
+    for (const event of this.#held.splice(0)) {
       if (event._tag === "CatalogChanged") items.push(event)
       else ledgerOf(this.#ledgers, event.sessionId).live(event, emit)
     }
@@ -243,7 +239,7 @@ export class Subscriber {
 
   /**
    * Each session is routed before it is read, so that nothing falls between its snapshot and the stream. The child of
-   * a call that has ended is read only if that end is news. A replay gets such children from `#replayed`.
+   * a call that has ended is read only if that end is new to the listener. A replay gets such children from `#replayed`.
    */
   #read(after: (sessionId: string) => number, replay: boolean, only?: string): Effect.Effect<Reading, BackendError> {
     const whole = new Map<string, Snapshot>()
@@ -297,13 +293,13 @@ export class Subscriber {
   #resync(): Effect.Effect<ReadonlyArray<Item>> {
     // One read serves all the requests for the same kind of replay as the oldest.
     const kind = this.#replays[0]?.history
-    this.#replaysWithConsumer = this.#replays.filter((request) => request.history === kind)
+    this.#replaysInProgress = this.#replays.filter((request) => request.history === kind)
     this.#replays = this.#replays.filter((request) => request.history !== kind)
     const history = kind === true
     const hadGap = this.#hasGap
     this.#hasGap = false
     if (hadGap) this.#version = undefined
-    // A child that is new to the consumer may have worked for earlier turns too.
+    // A child that is new to the listener may have worked for earlier turns too.
     const rootMark = ledgerOf(this.#ledgers, this.#sessionId).mark
     const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.mark ?? rootMark
     return this.#read((sessionId) => (history ? 0 : after(sessionId)), history).pipe(
@@ -322,30 +318,30 @@ export class Subscriber {
         if (kind === undefined) return Effect.succeed(items)
         const named = withoutUnnamed(family, this.#sessionId)
         const events = catchUp(new Map(), history ? named : since(named, () => Infinity), streaming)
-        // The ledgers have taken in the items, so those must go out even if the replay cannot be completed.
+        // The ledgers have recorded the items as sent, so the listener must get them even if the replay cannot be completed.
         return this.#replayed(history, events, new Map([...whole].filter(([id]) => named.has(id)))).pipe(
           Effect.match({
             onSuccess: (replayed) => [...items, replayed],
             onFailure: (error) => {
-              answerAll(this.#replaysWithConsumer, Effect.fail(error))
+              answerAll(this.#replaysInProgress, Effect.fail(error))
               return items
             },
           }),
         )
       }),
       Effect.catch((error) => {
-        answerAll(this.#replaysWithConsumer, Effect.fail(error))
+        answerAll(this.#replaysInProgress, Effect.fail(error))
         if (error.reason === "not-found") {
           const items: Array<Item> = []
           ledgerOf(this.#ledgers, this.#sessionId).deleted((event) => items.push(event))
           return Effect.succeed(items)
         }
         if (!hadGap) return Effect.succeed([])
-        // What the stream has brought meanwhile lies beyond the gap, and the next snapshot will cover it.
-        this.#buffer = []
-        this.#bufferedBytes = 0
+        // The held events came after the gap, so the next snapshot will cover them.
+        this.#held = []
+        this.#heldBytes = 0
         this.#hasGap = true
-        // A lost connection is reported in its own time.
+        // A lost connection is not reported here, but once `outageDeadline` has passed.
         const report = (): ReadonlyArray<Item> => (this.#source.connected() ? [{ _tag: "Unavailable", error }] : [])
         return Effect.map(Effect.sleep("1 second"), report)
       }),
@@ -353,7 +349,7 @@ export class Subscriber {
   }
 }
 
-/** A command that sent no input belongs to a history, and is never news. */
+/** A command that sent no input shows only in a history, never among live events. */
 const isLive = (event: SessionEvent): boolean => event._tag !== "CommandRan"
 
 /** Changes that leave no trace in a snapshot's events, and may have fallen into a gap. */
