@@ -9,6 +9,7 @@
  * const backend = InProcessBackend.layer({ step: LanguageModelStep.make({ system: "Be brief." }) })
  * ```
  */
+import { Backoff, doubling } from "@acp-lifetime/shared/backoff"
 import * as AiError from "effect/ai/AiError"
 import * as LanguageModel from "effect/ai/LanguageModel"
 import * as Prompt from "effect/ai/Prompt"
@@ -105,6 +106,7 @@ const generate = Effect.fnUntraced(function* (
   toolkit: Handlers,
   retries: number,
 ) {
+  const backoff = new Backoff(doubling("2 seconds", "30 seconds"))
   for (let attempt = 1; ; attempt++) {
     const parts: Array<Response.AnyPart> = []
     let shown = false
@@ -126,7 +128,8 @@ const generate = Effect.fnUntraced(function* (
     if (!error) return parts
     const failure = failureOf(error)
     if (shown || !error.isRetryable || attempt > retries) return yield* new StepFailed(failure)
-    const delay = Duration.toMillis(error.retryAfter ?? Duration.seconds(Math.min(2 ** attempt, 30)))
+    const usualPause = yield* backoff.nextMillis
+    const delay = Duration.toMillis(error.retryAfter ?? usualPause)
     const at = (yield* Clock.currentTimeMillis) + delay
     yield* step.report({ _tag: "RetryScheduled", attempt: attempt + 1, at, failure })
     yield* WallClock.sleep(delay)

@@ -2,6 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import { BackendError } from "../Backend.ts"
 import type { Failure } from "../SessionEvent.ts"
 
@@ -34,20 +35,18 @@ export const within =
 /** Whether the backend may give a better answer when the call is made again. */
 export const isTransient = ({ reason }: BackendError): boolean => reason === "uncertain" || reason === "unavailable"
 
-/** The pauses between the attempts at a call, in milliseconds. */
-const pauses = [100, 200, 400]
-
-/** Repeats a call that is safe to repeat. If any attempt may have taken effect, the error says so. */
-export const retried = <A, R>(call: Call<A, R>): Call<A, R> => {
-  const attempt = (failures: number, wasUncertain: boolean): Call<A, R> =>
-    Effect.catch(call, (error) => {
-      const isUncertain = wasUncertain || error.reason === "uncertain"
-      const pause = isTransient(error) ? pauses[failures] : undefined
-      if (pause !== undefined) return Effect.delay(attempt(failures + 1, isUncertain), pause)
-      return isUncertain ? new BackendError({ reason: "uncertain", message: error.message }) : error
-    })
-  return attempt(0, false)
-}
+/** Tries a call that is safe to repeat up to four times. If any attempt may have taken effect, the error says so. */
+export const retried = <A, R>(call: Call<A, R>): Call<A, R> =>
+  Effect.suspend(() => {
+    let isUncertain = false
+    return call.pipe(
+      Effect.tapError(({ reason }) => Effect.sync(() => (isUncertain ||= reason === "uncertain"))),
+      Effect.retry({ while: isTransient, schedule: Schedule.exponential("100 millis"), times: 3 }),
+      Effect.mapError((error) =>
+        isUncertain ? new BackendError({ reason: "uncertain", message: error.message }) : error,
+      ),
+    )
+  })
 
 /** A failed call as the failure of a turn. */
 export const failureOf = ({ reason, message }: BackendError): Failure => ({

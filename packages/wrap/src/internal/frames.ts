@@ -1,4 +1,5 @@
 /** An agent's stdio as an SDK stream. Lines that are no messages are left out, where the SDK would answer each. */
+import { LineSplitter } from "@acp-lifetime/shared/lineSplitter"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Result from "effect/Result"
 import type { AgentProcess } from "../AgentProcess.ts"
@@ -40,7 +41,7 @@ export const streamOf = (
   onSend: (message: Acp.AnyMessage) => void,
 ): Acp.Stream => {
   let isOpen = true
-  let partial = ""
+  const splitter = new LineSplitter()
 
   const start = (controller: ReadableStreamDefaultController<Acp.AnyMessage>): void => {
     const take = (line: string): void => {
@@ -51,12 +52,9 @@ export const streamOf = (
     }
     agent.stdout.setEncoding("utf8").on("data", (text: string) => {
       if (!isOpen) return
-      const lines = text.split("\n")
-      lines[0] = partial + lines[0]
-      partial = lines.pop() ?? ""
-      lines.forEach(take)
-      if (partial.length > longestLine) {
-        partial = ""
+      splitter.push(text).forEach(take)
+      if (splitter.unfinishedLength > longestLine) {
+        splitter.takeUnfinished()
         onOverlongLine()
       }
       if ((controller.desiredSize ?? 0) <= 0) agent.stdout.pause()
@@ -66,7 +64,7 @@ export const streamOf = (
       // Each read hands what is still buffered to the listener above.
       while (agent.stdout.read() !== null) continue
       isOpen = false
-      take(partial)
+      take(splitter.takeUnfinished())
       controller.close()
       agent.stdout.destroy()
     })

@@ -1,4 +1,5 @@
 /** The one agent process that all sessions share: starting it, starting it again, and giving up on one that hangs. */
+import { atOnceThenDoubling, Backoff } from "@acp-lifetime/shared/backoff"
 import * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
@@ -44,9 +45,6 @@ const junkSeconds = 10
 /** An agent that has lived this long did not die in a crash loop. */
 const stableMillis = 60_000
 
-/** The first restart is at once. */
-const pauseAfter = (deaths: number): number => (deaths < 2 ? 0 : Math.min(500 * 2 ** (deaths - 2), 10_000))
-
 const hint = "Check that the command starts an ACP agent: some need a flag for it, such as --acp"
 
 /** The agent is ended when the scope closes. */
@@ -58,16 +56,16 @@ export const make = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return
   let isUnused = connection !== undefined
   let attempt: Fiber.Fiber<Agent, CallError> | undefined
   let latest: Agent | undefined
-  let deaths = 0
-  let diedAt = 0
+  const backoff = new Backoff(atOnceThenDoubling("500 millis", "10 seconds"))
+  let restartAt = -Infinity
   yield* Effect.addFinalizer(() => connection?.close ?? Effect.void)
   const scope = yield* Effect.scope
 
   const spawn = Effect.gen(function* () {
     if (connection && isUnused) return connection
     if (connection) yield* Deferred.await(connection.ended)
-    const pause = diedAt + pauseAfter(deaths) - (yield* now)
-    if (deaths > 0 && pause > 0) yield* Effect.sleep(pause)
+    const pause = restartAt - (yield* now)
+    if (pause > 0) yield* Effect.sleep(pause)
     return (connection = yield* connect(name, AgentProcess.start(launch), receiver))
   })
 
@@ -101,9 +99,10 @@ export const make = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return
     const fresh = yield* spawn
     isUnused = false
     const startedAt = yield* now
-    const countDeath = Effect.map(now, (time) => {
-      deaths = time - startedAt > stableMillis ? 1 : deaths + 1
-      diedAt = time
+    const countDeath = Effect.gen(function* () {
+      const time = yield* now
+      if (time - startedAt > stableMillis) backoff.reset()
+      restartAt = time + (yield* backoff.nextMillis)
     })
     yield* Effect.forkIn(Effect.andThen(Deferred.await(fresh.ended), countDeath), scope, { startImmediately: true })
     const introduction = yield* Effect.onError(greet(fresh), () => Effect.sync(() => fresh.kill("was ended")))
@@ -115,7 +114,10 @@ export const make = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return
 
   return {
     latest: () => latest,
-    noteSuccess: () => void (deaths = 0),
+    noteSuccess: () => {
+      backoff.reset()
+      restartAt = -Infinity
+    },
     agent: Effect.gen(function* () {
       if (latest?.isAlive()) return latest
       if (!attempt || attempt.pollUnsafe()) attempt = yield* Effect.forkIn(start, scope)
