@@ -10,25 +10,25 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { version } from "../../../package.json" with { type: "json" }
 import { login } from "./opencode/binary.ts"
-import { budgetFlag, parseBudget } from "./budget.ts"
-import { abort, Exit } from "./exit.ts"
-import { hostCommands } from "./host/commands.ts"
-import { hostFlags, persistFlag, type Role, roleOf } from "./host/flags.ts"
-import type { Agent } from "./host/run.ts"
-import { runProgram } from "./program.ts"
+import { budgetFlag, parseBudget } from "./commandLine/budgetFlag.ts"
+import { abort, Exit } from "./process/exit.ts"
+import { hostCommands } from "./commandLine/hostCommands.ts"
+import { hostFlags, persistFlag, type Role, roleOf } from "./commandLine/hostFlags.ts"
+import type { Agent } from "./host/runHost.ts"
+import { runProgram } from "./process/program.ts"
 import { openServer } from "./opencode/server.ts"
 import { targetOf } from "./opencode/target.ts"
-import { usageErrorsLayer } from "./usageErrors.ts"
-import { launchOf, loginFlag, partArguments } from "./wrap/arguments.ts"
+import { usageErrorsLayer } from "./commandLine/usageErrors.ts"
+import { launchOf, loginFlag, partArguments } from "./commandLine/arguments.ts"
 
 const { own, agent: agentWords } = partArguments()
 
-const runBridge = Effect.promise(async () => (await import("./host/persist.ts")).runPersistBridge())
+const runBridge = Effect.promise(async () => (await import("./bridge/persist.ts")).runPersistBridge())
 
 const serve = Effect.fnUntraced(function* <R>(agent: Agent<R>, role: Exclude<Role, { _tag: "Bridge" }>) {
   if (role._tag === "Stdio")
-    return yield* (yield* Effect.promise(() => import("./opencode/agent.ts"))).serveStdio(agent)
-  const { runHost } = yield* Effect.promise(() => import("./host/run.ts"))
+    return yield* (yield* Effect.promise(() => import("./opencode/openCodeAgent.ts"))).serveStdio(agent)
+  const { runHost } = yield* Effect.promise(() => import("./host/runHost.ts"))
   return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))
 })
 
@@ -83,7 +83,7 @@ const opencode = Command.make(
     if (role._tag === "Bridge") return yield* runBridge
     // Opened first, so that it is stopped only after the agent has let go of its commands.
     const server = yield* openServer(target)
-    const { makeAgent } = yield* Effect.promise(() => import("./opencode/agent.ts"))
+    const { makeAgent } = yield* Effect.promise(() => import("./opencode/openCodeAgent.ts"))
     return yield* serve(makeAgent({ server, binary: target.binary, version, budget }), role)
   }, Effect.scoped),
 ).pipe(Command.withDescription("Serve ACP on stdin and stdout for OpenCode 2, by default on a private server"))
@@ -96,7 +96,7 @@ const wrap = Command.make(
     const budget = yield* Effect.catch(parseBudget(flags.budget), abort)
     const role = yield* Effect.catch(Effect.fromResult(roleOf(flags)), abort)
     if (role._tag === "Bridge") return yield* runBridge
-    const { makeAgent } = yield* Effect.promise(() => import("./wrap/agent.ts"))
+    const { makeAgent } = yield* Effect.promise(() => import("./wrap/wrappedAgent.ts"))
     return yield* serve(makeAgent(launch, budget), role)
   }),
 ).pipe(Command.withDescription("Serve ACP on stdin and stdout for any ACP agent, whose command follows --"))
@@ -108,11 +108,11 @@ const doctor = Command.make(
     if (agentWords || flags.misplaced.length > 0) {
       // People put `doctor` before the whole of their editor's command line.
       const launch = yield* wrappedLaunch(flags.misplaced.filter((word) => word !== "wrap"))
-      const { examine } = yield* Effect.promise(() => import("./wrap/doctor.ts"))
+      const { examine } = yield* Effect.promise(() => import("./doctor/examineWrappedAgent.ts"))
       return yield* new Exit({ code: (yield* examine(launch, flags.persist)) ? 0 : 1 })
     }
     const target = yield* targetOf(flags)
-    const { examine } = yield* Effect.promise(() => import("./opencode/doctor.ts"))
+    const { examine } = yield* Effect.promise(() => import("./doctor/examineOpenCode.ts"))
     return yield* new Exit({ code: (yield* examine(target, flags.persist)) ? 0 : 1 })
   }),
 ).pipe(Command.withDescription("Check OpenCode and its plugins, or the agent after --, and print the editor setting"))

@@ -5,13 +5,13 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { Result } from "effect"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { parseListenAddress, parseUrl } from "../src/host/address.ts"
+import { parseListenAddress, parseUrl } from "../src/commandLine/address.ts"
 import { compare, profileOf } from "../src/host/differences.ts"
 import { findHost } from "../src/host/election.ts"
 import { logFile, prepareDirectory, rotateLog } from "../src/host/files.ts"
-import { type HostFlags, roleOf } from "../src/host/flags.ts"
+import { type HostFlags, roleOf } from "../src/commandLine/hostFlags.ts"
 import { table } from "../src/host/manage.ts"
-import { type Launch, readLine } from "../src/host/protocol.ts"
+import { type Launch, readLine } from "../src/host/controlProtocol.ts"
 
 function scratch() {
   const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "acp-lifetime-host-")))

@@ -7,7 +7,7 @@ import * as Latch from "effect/Latch"
 import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/testing/TestClock"
-import { type Problem, problem } from "../src/opencode/problem.ts"
+import { type Problem, problem } from "../src/process/problem.ts"
 import { keepRunning, restartSchedule } from "../src/opencode/keepRunning.ts"
 
 /** A resource whose value is the number of its start. */

@@ -4,8 +4,8 @@ import type { AddressInfo } from "node:net"
 import { text } from "node:stream/consumers"
 import { Effect, Metric } from "effect"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { telemetryLayer } from "../src/telemetry.ts"
-import { readSettings } from "../src/telemetrySettings.ts"
+import { telemetryLayer } from "../src/telemetry/exporter.ts"
+import { readSettings } from "../src/telemetry/settings.ts"
 
 /** `~` stands for `EXPORTER_OTLP_` in a variable's name. */
 const read = (variables: Record<string, string>) =>

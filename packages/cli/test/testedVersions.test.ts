@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs"
 import { expect, it } from "vitest"
-import { noteIfUntested, tested } from "../src/testedVersions.ts"
+import { noteIfUntested, tested } from "../src/opencode/testedVersions.ts"
 
 it.each([
   ["2.0.9", "is older than"],

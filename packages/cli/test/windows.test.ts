@@ -27,7 +27,7 @@ it("starts a wrapped agent's .cmd file through cmd.exe", () => {
 
 it("starts OpenCode's .cmd file through cmd.exe, and leaves a missing program for Node to report", () => {
   const output = asOnWindows(`
-    const { commandFor } = await import("../src/spawn.ts")
+    const { commandFor } = await import("../src/process/spawn.ts")
     const commands = ["tool", "missing"].map((name) => commandFor(name, ["serve"], {}))
     console.log(JSON.stringify(commands.map(({ command, args, options }) => [command, args, options.shell])))`)
   expect(JSON.parse(output)).toEqual([

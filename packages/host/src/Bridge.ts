@@ -15,7 +15,7 @@
 import type { Readable, Writable } from "node:stream"
 import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import type { Connect } from "./internal/bridge/connection.ts"
-import { Relay } from "./internal/bridge/relay.ts"
+import { Relay } from "./internal/bridge/forwarder.ts"
 
 export type { Connect, Connection, Ending, Receiver } from "./internal/bridge/connection.ts"
 

@@ -40,7 +40,7 @@ import { makeStops } from "./internal/turns/stops.ts"
 import { makeTools } from "./internal/tools/tools.ts"
 import { Tracker } from "./internal/events/tracker.ts"
 import { makeWorkspace } from "./internal/sessions/workspace.ts"
-import type { Server } from "./internal/transport/server.ts"
+import type { Server } from "./internal/transport/serverAddress.ts"
 
 export type { Server }
 

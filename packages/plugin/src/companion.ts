@@ -6,7 +6,7 @@ import type { Plugin } from "@opencode/plugin/effect/plugin"
 import * as Effect from "effect/Effect"
 import { enforce } from "./internal/fence.ts"
 import { registry } from "./internal/registry.ts"
-import { relay } from "./internal/relay.ts"
+import { relay } from "./internal/dispatcher.ts"
 import { enrol, serve } from "./internal/serve.ts"
 
 /** The plugin that OpenCode loads. */

@@ -30,7 +30,7 @@ import { Children } from "./internal/scripted/children.ts"
 import { makeCommands } from "./internal/scripted/commands.ts"
 import { makeFaults } from "./internal/scripted/faults.ts"
 import { makeJournal } from "./internal/scripted/journal.ts"
-import { makeLink } from "./internal/scripted/link.ts"
+import { makeLink } from "./internal/scripted/eventStream.ts"
 import { makeModel } from "./internal/scripted/model.ts"
 import { makePorts } from "./internal/scripted/ports.ts"
 import type {

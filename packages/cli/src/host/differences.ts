@@ -4,8 +4,8 @@ import { basename, delimiter, join, resolve } from "node:path"
 import { resolvePath } from "@acp-lifetime/shared/paths"
 import * as Result from "effect/Result"
 import { parseTarget } from "../opencode/target.ts"
-import { partArguments } from "../wrap/arguments.ts"
-import type { Launch } from "./protocol.ts"
+import { partArguments } from "../commandLine/arguments.ts"
+import type { Launch } from "./controlProtocol.ts"
 
 /** A launch in a form that can be compared. Each map has a value for each flag or variable. */
 export interface Profile {

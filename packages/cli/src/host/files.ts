@@ -2,7 +2,7 @@
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync, truncateSync } from "node:fs"
 import { join } from "node:path"
 import { stateDirectory } from "@acp-lifetime/shared/paths"
-import { partArguments } from "../wrap/arguments.ts"
+import { partArguments } from "../commandLine/arguments.ts"
 
 /** The host of `--persist`, or that of `--listen`. A user has at most one of each for OpenCode, and for each wrapped command. */
 export type Kind = "background" | "listening"

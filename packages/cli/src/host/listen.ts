@@ -2,7 +2,7 @@
 import { type Host, WebSocketServer } from "@acp-lifetime/host"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type Problem, problem } from "../opencode/problem.ts"
+import { type Problem, problem } from "../process/problem.ts"
 
 const remedies = {
   token: " Correct ACP_LIFETIME_TOKEN.",

@@ -2,7 +2,7 @@
 import type { Host } from "@acp-lifetime/host"
 import { findHost } from "./election.ts"
 import { allPlaces, directoryOf, type Kind, logFile, type Place } from "./files.ts"
-import { ask, closed, type Reply, type Request, type Status } from "./protocol.ts"
+import { ask, closed, type Reply, type Request, type Status } from "./controlProtocol.ts"
 
 type Row = Host.Summary & { readonly host: Kind }
 

@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import type { PlatformError } from "effect/PlatformError"
 import type { ChildProcessHandle, ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Stream from "effect/Stream"
-import { type Problem, problem } from "./problem.ts"
-import { spawn } from "../spawn.ts"
+import { type Problem, problem } from "../process/problem.ts"
+import { spawn } from "../process/spawn.ts"
 
 const install = "Install OpenCode 2 (npm install -g @opencode/cli), or give its path with --opencode-bin."
 

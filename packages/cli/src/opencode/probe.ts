@@ -6,7 +6,7 @@ import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { type Problem, problem } from "./problem.ts"
+import { type Problem, problem } from "../process/problem.ts"
 import type { Endpoint } from "./target.ts"
 
 const Info = Schema.Struct({ version: Schema.String })

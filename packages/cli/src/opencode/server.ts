@@ -7,7 +7,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { startPrivateServer } from "./privateServer.ts"
 import { errorCode, probe } from "./probe.ts"
-import { type Problem, problem } from "./problem.ts"
+import { type Problem, problem } from "../process/problem.ts"
 import { keepRunning, restartSchedule } from "./keepRunning.ts"
 import type { Endpoint, Target } from "./target.ts"
 

@@ -5,8 +5,8 @@ import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import { binaryVersion, cannotRun } from "./binary.ts"
-import { type Problem, problem } from "./problem.ts"
-import { spawn } from "../spawn.ts"
+import { type Problem, problem } from "../process/problem.ts"
+import { spawn } from "../process/spawn.ts"
 import type { Endpoint } from "./target.ts"
 
 const remedy = 'Check it with "opencode service status", or leave out --service.'

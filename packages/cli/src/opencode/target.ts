@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
 import { basename, resolve } from "node:path"
-import { abort, type Exit } from "../exit.ts"
+import { abort, type Exit } from "../process/exit.ts"
 
 export interface Endpoint {
   /** Has no credentials, query or trailing slash, so it may be shown. */

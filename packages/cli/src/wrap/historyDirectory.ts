@@ -1,7 +1,7 @@
 /** Where the sessions of wrapped agents are kept. */
 import * as Effect from "effect/Effect"
 import { prepareHistoryDirectory } from "../host/files.ts"
-import { type Problem, problem } from "../opencode/problem.ts"
+import { type Problem, problem } from "../process/problem.ts"
 
 /** Makes the directory if need be, and gives its path. */
 export const historyDirectory: Effect.Effect<string, Problem> = Effect.try({

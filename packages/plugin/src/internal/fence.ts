@@ -11,7 +11,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { registry, touch } from "./registry.ts"
-import { fromStoppedExecutor } from "./relay.ts"
+import { fromStoppedExecutor } from "./dispatcher.ts"
 import { fromHost, ownInterrupt, resume } from "./stops.ts"
 
 type Message = Effect.Success<ReturnType<Host["session"]["context"]>>[number]

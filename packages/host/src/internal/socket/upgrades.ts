@@ -13,7 +13,7 @@ import { PlainSocket } from "./clientSocket.ts"
 import { makeGuard, protocolsOf, type Refusal, type Rules, tokenProtocolPrefix } from "./guards.ts"
 import { makeHeartbeat } from "./heartbeat.ts"
 import { linkGone, linkProtocol, resumeHeader, startHeader } from "./link.ts"
-import { makeLinks } from "./links.ts"
+import { makeLinks } from "./linkRegistry.ts"
 
 export interface Settings extends Rules {
   readonly connections: number

@@ -10,7 +10,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
-import type { Server } from "./server.ts"
+import type { Server } from "./serverAddress.ts"
 import { Secrets } from "./secrets.ts"
 
 /** A call of the server. */

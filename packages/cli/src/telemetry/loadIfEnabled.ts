@@ -1,7 +1,7 @@
 /** Loads the code that exports traces and metrics, if the environment asks for them. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { readSettings } from "./telemetrySettings.ts"
+import { readSettings } from "./settings.ts"
 
 /** Put it beneath all other layers. It is then released last, so that the spans of a disconnect are still exported. */
 export const telemetryIfWanted = (version: string): Layer.Layer<never> =>
@@ -10,7 +10,7 @@ export const telemetryIfWanted = (version: string): Layer.Layer<never> =>
       const settings = readSettings(process.env, version)
       for (const warning of settings.warnings) yield* Effect.logWarning(warning)
       if (!settings.traces && !settings.metrics) return Layer.empty
-      const { telemetryLayer } = yield* Effect.promise(() => import("./telemetry.ts"))
+      const { telemetryLayer } = yield* Effect.promise(() => import("./exporter.ts"))
       return telemetryLayer(settings)
     }),
   )

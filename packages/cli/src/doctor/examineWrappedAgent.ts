@@ -2,8 +2,8 @@
 import { AcpBackend, type AgentProcess } from "@acp-lifetime/wrap"
 import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import { type Finding, locate, printReport, type Report } from "../report.ts"
-import { historyDirectory } from "./historyDirectory.ts"
+import { type Finding, locate, printReport, type Report } from "./report.ts"
+import { historyDirectory } from "../wrap/historyDirectory.ts"
 
 const either = (subject: string, hasIt: boolean, ifSo: string, ifNot: string): Finding =>
   hasIt ? { status: "ok", subject, text: ifSo } : { status: "note", subject, text: ifNot }

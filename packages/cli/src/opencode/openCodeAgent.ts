@@ -7,11 +7,11 @@ import * as Effect from "effect/Effect"
 import { HttpClient } from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
 import type { Stdio } from "effect/Stdio"
-import type { Agent } from "../host/run.ts"
+import type { Agent } from "../host/runHost.ts"
 import type { Server } from "./server.ts"
-import { endStartUp } from "../startUp.ts"
+import { endStartUp } from "../process/startUp.ts"
 import * as StockExtensions from "./stockExtensions.ts"
-import { telemetryIfWanted } from "../telemetrySwitch.ts"
+import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
 
 export interface Options {
   readonly server: Server

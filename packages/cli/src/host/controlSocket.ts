@@ -11,7 +11,7 @@ import * as Schema from "effect/Schema"
 import * as Sink from "effect/Sink"
 import * as Stdio from "effect/Stdio"
 import { compare, type Profile, profileOf } from "./differences.ts"
-import { farewell, readLine, type Reply, type Request } from "./protocol.ts"
+import { farewell, readLine, type Reply, type Request } from "./controlProtocol.ts"
 
 /** Why a host exits. After `unused` a bridge that has come at the last moment starts the next host. */
 export type Ending = "shutdown" | "unused"

@@ -3,10 +3,10 @@ import { closeSync, fstatSync, openSync, readFileSync } from "node:fs"
 import type { Socket } from "node:net"
 import type { Connection, Ending, Receiver } from "@acp-lifetime/host/Bridge"
 import { readLines } from "@acp-lifetime/shared/lineSplitter"
-import { log, runBridge } from "./bridge.ts"
-import { findHost } from "./election.ts"
-import { logFile, prepareDirectory, rotateLog } from "./files.ts"
-import { ask, closed, currentLaunch, farewell, hostFlag, type Launch } from "./protocol.ts"
+import { log, runBridge } from "./runBridge.ts"
+import { findHost } from "../host/election.ts"
+import { logFile, prepareDirectory, rotateLog } from "../host/files.ts"
+import { ask, closed, currentLaunch, farewell, hostFlag, type Launch } from "../host/controlProtocol.ts"
 
 /** A try fails when the host that it meets is just exiting. */
 const tries = 6

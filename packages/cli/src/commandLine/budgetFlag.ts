@@ -18,7 +18,7 @@ export const parseBudget = Effect.fnUntraced(function* (
   for (const text of texts) {
     if (text.trim() === "")
       return yield* Effect.fail(`--budget is empty. A shell expands $2, so write '$2' or "2 USD".`)
-    const { parseAmount } = yield* Effect.promise(() => import("./opencode/agent.ts"))
+    const { parseAmount } = yield* Effect.promise(() => import("../opencode/openCodeAgent.ts"))
     const cap = yield* Effect.mapError(Effect.fromResult(parseAmount(text)), (cause) => `--budget: ${cause}`)
     const rival = texts[caps.findIndex(({ unit }) => unit === cap.unit)]
     if (rival !== undefined)

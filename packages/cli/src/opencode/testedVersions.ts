@@ -1,5 +1,5 @@
 /** Compares an OpenCode version with the releases that acp-lifetime is tested on. */
-import type { Finding } from "./report.ts"
+import type { Finding } from "../doctor/report.ts"
 
 /** The oldest and the newest release that the tests run on. */
 export const tested = { oldest: "2.1.2", newest: "2.2.5" }

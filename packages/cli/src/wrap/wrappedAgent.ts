@@ -10,10 +10,10 @@ import * as Layer from "effect/Layer"
 import type { Path } from "effect/Path"
 import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import { version } from "../../../../package.json" with { type: "json" }
-import type { Agent } from "../host/run.ts"
-import { endStartUp } from "../startUp.ts"
-import { telemetryIfWanted } from "../telemetrySwitch.ts"
-import { loginFlag } from "./arguments.ts"
+import type { Agent } from "../host/runHost.ts"
+import { endStartUp } from "../process/startUp.ts"
+import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
+import { loginFlag } from "../commandLine/arguments.ts"
 import { historyDirectory } from "./historyDirectory.ts"
 
 type Platform = HttpClient | FileSystem | Path

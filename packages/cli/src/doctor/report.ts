@@ -4,7 +4,7 @@ import { delimiter, resolve } from "node:path"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
-import { describeHosts } from "./host/manage.ts"
+import { describeHosts } from "../host/manage.ts"
 
 export interface Finding {
   readonly status: "ok" | "note" | "FAIL"

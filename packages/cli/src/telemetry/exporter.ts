@@ -11,7 +11,7 @@ import * as OtlpMetrics from "effect/observability/OtlpMetrics"
 import * as OtlpSerialization from "effect/observability/OtlpSerialization"
 import * as OtlpTracer from "effect/observability/OtlpTracer"
 import * as Tracer from "effect/Tracer"
-import type { Exporter, Settings } from "./telemetrySettings.ts"
+import type { Exporter, Settings } from "./settings.ts"
 
 /** An error's message may quote the prompt, as an executor's or a provider's does, so only its name is kept. */
 const withoutMessage = (exit: Exit.Exit<unknown, unknown>): Exit.Exit<unknown, unknown> => {

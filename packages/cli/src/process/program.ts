@@ -8,7 +8,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
-import { httpLayer } from "./httpClient.ts"
+import { httpLayer } from "../opencode/httpClient.ts"
 import { outputLayer } from "./output.ts"
 
 const platform = Layer.mergeAll(

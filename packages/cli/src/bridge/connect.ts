@@ -1,8 +1,8 @@
 /** `acp-lifetime connect URL`: a bridge to a host that listens on a WebSocket. It loads no part of Effect. */
 import { connect } from "@acp-lifetime/host/WebSocketClient"
-import { parseUrl } from "./address.ts"
-import { log, runBridge } from "./bridge.ts"
-import { readTokenFile, takeTokenVariable } from "./token.ts"
+import { parseUrl } from "../commandLine/address.ts"
+import { log, runBridge } from "./runBridge.ts"
+import { readTokenFile, takeTokenVariable } from "../host/token.ts"
 
 const thisMachine = ["127.0.0.1", "localhost", "[::1]"]
 

@@ -4,14 +4,15 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import { abort, type Exit } from "../exit.ts"
-import { insecureFlag } from "./flags.ts"
-import type * as Manage from "./manage.ts"
+import { abort, type Exit } from "../process/exit.ts"
+import { insecureFlag } from "./hostFlags.ts"
+import type * as Manage from "../host/manage.ts"
 
 const print = (action: (manage: typeof Manage) => Promise<string>): Effect.Effect<void, Exit> =>
-  Effect.tryPromise({ try: () => import("./manage.ts").then(action), catch: (error) => (error as Error).message }).pipe(
-    Effect.matchEffect({ onSuccess: Console.log, onFailure: abort }),
-  )
+  Effect.tryPromise({
+    try: () => import("../host/manage.ts").then(action),
+    catch: (error) => (error as Error).message,
+  }).pipe(Effect.matchEffect({ onSuccess: Console.log, onFailure: abort }))
 
 const connect = Command.make(
   "connect",
@@ -24,7 +25,7 @@ const connect = Command.make(
   ({ url, insecure, login }) =>
     login
       ? abort('The login belongs to the host. Run "opencode auth login", or its agent\'s login, on its machine.')
-      : Effect.promise(async () => (await import("./connect.ts")).runConnectBridge(url, insecure)),
+      : Effect.promise(async () => (await import("../bridge/connect.ts")).runConnectBridge(url, insecure)),
 ).pipe(Command.withDescription("Serve a listening host on stdin and stdout, with its token in ACP_LIFETIME_TOKEN"))
 
 const ps = Command.make(
