@@ -22,7 +22,7 @@ import type * as Scope from "effect/Scope"
 import { Backend, type BackendError, type SessionInfo } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
 import { within } from "./internal/calls.ts"
-import { checkCaller, checkInside } from "./internal/runtime/misplaced.ts"
+import { checkCaller, checkInside } from "./internal/runtime/misplacedServices.ts"
 import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
 import type {

@@ -1,4 +1,4 @@
-/** Stands in for `internal/runtime/perform.ts`: an action becomes a call under way, and is checked first. */
+/** Stands in for `internal/runtime/actions/perform.ts`: an action becomes a call under way, and is checked first. */
 import type { Action, Fact } from "../../src/internal/machine/protocol.ts"
 import { owesStop } from "../../src/internal/machine/state.ts"
 import { transition } from "../../src/internal/machine/transition.ts"

@@ -129,14 +129,14 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "a result waits for every consumer",
-    file: `${runtime}/attachment.ts`,
+    file: `${runtime}/fromConsumers/attachment.ts`,
     find: `if (hasUpdates) mailbox.afterUpdates(answer)`,
     put: `if (hasUpdates) [...runtime.attachments].reduce((next, each) => () => each.afterUpdates(next), answer)()`,
     by: ["shared"],
   },
   {
     name: "every answer is sent to the backend",
-    file: `${runtime}/openRequests.ts`,
+    file: `${runtime}/state/openRequests.ts`,
     find: `if (open.delivery) {`,
     put: `if (false) {`,
     by: ["shared"],
@@ -150,14 +150,14 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "a restart runs a command that was cut off again",
-    file: `${runtime}/recordWork.ts`,
+    file: `${runtime}/actions/recordWork.ts`,
     find: `running: notBegun ? undefined : startedTurn(runtime),`,
     put: `running: undefined, queue: [runtime.turn?.submission ?? [], runtime.queued].flat().map(({ turnId, request }) => ({ turnId, request })),`,
     by: ["shared"],
   },
   {
     name: "a resumed command repeats its cycles",
-    file: `${runtime}/cycle.ts`,
+    file: `${runtime}/fromConsumers/cycle.ts`,
     find: `JSON.stringify([turn.id, key, attempt])`,
     put: `crypto.randomUUID()`,
     by: ["shared"],
@@ -171,7 +171,7 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "the journal forgets an unconfirmed stop",
-    file: `${runtime}/recordWork.ts`,
+    file: `${runtime}/actions/recordWork.ts`,
     find: `stopIsUnconfirmed: stopIsUnconfirmed(runtime.machine.state)`,
     put: `stopIsUnconfirmed: false`,
     by: ["shared"],
@@ -299,7 +299,7 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "a prompt is answered ahead of its updates",
-    file: `${runtime}/attachment.ts`,
+    file: `${runtime}/fromConsumers/attachment.ts`,
     find: `if (hasUpdates) mailbox.afterUpdates(answer)`,
     put: `if (hasUpdates) answer()`,
     by: ["solo"],

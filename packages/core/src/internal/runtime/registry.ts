@@ -21,12 +21,12 @@ import type {
   Recorded,
   Status,
 } from "../sessionApi.ts"
-import { makeAttachment } from "./attachment.ts"
+import { makeAttachment } from "./fromConsumers/attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "../history/gate.ts"
-import { Registration } from "./observers.ts"
+import { Registration } from "./fromConsumers/observers.ts"
 import { gatherServices, type Requirements, type Services } from "./services.ts"
 import { type ServingRuntime, startRuntime } from "./start.ts"
-import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./unattended.ts"
+import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./remainingWork.ts"
 
 /** The runtimes, as `Sessions` and `History` use them. */
 export interface Registry {

@@ -19,12 +19,12 @@ import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
 import type { Queued } from "../machine/state.ts"
 import type { Recorded, State, Supervisor } from "../sessionApi.ts"
-import { annotateHistory } from "./annotate.ts"
+import { annotateHistory } from "../consumers/annotateHistory.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
-import { OpenRequests } from "./openRequests.ts"
-import type { RunningTurn } from "./runningTurn.ts"
+import { OpenRequests } from "./state/openRequests.ts"
+import type { RunningTurn } from "./state/runningTurn.ts"
 import type { Services } from "./services.ts"
-import type { Submission } from "./submission.ts"
+import type { Submission } from "./state/submission.ts"
 
 /** How many ids of earlier turns and steers a runtime remembers. */
 export const idsRemembered = 256

@@ -9,13 +9,13 @@ import type { Refused, Update } from "../../Turn.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
-import { notStored, type ReplayableRuntime } from "./attachment.ts"
-import { readHistory } from "./backendTasks.ts"
-import { afterTransitions, perform } from "./perform.ts"
+import { notStored, type ReplayableRuntime } from "./fromConsumers/attachment.ts"
+import { readHistory } from "./actions/backendTasks.ts"
+import { afterTransitions, perform } from "./actions/perform.ts"
 import { Runtime } from "./runtime.ts"
 import type { Services } from "./services.ts"
-import type { Submission } from "./submission.ts"
-import { EventPump, readBack, subscribe } from "./subscription.ts"
+import type { Submission } from "./state/submission.ts"
+import { EventPump, readBack, subscribe } from "./fromBackend/eventPump.ts"
 
 /** A runtime with the means to serve its consumers. */
 export interface ServingRuntime extends ReplayableRuntime {

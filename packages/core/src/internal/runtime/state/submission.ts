@@ -1,6 +1,6 @@
 /** A prompt or a command that the runtime has accepted, and that has no result yet. */
 import type * as Tracer from "effect/Tracer"
-import type { Request, Result } from "../../Turn.ts"
+import type { Request, Result } from "../../../Turn.ts"
 
 /**
  * How a turn comes to run. `Resumed` is a host's command that an earlier runtime had started. `Followed` is a command

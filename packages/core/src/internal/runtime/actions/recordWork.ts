@@ -1,11 +1,11 @@
 /** What the runtime writes to its journal, and when. */
 import * as Effect from "effect/Effect"
-import type { Result } from "../../Turn.ts"
-import { backendDied } from "../journal/recovery.ts"
-import type { Unfinished } from "../journal/sessionJournal.ts"
-import { stopIsUnconfirmed } from "../machine/state.ts"
-import type { RunningTurn } from "./runningTurn.ts"
-import type { Runtime } from "./runtime.ts"
+import type { Result } from "../../../Turn.ts"
+import { backendDied } from "../../journal/recovery.ts"
+import type { Unfinished } from "../../journal/sessionJournal.ts"
+import { stopIsUnconfirmed } from "../../machine/state.ts"
+import type { RunningTurn } from "../state/runningTurn.ts"
+import type { Runtime } from "../runtime.ts"
 
 /** Whether the turn is a host's command that asked to be resumed. */
 export const isResumable = ({ executor, submission }: RunningTurn): boolean =>

@@ -1,16 +1,16 @@
 /** Carries out the turn machine's actions. It decides nothing: whatever it learns goes back to the machine as a fact. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Content from "../../Content.ts"
-import { Busy, type Outcome, type Result } from "../../Turn.ts"
-import { cutOffMessageOf } from "../journal/recovery.ts"
-import type { Action, ActionOf, Fact } from "../machine/protocol.ts"
+import * as Content from "../../../Content.ts"
+import { Busy, type Outcome, type Result } from "../../../Turn.ts"
+import { cutOffMessageOf } from "../../journal/recovery.ts"
+import type { Action, ActionOf, Fact } from "../../machine/protocol.ts"
 import * as BackendTasks from "./backendTasks.ts"
 import { runCommand } from "./command.ts"
-import type { Slot, Task } from "./machineDriver.ts"
+import type { Slot, Task } from "../machineDriver.ts"
 import { isResumable, recordEnded, recordUnfinished, storeSoon } from "./recordWork.ts"
-import { RunningTurn } from "./runningTurn.ts"
-import type { Runtime } from "./runtime.ts"
+import { RunningTurn } from "../state/runningTurn.ts"
+import type { Runtime } from "../runtime.ts"
 
 const busyMessages = {
   turn: "A turn is still running. Wait for it to end, or cancel it.",

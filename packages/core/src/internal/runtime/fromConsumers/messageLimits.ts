@@ -1,10 +1,10 @@
 /** The limits on what may wait in one session. A message past them is refused before it has any effect. */
 import * as Effect from "effect/Effect"
-import * as Content from "../../Content.ts"
-import { Refused, type Request } from "../../Turn.ts"
-import { turnOf } from "../machine/state.ts"
-import { unreadPromptOf } from "../machine/turn.ts"
-import type { Runtime } from "./runtime.ts"
+import * as Content from "../../../Content.ts"
+import { Refused, type Request } from "../../../Turn.ts"
+import { turnOf } from "../../machine/state.ts"
+import { unreadPromptOf } from "../../machine/turn.ts"
+import type { Runtime } from "../runtime.ts"
 
 /** The characters in a message, with attachments counted as they are encoded. */
 function charactersOf({ content, command }: Request): number {

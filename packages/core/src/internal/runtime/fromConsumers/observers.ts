@@ -5,12 +5,12 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
-import type { Update } from "../../Turn.ts"
-import type { Mailbox } from "../consumers/mailbox.ts"
-import type { Observed, ObserveOptions, Observer, Supervisor } from "../sessionApi.ts"
+import type { Update } from "../../../Turn.ts"
+import type { Mailbox } from "../../consumers/mailbox.ts"
+import type { Observed, ObserveOptions, Observer, Supervisor } from "../../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
-import type { Runtime } from "./runtime.ts"
-import type { ServingRuntime } from "./start.ts"
+import type { Runtime } from "../runtime.ts"
+import type { ServingRuntime } from "../start.ts"
 
 const supervise = (runtime: Runtime, supervisor: Supervisor): Effect.Effect<void, never, Scope.Scope> =>
   Effect.uninterruptible(

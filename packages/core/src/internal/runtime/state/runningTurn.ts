@@ -2,11 +2,11 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
-import { BackendError } from "../../Backend.ts"
-import type { Command } from "../../CommandExecutor.ts"
-import type { Content } from "../../Content.ts"
-import type { CycleOutcome, Usage } from "../../SessionEvent.ts"
-import type { Kind } from "../../Turn.ts"
+import { BackendError } from "../../../Backend.ts"
+import type { Command } from "../../../CommandExecutor.ts"
+import type { Content } from "../../../Content.ts"
+import type { CycleOutcome, Usage } from "../../../SessionEvent.ts"
+import type { Kind } from "../../../Turn.ts"
 import type { Submission } from "./submission.ts"
 
 /** A message of the turn, from the moment it is added until the cycle that read it ends. */

@@ -1,11 +1,11 @@
 /** Reads a session's events. It tells the machine what concerns it, and publishes what the consumers should see. */
-import type { Snapshot } from "../../Backend.ts"
-import type { Of, SessionEvent } from "../../SessionEvent.ts"
-import type { Item } from "../../SessionEvents.ts"
-import type { Sender } from "../machine/protocol.ts"
-import { cycleRuns, failureBeingPassedOver, type Queued } from "../machine/state.ts"
-import { checkForRollback } from "../history/foreignRollback.ts"
-import type { Runtime } from "./runtime.ts"
+import type { Snapshot } from "../../../Backend.ts"
+import type { Of, SessionEvent } from "../../../SessionEvent.ts"
+import type { Item } from "../../../SessionEvents.ts"
+import type { Sender } from "../../machine/protocol.ts"
+import { cycleRuns, failureBeingPassedOver, type Queued } from "../../machine/state.ts"
+import { checkForRollback } from "../../history/foreignRollback.ts"
+import type { Runtime } from "../runtime.ts"
 
 type Admitted = Of<"InputAdmitted">
 

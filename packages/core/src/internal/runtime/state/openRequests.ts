@@ -1,10 +1,10 @@
 /** The permission requests and questions of a session and its children that wait for an answer. */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type { Answer, BackendError } from "../../Backend.ts"
-import type { Of, SessionEvent } from "../../SessionEvent.ts"
-import { retried, within } from "../calls.ts"
-import type { Services } from "./services.ts"
+import type { Answer, BackendError } from "../../../Backend.ts"
+import type { Of, SessionEvent } from "../../../SessionEvent.ts"
+import { retried, within } from "../../calls.ts"
+import type { Services } from "../services.ts"
 
 /** A permission request or a question. */
 export type UserRequest = Of<"PermissionAsked" | "QuestionAsked">

@@ -1,16 +1,16 @@
 /** The machine's actions that call the backend. Each task gives the input that reports how its calls went. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import { BackendError } from "../../Backend.ts"
-import type { Failure, SessionEvent } from "../../SessionEvent.ts"
-import type { Outcome } from "../../Turn.ts"
-import { entries } from "../history/boundaries.ts"
-import { failureOf, isTransient, retried, within, withoutDefects } from "../calls.ts"
-import type { ActionOf, Fact } from "../machine/protocol.ts"
-import { type Cleanup, failed } from "../machine/state.ts"
-import type { Task } from "./machineDriver.ts"
-import type { RunningTurn } from "./runningTurn.ts"
-import type { Runtime } from "./runtime.ts"
+import { BackendError } from "../../../Backend.ts"
+import type { Failure, SessionEvent } from "../../../SessionEvent.ts"
+import type { Outcome } from "../../../Turn.ts"
+import { entries } from "../../history/boundaries.ts"
+import { failureOf, isTransient, retried, within, withoutDefects } from "../../calls.ts"
+import type { ActionOf, Fact } from "../../machine/protocol.ts"
+import { type Cleanup, failed } from "../../machine/state.ts"
+import type { Task } from "../machineDriver.ts"
+import type { RunningTurn } from "../state/runningTurn.ts"
+import type { Runtime } from "../runtime.ts"
 
 const warn = (what: string) => (error: BackendError) => Effect.logWarning(`Could not ${what}: ${error.message}`)
 
