@@ -28,7 +28,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   testing: [effect, node, workspace("shared", "core", "model", "acp", "rpc"), sdk, /^@opencode\/plugin\//],
   cli: [thirdParty, workspace("shared", "core", "unattended", "acp", "wrap", "host", "opencode", "rpc")],
   examples: [thirdParty, published, workspace("e2e")],
-  e2e: [thirdParty],
+  e2e: [thirdParty, workspace("testing")],
   bench: [thirdParty, published, workspace("e2e")],
 }
 

@@ -2,9 +2,8 @@ import { AcpTranslation } from "@acp-lifetime/acp"
 import { CommandExecutor, InterruptionIntent, Lifetime, Limits, Turns } from "@acp-lifetime/core"
 import { ScriptedBackend, TestClient } from "@acp-lifetime/testing"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { expect, it } from "@effect/vitest"
+import { it } from "@effect/vitest"
 import { Effect, Layer, type Scope } from "effect"
-import { violation } from "../../e2e/src/validate.ts"
 
 export interface Setup extends ScriptedBackend.Options {
   readonly limits?: Partial<Limits.Settings>
@@ -28,21 +27,8 @@ export const scenario = <Yielded extends Effect.Effect<unknown, unknown, Service
     (Effect.gen(body) as Effect.Effect<void, unknown, Services>).pipe(Effect.scoped, Effect.provide(layer(setup))),
   )
 
-const schemaViolations = (frames: ReadonlyArray<TestClient.Frame>) => {
-  const methods = new Map<unknown, string | undefined>()
-  return frames.flatMap(({ from, ...message }) => {
-    if (from === "agent") return violation({ jsonrpc: "2.0", ...message }, methods.get(message.id)) ?? []
-    if (message.method) methods.set(message.id, message.method)
-    return []
-  })
-}
-
 /** A client whose frames are also checked against the SDK's schema. */
-export const connect = Effect.fnUntraced(function* (options?: TestClient.Options) {
-  const client = yield* TestClient.make(options)
-  yield* Effect.addFinalizer(() => Effect.sync(() => expect(schemaViolations(client.frames)).toEqual([])))
-  return client
-})
+export const connect = (options?: TestClient.Options) => TestClient.make({ ...options, checkSchema: true })
 
 export const text = (text: string): Array<Acp.ContentBlock> => [{ type: "text", text }]
 export const endTurn = { stopReason: "end_turn" }

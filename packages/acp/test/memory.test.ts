@@ -12,7 +12,7 @@ const times = <A>(length: number, run: () => Promise<A>) => Promise.all(Array.fr
 const each = (wire: Wire, method: string, ids: ReadonlyArray<string>) =>
   Promise.all(ids.map((sessionId) => wire.call(method, { sessionId })))
 const hanging = (wire: Wire) =>
-  wire.log.waitFor((message) => JSON.stringify(message).includes('"hanging"'), wire.log.entries.length)
+  wire.editor.waitFor((message) => JSON.stringify(message).includes('"hanging"'), wire.editor.frames.length)
 
 describe("in a heap of 256 MB", { timeout: 120_000 }, () => {
   it("oversized prompts, a flooded queue and too many sessions are refused, and the agent works on", async () => {

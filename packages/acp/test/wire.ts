@@ -1,71 +1,59 @@
-/** A client of raw lines, for what a well-behaved one cannot send, and an agent process that can be measured. */
+/** Raw lines, for what a well-behaved client cannot send, and an agent process that can be measured. */
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { join } from "node:path"
-import { createInterface } from "node:readline"
 import type { Readable, Writable } from "node:stream"
 import { pathToFileURL } from "node:url"
-import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type { Message } from "../../e2e/src/connection.ts"
-import { Log } from "../../e2e/src/log.ts"
-import type { Launch } from "../../e2e/src/process.ts"
+import { Editor } from "../../e2e/src/editor.ts"
+import { type Exit, type Launch, overStreams } from "../../e2e/src/process.ts"
 
+/** Wraps an `Editor` for tests of bad input. It can write any text, and it returns error responses without throwing. */
 export class Wire {
-  readonly log = new Log<Message>()
+  readonly editor: Editor
   readonly input: Writable
   readonly output: Readable
   readonly cwd: string
-  /** The length of each line that the agent has sent. */
-  readonly sizes: Array<number> = []
-  #nextId = 1
 
-  constructor(input: Writable, output: Readable, cwd = "/project") {
+  constructor(input: Writable, output: Readable, cwd = "/project", exited?: Promise<Exit>) {
     this.input = input
     this.output = output
     this.cwd = cwd
-    createInterface({ input: output }).on("line", (line) => {
-      this.sizes.push(line.length)
-      this.log.push(JSON.parse(line) as Message)
-    })
+    this.editor = new Editor(overStreams(input, output, cwd, exited))
+    // The editor does not know the requests in raw text, so their responses would count as violations.
+    this.editor.checksFrames = false
   }
 
-  /** Writes text as it is, and returns the next response that matches. */
-  exchange(text: string, matches: (response: Message) => boolean = () => true): Promise<Message> {
-    const response = this.log.waitFor((each) => each.method === undefined && matches(each), this.log.entries.length)
+  /** The size in bytes of each line that the agent has sent. */
+  get sizes(): Array<number> {
+    return this.editor.frames.flatMap(({ from, bytes }) => (from === "agent" ? bytes : []))
+  }
+
+  /** Writes text as it is, and returns the next response. */
+  exchange(text: string): Promise<Message> {
+    const response = this.editor.waitFor(({ method }) => method === undefined, this.editor.frames.length)
     this.input.write(text)
     return response
   }
 
   request(method: string, params?: unknown): Promise<Message> {
-    const id = this.#nextId++
-    return this.exchange(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`, (each) => each.id === id)
+    return this.editor.responseTo(this.editor.request(method, params), this.editor.frames.length)
   }
 
-  async call<A = unknown>(method: string, params?: unknown): Promise<A> {
-    const { result, error } = await this.request(method, params)
-    if (error) throw new Error(`${method} failed: ${error.message}`)
-    return result as A
+  call(method: string, params?: unknown): Promise<unknown> {
+    return this.editor.request(method, params)
   }
 
   async newSession(): Promise<string> {
-    return (await this.call<Acp.NewSessionResponse>("session/new", { cwd: this.cwd, mcpServers: [] })).sessionId
+    return (await this.editor.newSession()).sessionId
   }
 
   prompt(sessionId: string, text: string): Promise<Message> {
-    return this.request("session/prompt", { sessionId, prompt: [{ type: "text", text }] })
-  }
-
-  updates(sessionId: string): Array<Acp.SessionUpdate> {
-    return this.log.entries
-      .filter(({ method }) => method === "session/update")
-      .map(({ params }) => params as Acp.SessionNotification)
-      .flatMap((params) => (params.sessionId === sessionId ? [params.update] : []))
+    return this.editor.responseTo(this.editor.prompt(sessionId, text), this.editor.frames.length)
   }
 
   text(sessionId: string): string {
-    return this.updates(sessionId)
-      .map((it) => (it.sessionUpdate === "agent_message_chunk" && it.content.type === "text" ? it.content.text : ""))
-      .join("")
+    return this.editor.text(sessionId)
   }
 }
 
@@ -89,11 +77,12 @@ export async function spawnAgent({ command, args, cwd, env }: Launch, heapMegaby
   const flags = [`--max-old-space-size=${heapMegabytes}`, "--expose-gc", "--import", probe]
   const child = spawn(command, [...flags, ...args], { cwd, env, stdio: ["pipe", "pipe", "pipe", "ipc"] })
   const [stdin, stdout, stderr] = [child.stdin!, child.stdout!, child.stderr!]
-  const wire = new Wire(stdin, stdout, cwd)
   let errors = ""
   stderr.on("data", (chunk: Buffer) => (errors += chunk.toString()))
   stdin.on("error", () => {})
-  const exited = once(child, "exit").then(() => wire.log.end(new Error(`The agent exited. ${errors}`)))
+  const exited = once(child, "exit").then(([code, signal]): Exit => ({ code, signal }))
+  const wire = new Wire(stdin, stdout, cwd, exited)
+  wire.editor.process.stderr = () => errors
   await wire.call("initialize", { protocolVersion: 1 })
   return {
     wire,

@@ -1,93 +1,85 @@
-/** An ACP client that keeps and checks no frames, since it shares the machine with what it measures. */
-import { type Launch, type Message, type SpawnedProcess, spawnLines } from "@acp-lifetime/e2e"
+/** The editor that the benchmark uses. It keeps and checks no frames, since it shares the machine with what it measures. */
+import { Editor, type Launch, type Message, type SpawnedProcess } from "@acp-lifetime/e2e"
 import type { SessionNotification } from "@agentclientprotocol/sdk"
 import { Tally } from "./client.ts"
 
+/** Counts what the agent sends, in place of recording it. */
+class CountingEditor extends Editor {
+  readonly characters = new Tally()
+  bytes = 0
+  /** The next report of `heap.ts`. */
+  heap = Promise.withResolvers<unknown>()
+  readonly commands = new Map<string, PromiseWithResolvers<void>>()
+
+  commandsOf(sessionId: string): PromiseWithResolvers<void> {
+    const commands = this.commands.get(sessionId) ?? Promise.withResolvers<void>()
+    this.commands.set(sessionId, commands)
+    return commands
+  }
+
+  protected override record({ from, id, method, params, result }: Message & { from: string }, bytes: number): void {
+    if (from !== "agent") return
+    this.bytes += bytes + 1
+    if (id === "heap") this.heap.resolve(result)
+    if (method !== "session/update") return
+    const { sessionId, update } = params as SessionNotification
+    if (update.sessionUpdate === "available_commands_update") this.commandsOf(sessionId).resolve()
+    else if (update.sessionUpdate === "agent_message_chunk" && update.content.type === "text") {
+      this.characters.add(update.content.text.length)
+    }
+  }
+}
+
 export class Agent implements AsyncDisposable {
   readonly process: SpawnedProcess
-  readonly text = new Tally()
-  /** All that the agent has written. */
-  bytes = 0
-  readonly #cwd: string
-  readonly #pending = new Map<unknown, PromiseWithResolvers<unknown>>()
-  readonly #commands = new Map<string, PromiseWithResolvers<void>>()
-  #nextId = 1
+  readonly text: Tally
+  readonly #editor: CountingEditor
 
   constructor(launch: Launch) {
-    this.#cwd = launch.cwd
-    this.process = spawnLines(launch, (line) => this.#receive(line))
-    void this.process.exited.then(() => {
-      for (const { reject } of this.#pending.values()) reject(new Error(`The agent exited. ${this.process.stderr()}`))
-    })
+    this.#editor = new CountingEditor(launch)
+    this.#editor.checksFrames = false
+    this.process = this.#editor.process as SpawnedProcess
+    this.text = this.#editor.characters
+  }
+
+  /** The size of all that the agent has written. */
+  get bytes(): number {
+    return this.#editor.bytes
   }
 
   async initialize(): Promise<void> {
-    await this.#request("initialize", { protocolVersion: 1, clientCapabilities: {} })
+    await this.#editor.initialize()
   }
 
   /** Resolves once the session could take a command, which needs the list of commands. */
   async newSession(): Promise<string> {
-    const { sessionId } = (await this.#request("session/new", { cwd: this.#cwd, mcpServers: [] })) as {
-      readonly sessionId: string
-    }
-    await this.#commandsOf(sessionId).promise
-    this.#commands.delete(sessionId)
+    const { sessionId } = await this.#editor.newSession()
+    await this.#editor.commandsOf(sessionId).promise
+    this.#editor.commands.delete(sessionId)
     return sessionId
   }
 
   async prompt(sessionId: string, text: string): Promise<void> {
-    await this.#request("session/prompt", { sessionId, prompt: [{ type: "text", text }] })
+    await this.#editor.prompt(sessionId, text)
   }
 
   cancel(sessionId: string): void {
-    this.process.writeLine(JSON.stringify({ jsonrpc: "2.0", method: "session/cancel", params: { sessionId } }))
+    this.#editor.cancel(sessionId)
   }
 
   async load(sessionId: string): Promise<void> {
-    await this.#request("session/load", { sessionId, cwd: this.#cwd, mcpServers: [] })
+    await this.#editor.loadSession(sessionId)
   }
 
   /** For an agent that has loaded `heap.ts`. */
   async heapMegabytes(): Promise<number> {
+    this.#editor.heap = Promise.withResolvers()
     this.process.signal("SIGUSR2")
-    return Number(await this.#answerTo("heap"))
+    // No frame matches this wait, so it can only fail, which it does when the agent exits.
+    return Number(await Promise.race([this.#editor.heap.promise, this.#editor.waitFor(() => false)]))
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    this.process.closeStdin()
-    await this.process.reap()
-  }
-
-  #request(method: string, params: object): Promise<unknown> {
-    const id = this.#nextId++
-    this.process.writeLine(JSON.stringify({ jsonrpc: "2.0", id, method, params }))
-    return this.#answerTo(id)
-  }
-
-  #answerTo(id: number | string): Promise<unknown> {
-    const answer = Promise.withResolvers<unknown>()
-    this.#pending.set(id, answer)
-    return answer.promise.finally(() => this.#pending.delete(id))
-  }
-
-  #commandsOf(sessionId: string): PromiseWithResolvers<void> {
-    const commands = this.#commands.get(sessionId) ?? Promise.withResolvers<void>()
-    this.#commands.set(sessionId, commands)
-    return commands
-  }
-
-  #receive(line: string): void {
-    this.bytes += Buffer.byteLength(line) + 1
-    const { id, method, params, result, error } = JSON.parse(line) as Message
-    if (method === undefined) {
-      const answer = this.#pending.get(id)
-      return error ? answer?.reject(new Error(error.message)) : answer?.resolve(result)
-    }
-    if (method !== "session/update") return
-    const { sessionId, update } = params as SessionNotification
-    if (update.sessionUpdate === "available_commands_update") this.#commandsOf(sessionId).resolve()
-    else if (update.sessionUpdate === "agent_message_chunk" && update.content.type === "text") {
-      this.text.add(update.content.text.length)
-    }
+    await this.#editor.close()
   }
 }

@@ -1,24 +1,17 @@
-/** Raw line-delimited JSON-RPC to an agent process. Every frame is recorded, and every frame of the agent's is checked. */
+/** Drives the test client of packages/testing with Promises, against an agent process. */
+import * as AcpClient from "@acp-lifetime/testing/AcpClient"
 import { Log } from "./log.ts"
 import { type Exit, type InProcess, type Launch, type LineProcess, spawnLines } from "./process.ts"
-import { type Version, violation } from "./validate.ts"
 
-export type RequestId = string | number
+export type Message = AcpClient.Message
+export type RequestId = Exclude<Message["id"], undefined>
 
-export interface Message {
-  readonly id?: RequestId | null
-  readonly method?: string
-  readonly params?: unknown
-  readonly result?: unknown
-  readonly error?: { readonly code: number; readonly message: string; readonly data?: unknown }
-}
-
-export interface Frame extends Message {
-  readonly from: "agent" | "editor"
+export interface Frame extends AcpClient.Frame {
   /** The position in `frames`. */
   readonly index: number
   /** `performance.now()` when the frame was read or written. */
   readonly time: number
+  readonly bytes: number
 }
 
 /** A request in flight. It rejects with `RpcError` if the agent answers with an error. */
@@ -41,26 +34,41 @@ export class RpcError extends Error {
 
 export class Connection implements AsyncDisposable {
   readonly process: LineProcess
-  /** What the agent did wrong. The first one fails all pending and later waits, and `close`. */
+  /** What the agent did wrong. The first violation fails all pending and later waits, and `close`. */
   readonly violations: Array<string> = []
-  /** Set it to false for an agent that sends what the schema does not know, on purpose. */
-  checksFrames = true
+  readonly #client: AcpClient.Client
   readonly #log = new Log<Frame>()
-  readonly #outgoing = new Map<unknown, string>()
-  readonly #incoming = new Map<unknown, AbortController>()
   readonly #handlers = new Map<string, Handler<never, unknown>>()
-  #nextId = 1
-  #version: Version = 1
+  /** The functions that fail the open requests. */
+  readonly #rejections = new Set<(reason: Error) => void>()
+  #ended: Error | undefined
 
-  constructor(launch: Launch | InProcess) {
-    const onLine = (line: string): void => this.#receive(line)
+  /** `rules` check the order of the frames. Without them, each frame is only checked against the SDK's schema. */
+  constructor(launch: Launch | InProcess, rules?: AcpClient.Rules) {
+    this.#client = new AcpClient.Client({
+      rules,
+      write: (line) => this.process.writeLine(line),
+      onFrame: (frame, bytes) => this.record(frame, bytes),
+      onRequest: (request) => void this.answer(request),
+      onViolation: (problem, line) => {
+        const text = `The agent broke the protocol (${problem}): ${line.slice(0, 2000)}`
+        this.violations.push(text)
+        this.#end(new Error(text))
+      },
+    })
+    const onLine = (line: string): void => this.#client.receive(line)
     this.process = "start" in launch ? launch.start(onLine) : spawnLines(launch, onLine)
     void this.process.exited.then(({ code, signal }) =>
-      this.#log.end(new Error(`The agent exited (${signal ?? code}). ${this.process.stderr()}`)),
+      this.#end(new Error(`The agent exited (${signal ?? code}). ${this.process.stderr()}`)),
     )
   }
 
-  /** The frames of both directions, in order. */
+  /** Set it to false for an agent that sends what the schema does not know, on purpose. */
+  set checksFrames(isChecked: boolean) {
+    this.#client.checksSchema = isChecked
+  }
+
+  /** The frames of both directions, in order, until the first violation. */
   get frames(): ReadonlyArray<Frame> {
     return this.#log.entries
   }
@@ -76,15 +84,17 @@ export class Connection implements AsyncDisposable {
   }
 
   request<A = unknown>(method: string, params?: unknown): Call<A> {
-    const id = this.#nextId++
-    const answer = this.responseTo({ id }, this.frames.length).then(({ result, error }) => {
-      if (error) throw new RpcError(error)
-      return result as A
+    const { promise, resolve, reject } = Promise.withResolvers<A>()
+    if (this.#ended) reject(this.#ended)
+    else this.#rejections.add(reject)
+    const { id } = this.#client.request(method, params, ({ result, error }) => {
+      this.#rejections.delete(reject)
+      if (error) reject(new RpcError(error))
+      else resolve(result as A)
     })
     // A test may leave a request open on purpose, or await it only later.
-    answer.catch(() => {})
-    this.send({ id, method, params })
-    return Object.assign(answer, { id })
+    promise.catch(() => {})
+    return Object.assign(promise, { id })
   }
 
   notify(method: string, params?: unknown): void {
@@ -92,14 +102,12 @@ export class Connection implements AsyncDisposable {
   }
 
   cancelRequest({ id }: { readonly id: RequestId }): void {
-    this.notify("$/cancel_request", { requestId: id })
+    this.#client.cancelRequest(id)
   }
 
-  /** Sends any message. For text that is not one, use `process.writeLine`. */
+  /** Sends any message. For text that is not a message, use `process.writeLine`. */
   send(message: Message): void {
-    if (message.method !== undefined && message.id !== undefined) this.#outgoing.set(message.id, message.method)
-    this.#record("editor", message)
-    this.process.writeLine(JSON.stringify({ jsonrpc: "2.0", ...message }))
+    this.#client.send(message)
   }
 
   /** Sets the handler for one of the agent's requests. A request without one is answered "method not found". */
@@ -119,47 +127,26 @@ export class Connection implements AsyncDisposable {
     await this.close()
   }
 
-  #record(from: Frame["from"], message: Message): void {
-    this.#log.push({ ...message, from, index: this.frames.length, time: performance.now() })
+  /** Adds a frame to `frames`. */
+  protected record(frame: AcpClient.Frame, bytes: number): void {
+    if (this.violations.length > 0) return
+    this.#log.push({ ...frame, index: this.frames.length, time: performance.now(), bytes })
   }
 
-  #reject(problem: string, line: string): void {
-    const text = `The agent broke the protocol (${problem}): ${line.slice(0, 2000)}`
-    this.violations.push(text)
-    this.#log.end(new Error(text))
-  }
-
-  #receive(line: string): void {
-    let message: Message
-    try {
-      message = JSON.parse(line) as Message
-    } catch {
-      return this.#reject("not JSON", line)
-    }
-    const answering = this.#outgoing.get(message?.id)
-    if (answering === "initialize" && (message.result as { protocolVersion?: unknown })?.protocolVersion === 2)
-      this.#version = 2
-    const problem = this.checksFrames && violation(message, answering, this.#version)
-    if (problem) return this.#reject(problem, line)
-
-    this.#record("agent", message)
-    const { id, method, params } = message
-    if (method === undefined) this.#outgoing.delete(id)
-    else if (id !== undefined && id !== null) void this.#answer(id, method, params)
-    else if (method === "$/cancel_request") this.#incoming.get((params as { requestId: unknown }).requestId)?.abort()
-  }
-
-  async #answer(id: RequestId, method: string, params: unknown): Promise<void> {
-    const controller = new AbortController()
-    this.#incoming.set(id, controller)
+  /** Answers a request of the agent with the result or the error of its handler. */
+  protected async answer({ id, method, params, signal }: AcpClient.AgentRequest): Promise<void> {
     try {
       const handler = this.#handlers.get(method)
       if (!handler) throw new RpcError({ code: -32601, message: `Method not found: ${method}` })
-      this.send({ id, result: await handler(params as never, { id, signal: controller.signal }) })
+      this.send({ id, result: await handler(params as never, { id, signal }) })
     } catch (error) {
       this.send({ id, error: { code: error instanceof RpcError ? error.code : -32603, message: String(error) } })
-    } finally {
-      this.#incoming.delete(id)
     }
+  }
+
+  #end(reason: Error): void {
+    this.#ended ??= reason
+    this.#log.end(reason)
+    for (const reject of this.#rejections) reject(reason)
   }
 }

@@ -1,27 +1,27 @@
-/** The editor's side of ACP: typed shorthands over a raw connection. */
+/** An editor that speaks ACP v1 to an agent process: typed shorthands over a `Connection`. */
+import {
+  blocksOf,
+  completesText,
+  hasUpdate,
+  selecting,
+  textOf,
+  type Update,
+  type UpdateKind,
+  updateOf,
+  updatesOf,
+} from "@acp-lifetime/testing/AcpClient"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { type Call, Connection, type Frame, type Handler, RpcError } from "./connection.ts"
+import { type Call, Connection, type Handler, RpcError } from "./connection.ts"
 import type { InProcess, Launch } from "./process.ts"
 
-export type UpdateKind = Acp.SessionUpdate["sessionUpdate"]
-export type Update<K extends UpdateKind = UpdateKind> = Extract<Acp.SessionUpdate, { sessionUpdate: K }>
+export { type Update, type UpdateKind, updateOf }
+
 export type PermissionHandler = Handler<Acp.RequestPermissionRequest, Acp.RequestPermissionResponse>
 export type ElicitationHandler = Handler<Acp.CreateElicitationRequest, Acp.CreateElicitationResponse>
 
-/** The update that a frame carries for a session, if it is one. */
-export function updateOf(frame: Frame, sessionId: string): Acp.SessionUpdate | undefined {
-  if (frame.from !== "agent" || frame.method !== "session/update") return undefined
-  const params = frame.params as Acp.SessionNotification
-  return params.sessionId === sessionId ? params.update : undefined
-}
-
 /** Answers a permission request with its option of this kind. */
 export function choose(kind: Acp.PermissionOptionKind): PermissionHandler {
-  return ({ options }) => {
-    const option = options.find((option) => option.kind === kind)
-    if (!option) throw new Error(`The request has no ${kind} option`)
-    return { outcome: { outcome: "selected", optionId: option.optionId } }
-  }
+  return (params) => selecting(kind, params)
 }
 
 /** A user who never answers: the request stays open until the agent withdraws it. */
@@ -66,8 +66,7 @@ export class Editor extends Connection {
   }
 
   prompt(sessionId: string, content: string | ReadonlyArray<Acp.ContentBlock>): Call<Acp.PromptResponse> {
-    const prompt = typeof content === "string" ? [{ type: "text", text: content }] : content
-    return this.request("session/prompt", { sessionId, prompt })
+    return this.request("session/prompt", { sessionId, prompt: blocksOf(content) })
   }
 
   cancel(sessionId: string): void {
@@ -76,19 +75,15 @@ export class Editor extends Connection {
 
   /** A session's updates so far, optionally of one kind. */
   updates<K extends UpdateKind = UpdateKind>(sessionId: string, kind?: K): Array<Update<K>> {
-    return this.frames
-      .map((frame) => updateOf(frame, sessionId))
-      .filter((update): update is Update<K> => update !== undefined && (!kind || update.sessionUpdate === kind))
+    return updatesOf(this.frames, sessionId, kind)
   }
 
   /** A session's streamed text so far. */
   text(
     sessionId: string,
     kind: Extract<UpdateKind, `${string}_${"message" | "thought"}_chunk`> = "agent_message_chunk",
-  ) {
-    return this.updates(sessionId, kind)
-      .map(({ content }) => (content.type === "text" ? content.text : ""))
-      .join("")
+  ): string {
+    return textOf(this.frames, sessionId, kind)
   }
 
   /** The session's first update of this kind, past or future, that satisfies the predicate. */
@@ -97,18 +92,12 @@ export class Editor extends Connection {
     kind: K,
     predicate: (update: Update<K>) => unknown = () => true,
   ): Promise<Update<K>> {
-    const frame = await this.waitFor((frame) => {
-      const update = updateOf(frame, sessionId)
-      return update?.sessionUpdate === kind && predicate(update as Update<K>)
-    })
+    const frame = await this.waitFor(hasUpdate(sessionId, kind, predicate))
     return updateOf(frame, sessionId) as Update<K>
   }
 
   /** Waits until the agent's text holds this string, however it was split into chunks. */
   async waitForText(sessionId: string, text: string): Promise<void> {
-    let seen = ""
-    await this.waitForUpdate(sessionId, "agent_message_chunk", ({ content }) =>
-      (seen += content.type === "text" ? content.text : "").includes(text),
-    )
+    await this.waitFor(completesText(sessionId, text))
   }
 }

@@ -1,6 +1,7 @@
 /** A child process that speaks in lines. */
 import { spawn } from "node:child_process"
 import { createInterface } from "node:readline"
+import type { Readable, Writable } from "node:stream"
 
 export interface Launch {
   readonly command: string
@@ -38,6 +39,22 @@ export interface SpawnedProcess extends LineProcess {
   /** While this is paused, nothing reads the process's stdout. */
   readonly output: { pause(): void; resume(): void }
 }
+
+/** An agent that the test reaches through two streams. Unless `exited` is given, it never counts as exited. */
+export const overStreams = (
+  input: Writable,
+  output: Readable,
+  cwd: string,
+  exited = new Promise<Exit>(() => {}),
+): InProcess => ({
+  cwd,
+  start(onLine) {
+    createInterface({ input: output }).on("line", onLine)
+    const writeLine = (line: string): boolean => input.writable && input.write(`${line}\n`)
+    const closeStdin = (): void => void input.end()
+    return { pid: undefined, exited, stderr: () => "", writeLine, closeStdin, signal() {}, reap: () => exited }
+  },
+})
 
 const graceMillis = 15_000
 

@@ -1,3 +1,4 @@
+import { schemaFault } from "@acp-lifetime/testing/AcpClient"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import {
   createSandbox,
@@ -8,7 +9,6 @@ import {
   startModel,
   startServer,
   stockAgent,
-  violation,
 } from "../src/index.ts"
 
 describe("the frame check", () => {
@@ -17,15 +17,15 @@ describe("the frame check", () => {
 
   it("checks an update against its kind", () => {
     const chunk = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: "hi" } }
-    expect(violation(update(chunk))).toBeUndefined()
-    expect(violation(update({ ...chunk, content: "hi" }))).toContain("SessionNotification")
-    expect(violation(update({ ...chunk, sessionUpdate: "invented" }))).toContain("SessionNotification")
+    expect(schemaFault(update(chunk))).toBeUndefined()
+    expect(schemaFault(update({ ...chunk, content: "hi" }))).toContain("SessionNotification")
+    expect(schemaFault(update({ ...chunk, sessionUpdate: "invented" }))).toContain("SessionNotification")
   })
 
   it("checks a response against the request that it answers", () => {
-    expect(violation(response({ stopReason: "end_turn" }), "session/prompt")).toBeUndefined()
-    expect(violation(response({ sessionId: "s" }), "session/prompt")).toContain("PromptResponse")
-    expect(violation(response({ stopReason: "end_turn" }))).toContain("no open request")
+    expect(schemaFault(response({ stopReason: "end_turn" }), "session/prompt")).toBeUndefined()
+    expect(schemaFault(response({ sessionId: "s" }), "session/prompt")).toContain("PromptResponse")
+    expect(schemaFault(response({ stopReason: "end_turn" }))).toContain("no open request")
   })
 
   it.each([

@@ -73,7 +73,7 @@ it("a client that stops reading during 35,000 lines of output loses no text, and
   expect(await answer).toMatchObject(endTurn)
   const text = `${chunks.join("")}done`
   expect(wire.text(sessionId) === text).toBe(true)
-  const result = wire.updates(sessionId).findLast(({ sessionUpdate }) => sessionUpdate === "tool_call_update")
+  const result = wire.editor.updates(sessionId).findLast(({ sessionUpdate }) => sessionUpdate === "tool_call_update")
   expect(result).toMatchObject({ status: "completed" })
   const sizes = wire.sizes.slice(before.frames)
   expect(JSON.stringify(result)).toContain("35000")

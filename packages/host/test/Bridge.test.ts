@@ -214,7 +214,7 @@ describe("on a transport of the host's own", () => {
     await editor.initialize()
     const { sessionId } = await editor.newSession()
     await expect(editor.prompt(sessionId, "Work")).rejects.toThrow("Shut down.")
-    await expect.poll(() => editor.frames.filter(({ from, error }) => from === "editor" && error)).toHaveLength(1)
+    await expect.poll(() => editor.frames.filter(({ from, error }) => from === "client" && error)).toHaveLength(1)
     await new Promise(setImmediate)
     expect(methods.splice(0)).toEqual(["connect", "initialize", "session/new", "session/prompt"])
     await editor.newSession()

@@ -33,6 +33,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Checker } from "./internal/client/checker.ts"
 import { makeConnection } from "./internal/client/connection.ts"
+import { blocksOf, completesText, hasUpdate, textOf, updatesOf } from "./internal/client/messages.ts"
 import { RpcError } from "./internal/client/rpcError.ts"
 import type { Ask, Call, Connection, Frame, Message } from "./internal/client/types.ts"
 
@@ -87,18 +88,11 @@ export interface Options {
    * no visible reason, and what is open is checked only by `verify`.
    */
   readonly background?: boolean | undefined
+  /** Set it to also check each of the agent's frames against the SDK's JSON schema. */
+  readonly checkSchema?: boolean | undefined
 }
 
 const workspace = { cwd: "/project", mcpServers: [] }
-
-const updateOf = <Kind extends UpdateKind>(frame: Frame, sessionId: string, kind?: Kind): Array<Update<Kind>> => {
-  if (frame.from !== "agent" || frame.method !== "session/update") return []
-  const params = frame.params as Acp.SessionNotification
-  const matches = params.sessionId === sessionId && (!kind || params.update.sessionUpdate === kind)
-  return matches ? [params.update as Update<Kind>] : []
-}
-
-const textOf = ({ content }: Acp.ContentChunk): string => (content.type === "text" ? content.text : "")
 
 /** Connects to any agent that `serve` runs on the stream, and initializes. `serve` lasts as long as the connection. */
 export const connect: <R>(
@@ -106,9 +100,9 @@ export const connect: <R>(
   options?: Options,
 ) => Effect.Effect<TestClient, never, R | Scope.Scope> = Effect.fnUntraced(function* <R>(
   serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
-  { capabilities: clientCapabilities = {}, clientInfo, background = false }: Options = {},
+  { capabilities: clientCapabilities = {}, clientInfo, background = false, checkSchema = false }: Options = {},
 ): Effect.fn.Return<TestClient, never, R | Scope.Scope> {
-  const connection = yield* makeConnection(serve, new Checker(background))
+  const connection = yield* makeConnection(serve, new Checker(background), checkSchema)
   const { frames, request, start, waitFor } = connection
   const initialize = request<Acp.InitializeResponse>("initialize", {
     protocolVersion: 1,
@@ -117,14 +111,9 @@ export const connect: <R>(
   })
 
   const submit: TestClient["submit"] = (sessionId, prompt) =>
-    start("session/prompt", {
-      sessionId,
-      prompt: typeof prompt === "string" ? [{ type: "text", text: prompt }] : prompt,
-    })
-  const updates: TestClient["updates"] = (sessionId, kind) =>
-    frames.flatMap((frame) => updateOf(frame, sessionId, kind))
-  const waitForUpdate: TestClient["waitForUpdate"] = (sessionId, kind, matches = () => true) =>
-    waitFor((frame) => updateOf(frame, sessionId, kind).some(matches)).pipe(
+    start("session/prompt", { sessionId, prompt: blocksOf(prompt) })
+  const waitForUpdate: TestClient["waitForUpdate"] = (sessionId, kind, matches) =>
+    waitFor(hasUpdate(sessionId, kind, matches)).pipe(
       Effect.map(({ params }) => (params as Acp.SessionNotification).update as Update<typeof kind>),
     )
 
@@ -137,16 +126,10 @@ export const connect: <R>(
     submit,
     prompt: (sessionId, prompt) => Effect.flatMap(submit(sessionId, prompt), (call) => call.response),
     cancel: (sessionId) => connection.notify("session/cancel", { sessionId }),
-    updates,
-    text: (sessionId) => updates(sessionId, "agent_message_chunk").map(textOf).join(""),
+    updates: (sessionId, kind) => updatesOf(frames, sessionId, kind),
+    text: (sessionId) => textOf(frames, sessionId),
     waitForUpdate,
-    waitForText: (sessionId, text) =>
-      Effect.suspend(() => {
-        let tail = ""
-        const completes = (chunk: Acp.ContentChunk): boolean =>
-          (tail = tail.slice(-text.length) + textOf(chunk)).includes(text)
-        return Effect.asVoid(waitForUpdate(sessionId, "agent_message_chunk", completes))
-      }),
+    waitForText: (sessionId, text) => Effect.suspend(() => Effect.asVoid(waitFor(completesText(sessionId, text)))),
   }
 })
 

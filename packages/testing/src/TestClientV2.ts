@@ -37,8 +37,9 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { makeConnection } from "./internal/client/connection.ts"
+import { blocksOf, hasUpdate, isIdleAfter, updatesOf } from "./internal/client/messages.ts"
 import type { RpcError } from "./internal/client/rpcError.ts"
-import type { Call, Connection, Frame } from "./internal/client/types.ts"
+import type { Call, Connection } from "./internal/client/types.ts"
 import { Checker } from "./internal/client/v2/checker.ts"
 import type { ChatMessage, Terminal, Update, UpdateKind } from "./internal/client/v2/view.ts"
 
@@ -113,12 +114,6 @@ export interface Options {
 
 const cwd = "/project"
 
-const updateOf = <Kind extends UpdateKind>(frame: Frame, sessionId: string, kind?: Kind): Array<Update<Kind>> => {
-  const params = frame.method === "session/update" ? (frame.params as V2.UpdateSessionNotification) : undefined
-  const matches = params?.sessionId === sessionId && (!kind || params.update.sessionUpdate === kind)
-  return matches ? [params.update as Update<Kind>] : []
-}
-
 /**
  * Connects to any agent that `serve` runs on the stream, and initializes. It dies if the agent answers with v1.
  *
@@ -132,39 +127,38 @@ export const connect: <R>(
   { capabilities = {}, shared = false }: Options = {},
 ): Effect.fn.Return<TestClientV2, never, R | Scope.Scope> {
   const checker = new Checker(shared)
-  const connection = yield* makeConnection(serve, checker)
+  const connection = yield* makeConnection(serve, checker, true)
   const { frames, request, start, waitFor } = connection
   const info = { name: "test-client", version: "1.0.0" }
   const initialize = request<V2.InitializeResponse>("initialize", { protocolVersion: 2, info, capabilities })
 
-  const submit: TestClientV2["submit"] = (sessionId, given, idempotencyKey) => {
-    const prompt = typeof given === "string" ? [{ type: "text", text: given }] : given
-    return start("session/prompt", { sessionId, prompt, idempotencyKey })
-  }
+  const submit: TestClientV2["submit"] = (sessionId, prompt, idempotencyKey) =>
+    start("session/prompt", { sessionId, prompt: blocksOf(prompt), idempotencyKey })
   const messages: TestClientV2["messages"] = (sessionId) => [...(checker.views.get(sessionId)?.messages.values() ?? [])]
-  const waitForUpdate: TestClientV2["waitForUpdate"] = (sessionId, kind, matches = () => true) =>
-    waitFor((frame) => updateOf(frame, sessionId, kind).some(matches)).pipe(
+  const waitForUpdate: TestClientV2["waitForUpdate"] = (sessionId, kind, matches) =>
+    waitFor(hasUpdate(sessionId, kind, matches)).pipe(
       Effect.map(({ params }) => (params as V2.UpdateSessionNotification).update as Update<typeof kind>),
     )
 
+  const initialized = yield* Effect.orDie(initialize)
+  if (initialized.protocolVersion !== 2) {
+    return yield* Effect.die(new Error(`The agent answered with version ${initialized.protocolVersion} of ACP, not 2.`))
+  }
+
   return {
     ...connection,
-    initialized: yield* Effect.orDie(initialize),
+    initialized,
     newSession: (params) =>
       Effect.map(request<V2.NewSessionResponse>("session/new", { cwd, ...params }), (it) => it.sessionId),
     resumeSession: (sessionId, params) => request("session/resume", { sessionId, cwd, ...params }),
     submit,
     prompt: (...args) => Effect.flatMap(submit(...args), (call) => call.response),
     idleAfter: (sessionId, messageId) =>
-      Effect.suspend(() => {
-        let isEchoed = false
-        return waitFor((frame) => {
-          isEchoed ||= updateOf(frame, sessionId, "user_message").some((echo) => echo.messageId === messageId)
-          return isEchoed && updateOf(frame, sessionId, "state_update").some(({ state }) => state === "idle")
-        }).pipe(Effect.map(({ params }) => (params as V2.UpdateSessionNotification).update as V2.IdleStateUpdate))
-      }),
+      Effect.suspend(() => waitFor(isIdleAfter(sessionId, messageId))).pipe(
+        Effect.map(({ params }) => (params as V2.UpdateSessionNotification).update as V2.IdleStateUpdate),
+      ),
     cancel: (sessionId) => connection.notify("session/cancel", { sessionId }),
-    updates: (sessionId, kind) => frames.flatMap((frame) => updateOf(frame, sessionId, kind)),
+    updates: (sessionId, kind) => updatesOf(frames, sessionId, kind),
     messages,
     text: (sessionId) =>
       messages(sessionId)

@@ -7,7 +7,7 @@ import { WebSocket } from "ws"
 import { builtCommand, choose, Editor, Latch, Log, spawnLines } from "../../src/index.ts"
 import { isRunning, linesOf, listen } from "../cliSupport.ts"
 import { jobText, kill, said, soon, startWorld, type World } from "../host/support.ts"
-import { type Client, connectV2, launchV2 } from "./client.ts"
+import { type Client, launchV2, overSdkStream } from "./client.ts"
 
 let world: World
 beforeAll(async () => {
@@ -46,7 +46,7 @@ it("loads the code of v2, and the SDK's, only when a client asks for that versio
 })
 
 describe("on stdio", () => {
-  let client: Awaited<ReturnType<typeof launchV2>>
+  let client: Client
   beforeAll(async () => {
     client = await launchV2(world.launch([]))
   })
@@ -235,7 +235,7 @@ it("with --listen, shares one session between v2 on a WebSocket, v2 through `con
     WebSocket,
     headers: { Authorization: `Bearer ${env.ACP_LIFETIME_TOKEN}` },
   })
-  const direct = await connectV2(stream, { cwd: world.sandbox.project, ...never })
+  await using direct = await launchV2(overSdkStream(stream, world.sandbox.project), never)
   await using bridged = await launchV2(world.launch(["connect", url], env), never)
   const v1 = world.editor(["connect", url], env)
   await v1.initialize()
@@ -267,6 +267,4 @@ it("with --listen, shares one session between v2 on a WebSocket, v2 through `con
   }
   expect(said(v1, id)).toBe(`${jobText}Held.`)
   expect(v1.updates(id, "user_message_chunk")).toMatchObject([{ content: { text: job.prompt } }])
-  await direct.verify()
-  direct.close()
 })

@@ -1,4 +1,4 @@
-/** JSON-RPC to an agent in this process. Every frame is recorded and checked. */
+/** Drives a `Client` with Effects, against an agent that runs in this process. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -7,28 +7,25 @@ import type * as Scope from "effect/Scope"
 import type { Ask, Call, Connection, Frame, Message, Rules } from "./types.ts"
 import { type Journal, makeJournal } from "../scripted/journal.ts"
 import { RpcError } from "./rpcError.ts"
-import { field } from "./checker.ts"
+import { type AgentRequest, Client } from "./client.ts"
+import { selecting } from "./messages.ts"
 import { makeTransport } from "./transport.ts"
 
-/** The SDK's clients drop the connection at this size. */
-const maxFrameBytes = 32 * 1024 * 1024
 /** How many turns of the event loop must pass without a frame for the agent to count as settled. */
 const quietTurns = 40
 
 export const makeConnection = Effect.fnUntraced(function* <R>(
   serve: (stream: Acp.Stream) => Effect.Effect<unknown, unknown, R>,
   checker: Rules,
+  checksSchema: boolean,
 ): Effect.fn.Return<Connection, never, R | Scope.Scope> {
   const frames: Array<Frame> = []
   const log: Journal<Frame> = makeJournal()
   const asks: Journal<Ask> = makeJournal()
-  const answers = new Map<unknown, Deferred.Deferred<never, RpcError>>()
-  const askStates = new Map<unknown, ReturnType<Ask["state"]>>()
   /** Ends every wait, for a broken rule or because the agent is gone. */
   const over = Deferred.makeUnsafe<never>()
   let violation: Error | undefined
   let connected = true
-  let nextId = 1
 
   const violate = (problem: string | undefined): void => {
     if (problem === undefined || violation) return
@@ -39,54 +36,29 @@ export const makeConnection = Effect.fnUntraced(function* <R>(
   const waitOn = <A, E>(wait: Effect.Effect<A, E>): Effect.Effect<A, E> =>
     Effect.andThen(intact, Effect.raceFirst(wait, Deferred.await(over)))
 
-  const record = (frame: Frame): void => {
-    frames.push(frame)
-    log.add(frame)
-  }
+  const send = (message: Message): Effect.Effect<void> => Effect.suspend(() => client.send(message))
 
-  const write = (message: Message): Effect.Effect<void> => {
-    checker.sent(message)
-    const taken = transport.write(message)
-    record({ ...message, from: "client" })
-    return taken
-  }
-  const send = (message: Message): Effect.Effect<void> => Effect.suspend(() => write(message))
-
-  const makeAsk = (id: Acp.RequestId, method: string, params: unknown): Ask => {
-    askStates.set(id, "open")
-    const answer = (message: Message): Effect.Effect<void> =>
-      Effect.suspend(() => {
-        if (askStates.get(id) === "open") askStates.set(id, "answered")
-        return write({ id, ...message })
-      })
-    return {
-      method,
-      params,
-      state: () => askStates.get(id) ?? "open",
-      respond: (result) => answer({ result }),
-      fail: (error) => answer({ error }),
-      choose: (kind) => {
-        const option = (params as Partial<Acp.RequestPermissionRequest>).options?.find((each) => each.kind === kind)
-        if (!option) return Effect.die(new Error(`This ${method} has no ${kind} option.`))
-        return answer({ result: { outcome: { outcome: "selected", optionId: option.optionId } } })
-      },
-    }
-  }
-
-  const transport = makeTransport((message, bytes) => {
-    violate(bytes < maxFrameBytes ? checker.received(message) : `it sent a frame of ${bytes} bytes`)
-    record({ ...message, from: "agent" })
-    const { id, method, params, result, error } = message
-    if (method === "$/cancel_request") {
-      const requestId = field(params, "requestId")
-      if (askStates.get(requestId) === "open") askStates.set(requestId, "withdrawn")
-    } else if (method === undefined) {
-      const answer = answers.get(id)
-      answers.delete(id)
-      if (answer)
-        Deferred.doneUnsafe(answer, error ? Effect.fail(new RpcError(error)) : Effect.succeed(result as never))
-    } else if (id !== undefined) asks.add(makeAsk(id, method, params))
+  const makeAsk = ({ id, method, params, state }: AgentRequest): Ask => ({
+    method,
+    params,
+    state,
+    respond: (result) => send({ id, result }),
+    fail: (error) => send({ id, error }),
+    choose: (kind) => Effect.suspend(() => client.send({ id, result: selecting(kind, params) })),
   })
+
+  const transport = makeTransport((line) => client.receive(line))
+  const client: Client<Effect.Effect<void>> = new Client({
+    write: transport.write,
+    rules: checker,
+    onViolation: violate,
+    onRequest: (request) => asks.add(makeAsk(request)),
+    onFrame: (frame) => {
+      frames.push(frame)
+      log.add(frame)
+    },
+  })
+  client.checksSchema = checksSchema
 
   const agent = yield* Effect.forkScoped(serve(transport.stream), { startImmediately: true })
   agent.addObserver((exit) => {
@@ -117,15 +89,16 @@ export const makeConnection = Effect.fnUntraced(function* <R>(
   )
 
   const start = Effect.fnUntraced(function* <A>(method: string, params?: unknown): Effect.fn.Return<Call<A>> {
-    const id = nextId++
-    const answer = Deferred.makeUnsafe<never, RpcError>()
-    answers.set(id, answer)
-    yield* send({ id, method, params })
+    const answer = Deferred.makeUnsafe<A, RpcError>()
+    const { id, written } = client.request(method, params, ({ result, error }) => {
+      Deferred.doneUnsafe(answer, error ? Effect.fail(new RpcError(error)) : Effect.succeed(result as A))
+    })
+    yield* written
     return {
       id,
       response: waitOn(Deferred.await(answer)),
       answered: () => Deferred.isDoneUnsafe(answer),
-      cancel: send({ method: "$/cancel_request", params: { requestId: id } }),
+      cancel: Effect.suspend(() => client.cancelRequest(id)),
     }
   })
 

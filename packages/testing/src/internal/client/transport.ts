@@ -1,14 +1,12 @@
 /** An ACP stream in memory. Messages go through JSON, as they would on a pipe. */
-import { Buffer } from "node:buffer"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import type { Message } from "./types.ts"
 
 export interface Transport {
   /** The agent's end. */
   readonly stream: Acp.Stream
-  /** Queues a message at once. What it returns waits until the agent asks for the next one, or is gone. */
-  readonly write: (message: Message) => Effect.Effect<void>
+  /** Queues a line at once. The returned Effect waits until the agent asks for the next line, or is gone. */
+  readonly write: (line: string) => Effect.Effect<void>
   /** Ends the agent's input after what has been written, and drops its output from now on. */
   readonly end: () => void
   /** The agent will read nothing more. */
@@ -17,7 +15,7 @@ export interface Transport {
   readonly resume: () => void
 }
 
-export const makeTransport = (onMessage: (message: Message, bytes: number) => void): Transport => {
+export const makeTransport = (onLine: (line: string) => void): Transport => {
   const unread: Array<{ readonly line: string; readonly taken: () => void }> = []
   let ended = false
   let abandoned = false
@@ -43,7 +41,7 @@ export const makeTransport = (onMessage: (message: Message, bytes: number) => vo
     write: async (message) => {
       const line = JSON.stringify(message)
       if (paused) await paused
-      if (!ended) onMessage(JSON.parse(line), Buffer.byteLength(line))
+      if (!ended) onLine(line)
     },
   })
 
@@ -54,9 +52,8 @@ export const makeTransport = (onMessage: (message: Message, bytes: number) => vo
 
   return {
     stream: { readable, writable },
-    write: (message) => {
+    write: (line) => {
       if (ended || abandoned) return Effect.void
-      const line = JSON.stringify({ jsonrpc: "2.0", ...message })
       const taken = new Promise<void>((resolve) => unread.push({ line, taken: resolve }))
       onWritten()
       return Effect.promise(() => taken)

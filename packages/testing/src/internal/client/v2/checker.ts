@@ -1,7 +1,6 @@
 /** The rules of v2 that concern requests and whole sessions. `view.ts` has those for the updates of one session. */
 import { field, sessionIdOf, stops } from "../checker.ts"
 import type { Message, Rules } from "../types.ts"
-import { schemaFault } from "./schema.ts"
 import { type Update, View } from "./view.ts"
 
 interface Request {
@@ -66,8 +65,6 @@ export class Checker implements Rules {
 
   received(message: Message): string | undefined {
     const { id, method, params } = message
-    const fault = schemaFault(message, this.#requests.get(id)?.method)
-    if (fault) return `${method ?? "a response"} does not match the schema: ${fault}`
     if (method === undefined) return this.#answered(message)
     if (method === "$/cancel_request") return void this.#asks.delete(field(params, "requestId"))
     const sessionId = sessionIdOf(params)
