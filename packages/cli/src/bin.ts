@@ -1,13 +1,13 @@
 #!/usr/bin/env node
 import module from "node:module"
-import { launchOf, loginFlag, partArguments } from "./commandLine/arguments.ts"
+import { launchOf, loginFlag, splitArguments } from "./commandLine/arguments.ts"
 
 // The cache serves only modules that are loaded after this call. Node 20 has none.
 module.enableCompileCache?.()
 
 // A bridge does without the command line parser, which would double its start-up time.
 // The host that a bridge starts checks its flags. Any other form reaches the same code through `main.ts`.
-const { own, agent } = partArguments()
+const { own, agent } = splitArguments()
 const [command, ...args] = own
 const launch = command === "wrap" ? launchOf(agent) : undefined
 const needsParser = args.some((arg) => /^(-h|-v|--help|--version|--login|--listen|--background-host)(=|$)/.test(arg))

@@ -19,9 +19,9 @@ import { runProgram } from "./process/program.ts"
 import { openServer } from "./opencode/server.ts"
 import { targetOf } from "./opencode/target.ts"
 import { usageErrorsLayer } from "./commandLine/usageErrors.ts"
-import { launchOf, loginFlag, partArguments } from "./commandLine/arguments.ts"
+import { launchOf, loginFlag, splitArguments } from "./commandLine/arguments.ts"
 
-const { own, agent: agentWords } = partArguments()
+const { own, agent: agentWords } = splitArguments()
 
 const runBridge = Effect.promise(async () => (await import("./bridge/persist.ts")).runPersistBridge())
 

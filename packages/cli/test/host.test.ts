@@ -97,7 +97,7 @@ describe("a bridge differs from the host", () => {
     ...rest,
   })
   const between = (host: Launch, bridge: Launch) => compare(profileOf(host), profileOf(bridge))
-  const none = { code: false, settings: [], surroundings: [] }
+  const none = { code: false, settings: [], hostOnlyFlags: [] }
 
   it("not by the order or spelling of flags, its folder, its window, or the way to the same binary", () => {
     const root = scratch()
@@ -117,7 +117,7 @@ describe("a bridge differs from the host", () => {
     expect(between(host, bridge)).toEqual({
       code: false,
       settings: ["--service", "DATABASE_URL", "GROQ_API_KEY", "PATH", "STRIPE_PUBLIC_KEY", "app.mode"],
-      surroundings: ["--log-level"],
+      hostOnlyFlags: ["--log-level"],
     })
   })
 
@@ -136,10 +136,10 @@ describe("a bridge differs from the host", () => {
 describe("as people type them", () => {
   it("addresses to listen on", () => {
     for (const typed of ["127.0.0.1:80", " 80 ", ":80", "ws://127.0.0.1:80/"]) {
-      expect(parseListenAddress(typed)).toEqual({ host: "127.0.0.1", port: 80 })
+      expect(parseListenAddress(typed)).toEqual({ hostname: "127.0.0.1", port: 80 })
     }
-    expect(parseListenAddress("LocalHost:0")).toEqual({ host: "localhost", port: 0 })
-    expect(parseListenAddress("[::1]:7700")).toEqual({ host: "::1", port: 7700 })
+    expect(parseListenAddress("LocalHost:0")).toEqual({ hostname: "localhost", port: 0 })
+    expect(parseListenAddress("[::1]:7700")).toEqual({ hostname: "::1", port: 7700 })
     for (const typed of ["", "localhost", "localhost:99999", "::1", "localhost:-1", "wss://localhost:1"]) {
       expect(() => parseListenAddress(typed)).toThrow(/takes HOST:PORT/)
     }

@@ -15,32 +15,32 @@
 import type { Readable, Writable } from "node:stream"
 import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import type { Connect } from "./internal/bridge/connection.ts"
-import { Relay } from "./internal/bridge/forwarder.ts"
+import { Forwarder } from "./internal/bridge/forwarder.ts"
 
 export type { Connect, Connection, Ending, Receiver } from "./internal/bridge/connection.ts"
 
-/** The editor's two pipes, and the way to the host. */
+/** The editor's two pipes, and the function that connects to the host. */
 export interface Options {
   readonly input: Readable
   readonly output: Writable
   readonly connect: Connect
-  /** Is told why a connection failed or ended. */
+  /** Is called with the reason why a connection failed or ended. */
   readonly log?: ((line: string) => void) | undefined
 }
 
-/** Relays until the editor closes either pipe. Resolves with false if the last try to connect had failed. */
+/** Forwards messages until the editor closes either pipe. Resolves with false if the last attempt to connect failed. */
 export async function run({ input, output, connect, log = () => {} }: Options): Promise<boolean> {
   const write = (line: string): void => {
-    if (!output.write(`${line}\n`)) relay.connection?.pause()
+    if (!output.write(`${line}\n`)) forwarder.connection?.pause()
   }
-  const relay: Relay = new Relay(connect, write, log)
-  output.on("drain", () => relay.connection?.resume())
-  relay.connect()
-  readLines(input, (line) => relay.fromEditor(line))
+  const forwarder: Forwarder = new Forwarder(connect, write, log)
+  output.on("drain", () => forwarder.connection?.resume())
+  forwarder.connect()
+  readLines(input, (line) => forwarder.fromEditor(line))
   await new Promise((resolve) => {
     input.on("end", resolve).on("close", resolve).on("error", resolve)
     output.on("error", resolve)
   })
-  await relay.close()
-  return relay.failure === undefined
+  await forwarder.close()
+  return forwarder.failure === undefined
 }

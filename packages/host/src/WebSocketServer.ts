@@ -32,6 +32,7 @@ import { makeUpgradeListener, path } from "./internal/socket/upgrades.ts"
 
 /** Where to listen, and whom to let in. */
 export interface Options {
+  /** The hostname or IP address to listen on. */
   readonly host: string
   /** 0 picks a free port. */
   readonly port: number
@@ -92,12 +93,12 @@ const createServer = (tls: Options["tls"]): Effect.Effect<Http.Server, ListenErr
 export const listen = Effect.fnUntraced(function* (
   options: Options,
 ): Effect.fn.Return<{ readonly url: string }, ListenError, Host | Scope.Scope> {
-  const { host, tls, connections = 256 } = options
+  const { host: hostname, tls, connections = 256 } = options
   const token = Redacted.value(options.token)
   const fault = faultOfToken(token)
   if (fault !== undefined) return yield* new ListenError({ reason: "token", message: fault })
-  if (!isLoopback(host) && !tls && !options.insecure) {
-    const message = `${host} is beyond loopback, where the token and all messages would travel unencrypted.`
+  if (!isLoopback(hostname) && !tls && !options.insecure) {
+    const message = `${hostname} is beyond loopback, where the token and all messages would travel unencrypted.`
     return yield* new ListenError({ reason: "unencrypted", message })
   }
   const origins = yield* Effect.forEach(options.origins ?? [], parseOrigin)
@@ -117,12 +118,12 @@ export const listen = Effect.fnUntraced(function* (
     linkLifetime: options.linkLifetime ?? "24 hours",
   })
   yield* Effect.tryPromise({
-    try: () => once(server.on("upgrade", onUpgrade).listen(options.port, host), "listening"),
+    try: () => once(server.on("upgrade", onUpgrade).listen(options.port, hostname), "listening"),
     catch: (cause) => new ListenError({ reason: "address", message: `Cannot ${(cause as Error).message}.` }),
   })
   // A connection that cannot be accepted, as when no descriptor is left, must not end the host.
   server.on("error", () => {})
   yield* Effect.addFinalizer(() => Effect.sync(() => server.off("upgrade", onUpgrade)))
   const { port } = server.address() as AddressInfo
-  return { url: `${tls ? "wss" : "ws"}://${isIPv6(host) ? `[${host}]` : host}:${port}${path}` }
+  return { url: `${tls ? "wss" : "ws"}://${isIPv6(hostname) ? `[${hostname}]` : hostname}:${port}${path}` }
 })

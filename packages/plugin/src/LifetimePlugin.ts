@@ -40,5 +40,5 @@ export type {
  */
 export const withLifetime = (plugin: EffectPlugin | PromisePlugin, options: Options = {}): OpenCodeEffect.Plugin => ({
   id: plugin.id,
-  effect: (host) => load("effect" in plugin ? plugin : adapt(plugin), host, options),
+  effect: (opencode) => load("effect" in plugin ? plugin : adapt(plugin), opencode, options),
 })

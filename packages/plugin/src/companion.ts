@@ -6,17 +6,17 @@ import type { Plugin } from "@opencode/plugin/effect/plugin"
 import * as Effect from "effect/Effect"
 import { enforce } from "./internal/fence.ts"
 import { registry } from "./internal/registry.ts"
-import { relay } from "./internal/dispatcher.ts"
-import { enrol, serve } from "./internal/serve.ts"
+import { addDispatcher } from "./internal/dispatcher.ts"
+import { addWhileOpen, serve } from "./internal/serve.ts"
 
 /** The plugin that OpenCode loads. */
 const companion: Plugin = {
   id: "acp-lifetime.companion",
-  effect: Effect.fnUntraced(function* (host) {
-    yield* enrol(registry.companions, { directory: host.location.directory })
-    yield* serve(host)
-    yield* relay(host)
-    yield* enforce(host)
+  effect: Effect.fnUntraced(function* (opencode) {
+    yield* addWhileOpen(registry.companions, { directory: opencode.location.directory })
+    yield* serve(opencode)
+    yield* addDispatcher(opencode)
+    yield* enforce(opencode)
   }),
 }
 

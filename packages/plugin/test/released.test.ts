@@ -1,5 +1,5 @@
 /** The kit and the companion of commit 3759213 share the registry and the RPC with these, in each order of loading. */
-import { relayCommand, rpcId } from "@acp-lifetime/rpc"
+import { dispatchCommand, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { onTestFinished } from "vitest"
 import { runCommand } from "../../e2e/test/cliSupport.ts"
@@ -30,7 +30,7 @@ describe.each([
     const run = async (name: string, text: string, turn: string) => {
       const { relay } = await session.call<{ relay?: boolean }>(rpcId, "begin", { command: name, turn })
       expect(relay).toBe(true)
-      return session.post(relayCommand, JSON.stringify({ name, text, turn }))
+      return session.post(dispatchCommand, JSON.stringify({ name, text, turn }))
     }
     const stop = async (turn: string) => {
       const answer = await session.call(rpcId, "interrupt", { intent: "close", fence: true, fenceSession: true, turn })

@@ -14,13 +14,14 @@ export const metadataKey = "acp-lifetime"
 export const fromPluginKey = "acp-lifetime.fromPlugin"
 
 /**
- * The companion's command that runs a host's other commands, so that the companion knows what each executor sends. It
- * is a command rather than an RPC method because OpenCode ends RPC calls when it reloads a directory.
+ * The name of the dispatcher, which is the companion's command that runs a host's other commands. It lets the companion
+ * see what each executor sends. It is a command rather than an RPC method because OpenCode ends RPC calls when it reloads
+ * a directory. The name says "relay" because released plugins and hosts use that word on the wire.
  */
-export const relayCommand = "acp-lifetime:relay"
+export const dispatchCommand = "acp-lifetime:relay"
 
-/** The text of `relayCommand`: the command to run, what the user typed after its name, and the host's turn. */
-export const Relayed = Schema.fromJsonString(
+/** The text of `dispatchCommand`: the command to run, what the user typed after its name, and the host's turn. */
+export const DispatchRequest = Schema.fromJsonString(
   Schema.Struct({ name: Schema.String, text: Schema.String, turn: Schema.String }),
 )
 
@@ -34,7 +35,7 @@ export const methods = {
   /**
    * A host calls this before each command. It lifts the session's fence. The executor is not started if `interrupt`
    * arrives before the command, or arrives before this call with the same `turn`. The answer `relay` asks the host to
-   * run the command through `relayCommand`.
+   * run the command through `dispatchCommand`.
    */
   begin: {
     input: Schema.Struct({ sessionID: Schema.String, command: Schema.String, turn: Schema.optionalKey(Schema.String) }),
@@ -65,7 +66,7 @@ export const methods = {
     }),
   },
   /**
-   * `running` says whether the session has an executor, on the kit or the relay, that has neither ended nor been
+   * `running` says whether the session has an executor, on the kit or the dispatcher, that has neither ended nor been
    * stopped. `finished` says whether the latest executor ended by itself. With `wait`, the answer comes once none is
    * running. With `turn`, both are false unless the latest `begin` named that turn.
    */

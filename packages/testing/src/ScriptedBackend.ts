@@ -30,13 +30,13 @@ import { Children } from "./internal/scripted/children.ts"
 import { makeCommands } from "./internal/scripted/commands.ts"
 import { makeFaults } from "./internal/scripted/faults.ts"
 import { makeJournal } from "./internal/scripted/journal.ts"
-import { makeLink } from "./internal/scripted/eventStream.ts"
+import { makeEventStream } from "./internal/scripted/eventStream.ts"
 import { makeModel } from "./internal/scripted/model.ts"
 import { makePorts } from "./internal/scripted/ports.ts"
 import type {
   Action,
   Call,
-  Link,
+  EventStreamControl,
   Method,
   ModelRequest,
   Options,
@@ -47,7 +47,19 @@ import type {
   Target,
 } from "./internal/scripted/types.ts"
 
-export type { Action, Call, Link, Method, ModelRequest, Options, Ports, RemoteCommand, RemoteRun, Reply, Target }
+export type {
+  Action,
+  Call,
+  EventStreamControl,
+  Method,
+  ModelRequest,
+  Options,
+  Ports,
+  RemoteCommand,
+  RemoteRun,
+  Reply,
+  Target,
+}
 
 type Fields = Readonly<Record<string, unknown>>
 type Result<A = void> = Effect.Effect<A, Backend.BackendError>
@@ -137,7 +149,7 @@ export class ScriptedBackend extends Context.Service<
     readonly calls: Effect.Effect<ReadonlyArray<Call>>
     /** Waits until `method` has been called `count` times in all, and returns that call. */
     readonly called: (method: Method, count?: number) => Effect.Effect<Call>
-    /** Waits for the backend's `count`th event with this tag, whatever the state of the link. */
+    /** Waits for the backend's `count`th event with this tag, even while the event stream is paused or cut. */
     readonly emitted: <Tag extends SessionEvent.SessionEvent["_tag"]>(
       tag: Tag,
       count?: number,
@@ -151,7 +163,7 @@ export class ScriptedBackend extends Context.Service<
     ) => Effect.Effect<void>
     /** Removes the faults that have not happened yet. */
     readonly heal: Effect.Effect<void>
-    readonly link: Link
+    readonly link: EventStreamControl
     /** Adds events to the stream. Snapshots show those of a child, once its `ChildStarted` has been emitted. */
     readonly emit: (
       ...events: ReadonlyArray<SessionEvent.SessionEvent | SessionEvent.CatalogChanged>
@@ -176,7 +188,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
   const commands = yield* makeCommands(backend, host, options.fence ?? true)
   yield* Effect.forEach(options.commands ?? [], commands.register)
   const { calls, add, heal, intercept } = makeFaults()
-  const { link, connect } = makeLink(backend.connect)
+  const { control, connect } = makeEventStream(backend.connect)
   const children = new Children()
   const events = makeJournal<SessionEvent.SessionEvent | SessionEvent.CatalogChanged>()
   const stream = yield* Effect.orDie(backend.connect)
@@ -200,7 +212,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
       return add(method, { ...target, effect: Effect.fail(new Backend.BackendError(error)) })
     },
     heal,
-    link,
+    link: control,
     emit: Effect.fnUntraced(function* (...emitted) {
       for (const event of emitted) {
         if (event._tag !== "CatalogChanged") children.observe(event)

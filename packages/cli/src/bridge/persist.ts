@@ -6,16 +6,18 @@ import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import { log, runBridge } from "./runBridge.ts"
 import { findHost } from "../host/election.ts"
 import { logFile, prepareDirectory, rotateLog } from "../host/files.ts"
-import { ask, closed, currentLaunch, farewell, hostFlag, type Launch } from "../host/controlProtocol.ts"
+import { ask, closed, currentLaunch, shutdownLine, hostFlag, type Launch } from "../host/controlProtocol.ts"
 
-/** A try fails when the host that it meets is just exiting. */
+/** Several attempts are needed, because one fails if it reaches a host that is about to exit. */
 const tries = 6
 const closingMillis = 2000
-/** A shell would change or drop some variables, and the host would then refuse the bridge that started it. */
+/**
+ * Node launches the host, because a shell would change some variables, and the host would then refuse its own bridge.
+ */
 const launcherScript =
   'require("node:child_process").spawn(process.execPath, process.argv.slice(1), { stdio: "inherit" }).unref()'
 
-/** Starts a candidate, and waits until it has become the host or has found another. */
+/** Starts a process, and waits until that process has become the host or has found that another host runs. */
 async function startHost({ args }: Launch): Promise<void> {
   const { spawn } = await import("node:child_process")
   rotateLog()
@@ -50,7 +52,8 @@ const connectionOver = (socket: Socket, receiver: Receiver, notice: string | und
     reconnect: true,
   }
   readLines(socket, (line) => {
-    if (line === farewell) ending = { reason: "The background host was shut down.", reconnect: false, isOrderly: true }
+    if (line === shutdownLine)
+      ending = { reason: "The background host was shut down.", reconnect: false, isOrderly: true }
     else receiver.onMessage(line)
   })
   const ended = closed(socket).then(() => receiver.onEnd(ending))

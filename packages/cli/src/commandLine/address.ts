@@ -1,6 +1,6 @@
-/** A host's address, as people type it. A bridge loads this, so it uses no part of Effect. */
+/** Parses a host's address as people type it. A bridge loads this file, so it must not import Effect. */
 
-/** A bare port is one of this machine, and an address without a scheme is a plain WebSocket's. */
+/** A bare port means 127.0.0.1, and an address without a scheme means `ws://`. */
 const toUrl = (typed: string): URL | undefined => {
   const address = typed.trim().replace(/^:?(\d+)$/, "127.0.0.1:$1")
   const text = address.includes("://") ? address.replace(/^http/i, "ws") : `ws://${address}`
@@ -8,7 +8,7 @@ const toUrl = (typed: string): URL | undefined => {
   return url && /^wss?:$/.test(url.protocol) ? url : undefined
 }
 
-/** The argument of `connect`. The errors never repeat it, since it may hold a token. */
+/** Parses the argument of `connect`. No error repeats the argument, because it may hold a token. */
 export function parseUrl(typed: string): URL {
   const url = toUrl(typed)
   if (!url) throw new Error("The address is not a WebSocket URL. Give the one that --listen has printed.")
@@ -19,12 +19,12 @@ export function parseUrl(typed: string): URL {
   return url
 }
 
-/** The argument of `--listen`. */
-export function parseListenAddress(typed: string): { readonly host: string; readonly port: number } {
+/** Parses the argument of `--listen`. */
+export function parseListenAddress(typed: string): { readonly hostname: string; readonly port: number } {
   const port = /(?:^|:)(\d+)\/?$/.exec(typed.trim())?.[1]
   const url = toUrl(typed)
   if (port === undefined || url?.protocol !== "ws:" || url.username || url.pathname !== "/") {
     throw new Error("--listen takes HOST:PORT, such as 127.0.0.1:7700. Port 0 picks a free one.")
   }
-  return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(port) }
+  return { hostname: url.hostname.replace(/^\[|\]$/g, ""), port: Number(port) }
 }

@@ -6,13 +6,13 @@ import type { AgentProcess } from "@acp-lifetime/wrap"
 export const loginFlag = "--acp-lifetime-login"
 
 /** The arguments of this command, and the agent's words if it has any. */
-export interface Parted {
+export interface SplitArguments {
   readonly own: ReadonlyArray<string>
   readonly agent: ReadonlyArray<string> | undefined
 }
 
 /** `args` begins with the subcommand. Only `wrap` and `doctor` take an agent. */
-export function partArguments(args: ReadonlyArray<string> = process.argv.slice(2)): Parted {
+export function splitArguments(args: ReadonlyArray<string> = process.argv.slice(2)): SplitArguments {
   const index = args.indexOf("--")
   const takesAgent = index >= 0 && (args.slice(0, index).includes("wrap") || args.slice(0, index).includes("doctor"))
   return takesAgent ? { own: args.slice(0, index), agent: args.slice(index + 1) } : { own: args, agent: undefined }

@@ -1,8 +1,8 @@
 /**
- * What is said on a host's socket. The caller sends one line of JSON and the host answers with one. After `Attached`,
- * each further line is an ACP message. A bridge loads this, so it uses no part of Effect.
+ * The protocol of a host's Unix socket. The caller sends one line of JSON, and the host answers with one line. After
+ * `Attached`, each further line is an ACP message. A bridge loads this file, so it must not import Effect.
  *
- * After an upgrade an old host meets new callers, and the reverse. So fields are only ever added here.
+ * After an upgrade, an old host may get requests from a new command, and the reverse. So never remove or rename a field.
  */
 import { readFileSync } from "node:fs"
 import type { Socket } from "node:net"
@@ -20,7 +20,7 @@ export interface Launch {
 }
 
 export type Request =
-  /** With `mayReplace`, a host that was started otherwise and is not in use makes way. */
+  /** With `mayReplace`, an unused host that was started with other code or settings exits. */
   | { readonly _tag: "Attach"; readonly launch: Launch; readonly mayReplace: boolean }
   | { readonly _tag: "Status" }
   | { readonly _tag: "Stop"; readonly sessionId: string }
@@ -45,21 +45,24 @@ export type Reply =
 
 /** The flag with which a bridge starts the background host. */
 export const hostFlag = "--background-host"
-/** A host's last line to a bridge when the user has ended it. The bridge then starts no other until it needs one. */
-export const farewell = '"shut down"'
+/**
+ * The last line that a bridge gets when the user shuts the host down. The bridge then starts no host until the editor's
+ * next message.
+ */
+export const shutdownLine = '"shut down"'
 
 const replyMillis = 30_000
 
 export const currentLaunch = (): Launch => ({
   version,
-  // The entry names the other files by the hashes of their contents.
+  // The entry file identifies the whole build, because it imports the other files by names that hold their hashes.
   build: readFileSync(process.argv[1] ?? "", "utf8"),
   args: process.argv.slice(2).filter((arg) => arg !== hostFlag),
   cwd: process.cwd(),
   env: { ...process.env },
 })
 
-/** The socket's next line, or `undefined` if it ends first. What follows the line is left to be read. */
+/** Reads one line, and leaves the bytes after it in the socket. Resolves with `undefined` if the socket ends first. */
 export const readLine = (socket: Socket): Promise<string | undefined> =>
   new Promise((resolve) => {
     let received = Buffer.alloc(0)
@@ -79,11 +82,11 @@ export const readLine = (socket: Socket): Promise<string | undefined> =>
     socket.on("readable", onReadable).on("end", onEnd).on("close", onEnd)
   })
 
-/** Resolves once the other end has hung up. */
+/** Resolves once the other end has closed the socket. */
 export const closed = (socket: Socket): Promise<void> =>
   new Promise((resolve) => (socket.destroyed ? resolve() : socket.on("close", () => resolve()).resume()))
 
-/** Resolves with `undefined` if the host ends without an answer. */
+/** Sends a request, and reads the reply. Resolves with `undefined` if the host ends without an answer. */
 export async function ask(socket: Socket, request: Request): Promise<Reply | undefined> {
   let isLate = false
   const timer = setTimeout(() => ((isLate = true), socket.destroy()), replyMillis)

@@ -1,4 +1,4 @@
-/** A host's side of its socket: it takes in bridges, and answers `ps`, `stop` and `shutdown`. */
+/** The host's side of its Unix socket. It accepts bridges, and answers `ps`, `stop` and `shutdown`. */
 import type { Socket } from "node:net"
 import { Sessions } from "@acp-lifetime/core"
 import { Host } from "@acp-lifetime/host"
@@ -11,17 +11,18 @@ import * as Schema from "effect/Schema"
 import * as Sink from "effect/Sink"
 import * as Stdio from "effect/Stdio"
 import { compare, type Profile, profileOf } from "./differences.ts"
-import { farewell, readLine, type Reply, type Request } from "./controlProtocol.ts"
+import { shutdownLine, readLine, type Reply, type Request } from "./controlProtocol.ts"
 
-/** Why a host exits. After `unused` a bridge that has come at the last moment starts the next host. */
-export type Ending = "shutdown" | "unused"
+/** Why a host exits. After `unused`, a bridge that connected at the last moment starts a new host. */
+export type ExitReason = "shutdown" | "unused"
 
+/** What the host needs to know in order to answer on its socket. */
 export interface Control {
   readonly version: string
   /** How this host was started. */
   readonly profile: Profile
-  /** Completing it ends the host. */
-  readonly ending: Deferred.Deferred<Ending>
+  /** The host exits when this is completed. */
+  readonly exit: Deferred.Deferred<ExitReason>
 }
 
 const decodeRequest: (line: unknown) => Effect.Effect<Request, Schema.SchemaError> = Schema.decodeUnknownEffect(
@@ -50,11 +51,11 @@ const workingSessions: Effect.Effect<ReadonlyArray<string>, never, Sessions.Sess
   ({ list }) => Effect.map(list, (all) => all.filter(({ working }) => working).map(({ info }) => info.id)),
 )
 
-const admit = Effect.fnUntraced(function* (
+const answerAttach = Effect.fnUntraced(function* (
   { version, profile }: Control,
   { launch, mayReplace }: Extract<Request, { _tag: "Attach" }>,
 ): Effect.fn.Return<Reply, never, Host.Host | Sessions.Sessions> {
-  const { code, settings, surroundings } = compare(profile, profileOf(launch))
+  const { code, settings, hostOnlyFlags } = compare(profile, profileOf(launch))
   const isWorking = (yield* workingSessions).length > 0
   const isInUse = isWorking || (yield* (yield* Host.Host).clients) > 0
   if ((code || settings.length > 0) && mayReplace && !isInUse) return { _tag: "Exiting" }
@@ -71,8 +72,8 @@ const admit = Effect.fnUntraced(function* (
   const notice =
     `The background host runs acp-lifetime ${version}, and this editor has started ${other}. ` +
     'The host is replaced once it has no work and no editor, or after "acp-lifetime shutdown".'
-  const note = `The background host keeps what it was started with, which differs in: ${surroundings.join(", ")}.`
-  return { _tag: "Attached", notice: code ? notice : undefined, note: surroundings.length > 0 ? note : undefined }
+  const note = `The background host keeps what it was started with, which differs in: ${hostOnlyFlags.join(", ")}.`
+  return { _tag: "Attached", notice: code ? notice : undefined, note: hostOnlyFlags.length > 0 ? note : undefined }
 })
 
 /** Cancels a session's work, and gives its editors a moment to be sent the end of it, before the host exits. */
@@ -103,7 +104,7 @@ const answer = Effect.fnUntraced(function* (
   const host = yield* Host.Host
   switch (request._tag) {
     case "Attach":
-      return yield* admit(control, request)
+      return yield* answerAttach(control, request)
     case "Status": {
       const [clients, sessions] = [yield* host.clients, yield* host.sessions]
       return { _tag: "Status", pid: process.pid, version: control.version, clients, sessions }
@@ -129,14 +130,14 @@ const stdioOf = (socket: Socket): Stdio.Stdio => {
   })
 }
 
-/** Serves one caller. A socket that is not ended here closes when the process does. */
+/** Serves one connection to the socket. If the host is exiting, the connection stays open until the process ends. */
 export const serveCaller = Effect.fnUntraced(function* (
   control: Control,
   socket: Socket,
 ): Effect.fn.Return<void, never, Host.Host | Sessions.Sessions> {
   const line = yield* Effect.promise(() => readLine(socket))
   if (line === undefined) return void socket.destroy()
-  if (yield* Deferred.isDone(control.ending)) return
+  if (yield* Deferred.isDone(control.exit)) return
   const request = yield* Effect.orElseSucceed(decodeRequest(line), () => undefined)
   const reply = request
     ? yield* answer(control, request)
@@ -144,14 +145,14 @@ export const serveCaller = Effect.fnUntraced(function* (
   socket.write(`${JSON.stringify(reply)}\n`)
 
   if (reply._tag === "Exiting") {
-    yield* Deferred.succeed(control.ending, request?._tag === "Shutdown" ? "shutdown" : "unused")
+    yield* Deferred.succeed(control.exit, request?._tag === "Shutdown" ? "shutdown" : "unused")
     return
   }
   if (reply._tag === "Attached") {
-    const bidFarewell = Effect.gen(function* () {
-      if ((yield* Deferred.await(control.ending)) === "shutdown") socket.end(`${farewell}\n`)
+    const notifyOfShutdown = Effect.gen(function* () {
+      if ((yield* Deferred.await(control.exit)) === "shutdown") socket.end(`${shutdownLine}\n`)
     })
-    yield* Effect.onInterrupt((yield* Host.Host).serveStdio(stdioOf(socket)), () => bidFarewell)
+    yield* Effect.onInterrupt((yield* Host.Host).serveStdio(stdioOf(socket)), () => notifyOfShutdown)
   }
   socket.destroySoon()
 })

@@ -1,26 +1,29 @@
-/** Compares how a bridge was started with how the running host was. It reports names, and never values. */
+/**
+ * Compares how a bridge was started with how the running host was started. The result has names only, since a value may
+ * be a secret.
+ */
 import { existsSync, realpathSync, statSync } from "node:fs"
 import { basename, delimiter, join, resolve } from "node:path"
 import { resolvePath } from "@acp-lifetime/shared/paths"
 import * as Result from "effect/Result"
 import { parseTarget } from "../opencode/target.ts"
-import { partArguments } from "../commandLine/arguments.ts"
+import { splitArguments } from "../commandLine/arguments.ts"
 import type { Launch } from "./controlProtocol.ts"
 
 /** A launch in a form that can be compared. Each map has a value for each flag or variable. */
 export interface Profile {
-  /** Which code runs: the version of acp-lifetime, and that of the program beneath it. */
+  /** Which code runs: the version of acp-lifetime, and that of the agent's program. */
   readonly code: string
-  /** The flags and variables that can change the work. A host with other values is the wrong host. */
+  /** The flags and variables that can change the work. A host with other values must not serve this bridge. */
   readonly settings: ReadonlyMap<string, string>
   /** The flags that concern only the host itself, such as its log level. */
-  readonly surroundings: ReadonlyMap<string, string>
+  readonly hostOnlyFlags: ReadonlyMap<string, string>
 }
 
 export interface Differences {
   readonly code: boolean
   readonly settings: ReadonlyArray<string>
-  readonly surroundings: ReadonlyArray<string>
+  readonly hostOnlyFlags: ReadonlyArray<string>
 }
 
 /**
@@ -38,9 +41,9 @@ const windowVariables: ReadonlySet<string> = new Set(
     "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID XPC_SERVICE_NAME SECURITYSESSIONID",
   ].flatMap((names) => names.split(" ")),
 )
-/** These two only lead a bridge to its host. */
+/** These variables only let a bridge reach its host, and do not change the work. */
 const bridgeVariables = ["ACP_LIFETIME_TOKEN", "ACP_LIFETIME_STATE_DIR"]
-const harmlessFlags = ["--log-level", "--idle-timeout"]
+const hostOnlyFlagNames = ["--log-level", "--idle-timeout"]
 
 /** Each flag with its value, whatever their order, and whether or not an equals sign joins them. */
 function flagsOf(args: ReadonlyArray<string>): Map<string, string> {
@@ -68,7 +71,7 @@ const fileOf = (word: string, { cwd }: Launch): string | undefined =>
 
 export function profileOf(launch: Launch): Profile {
   const { env } = launch
-  const { own, agent } = partArguments(launch.args)
+  const { own, agent } = splitArguments(launch.args)
   const flags = flagsOf(own)
   const program = agent?.[0]?.trim() ?? flags.get("--opencode-bin") ?? "opencode"
   const binary = locate(program, launch)
@@ -85,14 +88,14 @@ export function profileOf(launch: Launch): Profile {
     ["XDG_CONFIG_HOME", env.XDG_CONFIG_HOME || join(home, ".config")],
     ["XDG_DATA_HOME", env.XDG_DATA_HOME || join(home, ".local", "share")],
   ])
-  const surroundings = new Map<string, string>()
-  for (const [name, value] of flags) (harmlessFlags.includes(name) ? surroundings : settings).set(name, value)
+  const hostOnlyFlags = new Map<string, string>()
+  for (const [name, value] of flags) (hostOnlyFlagNames.includes(name) ? hostOnlyFlags : settings).set(name, value)
   for (const [name, value] of Object.entries(env)) {
     if (!value || settings.has(name) || windowVariables.has(name) || bridgeVariables.includes(name)) continue
     settings.set(name, /^OPENCODE_CONFIG(_DIR)?$/.test(name) ? resolvePath(value, launch.cwd) : value)
   }
   const installedAt = binary && target?._tag !== "Joined" ? statSync(binary).mtimeMs : undefined
-  return { code: JSON.stringify([launch.version, launch.build, installedAt]), settings, surroundings }
+  return { code: JSON.stringify([launch.version, launch.build, installedAt]), settings, hostOnlyFlags }
 }
 
 const differingNames = (a: ReadonlyMap<string, string>, b: ReadonlyMap<string, string>): ReadonlyArray<string> =>
@@ -101,5 +104,5 @@ const differingNames = (a: ReadonlyMap<string, string>, b: ReadonlyMap<string, s
 export const compare = (host: Profile, bridge: Profile): Differences => ({
   code: host.code !== bridge.code,
   settings: differingNames(host.settings, bridge.settings),
-  surroundings: differingNames(host.surroundings, bridge.surroundings),
+  hostOnlyFlags: differingNames(host.hostOnlyFlags, bridge.hostOnlyFlags),
 })

@@ -1,16 +1,16 @@
 /**
- * Elects one host for a directory, and finds it. A bridge loads this, so it uses no part of Effect.
+ * Elects one host for a directory, and finds that host. A bridge loads this file, so it must not import Effect.
  *
- * The host is whoever listens on the `host-N.sock` with the highest N. A candidate that finds that socket dead links its
- * own, which is already listening, to the next name. Only one such link can succeed, and the highest name is never
- * removed. So there is no lock that could go stale, and no moment at which a live host looks dead.
+ * The host is the process that listens on the `host-N.sock` with the highest N. A candidate that finds that socket dead
+ * makes a hard link from its own socket, which is already listening, to the next name. Only one candidate can create that
+ * name, and the highest name is never removed. So no lock can go stale, and a live host never looks dead.
  */
 import { once } from "node:events"
 import { chmodSync, existsSync, linkSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs"
 import { connect, createServer, type Socket } from "node:net"
 import { join } from "node:path"
 
-/** The longest path of a socket that every system takes. */
+/** The longest path of a socket that every system accepts. */
 const socketPathBytes = 103
 /** The ways in which connecting fails when nobody listens. */
 const deadCodes = ["ECONNREFUSED", "ENOENT", "ENOTSOCK"]
@@ -44,7 +44,7 @@ const connectTo = (directory: string, generation: number): Promise<Socket | unde
       if (deadCodes.includes((error as NodeJS.ErrnoException).code ?? "")) return undefined
       throw error
     }
-    // A later error is followed by `close`, which is what its user listens for.
+    // A later error is followed by `close`, which the caller listens for.
     return socket.on("error", () => {})
   })
 
@@ -54,7 +54,7 @@ export async function findHost(directory: string): Promise<Socket | undefined> {
   return latest === undefined ? undefined : connectTo(directory, latest)
 }
 
-/** Takes the name after the highest, unless that one's owner is alive. */
+/** Gives this process's socket the next number, unless a host listens on the highest one. */
 async function claimNextName(directory: string, ownName: string): Promise<boolean> {
   for (;;) {
     const [latest = 0] = generationsIn(directory)

@@ -1,14 +1,14 @@
-/** Where a host keeps its socket, journal, log and token. A bridge loads this, so it uses no part of Effect. */
+/** Where a host keeps its socket, journal, log and token. A bridge loads this file, so it must not import Effect. */
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync, truncateSync } from "node:fs"
 import { join } from "node:path"
 import { stateDirectory } from "@acp-lifetime/shared/paths"
-import { partArguments } from "../commandLine/arguments.ts"
+import { splitArguments } from "../commandLine/arguments.ts"
 
 /** The host of `--persist`, or that of `--listen`. A user has at most one of each for OpenCode, and for each wrapped command. */
 export type Kind = "background" | "listening"
 
-/** Where a host may be running. */
-export interface Place {
+/** A directory in which a host may be running. */
+export interface HostDirectory {
   readonly kind: Kind
   readonly directory: string
 }
@@ -17,20 +17,20 @@ const logBytes = 1024 * 1024
 
 /** The directory of the host that serves this process's agent. A wrapped agent's is named after its command line. */
 export function directoryOf(kind: Kind): string {
-  const { agent } = partArguments()
+  const { agent } = splitArguments()
   const hash = agent && process.getBuiltinModule("node:crypto").hash("sha256", JSON.stringify(agent))
   return join(stateDirectory(), hash ? `${kind}-${hash.slice(0, 12)}` : kind)
 }
 
-/** The places of all the user's hosts, running or not. */
-export const allPlaces = (): ReadonlyArray<Place> =>
+/** The directories of all the user's hosts, running or not. */
+export const allHostDirectories = (): ReadonlyArray<HostDirectory> =>
   (existsSync(stateDirectory()) ? readdirSync(stateDirectory()) : []).flatMap((name) => {
     const kind = /^(background|listening)(-[\da-f]+)?$/.exec(name)?.[1] as Kind | undefined
     return kind ? [{ kind, directory: join(stateDirectory(), name) }] : []
   })
 
 export const logFile = (directory: string = directoryOf("background")): string => join(directory, "host.log")
-/** All listening hosts have the same token, so that `connect` needs no word of the agent. */
+/** All listening hosts have the same token, so that `connect` does not need to know the agent. */
 export const tokenFile = (): string => join(stateDirectory(), "listening", "token")
 
 /** Makes a host's directory, as `makePrivate` does. */
@@ -42,7 +42,7 @@ export function prepareDirectory(kind: Kind): string {
 /** Makes the directory for the sessions of wrapped agents, as `makePrivate` does. */
 export const prepareHistoryDirectory = (): string => makePrivate(join(stateDirectory(), "sessions"))
 
-/** Makes a directory if need be, sees to it that nobody else can enter it, and returns it. */
+/** Makes a directory if necessary, closes it to other users, and returns its path. */
 export function makePrivate(directory: string): string {
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 })

@@ -1,13 +1,16 @@
-/** `ps`, `stop` and `shutdown`, and what `doctor` says of the hosts. Each returns the text to print, or throws. */
+/**
+ * Implements `ps`, `stop`, `shutdown` and the lines of `doctor` about hosts. Each function returns the text to print,
+ * or throws.
+ */
 import type { Host } from "@acp-lifetime/host"
 import { findHost } from "./election.ts"
-import { allPlaces, directoryOf, type Kind, logFile, type Place } from "./files.ts"
+import { allHostDirectories, directoryOf, type Kind, logFile, type HostDirectory } from "./files.ts"
 import { ask, closed, type Reply, type Request, type Status } from "./controlProtocol.ts"
 
 type Row = Host.Summary & { readonly host: Kind }
 
 /** Resolves with `undefined` if no such host runs. After `Exiting` it waits until the host has gone. */
-async function tell({ directory }: Place, request: Request): Promise<Reply | undefined> {
+async function sendRequest({ directory }: HostDirectory, request: Request): Promise<Reply | undefined> {
   const socket = await findHost(directory)
   if (!socket) return undefined
   const reply = await ask(socket, request)
@@ -16,11 +19,11 @@ async function tell({ directory }: Place, request: Request): Promise<Reply | und
   return reply
 }
 
-async function runningHosts(): Promise<Array<Status & Place>> {
+async function runningHosts(): Promise<Array<Status & HostDirectory>> {
   const replies = await Promise.all(
-    allPlaces().map(async (place) => ({ place, reply: await tell(place, { _tag: "Status" }) })),
+    allHostDirectories().map(async (host) => ({ host, reply: await sendRequest(host, { _tag: "Status" }) })),
   )
-  return replies.flatMap(({ place, reply }) => (reply?._tag === "Status" ? [{ ...reply, ...place }] : []))
+  return replies.flatMap(({ host, reply }) => (reply?._tag === "Status" ? [{ ...reply, ...host }] : []))
 }
 
 const rowsOf = (hosts: Awaited<ReturnType<typeof runningHosts>>): Array<Row> =>
@@ -75,14 +78,14 @@ export async function stop(typed: string): Promise<string> {
   const working = hosts.filter(({ sessions }) =>
     sessions.some((each) => each.sessionId === sessionId && each.state !== "idle"),
   )
-  for (const host of working) await tell(host, { _tag: "Stop", sessionId })
+  for (const host of working) await sendRequest(host, { _tag: "Stop", sessionId })
   return working.length > 0 ? `Stopped ${sessionId}.` : `${sessionId} has nothing to stop.`
 }
 
 /** Ends every background host that it can, and then throws if one has refused. */
 export async function shutdown(force: boolean): Promise<string> {
-  const places = allPlaces().filter(({ kind }) => kind === "background")
-  const replies = await Promise.allSettled(places.map((place) => tell(place, { _tag: "Shutdown", force })))
+  const hosts = allHostDirectories().filter(({ kind }) => kind === "background")
+  const replies = await Promise.allSettled(hosts.map((host) => sendRequest(host, { _tag: "Shutdown", force })))
   const refusals = replies.flatMap((each) => (each.status === "rejected" ? [(each.reason as Error).message] : []))
   if (refusals.length > 0) throw new Error(refusals.join(" "))
   const ended = replies.filter((each) => each.status === "fulfilled" && each.value).length

@@ -19,7 +19,7 @@ import type * as Scope from "effect/Scope"
 import { logLine } from "../process/output.ts"
 import { type Problem, problem } from "../process/problem.ts"
 import { parseListenAddress } from "../commandLine/address.ts"
-import { type Ending, serveCaller } from "./controlSocket.ts"
+import { type ExitReason, serveCaller } from "./controlSocket.ts"
 import { profileOf } from "./differences.ts"
 import { becomeHost } from "./election.ts"
 import { type Kind, prepareDirectory, rotateLog, tokenFile } from "./files.ts"
@@ -43,7 +43,7 @@ const logLineLength = 8 * 1024
 const attempt = <A>(work: () => A | Promise<A>): Effect.Effect<A, Problem> =>
   Effect.tryPromise({ try: async () => work(), catch: (error) => problem((error as Error).message) })
 
-/** Standard error is the log file here. */
+/** A background host's standard error is its log file. */
 const backgroundLogger: Layer.Layer<never> = Logger.layer([
   Logger.make((entry) => {
     rotateLog()
@@ -51,26 +51,27 @@ const backgroundLogger: Layer.Layer<never> = Logger.layer([
   }),
 ])
 
-/** The host that this process has become. `callers` are the connections to its socket. */
-interface Office {
+/** The Unix socket on which this host listens. `callers` are the connections that have not been served yet. */
+interface ControlSocket {
   readonly directory: string
   readonly callers: Queue.Dequeue<Socket>
 }
 
-const takeOffice = Effect.fnUntraced(function* (kind: Kind): Effect.fn.Return<Office | undefined, Problem> {
+/** Returns `undefined` if another process is already the host of this kind. */
+const tryToBecomeHost = Effect.fnUntraced(function* (kind: Kind): Effect.fn.Return<ControlSocket | undefined, Problem> {
   const directory = yield* attempt(() => prepareDirectory(kind))
   const callers = yield* Queue.unbounded<Socket>()
   const won = yield* attempt(() => becomeHost(directory, (socket) => Queue.offerUnsafe(callers, socket)))
   return won ? { directory, callers } : undefined
 })
 
-/** Serves the socket until `duty` returns or a caller ends the host. */
-const hold = Effect.fnUntraced(function* <R>(
-  { directory, callers }: Office,
+/** Serves the socket until `task` returns or a caller ends the host. */
+const serveWhile = Effect.fnUntraced(function* <R>(
+  { directory, callers }: ControlSocket,
   agent: Agent<R>,
-  duty: Effect.Effect<void, Problem, Host.Host | Scope.Scope>,
+  task: Effect.Effect<void, Problem, Host.Host | Scope.Scope>,
 ): Effect.fn.Return<void, Problem, R> {
-  const control = { version: launch.version, profile, ending: yield* Deferred.make<Ending>() }
+  const control = { version: launch.version, profile, exit: yield* Deferred.make<ExitReason>() }
   const services = Host.layer(agent.options).pipe(
     Layer.provideMerge(agent.layer),
     Layer.provide(Journal.layer.pipe(Layer.provide(FileStore.layer(join(directory, "journal"))))),
@@ -85,19 +86,21 @@ const hold = Effect.fnUntraced(function* <R>(
   yield* Effect.gen(function* () {
     yield* Effect.forkScoped(Effect.forever(takeCaller))
     yield* Effect.raceFirst(
-      Deferred.await(control.ending),
-      Effect.andThen(duty, Deferred.succeed(control.ending, "unused")),
+      Deferred.await(control.exit),
+      Effect.andThen(task, Deferred.succeed(control.exit, "unused")),
     )
   }).pipe(
-    // A signal is the user's wish too.
-    Effect.ensuring(Deferred.succeed(control.ending, "shutdown")),
+    // A signal counts as a shutdown by the user.
+    Effect.ensuring(Deferred.succeed(control.exit, "shutdown")),
     Effect.scoped,
     Effect.provide(services),
   )
 })
 
-/** The host outlives the project in which it was started, and must not keep that folder's disk in use. */
-function leaveProject(): void {
+/**
+ * The host outlives the project in which it was started, so it must not keep that folder's disk from being unmounted.
+ */
+function changeToHomeDirectory(): void {
   for (const name of ["OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"]) {
     const path = process.env[name]
     if (path) process.env[name] = resolvePath(path)
@@ -110,16 +113,17 @@ const runInBackground = Effect.fnUntraced(function* <R>(
   agent: Agent<R>,
   idleTimeout: Duration.Input,
 ): Effect.fn.Return<void, Problem, R> {
-  const office = yield* takeOffice("background")
-  if (office) yield* attempt(leaveProject)
+  const controlSocket = yield* tryToBecomeHost("background")
+  if (controlSocket) yield* attempt(changeToHomeDirectory)
   takeTokenVariable()
-  // The bridge waits for this line, and then closes the pipe. The log's disk may be full.
+  // Write errors are ignored, because the bridge closes the pipe once it has read "ready", and the log's disk may be
+  // full.
   for (const output of [process.stdout, process.stderr]) output.on("error", () => {})
   process.stdout.write("ready\n")
-  if (!office) return
-  const duty = Host.Host.use(({ awaitIdle }) => awaitIdle(idleTimeout))
+  if (!controlSocket) return
+  const untilIdle = Host.Host.use(({ awaitIdle }) => awaitIdle(idleTimeout))
   yield* Effect.logInfo(`The host has started: acp-lifetime ${launch.version}, process ${process.pid}.`).pipe(
-    Effect.andThen(hold(office, agent, duty)),
+    Effect.andThen(serveWhile(controlSocket, agent, untilIdle)),
     Effect.ensuring(Effect.logInfo("The host has ended.")),
     Effect.provide(backgroundLogger),
   )
@@ -137,10 +141,10 @@ const runListening = Effect.fnUntraced(function* <R>(
   agent: Agent<R>,
   flags: Listen,
 ): Effect.fn.Return<void, Problem, R> {
-  const address = yield* attempt(() => parseListenAddress(flags.address))
+  const { hostname, port } = yield* attempt(() => parseListenAddress(flags.address))
   const tls = yield* attempt(() => readTls(flags))
-  const office = yield* takeOffice("listening")
-  if (!office) {
+  const controlSocket = yield* tryToBecomeHost("listening")
+  if (!controlSocket) {
     return yield* problem(
       "Another host of yours is listening, and two cannot share a journal. End it, or give this one its own ACP_LIFETIME_STATE_DIR.",
     )
@@ -148,12 +152,14 @@ const runListening = Effect.fnUntraced(function* <R>(
   const given = takeTokenVariable()
   const token = Redacted.make(given ?? (yield* attempt(ensureTokenFile)))
   const { listen } = yield* Effect.promise(() => import("./listen.ts"))
-  const duty = Effect.gen(function* () {
-    yield* Console.log(yield* listen({ ...address, token, tls, origins: flags.origins, insecure: flags.insecure }))
+  const serveWebSocket = Effect.gen(function* () {
+    yield* Console.log(
+      yield* listen({ host: hostname, port, token, tls, origins: flags.origins, insecure: flags.insecure }),
+    )
     if (given === undefined) yield* Effect.logInfo(`The token is in ${tokenFile()}.`)
     return yield* Effect.never
   })
-  yield* hold(office, agent, duty)
+  yield* serveWhile(controlSocket, agent, serveWebSocket)
 })
 
 export const runHost = <R>(

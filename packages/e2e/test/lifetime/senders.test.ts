@@ -161,7 +161,7 @@ describe.concurrent("Cancel", () => {
   })
 })
 
-it("does not offer the companion's relay to the editor", async () => {
+it("does not offer the companion's dispatcher to the editor", async () => {
   const session = await stage.session()
   const { availableCommands } = await stage.editor.waitForUpdate(session.id, "available_commands_update")
   expect(availableCommands.map(({ name }) => name)).toContain("sleeps")

@@ -23,10 +23,12 @@ const types = [
 ] as const
 
 /** Follows the cycles until the scope closes. */
-export const watchCycles = Effect.fnUntraced(function* (host: Context): Effect.fn.Return<Cycles, never, Scope.Scope> {
+export const watchCycles = Effect.fnUntraced(function* (
+  opencode: Context,
+): Effect.fn.Return<Cycles, never, Scope.Scope> {
   /** The id of the event that started each session's running cycle. */
   const running = new Map<string, string>()
-  yield* host.event.subscribe({ types }).pipe(
+  yield* opencode.event.subscribe({ types }).pipe(
     Stream.runForEach(({ id, type, data }) =>
       Effect.sync(() =>
         type === "session.execution.started" ? running.set(data.sessionID, id) : running.delete(data.sessionID),
@@ -43,7 +45,7 @@ export const watchCycles = Effect.fnUntraced(function* (host: Context): Effect.f
       return () =>
         earlier !== undefined && earlier === running.get(sessionID)
           ? Effect.void
-          : Effect.ignore(host.session.wait({ sessionID }))
+          : Effect.ignore(opencode.session.wait({ sessionID }))
     },
   }
 })

@@ -1,11 +1,11 @@
 /**
- * The relay is a command of the companion that runs a host's commands, to learn which executor a later call comes from.
+ * The dispatcher is a command of the companion. It runs a host's commands, so that it can tell which executor makes a call.
  *
  * OpenCode does not say who sent an input, and does not report the end of a Promise executor whose request was closed.
  * An `AsyncLocalStorage` follows the executor through its awaits and timers, into the hooks that its calls run.
  */
 import { AsyncLocalStorage } from "node:async_hooks"
-import { relayCommand, Relayed } from "@acp-lifetime/rpc"
+import { dispatchCommand, DispatchRequest } from "@acp-lifetime/rpc"
 import type { CommandInvocation } from "@opencode/plugin/effect/command"
 import type { Context } from "@opencode/plugin/effect/plugin"
 import * as Deferred from "effect/Deferred"
@@ -62,20 +62,23 @@ const runTraced = Effect.fnUntraced(function* (
 })
 
 const execute = Effect.fnUntraced(function* (
-  host: Context,
+  opencode: Context,
   { sessionID, prompt, delivery }: CommandInvocation,
 ): Effect.fn.Return<void, unknown> {
-  const { name, text, turn } = yield* Effect.mapError(Schema.decodeEffect(Relayed)(prompt.text), () => description)
+  const { name, text, turn } = yield* Effect.mapError(
+    Schema.decodeEffect(DispatchRequest)(prompt.text),
+    () => description,
+  )
   const { files, agents, skills } = prompt
-  const command = host.session.command({ sessionID, name, text, files, agents, skills, delivery })
+  const command = opencode.session.command({ sessionID, name, text, files, agents, skills, delivery })
   // A command on the kit needs no tracing. The kit stops its own executors, and still lets them store input that starts
   // no cycle.
-  if (onKit(host.location.directory, name)) return yield* command
+  if (onKit(opencode.location.directory, name)) return yield* command
   if (!overtaken(touch(sessionID), turn)) yield* runTraced(sessionID, command)
 })
 
-/** Offers the relay command until the scope closes. */
-export const relay = (host: Context): Effect.Effect<unknown, never, Scope.Scope> =>
-  host.command.transform((commands) =>
-    commands.add({ name: relayCommand, description, execute: (invocation) => execute(host, invocation) }),
+/** Registers the dispatcher until the scope closes. */
+export const addDispatcher = (opencode: Context): Effect.Effect<unknown, never, Scope.Scope> =>
+  opencode.command.transform((commands) =>
+    commands.add({ name: dispatchCommand, description, execute: (invocation) => execute(opencode, invocation) }),
   )

@@ -4,7 +4,7 @@
  * stop until the user's next message.
  */
 import { fromPluginKey } from "@acp-lifetime/rpc"
-import type { Context as Host } from "@opencode/plugin/effect/plugin"
+import type { Context as OpenCodeContext } from "@opencode/plugin/effect/plugin"
 import type { SessionPrompt, SessionRequest } from "@opencode/plugin/effect/session"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -14,7 +14,7 @@ import { registry, touch } from "./registry.ts"
 import { fromStoppedExecutor } from "./dispatcher.ts"
 import { fromHost, ownInterrupt, resume } from "./stops.ts"
 
-type Message = Effect.Success<ReturnType<Host["session"]["context"]>>[number]
+type Message = Effect.Success<ReturnType<OpenCodeContext["session"]["context"]>>[number]
 
 /**
  * The HTTP request that a hook runs in. For a plugin's call there is none, or it is the request of the enclosing
@@ -44,13 +44,16 @@ const isWanted = ({ metadata }: Message): boolean =>
   fromHost(metadata) || metadata?.source === "shell" || metadata?.source === "subagent" || metadata?.jobID !== undefined
 
 /** Whether a model request must not go out. */
-const isBlocked = Effect.fnUntraced(function* (host: Host, { sessionID }: SessionRequest): Effect.fn.Return<boolean> {
+const isBlocked = Effect.fnUntraced(function* (
+  opencode: OpenCodeContext,
+  { sessionID }: SessionRequest,
+): Effect.fn.Return<boolean> {
   const session = registry.sessions.get(sessionID)
   // This hook runs in the async context of the call that started the cycle.
   const startedByStopped = fromStoppedExecutor(sessionID)
   if (!session?.fence && !startedByStopped) return false
   // Read the stored messages, because those in the model request have no metadata.
-  const messages = yield* Effect.orElseSucceed(host.session.context({ sessionID }), () => [])
+  const messages = yield* Effect.orElseSucceed(opencode.session.context({ sessionID }), () => [])
   const work = messages.slice(messages.findLastIndex(endsWork) + 1)
   if (work.some(isWanted)) return false
   // A compaction hides the input that began the work, so reuse the decision about the previous step.
@@ -64,12 +67,15 @@ const refuseStoppedExecutor = ({ sessionID }: { readonly sessionID: string }): E
     fromStoppedExecutor(sessionID) ? Effect.die(new Error("The user stopped this command.")) : Effect.void,
   )
 
-const judgePrompt = Effect.fnUntraced(function* (host: Host, prompt: SessionPrompt): Effect.fn.Return<void> {
+const judgePrompt = Effect.fnUntraced(function* (
+  opencode: OpenCodeContext,
+  prompt: SessionPrompt,
+): Effect.fn.Return<void> {
   if (fromHost(prompt.metadata)) return
   yield* refuseStoppedExecutor(prompt)
   const fence = registry.sessions.get(prompt.sessionID)?.fence
   if (fence === undefined) return
-  if (yield* sentByClient) return yield* resume(host.location.directory, prompt.sessionID)
+  if (yield* sentByClient) return yield* resume(opencode.location.directory, prompt.sessionID)
   // Admit a plugin's first prompt. Its cycle is then interrupted, which tells the plugin that the user has stopped it.
   if (fence === "armed") return
   return yield* Effect.die(
@@ -78,21 +84,23 @@ const judgePrompt = Effect.fnUntraced(function* (host: Host, prompt: SessionProm
 })
 
 /** Enforces the fence in the directory's sessions until the scope closes. */
-export const enforce = Effect.fnUntraced(function* (host: Host): Effect.fn.Return<void, never, Scope.Scope> {
+export const enforce = Effect.fnUntraced(function* (
+  opencode: OpenCodeContext,
+): Effect.fn.Return<void, never, Scope.Scope> {
   const scope = yield* Effect.scope
-  yield* host.session.hook("prompt", (prompt) => Effect.andThen(judgePrompt(host, prompt), markSender(prompt)))
-  yield* host.session.hook("generate", refuseStoppedExecutor)
-  yield* host.session.hook("title", (request) => Effect.when(Effect.interrupt, isBlocked(host, request)))
-  yield* host.session.hook(
+  yield* opencode.session.hook("prompt", (prompt) => Effect.andThen(judgePrompt(opencode, prompt), markSender(prompt)))
+  yield* opencode.session.hook("generate", refuseStoppedExecutor)
+  yield* opencode.session.hook("title", (request) => Effect.when(Effect.interrupt, isBlocked(opencode, request)))
+  yield* opencode.session.hook(
     "context",
     Effect.fnUntraced(function* (request) {
       const { sessionID } = request
       const session = touch(sessionID)
-      session.stepPassed = !(yield* isBlocked(host, request))
+      session.stepPassed = !(yield* isBlocked(opencode, request))
       if (session.stepPassed) return
       if (session.fence) session.fence = "tripped"
       // Without `resume`, a prompt that the user sent at this very moment would stay in the inbox.
-      yield* Effect.forkIn(ownInterrupt(sessionID, host.session.interrupt({ sessionID, resume: true })), scope)
+      yield* Effect.forkIn(ownInterrupt(sessionID, opencode.session.interrupt({ sessionID, resume: true })), scope)
       return yield* Effect.never
     }),
   )

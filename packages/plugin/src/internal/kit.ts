@@ -3,7 +3,7 @@
  */
 import { CommandExecutor, InterruptionIntent } from "@acp-lifetime/core"
 import type { CommandDefinition, CommandInvocation } from "@opencode/plugin/effect/command"
-import type { Context as Host } from "@opencode/plugin/effect/plugin"
+import type { Context as OpenCodeContext } from "@opencode/plugin/effect/plugin"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -13,7 +13,7 @@ import * as Stream from "effect/Stream"
 import type { Command, EffectContext, EffectPlugin, Interrupt, Options } from "./types.ts"
 import { type Cycles, watchCycles } from "./cycles.ts"
 import { type Kit, registry, touch } from "./registry.ts"
-import { enrol, serve } from "./serve.ts"
+import { addWhileOpen, serve } from "./serve.ts"
 import * as Stops from "./stops.ts"
 import { awaitDecision, watch } from "./watch.ts"
 
@@ -82,7 +82,7 @@ const definitionOf = (kit: Kit, executor: Executor, cycles: Cycles, command: Any
   }),
 })
 
-const sessionOf = (host: Host, kit: Kit, intents: Intents): EffectContext["session"] => {
+const sessionOf = (opencode: OpenCodeContext, kit: Kit, intents: Intents): EffectContext["session"] => {
   const onInterrupt = Effect.fnUntraced(function* (
     callback: (interrupt: Interrupt) => Effect.Effect<unknown, unknown>,
   ) {
@@ -92,14 +92,15 @@ const sessionOf = (host: Host, kit: Kit, intents: Intents): EffectContext["sessi
       .pipe(Scope.provide(scope))
     return { dispose: Scope.close(scope, Exit.void) }
   })
-  const hook = (...args: Parameters<Host["session"]["hook"]> | ["interrupt", Parameters<typeof onInterrupt>[0]]) =>
-    args[0] === "interrupt" ? onInterrupt(args[1]) : host.session.hook(...args)
+  const hook = (
+    ...args: Parameters<OpenCodeContext["session"]["hook"]> | ["interrupt", Parameters<typeof onInterrupt>[0]]
+  ) => (args[0] === "interrupt" ? onInterrupt(args[1]) : opencode.session.hook(...args))
 
-  const session: Host["session"] = overriding(host.session, {
-    hook: hook as Host["session"]["hook"],
-    interrupt: (input) => Stops.ownInterrupt(input.sessionID, host.session.interrupt(input)),
-    wait: (input) => Effect.tap(host.session.wait(input), awaitDecision(host, kit, input)),
-  } satisfies Partial<Host["session"]>)
+  const session: OpenCodeContext["session"] = overriding(opencode.session, {
+    hook: hook as OpenCodeContext["session"]["hook"],
+    interrupt: (input) => Stops.ownInterrupt(input.sessionID, opencode.session.interrupt(input)),
+    wait: (input) => Effect.tap(opencode.session.wait(input), awaitDecision(opencode, kit, input)),
+  } satisfies Partial<OpenCodeContext["session"]>)
   // The brand of an id exists only in the types.
   return session as EffectContext["session"]
 }
@@ -132,7 +133,7 @@ const notEffect4 = (id: string): string =>
 /** Sets a plugin up on the kit, until the scope closes. */
 export const load = Effect.fnUntraced(function* (
   plugin: EffectPlugin,
-  host: Host,
+  opencode: OpenCodeContext,
   options: Options,
 ): Effect.fn.Return<void, never, Scope.Scope> {
   const tracked: Tracked = new Map()
@@ -145,21 +146,21 @@ export const load = Effect.fnUntraced(function* (
     Layer.build,
   )
   const executor = Context.get(services, CommandExecutor.CommandExecutor)
-  const cycles = yield* watchCycles(host)
+  const cycles = yield* watchCycles(opencode)
   const commands = new Set<string>()
   const kit: Kit = {
     id: plugin.id,
-    directory: host.location.directory,
+    directory: opencode.location.directory,
     commands,
     runs: (sessionID) => [...tracked].flatMap(([run, owner]) => (owner === sessionID ? [run] : [])),
     stop: intents.stop,
   }
-  const ctx: EffectContext = overriding(host, {
-    session: sessionOf(host, kit, intents),
+  const ctx: EffectContext = overriding(opencode, {
+    session: sessionOf(opencode, kit, intents),
     command: {
-      ...host.command,
+      ...opencode.command,
       transform: (edit) =>
-        host.command.transform((editor) =>
+        opencode.command.transform((editor) =>
           edit({
             add: (command) => {
               commands.add(command.name)
@@ -170,9 +171,9 @@ export const load = Effect.fnUntraced(function* (
     },
   } satisfies Partial<EffectContext>)
 
-  yield* serve(host)
-  yield* enrol(registry.kits, kit)
-  yield* watch(host, kit)
+  yield* serve(opencode)
+  yield* addWhileOpen(registry.kits, kit)
+  yield* watch(opencode, kit)
   const setUp = plugin.effect(ctx)
   // OpenCode would wait for ever on a value that is no Effect 4, and would load no later plugin of the directory.
   if (!Effect.isEffect(setUp)) return yield* Effect.die(new Error(notEffect4(plugin.id)))

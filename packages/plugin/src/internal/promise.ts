@@ -1,6 +1,6 @@
 /** Runs a Promise plugin as an Effect plugin, through the adapter that OpenCode itself uses. */
 import { AsyncLocalStorage } from "node:async_hooks"
-import type { Context as Host } from "@opencode/plugin/promise/plugin"
+import type { Context as OpenCodeContext } from "@opencode/plugin/promise/plugin"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { asEffect } from "./kit.ts"
@@ -48,7 +48,7 @@ const guarded =
   }
 
 const contextOf = (
-  adapted: Host,
+  adapted: OpenCodeContext,
   ctx: EffectContext,
   run: <A>(effect: Effect.Effect<A, never, Scope.Scope>) => Promise<A>,
 ): PromiseContext => ({

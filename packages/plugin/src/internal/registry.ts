@@ -29,7 +29,7 @@ export interface Kit {
   readonly stop: (sessionID: string, intent: InterruptionIntent.UserIntent) => Effect.Effect<unknown>
 }
 
-/** An executor that does not use the kit, run through the companion's relay. */
+/** An executor that does not use the kit, and that the companion's dispatcher runs. */
 export interface Executor {
   readonly sessionID: string
   /**
@@ -42,7 +42,7 @@ export interface Executor {
 }
 
 /** What the plugins know of one session. */
-export interface Session {
+export interface SessionState {
   directory?: string | undefined
   /** Set for a subagent's session. No hook fires for such a session, since it stops and is deleted with its parent. */
   child?: boolean | undefined
@@ -74,7 +74,7 @@ export interface Session {
   commandTurn?: string | undefined
   /** Whether the executor of the host's latest command ended by itself, rather than being stopped. */
   finished?: boolean | undefined
-  /** The relayed executors that are running, or whose request was dropped. */
+  /** The executors that the dispatcher has started, and that are running or whose request was dropped. */
   executors?: Set<Executor> | undefined
 }
 
@@ -83,9 +83,9 @@ interface Registry {
   readonly kits: Set<Kit>
   readonly companions: Set<{ readonly directory: string }>
   /** Least recently used first. */
-  readonly sessions: Map<string, Session>
+  readonly sessions: Map<string, SessionState>
   /**
-   * Holds the relayed executor that the current call comes from. It is kept here to outlive a reload of the companion.
+   * Holds the executor that makes the current call. It is stored here so that it survives a reload of the companion.
    */
   caller?: AsyncLocalStorage<Executor>
 }
@@ -100,7 +100,7 @@ export const registry: Registry = (shared[key] ??= { kits: new Set(), companions
 export const capacity = 10_000
 
 /** Finds or adds a session's record, and drops the least recently used one beyond the capacity. */
-export const touch = (sessionID: string): Session => {
+export const touch = (sessionID: string): SessionState => {
   const { sessions } = registry
   const session = sessions.get(sessionID) ?? {}
   sessions.delete(sessionID)

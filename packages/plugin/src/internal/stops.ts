@@ -7,7 +7,7 @@ import { type Input, metadataKey, type Output } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
-import { ended, hasCompanion, type Kit, onKit, registry, type Session, touch, underWay } from "./registry.ts"
+import { ended, hasCompanion, type Kit, onKit, registry, type SessionState, touch, underWay } from "./registry.ts"
 
 /** How long a stop counts as under way, in milliseconds. It is twice a host's default `stopDeadline`. */
 const stopWindow = 10_000
@@ -23,14 +23,14 @@ export const turnIn = (metadata: Readonly<Record<string, unknown>> | undefined):
 }
 
 /** Whether the stop of this turn has arrived before the turn's own prompt or command. */
-export const overtaken = (session: Session, turn: unknown): boolean =>
+export const overtaken = (session: SessionState, turn: unknown): boolean =>
   turn !== undefined && turn === session.stoppedTurn && session.stoppingUntil === underWay
 
 /**
  * Marks a stop as under way, so that an interruption is not taken for a new stop. Returns the Effect that ends the
  * stop.
  */
-const beginStopping = (session: Session): Effect.Effect<void> => {
+const beginStopping = (session: SessionState): Effect.Effect<void> => {
   const stop = Symbol()
   session.stop = stop
   session.stoppingUntil = underWay

@@ -34,10 +34,10 @@ const isKnownStop = (sessionID: string): boolean => {
 }
 
 /** Delivers an interruption as a Cancel, unless a deletion or new work settles it within `deletionGrace`. */
-const decide = Effect.fnUntraced(function* (host: Context, { sessionID }: SessionRef, eventID: string) {
+const decide = Effect.fnUntraced(function* (opencode: Context, { sessionID }: SessionRef, eventID: string) {
   const session = touch(sessionID)
   session.undecided = eventID
-  yield* host.session.get({ sessionID }).pipe(
+  yield* opencode.session.get({ sessionID }).pipe(
     Effect.map(({ location, parentID }) => {
       session.directory = location.directory
       session.child = parentID !== undefined
@@ -54,8 +54,8 @@ const decide = Effect.fnUntraced(function* (host: Context, { sessionID }: Sessio
  * Follows the server's events until the scope closes. Every kit hears every directory's events, so only the oldest kit
  * acts.
  */
-export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Scope.Scope> =>
-  host.event.subscribe({ types }).pipe(
+export const watch = (opencode: Context, kit: Kit): Effect.Effect<unknown, never, Scope.Scope> =>
+  opencode.event.subscribe({ types }).pipe(
     Stream.filter(() => registry.kits.values().next().value === kit),
     Stream.runForEach(
       Effect.fnUntraced(function* (event) {
@@ -75,7 +75,7 @@ export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Sc
           }
           case "session.execution.interrupted":
             if (event.data.reason !== "user" || isKnownStop(event.data.sessionID)) return
-            yield* Effect.forkScoped(decide(host, event.data, event.id), { startImmediately: true })
+            yield* Effect.forkScoped(decide(opencode, event.data, event.id), { startImmediately: true })
             return
           case "session.deleted":
             if (!touch(event.data.sessionID).deleting) yield* deliver(event.data.sessionID, "delete")
@@ -92,9 +92,9 @@ export const watch = (host: Context, kit: Kit): Effect.Effect<unknown, never, Sc
  * Delays an executor whose cycle another client has interrupted, so that it cannot start another cycle before the stop
  * arrives.
  */
-export const awaitDecision = Effect.fnUntraced(function* (host: Context, kit: Kit, { sessionID }: SessionRef) {
+export const awaitDecision = Effect.fnUntraced(function* (opencode: Context, kit: Kit, { sessionID }: SessionRef) {
   if (isKnownStop(sessionID) || kit.runs(sessionID).every(({ signal }) => signal.aborted)) return
-  const undisturbed = yield* host.session.get({ sessionID }).pipe(
+  const undisturbed = yield* opencode.session.get({ sessionID }).pipe(
     Effect.map(({ outcome }) => outcome !== "interrupted"),
     Effect.orElseSucceed(() => false),
   )

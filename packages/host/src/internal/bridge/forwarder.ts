@@ -1,4 +1,4 @@
-/** Passes messages between one editor and a series of connections, so that they look like a single one. */
+/** Forwards messages between one editor and a series of connections, so that the editor sees a single connection. */
 import { Buffer } from "node:buffer"
 import type { Connect, Connection, Ending } from "./connection.ts"
 import { EditorState } from "./editorState.ts"
@@ -17,19 +17,20 @@ import {
 
 type State =
   | { readonly _tag: "Down" }
-  /** The editor's lines wait in `held` until the connection is open and has its sessions. */
+  /** The editor's lines wait in `held` until the connection is open and its sessions have been resumed. */
   | { readonly _tag: "Connecting"; readonly held: Array<string>; connection?: Connection }
   | { readonly _tag: "Up"; readonly connection: Connection }
 
 const maxLineBytes = 32 * 1024 * 1024
-/** A message that brings down every host that gets it must not be sent for ever. */
+/** Limits reconnecting, so that a message which crashes the host is not sent to one new host after another. */
 const reconnectsPerMinute = 5
 
 const resumedRemark = "The connection to the host was lost, and is back. Reopen this thread if anything is missing."
 const notResumedRemark = "The connection to the host was lost, and this thread could not be opened again."
 const otherVersion = "The host now speaks another version of ACP. Start the agent again from your editor."
 
-export class Relay {
+/** The bridge's state: the current connection, and what is needed to restore the editor's sessions on the next one. */
+export class Forwarder {
   readonly #connect: Connect
   readonly #write: (line: string) => void
   readonly #log: (line: string) => void
@@ -44,7 +45,7 @@ export class Relay {
   #ownCount = 0
   #isClosing = false
   #mayHaveMissedUpdates = false
-  /** Why the latest try to connect failed, until one succeeds. */
+  /** Why the latest attempt to connect failed. A successful attempt clears it. */
   failure: string | undefined
 
   constructor(connect: Connect, write: (line: string) => void, log: (line: string) => void) {
@@ -75,21 +76,22 @@ export class Relay {
     const message = parse(line)
     const isResponse = message.method === undefined && message.id !== undefined
     if (this.#state._tag === "Down") {
-      // These two concern a connection that is over. To connect for them would start a host that the user has just ended.
+      // A response or a cancellation belongs to the closed connection. Connecting for it would restart a host that the
+      // user has just ended.
       return isResponse || message.method === "$/cancel_request" ? undefined : this.connect([line])
     }
     const sent = isResponse ? this.#hostRequests.answer(message) : (this.#editor.sent(message) ?? line)
     if (sent === undefined) return
     const bytes = Buffer.byteLength(sent)
     if (bytes <= maxLineBytes) return this.#state.connection.send(sent)
-    // A WebSocket would be closed for it.
+    // The bridge refuses the message itself, because the host would close a WebSocket that carried it.
     const text = `The message has ${bytes} bytes, and the limit is ${maxLineBytes}. Send less at once.`
     const error = { code: -32602, message: text, data: { reason: "too-large" } }
     if (isResponse) this.#state.connection.send(format({ id: parse(sent).id ?? null, error }))
     else this.#fromHost(format({ id: message.id ?? null, error }))
   }
 
-  /** Hands over the editor's last lines, and ends the connection. */
+  /** Sends the editor's remaining lines, and ends the connection. */
   async close(): Promise<void> {
     this.#isClosing = true
     await this.#connecting
@@ -113,14 +115,17 @@ export class Relay {
     for (const line of state.held) this.fromEditor(line)
   }
 
-  /** Brings a new connection to where the last one was. Returns the sessions whose messages it has sent again. */
+  /**
+   * Repeats `initialize` and the logins on a new connection, and resumes the editor's sessions. Returns those that were
+   * resumed.
+   */
   async #restore(connection: Connection): Promise<ReadonlySet<string | undefined>> {
     const resumed = new Set<string>()
     if (!this.#editor.initialize) return resumed
     const { error, result } = await this.#request(connection, "initialize", this.#editor.initialize)
     if (error) throw new Error(error.message)
     if ((result?.protocolVersion === 2) !== this.#editor.speaksV2) throw new Error(otherVersion)
-    // These come before the sessions, whose queues start to move when they are resumed.
+    // Logins and providers are restored first, because a session starts its queued prompts as soon as it is resumed.
     for (const { method, params } of this.#editor.accessRequests()) {
       const { error } = await this.#request(connection, method, params ?? {})
       if (error) this.#log(`The host has refused ${method}: ${error.message}`)
@@ -140,7 +145,7 @@ export class Relay {
     return resumed
   }
 
-  /** Tells the user something in a session. In v1 that takes a line in the agent's voice. */
+  /** Shows the user a notice in a session. v1 has no notices, so there the text is sent as a message of the agent. */
   #remark(sessionId: string, text: string): void {
     const update = this.#editor.speaksV2
       ? { sessionUpdate: "notice", severity: "warning", title: text }
@@ -148,7 +153,7 @@ export class Relay {
     this.#write(sessionUpdate(sessionId, update))
   }
 
-  /** A request of the bridge's own. It rejects if the connection is lost first. */
+  /** Sends a request of the bridge's own. The promise rejects if the connection is lost first. */
   #request(connection: Connection, method: string, params: Params): Promise<Message> {
     const id = `acp-lifetime-bridge-${this.#ownCount++}`
     connection.send(format({ id, method, params }))
@@ -196,7 +201,7 @@ export class Relay {
     this.connect(held)
   }
 
-  /** Answers every request that the editor is waiting for. */
+  /** Answers each of the editor's open requests with an error. */
   #giveUp(held: ReadonlyArray<string>, reason: string): void {
     this.#state = { _tag: "Down" }
     const unsent = held.map(parse).filter(isRequest)

@@ -1,4 +1,6 @@
-/** A host's links. One whose socket is cut is kept for a while, so that its client can take it up again. */
+/**
+ * Holds a host's links by their ids. A link whose socket is cut is kept for a while, so that its client can resume it.
+ */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
@@ -7,17 +9,20 @@ import type { WebSocket } from "ws"
 import { LinkSocket } from "./clientSocket.ts"
 import { normalClosure } from "./link.ts"
 
-export interface Links {
+export interface LinkRegistry {
   readonly has: (id: string) => boolean
   readonly start: (id: string, socket: WebSocket) => LinkSocket
   readonly resume: (id: string, socket: WebSocket) => void
 }
 
-/** A killed bridge looks just like a cut one, so past `capacity` the link that has been cut the longest is ended. */
-export const makeLinks = Effect.fnUntraced(function* (
+/**
+ * A killed bridge cannot be told from a cut link. So when more than `capacity` links are cut, the oldest of them is
+ * ended.
+ */
+export const makeLinkRegistry = Effect.fnUntraced(function* (
   lifetime: Duration.Input,
   capacity: number,
-): Effect.fn.Return<Links, never, Scope.Scope> {
+): Effect.fn.Return<LinkRegistry, never, Scope.Scope> {
   const links = new Map<string, LinkSocket>()
   /** The links without a socket, in the order in which they lost it. */
   const cut = new Set<string>()
@@ -54,7 +59,8 @@ export const makeLinks = Effect.fnUntraced(function* (
     setTimer(id, Effect.void)
     client.link.use(socket)
     const isCurrent = (): boolean => links.get(id) === client && client.link.socket === socket
-    // `ws` reports only a broken rule as an error, such as a frame that is too large. It would be sent again for ever.
+    // `ws` emits an error only for a protocol violation, such as an oversized frame. A resumed link would send that
+    // frame again.
     socket.on("error", () => isCurrent() && end(id))
     socket.on("close", (code) => isCurrent() && (code === normalClosure ? end(id) : keep(id)))
   }

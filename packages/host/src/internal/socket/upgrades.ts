@@ -13,7 +13,7 @@ import { PlainSocket } from "./clientSocket.ts"
 import { makeGuard, protocolsOf, type Refusal, type Rules, tokenProtocolPrefix } from "./guards.ts"
 import { makeHeartbeat } from "./heartbeat.ts"
 import { linkGone, linkProtocol, resumeHeader, startHeader } from "./link.ts"
-import { makeLinks } from "./linkRegistry.ts"
+import { makeLinkRegistry } from "./linkRegistry.ts"
 
 export interface Settings extends Rules {
   readonly connections: number
@@ -54,7 +54,7 @@ export const makeUpgradeListener = Effect.fnUntraced(function* (
     handleProtocols: chooseProtocol,
   })
   yield* Effect.addFinalizer(() => Effect.sync(() => webSockets.clients.forEach((client) => client.terminate())))
-  const links = yield* makeLinks(settings.linkLifetime, settings.connections)
+  const links = yield* makeLinkRegistry(settings.linkLifetime, settings.connections)
   const run = yield* FiberSet.makeRuntime()
 
   const agent = {

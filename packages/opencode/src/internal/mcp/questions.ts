@@ -72,7 +72,7 @@ const likelihood = (server: string, name: string, input: unknown): number => {
     : 1
 }
 
-/** Builds the relay for the questions of these servers. */
+/** Builds the service that passes the questions of these MCP servers to the user. */
 export const makeMcpQuestions = (api: Api, servers: McpServers): McpQuestions => {
   const open = new Map<string, { readonly question: UnroutedQuestion; readonly asker: Asker }>()
 

@@ -1,6 +1,6 @@
 /** What each directory offers. It is cached only while an event stream is there to report changes. */
 import type { Backend } from "@acp-lifetime/core"
-import { relayCommand } from "@acp-lifetime/rpc"
+import { dispatchCommand } from "@acp-lifetime/rpc"
 import * as Cache from "effect/Cache"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -50,7 +50,9 @@ export const makeCatalog = Effect.fnUntraced(function* (api: Api): Effect.fn.Ret
     api.json({ method: "GET", path, directory }, schema)
 
   const commands = yield* cached((directory) =>
-    Effect.map(get(directory, ["command"], Commands), ({ data }) => data.filter(({ name }) => name !== relayCommand)),
+    Effect.map(get(directory, ["command"], Commands), ({ data }) =>
+      data.filter(({ name }) => name !== dispatchCommand),
+    ),
   )
 
   const skills = yield* cached((directory) => Effect.map(get(directory, ["skill"], Skills), ({ data }) => data))

@@ -1,7 +1,14 @@
 /** Running the server's commands. */
 import { basename, dirname } from "node:path"
 import type { Backend, Content } from "@acp-lifetime/core"
-import { outdatedKitError, outdatedKitMessage, relayCommand, Relayed, rpcId, versionProbe } from "@acp-lifetime/rpc"
+import {
+  outdatedKitError,
+  outdatedKitMessage,
+  dispatchCommand,
+  DispatchRequest,
+  rpcId,
+  versionProbe,
+} from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Api, data } from "../transport/api.ts"
@@ -17,7 +24,7 @@ import * as Wire from "../transport/wire.ts"
 
 const compact: Backend.CommandInfo = { name: "compact", description: "Compact the session" }
 
-const encodeRelayed = Schema.encodeSync(Relayed)
+const encodeDispatchRequest = Schema.encodeSync(DispatchRequest)
 
 const Entries = data(Schema.Array(Wire.FileEntry))
 
@@ -84,11 +91,11 @@ export const makeCommands = (
       yield* inbox.commitUndos(sessionId)
       const begun = yield* api.rpc("begin", directory, { sessionID: sessionId, command: name, turn: turnId })
       const builtIn = name === compact.name && commands.includes(compact)
-      // Only a current plugin offers the relay, so that answer needs no check.
+      // Only a current plugin offers the dispatcher (with `relay: true`), so that answer needs no check.
       if (begun && !begun.relay && !builtIn) yield* checkKitVersion(api, directory)
       const { context, ...prompt } = yield* withReadableFiles(api, directory, builtIn ? [] : content)
       const target = begun?.relay
-        ? { name: relayCommand, text: encodeRelayed({ name, text: prompt.text, turn: turnId }) }
+        ? { name: dispatchCommand, text: encodeDispatchRequest({ name, text: prompt.text, turn: turnId }) }
         : { name }
       const execute = builtIn
         ? api.act("POST", sessionId, ["compact"], { body: {} })

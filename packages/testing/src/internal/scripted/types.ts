@@ -41,8 +41,8 @@ export interface Target {
   readonly sessionId?: string | undefined
 }
 
-/** The event stream between the backend and its subscribers, with the ways in which it can go wrong. */
-export interface Link {
+/** Lets a test delay, cut or refuse the event stream between the backend and its subscribers. */
+export interface EventStreamControl {
   /** Holds events back, so that replies overtake them. */
   readonly pause: Effect.Effect<void>
   readonly resume: Effect.Effect<void>
