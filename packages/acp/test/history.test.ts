@@ -231,7 +231,7 @@ describe("/undo", () => {
     expect(yield* reply("/undo")).toMatch(/^Could not undo\. A turn is still running/)
     yield* Effect.andThen(call.finish, call.response)
     yield* backend.fail("stage", { message: "Disk full" })
-    expect(yield* reply("/undo")).toBe("Could not undo. Disk full")
+    expect(yield* reply("/undo")).toBe("Could not undo. Disk full\n\n")
     expect(yield* known()).toBe("ABCD?")
   })
 
@@ -308,7 +308,7 @@ describe("/redo", () => {
     yield* reply("/undo")
     expect(yield* reply("/redo 2")).toContain("takes no arguments")
     yield* backend.fail("redo", { message: "Disk full" })
-    expect(yield* reply("/redo")).toBe("Could not redo. Disk full")
+    expect(yield* reply("/redo")).toBe("Could not redo. Disk full\n\n")
     expect(yield* known()).toBe("AB?")
   })
 })
@@ -325,7 +325,7 @@ test("/undo goes through a host's own History.undo", function* () {
   const history = yield* History.History
   const undo = () => Effect.fail(new Backend.BackendError({ reason: "invalid", message: "Not here." }))
   const { reply } = yield* Effect.provideService(three(), History.History, { ...history, undo })
-  expect(yield* reply("/undo")).toBe("Could not undo. Not here.")
+  expect(yield* reply("/undo")).toBe("Could not undo. Not here.\n\n")
 })
 
 describe("/fork", () => {

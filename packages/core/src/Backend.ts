@@ -166,6 +166,11 @@ export class BackendCommands extends Context.Service<
     /** The complete list, even if the backend has to load the directory first. */
     readonly list: (session: SessionInfo) => Call<ReadonlyArray<CommandInfo>>
     /**
+     * For a backend that is told of its commands at a time that it cannot choose: those that it knows so far. Clients are
+     * shown these in place of `list`, which may wait. The backend reports each change as a `CatalogChanged`.
+     */
+    readonly announced?: ((session: SessionInfo) => ReadonlyArray<CommandInfo>) | undefined
+    /**
      * Runs a command, and returns when its executor does, however long that takes. Interrupting the call tells the
      * executor of a disconnect, unless `announce` came first. Snapshots give `turnId` to the inputs that it admitted.
      */
@@ -243,6 +248,11 @@ export type UndoResult =
 export class BackendHistory extends Context.Service<
   BackendHistory,
   {
+    /**
+     * For a backend that learns only while it runs what it can do: whether it can copy a whole session, and whether it can
+     * cut one before a turn. A backend without this member can do both.
+     */
+    readonly abilities?: (() => { readonly forks: boolean; readonly cuts: boolean }) | undefined
     /** What is at work in the session, whoever started it. `canRedo` is set while it has an undo that is not final. */
     readonly activity: (
       sessionId: string,

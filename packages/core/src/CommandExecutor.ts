@@ -10,6 +10,7 @@
  * const register = Effect.gen(function* () {
  *   const commands = yield* CommandExecutor.CommandExecutor
  *   yield* commands.register({ name: "nap", execute: () => Effect.sleep("1 hour") })
+ *   yield* commands.register({ name: "ping", respond: () => Effect.succeed("Pong.") })
  * })
  * ```
  */
@@ -22,10 +23,12 @@ import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
-import type { CommandInfo } from "./Backend.ts"
+import type { CommandInfo, SessionInfo } from "./Backend.ts"
 import type { Content } from "./Content.ts"
 import type { Callback, CallbackFailed } from "./internal/callback.ts"
 import { commandLifetime } from "./internal/commandLifetime.ts"
+import { amongRegistered } from "./internal/commands/precedence.ts"
+import { executorOf } from "./internal/commands/respondInTurn.ts"
 import { type Intent, InterruptionIntent, type Run, type Signal } from "./InterruptionIntent.ts"
 import { Limits } from "./Limits.ts"
 
@@ -42,17 +45,28 @@ export interface Invocation {
 export interface RespondOptions {
   /** Every command that the user can type in this session. One that `respondsAtOnce` is not meant to be a turn. */
   readonly commands: ReadonlyArray<{ readonly name: string; readonly respondsAtOnce: boolean }>
+  readonly session: SessionInfo
+  /** Waits until the consumer that sent the command has handled the updates so far, so that the answer follows them. */
+  readonly caughtUp: Effect.Effect<void>
 }
+
+/** Gives the answer of a command that needs no turn, as Markdown. */
+export type Respond = (invocation: Invocation, options: RespondOptions) => Effect.Effect<string>
 
 /** A slash command whose executor runs in this process. */
 export interface Command<R = never> extends CommandInfo {
-  /** Makes the command give way to any other of the same name, be it the host's or the backend's. */
-  readonly fallback?: boolean | undefined
   /**
-   * Answers the user at once, with no turn and past the queue. `AcpAgent` calls it in place of `execute`, and shows the
-   * text that it returns. `execute` is still what runs if a host submits the command as a turn.
+   * Makes the command give way to any other of the same name, be it the host's or the backend's. With `"last"` it gives way
+   * to other fallbacks too, and comes at the end of the list.
    */
-  readonly respond?: ((invocation: Invocation, options: RespondOptions) => Effect.Effect<string>) | undefined
+  readonly fallback?: boolean | "last" | undefined
+  /** While this returns false for a session, the command is not listed there, and its name is ordinary text. */
+  readonly isOffered?: ((session: SessionInfo) => boolean) | undefined
+  /**
+   * Answers the user at once, with no turn and past the queue. It is called in place of `execute` when a user types the
+   * command. `execute` is still what runs if a host submits the command as a turn.
+   */
+  readonly respond?: Respond | undefined
   /** `continue` keeps the executor running when the client goes away. The default is `abort`. */
   readonly onDisconnect?: "abort" | "continue" | undefined
   /**
@@ -67,6 +81,17 @@ export interface Command<R = never> extends CommandInfo {
    */
   readonly execute: (invocation: Invocation, options: { readonly signal: Signal }) => Callback<R | Scope.Scope>
 }
+
+/**
+ * A command as `register` takes it. A command that has `respond` may leave out `execute`. If a host submits such a command as
+ * a turn, its answer reaches the session's consumers as a `Remark`.
+ */
+export type Definition<R = never> =
+  | Command<R>
+  | (Omit<Command<R>, "execute"> & { readonly respond: Respond; readonly execute?: undefined })
+
+/** A command that a user can type in a session. It is the host's or the backend's. */
+export type ListedCommand = CommandInfo & Pick<Command, "respond">
 
 /** The executor failed, threw or rejected. `message` is its own. */
 export class CommandFailed extends Schema.TaggedError<CommandFailed>()("CommandFailed", {
@@ -108,7 +133,8 @@ export class CommandExecutor extends Context.Service<
   CommandExecutor,
   {
     /** Adds a command until the scope closes. Unless it is a `fallback`, it hides an earlier one of the same name. */
-    readonly register: <R = never>(command: Command<R>) => Effect.Effect<void, never, R | Scope.Scope>
+    readonly register: <R = never>(command: Definition<R>) => Effect.Effect<void, never, R | Scope.Scope>
+    /** The registered commands, one for each name. An attachment's `commands` adds those of the backend. */
     readonly list: Effect.Effect<ReadonlyArray<Command>>
     /** The list now, and after each change. */
     readonly changes: Stream.Stream<ReadonlyArray<Command>>
@@ -124,22 +150,13 @@ export class CommandExecutor extends Context.Service<
   }
 >()("acp-lifetime/CommandExecutor") {}
 
-const visible = (commands: ReadonlyArray<Command>): ReadonlyArray<Command> => {
-  const byName = new Map<string, Command>()
-  for (const command of commands) {
-    const earlier = byName.get(command.name)
-    if (!earlier || earlier.fallback || !command.fallback) byName.set(command.name, command)
-  }
-  return [...byName.values()]
-}
-
 const make = Effect.gen(function* () {
   const layerScope = yield* Effect.scope
   const intents = yield* InterruptionIntent
   const { stopDeadline } = yield* Limits
   const list = yield* SubscriptionRef.make<ReadonlyArray<Command>>([])
   const registered = new Set<Command>()
-  const publish = SubscriptionRef.update(list, () => visible([...registered]))
+  const publish = SubscriptionRef.update(list, () => amongRegistered([...registered]))
 
   /** Runs a command to the end of its lifetime. Nothing interrupts this: a stop or a disconnect aborts `run` instead. */
   const runToEnd = Effect.fnUntraced(function* (
@@ -189,7 +206,7 @@ const make = Effect.gen(function* () {
     )
 
   return CommandExecutor.of({
-    register: Effect.fnUntraced(function* <R>(command: Command<R>) {
+    register: Effect.fnUntraced(function* <R>(command: Definition<R>) {
       if (!/^[^\s/]\S*$/.test(command.name)) {
         const name = JSON.stringify(command.name)
         return yield* Effect.die(
@@ -197,10 +214,13 @@ const make = Effect.gen(function* () {
         )
       }
       const context = yield* Effect.context<R>()
+      const execute: Command<R>["execute"] = command.execute
+        ? command.execute.bind(command)
+        : executorOf(command.respond)
       const bound: Command = {
         ...command,
         execute: (invocation, options) => {
-          const result = command.execute(invocation, options)
+          const result = execute(invocation, options)
           // The run's own services win, so that its scope and span are not those of the registration.
           return Effect.isEffect(result)
             ? Effect.updateContext(result, (own: Context.Context<Scope.Scope>) => Context.merge(context, own))

@@ -22,6 +22,7 @@ import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { Backend, type BackendError, BackendHistory, type FileChanges, type SessionInfo } from "./Backend.ts"
 import { within } from "./internal/calls.ts"
+import { historyCommands } from "./internal/commands/historyCommands.ts"
 import type { Entry } from "./internal/history/boundaries.ts"
 import { type ForkHook, type ForkOptions, makeFork } from "./internal/history/fork.ts"
 import { type Cut, NoSuchCut } from "./internal/history/position.ts"
@@ -96,7 +97,7 @@ const make = Effect.gen(function* () {
   const { fork, onFork } = yield* makeFork(reader)
   const { rollback, undo, redo } = yield* makeRemoval(reader, port?.redo !== undefined)
 
-  return History.of({
+  const history = History.of({
     turns: reader.turns,
     fork: (sessionId, options = {}) => registry.exclusive(sessionId, () => fork(sessionId, options)),
     onFork,
@@ -123,7 +124,20 @@ const make = Effect.gen(function* () {
       )
     },
   })
+
+  // The commands prefer the service of whoever sends them, so that they go through a host's decorator of this Layer. A
+  // sender that has other sessions in its context has the history of those too.
+  const findHistory = Effect.contextWith((sender: Context.Context<never>) => {
+    const hasTheseSessions = Context.getOrUndefined(sender, Sessions)?.[registryKey] === registry
+    return Effect.succeed((hasTheseSessions && Context.getOrUndefined(sender, History)) || history)
+  })
+  for (const command of port ? historyCommands(port, findHistory) : [])
+    yield* registry.services.executor.register(command)
+  return history
 })
 
-/** If the backend has no `BackendHistory`, `turns` works and every change fails as `invalid`. */
+/**
+ * It also registers `/undo`, `/redo` and `/fork`, as far as the backend can do them. If the backend has no `BackendHistory`,
+ * `turns` works and every change fails as `invalid`.
+ */
 export const layer: Layer.Layer<History, never, Backend | Sessions> = Layer.effect(History, make).pipe(tiedTo(Backend))

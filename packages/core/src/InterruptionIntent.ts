@@ -9,7 +9,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import { type Callback, call } from "./internal/callback.ts"
 import { Groups } from "@acp-lifetime/shared/groups"
 import { Limits } from "./Limits.ts"
@@ -36,7 +36,7 @@ export interface Signal extends AbortSignal {
   readonly reason: AbortReason | undefined
 }
 
-/** One piece of stoppable work. The first intent to reach it is the one it keeps. */
+/** One piece of work that can be stopped. If it is stopped twice, it keeps the first intent. */
 export interface Run {
   readonly signal: Signal
   /** Waits until the run is stopped. */
@@ -53,6 +53,21 @@ export interface Interrupt {
   readonly intent: UserIntent
 }
 
+/** Which stops a hook hears of, and when. */
+export interface HookOptions {
+  /** Limits the hook to the stops of one session. */
+  readonly sessionId?: string | undefined
+  /**
+   * Starts the hook as soon as a consumer calls `Session.stop`, before the runtime acts on that call. Use it for code that
+   * starts turns by itself, and so must know of a stop before it sees the session become idle.
+   *
+   * Such a hook runs for every call. That includes a second Cancel while the first is under way, and a close that leaves
+   * another host's turn alone, for which other hooks do not run. It does not run when a single turn is cancelled. It is
+   * interrupted when the scope in which it was added closes.
+   */
+  readonly immediate?: boolean | undefined
+}
+
 /** Stops the runs of a session with an intent, and fires the interrupt hooks. */
 export class InterruptionIntent extends Context.Service<
   InterruptionIntent,
@@ -64,21 +79,31 @@ export class InterruptionIntent extends Context.Service<
     ) => Effect.Effect<Run, never, Scope.Scope>
     /**
      * Stops the session's runs and returns how many there were. Unless the intent is `disconnect`, it also starts each
-     * hook once, even with no run. It waits for neither.
+     * hook that is not `immediate` once, even with no run. It waits neither for the runs nor for the hooks.
      */
     readonly stop: (sessionId: string, intent: Intent) => Effect.Effect<number>
+    /** Starts the `immediate` hooks, and runs each up to its first wait. `Session.stop` calls this before anything else. */
+    readonly stopRequested: (interrupt: Interrupt) => Effect.Effect<void>
     /** Adds a hook until the scope closes. It may return an Effect or a Promise. A failure is logged. */
     readonly onInterrupt: <R = never>(
       hook: (interrupt: Interrupt) => Callback<R>,
+      options?: HookOptions,
     ) => Effect.Effect<void, never, R | Scope.Scope>
   }
 >()("acp-lifetime/InterruptionIntent") {}
+
+/** A hook that has been added. `start` runs it in a fiber of its own. */
+interface Hook {
+  readonly isImmediate: boolean
+  readonly start: (interrupt: Interrupt) => Effect.Effect<Fiber.Fiber<void>>
+}
 
 const make = Effect.gen(function* () {
   const scope = yield* Effect.scope
   const { hookGrace } = yield* Limits
   const runs = new Groups<string, { readonly run: Run; readonly survives: boolean }>()
-  const hooks = new Set<(interrupt: Interrupt) => Effect.Effect<void>>()
+  /** The hooks by the id of their session. The hooks for all sessions have the key `undefined`. */
+  const hooks = new Groups<string | undefined, Hook>()
   const graces = new Groups<string, Fiber.Fiber<unknown>>()
 
   const makeRun = (sessionId: string, stopped: Deferred.Deferred<Intent>): Run => {
@@ -97,8 +122,18 @@ const make = Effect.gen(function* () {
     }
   }
 
+  const startHooks = (interrupt: Interrupt, isImmediate: boolean): Effect.Effect<Array<Fiber.Fiber<void>>> =>
+    Effect.suspend(() => {
+      const all = [...hooks.get(undefined), ...hooks.get(interrupt.sessionId)]
+      return Effect.forEach(
+        all.filter((hook) => hook.isImmediate === isImmediate),
+        (hook) => hook.start(interrupt),
+      )
+    })
+
   const fire = Effect.fnUntraced(function* (interrupt: Interrupt) {
-    const started = yield* Effect.forEach([...hooks], (hook) => hook(interrupt).pipe(startIn(scope)))
+    const started = yield* startHooks(interrupt, false)
+    if (started.length === 0) return
     const grace = yield* Fiber.awaitAll(started).pipe(Effect.timeoutOption(hookGrace), startIn(scope))
     grace.addObserver(graces.add(interrupt.sessionId, grace))
   })
@@ -114,20 +149,27 @@ const make = Effect.gen(function* () {
     stop: Effect.fnUntraced(function* (sessionId, intent) {
       const reached = [...runs.get(sessionId)].filter(({ survives }) => !survives || intent !== "disconnect")
       for (const { run } of reached) yield* run.abort(intent)
-      if (intent !== "disconnect" && hooks.size > 0) yield* fire({ sessionId, intent })
+      if (intent !== "disconnect") yield* fire({ sessionId, intent })
       return reached.length
     }, Effect.uninterruptible),
 
-    onInterrupt: Effect.fnUntraced(function* <R>(hook: (interrupt: Interrupt) => Callback<R>) {
+    stopRequested: (interrupt) => Effect.asVoid(startHooks(interrupt, true)),
+
+    onInterrupt: Effect.fnUntraced(function* <R>(
+      hook: (interrupt: Interrupt) => Callback<R>,
+      { sessionId, immediate: isImmediate = false }: HookOptions = {},
+    ) {
       const context = yield* Effect.context<R>()
-      const guarded = (interrupt: Interrupt): Effect.Effect<void> =>
+      const hookScope = yield* Effect.scope
+      const start: Hook["start"] = (interrupt) =>
         call(() => hook(interrupt)).pipe(
           Effect.catch((error) => Effect.logWarning("An interrupt hook failed", error)),
           Effect.provideContext(context),
+          startIn(isImmediate ? hookScope : scope),
         )
-      hooks.add(guarded)
-      yield* Effect.addFinalizer(() => Effect.sync(() => hooks.delete(guarded)))
-    }),
+      const remove = hooks.add(sessionId, { isImmediate, start })
+      yield* Scope.addFinalizer(hookScope, Effect.sync(remove))
+    }, Effect.uninterruptible),
   })
 })
 

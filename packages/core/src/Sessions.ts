@@ -28,6 +28,9 @@ import { WhenUnattended } from "./internal/runtime/services.ts"
 import type {
   Attachment,
   AttachOptions,
+  Commands,
+  Parsed,
+  Sent,
   Observation,
   Observed,
   ObserveOptions,
@@ -45,6 +48,7 @@ import type { SessionEvents } from "./SessionEvents.ts"
 import type { Refused } from "./Turn.ts"
 
 export { WhenUnattended }
+export type { Commands, Parsed, Sent }
 export type {
   Attachment,
   AttachOptions,

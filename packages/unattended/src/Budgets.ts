@@ -28,7 +28,10 @@ import { Journal, type JournalError } from "@acp-lifetime/core/Journal"
 import { Limits, within } from "@acp-lifetime/core/Limits"
 import { Loops } from "./Loops.ts"
 import type { Usage } from "@acp-lifetime/core/SessionEvent"
-import type { Sessions } from "@acp-lifetime/core/Sessions"
+import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
+import { shareWithSiblings, sibling } from "./internal/siblings.ts"
+import { Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused } from "@acp-lifetime/core/Turn"
 
 export type { Amount, Budget }
@@ -78,7 +81,7 @@ const shareSpent = ({ cap, spent, reached }: Budget): number => (reached ? 1 : s
 
 const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options) {
   const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
-  const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
+  const loops = yield* sibling(Loops)
   const history = Option.getOrUndefined(yield* Effect.serviceOption(History))
   const journal = yield* Journal
   const call = within((yield* Limits).callDeadline, "say what the model costs")
@@ -93,9 +96,9 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
   })
 
   const hasLoops = ({ id }: SessionInfo): Effect.Effect<boolean> =>
-    loops
-      ? Effect.match(loops.list(id), { onFailure: () => false, onSuccess: ({ length }) => length > 0 })
-      : Effect.succeed(false)
+    Effect.suspend(() => loops()?.list(id) ?? Effect.succeed([])).pipe(
+      Effect.match({ onFailure: () => false, onSuccess: ({ length }) => length > 0 }),
+    )
 
   const defaultCaps = listOf(defaults)
   const options = {
@@ -129,7 +132,7 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
   )
   if (history?.onFork) yield* history.onFork(copyCaps)
 
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "budget",
     description: "Cap the tokens, money or time that this session spends from now on",
     hint: "200k tokens | $2 | 30m | off",
@@ -140,7 +143,7 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
     Effect.map(find(sessionId), (budget) => budget.list())
   const change = (sessionId: string, lift: ReadonlyArray<Unit>, caps: Caps): Change =>
     Effect.flatMap(find(sessionId), (budget) => budget.change(lift, listOf(caps)))
-  return Budgets.of({
+  return yield* shareWithSiblings(Budgets, {
     list,
     get: (sessionId) => Effect.map(list(sessionId), (all) => all.toSorted((a, b) => shareSpent(b) - shareSpent(a))[0]),
     set: (sessionId, caps) => change(sessionId, allUnits, caps),
@@ -149,6 +152,8 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
   })
 })
 
-/** Provides `Budgets`, and registers `/budget`. If `Loops` is beneath it, the time between rounds counts as spent. */
-export const layer = (options: Options = {}): Layer.Layer<Budgets, never, Sessions | Journal | CommandExecutor> =>
-  Layer.effect(Budgets, make(options))
+/** Provides `Budgets`, and registers `/budget`. If the host has `Loops`, the time between rounds counts as spent. */
+export const layer = (
+  options: Options = {},
+): Layer.Layer<Budgets, never, Sessions | Journal | CommandExecutor | InterruptionIntent> =>
+  Layer.effect(Budgets, make(options)).pipe(tiedTo(Sessions))

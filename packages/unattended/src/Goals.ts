@@ -29,7 +29,10 @@ import { type Control, describeGoal, type SessionGoal } from "./internal/goal.ts
 import { libraryGoalUpdates, makeLibraryGoal, type Round, StoredGoal } from "./internal/libraryGoal.ts"
 import type { Journal } from "@acp-lifetime/core/Journal"
 import type { Goal } from "@acp-lifetime/core/SessionEvent"
-import type { Observed, Sessions } from "@acp-lifetime/core/Sessions"
+import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
+import { shareWithSiblings, sibling } from "./internal/siblings.ts"
+import { type Observed, Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused } from "@acp-lifetime/core/Turn"
 
 export type { Control, Round, Verdict }
@@ -73,10 +76,10 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
       Effect.provideContext(Effect.scoped(hostCheck(round)), context) as Effect.Effect<Verdict, unknown>)
   const ofBackend = Option.getOrUndefined(yield* Effect.serviceOption(BackendGoals))
   const pursuer = check ? undefined : ofBackend
-  const budgets = Option.getOrUndefined(yield* Effect.serviceOption(Budgets))
+  const budgets = yield* sibling(Budgets)
 
   const isOutOfBudget = ({ info }: Observed): Effect.Effect<boolean> =>
-    Effect.suspend(() => budgets?.get(info.id) ?? Effect.undefined).pipe(
+    Effect.suspend(() => budgets()?.get(info.id) ?? Effect.undefined).pipe(
       Effect.match({ onFailure: () => false, onSuccess: (budget) => budget?.reached ?? false }),
     )
 
@@ -92,8 +95,9 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
         ? Effect.fail(new BackendError({ reason: "invalid", message: "A goal needs an objective." }))
         : Effect.flatMap(find(sessionId), (goal) => goal.control(control)),
   })
+  yield* shareWithSiblings(Goals, goals)
   if (pursuer) return goals
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "goal",
     description: "Keep working until an objective is met",
     hint: "objective | pause | resume | clear",
@@ -104,8 +108,8 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   return goals
 })
 
-/** Provides `Goals`. If `Budgets` is beneath it, a goal that a budget stops is `limited` rather than `paused`. */
+/** Provides `Goals`. If the host has `Budgets`, a goal that a budget stops is `limited` rather than `paused`. */
 export const layer = <R = never>(
   options: Options<R> = {},
-): Layer.Layer<Goals, never, Sessions | Journal | CommandExecutor | Exclude<R, Scope.Scope>> =>
-  Layer.effect(Goals, make(options))
+): Layer.Layer<Goals, never, Sessions | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>> =>
+  Layer.effect(Goals, make(options)).pipe(tiedTo(Sessions))

@@ -24,8 +24,11 @@ import { parseLoopLine } from "./internal/loopLine.ts"
 import { describeLoop, type Loop, makeSessionLoops, StoredLoops } from "./internal/loops.ts"
 import { counted, formatTime, type Parsed } from "./internal/quantities.ts"
 import { roundUpdates } from "./internal/rounds.ts"
+import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
+import { shareWithSiblings } from "./internal/siblings.ts"
 import type { Journal } from "@acp-lifetime/core/Journal"
-import type { Sessions } from "@acp-lifetime/core/Sessions"
+import { Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused, Request } from "@acp-lifetime/core/Turn"
 
 export type { Loop }
@@ -98,14 +101,17 @@ const make = Effect.gen(function* () {
     list: (sessionId) => Effect.map(find(sessionId), ({ list }) => list()),
     endAll: (sessionId) => Effect.flatMap(find(sessionId), ({ endAll }) => endAll),
   })
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "loop",
     description: "Repeat a prompt or command at an interval",
     hint: "10m [--times N] prompt",
     respond: (invocation, options) => respond(loops, invocation, options),
   })
-  return loops
+  return yield* shareWithSiblings(Loops, loops)
 })
 
 /** Provides `Loops`, and registers `/loop`. `Lifetime.layer` has all that it needs. */
-export const layer: Layer.Layer<Loops, never, Sessions | Journal | CommandExecutor> = Layer.effect(Loops, make)
+export const layer: Layer.Layer<Loops, never, Sessions | Journal | CommandExecutor | InterruptionIntent> = Layer.effect(
+  Loops,
+  make,
+).pipe(tiedTo(Sessions))

@@ -12,7 +12,9 @@ import { quote, registerResponding, requestFor } from "./internal/commands.ts"
 import { followSessions } from "./internal/follow.ts"
 import { causeOf } from "./internal/rounds.ts"
 import { makeStatus, watch, type Watched, watchedUpdates } from "./internal/status.ts"
-import type { Sessions } from "@acp-lifetime/core/Sessions"
+import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
+import { tiedTo } from "@acp-lifetime/shared/tiedTo"
+import { Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused, Request } from "@acp-lifetime/core/Turn"
 
 /** How long an answer waits for the backend before it says that the work is still under way. */
@@ -94,29 +96,31 @@ const make = Effect.gen(function* () {
     (invocation: Invocation, options: RespondOptions): Effect.Effect<string, E | Refused> =>
       Effect.flatMap(find(invocation.sessionId), (watched) => respond(watched, invocation, options))
 
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "bg",
     description: "Run a prompt or command without keeping the editor waiting",
     hint: "prompt",
     respond: inSession(background),
   })
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "steer",
     description: "Add a message to the running turn",
     hint: "message",
     respond: inSession(steer),
   })
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "stop",
     description: "Cancel the running turn and the queue, end loops and pause the goal",
     respond: inSession(stop),
   })
-  yield* registerResponding(find, {
+  yield* registerResponding({
     name: "status",
     description: "Show what runs, waits and is scheduled, and what it has cost",
     respond: inSession(status),
   })
 })
 
-/** Registers the four commands. `/status` tells of `Loops`, `Budgets` and `Goals` if they are beneath this layer. */
-export const layer: Layer.Layer<never, never, Sessions | CommandExecutor> = Layer.effectDiscard(make)
+/** Registers the four commands. `/status` tells of `Loops`, `Budgets` and `Goals` if the host has those Layers. */
+export const layer: Layer.Layer<never, never, Sessions | CommandExecutor | InterruptionIntent> = Layer.effectDiscard(
+  make,
+).pipe(tiedTo(Sessions))

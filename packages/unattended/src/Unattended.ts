@@ -15,6 +15,7 @@ import type * as Scope from "effect/Scope"
 import * as Budgets from "./Budgets.ts"
 import type { CommandExecutor } from "@acp-lifetime/core/CommandExecutor"
 import * as Goals from "./Goals.ts"
+import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import type { Journal } from "@acp-lifetime/core/Journal"
 import * as Loops from "./Loops.ts"
 import * as SessionCommands from "./SessionCommands.ts"
@@ -26,13 +27,13 @@ export interface Options<R = never> {
   readonly goals?: Goals.Options<R> | undefined
 }
 
-/** `Loops`, `Budgets`, `Goals` and `SessionCommands`, in the order in which each knows of those before it. */
+/** `Loops`, `Budgets`, `Goals` and `SessionCommands` together. */
 export const layer = <R = never>(
   options: Options<R> = {},
 ): Layer.Layer<
   Loops.Loops | Budgets.Budgets | Goals.Goals,
   never,
-  Sessions | Journal | CommandExecutor | Exclude<R, Scope.Scope>
+  Sessions | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>
 > =>
   SessionCommands.layer.pipe(
     Layer.provideMerge(Goals.layer(options.goals)),

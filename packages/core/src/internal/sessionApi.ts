@@ -2,6 +2,8 @@
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Answer, BackendError, SessionInfo } from "../Backend.ts"
+import type { ListedCommand } from "../CommandExecutor.ts"
+import type * as Content from "../Content.ts"
 import type { UserIntent } from "../InterruptionIntent.ts"
 import type { Failure, Of, TypedCommand } from "../SessionEvent.ts"
 import type * as Turn from "../Turn.ts"
@@ -83,8 +85,36 @@ export interface Session {
   readonly replay: Effect.Effect<void, BackendError>
 }
 
+/** What a user's message turns out to be. */
+export interface Parsed {
+  /** The prompt, or the command with what was sent along with it. Submit it, unless there is a `respond`. */
+  readonly request: Turn.Request
+  /** Set for a command that answers at once. It runs the command, and gives the answer as Markdown. */
+  readonly respond?: Effect.Effect<string> | undefined
+}
+
+/** The commands that a user can type in a session: the backend's and the host's, with one command for each name. */
+export interface Commands {
+  /** Asks the backend for its commands. From then on the session follows their changes. */
+  readonly list: Effect.Effect<ReadonlyArray<ListedCommand>, BackendError>
+  /** The list without a call to the backend. It lacks the backend's commands until `list` has been run once. */
+  readonly known: Effect.Effect<ReadonlyArray<ListedCommand>>
+  /** Looks for one of the `known` commands in a message, and runs nothing. It never waits. */
+  readonly parse: (content: Content.Input) => Effect.Effect<Parsed>
+}
+
+/** The result of `Attachment.send`: the answer of a command that needs no turn, or the turn that was submitted. */
+export type Sent = { readonly _tag: "Answered"; readonly text: string } | ({ readonly _tag: "Submitted" } & Handle)
+
 /** One consumer's view of a session that it may share with others. */
 export interface Attachment extends Session {
+  readonly commands: Commands
+  /**
+   * Sends a message as a user has typed it, with the same result as in an editor. A line such as `/status` or `/undo 2` is
+   * answered at once. Any other command, and any other text, is submitted as a turn. The first line that begins with a
+   * slash waits for the backend's commands, unless `commands.list` has been run.
+   */
+  readonly send: (message: Turn.Message) => Effect.Effect<Sent, Turn.Refused | BackendError>
   /**
    * Steers the running turn if it can take the message, and otherwise does what `submit` does. A command is always
    * submitted. So is the retry of a turn, and a message that would overtake one which this attachment has queued.
@@ -143,8 +173,6 @@ export type StopIntent = Exclude<UserIntent, "request-cancel">
 export interface Supervisor {
   /** While this returns a message, `submit` is refused with it, for the reason `blocked`. */
   readonly blocks?: (() => string | undefined) | undefined
-  /** Runs for every `stop`, also for one that fires no interrupt hook because another stop is under way. */
-  readonly onStop?: ((intent: StopIntent) => Effect.Effect<void>) | undefined
   /** Runs at the end of each model call of the session or a subagent, before the event that follows it is read. */
   readonly onModelCall?: ((event: Of<"StepEnded" | "CompactionEnded">) => Effect.Effect<void>) | undefined
 }

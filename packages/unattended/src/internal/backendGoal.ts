@@ -8,6 +8,7 @@ import { Limits, type Settings, within } from "@acp-lifetime/core/Limits"
 import type { Goal } from "@acp-lifetime/core/SessionEvent"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Update } from "@acp-lifetime/core/Turn"
+import { onEveryStop, type SetUpServices } from "./follow.ts"
 import { type Control, effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
 import { causeOf } from "./rounds.ts"
 
@@ -109,7 +110,10 @@ const applyInOrder = Effect.fnUntraced(function* (followed: Followed, control: C
   yield* followed.lock.withPermit(apply(followed, control, () => followed.stops > stopsBefore))
 })
 
-/** An interrupt pauses a goal only during a cycle. It may be about to start one, or be waiting for background work. */
+/**
+ * Pauses the goal after a Cancel. The backend's interrupt does so only during a cycle, but the goal may be about to start a
+ * cycle, or be waiting for background work.
+ */
 const pauseIfActive = Effect.fnUntraced(
   function* (followed: Followed) {
     const turnsBefore = followed.turnsStarted
@@ -157,7 +161,7 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
   session: Observed,
   port: BackendGoals["Service"],
   isOutOfBudget: Followed["isOutOfBudget"],
-): Effect.fn.Return<SessionGoal, never, Scope.Scope> {
+): Effect.fn.Return<SessionGoal, never, SetUpServices> {
   const followed: Followed = {
     session,
     scope: yield* Effect.scope,
@@ -169,11 +173,9 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
     stops: 0,
     turnsStarted: 0,
   }
-  yield* session.supervise({
-    onStop: (intent) => {
-      followed.stops += 1
-      return intent === "cancel" ? pauseIfActive(followed) : Effect.void
-    },
+  yield* onEveryStop(session, (intent) => {
+    followed.stops += 1
+    return intent === "cancel" ? pauseIfActive(followed) : Effect.void
   })
   return {
     session,

@@ -1,16 +1,15 @@
 /** The budget of one session: it counts what is spent, stops the work at the first cap, and then keeps new work out. */
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
-import type * as Scope from "effect/Scope"
 import { BackendError } from "@acp-lifetime/core/Backend"
 import type { JournalError } from "@acp-lifetime/core/Journal"
-import type { Of, Usage } from "@acp-lifetime/core/SessionEvent"
+import type { Failure, Of, Usage } from "@acp-lifetime/core/SessionEvent"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Update } from "@acp-lifetime/core/Turn"
 import * as WallClock from "@acp-lifetime/core/WallClock"
 import { subagentUpdates, trackSubagents } from "@acp-lifetime/shared/subagents"
 import { type Budget, capsIn, describeUsedUp, howToLift, type StoredBudget, type Unit } from "./caps.ts"
-import type { Follower } from "./follow.ts"
+import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
 import type { Amount } from "./quantities.ts"
 import type { JournalRecord } from "./record.ts"
 import { makeChanges } from "./rounds.ts"
@@ -78,11 +77,11 @@ export const budgetUpdates = [
   "CatalogChanged",
 ] as const
 
-/** Takes up the caps that the journal holds, or else the defaults, and keeps them until the scope closes. */
+/** Enforces the caps that are in the journal, or else the default caps, until the scope closes. */
 export const makeSessionBudget = Effect.fnUntraced(function* (
   session: Observed,
   { record, defaultCaps, whyUnenforceable, price, hasLoops }: Surroundings,
-): Effect.fn.Return<SessionBudget, never, Scope.Scope> {
+): Effect.fn.Return<SessionBudget, never, SetUpServices> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const activity = yield* makeChanges
   // The session's own set may be ahead of the updates that the budget has read, so the budget keeps a copy.
@@ -115,9 +114,19 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     return broken ? `${broken.unenforceable} To go on, ${howToLift(broken.cap.unit)}.` : unreadable
   }
 
+  /** The cause that the stopped turn's outcome gets. */
+  const causeOfStop = (): Failure => {
+    const usedUp = list().find(({ reached }) => reached)
+    if (!usedUp) return { code: "budget", message: "The session's budget cannot be kept." }
+    return {
+      code: usedUp.cap.unit === "tokens" ? "output-limit" : "budget",
+      message: "The session's budget is used up.",
+    }
+  }
+
   const stopWork = Effect.fnUntraced(function* (opening = "The work was stopped.") {
     yield* session.remark(`${opening} ${obstacle()}`)
-    yield* fork(session.stop("cancel", { background: true }))
+    yield* fork(session.stop("cancel", { background: true, cause: causeOfStop() }))
   })
 
   /** An amount below zero corrects an earlier one. It never reopens a cap that has stopped the work. */
@@ -199,7 +208,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     }
   })
 
-  /** The guard keeps this host's turns out. A wake or a subagent starts in the backend, and has to be stopped. */
+  /** The supervisor refuses this host's turns. A wake or a subagent starts in the backend, and so has to be stopped. */
   const onWorkStarted = Effect.gen(function* () {
     if (obstacle() !== undefined && (yield* session.state)._tag !== "Stopping") yield* stopWork()
     yield* activity.notify
@@ -227,11 +236,8 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     }
   }
 
-  yield* session.supervise({
-    blocks: obstacle,
-    onModelCall: countCall,
-    onStop: (intent) => (intent === "delete" ? forget : Effect.void),
-  })
+  yield* session.supervise({ blocks: obstacle, onModelCall: countCall })
+  yield* onEveryStop(session, (intent) => (intent === "delete" ? forget : Effect.void))
   yield* Effect.matchEffect(record.read, {
     onFailure: ({ message }) =>
       Effect.sync(() => {

@@ -1,18 +1,17 @@
 /** What the library's own commands have in common. */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
-import { BackendCommands, type CommandInfo } from "@acp-lifetime/core/Backend"
+import type { CommandInfo } from "@acp-lifetime/core/Backend"
 import { CommandExecutor, findIn, type Invocation, type RespondOptions } from "@acp-lifetime/core/CommandExecutor"
 import * as Content from "@acp-lifetime/core/Content"
 import type { Request } from "@acp-lifetime/core/Turn"
-import type { Find, Follower } from "./follow.ts"
-import { excerpt, type Parsed } from "./quantities.ts"
+import type { Parsed } from "./quantities.ts"
+import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 /** A command that answers at once. The message of an error is an answer too. */
 export interface RespondingCommand extends CommandInfo {
-  /** The default is true. */
+  /** Whether it gives way to another command of its name. The default is true. */
   readonly fallback?: boolean
   readonly respond: (
     invocation: Invocation,
@@ -20,29 +19,18 @@ export interface RespondingCommand extends CommandInfo {
   ) => Effect.Effect<string, { readonly message: string }>
 }
 
-/** Registers the command. If a host submits it as a turn, its answer reaches the session's consumers as a remark. */
-export const registerResponding = Effect.fnUntraced(function* (
-  find: Find<Follower>,
+/** Registers the command until the scope closes. */
+export const registerResponding = (
   command: RespondingCommand,
-): Effect.fn.Return<void, never, CommandExecutor | Scope.Scope> {
-  const executor = yield* CommandExecutor
-  const backendCommands = Option.getOrUndefined(yield* Effect.serviceOption(BackendCommands))
-
-  const respond = (invocation: Invocation, options: RespondOptions): Effect.Effect<string> =>
-    Effect.catch(command.respond(invocation, options), ({ message }) => Effect.succeed(message))
-
-  const execute = Effect.fnUntraced(function* (invocation: Invocation) {
-    const { session } = yield* find(invocation.sessionId)
-    const ofBackend = backendCommands ? yield* backendCommands.list(session.info) : []
-    const commands = [
-      ...ofBackend.map(({ name }) => ({ name, respondsAtOnce: false })),
-      ...(yield* executor.list).map((each) => ({ name: each.name, respondsAtOnce: each.respond !== undefined })),
-    ]
-    yield* session.remark(yield* respond(invocation, { commands }))
-  })
-
-  yield* executor.register({ fallback: true, ...command, respond, execute })
-})
+): Effect.Effect<void, never, CommandExecutor | Scope.Scope> =>
+  CommandExecutor.use((executor) =>
+    executor.register({
+      fallback: true,
+      ...command,
+      respond: (invocation, options) =>
+        Effect.catch(command.respond(invocation, options), ({ message }) => Effect.succeed(message)),
+    }),
+  )
 
 /** The turn that a user would start by sending `text`. Text that begins with a slash but names no command is a prompt. */
 export const requestFor = (

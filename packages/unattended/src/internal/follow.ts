@@ -1,8 +1,9 @@
-/** Keeps one value for each session that has a runtime. */
+/** Keeps a follower, such as a budget, for each session that has a runtime, and tells it of updates and stops. */
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import type { SessionInfo } from "@acp-lifetime/core/Backend"
+import { InterruptionIntent, type UserIntent } from "@acp-lifetime/core/InterruptionIntent"
 import type { Journal } from "@acp-lifetime/core/Journal"
 import { type Observed, type ObserveOptions, Sessions } from "@acp-lifetime/core/Sessions"
 import { Refused, type Update } from "@acp-lifetime/core/Turn"
@@ -17,15 +18,32 @@ export interface Follower {
 /** Finds the follower of a session by the session's id, and sets it up first if it was left out. */
 export type Find<A extends Follower> = (sessionId: string) => Effect.Effect<A, Refused>
 
+/** What the set-up of a follower may use. Its scope ends with the session's runtime. */
+export type SetUpServices = InterruptionIntent | Scope.Scope
+
+/** Runs `hook` for every stop of the whole session, before the runtime acts on that stop, until the scope closes. */
+export const onEveryStop = (
+  { info: { id } }: Observed,
+  hook: (intent: UserIntent) => Effect.Effect<unknown>,
+): Effect.Effect<void, never, SetUpServices> =>
+  InterruptionIntent.use((intents) =>
+    // The id is checked here as well, because a host's decorator of `onInterrupt` may not pass the options on.
+    intents.onInterrupt(({ sessionId, intent }) => (sessionId === id ? hook(intent) : Effect.void), {
+      sessionId: id,
+      immediate: true,
+    }),
+  )
+
 /** Runs `setUp` for the runtimes that the options choose, and passes each follower its updates. */
 export const followSessions = Effect.fnUntraced(function* <A extends Follower>(
   options: ObserveOptions,
-  setUp: (session: Observed) => Effect.Effect<A, never, Scope.Scope>,
-): Effect.fn.Return<Find<A>, never, Sessions | Scope.Scope> {
+  setUp: (session: Observed) => Effect.Effect<A, never, SetUpServices>,
+): Effect.fn.Return<Find<A>, never, Sessions | SetUpServices> {
+  const intents = yield* InterruptionIntent
   const followers = new Map<string, A>()
   const observer = Effect.fnUntraced(function* (session: Observed) {
     const { id } = session.info
-    const follower = yield* setUp(session)
+    const follower = yield* Effect.provideService(setUp(session), InterruptionIntent, intents)
     followers.set(id, follower)
     yield* Scope.addFinalizerExit(yield* Effect.scope, () =>
       Effect.sync(() => followers.get(id) === follower && followers.delete(id)),
@@ -57,8 +75,8 @@ export interface StoredOptions<Stored> {
  */
 export const followStored = Effect.fnUntraced(function* <Stored, A extends Follower>(
   { name, schema, only, isAlwaysNeeded = false }: StoredOptions<Stored>,
-  setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A, never, Scope.Scope>,
-): Effect.fn.Return<Find<A>, never, Sessions | Journal | Scope.Scope> {
+  setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A, never, SetUpServices>,
+): Effect.fn.Return<Find<A>, never, Sessions | Journal | SetUpServices> {
   const recordOf = yield* journalRecords(name, schema)
   /** The reads that `when` has made for the followers that are about to be set up. */
   const reads = new Map<string, JournalRecord<Stored>["read"]>()

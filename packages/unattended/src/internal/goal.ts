@@ -4,7 +4,7 @@ import { BackendError } from "@acp-lifetime/core/Backend"
 import type { Goal } from "@acp-lifetime/core/SessionEvent"
 import type { Refused } from "@acp-lifetime/core/Turn"
 import type { Follower } from "./follow.ts"
-import { excerpt } from "./quantities.ts"
+import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 /** A change to a session's goal. `set` replaces the goal that is there. */
 export type Control =

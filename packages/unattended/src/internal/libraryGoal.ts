@@ -5,13 +5,13 @@ import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Hash from "effect/Hash"
 import * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
 import type { SessionInfo } from "@acp-lifetime/core/Backend"
 import type { Content } from "@acp-lifetime/core/Content"
 import { Goal } from "@acp-lifetime/core/SessionEvent"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Outcome, Update } from "@acp-lifetime/core/Turn"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
+import { onEveryStop, type SetUpServices } from "./follow.ts"
 import { checkPrompt, type Verdict, verdictIn, workPrompt } from "./goalPrompts.ts"
 import { effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
 import type { JournalRecord } from "./record.ts"
@@ -69,11 +69,11 @@ const haltAfter = (outcome: Outcome): Halt | undefined => {
 /** The kinds of update that `makeLibraryGoal` reads. */
 export const libraryGoalUpdates = [...roundUpdates, "TurnStarted", "ToolCalled", "TextEnded", "SessionDeleted"] as const
 
-/** Takes up the goal that the journal holds, and pursues it until the scope closes. */
+/** Resumes the goal that is in the journal, and pursues the session's goal until the scope closes. */
 export const makeLibraryGoal = Effect.fnUntraced(function* (
   session: Observed,
   { record, check, isOutOfBudget }: Surroundings,
-): Effect.fn.Return<SessionGoal, never, Scope.Scope> {
+): Effect.fn.Return<SessionGoal, never, SetUpServices> {
   const { info } = session
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const rounds = yield* makeRounds(session)
@@ -187,9 +187,9 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
     return rounds.onUpdate(update)
   }
 
-  yield* session.supervise({
-    onStop: (intent) => (intent === "delete" ? forget : Effect.andThen(abandon, halt({ status: "paused" }))),
-  })
+  yield* onEveryStop(session, (intent) =>
+    intent === "delete" ? forget : Effect.andThen(abandon, halt({ status: "paused" })),
+  )
   if (goal?.status === "active") yield* launch(goal)
 
   return {

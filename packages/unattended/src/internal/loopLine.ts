@@ -1,6 +1,7 @@
 /** Reads what follows `/loop`. */
 import * as Result from "effect/Result"
-import { excerpt, type Parsed, plainCharacters, takeInterval } from "./quantities.ts"
+import { type Parsed, plainCharacters, takeInterval } from "./quantities.ts"
+import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 /** `text` is the prompt or command to repeat, as it was typed. */
 export interface LoopLine {

@@ -3,12 +3,11 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import { type Outcome, Refused, Request } from "@acp-lifetime/core/Turn"
 import * as WallClock from "@acp-lifetime/core/WallClock"
 import { quote } from "./commands.ts"
-import type { Follower } from "./follow.ts"
+import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
 import { counted, formatTime } from "./quantities.ts"
 import type { JournalRecord } from "./record.ts"
 import { causeOf, makeRounds } from "./rounds.ts"
@@ -70,11 +69,11 @@ const wasStopped = (outcome: Outcome): boolean =>
     ? outcome.intent !== "disconnect"
     : outcome._tag === "Interrupted" && outcome.reason === "user"
 
-/** Takes up the loops that the journal holds, and runs them until the scope closes. */
+/** Resumes the loops that are in the journal, and runs the session's loops until the scope closes. */
 export const makeSessionLoops = Effect.fnUntraced(function* (
   session: Observed,
   record: JournalRecord<typeof StoredLoops.Type>,
-): Effect.fn.Return<SessionLoops, never, Scope.Scope> {
+): Effect.fn.Return<SessionLoops, never, SetUpServices> {
   const scope = yield* Effect.scope
   const { submitWhenIdle, onUpdate } = yield* makeRounds(session)
   const loops = new Map<string, Loop>()
@@ -146,7 +145,7 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
 
   const tellOfStop = ({ request }: Loop): Effect.Effect<void> =>
     session.remark(`The loop ${quote(request)} was stopped.`)
-  yield* session.supervise({ onStop: () => Effect.asVoid(endAll(tellOfStop)) })
+  yield* onEveryStop(session, () => endAll(tellOfStop))
   const stored = yield* Effect.catch(record.read, (error) => Effect.as(Effect.logWarning(error.message), undefined))
   yield* Effect.forEach(stored?.loops ?? [], launch)
 

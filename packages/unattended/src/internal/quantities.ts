@@ -1,5 +1,6 @@
 /** Reads intervals and amounts as people type them. What could be read in two ways is refused with the cause. */
 import * as Result from "effect/Result"
+import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 /** A number of tokens, of US dollars or of milliseconds. */
 export interface Amount {
@@ -39,13 +40,6 @@ const examples = "`200k tokens`, `$2` or `30m`"
 /** Turns full-width characters and special spaces into plain ones. The length stays, so an index holds in both texts. */
 export const plainCharacters = (text: string): string =>
   text.replaceAll(/[\uFF01-\uFF5E\u00A0\u2000-\u200A\u202F\u3000]/g, (character) => character.normalize("NFKC"))
-
-/** The start of what the user typed, on one line, for a message. */
-export const excerpt = (text: string): string => {
-  const line = text.trim().slice(0, 1000).replaceAll(/\s+/g, " ")
-  const start = Array.from(line.slice(0, 120)).slice(0, 60).join("")
-  return start.length < line.length ? `${start}…` : start
-}
 
 /**
  * A comma before one or two digits is a decimal comma. One comma before three digits separates thousands in some

@@ -86,8 +86,6 @@ export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effec
     submitWhenIdle: Effect.fnUntraced(function* (request, { isRequested }) {
       let hasRemarked = false
       for (;;) {
-        // Between the end of one turn and the start of the next in the queue, the session looks idle for a moment.
-        yield* Effect.yieldNow
         const changed = yield* changes.next
         const result = yield* isRequested ? submitIfIdle(request) : submitUnlessUndone(request)
         if (result === undefined) yield* changed

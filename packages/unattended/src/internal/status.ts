@@ -7,7 +7,7 @@ import { BackendUsage } from "@acp-lifetime/core/Backend"
 import { Budgets } from "../Budgets.ts"
 import { Goals } from "../Goals.ts"
 import { Loops } from "../Loops.ts"
-import type { Observed, Status } from "@acp-lifetime/core/Sessions"
+import type { Observed, Sessions, Status } from "@acp-lifetime/core/Sessions"
 import type { Update } from "@acp-lifetime/core/Turn"
 import type { State } from "@acp-lifetime/core/Turns"
 import { totalTokens } from "./budget.ts"
@@ -16,7 +16,9 @@ import { quote } from "./commands.ts"
 import type { Follower } from "./follow.ts"
 import { describeGoal } from "./goal.ts"
 import { describeLoop } from "./loops.ts"
-import { counted, excerpt, formatAmount } from "./quantities.ts"
+import { counted, formatAmount } from "./quantities.ts"
+import { excerpt } from "@acp-lifetime/shared/excerpt"
+import { sibling } from "./siblings.ts"
 
 /** What `/status` knows from following a session. */
 export interface Watched extends Follower {
@@ -58,45 +60,51 @@ const describeRequest = (request: Status["requests"][number]): string =>
 /** The answer must come at once, so it waits no longer than this for the backend. */
 const readDeadline = "500 millis"
 
-/** Returns the function that describes a session. It tells of loops, budgets and goals if their services are there. */
-export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<string>> = Effect.gen(function* () {
-  const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
-  const loops = Option.getOrUndefined(yield* Effect.serviceOption(Loops))
-  const budgets = Option.getOrUndefined(yield* Effect.serviceOption(Budgets))
-  const goals = Option.getOrUndefined(yield* Effect.serviceOption(Goals))
+/** Returns the function that describes a session. It tells of loops, budgets and goals if the host has those Layers. */
+export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<string>, never, Sessions> = Effect.gen(
+  function* () {
+    const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
+    const loops = yield* sibling(Loops)
+    const budgets = yield* sibling(Budgets)
+    const goals = yield* sibling(Goals)
 
-  return Effect.fnUntraced(function* (watched: Watched) {
-    const { session } = watched
-    const { subagents } = session
-    const { id } = session.info
-    const unknown: Array<string> = []
-    const ifPrompt = <A>(what: string, read: Effect.Effect<A, unknown> | undefined): Effect.Effect<A | undefined> =>
-      read ? Effect.orElseSucceed(Effect.timeout(read, readDeadline), () => void unknown.push(what)) : Effect.undefined
-    const [spent, goal, caps = [], scheduled = []] = yield* Effect.all(
-      [
-        ifPrompt("the cost", usage?.read(session.info)),
-        ifPrompt("the goal", goals?.get(id)),
-        ifPrompt("the budget", budgets?.list(id)),
-        ifPrompt("the loops", loops?.list(id)),
-      ],
-      { concurrency: "unbounded" },
-    )
-    const now = yield* Clock.currentTimeMillis
-    const requests = yield* session.requests
-    const lines = [
-      describeState(yield* session.state, watched),
-      ...(subagents.size > 0 ? [`At work: ${counted(subagents.size, "subagent")}.`] : []),
-      ...requests.map((request) => `Waiting for your answer: ${describeRequest(request)}`),
-      ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
-      ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
-      ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
-      ...caps.map((budget) => `Budget: ${describeSpending(budget)} spent.`),
-      spent?.usage
-        ? `Used: ${counted(totalTokens(spent.usage), "token")}.`
-        : `Used: ${counted(watched.tokens, "token")} since the session was opened.`,
-      ...(spent?.cost ? [`Cost: ${formatAmount({ unit: "dollars", value: spent.cost })}.`] : []),
-      ...(unknown.length > 0 ? [`Not known: ${unknown.toSorted().join(", ")}. The backend did not say in time.`] : []),
-    ]
-    return lines.map((line) => `- ${line}`).join("\n")
-  })
-})
+    return Effect.fnUntraced(function* (watched: Watched) {
+      const { session } = watched
+      const { subagents } = session
+      const { id } = session.info
+      const unknown: Array<string> = []
+      const ifPrompt = <A>(what: string, read: Effect.Effect<A, unknown> | undefined): Effect.Effect<A | undefined> =>
+        read
+          ? Effect.orElseSucceed(Effect.timeout(read, readDeadline), () => void unknown.push(what))
+          : Effect.undefined
+      const [spent, goal, caps = [], scheduled = []] = yield* Effect.all(
+        [
+          ifPrompt("the cost", usage?.read(session.info)),
+          ifPrompt("the goal", goals()?.get(id)),
+          ifPrompt("the budget", budgets()?.list(id)),
+          ifPrompt("the loops", loops()?.list(id)),
+        ],
+        { concurrency: "unbounded" },
+      )
+      const now = yield* Clock.currentTimeMillis
+      const requests = yield* session.requests
+      const lines = [
+        describeState(yield* session.state, watched),
+        ...(subagents.size > 0 ? [`At work: ${counted(subagents.size, "subagent")}.`] : []),
+        ...requests.map((request) => `Waiting for your answer: ${describeRequest(request)}`),
+        ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
+        ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
+        ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
+        ...caps.map((budget) => `Budget: ${describeSpending(budget)} spent.`),
+        spent?.usage
+          ? `Used: ${counted(totalTokens(spent.usage), "token")}.`
+          : `Used: ${counted(watched.tokens, "token")} since the session was opened.`,
+        ...(spent?.cost ? [`Cost: ${formatAmount({ unit: "dollars", value: spent.cost })}.`] : []),
+        ...(unknown.length > 0
+          ? [`Not known: ${unknown.toSorted().join(", ")}. The backend did not say in time.`]
+          : []),
+      ]
+      return lines.map((line) => `- ${line}`).join("\n")
+    })
+  },
+)

@@ -108,6 +108,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
       yield* Deferred.succeed(link.hasCommands, undefined)
       return commandsOf(knownCommands(supervisor.latest(), link))
     }),
+    announced: ({ id }) => commandsOf(knownCommands(supervisor.latest(), links.find(id))),
     run: Effect.fnUntraced(function* (session, { name, text, attachments, turnId }) {
       if (!(yield* commands.list(session)).some((command) => command.name === name)) {
         return yield* new Backend.BackendError({ reason: "not-found", message: `The agent has no command /${name}.` })
@@ -179,7 +180,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
 
   return Context.make(Backend.Backend, backend).pipe(
     Context.add(Backend.BackendCommands, commands),
-    Context.add(Backend.BackendHistory, history),
+    Context.add(Backend.BackendHistory, { ...history, abilities: parts.abilities }),
     Context.add(Backend.BackendOptions, Options.make(parts)),
     Context.add(Backend.BackendSessions, sessions),
     Context.add(Backend.BackendUsage, usage),

@@ -5,7 +5,6 @@ import * as Random from "effect/Random"
 import type { Command } from "./catalog.ts"
 import type { AgentError } from "../connection/errors.ts"
 import type { OpenSession } from "./openSession.ts"
-import * as Undo from "./undoCommands.ts"
 
 type HistoryService = History.History["Service"]
 /** The result of `_session/rewind`. */
@@ -33,7 +32,11 @@ export const respond = (
 ): Effect.Effect<void> =>
   handler(
     { sessionId: session.turns.info.id, text: command?.text ?? "", attachments: Content.from(content) },
-    { commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!(each.respond ?? each.builtIn) })) },
+    {
+      commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!each.respond })),
+      session: session.turns.info,
+      caughtUp: session.turns.allCaughtUp,
+    },
   ).pipe(Effect.flatMap((text) => say(session, `${text}\n\n`)))
 
 /** Handles `_session/rewind`. `open` is the session, if this client has it open. */
@@ -58,27 +61,3 @@ export const rewind = (
       return error.reason === "failed" ? refused("providerRefused") : Effect.fail(error)
     }),
   )
-
-const fork = (history: HistoryService, session: OpenSession, text: string): Effect.Effect<string> =>
-  text === ""
-    ? Effect.match(history.fork(session.turns.info.id), {
-        onFailure: ({ message }) => `Could not fork. ${message}`,
-        onSuccess: ({ id, title }) =>
-          `Forked into the session \`${id}\`${title ? ` (${title})` : ""}. Open it from your editor's list of sessions.`,
-      })
-    : Effect.succeed("Nothing was forked. `/fork` takes no arguments.")
-
-/** Runs a built-in command, and says what it did or why it could not. */
-export const run = (
-  history: HistoryService,
-  session: OpenSession,
-  name: NonNullable<Command["builtIn"]>,
-  text: string,
-): Effect.Effect<void> => {
-  const reply = (): Effect.Effect<string> => {
-    if (name === "fork") return fork(history, session, text)
-    if (name === "undo") return Undo.undo(history, session, text)
-    return Undo.redo(history, session, text)
-  }
-  return Effect.flatMap(reply(), (line) => say(session, line))
-}

@@ -6,29 +6,13 @@ import * as Equal from "effect/Equal"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "../editors/editors.ts"
 import { InvalidParams } from "../connection/errors.ts"
-import { canCut, type Peer, sendUpdate, type Services, type View } from "../connection/services.ts"
+import { type Peer, sendUpdate, type Services, type View } from "../connection/services.ts"
 
 /** A command that the client may send: one of the backend's, the host's or the agent's own. */
 export type Command = Backend.CommandInfo &
   Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "redo" | "fork" }
 type Part = "commands" | "options" | "host"
 type ConfigOptions = Array<Acp.SessionConfigOption>
-
-const builtInsOf = (services: Services): ReadonlyArray<Command> => {
-  if (!services.history) return []
-  const fork: Command = { name: "fork", builtIn: "fork", description: "Copy this session into a new one" }
-  if (!canCut(services)) return [fork]
-  if (!services.canRedo) {
-    const description = "Take back the last turns, leaving files as they are"
-    return [{ name: "undo", builtIn: "undo", description, hint: "turns (1)" }, fork]
-  }
-  const description = "Take back the last turns, and with --files what they did to files"
-  return [
-    { name: "undo", builtIn: "undo", description, hint: "turns (1), --files" },
-    { name: "redo", builtIn: "redo", description: "Take back the last undo" },
-    fork,
-  ]
-}
 
 /** A command as v1 lists it. */
 export const toCommand = (
@@ -100,9 +84,11 @@ export class Catalog {
   get commands(): Effect.Effect<ReadonlyArray<Command>> {
     return Effect.map(this.#services.executor.list, (ofHost) => {
       const ofBackend = this.#ofBackend
-      const kept = ofHost.filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
+      const kept = ofHost
+        .filter(({ isOffered }) => isOffered?.(this.#session) ?? true)
+        .filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
       const byName = new Map<string, Command>([...ofBackend, ...kept].map((command) => [command.name, command]))
-      return [...byName.values(), ...builtInsOf(this.#services).filter(({ name }) => !byName.has(name))]
+      return [...byName.values()]
     })
   }
 

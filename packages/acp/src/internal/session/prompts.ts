@@ -123,10 +123,6 @@ export const begin = Effect.fnUntraced(function* (
   const { builtIn, respond, ...request } = parse(editor, content, commands)
   if (isRepeated && request.command && (respond || builtIn)) return yield* refuseRepeat(request.command.name)
   if (respond) return yield* beginBuiltIn(services, session, BuiltIns.respond(session, respond, request, commands))
-  if (builtIn && services.history) {
-    const reply = BuiltIns.run(services.history, session, builtIn, request.command?.text ?? "")
-    return yield* beginBuiltIn(services, session, reply)
-  }
   return yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId }).pipe(
     Effect.map(({ result, cancel }): StartedPrompt => ({
       cancel,

@@ -13,6 +13,7 @@ import type { SessionInfo } from "../../Backend.ts"
 import type { JournalError } from "../../Journal.ts"
 import type { Busy, UpdateOf } from "../../Turn.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
+import { CommandList } from "../commands/commandList.ts"
 import { Audience } from "../consumers/audience.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
 import type { SessionJournal } from "../journal/sessionJournal.ts"
@@ -53,6 +54,7 @@ export class Runtime {
   readonly machine: MachineDriver
   readonly audience: Audience
   readonly requests: OpenRequests
+  readonly commands: CommandList
   /** The mailboxes of the attachments. An observer is in the audience, but is no attachment. */
   readonly attachments = new Set<Mailbox>()
   /** The queued turns and the running one, by turn id. */
@@ -87,6 +89,7 @@ export class Runtime {
       afterTransitions: () => afterTransitions(this),
     })
     this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
+    this.commands = new CommandList(services, () => this.info)
     this.audience = new Audience({
       id: info.id,
       annotate: (events) => {

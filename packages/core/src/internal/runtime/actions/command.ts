@@ -9,7 +9,9 @@ import type { TypedCommand } from "../../../SessionEvent.ts"
 import type { Outcome } from "../../../Turn.ts"
 import { entries, outcomesByInput } from "../../history/boundaries.ts"
 import { toEffect } from "../../callback.ts"
-import { failureOf, within, withoutDefects } from "../../calls.ts"
+import { failureOf, withoutDefects } from "../../calls.ts"
+import { RespondInTurn } from "../../commands/respondInTurn.ts"
+import { respondOptions } from "../../commands/typedLine.ts"
 import { cutOffFailure } from "../../journal/recovery.ts"
 import type { Fact } from "../../machine/protocol.ts"
 import { failed } from "../../machine/state.ts"
@@ -36,13 +38,15 @@ function backendCommand({ services, info }: Runtime, { turnId, source }: Submiss
   return { name, execute: (invocation) => withoutDefects(Effect.suspend(() => call(invocation))) }
 }
 
-/** The host's command of this name, unless it is a `fallback` and the backend has one too. */
-const findRegistered = Effect.fnUntraced(function* ({ services, info }: Runtime, name: string) {
-  const command = (yield* services.executor.list).find((each) => each.name === name)
-  if (!command?.fallback || !services.commands) return command
-  const ofBackend = yield* services.commands.list(info).pipe(within(services.limits.callDeadline, "list its commands"))
-  return ofBackend.some((each) => each.name === name) ? undefined : command
-})
+/** Answers a command that has only `respond`, and that a host has submitted as a turn. The answer becomes a remark. */
+const respondWithRemark = (runtime: Runtime): RespondInTurn =>
+  Effect.fnUntraced(function* (respond, invocation) {
+    const { commands, info, audience } = runtime
+    if (!commands.isLoaded) yield* commands.refresh
+    // A remark follows the updates before it by itself, so there is no consumer to wait for.
+    const options = respondOptions(yield* commands.known, { session: info, caughtUp: Effect.void })
+    audience.publish({ _tag: "Remark", sessionId: info.id, text: yield* respond(invocation, options) })
+  })
 
 /** Ends the check of the history, if there was one. The journal then has the turn as started, and its steers may follow. */
 function recordStarted(runtime: Runtime, turn: RunningTurn): void {
@@ -66,7 +70,7 @@ const runExecutor = Effect.fnUntraced(function* (
     const earlier = yield* earlierOutcomeOf(runtime, turn.id)
     if (earlier) return earlier
   }
-  const registered = source._tag === "Followed" ? undefined : yield* findRegistered(runtime, name)
+  const registered = source._tag === "Followed" ? undefined : yield* runtime.commands.findInHost(name)
   if (source._tag === "Resumed" && !registered?.resumable) return failed(cutOffFailure(request))
   const command = registered ?? backendCommand(runtime, submission, name)
   if (registered) turn.executor = { _tag: "Host", command }
@@ -91,7 +95,10 @@ const runExecutor = Effect.fnUntraced(function* (
     onEvent.entered()
     turnsByInvocation.set(invocation, executorTurn)
     const running: Effect.Effect<unknown, unknown, Scope.Scope> = toEffect(command.execute(invocation, options))
-    return Effect.provideService(running, CurrentTurn, executorTurn)
+    return running.pipe(
+      Effect.provideService(CurrentTurn, executorTurn),
+      Effect.provideService(RespondInTurn, respondWithRemark(runtime)),
+    )
   }
   const drain = (failure: CommandFailed | undefined): Effect.Effect<void> =>
     Effect.suspend(() => {

@@ -70,6 +70,7 @@ export class EventReader {
       case "Unavailable":
         return machine.dispatch({ _tag: "Unavailable", failure: { code: "unavailable", message: item.error.message } })
       case "CatalogChanged":
+        this.#runtime.fork(this.#runtime.commands.followChange)
         return audience.publish(item)
       default:
         // A consumer may answer a request as soon as it is published, so the list has it first.

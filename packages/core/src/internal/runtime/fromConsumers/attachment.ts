@@ -4,12 +4,14 @@
  */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import { constTrue } from "effect/Function"
 import * as Option from "effect/Option"
 import { BackendError } from "../../../Backend.ts"
 import * as Content from "../../../Content.ts"
 import type { JournalError } from "../../../Journal.ts"
 import { type Message, Refused, type Request, type Result } from "../../../Turn.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
+import { commandsOf, send, type Sender } from "../../commands/sending.ts"
 import type { Mailbox } from "../../consumers/mailbox.ts"
 import { stopsAreAnswered, takesSteers } from "../../machine/state.ts"
 import type { Attachment, Handle, Observed, Placement, Steered, StopIntent, StopOptions } from "../../sessionApi.ts"
@@ -41,7 +43,7 @@ function cancelTurn({ machine, turn, queued }: Runtime, id: string): void {
 }
 
 /** What the calls of one consumer share. The calls are functions of this module, so an idle consumer holds little. */
-interface Caller extends Consumer, ReplayableRuntime {
+interface Caller extends Consumer, ReplayableRuntime, Pick<Sender, "latestStop"> {
   /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
   ownIds?: BoundedMap<string, true>
 }
@@ -185,7 +187,8 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   const { runtime } = caller
   const { machine } = runtime
   if (isClosed(caller)) return yield* machine.until(stopsAreAnswered)
-  runtime.tellSupervisors(({ onStop }) => onStop?.(intent))
+  caller.latestStop = { intent }
+  yield* runtime.services.intents.stopRequested({ sessionId: runtime.info.id, intent })
   machine.dispatch({ _tag: "Stop", intent, background: options?.background, cause: options?.cause })
   yield* machine.until(stopsAreAnswered)
   // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
@@ -213,7 +216,10 @@ export function makeAttachment(
   const { info } = runtime
   return {
     info,
-    state: Effect.sync(() => runtime.state),
+    // Halfway through a chain of transitions, as between one turn and the next in the queue, the session would look idle.
+    state: Effect.suspend(() => Effect.map(runtime.machine.until(constTrue), () => runtime.state)),
+    commands: commandsOf(caller),
+    send: (message) => send(caller, message, (request) => submit(caller, request)),
     submit: (request) => submit(caller, request),
     prompt: (request) => Effect.flatMap(submit(caller, request), ({ result }) => result),
     steer: (message) => steer(caller, message),
