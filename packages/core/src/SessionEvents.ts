@@ -5,6 +5,7 @@
  * behind. After a lost connection it is sent what it missed from the backend's snapshot, so it still sees each thing
  * once and in order.
  */
+import { Backoff, doubling } from "@acp-lifetime/shared/backoff"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -61,8 +62,6 @@ export class SessionEvents extends Context.Service<
 /** How long the backend may take to name the unchanged sessions. The new stream waits meanwhile, so after this every session is read. */
 const unchangedDeadline = "2 seconds"
 
-const backoff = (failures: number): number => Math.min(50 * 2 ** failures, 2000)
-
 const make = Effect.gen(function* () {
   const backend = yield* Backend
   const limits = yield* Limits
@@ -74,7 +73,7 @@ const make = Effect.gen(function* () {
   /** The connection, or the attempt at one that is under way or comes next. */
   let attempt = yield* Deferred.make<void, BackendError>()
   let connected = false
-  let failures = 0
+  const backoff = new Backoff(doubling("50 millis", "2 seconds"))
   let lastError = new BackendError({ reason: "unavailable", message: "The connection to the backend was lost." })
 
   const source: Source = {
@@ -88,7 +87,7 @@ const make = Effect.gen(function* () {
   }
 
   const publish = (events: ReadonlyArray<SessionEvent | CatalogChanged>): void => {
-    failures = 0
+    backoff.reset()
     for (const event of events) {
       for (const subscriber of event._tag === "CatalogChanged" ? subscribers : routes.get(event.sessionId)) {
         subscriber.offer(event)
@@ -142,7 +141,7 @@ const make = Effect.gen(function* () {
         attempt = yield* Deferred.make<void, BackendError>()
         yield* Deferred.fail(failed, lastError)
         yield* FiberHandle.run(outage, reportOutage, { onlyIfMissing: true })
-        yield* Effect.sleep(backoff(failures++))
+        yield* backoff.sleep
       }),
     ),
     Effect.forever,

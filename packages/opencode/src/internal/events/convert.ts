@@ -8,7 +8,7 @@ import { commandOf, directoriesOf, type Range, tagOf } from "../sessions/stored.
 import type * as Wire from "../transport/wire.ts"
 
 /** What the port tells about a session. */
-export const sessionInfo = (session: Wire.Session): Backend.SessionInfo => ({
+export const sessionInfo = (session: Wire.SessionData): Backend.SessionInfo => ({
   id: session.id,
   directory: session.location.directory,
   parentId: session.parentID,

@@ -35,7 +35,7 @@ const capacity = 2048
 export class Tracker {
   readonly spending = new Spending()
   /** The mode and model of the sessions that a gap left unchanged, until they change or the stream is lost again. */
-  readonly selections = new Map<string, Pick<Wire.Session, "agent" | "model">>()
+  readonly selections = new Map<string, Pick<Wire.SessionData, "agent" | "model">>()
   /** The directories in which an MCP server has started or stopped. Only there can one be found dead. */
   readonly directoriesWithMcp = new Set<string>()
   readonly #sessions = new BoundedMap<string, Tracked>(capacity)

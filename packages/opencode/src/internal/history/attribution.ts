@@ -23,7 +23,7 @@ export class Attribution {
   #current: Range | undefined
 
   /** `messages` are oldest first, and `isWhole` says that they begin at the start of the session. */
-  constructor(session: Wire.Session, messages: ReadonlyArray<Wire.Message>, isWhole: boolean) {
+  constructor(session: Wire.SessionData, messages: ReadonlyArray<Wire.Message>, isWhole: boolean) {
     this.#sessionId = session.id
     // A subagent's session inherits its parent's metadata.
     this.#ranges = session.parentID === undefined ? (recordOf(session).commands ?? []) : []

@@ -68,7 +68,7 @@ const withChildren = (
   if (open.size === 0 && active.size === (active.has(sessionId) ? 1 : 0)) return Effect.succeed(named)
 
   // An open call does not store its child. A new child has the call's description as its title.
-  const claim = ({ id, title, time }: Wire.Session): string | undefined => {
+  const claim = ({ id, title, time }: Wire.SessionData): string | undefined => {
     const isNew = time.created >= startTime && !finished.has(id)
     const [callId] =
       [...open].find(([, input]) => input.sessionID === id || (isNew && input.description === title)) ?? []

@@ -21,7 +21,7 @@ export interface Cycle {
 
 /** What the server's routes said about a session at one moment. */
 export interface State {
-  readonly session: Wire.Session
+  readonly session: Wire.SessionData
   /** Oldest first, from the start of the session or from an `idle` message. */
   readonly messages: ReadonlyArray<Wire.Message>
   readonly inbox: ReadonlyArray<Wire.InboxItem>

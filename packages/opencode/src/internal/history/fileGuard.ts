@@ -19,17 +19,17 @@ import { undosOf } from "../sessions/stored.ts"
 export interface Permit {
   readonly _tag: "Permit"
   /** Makes `call`, which stages or clears the session's revert, and returns the session as it then is. */
-  readonly restore: (call: Call<Wire.Session>) => Call<Backend.FileChanges>
+  readonly restore: (call: Call<Wire.SessionData>) => Call<Backend.FileChanges>
 }
 
 /** Each method only checks, and changes nothing. `session` has the revert that is staged now, if any. */
 export interface FileGuard {
   /** For staging a revert at the message `before`, with its files. */
-  readonly toRevert: (session: Wire.Session, before: string) => Call<Permit | Refusal>
+  readonly toRevert: (session: Wire.SessionData, before: string) => Call<Permit | Refusal>
   /** For taking back the session's latest undo. */
-  readonly toRedo: (session: Wire.Session) => Call<Permit | Refusal>
+  readonly toRedo: (session: Wire.SessionData) => Call<Permit | Refusal>
   /** For clearing or replacing a revert that is no undo. That is never refused, because no turn could start otherwise. */
-  readonly toClear: (session: Wire.Session) => Call<Permit>
+  readonly toClear: (session: Wire.SessionData) => Call<Permit>
 }
 
 const noCopies =
@@ -45,7 +45,7 @@ export const makeFileGuard = (api: Api): FileGuard => {
   // Two sessions may restore the same files, and each restore also deletes the expired copies of all sessions.
   const oneAtATime = Semaphore.makeUnsafe(1).withPermits(1)
 
-  const planFrom = Effect.fnUntraced(function* (session: Wire.Session, before: string) {
+  const planFrom = Effect.fnUntraced(function* (session: Wire.SessionData, before: string) {
     const messages = yield* latestMessages(api, session.id, ({ id }) => id === before)
     const index = messages.findIndex(({ id }) => id === before)
     return index < 0
@@ -54,13 +54,13 @@ export const makeFileGuard = (api: Api): FileGuard => {
   })
 
   /** The copies from the restore that staged the session's present revert. */
-  const copiesOfRevert = Effect.fnUntraced(function* ({ id, revert }: Wire.Session) {
+  const copiesOfRevert = Effect.fnUntraced(function* ({ id, revert }: Wire.SessionData) {
     if (revert === undefined) return undefined
     return (yield* SavedCopies.copiesOf(id)).findLast(({ before }) => before === revert.messageID)
   })
 
   /** The session's latest undo, if it restored files, and the files that it left as they were. */
-  const latestUndo = Effect.fnUntraced(function* (session: Wire.Session) {
+  const latestUndo = Effect.fnUntraced(function* (session: Wire.SessionData) {
     const undo = undosOf(session).at(-1)
     if (undo?.filesAt === undefined) return undefined
     const plan = yield* planFrom(session, undo.before)
@@ -69,7 +69,7 @@ export const makeFileGuard = (api: Api): FileGuard => {
     return { plan, kept, restored: { files, at: undo.filesAt } satisfies Restored }
   })
 
-  const restore = (plan: FilePlan, options: RestoreOptions, call: Call<Wire.Session>): Call<Backend.FileChanges> =>
+  const restore = (plan: FilePlan, options: RestoreOptions, call: Call<Wire.SessionData>): Call<Backend.FileChanges> =>
     oneAtATime(restoreSafely(api, plan, options, call))
 
   return {

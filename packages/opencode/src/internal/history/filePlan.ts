@@ -15,7 +15,7 @@ import { type Step, stepsOf } from "./steps.ts"
 
 /** What reverting some messages would do to files. Paths are absolute. */
 export interface FilePlan {
-  readonly session: Wire.Session
+  readonly session: Wire.SessionData
   readonly project: ProjectFiles
   readonly steps: ReadonlyArray<Step>
   /** The files that a revert would rewrite, each with the steps during which it changed. */
@@ -44,13 +44,13 @@ const byPath = (root: string, changes: ReadonlyArray<Wire.FileChange> = []): Rea
   new Map(changes.map((change) => [join(root, change.file), change]))
 
 /** The files that the staged revert has changed, by their absolute paths. */
-export const revertedFiles = (root: string, session: Wire.Session): ReadonlyMap<string, Wire.FileChange> =>
+export const revertedFiles = (root: string, session: Wire.SessionData): ReadonlyMap<string, Wire.FileChange> =>
   byPath(root, session.revert?.files)
 
 /** Plans a revert of `messages`, which are oldest first. */
 export const planFiles = Effect.fnUntraced(function* (
   api: Api,
-  session: Wire.Session,
+  session: Wire.SessionData,
   messages: ReadonlyArray<Wire.Message>,
 ): Effect.fn.Return<FilePlan, Backend.BackendError> {
   const { directory } = session.location

@@ -60,7 +60,7 @@ const putBackChanged = Effect.fnUntraced(function* (
 })
 
 /** Finishes a restore that has worked. Returns the files that changed, and those that turned out to need keeping. */
-const finish = Effect.fnUntraced(function* (prepared: Prepared, after: Wire.Session) {
+const finish = Effect.fnUntraced(function* (prepared: Prepared, after: Wire.SessionData) {
   const {
     plan: { session, project },
     was,
@@ -124,7 +124,7 @@ export const restoreSafely = Effect.fnUntraced(function* (
   api: Api,
   plan: FilePlan,
   { kept, withoutCopy = new Map(), before }: RestoreOptions,
-  call: Call<Wire.Session>,
+  call: Call<Wire.SessionData>,
 ): Effect.fn.Return<Backend.FileChanges, Backend.BackendError> {
   const { session, project, files } = plan
   const atStake = new Set([...files.keys(), ...revertedFiles(project.root, session).keys()])

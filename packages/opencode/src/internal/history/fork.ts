@@ -17,7 +17,7 @@ const copy = Effect.fnUntraced(function* (
   api: Api,
   sessionId: string,
   before: string | undefined,
-): Effect.fn.Return<Wire.Session, Backend.BackendError> {
+): Effect.fn.Return<Wire.SessionData, Backend.BackendError> {
   const forked = yield* api.ask("POST", sessionId, ["fork"], Forked, { body: { before }, tolerate: "empty_session" })
   if (forked !== undefined) return forked.data
   const body = Struct.pick(yield* api.session(sessionId), ["location", "agent", "model", "metadata", "permissions"])

@@ -19,7 +19,7 @@ interface OtherStep extends Step {
 /** The sessions that have changed since a time, or are running. The server lists the latest first. */
 const sessionsSince = Effect.fnUntraced(function* (api: Api, time: number) {
   const active = yield* api.active
-  const sessions: Array<Wire.Session> = []
+  const sessions: Array<Wire.SessionData> = []
   let cursor: string | undefined
   do {
     const page = yield* api.sessions({ limit: 100, cursor })
@@ -44,7 +44,7 @@ const otherSteps = Effect.fnUntraced(function* (api: Api, { session, steps, proj
   const identity = ({ message }: Step): string => JSON.stringify([message.time, message.snapshot])
   const copied = new Set(steps.map(identity))
 
-  const read = Effect.fnUntraced(function* ({ id, location }: Wire.Session) {
+  const read = Effect.fnUntraced(function* ({ id, location }: Wire.SessionData) {
     const messages = yield* ignoreNotFound(latestMessages(api, id, ({ time }) => time.created < since))
     const directory = project.isLocal
       ? yield* Effect.orElseSucceed(

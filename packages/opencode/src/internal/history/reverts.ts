@@ -46,11 +46,11 @@ const foreignUndo =
 export const makeReverts = (api: Api, records: Records, inbox: Inbox): Omit<Port, "activity" | "fork"> => {
   const guard = makeFileGuard(api)
 
-  const record = (sessionId: string, undos: ReadonlyArray<Undo>, staged?: string): Call<Wire.Session> =>
+  const record = (sessionId: string, undos: ReadonlyArray<Undo>, staged?: string): Call<Wire.SessionData> =>
     records.update(sessionId, (stored) => ({ ...stored, staged, undone: undos.length > 0 ? undos : undefined }))
 
   /** Stages a revert, and returns the session as it then is. */
-  const revert = (sessionId: string, messageID: string, files: boolean): Call<Wire.Session> =>
+  const revert = (sessionId: string, messageID: string, files: boolean): Call<Wire.SessionData> =>
     Effect.andThen(
       api.act("POST", sessionId, ["revert", "stage"], { body: { messageID, files }, repeatable: true }),
       api.session(sessionId),
@@ -66,7 +66,7 @@ export const makeReverts = (api: Api, records: Records, inbox: Inbox): Omit<Port
       return { ...stored, staged: undefined, undone: [...(position < 0 ? undone : undone.slice(0, position)), latest] }
     })
 
-  const goBackTo = (sessionId: string, { before, filesAt }: Undo): Call<Wire.Session> =>
+  const goBackTo = (sessionId: string, { before, filesAt }: Undo): Call<Wire.SessionData> =>
     // The record lists this undo already, and only lacks the new time.
     Effect.tap(revert(sessionId, before, filesAt !== undefined), () => Effect.ignore(keep(sessionId)))
 
@@ -94,7 +94,7 @@ export const makeReverts = (api: Api, records: Records, inbox: Inbox): Omit<Port
     return { _tag: "Done", files: changes, earlierAreFinal }
   })
 
-  const clearAll = Effect.fnUntraced(function* (session: Wire.Session) {
+  const clearAll = Effect.fnUntraced(function* (session: Wire.SessionData) {
     yield* inbox.runEmptyCycle(session.id)
     yield* api.wait(session.id)
     yield* Effect.ignore(record(session.id, []))

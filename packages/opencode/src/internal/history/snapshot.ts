@@ -25,7 +25,7 @@ const OneMessage = data(Wire.Message)
 const attempts = 20
 
 interface Reading {
-  readonly session: Wire.Session
+  readonly session: Wire.SessionData
   readonly active: ReadonlySet<string>
 }
 
@@ -42,7 +42,7 @@ const hasChanged = (a: Reading, b: Reading): boolean =>
  */
 const readMessages = Effect.fnUntraced(function* (
   api: Api,
-  session: Wire.Session,
+  session: Wire.SessionData,
   isOld: ((idle: Wire.Message) => boolean) | undefined,
   earlier: ReadonlyArray<Wire.Message>,
 ): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {

@@ -54,7 +54,7 @@ const addStep = (sessionId: string, message: Wire.Assistant, live: boolean, out:
 }
 
 /** The events of one step or input, if the message is one. They do not say which command sent an input. */
-export const transcribeOne = (session: Wire.Session, message: Wire.Message): ReadonlyArray<Event> => {
+export const transcribeOne = (session: Wire.SessionData, message: Wire.Message): ReadonlyArray<Event> => {
   const events: Array<Event> = []
   if (message.type === "assistant") addStep(session.id, message, true, events)
   else if (message.type === "user" || message.type === "synthetic") {

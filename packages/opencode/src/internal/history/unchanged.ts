@@ -15,16 +15,16 @@ import type * as Wire from "../transport/wire.ts"
 
 const Requests = data(Schema.Array(Schema.Struct({ sessionID: Schema.String })))
 
-const timesOf = ({ time }: Wire.Session): ReadonlyArray<number> => [time.updated, time.idle ?? 0]
+const timesOf = ({ time }: Wire.SessionData): ReadonlyArray<number> => [time.updated, time.idle ?? 0]
 
 /** The port's `version` of a session. */
-export const versionOf = (session: Wire.Session): string => timesOf(session).join()
+export const versionOf = (session: Wire.SessionData): string => timesOf(session).join()
 
 /** How many of the latest sessions are listed. An open session that is not among them counts as changed. */
 const listedFor = (open: number): number => 200 + 2 * open
 
 /** A command that is running or was stopped may send input at any time, and only a snapshot restores whose that is. */
-const commandMaySend = (session: Wire.Session): boolean => {
+const commandMaySend = (session: Wire.SessionData): boolean => {
   const range = recordOf(session).commands?.at(-1)
   return range !== undefined && (range.to === undefined || range.stopped === true)
 }

@@ -23,7 +23,7 @@ import { type Revival, toolDebounce } from "./revival.ts"
 export interface McpServers {
   /** Gives a session these servers. It keeps its others, unless `replace` is set. */
   readonly attach: (
-    session: Wire.Session,
+    session: Wire.SessionData,
     servers: ReadonlyArray<Backend.McpServer>,
     options: { readonly replace: boolean },
   ) => Effect.Effect<void>
@@ -160,7 +160,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
       ),
     )
 
-  const memberFor = (session: Wire.Session): Member => {
+  const memberFor = (session: Wire.SessionData): Member => {
     const hidden = recordOf(session).hiddenServers ? undefined : []
     const made = { id: session.id, directory: session.location.directory, servers: [], hidden, detached: false }
     const member = members.get(session.id) ?? made

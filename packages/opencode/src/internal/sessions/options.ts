@@ -7,7 +7,7 @@ import type { Catalog, Choices } from "./catalog.ts"
 import { type Call, refuse } from "../transport/http.ts"
 import type * as Wire from "../transport/wire.ts"
 
-type Selection = Pick<Wire.Session, "model" | "agent">
+type Selection = Pick<Wire.SessionData, "model" | "agent">
 
 const keyOf = (model: Wire.ModelRef): string => `${model.providerID}/${model.id}`
 
@@ -84,7 +84,7 @@ const chooseModel = (
   return withEffort(find(choices, value.slice(0, slash)), value.slice(slash + 1))
 }
 
-const read = (api: Api, catalog: Catalog, session: Backend.SessionInfo): Call<[Choices, Wire.Session]> =>
+const read = (api: Api, catalog: Catalog, session: Backend.SessionInfo): Call<[Choices, Wire.SessionData]> =>
   Effect.all([catalog.choices(session.directory), api.session(session.id)], { concurrency: 2 })
 
 /** Builds the port's `BackendOptions`. */

@@ -7,15 +7,15 @@ import { type Call, refuse } from "../transport/http.ts"
 import { isWritable, recordOf, type SessionRecord, withRecord } from "./stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
-type Patch = Pick<Wire.Session, "metadata" | "permissions">
+type Patch = Pick<Wire.SessionData, "metadata" | "permissions">
 
 /** Each method writes only if something changes, and returns the session as it was before. */
 export interface Records {
-  readonly patch: (sessionId: string, change: (session: Wire.Session) => Patch) => Call<Wire.Session>
+  readonly patch: (sessionId: string, change: (session: Wire.SessionData) => Patch) => Call<Wire.SessionData>
   readonly update: (
     sessionId: string,
-    change: (record: SessionRecord, session: Wire.Session) => SessionRecord,
-  ) => Call<Wire.Session>
+    change: (record: SessionRecord, session: Wire.SessionData) => SessionRecord,
+  ) => Call<Wire.SessionData>
 }
 
 const unreadable =
@@ -26,7 +26,7 @@ const print = ({ metadata = {}, permissions = [] }: Patch): string => JSON.strin
 /** The lock holds only within this process, so a write by another process at the same moment can be lost. */
 export const makeRecords = Effect.fnUntraced(function* (api: Api): Effect.fn.Return<Records, never, Scope.Scope> {
   const locked = yield* makeKeyedLock
-  const write = (sessionId: string, change: (session: Wire.Session) => Call<Patch>): Call<Wire.Session> =>
+  const write = (sessionId: string, change: (session: Wire.SessionData) => Call<Patch>): Call<Wire.SessionData> =>
     api.session(sessionId).pipe(
       Effect.tap((session) =>
         Effect.flatMap(change(session), (body) =>

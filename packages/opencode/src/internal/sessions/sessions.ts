@@ -20,7 +20,7 @@ export const checkDirectory = (api: Api, directory: string): Call =>
     return refuse("failed", `OpenCode cannot open ${directory} as a directory. ${error.message}`)
   })
 
-const listed = (session: Wire.Session): Backend.SessionInfo => ({
+const listed = (session: Wire.SessionData): Backend.SessionInfo => ({
   ...sessionInfo(session),
   title: session.title ?? `New session - ${DateTime.formatIso(DateTime.makeUnsafe(session.time.created))}`,
 })

@@ -81,25 +81,25 @@ export type SessionRecord = typeof SessionRecord.Type
 const isRecord = Schema.is(SessionRecord)
 
 /** The backend's record in a session's metadata. One that is missing or unreadable is empty. */
-export const recordOf = (session: Pick<Wire.Session, "metadata">): SessionRecord => {
+export const recordOf = (session: Pick<Wire.SessionData, "metadata">): SessionRecord => {
   const value = session.metadata?.[metadataKey]
   return isRecord(value) ? value : { v: 1 }
 }
 
 /** The undos that can be taken back, oldest first. The session's revert is staged at the last. */
-export const undosOf = (session: Wire.Session): ReadonlyArray<Undo> => {
+export const undosOf = (session: Wire.SessionData): ReadonlyArray<Undo> => {
   const { undone = [] } = recordOf(session)
   return undone.slice(0, undone.findIndex(({ before }) => before === session.revert?.messageID) + 1)
 }
 
 /** The first of the messages that the server still lists although they have been undone, if there are any. */
-export const firstUndone = (session: Wire.Session): string | undefined => undosOf(session).at(-1)?.before
+export const firstUndone = (session: Wire.SessionData): string | undefined => undosOf(session).at(-1)?.before
 
 /** False if the session has a record that writing ours would destroy. */
-export const isWritable = (session: Wire.Session): boolean => isRecord(session.metadata?.[metadataKey] ?? { v: 1 })
+export const isWritable = (session: Wire.SessionData): boolean => isRecord(session.metadata?.[metadataKey] ?? { v: 1 })
 
 /** The session's whole metadata with this record in it. A record that says nothing is left out. */
-export const withRecord = (session: Wire.Session, record: SessionRecord): Wire.Fields => {
+export const withRecord = (session: Wire.SessionData, record: SessionRecord): Wire.Fields => {
   const slim = { ...record, commands: record.commands?.length === 0 ? undefined : record.commands }
   const empty = Object.values(slim).filter((value) => value !== undefined).length === 1
   return { ...session.metadata, [metadataKey]: empty ? undefined : slim }
@@ -111,7 +111,7 @@ export const directoriesKey = "opencode.acp.additionalDirectories"
 const isDirectories = Schema.is(Schema.Array(Schema.String))
 
 /** The further directories that a session may use, if it has any. */
-export const directoriesOf = (session: Wire.Session): ReadonlyArray<string> | undefined => {
+export const directoriesOf = (session: Wire.SessionData): ReadonlyArray<string> | undefined => {
   const value = session.metadata?.[directoriesKey]
   return isDirectories(value) && value.length > 0 ? value : undefined
 }

@@ -11,7 +11,7 @@ import type { Catalog } from "./catalog.ts"
 import { listedModel } from "./options.ts"
 import { firstUndone } from "./stored.ts"
 
-const spentBy = ({ cost, tokens }: Wire.Session): Spent => ({ cost, usage: Convert.usage(tokens) })
+const spentBy = ({ cost, tokens }: Wire.SessionData): Spent => ({ cost, usage: Convert.usage(tokens) })
 
 /** The tokens that are in the context once this message is, or 0 if it does not tell. */
 const contextAfter = (message: Wire.Message): number => {

@@ -28,7 +28,7 @@ const ruleFor = (directory: string): Backend.PermissionRule => ({
 
 /** Builds the port's `BackendWorkspace`. */
 export const makeWorkspace = (records: Records, mcp: McpServers): Backend.BackendWorkspace["Service"] => {
-  const allow = (sessionId: string, wanted: ReadonlyArray<string>): Call<Wire.Session> =>
+  const allow = (sessionId: string, wanted: ReadonlyArray<string>): Call<Wire.SessionData> =>
     records.patch(sessionId, (session) => {
       const home = resolve(session.location.directory)
       const directories = [...new Set(wanted.map((path) => resolve(home, path)))].filter((path) => path !== home)

@@ -34,9 +34,9 @@ export interface Api extends Http {
     schema: Schema.Decoder<A>,
     extra?: Extra,
   ) => Call<A>
-  readonly session: (sessionId: string) => Call<Wire.Session>
-  readonly sessions: (query: NonNullable<Request["query"]>) => Call<Page<Wire.Session>>
-  readonly children: (sessionId: string) => Call<ReadonlyArray<Wire.Session>>
+  readonly session: (sessionId: string) => Call<Wire.SessionData>
+  readonly sessions: (query: NonNullable<Request["query"]>) => Call<Page<Wire.SessionData>>
+  readonly children: (sessionId: string) => Call<ReadonlyArray<Wire.SessionData>>
   /** The ids of all running sessions. */
   readonly active: Call<ReadonlySet<string>>
   /** Newest first, without the kinds of message that the backend has no use for. `next` is unset on the last page. */
@@ -61,8 +61,8 @@ const page = <A>(item: Schema.Decoder<A>): Schema.Decoder<Page<A>> =>
   Schema.Struct({ data: Schema.Array(item), cursor: Wire.Cursor })
 
 /** The answer of the routes that return a session. */
-export const OneSession = data(Wire.Session)
-const Sessions = page(Wire.Session)
+export const OneSession = data(Wire.SessionData)
+const Sessions = page(Wire.SessionData)
 const Messages = page(Schema.Unknown)
 const Inbox = data(Schema.Array(Wire.InboxItem))
 const Active = data(Wire.Fields)

@@ -25,7 +25,7 @@ type None<Fields extends never> = Fields
 
 /** Each entry is a type error if its schema names a field that the server never sends. */
 export type Conformance = [
-  None<NeverSent<typeof Wire.Session, Client.SessionInfo>>,
+  None<NeverSent<typeof Wire.SessionData, Client.SessionInfo>>,
   None<NeverSent<typeof Wire.InboxItem, Exclude<Client.SessionInboxInfo, Client.SessionInboxMove>>>,
   None<NeverSent<typeof Wire.Message, Extract<Client.SessionMessageInfo, { type: Wire.Message["type"] }>>>,
   None<NeverSent<typeof Wire.Part, Client.SessionMessageAssistant["content"][number]>>,

@@ -48,7 +48,7 @@ export const FileChange = Struct({ file: String, patch: String, status: optional
 export type FileChange = typeof FileChange.Type
 
 /** A session, without its messages. */
-export const Session = Struct({
+export const SessionData = Struct({
   id: String,
   parentID: optional(String),
   title: optional(String),
@@ -63,7 +63,7 @@ export const Session = Struct({
   permissions: optional(Array(Struct({ action: String, resource: String, effect: String }))),
   revert: optional(Struct({ messageID: String, files: optional(Array(FileChange)) })),
 })
-export type Session = typeof Session.Type
+export type SessionData = typeof SessionData.Type
 
 /** A file of a prompt. `data` is Base64, and `mime` is what the server took the bytes to be. */
 export const Attachment = Struct({

@@ -17,7 +17,7 @@ import type { Records } from "../sessions/records.ts"
 import * as Wire from "../transport/wire.ts"
 
 interface Work {
-  readonly session: Wire.Session
+  readonly session: Wire.SessionData
   readonly running: boolean
   readonly shells: ReadonlyArray<typeof Wire.Shell.Type>
   /** The running jobs that are neither shells nor subagents, such as the generation of an image. */
@@ -60,7 +60,7 @@ const findWork = Effect.fnUntraced(function* (
   const owners = [...shells.map(({ metadata }) => metadata?.sessionID), ...jobs.map(({ sessionID }) => sessionID)]
   const others = [...active, ...owners].some((id) => id !== sessionId)
 
-  const visit = (session: Wire.Session): Call<Work> =>
+  const visit = (session: Wire.SessionData): Call<Work> =>
     (others ? api.children(session.id) : Effect.succeed([])).pipe(
       Effect.flatMap((children) => Effect.forEach(children, visit, { concurrency: 8 })),
       Effect.map((children) => ({
@@ -104,7 +104,7 @@ export const makeBackground = Effect.fnUntraced(function* (
    * A job that is stopped reports to its session, and so wakes it, unless a revert is staged. The revert is staged at
    * the closing `idle` message, so nothing of the conversation is lost if another client's prompt commits it.
    */
-  const withoutWaking = Effect.fnUntraced(function* (session: Wire.Session, action: Call) {
+  const withoutWaking = Effect.fnUntraced(function* (session: Wire.SessionData, action: Call) {
     const last = (yield* api.messages(session.id, 5)).messages[0]
     if (session.revert !== undefined) return yield* action
     const staged =

@@ -22,14 +22,14 @@ const ask = (api: Api, { id, directory }: Place, turn: string, wait: boolean): C
   )
 
 /** The range of the session's latest command, if no host has seen that command end. */
-export const openRange = (session: Wire.Session): Range | undefined => {
+export const openRange = (session: Wire.SessionData): Range | undefined => {
   // A subagent's session inherits its parent's metadata.
   const range = session.parentID === undefined ? recordOf(session).commands?.at(-1) : undefined
   return range?.to === undefined ? range : undefined
 }
 
 /** The command whose executor is running in the session. It makes no call unless a range is open. */
-export const runningCommand = (api: Api, session: Wire.Session): Call<Backend.Snapshot["runningCommand"]> => {
+export const runningCommand = (api: Api, session: Wire.SessionData): Call<Backend.Snapshot["runningCommand"]> => {
   const range = openRange(session)
   if (range === undefined) return Effect.undefined
   return ask(api, { id: session.id, directory: session.location.directory }, range.turn, false).pipe(

@@ -46,14 +46,14 @@ const covers = (grants: ReadonlyArray<Grant>, { action, resources, reason }: Req
   resources.every((resource) => grants.some((grant) => grant.action === action && matches(grant.pattern, resource)))
 
 /** A fork inherits its source's record, but it is another session. */
-const grantsOf = (session: Wire.Session): ReadonlyArray<Grant> => {
+const grantsOf = (session: Wire.SessionData): ReadonlyArray<Grant> => {
   const { allowed } = recordOf(session)
   return allowed?.session === session.id ? allowed.grants : []
 }
 
 /** Grants are kept in the record of the root session. */
 export const makeGrants = (api: Api, records: Records): Grants => {
-  const rootOf = (sessionId: string): Call<Wire.Session> =>
+  const rootOf = (sessionId: string): Call<Wire.SessionData> =>
     Effect.flatMap(api.session(sessionId), (session) =>
       session.parentID === undefined ? Effect.succeed(session) : rootOf(session.parentID),
     )

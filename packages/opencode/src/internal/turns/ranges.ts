@@ -69,7 +69,7 @@ const ownMessages = (
   messages: ReadonlyArray<Wire.Message>,
   range: Range,
   next: Range | undefined,
-  revert: Wire.Session["revert"],
+  revert: Wire.SessionData["revert"],
 ): ReadonlyArray<Wire.Message> => {
   if (next?.after === range.after) return []
   const end = messages.findIndex(

@@ -1,4 +1,5 @@
 /** A runtime's one subscription to its session's events. A subscription that dies of a defect is replaced. */
+import { atOnceThenDoubling, Backoff } from "@acp-lifetime/shared/backoff"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -58,9 +59,6 @@ export const readBack = (
     ),
   )
 
-/** The pause before a subscription that has died is replaced, in milliseconds. The first is replaced at once. */
-const pauseAfter = (deaths: number): number => Math.min(100 * deaths, 2000)
-
 /** Listens to one subscription until it dies, closes it, and gives the failure to show to users. */
 type Listening = Effect.Effect<Failure>
 
@@ -98,9 +96,10 @@ export class EventPump {
   #listenForEver(first: Listening): Effect.Effect<never, never, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
       let listening = first
-      for (let deaths = 0; ; deaths++) {
+      const backoff = new Backoff(atOnceThenDoubling("100 millis", "2 seconds"))
+      for (;;) {
         const failure = yield* listening
-        if (deaths > 0) yield* Effect.sleep(pauseAfter(deaths))
+        yield* backoff.sleep
         listening = yield* this.#subscribeAgain(failure)
       }
     })
