@@ -131,6 +131,11 @@ export interface Attachment extends Session {
   readonly isOwn: (prompted: Turn.UpdateOf<"Prompted">) => boolean
   /** Whether the session has another attachment. Observers do not count. */
   readonly isShared: () => boolean
+  /**
+   * Waits until this consumer's `onUpdate` has handled the updates so far, such as the `RolledBack` of a rollback that has
+   * just returned. `onUpdate` itself must not wait for this.
+   */
+  readonly caughtUp: Effect.Effect<void>
   /** Waits until every attachment has its updates and results so far, as before the host exits. Give it a deadline. */
   readonly allCaughtUp: Effect.Effect<void>
   /** Sends every consumer a `Remark`. It is not stored, and the model never reads it. */

@@ -1,4 +1,4 @@
-/** Fork and rollback for the client: `_session/rewind`, and the commands for editors with no such controls. */
+/** What the agent answers without a turn: `_session/rewind`, and the commands that respond at once. */
 import { Content, type History, type Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
@@ -35,7 +35,7 @@ export const respond = (
     {
       commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!each.respond })),
       session: session.turns.info,
-      caughtUp: session.turns.allCaughtUp,
+      caughtUp: session.turns.caughtUp,
     },
   ).pipe(Effect.flatMap((text) => say(session, `${text}\n\n`)))
 
@@ -46,10 +46,8 @@ export const rewind = (
   open: OpenSession | undefined,
 ): Effect.Effect<Rewound, AgentError> =>
   history.rollback(sessionId, { before: cursorId }).pipe(
-    Effect.tap(
-      ({ removed }) =>
-        open?.presenter.show({ _tag: "RolledBack", turnIds: removed.map(({ turnId }) => turnId) }) ?? Effect.void,
-    ),
+    // The client is shown the session's `RolledBack` before it gets the answer.
+    Effect.tap(open?.turns.caughtUp ?? Effect.void),
     Effect.as<Rewound>({ rewound: true }),
     Effect.catch((error) => {
       const refused = (reason: Extract<Rewound, { rewound: false }>["reason"]) =>

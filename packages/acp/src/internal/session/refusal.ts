@@ -10,7 +10,10 @@ import type { OpenSession } from "./openSession.ts"
 
 const stillThere = "The provider's content filter stopped the reply. Your message is still part of the conversation."
 
-/** Whether the turn has left the history. One that ran tools or a command stays, since the model must know what it did. */
+/**
+ * Rolls the turn back if it can, and returns whether it did. A turn that ran tools or a command stays in the history,
+ * because the model must know what it did.
+ */
 const takeBack = (
   { history }: Services,
   session: OpenSession,
@@ -22,7 +25,8 @@ const takeBack = (
   return Effect.gen(function* () {
     if ((yield* history.turns(id)).at(-1)?.turnId !== turnId) return false
     yield* history.rollback(id, { before: turnId })
-    yield* session.presenter.show({ _tag: "RolledBack", turnIds: [turnId] })
+    // The client is shown the session's `RolledBack` before it gets the answer.
+    yield* session.turns.caughtUp
     return true
   }).pipe(Effect.orElseSucceed(() => false))
 }

@@ -240,6 +240,7 @@ export function makeAttachment(
       }),
     isOwn: ({ turnId, inputId }) => caller.ownIds?.has(inputId ?? turnId) ?? false,
     isShared: () => runtime.attachments.size > (runtime.attachments.has(mailbox) ? 1 : 0),
+    caughtUp: mailbox.caughtUp,
     allCaughtUp: Effect.suspend(() => allCaughtUp(runtime)),
     remark: (text) => Effect.sync(() => runtime.audience.publish({ _tag: "Remark", sessionId: info.id, text })),
   }
