@@ -30,6 +30,7 @@ import { Loops } from "./Loops.ts"
 import type { Usage } from "@acp-lifetime/core/SessionEvent"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
+import { BudgetInForce } from "./internal/rounds.ts"
 import { shareWithSiblings, sibling } from "./internal/siblings.ts"
 import { Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused } from "@acp-lifetime/core/Turn"
@@ -82,7 +83,7 @@ const shareSpent = ({ cap, spent, reached }: Budget): number => (reached ? 1 : s
 const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options) {
   const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
   const loops = yield* sibling(Loops)
-  const history = Option.getOrUndefined(yield* Effect.serviceOption(History))
+  const history = yield* History
   const journal = yield* Journal
   const call = within((yield* Limits).callDeadline, "say what the model costs")
 
@@ -130,7 +131,8 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
         new BackendError({ reason: "failed", message: `The fork could not be given its source's budget. ${message}` }),
     ),
   )
-  if (history?.onFork) yield* history.onFork(copyCaps)
+  yield* history.onFork(copyCaps)
+  yield* shareWithSiblings(BudgetInForce, (sessionId) => Effect.ignore(find(sessionId)))
 
   yield* registerResponding({
     name: "budget",
@@ -155,5 +157,5 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
 /** Provides `Budgets`, and registers `/budget`. If the host has `Loops`, the time between rounds counts as spent. */
 export const layer = (
   options: Options = {},
-): Layer.Layer<Budgets, never, Sessions | Journal | CommandExecutor | InterruptionIntent> =>
+): Layer.Layer<Budgets, never, Sessions | History | Journal | CommandExecutor | InterruptionIntent> =>
   Layer.effect(Budgets, make(options)).pipe(tiedTo(Sessions))

@@ -29,6 +29,7 @@ import { type Control, describeGoal, type SessionGoal } from "./internal/goal.ts
 import { libraryGoalUpdates, makeLibraryGoal, type Round, StoredGoal } from "./internal/libraryGoal.ts"
 import type { Journal } from "@acp-lifetime/core/Journal"
 import type { Goal } from "@acp-lifetime/core/SessionEvent"
+import type { History } from "@acp-lifetime/core/History"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { shareWithSiblings, sibling } from "./internal/siblings.ts"
@@ -111,5 +112,8 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
 /** Provides `Goals`. If the host has `Budgets`, a goal that a budget stops is `limited` rather than `paused`. */
 export const layer = <R = never>(
   options: Options<R> = {},
-): Layer.Layer<Goals, never, Sessions | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>> =>
-  Layer.effect(Goals, make(options)).pipe(tiedTo(Sessions))
+): Layer.Layer<
+  Goals,
+  never,
+  Sessions | History | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>
+> => Layer.effect(Goals, make(options)).pipe(tiedTo(Sessions))

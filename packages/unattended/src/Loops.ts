@@ -24,6 +24,7 @@ import { parseLoopLine } from "./internal/loopLine.ts"
 import { describeLoop, type Loop, makeSessionLoops, StoredLoops } from "./internal/loops.ts"
 import { counted, formatTime, type Parsed } from "./internal/quantities.ts"
 import { roundUpdates } from "./internal/rounds.ts"
+import type { History } from "@acp-lifetime/core/History"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { shareWithSiblings } from "./internal/siblings.ts"
@@ -111,7 +112,5 @@ const make = Effect.gen(function* () {
 })
 
 /** Provides `Loops`, and registers `/loop`. `Lifetime.layer` has all that it needs. */
-export const layer: Layer.Layer<Loops, never, Sessions | Journal | CommandExecutor | InterruptionIntent> = Layer.effect(
-  Loops,
-  make,
-).pipe(tiedTo(Sessions))
+export const layer: Layer.Layer<Loops, never, Sessions | History | Journal | CommandExecutor | InterruptionIntent> =
+  Layer.effect(Loops, make).pipe(tiedTo(Sessions))

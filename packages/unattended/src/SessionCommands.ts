@@ -12,7 +12,6 @@ import { quote, registerResponding, requestFor } from "./internal/commands.ts"
 import { followSessions } from "./internal/follow.ts"
 import { causeOf } from "./internal/rounds.ts"
 import { makeStatus, watch, type Watched, watchedUpdates } from "./internal/status.ts"
-import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused, Request } from "@acp-lifetime/core/Turn"
@@ -121,6 +120,6 @@ const make = Effect.gen(function* () {
 })
 
 /** Registers the four commands. `/status` tells of `Loops`, `Budgets` and `Goals` if the host has those Layers. */
-export const layer: Layer.Layer<never, never, Sessions | CommandExecutor | InterruptionIntent> = Layer.effectDiscard(
-  make,
-).pipe(tiedTo(Sessions))
+export const layer: Layer.Layer<never, never, Sessions | CommandExecutor> = Layer.effectDiscard(make).pipe(
+  tiedTo(Sessions),
+)

@@ -15,6 +15,7 @@ import type * as Scope from "effect/Scope"
 import * as Budgets from "./Budgets.ts"
 import type { CommandExecutor } from "@acp-lifetime/core/CommandExecutor"
 import * as Goals from "./Goals.ts"
+import type { History } from "@acp-lifetime/core/History"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import type { Journal } from "@acp-lifetime/core/Journal"
 import * as Loops from "./Loops.ts"
@@ -33,7 +34,7 @@ export const layer = <R = never>(
 ): Layer.Layer<
   Loops.Loops | Budgets.Budgets | Goals.Goals,
   never,
-  Sessions | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>
+  Sessions | History | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>
 > =>
   SessionCommands.layer.pipe(
     Layer.provideMerge(Goals.layer(options.goals)),

@@ -3,9 +3,10 @@ import { Lifetime, Sessions, type Turn } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Budgets, Goals, Loops, SessionCommands } from "@acp-lifetime/unattended"
 import { describe, expect, it } from "@effect/vitest"
-import { Cause, Effect, Layer } from "effect"
+import { Cause, Effect, Fiber, Layer } from "effect"
+import { KeyValueStore } from "effect/persistence"
 import { TestClock } from "effect/testing"
-import { settle } from "./support.ts"
+import { scenario, settle, start } from "./support.ts"
 
 const lifetime = () => Layer.fresh(Layer.provideMerge(Lifetime.layer, ScriptedBackend.layer({ otherwise: () => "ok" })))
 
@@ -89,3 +90,23 @@ for (const [name, layer] of Object.entries(each)) {
     }),
   )
 }
+
+scenario("after a restart, a stored loop starts no round before the session's budget has been read", function* () {
+  const first = yield* start()
+  yield* first.type("/budget 1000 tokens")
+  yield* first.type("/loop 1m tick")
+  yield* first.quit
+  yield* TestClock.adjust("1 minute")
+
+  const store = yield* KeyValueStore.KeyValueStore
+  const slow = ScriptedBackend.gate()
+  const get = (key: string) => Effect.andThen(key.includes("budget") ? slow.wait : Effect.void, store.get(key))
+  const starting = yield* start({ id: first.id }).pipe(
+    Effect.provideService(KeyValueStore.KeyValueStore, { ...store, get }),
+    Effect.forkChild,
+  )
+  yield* Effect.andThen(slow.reached, settle)
+  expect(yield* first.inputs).toEqual(["tick"])
+  yield* Effect.all([slow.open, Fiber.join(starting), settle])
+  expect(yield* first.inputs).toEqual(["tick", "tick"])
+})

@@ -1,8 +1,10 @@
 /** Keeps a follower, such as a budget, for each session that has a runtime, and tells it of updates and stops. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import type { SessionInfo } from "@acp-lifetime/core/Backend"
+import type { History } from "@acp-lifetime/core/History"
 import { InterruptionIntent, type UserIntent } from "@acp-lifetime/core/InterruptionIntent"
 import type { Journal } from "@acp-lifetime/core/Journal"
 import { type Observed, type ObserveOptions, Sessions } from "@acp-lifetime/core/Sessions"
@@ -18,14 +20,14 @@ export interface Follower {
 /** Finds the follower of a session by the session's id, and sets it up first if it was left out. */
 export type Find<A extends Follower> = (sessionId: string) => Effect.Effect<A, Refused>
 
-/** What the set-up of a follower may use. Its scope ends with the session's runtime. */
-export type SetUpServices = InterruptionIntent | Scope.Scope
+/** What the set-up of a loop, a budget or a goal uses. The scope ends with the session's runtime. */
+export type SetUpServices = Sessions | History | InterruptionIntent | Scope.Scope
 
 /** Runs `hook` for every stop of the whole session, before the runtime acts on that stop, until the scope closes. */
 export const onEveryStop = (
   { info: { id } }: Observed,
   hook: (intent: UserIntent) => Effect.Effect<unknown>,
-): Effect.Effect<void, never, SetUpServices> =>
+): Effect.Effect<void, never, InterruptionIntent | Scope.Scope> =>
   InterruptionIntent.use((intents) =>
     // The id is checked here as well, because a host's decorator of `onInterrupt` may not pass the options on.
     intents.onInterrupt(({ sessionId, intent }) => (sessionId === id ? hook(intent) : Effect.void), {
@@ -35,17 +37,18 @@ export const onEveryStop = (
   )
 
 /** Runs `setUp` for the runtimes that the options choose, and passes each follower its updates. */
-export const followSessions = Effect.fnUntraced(function* <A extends Follower>(
+export const followSessions = Effect.fnUntraced(function* <A extends Follower, R>(
   options: ObserveOptions,
-  setUp: (session: Observed) => Effect.Effect<A, never, SetUpServices>,
-): Effect.fn.Return<Find<A>, never, Sessions | SetUpServices> {
-  const intents = yield* InterruptionIntent
+  setUp: (session: Observed) => Effect.Effect<A, never, R>,
+): Effect.fn.Return<Find<A>, never, R | Sessions | Scope.Scope> {
+  const context = yield* Effect.context<R>()
   const followers = new Map<string, A>()
   const observer = Effect.fnUntraced(function* (session: Observed) {
     const { id } = session.info
-    const follower = yield* Effect.provideService(setUp(session), InterruptionIntent, intents)
+    const scope = yield* Effect.scope
+    const follower = yield* Effect.provideContext(setUp(session), Context.add(context, Scope.Scope, scope))
     followers.set(id, follower)
-    yield* Scope.addFinalizerExit(yield* Effect.scope, () =>
+    yield* Scope.addFinalizerExit(scope, () =>
       Effect.sync(() => followers.get(id) === follower && followers.delete(id)),
     )
     return follower.onUpdate
@@ -76,7 +79,7 @@ export interface StoredOptions<Stored> {
 export const followStored = Effect.fnUntraced(function* <Stored, A extends Follower>(
   { name, schema, only, isAlwaysNeeded = false }: StoredOptions<Stored>,
   setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A, never, SetUpServices>,
-): Effect.fn.Return<Find<A>, never, Sessions | Journal | SetUpServices> {
+): Effect.fn.Return<Find<A>, never, Journal | SetUpServices> {
   const recordOf = yield* journalRecords(name, schema)
   /** The reads that `when` has made for the followers that are about to be set up. */
   const reads = new Map<string, JournalRecord<Stored>["read"]>()

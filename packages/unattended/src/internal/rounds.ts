@@ -1,12 +1,18 @@
-/** Turns that the library starts by itself, in the gaps between the user's. */
+/** A round is a turn that a loop or a goal starts by itself, between the user's turns. This file decides when one may start. */
+import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import { History } from "@acp-lifetime/core/History"
 import type { Failure } from "@acp-lifetime/core/SessionEvent"
-import type { Observed } from "@acp-lifetime/core/Sessions"
+import type { Observed, Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused, Request, Update } from "@acp-lifetime/core/Turn"
 import type { Handle } from "@acp-lifetime/core/Turns"
+import { sibling } from "./siblings.ts"
+
+/** Waits until a session's stored budget has been read and is enforced. `Budgets` shares this with the other Layers. */
+export class BudgetInForce extends Context.Service<BudgetInForce, (sessionId: string) => Effect.Effect<void>>()(
+  "acp-lifetime/Budgets/InForce",
+) {}
 
 /** Wakes those who wait for something about a session to change. */
 export interface Changes {
@@ -55,10 +61,13 @@ const undoPollInterval = "1 minute"
 const waitsForUndo =
   "The next round waits, so that the undo can still be taken back. It starts after `/redo` or your next prompt."
 
-/** Makes a `Rounds`. Pass it the session's `roundUpdates`. */
-export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effect.fn.Return<Rounds> {
+/** Makes a `Rounds`. Its `onUpdate` must be given the session's updates of the kinds in `roundUpdates`. */
+export const makeRounds = Effect.fnUntraced(function* (
+  session: Observed,
+): Effect.fn.Return<Rounds, never, History | Sessions> {
   const changes = yield* makeChanges
-  const history = Option.getOrUndefined(yield* Effect.serviceOption(History))
+  const history = yield* History
+  const budgetInForce = yield* sibling(BudgetInForce)
   /** Whether there may be an undo to take back. This is the answer whenever the backend gives none. */
   let mayBeUndone = false
 
@@ -74,7 +83,6 @@ export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effec
 
   /** Asks and submits behind the session's gate, so that no undo can come between the two. */
   const submitUnlessUndone = (request: Request): Effect.Effect<Handle | "undone" | undefined, Refused> => {
-    if (history === undefined) return submitIfIdle(request)
     const attempt = Effect.fnUntraced(function* (canRedo: boolean | undefined) {
       mayBeUndone = canRedo ?? mayBeUndone
       return mayBeUndone ? ("undone" as const) : yield* submitIfIdle(request)
@@ -84,6 +92,8 @@ export const makeRounds = Effect.fnUntraced(function* (session: Observed): Effec
 
   return {
     submitWhenIdle: Effect.fnUntraced(function* (request, { isRequested }) {
+      // When a runtime starts, a stored loop or goal may be set up before the budget that must count its rounds.
+      yield* budgetInForce()?.(session.info.id) ?? Effect.void
       let hasRemarked = false
       for (;;) {
         const changed = yield* changes.next
