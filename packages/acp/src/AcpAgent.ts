@@ -16,23 +16,20 @@
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import type { Stdio } from "effect/Stdio"
-import { AcpTranslation } from "./AcpTranslation.ts"
-import { type Protocol, serveIn } from "./internal/connection/connection.ts"
-import { app } from "./internal/v1/methods.ts"
+import { serveIn } from "./internal/connection/connection.ts"
+import * as V1 from "./internal/v1/protocol.ts"
 import { makeNegotiation, type Version } from "./internal/connection/negotiation.ts"
 import type { Options, Requirements } from "./internal/connection/agentOptions.ts"
 import * as StdioStream from "./internal/transport/stdio.ts"
-import type * as V2 from "./internal/v2/methods.ts"
+import type * as V2 from "./internal/v2/protocol.ts"
 
 export type { Options, Requirements }
-
-const v1: Protocol = { app, adapt: (update) => update }
 
 let v2: typeof V2 | undefined
 
 /** The code of v2, and the SDK's, is loaded when the first client asks for that version. */
 const loadV2: Effect.Effect<typeof V2> = Effect.suspend(() =>
-  v2 ? Effect.succeed(v2) : Effect.promise(async () => (v2 = await import("./internal/v2/methods.ts"))),
+  v2 ? Effect.succeed(v2) : Effect.promise(async () => (v2 = await import("./internal/v2/protocol.ts"))),
 )
 
 /**
@@ -41,10 +38,10 @@ const loadV2: Effect.Effect<typeof V2> = Effect.suspend(() =>
  */
 export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<void, never, Requirements> =
   Effect.fnUntraced(function* (stream: Acp.Stream, options: Options = {}) {
-    if (!(yield* AcpTranslation).servesV2) return yield* serveIn(v1, stream, options)
     const negotiation = makeNegotiation(stream)
     for (let version: Version | undefined = 1; version; version = negotiation.next()) {
-      yield* serveIn(version === 1 ? v1 : yield* (yield* loadV2).make, negotiation.streamFor(version), options)
+      const { make } = version === 1 ? V1 : yield* loadV2
+      yield* serveIn(yield* make, negotiation.streamFor(version), options)
     }
   })
 

@@ -324,7 +324,7 @@ describe("subagents", () => {
       event("StepEnded", { messageId: "message", usage }, "child"),
       turnEnded,
     )
-    expect(outputs).toEqual([{ _tag: "Usage", used: 0, recount: true }])
+    expect(outputs).toEqual([{ _tag: "Usage", used: "unknown" }])
     expect(updates(live(start("call", "child")))).toMatchObject([{ title: "Renamed: tool" }])
   })
 })

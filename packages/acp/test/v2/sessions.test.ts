@@ -1,4 +1,4 @@
-import { type AcpAgent, AcpTranslation } from "@acp-lifetime/acp"
+import type { AcpAgent } from "@acp-lifetime/acp"
 import { Backend } from "@acp-lifetime/core"
 import { ScriptedBackend, TestClient } from "@acp-lifetime/testing"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
@@ -42,24 +42,6 @@ describe("initialize", () => {
     expect(yield* codeOf(initialize({ protocolVersion: 2 }))).toBe(-32602)
     expect(yield* versionFor({ protocolVersion: 2, info })).toBe(2)
     expect(yield* codeOf(initialize({}))).toBe(-32602)
-  })
-
-  scenario("offers v2 through a translation only if that says it can", function* () {
-    const inner = yield* Effect.provide(AcpTranslation.AcpTranslation, AcpTranslation.layer)
-    const start = (setup: AcpTranslation.Setup) =>
-      AcpTranslation.fold(inner.start(setup), (next, input, phase) =>
-        input._tag === "TextDelta" && input.kind === "thought" ? [next, []] : next(input, phase),
-      )
-    const released = yield* startHost({ services: Context.make(AcpTranslation.AcpTranslation, { start }) })
-    const v1 = yield* released.connectV1()
-    expect(yield* v1.request("initialize", { protocolVersion: 2, info })).toMatchObject({ protocolVersion: 1 })
-
-    const { backend, client, id, run } = yield* open({
-      services: Context.make(AcpTranslation.AcpTranslation, { start, servesV2: true }),
-    })
-    yield* backend.reply([ScriptedBackend.thought("Hm"), "Hi"])
-    yield* run("Hello")
-    expect(chat(client, id)).toEqual(["> Hello", "Hi"])
   })
 
   scenario("advertises what the backend can do, and the rest is not found", function* () {

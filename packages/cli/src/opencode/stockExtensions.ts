@@ -166,8 +166,8 @@ const decorate = (inner: AcpTranslation.Fold, setup: AcpTranslation.Setup): AcpT
 export const layer: Layer.Layer<AcpTranslation.AcpTranslation> = Layer.effect(
   AcpTranslation.AcpTranslation,
   Effect.map(AcpTranslation.AcpTranslation, (inner) => ({
-    servesV2: true,
     // Stock has these extensions in v1 alone, and v2 has words of its own for most of what they say.
-    start: (setup: AcpTranslation.Setup) => (setup.v2 ? inner.start(setup) : decorate(inner.start(setup), setup)),
+    start: (setup: AcpTranslation.Setup) =>
+      setup.protocolVersion === 2 ? inner.start(setup) : decorate(inner.start(setup), setup),
   })),
 ).pipe(Layer.provide(AcpTranslation.layer))

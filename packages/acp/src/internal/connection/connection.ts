@@ -4,18 +4,12 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import { toRequestError, unexpected } from "./errors.ts"
-import type { AppOptions } from "./operations.ts"
+import * as Outbox from "./outbox.ts"
 import type { Options, Requirements } from "./agentOptions.ts"
 import * as Relay from "../relay/connect.ts"
 import { type Connection, gather, type Peer } from "./services.ts"
-import type { Extend } from "../session/openSession.ts"
+import type { Protocol } from "./protocol.ts"
 import * as Sessions from "./openSessions.ts"
-
-/** What is particular to one protocol version. */
-export interface Protocol extends Pick<Peer, "adapt"> {
-  readonly app: (parts: AppOptions) => { readonly connect: (stream: Acp.Stream) => Connection }
-  readonly extend?: (services: AppOptions["services"], peer: Peer) => Extend
-}
 
 /** Serves until the stream ends, and then lets the stops and answers that the client has sent take effect. */
 export const serveIn: (
@@ -23,7 +17,7 @@ export const serveIn: (
   stream: Acp.Stream,
   options: Options,
 ) => Effect.Effect<void, never, Requirements> = Effect.fnUntraced(function* (
-  { app, adapt, extend }: Protocol,
+  protocol: Protocol,
   stream: Acp.Stream,
   hostOptions: Options,
 ) {
@@ -33,28 +27,34 @@ export const serveIn: (
     connection: () => connection,
     capabilities: () => client?.clientCapabilities ?? {},
     clientInfo: () => client?.clientInfo ?? undefined,
-    adapt,
+    outbox: yield* Outbox.make(stream.writable, () => connection),
     runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
   }
-  const { services, options } = yield* Relay.connect({ services: yield* gather, options: hostOptions }, peer, !extend)
-  const sessions = yield* Sessions.make(services, peer, options, extend?.(services, peer))
+  const { services, options } = yield* Relay.connect(
+    { services: yield* gather, options: hostOptions },
+    peer,
+    protocol.version === 1,
+  )
+  const sessions = yield* Sessions.make(services, peer, options, protocol)
   const run = yield* FiberSet.makeRuntimePromise()
 
-  const connection: Connection = app({
-    services,
-    peer,
-    sessions,
-    options,
-    onInitialize: (request) => (client = request),
-    handle: (effect) =>
-      effect.pipe(
-        Effect.mapError(toRequestError),
-        Effect.catchDefect((defect) =>
-          Effect.andThen(Effect.logError("A request failed", defect), Effect.fail(unexpected())),
+  const connection: Connection = protocol
+    .app({
+      services,
+      peer,
+      sessions,
+      options,
+      onInitialize: (request) => (client = request),
+      handle: (effect) =>
+        effect.pipe(
+          Effect.mapError(toRequestError),
+          Effect.catchDefect((defect) =>
+            Effect.andThen(Effect.logError("A request failed", defect), Effect.fail(unexpected())),
+          ),
+          run,
         ),
-        run,
-      ),
-  }).connect(stream)
+    })
+    .connect({ readable: stream.readable, writable: peer.outbox.writable })
 
   // A delete has a stop and then a call to make.
   const grace = Duration.times(Duration.fromInputUnsafe(services.limits.stopDeadline), 2)

@@ -10,6 +10,7 @@ import * as Stream from "effect/Stream"
 import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
 import { checkOwner } from "./movedSessions.ts"
 import type { Options } from "./agentOptions.ts"
+import type { Protocol } from "./protocol.ts"
 import type { Peer, Services } from "./services.ts"
 import * as Session from "../session/openSession.ts"
 import type { Workspace } from "./workspace.ts"
@@ -39,7 +40,7 @@ export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   { onClose }: Options,
-  extend: Session.Extend | undefined,
+  protocol: Protocol,
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
   const { backend, call } = services
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -126,7 +127,7 @@ export const make = Effect.fnUntraced(function* (
         history,
         isNew: !stored,
         onDeleted,
-        extend,
+        protocol,
       }).pipe(
         Scope.provide(scope),
         Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),

@@ -15,6 +15,7 @@ import {
   Unsupported,
 } from "./errors.ts"
 import { GoalParams, showCurrentGoal } from "./goalControl.ts"
+import { forRequest } from "./requestId.ts"
 import * as List from "./listSessions.ts"
 import { directoryForFork } from "./movedSessions.ts"
 import { stringAt } from "@acp-lifetime/shared/json"
@@ -69,7 +70,10 @@ type Adopted = Opened & { readonly response: { readonly sessionId: string } }
 /** The operations of one connection. */
 export interface Operations {
   /** Handles a request that opens a session, and lets its updates go out after the answer. */
-  readonly opening: <A>(effect: Result<Pick<Opened, "afterwards"> & { readonly response: A }>) => Promise<A>
+  readonly opening: <A>(
+    requestId: Acp.RequestId,
+    effect: Result<Pick<Opened, "afterwards"> & { readonly response: A }>,
+  ) => Promise<A>
   /** Handles a request whose work must be done even if the client then goes away. */
   readonly handlePastDisconnect: (effect: Result<void>) => Promise<Record<string, never>>
   readonly create: (params: Workspace.Params) => Result<Adopted>
@@ -90,10 +94,10 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
   const workspaceOf = (params: Workspace.Params): Result<Workspace.Workspace> =>
     Effect.tap(Workspace.parse(params, !!relay), ({ directory }) => Effect.sync(() => (latestDirectory = directory)))
 
-  const opening: Operations["opening"] = async (effect) => {
-    const { response, afterwards } = await handle(effect)
-    // The SDK queues the answer within the microtasks that follow the handler, so the next task comes after it.
-    peer.runPastDisconnect(Effect.map(Effect.yieldNow, afterwards))
+  const opening: Operations["opening"] = async (requestId, effect) => {
+    const written = peer.outbox.watchResponse(requestId)
+    const { response, afterwards } = await handle(forRequest(requestId, effect))
+    services.runFork(Effect.map(written, afterwards))
     return response
   }
 

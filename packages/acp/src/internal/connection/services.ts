@@ -5,10 +5,10 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import { constVoid } from "effect/Function"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type { Requirements } from "./agentOptions.ts"
+import type { Outbox } from "./outbox.ts"
 import type { ClientRelay } from "../relay/port.ts"
 import { AcpTranslation } from "../../AcpTranslation.ts"
 
@@ -53,8 +53,7 @@ export interface Peer {
   readonly connection: () => Connection
   readonly capabilities: () => Acp.ClientCapabilities
   readonly clientInfo: () => Acp.Implementation | undefined
-  /** Gives an update, which is written as in v1, the form of the client's version. */
-  readonly adapt: (update: Acp.SessionUpdate) => unknown
+  readonly outbox: Outbox
   /** Starts, at once, work that the client asked for and that must be done even if it then goes away. */
   readonly runPastDisconnect: <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 }
@@ -66,6 +65,8 @@ export interface View {
   readonly ready: Effect.Effect<void>
   /** Starts, at once, work that ends with the scope. */
   readonly fork: (work: Effect.Effect<void>) => Fiber.Fiber<void>
+  /** Sends an update that is no part of the conversation, in the form of the client's version. */
+  readonly sendUpdate: (update: Acp.SessionUpdate) => Effect.Effect<void>
 }
 
 /** Whether a session can be cut before a turn. A wrapped agent may be able to copy only a whole one. */
@@ -104,18 +105,3 @@ export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(f
     call: (call) => Effect.timeoutOrElse(call, { duration: limits.callDeadline, orElse: timedOut }),
   }
 })
-
-/** Waits until the transport has taken the message, which is the back-pressure. A closed connection is no error. */
-export const notify = (peer: Peer, method: string, params: unknown): Effect.Effect<void> =>
-  Effect.callback((resume) => {
-    const done = (): void => resume(Effect.void)
-    peer.connection().client.notify(method, params).then(done, done)
-  })
-
-/** Puts the message behind those that were sent before, and returns at once. */
-export const notifyWithoutWaiting = (peer: Peer, method: string, params: unknown): void =>
-  void peer.connection().client.notify(method, params).catch(constVoid)
-
-/** Sends a `session/update`, as `notify` does. */
-export const sendUpdate = (peer: Peer, sessionId: string, update: Acp.SessionUpdate): Effect.Effect<void> =>
-  notify(peer, "session/update", { sessionId, update: peer.adapt(update) })

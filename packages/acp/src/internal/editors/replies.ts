@@ -1,7 +1,7 @@
 /** What the agent says for a turn that has shown no text, to an editor that needs some. */
 import type { Turn } from "@acp-lifetime/core"
 import { commandLine, excerpt } from "../translation/content.ts"
-import { stopReasonOf } from "../v1/result.ts"
+import { stopReasonOf } from "../translation/outcomes.ts"
 
 /** The reply to a prompt with nothing in it. */
 export const toEmptyPrompt = "No new message arrived, so the model was not called. If you wrote one, send it again."

@@ -6,7 +6,7 @@ import * as Equal from "effect/Equal"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "../editors/editors.ts"
 import { InvalidParams } from "../connection/errors.ts"
-import { type Peer, sendUpdate, type Services, type View } from "../connection/services.ts"
+import { type Peer, type Services, type View } from "../connection/services.ts"
 
 /** A command that the client may send: one of the backend's, the host's or the agent's own. */
 export type Command = Backend.CommandInfo &
@@ -128,8 +128,6 @@ export class Catalog {
 
   #update(): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
-      // Changes that come together are sent as one, and after whatever their cause is sending now.
-      yield* Effect.yieldNow
       yield* this.#view.ready
       while (this.#stale.length > 0) {
         if (this.#take("host")) {
@@ -166,7 +164,7 @@ export class Catalog {
       const availableCommands = commands.map(listed)
       if (Equal.equals(availableCommands, this.#sentCommands?.map(listed))) return Effect.void
       this.#sentCommands = commands
-      return sendUpdate(this.#peer, this.#session.id, { sessionUpdate: "available_commands_update", availableCommands })
+      return this.#view.sendUpdate({ sessionUpdate: "available_commands_update", availableCommands })
     })
   }
 
@@ -176,7 +174,7 @@ export class Catalog {
       yield* this.#readOptions()
       const configOptions = this.#options
       if (Equal.equals(configOptions, before)) return
-      yield* sendUpdate(this.#peer, this.#session.id, { sessionUpdate: "config_option_update", configOptions })
+      yield* this.#view.sendUpdate({ sessionUpdate: "config_option_update", configOptions })
     })
   }
 

@@ -1,4 +1,4 @@
-/** One session's requests to the client, and the way of their answers to the backend. */
+/** One session's requests to the client, and the delivery of their answers to the backend. */
 import type { Backend, Sessions } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -8,17 +8,16 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { AskAgain } from "../editors/askAgain.ts"
 import type { Peer, Services } from "../connection/services.ts"
-import type { Exchange, Output } from "../translation/types.ts"
+import type { Action } from "../connection/protocol.ts"
+import type { Exchange } from "../translation/types.ts"
 
-type Of<Tag extends Output["_tag"]> = Extract<Output, { readonly _tag: Tag }>
+type Of<Tag extends Action["_tag"]> = Extract<Action, { readonly _tag: Tag }>
 type Ref = Pick<Of<"Withdraw">, "sessionId" | "requestId">
 
 /** The permission requests and questions that the client has yet to answer. */
 export interface Asks {
   /** Starts or withdraws a request, and waits neither for the client nor for the backend. */
-  readonly perform: (
-    output: Of<"AskPermission" | "AskPermissionV2" | "AskQuestion" | "Withdraw" | "Answer">,
-  ) => Effect.Effect<void>
+  readonly perform: (output: Of<"AskPermission" | "AskQuestion" | "Withdraw" | "Answer">) => Effect.Effect<void>
   readonly withdrawAll: Effect.Effect<void>
 }
 
@@ -71,8 +70,8 @@ export const make = Effect.fnUntraced(function* (
   const exchange = <Response>(method: string, part: Exchange<unknown, Response>): Effect.Effect<Backend.Answer> =>
     Effect.gen(function* () {
       const response = yield* askAgain.untilSeen(request<Response>(method, yield* part.request))
-      const next = part.followUp?.(response)
-      return next ? yield* exchange(method, next) : part.answer(response)
+      const next = part.answer(response)
+      return next._tag === "AskNext" ? yield* exchange(method, next) : next
     })
 
   /** The waiting requests that an answer has settled as well. The events that say so come after the next would be shown. */
@@ -115,7 +114,10 @@ export const make = Effect.fnUntraced(function* (
       // A client that cannot give a valid answer counts as one that gave none, or the turn would hang.
       Effect.catchIf(
         ({ reason }) => reason === "invalid",
-        () => deliver(output, output.answer(undefined)),
+        () => {
+          const fallback = output.answer(undefined)
+          return deliver(output, fallback._tag === "AskNext" ? { _tag: "Dismiss" } : fallback)
+        },
       ),
     )
 
@@ -138,8 +140,6 @@ export const make = Effect.fnUntraced(function* (
     perform: (output) => {
       switch (output._tag) {
         case "AskPermission":
-          return askPermission(output)
-        case "AskPermissionV2":
           return askPermission(output)
         case "AskQuestion":
           return start(output, ask("elicitation/create", output))

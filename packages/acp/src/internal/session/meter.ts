@@ -4,7 +4,7 @@ import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Latch from "effect/Latch"
-import { type Peer, sendUpdate, type Services, type View } from "../connection/services.ts"
+import { type Peer, type Services, type View } from "../connection/services.ts"
 
 /** A reason to update the meter. */
 export interface Reading {
@@ -102,7 +102,7 @@ export class Meter {
       const figures = { used, size, ...(amount !== undefined && { cost: { amount, currency: "USD" } }) }
       if (!reading.afterStep && Equal.equals(figures, this.#sent)) return
       this.#sent = figures
-      yield* sendUpdate(this.#peer, session.id, { sessionUpdate: "usage_update", ...figures })
+      yield* this.#view.sendUpdate({ sessionUpdate: "usage_update", ...figures })
     })
   }
 }

@@ -7,33 +7,19 @@ import type * as Scope from "effect/Scope"
 import { Catalog } from "./catalog.ts"
 import { editorOf } from "../editors/editors.ts"
 import type { AgentError } from "../connection/errors.ts"
-import { type ForV2, Presenter } from "./presenter.ts"
+import { Presenter } from "./presenter.ts"
 import { Answers } from "../relay/answers.ts"
 import { markerMethod } from "../relay/port.ts"
+import type { Protocol, SessionProtocol } from "../connection/protocol.ts"
 import type { Peer, Services, View } from "../connection/services.ts"
 import { makeResendFilter, type ResendFilter } from "../editors/typedText.ts"
-
-/** What v2 adds to an open session. */
-export interface Extension extends ForV2 {
-  /** Takes the session's updates in place of the presenter. */
-  readonly show: (update: Turn.Update) => Effect.Effect<void>
-  /** Waits until the client has been told of the end of the work that a close has stopped. */
-  readonly beforeClose: Effect.Effect<void>
-}
-
-/** Makes the extension, which must not call `session` before its first update. `isNew` is a session that was just made. */
-export type Extend = (
-  attached: Sessions.Attachment,
-  session: () => OpenSession,
-  isNew: boolean,
-) => Effect.Effect<Extension, never, Scope.Scope>
 
 /** How a session is opened. */
 export interface OpenOptions {
   readonly history: boolean
   readonly isNew: boolean
   readonly onDeleted: () => void
-  readonly extend: Extend | undefined
+  readonly protocol: Protocol
 }
 
 /** All that a connection holds of one session. */
@@ -89,11 +75,17 @@ export const open = Effect.fnUntraced(function* (
     scope,
     ready: Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? Effect.void : Effect.never)),
     fork: (work) => Fiber.runIn(services.runFork(scope.state._tag === "Closed" ? Effect.void : work), scope),
+    sendUpdate: (update) => presenter.sendUpdate(update),
   }
-  const extension: Extension | undefined =
-    options.extend && (yield* options.extend(turns, () => session, options.isNew))
-  const presenter = new Presenter(services, peer, turns, view, extension)
-  const display = extension ?? presenter
+  const { isNew } = options
+  const display: SessionProtocol = yield* options.protocol.openSession({
+    services,
+    peer,
+    turns,
+    session: () => session,
+    isNew,
+  })
+  const presenter: Presenter = new Presenter(services, peer, turns, view, display)
   const catalog = new Catalog(services, peer, turns.info, view)
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
@@ -105,10 +97,6 @@ export const open = Effect.fnUntraced(function* (
     if (update._tag === "Relayed" && update.method === markerMethod) {
       return Effect.sync(() => services.relay?.reached(update.params))
     }
-    // The answer to the prompt before is on its way through the SDK's promises, and must not be overtaken.
-    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, display.show(update))
-    // A v1 client has its own prompt already, having sent it.
-    if (update._tag === "Prompted" && !extension && turns.isOwn(update)) return Effect.void
     if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
@@ -132,7 +120,7 @@ export const open = Effect.fnUntraced(function* (
     nextStop: () => nextStop,
     abandonPrompts: () => void Deferred.doneUnsafe(abandoned, Effect.void),
     abandoned,
-    beforeClose: extension?.beforeClose ?? Effect.void,
+    beforeClose: display.beforeClose,
     showPast: Effect.suspend(() => {
       const update = past
       past = undefined

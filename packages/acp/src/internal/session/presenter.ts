@@ -1,5 +1,6 @@
-/** Runs one session's updates through the translation, and performs its outputs. */
-import type { Backend, Sessions, Turn } from "@acp-lifetime/core"
+/** Runs one session's updates through the translation, encodes the outputs for the client's version, and performs them. */
+import type { Sessions, Turn } from "@acp-lifetime/core"
+import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constVoid } from "effect/Function"
@@ -7,24 +8,18 @@ import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import type { Fold, Input, Output, Phase, Setup } from "../../AcpTranslation.ts"
+import type { Fold, Input, Output, Phase } from "../../AcpTranslation.ts"
 import * as AskAgain from "../editors/askAgain.ts"
 import * as Asks from "./clientRequests.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "../editors/editors.ts"
 import { Meter } from "./meter.ts"
-import { canCut, notify, notifyWithoutWaiting, type Peer, type Services, type View } from "../connection/services.ts"
+import type { Action, Encoder, SessionProtocol } from "../connection/protocol.ts"
+import { canCut, type Peer, type Services, type View } from "../connection/services.ts"
 import * as Spacing from "../editors/spacing.ts"
 
 type Meta = Readonly<Record<string, unknown>>
 type FollowOutput = Extract<Output, { readonly _tag: "FollowOutput" }>
-
-/** What the presenter of a v2 client needs besides. */
-export interface ForV2 {
-  /** The `Setup.v2` for a new fold. */
-  readonly setup: () => Setup["v2"]
-  readonly followShell: (shell: Backend.BackgroundShell) => Effect.Effect<void>
-}
 
 /** A replay waits for the transport once in this many messages. */
 const replayBatch = 64
@@ -38,12 +33,12 @@ export class Presenter {
   readonly #peer: Peer
   readonly #attached: Sessions.Attachment
   readonly #view: View
-  readonly #v2: ForV2 | undefined
+  readonly #protocol: SessionProtocol
   readonly #meter: Meter
   readonly #askAgain: AskAgain.AskAgain
   readonly #spacing: Spacing.Spacing | undefined
-  /** Several fibers show things, and in v2 an older state must never be sent after a newer one. */
-  readonly #oneAtATime: Semaphore.Semaphore | undefined
+  /** Several fibers show things, and an older state must never be sent after a newer one. */
+  readonly #oneAtATime = Semaphore.makeUnsafe(1)
   #asks: Asks.Asks | undefined
   /** The fibers that show the live output of tool calls. */
   #outputFibers: Map<string, Fiber.Fiber<void>> | undefined
@@ -55,31 +50,45 @@ export class Presenter {
   /** During a replay, the calls whose output is followed after it. Nearly all of them end before that. */
   #toFollow: Map<string, FollowOutput> | undefined
   #sentInReplay = 0
-  #fold: Fold
+  #current: { fold: Fold; readonly encoder: Encoder }
   #held: Array<Effect.Effect<void>> | undefined
 
-  constructor(services: Services, peer: Peer, attached: Sessions.Attachment, view: View, v2: ForV2 | undefined) {
+  constructor(services: Services, peer: Peer, attached: Sessions.Attachment, view: View, protocol: SessionProtocol) {
     const editor = editorOf(peer.clientInfo())
     this.#services = services
     this.#peer = peer
     this.#attached = attached
     this.#view = view
-    this.#v2 = v2
+    this.#protocol = protocol
     this.#meter = new Meter(services, peer, attached.info, view)
     this.#askAgain = AskAgain.make(editor)
     this.#spacing = editor.joinsMessages ? Spacing.make() : undefined
-    this.#oneAtATime = v2 && Semaphore.makeUnsafe(1)
-    this.#fold = this.#newFold()
+    this.#current = this.#newFold()
   }
 
   show(update: Turn.Update | Input): Effect.Effect<void> {
     if (update._tag === "Replayed") return this.#replay(update)
     if (update._tag === "RolledBack" || update._tag === "Restored") return this.#showRollback(update)
     if (update._tag === "Boundary") this.#latestRollback = undefined
-    const shown = this.#translate(update, "live")
-    if (update._tag !== "TurnEnded") return shown
-    // The meter's figures come before what ends the turn for the client: `idle` in v2, and the prompt's answer in v1.
-    return this.#v2 ? Effect.andThen(this.#meter.flush, shown) : Effect.andThen(shown, this.#meter.flush)
+    return this.#translate(update, "live")
+  }
+
+  /** Performs actions that no input has caused. `makeActions` is called once nothing else is being shown. */
+  perform(makeActions: () => ReadonlyArray<Action>): Effect.Effect<void> {
+    return this.#exclusively(() => this.#performFrom(0, makeActions(), undefined))
+  }
+
+  /** Sends an update that is no part of the conversation, such as the list of commands. It is not translated. */
+  sendUpdate(update: Acp.SessionUpdate): Effect.Effect<void> {
+    const frames = this.#current.encoder.encodeUpdate({ _tag: "Update", sessionId: this.#attached.info.id, update })
+    const send = ({ sessionId, update }: (typeof frames)[number]): Effect.Effect<void> =>
+      this.#peer.outbox.notify("session/update", { sessionId, update })
+    return Effect.forEach(frames, send, { discard: true })
+  }
+
+  /** Waits until the client has the latest usage, or until the meter's deadline. */
+  get usageSent(): Effect.Effect<void> {
+    return this.#meter.flush
   }
 
   /** Holds updates back until the `Replayed` that `reload` brings about, which has them all. If it fails, they go out. */
@@ -123,15 +132,17 @@ export class Presenter {
     return this.#hasRunTools
   }
 
-  #newFold(): Fold {
-    return this.#services.translation.start({
+  #newFold(): { fold: Fold; readonly encoder: Encoder } {
+    const setup = {
       session: this.#attached.info,
       capabilities: this.#peer.capabilities(),
       clientInfo: this.#peer.clientInfo(),
       tools: this.#services.tools,
       history: canCut(this.#services),
-      ...(this.#v2 && { v2: this.#v2.setup() }),
-    })
+      ...this.#protocol.describeClient(),
+    }
+    const preview = (input: Input): ReadonlyArray<Output> => this.#current.fold(input, "resume")[1]
+    return { fold: this.#services.translation.start(setup), encoder: this.#protocol.makeEncoder(setup, preview) }
   }
 
   /** Sends what was held back. An update that arrives meanwhile is added to the list, and so keeps its place. */
@@ -144,10 +155,10 @@ export class Presenter {
 
   /** The SDK keeps messages in order, so a replay need not wait for each. Waiting now and then is its back-pressure. */
   #send(method: string, params: unknown): Effect.Effect<void> {
-    if (this.#held) this.#held.push(notify(this.#peer, method, params))
+    if (this.#held) this.#held.push(this.#peer.outbox.notify(method, params))
     else if (this.#toFollow && ++this.#sentInReplay % replayBatch !== 0)
-      notifyWithoutWaiting(this.#peer, method, params)
-    else return notify(this.#peer, method, params)
+      this.#peer.outbox.notifyWithoutWaiting(method, params)
+    else return this.#peer.outbox.notify(method, params)
     return Effect.void
   }
 
@@ -180,29 +191,31 @@ export class Presenter {
     })
   }
 
-  #perform(output: Output, input: Input): Effect.Effect<void> {
+  /** Notes whether an output shows text, and spaces its message for an editor that would join it to the one before. */
+  #noteText(output: Output): Output {
+    if (output._tag !== "Update" || output.sessionId !== this.#attached.info.id) return output
+    this.#hasShownText ||= output.update.sessionUpdate === "agent_message_chunk"
+    return this.#spacing ? { ...output, update: this.#spacing.apply(output.update) } : output
+  }
+
+  #perform(output: Action, input: Input | undefined): Effect.Effect<void> {
     switch (output._tag) {
-      case "Update": {
-        const { sessionId } = output
-        const isOwn = sessionId === this.#attached.info.id
-        this.#hasShownText ||= isOwn && output.update.sessionUpdate === "agent_message_chunk"
-        const update = (isOwn && this.#spacing?.apply(output.update)) || output.update
-        return this.#send("session/update", { sessionId, update: this.#peer.adapt(update) })
-      }
-      case "UpdateV2":
+      case "Update":
         return this.#send("session/update", { sessionId: output.sessionId, update: output.update })
-      case "FollowShell":
-        return this.#v2?.followShell(output.shell) ?? Effect.void
+      case "Run":
+        return output.work
       case "Notify":
         return this.#send(output.method, output.params)
       case "AskPermission":
-      case "AskPermissionV2":
       case "AskQuestion":
       case "Answer":
       case "Withdraw":
         return this.#ask(output)
       case "Usage": {
-        const reading = { used: output.recount ? undefined : output.used, afterStep: input._tag === "StepEnded" }
+        const reading = {
+          used: output.used === "unknown" ? undefined : output.used,
+          afterStep: input?._tag === "StepEnded",
+        }
         return Effect.sync(() => this.#meter.update(reading))
       }
       case "FollowOutput":
@@ -215,7 +228,7 @@ export class Presenter {
       }
       case "ResultMeta": {
         // A wake has no prompt, so nothing would ever collect its `_meta`.
-        if (input._tag === "TurnEnded" && input.kind === "wake") return Effect.void
+        if (input?._tag === "TurnEnded" && input.kind === "wake") return Effect.void
         const metas = (this.#metas ??= new Map())
         metas.set(output.turnId, { ...metas.get(output.turnId), ...output.meta })
         return Effect.void
@@ -226,7 +239,7 @@ export class Presenter {
   }
 
   /** Performs outputs at once, up to the first that has to wait. It returns `Effect.void` itself if none has to. */
-  #performFrom(first: number, outputs: ReadonlyArray<Output>, input: Input): Effect.Effect<void> {
+  #performFrom(first: number, outputs: ReadonlyArray<Action>, input: Input | undefined): Effect.Effect<void> {
     for (let index = first; index < outputs.length; index++) {
       const waiting = this.#perform(outputs[index]!, input)
       if (waiting === Effect.void) continue
@@ -241,9 +254,12 @@ export class Presenter {
     if (input._tag === "TurnStarted" && input.kind !== "wake") this.#hasShownText = this.#hasRunTools = false
     this.#hasRunTools ||= input._tag === "ToolCalled"
     try {
-      const [next, outputs] = this.#fold(withoutCredentials(input), phase)
-      this.#fold = next
-      const rest = this.#performFrom(0, outputs, input)
+      const current = this.#current
+      const safe = withoutCredentials(input)
+      const [next, outputs] = current.fold(safe, phase)
+      current.fold = next
+      const noted = outputs.map((output) => this.#noteText(output))
+      const rest = this.#performFrom(0, current.encoder.encode(noted, safe, phase), input)
       return rest === Effect.void ? rest : Effect.catchDefect(rest, (defect) => logNotShown(input, defect))
     } catch (defect) {
       return logNotShown(input, defect)
@@ -251,7 +267,7 @@ export class Presenter {
   }
 
   #exclusively(show: () => Effect.Effect<void>): Effect.Effect<void> {
-    return this.#oneAtATime?.withPermit(Effect.suspend(show)) ?? Effect.suspend(show)
+    return this.#oneAtATime.withPermit(Effect.suspend(show))
   }
 
   #translate(input: Input, phase: Phase): Effect.Effect<void> {
@@ -275,7 +291,7 @@ export class Presenter {
     return Effect.gen({ self: this }, function* () {
       if (this.#asks) yield* this.#asks.withdrawAll
       yield* Fiber.interruptAll([...(this.#outputFibers?.values() ?? [])])
-      this.#fold = this.#newFold()
+      this.#current = this.#newFold()
       this.#held = undefined
       this.#spacing?.reset()
       const stillRunning = (this.#toFollow = new Map<string, FollowOutput>())

@@ -96,13 +96,9 @@ export const ask = (
 
   return {
     request: Effect.succeed(requestOf(place, field, picked)),
-    followUp: (response) => {
-      const outcome = outcomeOf(response)
-      return "_tag" in outcome ? undefined : outcome
-    },
     answer: (response) => {
       const outcome = outcomeOf(response)
-      return "_tag" in outcome ? outcome : { _tag: "Dismiss" }
+      return "_tag" in outcome ? outcome : { _tag: "AskNext", ...outcome }
     },
   }
 }

@@ -15,7 +15,7 @@ interface Turns {
 /** The session's turns, and what the client holds that a cursor could be anchored to. */
 export interface Cursors {
   readonly sessionId: string
-  /** Whether the client is sent its own prompts, as in v2. Each cursor then stands before its turn's user message. */
+  /** Whether the client is sent its own prompts. Each cursor then stands before its turn's user message. */
   readonly hasEchoes: boolean
   /** The latest turn that has started, and whether it is a command whose message the client has been sent. */
   readonly started?: { readonly turnId: string; readonly isEchoed: boolean } | undefined
@@ -106,9 +106,8 @@ const before = (messageId: string): Acp.CursorAnchor => ({ type: "user_message",
 
 /** The id of the user message among an input's outputs. */
 const userMessageIn = ([first]: ReadonlyArray<Output>): string | undefined => {
-  const update = first?._tag === "Update" || first?._tag === "UpdateV2" ? first.update : undefined
-  const isUsers = update?.sessionUpdate === "user_message_chunk" || update?.sessionUpdate === "user_message"
-  return isUsers && typeof update.messageId === "string" ? update.messageId : undefined
+  const update = first?._tag === "Update" ? first.update : undefined
+  return update?.sessionUpdate === "user_message_chunk" ? (update.messageId ?? undefined) : undefined
 }
 
 /** A command's message comes before its turn's `Boundary`, and a prompt's after it. A resumed command has none. */

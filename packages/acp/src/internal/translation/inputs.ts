@@ -1,11 +1,11 @@
-/** The user's side of a history. The client has a live prompt already, having sent it. */
+/** The user's messages, and the messages that subagents are sent. */
 import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import { commandLine } from "./content.ts"
+import { commandLine, toBlock } from "./content.ts"
 import { blockOf } from "../relay/blocks.ts"
 import * as Size from "../transport/frameSize.ts"
 import { notice } from "./notices.ts"
-import type { SessionState, Step } from "./state.ts"
+import { send, type SessionState, type ShownSubagent, type Step } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 
 const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
@@ -16,20 +16,42 @@ const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => 
   return [Size.fits(block) ? block : Size.leftOut("an attachment")]
 }
 
-/** A message of the user's. A command is shown as it was typed, with its images, and without its executor's text. */
-export const userMessage = (
-  state: SessionState,
-  messageId: string,
-  { content, command, turnId }: Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command" | "turnId">,
-): ReadonlyArray<Output> => {
+type Message = Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command" | "turnId">
+
+/** What the user is shown of a message. A command is shown as it was typed, with its images, and without its executor's text. */
+export const blocksOfMessage = ({ content, command }: Message): ReadonlyArray<Acp.ContentBlock> => {
   const typed: ReadonlyArray<Content.Content> = command
     ? [{ _tag: "Text", text: commandLine(command) }, ...content.filter(({ _tag }) => _tag === "Media")]
     : content
-  return state.rendering.userMessage(state, {
-    messageId,
-    commandTurnId: command && turnId,
-    blocks: typed.flatMap(blocksOf),
-  })
+  return typed.flatMap(blocksOf)
+}
+
+/** Shows a message of the user's. `id` is the id of its input or, for a command that has sent none, of its turn. */
+export const userMessage = (state: SessionState, id: string, message: Message): ReadonlyArray<Output> => {
+  const isEcho = state.setup.traits?.needsEchoes
+  // An echo has the id with which its prompt was answered. A command is answered before it has sent any input.
+  const messageId = isEcho && message.command ? (message.turnId ?? id) : id
+  const blocks = blocksOfMessage(message)
+  const shown = isEcho && blocks.length === 0 ? [{ type: "text", text: "" } as const] : blocks
+  return shown.map((content) => send(state, { sessionUpdate: "user_message_chunk", messageId, content }))
+}
+
+/** Shows what a subagent is told in the subagent's own transcript, as a message from another session. */
+export const toSubagent = (
+  { state, status }: ShownSubagent,
+  { inputId, origin, content }: SessionEvent.Of<"InputAdmitted">,
+): ReadonlyArray<Output> => {
+  if (!state.setup.traits?.needsEchoes || origin !== "user") return []
+  const blocks = content.map(toBlock)
+  return [
+    send(state, {
+      sessionUpdate: "session_message",
+      messageId: inputId,
+      ...(status._tag === "Created" && { senderSessionId: state.child.parentId }),
+      recipientSessionId: state.child.id,
+      content: Size.fits(blocks) ? blocks : [Size.leftOut("the message")],
+    }),
+  ]
 }
 
 const unreadableNotice = (

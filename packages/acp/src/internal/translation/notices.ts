@@ -37,7 +37,7 @@ export const notice = (
 /** A remark of the host's is a paragraph of its own, for every client. */
 export const remark = (state: SessionState, { text }: SessionEvent.Of<"Remark">): Step => {
   const remarks = (state.remarks ?? 0) + 1
-  const messageId = state.rendering.remarkId(remarks)
+  const messageId = ["remark", state.setup.traits?.foldId, remarks].filter(Boolean).join("_")
   const chunks = Size.split(`${text}\n\n`).map((text) =>
     send(state, { sessionUpdate: "agent_message_chunk", messageId, content: { type: "text", text } }),
   )

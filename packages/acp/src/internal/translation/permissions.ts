@@ -8,6 +8,9 @@ import * as Size from "../transport/frameSize.ts"
 
 type Request = SessionEvent.Of<"PermissionAsked">
 
+/** The key in a request's `_meta` that holds the reason for asking, for a client that shows reasons. */
+export const reasonKey = "acp-lifetime/reason"
+
 const carryOn =
   "The user rejected this action. Do not try it again, and do not reach the same result another way. Carry on without it."
 

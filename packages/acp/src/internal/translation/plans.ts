@@ -3,7 +3,7 @@ import type { SessionEvent } from "@acp-lifetime/core"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Size from "../transport/frameSize.ts"
-import { flattenedChild, type SessionState } from "./state.ts"
+import { flattenedChild, send, type SessionState } from "./state.ts"
 import type { Output } from "./types.ts"
 
 const _meta = Schema.optionalKey(Schema.NullOr(Schema.Record(Schema.String, Schema.Unknown)))
@@ -29,5 +29,5 @@ export const planOf = (
   if (metadata?.acp === undefined || error !== undefined || flattenedChild(state)) return []
   const plan = Option.getOrUndefined(decodePlan(metadata))?.acp.plan
   if (!plan || !Size.fits(plan)) return []
-  return state.rendering.plan(state, Array.isArray(plan) ? { entries: plan } : plan)
+  return [send(state, { sessionUpdate: "plan", ...(Array.isArray(plan) ? { entries: plan } : plan) })]
 }

@@ -12,7 +12,7 @@ import { safeFields } from "./secrets.ts"
 import * as Permissions from "./permissions.ts"
 import {
   flattenedChild,
-  type Permission,
+  type OpenCall,
   sessionIdOf,
   type SessionState,
   clientSessionId,
@@ -21,7 +21,7 @@ import {
 } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output } from "./types.ts"
-import { plainView, toolCallOf } from "./views.ts"
+import { contentOf, describe, plainView, toolCallOf } from "./views.ts"
 
 const cannotAsk =
   "The question couldn't be shown to the user in this client. Continue without an answer: make reasonable " +
@@ -34,6 +34,23 @@ const permissionTitle = (state: SessionState, name: string, view: Backend.ToolVi
   return view.title === name ? Size.label(child.title) : titleFor(state, view.title)
 }
 
+/**
+ * A request has no field for a reason, so the reason leads the call's content. It follows the title instead where content
+ * would replace a terminal, and for an editor that shows only titles and diffs.
+ */
+const withReason = (
+  state: SessionState,
+  call: OpenCall | undefined,
+  view: Backend.ToolView,
+  reason: string | undefined,
+): Backend.ToolView => {
+  if (reason === undefined) return view
+  if (!call?.terminal && !editorOf(state.setup.clientInfo).bindsOptionsByKind)
+    return { ...view, content: [{ _tag: "Text", text: reason }, ...view.content] }
+  // The title may be shown as a command, so the reason takes the form of a shell's comment.
+  return { ...view, title: Size.label(`${view.title}  # ${reason.replaceAll(/[\s\p{Cc}]+/gu, " ")}`) }
+}
+
 const asking = ([state, before]: Step, requestId: string, ask: Output): Step => [
   { ...state, openRequests: [...state.openRequests, requestId] },
   [...before, ask],
@@ -43,23 +60,42 @@ const asking = ([state, before]: Step, requestId: string, ask: Output): Step => 
 export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Step => {
   const { requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
-  if (event.native)
-    return asking([state, []], requestId, state.rendering.relayedPermission(state, requestId, event.native))
+  if (event.native) return asking([state, []], requestId, Relayed.permission(state, requestId, event.native))
   const open = Tools.find(state, event)
   const call = toolCallOf(state, open ?? { name: event.action, input: {} })
   const editor = editorOf(state.setup.clientInfo)
   const preview =
     state.setup.tools?.preview(event, call) ??
     Effect.succeed({ ...plainView(call), title: [event.action, ...event.resources].join(" ") })
-  const shown = Effect.map(preview, (view): Permission => ({
-    call: open,
-    name: call.name,
-    title: Permissions.withGrant(permissionTitle(state, call.name, view), event, editor),
-    reason: event.reason && Size.label(event.reason),
-    view,
-    options: Permissions.optionsOf(event, editor),
-  }))
-  const ask = state.rendering.askPermission(state, requestId, shown)
+  const reason = event.reason && Size.label(event.reason)
+  const showsReasons = state.setup.traits?.showsReasons
+  const request = Effect.map(preview, (previewed): Acp.RequestPermissionRequest => {
+    const title = Permissions.withGrant(permissionTitle(state, call.name, previewed), event, editor)
+    const view = withReason(state, open, { ...previewed, title }, showsReasons ? undefined : reason)
+    const content = contentOf(view)
+    const toolCall: Acp.ToolCallUpdate = {
+      toolCallId: open?.toolCallId ?? requestId,
+      name: call.name,
+      status: "pending",
+      ...describe(state, view),
+      title: view.title,
+      ...(content.length > 0 && { content }),
+    }
+    return {
+      sessionId: clientSessionId(state),
+      toolCall,
+      options: Permissions.optionsOf(event, editor),
+      ...(showsReasons && reason && { _meta: { [Permissions.reasonKey]: reason } }),
+    }
+  })
+  const ask: Output = {
+    _tag: "AskPermission",
+    sessionId: sessionIdOf(state),
+    requestId,
+    child: state.child,
+    request,
+    answer: Permissions.answerOf,
+  }
   return asking(open ? Tools.announce(state, open) : [state, []], requestId, ask)
 }
 

@@ -1,13 +1,8 @@
-/**
- * The state that the translation keeps for one session, be it the root or a subagent's. The files of this folder track
- * what happens, and leave to a `Rendering` whatever is written differently in the two protocol versions.
- */
+/** The state that the translation keeps for one session, which is the root or a subagent. */
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import type * as Effect from "effect/Effect"
-import type { Fields } from "@acp-lifetime/shared/json"
 import * as Size from "../transport/frameSize.ts"
-import type { Child, Output, Setup } from "./types.ts"
+import type { Child, Output, Setup, Update } from "./types.ts"
 
 /** How much a running call has printed, and the end of it. */
 export interface Printed {
@@ -34,7 +29,6 @@ export interface OpenCall extends Pick<Backend.ToolCall, "name" | "input"> {
 /** All that the translation remembers of one session. */
 export interface SessionState {
   readonly setup: Setup
-  readonly rendering: Rendering
   readonly child?: Child | undefined
   readonly calls: ReadonlyArray<OpenCall>
   /** The latest call ids that the client was given unchanged. */
@@ -52,35 +46,6 @@ export interface SessionState {
   readonly compaction?: { readonly id: string; readonly shown: boolean } | undefined
 }
 
-/** How a tool call has ended. */
-export interface Ending {
-  readonly view: Backend.ToolView
-  readonly error: string | undefined
-  /** True if the call has no result because its cycle was stopped. */
-  readonly isCancelled: boolean
-}
-
-/** What the user is shown of a permission request. */
-export interface Permission {
-  /** The call that asks, if the request names one that is open. */
-  readonly call: OpenCall | undefined
-  readonly name: string
-  readonly title: string
-  /** Why the user is asked, if the backend says. */
-  readonly reason: string | undefined
-  readonly view: Backend.ToolView
-  readonly options: Array<Acp.PermissionOption>
-}
-
-/** A message of the user's. */
-export interface UserMessage {
-  /** The id of its input or, for a command that has sent none, of its turn. */
-  readonly messageId: string
-  /** The turn, if the message is a command. */
-  readonly commandTurnId: string | undefined
-  readonly blocks: ReadonlyArray<Acp.ContentBlock>
-}
-
 /** What a subagent is doing. */
 export type Status = Extract<Output, { readonly _tag: "ChildChanged" }>["status"]
 
@@ -90,40 +55,12 @@ export interface ShownSubagent {
   readonly status: Status
 }
 
-type Outputs = ReadonlyArray<Output>
-
-/** Turns what the translation has tracked into the frames of one protocol version. Each function is pure. */
-export interface Rendering {
-  /** The id under which the client sees a call. `isReused` says that an earlier message had a call with this `callId`. */
-  readonly toolCallId: (state: SessionState, call: Pick<OpenCall, "messageId" | "callId">, isReused: boolean) => string
-  /** The id of the message that holds a fold's `count`th remark. */
-  readonly remarkId: (count: number) => string
-  /** Whether the client is shown a call as a terminal. */
-  readonly isTerminal: (state: SessionState, view: () => Backend.ToolView) => boolean
-  readonly userMessage: (state: SessionState, message: UserMessage) => Outputs
-  readonly callAnnounced: (state: SessionState, call: OpenCall, view: Backend.ToolView) => Outputs
-  readonly callRunning: (state: SessionState, call: OpenCall, view: Backend.ToolView) => Outputs
-  /** `call` is as it was before it printed `text`. */
-  readonly callPrinted: (state: SessionState, call: OpenCall, text: string) => Outputs
-  readonly callEnded: (state: SessionState, call: OpenCall, ending: Ending) => Outputs
-  readonly plan: (state: SessionState, plan: Acp.Plan) => Outputs
-  /** `permission` is run when the request's turn has come. */
-  readonly askPermission: (state: SessionState, requestId: string, permission: Effect.Effect<Permission>) => Output
-  /** A `session/update` of a wrapped agent, in v1. It has a `sessionId` only if it is a subagent's. `id` names its place in the history. */
-  readonly relayedUpdate: (state: SessionState, params: Fields, id: string | undefined) => Outputs
-  /** A wrapped agent's own permission request, in v1. */
-  readonly relayedPermission: (state: SessionState, requestId: string, params: Fields) => Output
-  /** `before` is absent for a subagent that the client has not been told of. */
-  readonly subagentChanged: (subagent: ShownSubagent, before: ShownSubagent | undefined) => Outputs
-}
-
 /** The next state, and what to send. */
 export type Step<State = SessionState> = readonly [State, ReadonlyArray<Output>]
 
 /** The state of a session in which nothing has happened. */
-export const make = ({ setup, rendering }: Pick<SessionState, "setup" | "rendering">, child?: Child): SessionState => ({
+export const make = (setup: Setup, child?: Child): SessionState => ({
   setup,
-  rendering,
   child,
   calls: [],
   usedIds: [],
@@ -149,7 +86,7 @@ export const titleFor = (state: SessionState, title: string): string => {
 }
 
 /** An update for the session under which the client sees this one. */
-export const send = (state: SessionState, update: Acp.SessionUpdate): Output => ({
+export const send = (state: SessionState, update: Acp.SessionUpdate): Update => ({
   _tag: "Update",
   sessionId: clientSessionId(state),
   update,

@@ -3,6 +3,8 @@ import type { SessionEvent } from "@acp-lifetime/core"
 import { planOf } from "./plans.ts"
 import * as Printing from "./printing.ts"
 import { type OpenCall, sessionIdOf, type SessionState, type Step } from "./state.ts"
+import { isTerminal } from "./terminals.ts"
+import * as Updates from "./toolUpdates.ts"
 import type { Output, Phase } from "./types.ts"
 import { interrupted, type Result, toolCallOf, viewOf } from "./views.ts"
 
@@ -20,7 +22,7 @@ const replace = (state: SessionState, old: OpenCall, call: OpenCall): SessionSta
 })
 
 const announcement = (state: SessionState, call: OpenCall): ReadonlyArray<Output> =>
-  call.shown ? [] : state.rendering.callAnnounced(state, call, viewOf(state, call))
+  call.shown ? [] : [Updates.announced(state, call, viewOf(state, call))]
 
 /** Makes sure that the client holds a call that began before it was listening. */
 export const announce = (state: SessionState, call: OpenCall): Step =>
@@ -31,9 +33,9 @@ export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted
   if (find(state, event)) return [state, []]
   const { messageId, callId, name } = event
   const reused = state.usedIds.includes(callId)
-  const toolCallId = state.rendering.toolCallId(state, event, reused)
+  const toolCallId = Updates.toolCallIdOf(state, event, reused)
   const plain: OpenCall = { messageId, callId, toolCallId, name, input: {} }
-  const call = state.rendering.isTerminal(state, () => viewOf(state, plain)) ? { ...plain, terminal: true } : plain
+  const call = isTerminal(state, () => viewOf(state, plain)) ? { ...plain, terminal: true } : plain
   const usedIds = reused ? state.usedIds : [...state.usedIds.slice(1 - rememberedIds), callId]
   const next = { ...state, usedIds, calls: [...state.calls, call] }
   return phase === "live" && !call.terminal ? announce(next, call) : [next, []]
@@ -41,7 +43,7 @@ export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted
 
 const running = (state: SessionState, old: OpenCall, call: OpenCall): Step => [
   replace(state, old, { ...call, shown: "in_progress" }),
-  [...announcement(state, call), ...state.rendering.callRunning(state, call, viewOf(state, call))],
+  [...announcement(state, call), Updates.running(state, call, viewOf(state, call))],
 ]
 
 const idOf = (
@@ -76,7 +78,7 @@ export const printed = (state: SessionState, ref: CallRef, text: string): Step =
   if (!call || text === "") return [state, []]
   const next: OpenCall = { ...call, printed: Printing.remember(call.printed, text) }
   const [after, before] = call.shown === "in_progress" ? [replace(state, call, next), []] : running(state, call, next)
-  return [after, [...before, ...state.rendering.callPrinted(state, call, text)]]
+  return [after, [...before, ...Updates.printed(state, call, text)]]
 }
 
 /** Shows a call's input. A call in a history may still be running, and will then report no progress again. */
@@ -103,7 +105,7 @@ const closing = (state: SessionState, call: OpenCall, result: Result, isCancelle
   const whole = error === undefined ? result : { ...result, metadata: result.metadata ?? call.progress }
   const view = viewOf(state, call, whole)
   const ending = { view, error, isCancelled: isCancelled ?? view.isInterrupted === true }
-  return [...announcement(state, call), ...state.rendering.callEnded(state, call, ending)]
+  return [...announcement(state, call), Updates.ended(state, call, ending)]
 }
 
 /** Shows a call's result, and forgets the call. */

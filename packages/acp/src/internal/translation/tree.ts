@@ -1,12 +1,14 @@
-/** A session with its subagents: routes each event to the state of its session, and ends what a cycle or turn takes with it. */
+/** A session with its subagents: routes each event to the state of its session, and closes what a cycle or a turn leaves open. */
 import type { SessionEvent, Turn } from "@acp-lifetime/core"
 import * as Predicate from "effect/Predicate"
 import * as Size from "../transport/frameSize.ts"
+import * as BackgroundShells from "./backgroundShells.ts"
 import * as Events from "./events.ts"
-import { userMessage } from "./inputs.ts"
+import { toSubagent, userMessage } from "./inputs.ts"
 import { notice } from "./notices.ts"
 import * as SessionStates from "./state.ts"
-import type { Rendering, SessionState, ShownSubagent, Status, Step } from "./state.ts"
+import type { SessionState, ShownSubagent, Status, Step } from "./state.ts"
+import { subagentChanged } from "./subagentUpdates.ts"
 import * as Tools from "./tools.ts"
 import type { Child, Input, Output, Phase, Setup } from "./types.ts"
 
@@ -26,21 +28,11 @@ export interface Tree {
   readonly finished: ReadonlyMap<string, Pick<Subagent, "status"> & { readonly child: Child }>
 }
 
-/** Sees each input's outputs with the tree that it has led to, and gives the outputs to send in their place. */
-export type Report = (tree: Tree, input: Input, phase: Phase, shown: ReadonlyArray<Output>) => Step<Report>
-
-/** What `Setup.v2` really holds. The connection supplies it, so that nothing of v2 is loaded for a v1 client. */
-export interface V2 {
-  readonly protocolVersion: 2
-  readonly rendering: Rendering
-  readonly report: Report
-}
-
 const mostFinished = 1000
 
 /** The tree of a session in which nothing has happened. */
-export const initial = (setup: Setup, rendering: Rendering): Tree => ({
-  root: SessionStates.make({ setup, rendering }),
+export const initial = (setup: Setup): Tree => ({
+  root: SessionStates.make(setup),
   subagents: new Map(),
   finished: new Map(),
 })
@@ -62,11 +54,11 @@ const andThen = ([tree, outputs]: Step<Tree>, next: (tree: Tree) => Step<Tree>):
 
 /** Stores a subagent, and tells the client what has changed about it. */
 const storeAndReport = (tree: Tree, subagent: Subagent): Step<Tree> => {
-  const { child, rendering } = subagent.state
+  const { child } = subagent.state
   const old = tree.subagents.get(child.id)
   const outputs: Array<Output> = []
   if (old?.status._tag !== subagent.status._tag) outputs.push({ _tag: "ChildChanged", child, status: subagent.status })
-  return [store(tree, subagent), [...outputs, ...rendering.subagentChanged(subagent, old)]]
+  return [store(tree, subagent), [...outputs, ...subagentChanged(subagent, old)]]
 }
 
 const updateSession = (tree: Tree, sessionId: string, step: (state: SessionState) => Step): Step<Tree> => {
@@ -106,7 +98,7 @@ const addSubagent = (
   const title = Predicate.isString(call?.input.description) ? Size.label(call.input.description) : "Subagent"
   const child = { id: event.childId, parentId: SessionStates.sessionIdOf(parent), depth, title }
   const known: Subagent = tree.subagents.get(child.id) ?? {
-    state: { ...SessionStates.make(parent), child },
+    state: { ...SessionStates.make(parent.setup), child },
     status: { _tag: "Created" },
   }
   const status: Status = call && isOver(known) ? { _tag: "Created" } : known.status
@@ -158,7 +150,7 @@ const withoutFinished = (tree: Tree): Tree => {
 const recall = (tree: Tree, sessionId: string): Tree => {
   const known = tree.subagents.has(sessionId) ? undefined : tree.finished.get(sessionId)
   if (!known) return tree
-  const state = { ...SessionStates.make(tree.root), child: known.child }
+  const state = { ...SessionStates.make(tree.root.setup), child: known.child }
   return store(recall(tree, known.child.parentId), { state, status: known.status })
 }
 
@@ -172,9 +164,9 @@ const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _
     ),
     (next) => {
       const failure = outcome._tag === "Failed" ? outcome.failure : undefined
-      // In v1 a wake has no prompt whose answer could carry its failure.
+      // A wake has no prompt whose answer could carry its failure.
       const outputs =
-        failure && kind === "wake" && !next.root.setup.v2
+        failure && kind === "wake" && !next.root.setup.traits?.seesTurnEnds
           ? notice(next.root, {
               id: turnId,
               severity: "error",
@@ -203,6 +195,8 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
     return updateSession(tree, input.call.sessionId, (state) => Tools.printed(state, input.call, input.text))
   }
   if (input._tag === "Prompted") return [tree, userMessage(tree.root, input.inputId ?? input.turnId, input)]
+  if (input._tag === "ShellFound") return [tree, BackgroundShells.found(input.shell)]
+  if (input._tag === "ShellPrinted") return [tree, BackgroundShells.printed(input.shell, input.text)]
   if (!("sessionId" in input)) return [tree, []]
   const { sessionId } = input
   const state = stateOf(tree, sessionId)
@@ -220,6 +214,10 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
       return updateSubagent(tree, sessionId, (subagent) =>
         isOver(subagent) ? { ...subagent, mayResume: true } : running(subagent),
       )
+    case "InputAdmitted": {
+      const subagent = tree.subagents.get(sessionId)
+      return andThen(own(tree), (next) => [next, subagent && phase !== "resume" ? toSubagent(subagent, input) : []])
+    }
     case "InputDelivered":
     case "StepStarted":
       return andThen(updateSubagent(tree, sessionId, running), own)

@@ -1,6 +1,5 @@
 /** The inputs and outputs of the translation. `AcpTranslation` exports them. */
 import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
-import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
@@ -14,12 +13,30 @@ export interface Setup {
   readonly tools?: Backend.BackendTools["Service"] | undefined
   /** Whether the backend can fork and roll back. */
   readonly history?: boolean | undefined
-  /**
-   * Set for a client that speaks ACP v2, whose abilities `capabilities` then gives in v1's terms. Pass it on unchanged.
-   *
-   * @experimental
-   */
-  readonly v2?: { readonly protocolVersion: 2 } | undefined
+  /** The version of ACP that the client speaks. `capabilities` and all outputs have the forms of v1 in either case. */
+  readonly protocolVersion?: 1 | 2 | undefined
+  /** A decorator passes these on unchanged. */
+  readonly traits?: ClientTraits | undefined
+}
+
+/**
+ * What a client can show beyond what its `capabilities` can say.
+ *
+ * @experimental
+ */
+export interface ClientTraits {
+  /** Set if the client may still hold the items of an earlier fold. It differs from fold to fold, and keeps ids unique. */
+  readonly foldId?: string | undefined
+  /** The client shows only the messages that it is sent, so it is sent its own prompts and those of subagents. */
+  readonly needsEchoes?: boolean | undefined
+  /** The client is told how every turn has ended, even a turn that no prompt began. */
+  readonly seesTurnEnds?: boolean | undefined
+  /** The client shows the output of a command as a terminal. */
+  readonly hasTerminals?: boolean | undefined
+  /** The client shows the reason for a permission request, which then goes in the request's `_meta`. */
+  readonly showsReasons?: boolean | undefined
+  /** The client is shown what the `hints` of an `Update` say. */
+  readonly readsCallHints?: boolean | undefined
 }
 
 /** Names a tool call. */
@@ -29,36 +46,15 @@ interface CallId {
   readonly callId: string
 }
 
-/**
- * What only the fold of a v2 client takes.
- *
- * @experimental
- */
-export type InputV2 =
-  /** The updates of a `Replayed` are over. `isRequested` says that the client asked for them, with `replayFrom`. */
-  | {
-      readonly _tag: "ReplayEnded"
-      readonly isRequested: boolean
-      /** A session that was just made is known to be idle, so its state is not sent. */
-      readonly isNew: boolean
-      readonly title: string | undefined
-      readonly hasTurn: boolean
-      readonly localCommands: number
-      readonly shells: ReadonlyArray<Backend.BackgroundShell>
-    }
-  /** The client has resumed, without a replay, a session that it had open. */
-  | { readonly _tag: "StateWanted"; readonly title: string | undefined }
-  /** This many commands that are no turn, such as `/undo`, are running now. `outcome` is set if one has just ended. */
-  | { readonly _tag: "LocalCommands"; readonly count: number; readonly outcome?: Turn.Outcome }
-  | { readonly _tag: "ShellPrinted"; readonly shellId: string; readonly text: string }
-  | { readonly _tag: "ShellExited"; readonly shellId: string; readonly exitCode: number | undefined }
-
 /** What a fold takes. A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
 export type Input =
   | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
   /** A call that a `FollowOutput` named has printed this further text. */
   | { readonly _tag: "ToolOutput"; readonly call: CallId; readonly text: string }
-  | InputV2
+  /** The backend lists this shell as running in the background. Only a client that can show such shells causes it. */
+  | { readonly _tag: "ShellFound"; readonly shell: Backend.BackgroundShell }
+  /** A shell in the background has printed this further text. */
+  | { readonly _tag: "ShellPrinted"; readonly shell: Backend.BackgroundShell; readonly text: string }
 
 /** `load` is history that the client wants to see. `resume` is history that it must not be sent. */
 export type Phase = "live" | "load" | "resume"
@@ -73,58 +69,60 @@ export interface Child {
 
 /** A request to the client, and what its response leads to. */
 export interface Exchange<Request, Response> {
-  /** Run when the ask's turn has come, since a preview may read files. */
+  /** This runs only when the request is about to be sent, since a preview may read files. */
   readonly request: Effect.Effect<Request>
-  /** `undefined` stands for an error from the client. */
-  readonly answer: (response: Response | undefined) => Backend.Answer
-  /** If it returns another exchange, as for a question in several parts, that one is made in place of `answer`. */
-  readonly followUp?: ((response: Response | undefined) => Exchange<Request, Response> | undefined) | undefined
+  /** Gives the backend's answer, or the next request of a question in several parts. `undefined` stands for an error from the client. */
+  readonly answer: (response: Response | undefined) => Backend.Answer | AskNext<Request, Response>
 }
 
-/** `sessionId` is that of the session that asks, which the client may not know. */
-interface Ask<Request, Response> extends Exchange<Request, Response> {
+/** A further request that the client must answer before the backend can be answered. */
+export interface AskNext<Request, Response> extends Exchange<Request, Response> {
+  readonly _tag: "AskNext"
+}
+
+/** An exchange for one request of the backend. `sessionId` names the session that asks, which the client may not know. */
+export interface Ask<Request, Response> extends Exchange<Request, Response> {
   readonly sessionId: string
   readonly requestId: string
   readonly child?: Child | undefined
 }
 
 /**
- * What only the fold of a v2 client gives. A frame that is the same in both versions is an ordinary `Update`.
+ * What a `tool_call_update` of v1 has no field for. Hints hold no text for the user, so a decorator can ignore them.
  *
  * @experimental
  */
-export type OutputV2 =
-  | {
-      readonly _tag: "UpdateV2"
-      readonly sessionId: string
-      readonly update: V2.SessionUpdate
-      readonly child?: Child | undefined
-    }
-  | ({ readonly _tag: "AskPermissionV2" } & Ask<V2.RequestPermissionRequest, V2.RequestPermissionResponse>)
-  /** Reads a shell in the background from its start, and passes the fold its `ShellPrinted` and `ShellExited`. */
-  | { readonly _tag: "FollowShell"; readonly shell: Backend.BackgroundShell }
+export interface CallHints {
+  /** The update's content is added to the call's content, and does not replace it. */
+  readonly appends?: boolean | undefined
+  /** The call has the status `failed` only because it was stopped. */
+  readonly isCancelled?: boolean | undefined
+  /** The call has left this shell running in the background. */
+  readonly backgroundShellId?: string | undefined
+}
+
+/** A `session/update`. A client of another version than v1 is sent the same in the forms of its own version. */
+export interface Update {
+  readonly _tag: "Update"
+  readonly sessionId: string
+  readonly update: Acp.SessionUpdate
+  readonly child?: Child | undefined
+  readonly hints?: CallHints | undefined
+}
 
 /** What a fold asks the agent to do. `child` is set on what comes from a subagent. New kinds may be added, so a decorator passes on what it does not know. */
 export type Output =
-  | {
-      readonly _tag: "Update"
-      readonly sessionId: string
-      readonly update: Acp.SessionUpdate
-      readonly child?: Child | undefined
-    }
+  | Update
   /** An extension notification. */
   | { readonly _tag: "Notify"; readonly method: string; readonly params: unknown }
   | ({ readonly _tag: "AskPermission" } & Ask<Acp.RequestPermissionRequest, Acp.RequestPermissionResponse>)
   | ({ readonly _tag: "AskQuestion" } & Ask<Acp.CreateElicitationRequest, Acp.CreateElicitationResponse>)
-  /** Takes an ask back from the client, and tells the backend nothing. */
+  /** Withdraws a request from the client, and tells the backend nothing. */
   | { readonly _tag: "Withdraw"; readonly sessionId: string; readonly requestId: string }
   /** Answers the backend without asking the client. */
   | { readonly _tag: "Answer"; readonly sessionId: string; readonly requestId: string; readonly answer: Backend.Answer }
-  /**
-   * Reads the context size and cost from the backend, and sends them in a `usage_update` with `used`. With `recount`
-   * the fold does not know `used`, and that is read from the backend too.
-   */
-  | { readonly _tag: "Usage"; readonly used: number; readonly recount?: boolean | undefined }
+  /** Sends a `usage_update` with the backend's context size and cost. If `used` is unknown, the backend is asked for it too. */
+  | { readonly _tag: "Usage"; readonly used: number | "unknown" }
   /** Reads `output` until a `StopOutput` for the call, and passes each text to the fold as a `ToolOutput`. */
   | { readonly _tag: "FollowOutput"; readonly call: CallId; readonly output: Stream.Stream<string> }
   | { readonly _tag: "StopOutput"; readonly call: CallId }
@@ -136,7 +134,6 @@ export type Output =
       readonly child: Child
       readonly status: { readonly _tag: "Created" | "Running" } | SessionEvent.CycleOutcome
     }
-  | OutputV2
 
 /** Takes one input, and returns the fold for the next. */
 export type Fold = (input: Input, phase: Phase) => readonly [next: Fold, outputs: ReadonlyArray<Output>]

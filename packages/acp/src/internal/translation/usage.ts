@@ -1,7 +1,7 @@
 /** Decides when the client's meter of context and cost is due. */
-import { totalOf } from "../v1/result.ts"
+import { totalOf } from "./outcomes.ts"
 import type { Step } from "./state.ts"
-import type { Input, Output, Phase } from "./types.ts"
+import type { Input, Phase } from "./types.ts"
 
 /** What the translation knows of the model's context. */
 export interface Usage {
@@ -13,11 +13,7 @@ export interface Usage {
 /** The usage of a session that has had no live step. */
 export const initial = (sessionId: string): Usage => ({ sessionId })
 
-const due = (usage: Usage): Step<Usage> => {
-  const output: Output =
-    usage.used === undefined ? { _tag: "Usage", used: 0, recount: true } : { _tag: "Usage", used: usage.used }
-  return [usage, [output]]
-}
+const due = (usage: Usage): Step<Usage> => [usage, [{ _tag: "Usage", used: usage.used ?? "unknown" }]]
 
 /** A subagent has a context of its own, so its work changes the cost alone. */
 const spent = (usage: Usage, sessionId: string, used: number): Step<Usage> => {

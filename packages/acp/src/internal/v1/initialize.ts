@@ -3,17 +3,8 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { PROTOCOL_VERSION } from "@agentclientprotocol/sdk/unstable"
 import type { Options } from "../connection/agentOptions.ts"
 import { relayedInitializeResponse } from "../relay/initialize.ts"
-import { canCut, type Services } from "../connection/services.ts"
-import { controlMethod, showsGoals } from "../translation/goal.ts"
-
-/** The extensions that JetBrains Air looks for. */
-export const airMeta = (services: Services, client: Acp.ClientCapabilities): object | undefined => {
-  const rewinds = canCut(services)
-  const goal = services.goals &&
-    showsGoals(client) && { version: 1, controlMethod, actions: ["set", "pause", "resume", "clear"] }
-  if (!rewinds && !goal) return undefined
-  return { jetbrains: { air: { version: 1, capabilities: rewinds ? ["sessionRewind"] : [], ...(goal && { goal }) } } }
-}
+import type { Services } from "../connection/services.ts"
+import { airMeta } from "../connection/air.ts"
 
 const ownResponse = (services: Services, options: Options, client: Acp.ClientCapabilities): Acp.InitializeResponse => ({
   protocolVersion: PROTOCOL_VERSION,

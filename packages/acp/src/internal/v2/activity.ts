@@ -1,16 +1,15 @@
 /** What each session of a tree is doing, in the terms of v2's `state_update`. It sends nothing. */
 import type { Backend } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
-import * as Size from "../transport/frameSize.ts"
 import { sessionIdOf, type SessionState, type Status } from "../translation/state.ts"
 import type { Tree } from "../translation/tree.ts"
-import type { Child } from "../translation/types.ts"
 import { viewOf } from "../translation/views.ts"
 import { idleAfter } from "./frames.ts"
 
 /** A subagent whose state is reported. */
 export interface Member {
-  readonly child: Child
+  readonly id: string
+  readonly parentId: string
   /** It is absent for a subagent that is known only as the owner of a shell, and so runs no cycle. */
   readonly status?: Status | undefined
   readonly state?: SessionState | undefined
@@ -32,8 +31,10 @@ export interface Facts {
   readonly localCommands: number
   readonly members: Members
   readonly shells: ReadonlyMap<string, Backend.BackgroundShell>
-  /** The call that asks, for each open request that names one. */
-  readonly askingCalls: ReadonlyMap<string, string>
+  /** The requests that the user has been asked, each with the id of the call that asks if the request names one. */
+  readonly askingCalls: ReadonlyMap<string, string | undefined>
+  /** Whether the client has been told of a subagent. */
+  readonly isAnnounced: (sessionId: string) => boolean
 }
 
 /** A state with its background work. */
@@ -52,7 +53,7 @@ export const membersOf = (tree: Tree, before: Members | undefined, shells: Facts
   const owners = new Map([...shells.values()].flatMap(({ subagents = [] }) => subagents.map((each) => [each.id, each])))
   const members = new Map<string, Member>()
 
-  const placeOf = ({ id, parentId }: Child, awaitedBy: string | undefined): Member["place"] => {
+  const placeOf = (id: string, parentId: string, awaitedBy: string | undefined): Member["place"] => {
     if (awaitedBy !== undefined) return "awaited"
     const wasUnclaimed = before !== undefined && (before.get(id)?.place ?? "unclaimed") === "unclaimed"
     return wasUnclaimed && stateOf(tree, parentId)?.calls.length ? "unclaimed" : "background"
@@ -61,15 +62,13 @@ export const membersOf = (tree: Tree, before: Members | undefined, shells: Facts
   const add = (id: string): void => {
     if (members.has(id)) return
     const live = tree.subagents.get(id)
-    const gone = tree.finished.get(id) ?? before?.get(id)
-    const owner = owners.get(id)
-    const parentId = (live?.state.child ?? gone?.child ?? owner)?.parentId
+    const finished = tree.finished.get(id)
+    const earlier = before?.get(id)
+    const parentId = (live?.state.child ?? finished?.child ?? earlier ?? owners.get(id))?.parentId
     if (parentId === undefined) return
     add(parentId)
-    const depth = (members.get(parentId)?.child.depth ?? 0) + 1
-    const child = live?.state.child ??
-      gone?.child ?? { id, parentId, depth, title: Size.label(owner?.title ?? "Subagent") }
-    members.set(id, { ...live, child, status: (live ?? gone)?.status, place: placeOf(child, live?.awaitedBy) })
+    const status = (live ?? finished ?? earlier)?.status
+    members.set(id, { ...live, id, parentId, status, place: placeOf(id, parentId, live?.awaitedBy) })
   }
 
   for (const id of [...(before?.keys() ?? []), ...tree.subagents.keys()]) add(id)
@@ -100,29 +99,31 @@ export const activitiesOf = (tree: Tree, facts: Facts): ReadonlyMap<string, Acti
   const activities = new Map<string, Activity>()
   const childrenOf = new Map<string, Array<Member>>()
   for (const member of facts.members.values()) {
-    const siblings = childrenOf.get(member.child.parentId) ?? []
-    childrenOf.set(member.child.parentId, siblings)
+    const siblings = childrenOf.get(member.parentId) ?? []
+    childrenOf.set(member.parentId, siblings)
     siblings.push(member)
   }
 
   const backgroundOf = (sessionId: string): Array<V2.BackgroundWork> => {
     const shells = [...facts.shells.values()].filter((shell) => shell.sessionId === sessionId)
     const children = (childrenOf.get(sessionId) ?? []).filter((member) =>
-      isAtWork(member) ? member.place === "background" : activities.get(member.child.id)?.background.length,
+      isAtWork(member) ? member.place === "background" : activities.get(member.id)?.background.length,
     )
     return [
       ...shells.map(({ id }) => ({ type: "terminal" as const, terminalId: id })),
-      ...children.map(({ child }) => ({ type: "subagent" as const, sessionId: child.id })),
+      ...children
+        .filter(({ id }) => facts.isAnnounced(id))
+        .map(({ id }) => ({ type: "subagent" as const, sessionId: id })),
     ]
   }
 
   /** Work is blocked if something waits for the user, and no other call is running. */
   const isBlocked = (state: SessionState): boolean => {
     const blockedChildren = (childrenOf.get(sessionIdOf(state)) ?? []).filter(
-      ({ child, place }) => place !== "background" && activities.get(child.id)?.state === "requires_action",
+      ({ id, place }) => place !== "background" && activities.get(id)?.state === "requires_action",
     )
     const waiting = [
-      ...state.openRequests.map((requestId) => facts.askingCalls.get(requestId)),
+      ...state.openRequests.filter((id) => facts.askingCalls.has(id)).map((id) => facts.askingCalls.get(id)),
       ...blockedChildren.map(({ awaitedBy }) => awaitedBy),
     ]
     // A request that names no call may be holding up any of them.
@@ -144,9 +145,9 @@ export const activitiesOf = (tree: Tree, facts: Facts): ReadonlyMap<string, Acti
   }
 
   for (const member of [...facts.members.values()].toReversed()) {
-    const { child, status, state } = member
+    const { id, status, state } = member
     const hasEnded = status?._tag === "Completed" || status?._tag === "Interrupted" || status?._tag === "Failed"
-    add(child.id, isAtWork(member) ? state : undefined, hasEnded ? idleAfter(status) : {})
+    add(id, isAtWork(member) ? state : undefined, hasEnded ? idleAfter(status) : {})
   }
   const rootId = sessionIdOf(tree.root)
   if (facts.localCommands > 0) activities.set(rootId, { state: "running", background: backgroundOf(rootId) })

@@ -4,33 +4,47 @@ import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import { toRequestError, TurnFailed } from "../connection/errors.ts"
-import { totalOf, usageOf } from "../v1/result.ts"
+import type { Frame } from "../connection/protocol.ts"
+import { stopReasonOf, usageField } from "../translation/outcomes.ts"
 import * as Size from "../transport/frameSize.ts"
-import type { Child, Output } from "../translation/types.ts"
 
-/** An update for a session. `child` is set if it comes from a subagent. */
-export const update = (sessionId: string, update: V2.SessionUpdate, child?: Child): Output => ({
-  _tag: "UpdateV2",
-  sessionId,
-  update,
-  child,
-})
+/** A `session/update` of v2. */
+export interface FrameV2 extends Frame {
+  readonly update: V2.SessionUpdate
+}
 
-/** Opens a terminal. It also empties it, since a client that resumes may hold output that is about to be sent again. */
-export const terminalOpened = (terminalId: string, command: string, cwd: string | undefined): V2.TerminalUpdate => ({
+/** Addresses an update to a session. */
+export const frame = (sessionId: string, update: V2.SessionUpdate): FrameV2 => ({ _tag: "Update", sessionId, update })
+
+/** Opens a terminal. It also empties the terminal, since a client that resumes may hold output that is about to be sent again. */
+export const terminalOpened = (
+  terminalId: string,
+  command: string,
+  cwd: string | undefined,
+): V2.TerminalUpdate & { sessionUpdate: "terminal_update" } => ({
+  sessionUpdate: "terminal_update",
   terminalId,
-  command: Size.label(command),
+  command,
   ...(cwd !== undefined && { cwd }),
   output: { data: "" },
 })
 
-/** Opens the terminal of a shell in the background. It has the shell's id, which a resume can learn without the history. */
-export const openShell = ({ id, sessionId, command, directory }: Backend.BackgroundShell, isRunning: boolean): Output =>
-  update(sessionId, {
-    sessionUpdate: "terminal_update",
-    ...terminalOpened(id, command, directory),
-    ...(isRunning && { capabilities: { cancel: {} } }),
-  })
+/** Opens the terminal of a shell in the background. The terminal has the shell's id, which a resume can learn without the history. */
+export const shellOpened = (
+  { id, command, directory }: Backend.BackgroundShell,
+  isRunning: boolean,
+): V2.SessionUpdate => ({
+  ...terminalOpened(id, command, directory),
+  ...(isRunning && { capabilities: { cancel: {} } }),
+})
+
+/** Tells a client that resumes without a replay of a shell that it may have forgotten. The shell's output is kept. */
+export const shellReminder = ({ id: terminalId, command }: Backend.BackgroundShell): V2.SessionUpdate => ({
+  sessionUpdate: "terminal_update",
+  terminalId,
+  command,
+  capabilities: { cancel: {} },
+})
 
 /** Further output of a terminal. */
 export const terminalChunks = (terminalId: string, text: string): ReadonlyArray<V2.SessionUpdate> =>
@@ -53,16 +67,16 @@ export const terminalExited = (terminalId: string, exitCode: number | undefined)
 const reasonFor = (outcome: Turn.Outcome): V2.IdleStateUpdate => {
   if (outcome._tag === "Completed") return { stopReason: "end_turn" }
   if (outcome._tag !== "Failed") return { stopReason: "cancelled" }
-  if (outcome.failure.code === "content-filter") return { stopReason: "refusal" }
-  if (outcome.failure.code === "output-limit") return { stopReason: "max_tokens" }
+  const stopReason = stopReasonOf(outcome.failure)
+  if (stopReason) return { stopReason } as V2.IdleStateUpdate
   const { code, message, data } = toRequestError(new TurnFailed(outcome.failure))
   return { stopReason: "error", error: { code, message, data } }
 }
 
-/** What `idle` says of work that has ended so. */
+/** The fields of the `idle` that follows work with this outcome. */
 export const idleAfter = (outcome: Turn.Outcome, usage?: SessionEvent.Usage): V2.IdleStateUpdate => ({
   ...reasonFor(outcome),
-  ...(usage && totalOf(usage) > 0 && { usage: usageOf(usage) }),
+  ...usageField(usage),
 })
 
 /** Commands as v2 lists them. It allows no white space in a name. */
@@ -88,19 +102,4 @@ export const optionOf = (option: V1.SessionConfigOption): V2.SessionConfigOption
   if (option.type === "boolean") return { ...common, type: "boolean", currentValue: option.currentValue }
   const options = option.options.flatMap((each) => ("options" in each ? each.options : each))
   return { ...common, type: "select", currentValue: option.currentValue, options }
-}
-
-/** Gives an update that no rendering writes, and that has another form in v2, that form. */
-export const adapt = (given: V1.SessionUpdate): V2.SessionUpdate | V1.SessionUpdate => {
-  switch (given.sessionUpdate) {
-    case "available_commands_update":
-      return { sessionUpdate: given.sessionUpdate, availableCommands: commandsOf(given.availableCommands) }
-    case "config_option_update":
-      return { sessionUpdate: given.sessionUpdate, configOptions: given.configOptions.map(optionOf) }
-    case "cursor_update":
-      // v2 allows no key of an extension, such as `rewind`, among the standard ones.
-      return given.capabilities ? { ...given, capabilities: { fork: {} } } : given
-    default:
-      return given
-  }
 }

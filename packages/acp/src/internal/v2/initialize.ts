@@ -1,7 +1,7 @@
 /** What the agent advertises in v2, and a v2 client's abilities in the terms that the rest of the agent knows. */
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
-import { airMeta } from "../v1/initialize.ts"
+import { airMeta } from "../connection/air.ts"
 import type { Options } from "../connection/agentOptions.ts"
 import { at } from "@acp-lifetime/shared/json"
 import type { Services } from "../connection/services.ts"

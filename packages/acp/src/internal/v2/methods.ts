@@ -1,22 +1,18 @@
-/** Every method that the agent serves in ACP v2. Only a connection that asks for v2 loads this folder. */
-import { Backend, Journal } from "@acp-lifetime/core"
-import { Budgets } from "@acp-lifetime/unattended"
+/** Every method that the agent serves in ACP v2. */
 import * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { toCommand } from "../session/catalog.ts"
-import type { Protocol } from "../connection/connection.ts"
 import { type AgentError, InvalidParams, LoginRequired, sessionNotFound, Unsupported } from "../connection/errors.ts"
 import * as List from "../connection/listSessions.ts"
 import * as Operations from "../connection/operations.ts"
 import { forRequest } from "../connection/requestId.ts"
-import { optional, sendUpdate } from "../connection/services.ts"
 import type { Opened } from "../connection/openSessions.ts"
 import type * as Workspace from "../connection/workspace.ts"
-import { adapt, commandsOf, optionOf } from "./frames.ts"
+import { commandsOf, optionOf } from "./frames.ts"
 import { authMethodsOf, capabilitiesOf, initializeResponse, mcpOf, takesAdditionalDirectories } from "./initialize.ts"
 import * as Inserted from "./inserted.ts"
-import * as Session from "./session.ts"
+import type * as Session from "./session.ts"
 
 type Result<A> = Effect.Effect<A, AgentError>
 
@@ -36,8 +32,8 @@ const inOneLine = (error: unknown): never => {
   throw error
 }
 
-/** `open` holds the sessions that the client has open. */
-const app = (
+/** The SDK app for one connection. `open` holds the sessions that the client has open. */
+export const app = (
   parts: Operations.AppOptions,
   { journal }: Session.Abilities,
   open: ReadonlyMap<string, Session.SessionV2>,
@@ -92,13 +88,16 @@ const app = (
     return { afterwards, response: { configOptions, availableCommands } }
   })
 
-  const adopting = (made: ReturnType<Operations.Operations["create"]>): Promise<V2.NewSessionResponse> =>
+  const adopting = (
+    requestId: V1.RequestId,
+    made: ReturnType<Operations.Operations["create"]>,
+  ): Promise<V2.NewSessionResponse> =>
     Effect.gen(function* () {
       const opened = yield* made
       const { sessionId } = opened.response
       const { response, afterwards } = yield* withCatalog(sessionId, opened)
       return { afterwards, response: { sessionId, ...response } }
-    }).pipe(ifLoggedIn, opening)
+    }).pipe(ifLoggedIn, (effect) => opening(requestId, effect))
 
   const resume = Effect.fnUntraced(function* (
     { sessionId, replayFrom }: V2.ResumeSessionRequest,
@@ -152,14 +151,14 @@ const app = (
     type,
     value,
   }: V2.SetSessionConfigOptionRequest) {
-    const { catalog } = yield* sessions.get(sessionId)
+    const { catalog, presenter } = yield* sessions.get(sessionId)
     if (type !== "id")
       return yield* new InvalidParams({
         message: `${configId} takes no value of the type "${type}"`,
         data: { configId },
       })
     const configOptions = yield* catalog.set(configId, String(value))
-    yield* sendUpdate(peer, sessionId, { sessionUpdate: "config_option_update", configOptions })
+    yield* presenter.sendUpdate({ sessionUpdate: "config_option_update", configOptions })
     return { configOptions: configOptions.map(optionOf) }
   })
 
@@ -197,15 +196,13 @@ const app = (
     .onNotification("session/cancel", ({ params }) => cancel(params))
     .onRequest("auth/login", ({ params, requestId }) => handle(forRequest(requestId, logIn(params))))
     .onRequest("auth/logout", () => handle(logOut))
-    .onRequest("session/new", ({ params, requestId }) =>
-      adopting(forRequest(requestId, operations.create(workspaceOf(params)))),
-    )
+    .onRequest("session/new", ({ params, requestId }) => adopting(requestId, operations.create(workspaceOf(params))))
     .onRequest("session/resume", ({ params, requestId }) =>
-      opening(forRequest(requestId, ifLoggedIn(resume(params, workspaceOf(params))))),
+      opening(requestId, ifLoggedIn(resume(params, workspaceOf(params)))),
     )
-    .onRequest("session/fork", ({ params }) => {
+    .onRequest("session/fork", ({ params, requestId }) => {
       const { sessionId, cursorId = null, _meta = null } = params
-      return adopting(operations.fork({ sessionId, cursorId, _meta, ...workspaceOf(params) }))
+      return adopting(requestId, operations.fork({ sessionId, cursorId, _meta, ...workspaceOf(params) }))
     })
     .onRequest("session/list", ({ params, requestId }) => handle(forRequest(requestId, list(params))))
     .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
@@ -216,24 +213,3 @@ const app = (
     .onRequest("_session/goal", Operations.unparsed, ({ params }) => operations.controlGoal(params))
     .onRequest("_session/rewind", Operations.unparsed, ({ params }) => handle(operations.rewind(params)))
 }
-
-/** The protocol for one connection. */
-export const make: Effect.Effect<Protocol> = Effect.gen(function* () {
-  const abilities: Session.Abilities = {
-    background: yield* optional(Backend.BackendBackground),
-    journal: yield* optional(Journal.Journal),
-    budgets: yield* optional(Budgets.Budgets),
-  }
-  const open = new Map<string, Session.SessionV2>()
-  return {
-    adapt,
-    app: (parts) => app(parts, abilities, open),
-    extend: (services, peer) => (turns, session, isNew) =>
-      Effect.acquireRelease(
-        Effect.tap(Session.make(services, abilities, peer, { turns, session, isNew }), (made) =>
-          Effect.sync(() => open.set(turns.info.id, made)),
-        ),
-        () => Effect.sync(() => open.delete(turns.info.id)),
-      ),
-  }
-})

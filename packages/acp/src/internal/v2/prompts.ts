@@ -29,6 +29,10 @@ export interface Parts {
   readonly session: () => OpenSession
   readonly inserted: Inserted
   readonly deliveries: Deliveries
+  /** Shows the client a message of its own that the runtime does not report. */
+  readonly echo: (prompted: Turn.UpdateOf<"Prompted">) => Effect.Effect<void>
+  /** Reports how many commands that are no turn are running. `outcome` is given if one of them has just ended. */
+  readonly showLocalCommands: (count: number, outcome?: Turn.Outcome) => Effect.Effect<void>
 }
 
 /** A prompt that has no answer yet. The requests that repeat its key share it. */
@@ -53,7 +57,7 @@ const contentOf = Effect.fnUntraced(function* (services: Parts["services"], bloc
 })
 
 /** Makes the prompts of one session. */
-export const make = ({ services, peer, session, inserted, deliveries }: Parts): Prompts => {
+export const make = ({ services, peer, session, inserted, deliveries, echo, showLocalCommands }: Parts): Prompts => {
   const open = new Map<string, Open>()
   /** Completes when the latest prompt has been handed over. The next one waits for that, which keeps their order. */
   let latestHandover: Deferred.Deferred<void> | undefined
@@ -76,14 +80,13 @@ export const make = ({ services, peer, session, inserted, deliveries }: Parts): 
     { command, content }: Turn.Request,
     isStopped: () => boolean,
   ) {
-    const { presenter } = session()
     const { turnId } = prompt
-    yield* presenter.show({ _tag: "Prompted", turnId, content: Content.from(content), command })
+    yield* echo({ _tag: "Prompted", turnId, content: Content.from(content), command })
     yield* Deferred.succeed(prompt.answer, turnId)
-    yield* presenter.show({ _tag: "LocalCommands", count: ++localCommands })
+    yield* showLocalCommands(++localCommands)
     const end = Effect.suspend(() => {
       const outcome: Turn.Outcome = isStopped() ? { _tag: "Stopped", intent: "cancel" } : { _tag: "Completed" }
-      return presenter.show({ _tag: "LocalCommands", count: --localCommands, outcome })
+      return showLocalCommands(--localCommands, outcome)
     })
     yield* begin(services, {}, session(), prompt.content).pipe(
       Effect.flatMap(({ answer }) => answer),

@@ -1,18 +1,15 @@
-/** What v2 adds to a session that a client has open. It sees each update on its way to the presenter. */
-import type { Backend, Journal, Sessions, Turn } from "@acp-lifetime/core"
+/** One session that a v2 client has open. Each update of the runtime passes through here on its way to the presenter. */
+import type { Backend, Journal, Turn } from "@acp-lifetime/core"
 import type { Budgets } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
-import type { Peer, Services } from "../connection/services.ts"
-import type { Extension, OpenSession } from "../session/openSession.ts"
-import type { V2 } from "../translation/tree.ts"
+import type { Action, SessionParts, SessionProtocol } from "../connection/protocol.ts"
 import type { Input } from "../translation/types.ts"
 import * as Deliveries from "./delivery.ts"
+import { EncoderV2 } from "./encoder.ts"
 import * as Inserted from "./inserted.ts"
 import * as Prompts from "./prompts.ts"
-import { makeRendering } from "./rendering.ts"
-import { makeReport } from "./report.ts"
 import * as Shells from "./shells.ts"
 
 /** The optional services that only v2 uses. */
@@ -23,7 +20,7 @@ export interface Abilities {
 }
 
 /** A session as v2's methods use it. */
-export interface SessionV2 extends Extension, Pick<Prompts.Prompts, "prompt"> {
+export interface SessionV2 extends SessionProtocol, Pick<Prompts.Prompts, "prompt"> {
   readonly info: Backend.SessionInfo
   /** Whether this is the id of one of the session's subagents, at any depth. */
   readonly hasSubagent: (sessionId: string) => boolean
@@ -35,22 +32,35 @@ export interface SessionV2 extends Extension, Pick<Prompts.Prompts, "prompt"> {
 
 /** Lasts as long as the scope. */
 export const make = Effect.fnUntraced(function* (
-  services: Services,
+  { services, peer, turns, session, isNew }: SessionParts,
   { background, journal, budgets }: Abilities,
-  peer: Peer,
-  {
-    turns,
-    session,
-    isNew,
-  }: { readonly turns: Sessions.Attachment; readonly session: () => OpenSession; readonly isNew: boolean },
 ): Effect.fn.Return<SessionV2, never, Scope.Scope> {
   const { backend, call } = services
   const { info } = turns
   const present = (input: Turn.Update | Input): Effect.Effect<void> => session().presenter.show(input)
-  const shells = yield* Shells.make(services, background, info, present)
+  /** The encoder of the presenter's current fold. */
+  let encoder: EncoderV2
+  const perform = (actions: () => ReadonlyArray<Action>): Effect.Effect<void> => session().presenter.perform(actions)
+  /** The echoes that are made here, which the attachment does not know as its own. */
+  const ownEchoes = new WeakSet<Turn.UpdateOf<"Prompted">>()
+  const shells = yield* Shells.make(services, background, info, {
+    printed: (shell, text) => present({ _tag: "ShellPrinted", shell, text }),
+    exited: (shell, exitCode) => perform(() => encoder.shellExited(shell, exitCode)),
+  })
   const inserted = Inserted.make(services, journal, info.id, isNew)
   const deliveries = Deliveries.make(services, turns, inserted)
-  const { prompt, localCommands } = Prompts.make({ services, peer, session, inserted, deliveries })
+  const { prompt, localCommands } = Prompts.make({
+    services,
+    peer,
+    session,
+    inserted,
+    deliveries,
+    echo: (prompted) => {
+      ownEchoes.add(prompted)
+      return present(prompted)
+    },
+    showLocalCommands: (count, outcome) => perform(() => encoder.localCommandsChanged(count, outcome)),
+  })
   const subagents = new Set<string>()
   /** Open while the client knows of no running turn. */
   const noTurnShown = yield* Latch.make(true)
@@ -76,15 +86,8 @@ export const make = Effect.fnUntraced(function* (
     for (const update of replayed.updates) if (update._tag === "ChildStarted") subagents.add(update.childId)
     for (const { id } of running.flatMap((shell) => shell.subagents ?? [])) subagents.add(id)
     yield* present(replayed)
-    yield* present({
-      _tag: "ReplayEnded",
-      isRequested,
-      isNew: isJustMade,
-      title,
-      hasTurn,
-      localCommands: localCommands(),
-      shells: running,
-    })
+    const facts = { isRequested, isNew: isJustMade, title, hasTurn, shells: running }
+    yield* perform(() => encoder.endReplay({ ...facts, localCommands: localCommands() }))
   })
 
   /** A budget stops a turn as Cancel does, but v2 keeps `cancelled` for what the user has chosen. */
@@ -105,7 +108,9 @@ export const make = Effect.fnUntraced(function* (
       case "TurnStarted":
         return Effect.andThen(noTurnShown.close, present(update))
       case "TurnEnded":
+        // The shells and the usage are brought up to date before the `idle` that ends the turn for the client.
         return shells.refresh.pipe(
+          Effect.andThen(session().presenter.usageSent),
           Effect.andThen(withTrueReason(update)),
           Effect.flatMap(present),
           Effect.andThen(noTurnShown.open),
@@ -135,18 +140,32 @@ export const make = Effect.fnUntraced(function* (
     if (update._tag === "Prompted" && latestEcho && update.inputId === latestEcho.inputId) return Effect.void
     if (update._tag !== "InputDelivered") return showAndNote(update)
     latestEcho = deliveries.echoOf(update.inputId)
-    return latestEcho ? Effect.andThen(present(update), showAndNote(latestEcho)) : present(update)
+    if (!latestEcho) return present(update)
+    ownEchoes.add(latestEcho)
+    return Effect.andThen(present(update), showAndNote(latestEcho))
   }
 
   return {
     info,
     prompt,
-    setup: (): V2 => ({
+    describeClient: () => ({
       protocolVersion: 2,
-      rendering: makeRendering({ foldId: crypto.randomUUID().slice(0, 8), hasBackground: !!background }),
-      report: makeReport(!!background),
+      traits: {
+        foldId: crypto.randomUUID().slice(0, 8),
+        needsEchoes: true,
+        seesTurnEnds: true,
+        hasTerminals: true,
+        showsReasons: true,
+        readsCallHints: true,
+      },
     }),
-    followShell: shells.follow,
+    makeEncoder: (setup, preview) =>
+      (encoder = new EncoderV2({
+        setup,
+        preview,
+        followShell: background && shells.follow,
+        isOwnPrompt: (prompted) => ownEchoes.has(prompted) || turns.isOwn(prompted),
+      })),
     show,
     // A close that leaves the work alone has no end to wait for.
     beforeClose: Effect.flatMap(turns.state, ({ _tag }) => (_tag === "Idle" ? noTurnShown.await : Effect.void)),
@@ -158,6 +177,6 @@ export const make = Effect.fnUntraced(function* (
           )
         : Effect.void,
     stopShell: shells.stop,
-    showPresent: Effect.flatMap(readTitle, (title) => present({ _tag: "StateWanted", title })),
+    showPresent: Effect.flatMap(readTitle, (title) => perform(() => encoder.repeatPresent(title))),
   }
 })

@@ -7,7 +7,6 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { InvalidParams } from "../connection/errors.ts"
 import type { Services } from "../connection/services.ts"
-import type { InputV2 } from "../translation/types.ts"
 
 /** The shells that the client has been told of. */
 export interface Shells {
@@ -18,6 +17,12 @@ export interface Shells {
   readonly refresh: Effect.Effect<void>
   readonly forgetAll: Effect.Effect<void>
   readonly stop: (sessionId: string, shellId: string) => Effect.Effect<void, InvalidParams | Backend.BackendError>
+}
+
+/** Is told what the shells do. */
+export interface Listener {
+  readonly printed: (shell: Backend.BackgroundShell, text: string) => Effect.Effect<void>
+  readonly exited: (shell: Backend.BackgroundShell, exitCode: number | undefined) => Effect.Effect<void>
 }
 
 interface Followed {
@@ -37,7 +42,7 @@ export const make = Effect.fnUntraced(function* (
   { call }: Services,
   background: Backend.BackendBackground["Service"] | undefined,
   session: Backend.SessionInfo,
-  show: (input: InputV2) => Effect.Effect<void>,
+  listener: Listener,
 ): Effect.fn.Return<Shells, never, Scope.Scope> {
   const scope = yield* Effect.scope
   const polls = yield* FiberMap.make<string>()
@@ -53,8 +58,8 @@ export const make = Effect.fnUntraced(function* (
       if (!isCurrent()) return false
       position = next.position
       if (exit) followed.delete(shellId)
-      if (text !== "") yield* show({ _tag: "ShellPrinted", shellId, text })
-      if (exit) yield* show({ _tag: "ShellExited", shellId, exitCode: exit.code })
+      if (text !== "") yield* listener.printed(shell, text)
+      if (exit) yield* listener.exited(shell, exit.code)
       return text !== ""
     }).pipe(
       // A read that fails is simply made again.
