@@ -1,4 +1,7 @@
-/** Checks that imports between packages run in the directions that CONTRIBUTING.md gives, and in no circle. */
+/**
+ * Checks the layout that CONTRIBUTING.md describes: which packages may import which, that no files import each other in
+ * a circle, and how source files are named.
+ */
 import { globSync } from "node:fs"
 import { posix, sep } from "node:path"
 import { root } from "./entries.ts"
@@ -46,6 +49,24 @@ function problem(file: string, specifier: string): string | undefined {
   return `packages/${name} may not depend on that`
 }
 
+/** The packages whose `src/` holds public modules, which are PascalCase. */
+const withPublicModules = ["core", "model", "unattended", "acp", "wrap", "host", "opencode", "plugin", "testing"]
+/** The only other files at the top of such a `src/`. */
+const entryFiles = ["index.ts", "companion.ts"]
+
+function problemWithName(file: string): string | undefined {
+  const [, name = "", , ...path] = file.split("/")
+  // The examples are laid out as users' own projects would be.
+  if (name === "examples") return undefined
+  if (withPublicModules.includes(name) && path.length === 1 && !entryFiles.includes(path.join())) {
+    return /^[A-Z][A-Za-z0-9]*\.ts$/.test(path.join())
+      ? undefined
+      : "a public module must be PascalCase, and any other file belongs in internal/"
+  }
+  const isCamelCase = path.every((part) => /^[a-z][A-Za-z0-9]*(\.ts)?$/.test(part))
+  return isCamelCase ? undefined : "a folder, or a file that is no public module, must be camelCase"
+}
+
 /** The files of its own package that each source file imports, types included. */
 const localImports = new Map<string, Array<string>>()
 
@@ -53,6 +74,11 @@ for (const path of globSync("packages/*/**/*.{ts,mts,js,mjs}", { cwd: root, excl
   const file = path.replaceAll(sep, "/")
   const imports = importsOf(`${root}/${file}`)
   if (file.split("/")[2] === "src") {
+    const reason = problemWithName(file)
+    if (reason !== undefined) {
+      console.error(`${file}: ${reason}`)
+      process.exitCode = 1
+    }
     const relative = imports.filter(({ specifier }) => specifier.startsWith("."))
     localImports.set(
       file,

@@ -169,7 +169,8 @@ describe("as people type them", () => {
     const millisOf = (idleTimeout: string | undefined) =>
       Object(Result.getOrUndefined(roleOf({ ...flags, persist: true, idleTimeout }))).idleMillis
     expect([undefined, "90s", " 1.5H", "2 minutes"].map(millisOf)).toEqual([600_000, 90_000, 5_400_000, 120_000])
-    for (const typed of ["", "10", "0s", "500ms", "-1m", "soon"]) expect(millisOf(typed)).toBeUndefined()
+    expect(["1h30m", "1,5 h"].map(millisOf)).toEqual([5_400_000, 5_400_000])
+    for (const typed of ["", "10", "10m later", "0s", "500ms", "-1m", "soon"]) expect(millisOf(typed)).toBeUndefined()
   })
 
   it("flags that do not go together", () => {

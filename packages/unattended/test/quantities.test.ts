@@ -1,7 +1,7 @@
 import { Result } from "effect"
 import { describe, expect, it } from "vitest"
 import { parseLoopLine } from "../src/internal/loopLine.ts"
-import { formatAmount, parseAmount } from "../src/internal/quantities.ts"
+import { formatAmount, parseAmount } from "@acp-lifetime/shared/quantities"
 
 const outcome = <A>(parsed: Result.Result<A, string>) => (Result.isSuccess(parsed) ? parsed.success : parsed.failure)
 

@@ -8,7 +8,8 @@ const thisMachine = ["127.0.0.1", "localhost", "[::1]"]
 
 export function runConnectBridge(typed: string, insecure: boolean): Promise<never> {
   const given = takeTokenVariable()
-  // Each fault is thrown from in here, so that the editor shows it as the answer to its request.
+  // The address and the token are checked inside this callback, so that the editor gets an error as the answer to its
+  // request.
   return runBridge(async (receiver) => {
     const { href: url, hostname } = parseUrl(typed)
     const token = given ?? (thisMachine.includes(hostname) ? readTokenFile() : undefined)

@@ -72,7 +72,8 @@ const connectionOver = (socket: Socket, receiver: Receiver, notice: string | und
 
 async function connectToHost(launch: Launch, receiver: Receiver): Promise<Connection> {
   const directory = prepareDirectory("background")
-  // Two bridges that differ must not go on replacing each other's hosts.
+  // A bridge replaces a host at most once, so that two bridges with different settings do not keep replacing each
+  // other's.
   let mayReplace = true
   for (let attempt = 0; attempt < tries; attempt++) {
     const socket = await findHost(directory)

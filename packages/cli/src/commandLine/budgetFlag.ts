@@ -1,4 +1,4 @@
-/** The flag `--budget`. */
+/** Declares and parses the flag `--budget`. */
 import type { Budgets } from "@acp-lifetime/unattended"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"

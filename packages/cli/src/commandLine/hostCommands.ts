@@ -19,7 +19,7 @@ const connect = Command.make(
   {
     url: Argument.String("URL").pipe(Argument.withDescription("What --listen has printed")),
     insecure: insecureFlag,
-    // An editor adds this flag when the user chooses the host's way to log in.
+    // An editor adds this flag when the user chooses a login method that the host has offered.
     login: Flag.Boolean("login").pipe(Flag.withHidden, Flag.withDefault(false)),
   },
   ({ url, insecure, login }) =>

@@ -1,4 +1,5 @@
 /** The flags that make an agent's command a bridge or a host. */
+import { takeInterval } from "@acp-lifetime/shared/quantities"
 import * as Flag from "effect/cli/Flag"
 import * as Result from "effect/Result"
 
@@ -48,14 +49,10 @@ export type Role =
   | { readonly _tag: "Background"; readonly idleMillis: number }
   | ({ readonly _tag: "Listening" } & Listen)
 
-const unitMillis: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000 }
-
 const parseIdleTimeout = (typed: string): Result.Result<number, string> => {
-  const [, amount, unit = ""] =
-    /^(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hour)s?$/.exec(typed.trim().toLowerCase()) ?? []
-  const millis = Number(amount) * (unitMillis[unit.charAt(0)] ?? NaN)
-  return millis >= 1000 && !/\d *ms$/i.test(typed.trim())
-    ? Result.succeed(millis)
+  const interval = Result.getOrUndefined(takeInterval(typed.trim()))
+  return interval?.rest === "" && interval.milliseconds >= 1000
+    ? Result.succeed(interval.milliseconds)
     : Result.fail("--idle-timeout takes a time of a second or more, such as 90s, 10m or 2h.")
 }
 

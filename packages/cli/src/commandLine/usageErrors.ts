@@ -3,7 +3,7 @@ import * as CliOutput from "effect/cli/CliOutput"
 import * as Console from "effect/Console"
 import * as Layer from "effect/Layer"
 
-/** After a mistyped flag, an address with credentials is quoted as an unexpected argument. */
+/** Hides the credentials in an address, which the parser quotes as an unexpected argument after a mistyped flag. */
 const withoutCredentials = (text: string): string => text.replace(/[^\s"]+@/g, "<redacted>@")
 
 const presenter: CliOutput.Presenter = {

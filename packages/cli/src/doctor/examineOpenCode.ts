@@ -1,4 +1,4 @@
-/** `acp-lifetime doctor`: takes the agent's own way to the server, and reports each step. */
+/** `acp-lifetime doctor`: reaches the OpenCode server in the same way as the agent, and reports each step. */
 import { methods, outdatedKitError, outdatedKitMessage, rpcId, versionProbe } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as HttpBody from "effect/http/HttpBody"

@@ -1,4 +1,4 @@
-/** What `doctor` prints, whichever agent it examines. */
+/** Prints the report of `doctor`, for OpenCode and for wrapped agents alike. */
 import { existsSync } from "node:fs"
 import { delimiter, resolve } from "node:path"
 import * as Console from "effect/Console"

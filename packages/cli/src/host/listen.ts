@@ -1,4 +1,4 @@
-/** The WebSocket server is loaded from here, so that a background host does without its code. */
+/** Starts the WebSocket server. This is a file of its own, so that a background host never loads that code. */
 import { type Host, WebSocketServer } from "@acp-lifetime/host"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -12,7 +12,7 @@ const remedies = {
   address: " Give --listen another address, or port 0 for a free port.",
 }
 
-/** Returns the URL. */
+/** Listens until the scope closes, and returns the URL. Each error names the flag or variable that corrects it. */
 export const listen = (options: WebSocketServer.Options): Effect.Effect<string, Problem, Host.Host | Scope.Scope> =>
   Effect.mapBoth(WebSocketServer.listen(options), {
     onSuccess: ({ url }) => url,

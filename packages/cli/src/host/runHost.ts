@@ -27,7 +27,7 @@ import type { Listen, Role } from "../commandLine/hostFlags.ts"
 import { currentLaunch } from "./controlProtocol.ts"
 import { ensureTokenFile, takeTokenVariable } from "./token.ts"
 
-/** What a host serves. The host knows nothing else of the backend. */
+/** The agent that a host serves. This is all that the host knows of the backend. */
 export interface Agent<R> {
   readonly options: AcpAgent.Options
   /** `Lifetime.layer`, a translation and a backend. The host provides the journal beneath it. */

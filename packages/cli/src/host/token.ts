@@ -1,4 +1,4 @@
-/** The token of `--listen` and `connect`. A bridge loads this, so it uses no part of Effect. */
+/** Reads and creates the token of `--listen` and `connect`. A bridge loads this file, so it must not import Effect. */
 import { randomBytes } from "node:crypto"
 import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs"
 import { dirname } from "node:path"
@@ -14,7 +14,7 @@ export function takeTokenVariable(): string | undefined {
 export const readTokenFile = (): string | undefined =>
   (existsSync(tokenFile()) && readFileSync(tokenFile(), "utf8").trim()) || undefined
 
-/** The file's token, which is made at the first start and then stays the same. */
+/** Returns the token in the token file. The first call creates the file, and the token never changes afterwards. */
 export function ensureTokenFile(): string {
   makePrivate(dirname(tokenFile()))
   const known = readTokenFile()

@@ -1,4 +1,4 @@
-/** The OpenCode binary: its version, its login, and why it would not run. */
+/** Runs the OpenCode binary for its version or its login, and explains a failure to start it. */
 import * as Effect from "effect/Effect"
 import type { PlatformError } from "effect/PlatformError"
 import type { ChildProcessHandle, ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
@@ -32,7 +32,7 @@ export const binaryVersion = Effect.fnUntraced(function* (
   return version
 })
 
-/** Waits for a process to end, and says how it did. */
+/** Waits for a process to end, and describes how it ended. */
 export const ending = (child: ChildProcessHandle): Effect.Effect<string> =>
   Effect.match(child.exitCode, { onSuccess: (code) => `exited with code ${code}`, onFailure: () => "was killed" })
 
@@ -42,7 +42,7 @@ export const login = (binary: string): Effect.Effect<number, Problem, ChildProce
     stdin: "inherit",
     stdout: "inherit",
     stderr: "inherit",
-    // A process group of its own would lose the terminal.
+    // The login stays in this process group, because only the foreground group can read from the terminal.
     detached: false,
   }).pipe(
     Effect.flatMap(({ exitCode }) => exitCode),

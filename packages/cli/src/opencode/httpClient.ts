@@ -1,4 +1,4 @@
-/** The client for OpenCode's server. It uses node:http, which unlike `fetch` holds a silent request for any time. */
+/** The client for OpenCode's server. It uses node:http, because `fetch` aborts a request that is silent for long. */
 import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
 import * as HttpClient from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"

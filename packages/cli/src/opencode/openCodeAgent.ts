@@ -1,4 +1,4 @@
-/** The layers of `acp-lifetime opencode`: ACP over core, over OpenCode. */
+/** Puts together the Layers of `acp-lifetime opencode`, which are the ACP agent, core and the OpenCode backend. */
 import { AcpAgent } from "@acp-lifetime/acp"
 import { Lifetime } from "@acp-lifetime/core"
 import { Budgets, Unattended } from "@acp-lifetime/unattended"
@@ -21,10 +21,13 @@ export interface Options {
   readonly budget: Budgets.Caps
 }
 
-/** The command line takes this from here, since a dynamic import of the library would keep all of it in the bundle. */
+/**
+ * `--budget` imports this from here, because a dynamic import of the whole library would keep all of the library in the
+ * bundle.
+ */
 export const parseAmount: typeof Budgets.parse = Budgets.parse
 
-/** Stock's one method, in both of the forms in which a client can run it. */
+/** The one login method of stock `opencode acp`, in both of the forms that clients understand. */
 const authMethods =
   (binary: string): AcpAgent.Options["authMethods"] =>
   (client) => [
@@ -48,7 +51,8 @@ export const makeAgent = ({ server, binary, version, budget }: Options): Agent<H
     Layer.provideMerge(backend),
     Layer.provideMerge(telemetryIfWanted(version)),
   )
-  // A booting server would slow the answer to `initialize`. The first request that needs it starts it, or else this does.
+  // Starting the server at once would slow the answer to `initialize`. So it starts after a delay, unless a request
+  // needs it sooner.
   const warmUp = server.endpoint.pipe(Effect.ignore, Effect.delay("200 millis"), Effect.forkScoped)
   return {
     layer: Layer.provideMerge(Layer.effectDiscard(warmUp), services),

@@ -1,4 +1,4 @@
-/** An OpenCode server of our own, with the companion plugin. It lives as long as the scope. */
+/** Starts a private OpenCode server with the companion plugin. The server runs until the scope closes. */
 import * as Config from "effect/Config"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"

@@ -1,4 +1,7 @@
-/** OpenCode's background service. The client's `ensure` is not used, because it kills a service that answers slowly. */
+/**
+ * Joins or starts OpenCode's background service. The client's `ensure` is not used, because it kills a service that
+ * answers slowly.
+ */
 import { discover } from "@opencode/client/service"
 import * as Effect from "effect/Effect"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
@@ -22,7 +25,7 @@ const find: Effect.Effect<Endpoint, Problem> = Effect.flatMap(
         }),
 )
 
-/** The service has a fixed port, so a second one gives way to the first. */
+/** The service has a fixed port, so a second service exits if one is already running. */
 const start = Effect.fnUntraced(function* (binary: string) {
   const child = yield* spawn(binary, ["serve", "--service"], {
     stdin: "ignore",
@@ -31,14 +34,14 @@ const start = Effect.fnUntraced(function* (binary: string) {
     detached: true,
     windowsHide: true,
   }).pipe(
-    // Once unreferenced it is left running when the scope closes.
+    // An unreferenced process keeps running after the scope has closed.
     Effect.tap((child) => child.unref),
     Effect.uninterruptible,
     Effect.mapError(cannotRun(binary)),
   )
   const failed = child.exitCode.pipe(
     Effect.orElseSucceed(() => 1),
-    // Code 0 means that it found another service, which may still be starting.
+    // Exit code 0 means that the process found another service, which may still be starting.
     Effect.flatMap((code) => (code === 0 ? Effect.never : binaryVersion(binary))),
     Effect.andThen(Effect.fail(problem(`OpenCode's background service did not start. ${remedy}`))),
   )

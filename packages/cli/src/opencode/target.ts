@@ -1,4 +1,4 @@
-/** Which OpenCode server to use, from the flags as people type them. */
+/** Decides which OpenCode server to use, from the flags as people type them. */
 import { expandHome } from "@acp-lifetime/shared/paths"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"

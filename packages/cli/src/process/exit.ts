@@ -1,4 +1,4 @@
-/** How a subcommand ends the process. */
+/** Lets a subcommand end the process with an exit code. */
 import * as Console from "effect/Console"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"

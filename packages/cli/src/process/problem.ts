@@ -1,6 +1,6 @@
 import { Backend } from "@acp-lifetime/core"
 
-/** Why there is no server to talk to: one line with the cause and the remedy. */
+/** An error that the command shows to the user, as one line with the cause and the remedy. */
 export type Problem = Backend.BackendError
 
 export const problem = (message: string): Problem => new Backend.BackendError({ reason: "unavailable", message })

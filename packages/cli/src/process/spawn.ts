@@ -35,7 +35,7 @@ export function commandFor(
 export const spawn = (
   ...command: Parameters<typeof commandFor>
 ): Effect.Effect<ChildProcessHandle, PlatformError, ChildProcessSpawner | Scope.Scope> =>
-  // Node throws some failures to start, such as a loop of symbolic links, and the spawner takes those for defects.
+  // Node throws some failures to start, such as a loop of symbolic links, and the spawner treats those as defects.
   Effect.catchDefect(commandFor(...command), (cause) =>
     Effect.fail(
       systemError({ _tag: "Unknown", module: "ChildProcess", method: "spawn", description: String(cause), cause }),

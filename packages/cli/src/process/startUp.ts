@@ -1,4 +1,4 @@
-/** What a process does once it has loaded its code, and will now live as long as the editor. */
+/** Finishes the start of a process that has loaded its code, and that will run for as long as the editor. */
 import * as Effect from "effect/Effect"
 import module from "node:module"
 

@@ -21,7 +21,7 @@ const withoutMessage = (exit: Exit.Exit<unknown, unknown>): Exit.Exit<unknown, u
   return Exit.fail(Object.assign(new Error(name), { name, stack: name }))
 }
 
-const discreetTracer: Layer.Layer<never> = Layer.effect(
+const tracerWithoutErrorMessages: Layer.Layer<never> = Layer.effect(
   Tracer.Tracer,
   Effect.map(Effect.tracer, (tracer) =>
     Tracer.make({
@@ -59,7 +59,10 @@ export const telemetryLayer = ({ traces, metrics, resource: attributes }: Settin
   const resource = { attributes }
   return Layer.merge(
     traces
-      ? discreetTracer.pipe(Layer.provide(OtlpTracer.layer({ ...traces, resource })), Layer.provide(transport(traces)))
+      ? tracerWithoutErrorMessages.pipe(
+          Layer.provide(OtlpTracer.layer({ ...traces, resource })),
+          Layer.provide(transport(traces)),
+        )
       : Layer.empty,
     metrics ? Layer.provide(OtlpMetrics.layer({ ...metrics, resource }), transport(metrics)) : Layer.empty,
   ).pipe(

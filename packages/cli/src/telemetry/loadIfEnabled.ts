@@ -3,7 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { readSettings } from "./settings.ts"
 
-/** Put it beneath all other layers. It is then released last, so that the spans of a disconnect are still exported. */
+/**
+ * Provide this Layer beneath all others. It is then released last, so that the spans of a disconnect are still
+ * exported.
+ */
 export const telemetryIfWanted = (version: string): Layer.Layer<never> =>
   Layer.unwrap(
     Effect.gen(function* () {

@@ -1,4 +1,4 @@
-/** The layers of `acp-lifetime wrap`: ACP over core, over another ACP agent. */
+/** Puts together the Layers of `acp-lifetime wrap`, which are the ACP agent, core and the wrapped agent's backend. */
 import { AcpTranslation } from "@acp-lifetime/acp"
 import { AcpBackend } from "@acp-lifetime/wrap"
 import { Lifetime } from "@acp-lifetime/core"
@@ -18,7 +18,7 @@ import { historyDirectory } from "./historyDirectory.ts"
 
 type Platform = HttpClient | FileSystem | Path
 
-/** All processes of one user share the directory, so that a session is found whichever way the editor comes back. */
+/** All processes of one user share the directory, so that a session is found with or without `--persist`. */
 const history: Layer.Layer<KeyValueStore.KeyValueStore, never, FileSystem | Path> = Layer.unwrap(
   historyDirectory.pipe(
     Effect.map(KeyValueStore.layerFileSystem),

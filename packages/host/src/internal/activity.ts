@@ -1,4 +1,4 @@
-/** Counts the reasons for a host to stay. */
+/** Counts a host's clients and open sessions, so that the host can exit once it has had none for a while. */
 import { WallClock } from "@acp-lifetime/core"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -7,9 +7,9 @@ import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 
 export interface Activity {
-  /** Is a reason to stay for as long as its scope lasts. */
+  /** Counts as activity until the scope closes. */
   readonly hold: Effect.Effect<void, never, Scope.Scope>
-  /** Waits until there has been no reason for this long without a break. */
+  /** Waits until there has been no activity for this long without a break. */
   readonly awaitIdle: (duration: Duration.Input) => Effect.Effect<void>
 }
 

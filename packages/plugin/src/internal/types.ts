@@ -35,11 +35,11 @@ export interface CommandEditor<Result> {
   add(command: Command<Result>): void
 }
 
-type HostSession = OpenCodeEffect.Context["session"]
+type OpenCodeSessionApi = OpenCodeEffect.Context["session"]
 
 /** OpenCode brands its session ids. These overloads also take the plain string that the library's services give. */
 type WithPlainIds = {
-  readonly [Name in keyof HostSession]: HostSession[Name] extends (input: infer Input) => infer Output
+  readonly [Name in keyof OpenCodeSessionApi]: OpenCodeSessionApi[Name] extends (input: infer Input) => infer Output
     ? Input extends Pick<CommandInvocation, "sessionID">
       ? (input: Omit<Input, "sessionID"> & { readonly sessionID: string }) => Output
       : unknown
@@ -52,7 +52,7 @@ export interface EffectContext extends Omit<OpenCodeEffect.Context, "command" | 
     readonly transform: EffectRegistration.Transform<CommandEditor<Effect.Effect<unknown, unknown, Scope.Scope>>>
   }
   readonly session: WithPlainIds &
-    HostSession & {
+    OpenCodeSessionApi & {
       readonly hook: (
         name: "interrupt",
         callback: (interrupt: Interrupt) => Effect.Effect<unknown, unknown>,

@@ -10,7 +10,7 @@ import * as WallClock from "@acp-lifetime/core/WallClock"
 import { subagentUpdates, trackSubagents } from "@acp-lifetime/shared/subagents"
 import { type Budget, capsIn, describeUsedUp, howToLift, type StoredBudget, type Unit } from "./caps.ts"
 import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
-import type { Amount } from "./quantities.ts"
+import type { Amount } from "@acp-lifetime/shared/quantities"
 import type { JournalRecord } from "./record.ts"
 import { makeChanges } from "./rounds.ts"
 

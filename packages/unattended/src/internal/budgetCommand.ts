@@ -5,7 +5,7 @@ import type { BackendError } from "@acp-lifetime/core/Backend"
 import type { JournalError } from "@acp-lifetime/core/Journal"
 import type { SessionBudget } from "./budget.ts"
 import { allUnits, type Budget, describeSpending, describeUsedUp, type Unit, unitNames } from "./caps.ts"
-import { type Amount, formatAmount, parseAmount, plainCharacters } from "./quantities.ts"
+import { type Amount, formatAmount, parseAmount, plainCharacters } from "@acp-lifetime/shared/quantities"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 const unitWords: ReadonlyArray<readonly [words: RegExp, unit: Unit]> = [

@@ -1,6 +1,6 @@
 /** A session's caps as plain data: how they are stored, and how they are put to the user. */
 import * as Schema from "effect/Schema"
-import { type Amount, formatAmount } from "./quantities.ts"
+import { type Amount, formatAmount } from "@acp-lifetime/shared/quantities"
 
 /** What a cap counts. A session has at most one cap of each unit. */
 export type Unit = Amount["unit"]

@@ -6,7 +6,7 @@ import type { CommandInfo } from "@acp-lifetime/core/Backend"
 import { CommandExecutor, findIn, type Invocation, type RespondOptions } from "@acp-lifetime/core/CommandExecutor"
 import * as Content from "@acp-lifetime/core/Content"
 import type { Request } from "@acp-lifetime/core/Turn"
-import type { Parsed } from "./quantities.ts"
+import type { Parsed } from "@acp-lifetime/shared/quantities"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 /** A command that answers at once. The message of an error is an answer too. */

@@ -1,6 +1,6 @@
 /** Reads what follows `/loop`. */
 import * as Result from "effect/Result"
-import { type Parsed, plainCharacters, takeInterval } from "./quantities.ts"
+import { type Parsed, plainCharacters, takeInterval } from "@acp-lifetime/shared/quantities"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 
 /** `text` is the prompt or command to repeat, as it was typed. */

@@ -8,7 +8,7 @@ import { type Outcome, Refused, Request } from "@acp-lifetime/core/Turn"
 import * as WallClock from "@acp-lifetime/core/WallClock"
 import { quote } from "./commands.ts"
 import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
-import { counted, formatTime } from "./quantities.ts"
+import { counted, formatTime } from "@acp-lifetime/shared/quantities"
 import type { JournalRecord } from "./record.ts"
 import { causeOf, makeRounds } from "./rounds.ts"
 

@@ -16,7 +16,7 @@ import { quote } from "./commands.ts"
 import type { Follower } from "./follow.ts"
 import { describeGoal } from "./goal.ts"
 import { describeLoop } from "./loops.ts"
-import { counted, formatAmount } from "./quantities.ts"
+import { counted, formatAmount } from "@acp-lifetime/shared/quantities"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 import { sibling } from "./siblings.ts"
 

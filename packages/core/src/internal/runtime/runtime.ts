@@ -6,6 +6,7 @@
  * - `perform` carries out the machine's actions, with `backendTasks` for the calls and `command` for an executor.
  * - `start` joins these up, and `registry` decides when a runtime starts and when it ends.
  */
+import { Backoff, doubling } from "@acp-lifetime/shared/backoff"
 import type * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -75,8 +76,8 @@ export class Runtime {
   suspended: Submission | undefined
   /** The queue as the consumers were last told it. */
   publishedQueue: UpdateOf<"QueueChanged">["queue"] = []
-  /** How often the cleanup has failed since the latest stop. The pause before the next attempt grows with it. */
-  failedCleanups = 0
+  /** The pauses between the attempts at a stop that has not reached the backend. */
+  readonly cleanupBackoff = new Backoff(doubling("250 millis", "4 seconds"))
 
   constructor({ services, info, journal, scope, fork, perform, afterTransitions }: RuntimeOptions) {
     this.services = services

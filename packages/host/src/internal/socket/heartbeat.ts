@@ -1,4 +1,4 @@
-/** Finds a peer that has gone without a word, as behind a closed laptop lid. */
+/** Detects a peer that has disappeared without closing its socket, as a sleeping laptop does. */
 import type { Socket } from "node:net"
 import type { WebSocket } from "ws"
 

@@ -32,7 +32,9 @@ const refuse = (socket: Duplex, { status, message }: Refusal): void => {
   socket.end([...head, `Content-Length: ${message.length}`, "", message].join("\r\n"), () => socket.destroy())
 }
 
-/** A browser hangs up unless one of its offers is chosen. The one with the token is the last resort. */
+/**
+ * A browser closes the socket unless one of its subprotocols is chosen. The one that holds the token is chosen last.
+ */
 const chooseProtocol = (offered: ReadonlySet<string>): string | false =>
   offered.has(linkProtocol)
     ? linkProtocol
@@ -41,7 +43,7 @@ const chooseProtocol = (offered: ReadonlySet<string>): string | false =>
 const headerOf = (request: IncomingMessage, name: string): string | undefined =>
   protocolsOf(request).includes(linkProtocol) ? request.headers[name]?.toString() : undefined
 
-/** The result is a listener for an HTTP server's `upgrade` event. Closing the scope ends every connection. */
+/** Makes a listener for an HTTP server's `upgrade` event. Closing the scope ends every connection. */
 export const makeUpgradeListener = Effect.fnUntraced(function* (
   serve: (stream: Acp.Stream) => Effect.Effect<void>,
   settings: Settings,

@@ -127,8 +127,8 @@ export const restoreSafely = Effect.fnUntraced(function* (
   call: Call<Wire.SessionData>,
 ): Effect.fn.Return<Backend.FileChanges, Backend.BackendError> {
   const { session, project, files } = plan
-  const atStake = new Set([...files.keys(), ...revertedFiles(project.root, session).keys()])
-  const paths = [...atStake].filter((path) => !withoutCopy.has(path)).toSorted()
+  const affected = new Set([...files.keys(), ...revertedFiles(project.root, session).keys()])
+  const paths = [...affected].filter((path) => !withoutCopy.has(path)).toSorted()
   const report = (changed: Backend.FileChanges["changed"], unlisted: ReadonlyArray<string>): Backend.FileChanges => {
     const causes = Object.fromEntries([...withoutCopy, ...kept, ...unlisted.map((path) => [path, "older"] as const)])
     return { changed, notRestored: Object.keys(causes).toSorted(), causes }

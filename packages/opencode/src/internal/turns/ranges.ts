@@ -166,7 +166,7 @@ export const makeRanges = Effect.fnUntraced(function* (
     fiber.addObserver(() => closing.get(sessionId) === fiber && closing.delete(sessionId))
   })
 
-  const outlast = (session: Backend.SessionInfo, turn: string): Call<Ending> =>
+  const awaitEnding = (session: Backend.SessionInfo, turn: string): Call<Ending> =>
     Effect.map(awaitExecutor(api, session, turn), (finished) => (finished ? "returned" : "stopped"))
 
   return {
@@ -181,7 +181,7 @@ export const makeRanges = Effect.fnUntraced(function* (
       }),
 
     follow: Effect.fnUntraced(function* (session, turn) {
-      const ending = yield* outlast(session, turn)
+      const ending = yield* awaitEnding(session, turn)
       const range = openRange(yield* api.session(session.id))
       if (range?.turn === turn)
         yield* finish(session.id, range, ending).pipe(Effect.timeout("5 seconds"), Effect.ignore)
@@ -198,7 +198,7 @@ export const makeRanges = Effect.fnUntraced(function* (
         }),
         // An executor that continues after a disconnect keeps its range open.
         Effect.onInterrupt(() =>
-          outlast(session, turn).pipe(
+          awaitEnding(session, turn).pipe(
             Effect.orElseSucceed((): Ending => "stopped"),
             Effect.flatMap((ending) => finish(sessionId, range, ending)),
             inBackground,

@@ -17,9 +17,6 @@ const busyMessages = {
   wake: "The session is working on its own, as after background work. Wait for it to end, or cancel it.",
 }
 
-/** The pause before the next attempt at a stop that has not reached the backend, in milliseconds. */
-const cleanupPause = (failures: number): number => Math.min(250 * 2 ** failures, 4000)
-
 const timer = (wait: Effect.Effect<void>, fact: Fact): Task => ({
   run: Effect.as(wait, fact),
   ifItDies: () => fact,
@@ -143,15 +140,12 @@ export function perform(runtime: Runtime, action: Action): void {
     case "StartDeadline":
       // A stop that the machine begins by itself has no `Announce`, so its turn is marked as stopped here.
       turn?.stop()
-      runtime.failedCleanups = 0
+      runtime.cleanupBackoff.reset()
       return start(timer(Effect.sleep(runtime.services.limits.stopDeadline), { _tag: "DeadlinePassed" }), "deadline")
     case "CleanUp":
       return start(BackendTasks.cleanUp(runtime, action.cleanup))
     case "RetryCleanupLater":
-      return start(
-        timer(Effect.sleep(cleanupPause(runtime.failedCleanups++)), { _tag: "CleanupIsDue" }),
-        "cleanup retry",
-      )
+      return start(timer(runtime.cleanupBackoff.sleep, { _tag: "CleanupIsDue" }), "cleanup retry")
     case "GrantCut":
     case "RefuseCut":
       return answerCut(runtime, action)

@@ -1,6 +1,6 @@
 /** Reads intervals and amounts as people type them. What could be read in two ways is refused with the cause. */
 import * as Result from "effect/Result"
-import { excerpt } from "@acp-lifetime/shared/excerpt"
+import { excerpt } from "./excerpt.ts"
 
 /** A number of tokens, of US dollars or of milliseconds. */
 export interface Amount {
