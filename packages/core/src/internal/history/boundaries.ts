@@ -5,9 +5,9 @@ import type { Boundary, Outcome } from "../../Turn.ts"
 import type { Recorded } from "../sessionApi.ts"
 import { unnamedPrefix, wakePrefix } from "../turnIds.ts"
 
-/** A turn in a session's history. Wakes are not listed: each stays with the turn before it. */
+/** A turn in a session's history. Wakes are not listed, because each one counts as part of the turn before it. */
 export interface Entry {
-  /** The same after a restart, and in a fork. */
+  /** The id is the same after a restart, and in a fork. */
   readonly turnId: string
   /** The message that began the turn. Its id differs in a fork. */
   readonly inputId: string
@@ -19,7 +19,7 @@ export interface Entry {
   readonly outcome?: Outcome | undefined
 }
 
-/** A prompt from another client has no turn id, and is named by its time, which a fork keeps. */
+/** The id of the turn that an input belongs to. Another client's prompt has none, so its id is made from its time, which a fork keeps. */
 function turnIdOf({ turnId, origin, at }: Of<"InputAdmitted">): string | undefined {
   if (origin === "background" || origin === "control" || turnId?.startsWith(wakePrefix)) return undefined
   return turnId ?? (origin === "user" ? unnamedPrefix + at : undefined)
@@ -54,8 +54,9 @@ export function outcomesByInput(
 }
 
 /**
- * The session's turns, oldest first. A turn's outcome is that of the cycle which read its last input, unless the journal
- * has `recorded` one: the backend knows nothing of a stop in a command's gap, or of an executor's failure.
+ * The session's turns, oldest first. A turn's outcome comes from the journal's `recorded` turns if it is there, because
+ * the backend knows nothing of a stop between a command's cycles, or of an executor's failure. Otherwise it is the outcome
+ * of the cycle that read the turn's last input.
  */
 export function entries(
   sessionId: string,
