@@ -113,14 +113,11 @@ export const make = Effect.fnUntraced(function* (
   { options = {}, model = () => Effect.succeed("Done.") }: Options = {},
 ): Effect.fn.Return<PluginHarness, never, Scope.Scope> {
   const scope = yield* Effect.scope
-  const inside = Context.add(yield* Effect.context<Scope.Scope>(), Scheduler.Scheduler, makeScheduler())
-  /** Runs an Effect on the plugin's side, and then lets all that it has set off run. */
+  const { scheduler, idle } = makeScheduler()
+  const inside = Context.add(yield* Effect.context<Scope.Scope>(), Scheduler.Scheduler, scheduler)
+  /** Runs an Effect on the plugin's side, and then waits until the plugin has no task left to run. */
   const act = <A, E>(effect: Effect.Effect<A, E, Scope.Scope>): Effect.Effect<A, E> =>
-    Effect.forkIn(effect, scope).pipe(
-      Effect.provideContext(inside),
-      Effect.flatMap(Fiber.join),
-      Effect.tap(Effect.yieldNow),
-    )
+    Effect.forkIn(effect, scope).pipe(Effect.provideContext(inside), Effect.flatMap(Fiber.join), Effect.tap(idle))
 
   // Kits tell their sessions apart by directory, and all the harnesses of a process share their registry.
   const directory = `/plugin-harness/${crypto.randomUUID()}`

@@ -37,6 +37,19 @@ it.effect("fits every cycle and pause into one adjustment of the clock", () =>
   }),
 )
 
+it.effect("returns from a command only when the plugin has done all that needs no time", () =>
+  Effect.gen(function* () {
+    let steps = 0
+    const step = Effect.andThen(
+      Effect.yieldNow,
+      Effect.sync(() => steps++),
+    )
+    const session = yield* sessionWith(() => Effect.replicateEffect(step, 1500))
+    yield* session.run("go")
+    expect(steps).toBe(1500)
+  }),
+)
+
 it.effect("can stop a loop that never pauses", () =>
   Effect.gen(function* () {
     const session = yield* sessionWith((ctx, id) => Effect.forever(cycle(ctx, id)))
