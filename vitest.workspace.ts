@@ -1,6 +1,8 @@
-import { join } from "node:path"
+import { globSync } from "node:fs"
+import { join, sep } from "node:path"
 import type { TestProjectInlineConfiguration } from "vitest/config"
 import { entries, root } from "./scripts/entries.ts"
+import { suiteOf } from "./scripts/suites.ts"
 
 // Tests load the published names from source, as they do `@acp-lifetime/*`, so that a test has one copy of core.
 export const alias = entries.map(({ specifier, source }) => ({
@@ -8,33 +10,32 @@ export const alias = entries.map(({ specifier, source }) => ({
   replacement: source,
 }))
 
-const inMemory = { testTimeout: 30_000 }
-const onOpenCode = {
-  globalSetup: [join(root, "packages", "e2e", "test", "globalSetup.ts")],
-  testTimeout: 90_000,
-  hookTimeout: 120_000,
-}
+const needsOpenCode = (file: string): boolean => /^(opencode|plugin|cli|examples|e2e|bench)\//.test(file)
 
-function project(name: string, options: TestProjectInlineConfiguration["test"]): TestProjectInlineConfiguration {
-  const test = { name: `@acp-lifetime/${name}`, include: ["test/**/*.test.ts"], ...options }
-  return { root: join(root, "packages", name), resolve: { alias }, test }
+/**
+ * The test projects, with the files of one suite, or with all files if no suite is given. vitest 5 does not read this
+ * file by itself, so vitest.config.ts passes the projects on.
+ */
+export function projectsOf(suite: string | undefined): Array<TestProjectInlineConfiguration> {
+  const files = globSync("*/test/**/*.test.ts", { cwd: join(root, "packages"), exclude: ["**/node_modules"] })
+    .map((file) => file.replaceAll(sep, "/"))
+    .filter((file) => suite === undefined || suiteOf(file) === suite)
+  const project = (own: Array<string>, options: TestProjectInlineConfiguration["test"]) => ({
+    root,
+    resolve: { alias },
+    test: { include: own.map((file) => `packages/${file}`), ...options },
+  })
+  return [
+    // Loading the library takes longer than most of these files' tests do, so a worker loads it once for all of them.
+    project(
+      files.filter((file) => !needsOpenCode(file)),
+      { name: "library", isolate: false, testTimeout: 30_000 },
+    ),
+    project(files.filter(needsOpenCode), {
+      name: "programs",
+      globalSetup: [join(root, "packages", "e2e", "test", "globalSetup.ts")],
+      testTimeout: 90_000,
+      hookTimeout: 120_000,
+    }),
+  ]
 }
-
-/** Every test project. vitest 5 does not read this file by itself, so vitest.config.ts passes it on. */
-export default [
-  project("core", inMemory),
-  project("shared", inMemory),
-  project("model", inMemory),
-  project("unattended", inMemory),
-  project("acp", inMemory),
-  project("wrap", inMemory),
-  project("host", inMemory),
-  project("testing", inMemory),
-  project("rpc", inMemory),
-  project("opencode", onOpenCode),
-  project("plugin", onOpenCode),
-  project("cli", onOpenCode),
-  project("examples", onOpenCode),
-  project("e2e", onOpenCode),
-  project("bench", onOpenCode),
-]

@@ -2,7 +2,7 @@
 import { globSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { defineConfig, type Plugin } from "vitest/config"
-import base from "../vitest.config.ts"
+import { maxWorkers } from "../vitest.config.ts"
 import { alias } from "../vitest.workspace.ts"
 import { libraryPackages, root } from "./entries.ts"
 import { importsOf, reachable } from "./imports.ts"
@@ -37,5 +37,5 @@ export default defineConfig({
   root,
   plugins: [redirect],
   resolve: { alias },
-  test: { include: tests.filter(inMemory), maxWorkers: base.test?.maxWorkers ?? 2, testTimeout: 30_000 },
+  test: { include: tests.filter(inMemory), maxWorkers, testTimeout: 30_000 },
 })

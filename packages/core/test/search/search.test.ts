@@ -4,7 +4,8 @@ import { describeViolation, type Move, Violation, walk } from "./walk.ts"
 
 describe("the turn machine keeps its invariants in every order of", () => {
   for (const scene of quick) {
-    it(scene.name, { timeout: 180_000 }, () => {
+    // The walk is synchronous, so a time limit could not stop it, and would only fail it on a slow machine.
+    it(scene.name, { timeout: 0 }, () => {
       const { actsReached, violation } = search(scene)
       expect(violation && describeViolation(violation)).toBeUndefined()
       expect(actsReached).toBe(scene.acts.length)

@@ -1,5 +1,8 @@
-import { expect, it } from "vitest"
+import { expect, it, vi } from "vitest"
 import { describeBreach, runSchedule } from "./schedule.ts"
+
+// A schedule runs on TestClock and only computes, so this limit is there for a hang and not for a slow machine.
+vi.setConfig({ testTimeout: 600_000 })
 
 const batches = [
   ...[0, 100, 200, 300, 400].map((from) => ({ from, version: 1 as const })),
