@@ -1,10 +1,12 @@
 /** Follows the shells that run in the background of one session. No event tells of their output or exit, so it polls. */
 import type { Backend } from "@acp-lifetime/core"
+import { pollShell } from "@acp-lifetime/shared/pollShell"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
 import { InvalidParams } from "../connection/errors.ts"
 import type { Services } from "../connection/services.ts"
 
@@ -27,12 +29,9 @@ export interface Listener {
 
 interface Followed {
   readonly shell: Backend.BackgroundShell
-  /** Reads and shows what is new, and returns whether there was anything. */
-  readonly read: Effect.Effect<boolean>
+  /** Reads and shows what is new, and returns that text. */
+  readonly read: Effect.Effect<string>
 }
-
-/** The pause before a poll, in milliseconds. It doubles while there is no output. */
-const pauses = { shortest: 200, longest: 1000 }
 
 /** A state waits this long for `refresh`. */
 const refreshDeadline = "1 second"
@@ -55,25 +54,19 @@ export const make = Effect.fnUntraced(function* (
     let position = 0
     const read: Followed["read"] = Effect.gen(function* () {
       const { text, exit, ...next } = yield* call(background.readShell(session, shellId, position))
-      if (!isCurrent()) return false
+      if (!isCurrent()) return ""
       position = next.position
       if (exit) followed.delete(shellId)
       if (text !== "") yield* listener.printed(shell, text)
       if (exit) yield* listener.exited(shell, exit.code)
-      return text !== ""
+      return text
     }).pipe(
       // A read that fails is simply made again.
-      Effect.orElseSucceed(() => false),
+      Effect.orElseSucceed(() => ""),
       Semaphore.withPermit(yield* Semaphore.make(1)),
     )
     followed.set(shellId, { shell, read })
-    const poll = Effect.gen(function* () {
-      for (let pause = pauses.shortest; isCurrent();) {
-        yield* Effect.sleep(pause)
-        pause = (yield* read) ? pauses.shortest : Math.min(2 * pause, pauses.longest)
-      }
-    })
-    yield* FiberMap.run(polls, shellId, poll)
+    yield* FiberMap.run(polls, shellId, Stream.runDrain(Stream.takeWhile(pollShell(read), isCurrent)))
   })
 
   return {
