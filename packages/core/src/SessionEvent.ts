@@ -190,8 +190,14 @@ export const SessionEvent = Schema.Union([
   /**
    * A message in the client's own protocol, from a backend that speaks it. One with a `frameId`, which is unique in the
    * session, is the output of a cycle and part of the history. One without may come at any time, and is never stored.
+   * One with a `deliveryId` is meant for a single client, as a request or a response is, and other consumers ignore it.
    */
-  event("Relayed", { frameId: optionalString, method: Schema.String, params: Schema.optional(Schema.Unknown) }),
+  event("Relayed", {
+    frameId: optionalString,
+    deliveryId: optionalString,
+    method: Schema.String,
+    params: Schema.optional(Schema.Unknown),
+  }),
   event("SessionDeleted", {}),
 ])
 export type SessionEvent = typeof SessionEvent.Type

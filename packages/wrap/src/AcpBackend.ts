@@ -11,24 +11,23 @@
  * const gemini = Lifetime.layer.pipe(Layer.provideMerge(AcpBackend.layer({ command: "gemini", args: ["--acp"] })))
  * ```
  */
+import * as SessionSource from "@acp-lifetime/acp/SessionSource"
 import { type Backend, Sessions } from "@acp-lifetime/core"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { KeyValueStore } from "effect/persistence/KeyValueStore"
-import type { AgentProcess, Launch } from "./AgentProcess.ts"
-import { type Abilities, Relay } from "@acp-lifetime/acp/internal/relay/port"
-import * as ClientRelay from "./internal/clientRelay.ts"
-import { asBackendError } from "./internal/connection.ts"
+import type { Launch } from "./AgentProcess.ts"
+import type { Abilities } from "./internal/process/abilities.ts"
+import { makeProvider } from "./internal/clients/sessionSource.ts"
+import { asBackendError } from "./internal/process/connection.ts"
 import * as Parts from "./internal/parts.ts"
-import * as WrapServices from "./internal/services.ts"
+import * as WrapServices from "./internal/port/services.ts"
 
 export type { Abilities }
 
 /** The options of `layer` and `layerDurable`. */
 export interface Options extends Launch {
-  /** A process that was started ahead from the same launch. It serves until it ends. */
-  readonly started?: AgentProcess | undefined
   /**
    * For a terminal login, an editor runs your program with the login's arguments added. This flag is put before those, so
    * that your program can tell, and run the agent with them on the terminal.
@@ -45,13 +44,13 @@ export class Agent extends Context.Service<
 /** The services that the layers provide. A fork or a rollback that the agent cannot do fails as `invalid`. */
 export type Services = WrapServices.Services | Agent
 
-const build = Effect.fnUntraced(function* ({ started, loginFlag, ...launch }: Options, store?: KeyValueStore) {
+const build = Effect.fnUntraced(function* ({ loginFlag, ...launch }: Options, store?: KeyValueStore) {
   const outlivesClients = (yield* Sessions.WhenUnattended) === "continue"
-  const parts = yield* Parts.make(launch, started, store)
-  const abilities = Effect.mapBoth(parts.supervisor.agent, { onSuccess: parts.abilities, onFailure: asBackendError })
+  const parts = yield* Parts.make(launch, store)
+  const abilities = Effect.mapBoth(parts.launcher.agent, { onSuccess: parts.abilities, onFailure: asBackendError })
   return WrapServices.make(parts, outlivesClients).pipe(
     Context.add(Agent, { abilities }),
-    Context.add(Relay, ClientRelay.make(parts, { outlivesClients, loginFlag })),
+    Context.add(SessionSource.Provider, makeProvider(parts, { outlivesClients, loginFlag })),
   )
 })
 

@@ -2,7 +2,7 @@
 import { expect, it } from "@effect/vitest"
 import { Deferred, Effect } from "effect"
 import * as AgentProcess from "../src/AgentProcess.ts"
-import { connect } from "../src/internal/connection.ts"
+import { connect } from "../src/internal/process/connection.ts"
 import { wait } from "./support.ts"
 
 it.effect.each(["Usage: x\n", "Usage: x"])("keeps the output %j of an agent that has exited already", (output) =>

@@ -6,7 +6,7 @@ import * as FiberSet from "effect/FiberSet"
 import { toRequestError, unexpected } from "./errors.ts"
 import * as Outbox from "./outbox.ts"
 import type { Options, Requirements } from "./agentOptions.ts"
-import * as Relay from "../relay/connect.ts"
+import { chooseSource } from "./chooseSource.ts"
 import { type Connection, gather, type Peer } from "./services.ts"
 import type { Protocol } from "./protocol.ts"
 import * as Sessions from "./openSessions.ts"
@@ -19,7 +19,7 @@ export const serveIn: (
 ) => Effect.Effect<void, never, Requirements> = Effect.fnUntraced(function* (
   protocol: Protocol,
   stream: Acp.Stream,
-  hostOptions: Options,
+  options: Options,
 ) {
   const workPastDisconnect = yield* FiberSet.make()
   let client: Pick<Acp.InitializeRequest, "clientCapabilities" | "clientInfo"> | undefined
@@ -30,11 +30,7 @@ export const serveIn: (
     outbox: yield* Outbox.make(stream.writable, () => connection),
     runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
   }
-  const { services, options } = yield* Relay.connect(
-    { services: yield* gather, options: hostOptions },
-    peer,
-    protocol.version === 1,
-  )
+  const services = yield* chooseSource(yield* gather, peer, options, protocol.version)
   const sessions = yield* Sessions.make(services, peer, options, protocol)
   const run = yield* FiberSet.makeRuntimePromise()
 

@@ -27,8 +27,8 @@ export class TurnFailed extends Data.TaggedError("TurnFailed")<{ readonly code: 
 /** A prompt was stopped or withdrawn before it had entered the conversation. */
 export class Cancelled extends Data.TaggedError("Cancelled") {}
 
-/** The error with which a wrapped agent has answered. The client gets it unchanged. */
-export class AgentRefused extends Data.TaggedError("AgentRefused")<{
+/** A JSON-RPC error that the client gets unchanged. */
+export class ProtocolError extends Data.TaggedError("ProtocolError")<{
   readonly code: number
   readonly message: string
   readonly data: unknown
@@ -42,7 +42,7 @@ export type AgentError =
   | Unsupported
   | Cancelled
   | TurnFailed
-  | AgentRefused
+  | ProtocolError
   | Backend.BackendError
   | Turn.Refused
   | Turn.Busy
@@ -75,7 +75,7 @@ export const toRequestError = (error: AgentError): RequestError => {
     }
     case "LoginRequired":
       return RequestError.authRequired({}, "no provider is logged in")
-    case "AgentRefused":
+    case "ProtocolError":
       return new RequestError(error.code, message, error.data)
     case "Unsupported":
       return RequestError.methodNotFound(error.method)

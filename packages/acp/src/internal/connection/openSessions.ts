@@ -42,7 +42,7 @@ export const make = Effect.fnUntraced(function* (
   { onClose }: Options,
   protocol: Protocol,
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
-  const { backend, call } = services
+  const { backend, call, source } = services
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
   const entries = new Map<string, { readonly session: Session.OpenSession; readonly scope: Scope.Closeable }>()
   const locks = new Map<string, { readonly semaphore: Semaphore.Semaphore; users: number }>()
@@ -95,22 +95,16 @@ export const make = Effect.fnUntraced(function* (
 
   const prepare = Effect.fnUntraced(function* (
     session: Session.OpenSession,
-    { mcpServers, additionalDirectories, opening }: Workspace,
+    workspace: Workspace,
     replay: Effect.Effect<void, Backend.BackendError>,
   ): Effect.fn.Return<Opened, AgentError> {
     // A client that joins must not take servers away from other clients, or from work that is under way.
     const replaceServers = !session.turns.isShared?.() && (yield* session.turns.state)._tag === "Idle"
-    if (services.relay) {
-      const join = services.relay.join(session.turns.info.id, opening, { replace: replaceServers })
-      const answer = yield* Effect.tap(Scope.provide(join, session.scope), replay)
-      return { response: { ...answer, ...(yield* session.catalog.load) }, afterwards: session.goLive }
-    }
-    const attach = services.workspace
-      ? call(services.workspace.attach(session.turns.info, { mcpServers, additionalDirectories, replaceServers }))
-      : mcpServers.length > 0
-        ? Effect.logWarning("This backend takes no MCP servers, so the client's are ignored")
-        : Effect.void
-    const [, response] = yield* Effect.all([replay, Effect.andThen(attach, session.catalog.load)], { concurrency: 2 })
+    const join = Effect.gen(function* () {
+      const answer = yield* Scope.provide(source.join(session.turns.info, workspace, { replaceServers }), session.scope)
+      return { ...answer, ...(yield* session.catalog.load) }
+    })
+    const [, response] = yield* Effect.all([replay, join], { concurrency: 2 })
     return { response, afterwards: session.goLive }
   })
 
@@ -142,7 +136,7 @@ export const make = Effect.fnUntraced(function* (
 
   const open = Effect.fnUntraced(function* (sessionId: string, workspace: Workspace, history: boolean) {
     const session = entries.get(sessionId)?.session
-    if (!session && services.relay) yield* services.relay.find(sessionId, workspace.opening)
+    if (!session) yield* source.find(sessionId, workspace)
     if (!session) return yield* openAnew(sessionId, workspace, history, true)
     yield* checkOwner(services, session.turns.info, workspace.directory)
     if (history) yield* session.presenter.muted(session.turns.replay)

@@ -6,19 +6,10 @@ import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import type { Options } from "./agentOptions.ts"
 import * as BuiltIns from "../session/builtInCommands.ts"
-import {
-  type AgentError,
-  AgentRefused,
-  InvalidParams,
-  LoginRequired,
-  orSessionNotFound,
-  Unsupported,
-} from "./errors.ts"
+import { type AgentError, InvalidParams, orSessionNotFound, Unsupported } from "./errors.ts"
 import { GoalParams, showCurrentGoal } from "./goalControl.ts"
 import { forRequest } from "./requestId.ts"
-import * as List from "./listSessions.ts"
 import { directoryForFork } from "./movedSessions.ts"
-import { stringAt } from "@acp-lifetime/shared/json"
 import { canCut, type Peer, type Services } from "./services.ts"
 import type { Opened, Sessions } from "./openSessions.ts"
 import * as Workspace from "./workspace.ts"
@@ -50,17 +41,6 @@ export const decode = <A>(schema: Schema.Decoder<A>, params: unknown): Effect.Ef
 /** The SDK's parser for a method whose parameters `decode` reads. */
 export const unparsed = (params: unknown): unknown => params
 
-/** Interrupts a request's work when the client withdraws the request. */
-export const untilAborted = <A>(effect: Result<A>, signal: AbortSignal): Result<A> =>
-  Effect.raceFirst(
-    effect,
-    Effect.callback<never, AgentRefused>((resume) =>
-      signal.addEventListener("abort", () =>
-        resume(Effect.fail(new AgentRefused({ code: -32800, message: "Request cancelled", data: undefined }))),
-      ),
-    ),
-  )
-
 const need = <S>(service: S | undefined, method: string): Effect.Effect<S, Unsupported> =>
   service ? Effect.succeed(service) : Effect.fail(new Unsupported({ method }))
 
@@ -79,20 +59,16 @@ export interface Operations {
   readonly create: (params: Workspace.Params) => Result<Adopted>
   readonly reopen: (params: Workspace.Params & { readonly sessionId: string }, history: boolean) => Result<Opened>
   readonly fork: (params: Acp.ForkSessionRequest) => Result<Adopted>
-  readonly list: (params: Acp.ListSessionsRequest) => Result<Acp.ListSessionsResponse>
-  readonly authenticate: (params: Acp.AuthenticateRequest) => Result<Acp.AuthenticateResponse>
   readonly rewind: (params: unknown) => Result<BuiltIns.Rewound>
   readonly controlGoal: (params: unknown) => Promise<unknown>
 }
 
 /** Makes the operations of one connection. */
-export const make = ({ services, peer, sessions, options, handle }: AppOptions): Operations => {
-  const { backend, call, relay } = services
-  /** A project may configure a provider of its own, and `authenticate` names no project. */
-  let latestDirectory: string | undefined
+export const make = ({ services, peer, sessions, handle }: AppOptions): Operations => {
+  const { source } = services
 
   const workspaceOf = (params: Workspace.Params): Result<Workspace.Workspace> =>
-    Effect.tap(Workspace.parse(params, !!relay), ({ directory }) => Effect.sync(() => (latestDirectory = directory)))
+    Effect.tap(Workspace.parse(params), source.check)
 
   const opening: Operations["opening"] = async (requestId, effect) => {
     const written = peer.outbox.watchResponse(requestId)
@@ -118,7 +94,7 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
 
   const create = Effect.fnUntraced(function* (params: Workspace.Params) {
     const workspace = yield* workspaceOf(params)
-    const session = yield* relay?.create(workspace.opening) ?? call(backend.create({ directory: workspace.directory }))
+    const session = yield* source.create(workspace)
     return yield* adopt(session, workspace)
   })
 
@@ -131,29 +107,12 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
       return yield* new InvalidParams({ message, data: { field: "_meta" } })
     }
     yield* sessions.refuseChild(params.sessionId)
-    if (relay) yield* relay.find(params.sessionId, workspace.opening)
+    yield* source.find(params.sessionId, workspace)
     const forking = Effect.flatMap(
       directoryForFork(services, params.sessionId, workspace.directory, at?.before),
       (directory) => history.fork(params.sessionId, { at, directory }),
     )
     return yield* adopt(yield* orSessionNotFound(params.sessionId, forking), workspace)
-  })
-
-  const list: Operations["list"] = (params) =>
-    (relay?.list(params) as Result<Acp.ListSessionsResponse> | undefined) ??
-    Effect.flatMap(need(services.sessions, "session/list"), (stored) =>
-      List.list((page) => call(stored.list(page)), params, peer.capabilities()),
-    )
-
-  const authenticate = Effect.fnUntraced(function* (params: Acp.AuthenticateRequest) {
-    if (relay) return (yield* relay.request("authenticate", params)) as Acp.AuthenticateResponse
-    const { methodId } = params
-    if (!options.authMethods?.(peer.capabilities()).some(({ id }) => id === methodId)) {
-      return yield* new InvalidParams({ message: `unknown auth method: ${methodId}`, data: { methodId } })
-    }
-    // A backend that cannot be asked says nothing about the login, and the next request will name its fault.
-    const check = services.options?.hasModel?.(latestDirectory ?? process.cwd()) ?? Effect.succeed(true)
-    return (yield* Effect.orElseSucceed(call(check), () => true)) ? {} : yield* new LoginRequired()
   })
 
   const rewind = Effect.fnUntraced(function* (raw: unknown) {
@@ -164,7 +123,6 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
   })
 
   const controlGoal = Effect.fnUntraced(function* (raw: unknown) {
-    if (relay?.hasOwnGoal(stringAt(raw, "sessionId"))) return yield* relay.request("_session/goal", raw)
     const goals = yield* need(services.goals, "_session/goal")
     const { sessionId, ...control } = yield* decode(GoalParams, raw)
     yield* sessions.get(sessionId)
@@ -178,9 +136,8 @@ export const make = ({ services, peer, sessions, options, handle }: AppOptions):
     create,
     reopen,
     fork,
-    list,
-    authenticate,
     rewind,
-    controlGoal: (params) => handle(Fiber.join(peer.runPastDisconnect(controlGoal(params)))),
+    controlGoal: (params) =>
+      handle(Fiber.join(peer.runPastDisconnect(source.controlGoal(params, controlGoal(params))))),
   }
 }

@@ -9,11 +9,11 @@ import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type { Requirements } from "./agentOptions.ts"
 import type { Outbox } from "./outbox.ts"
-import type { ClientRelay } from "../relay/port.ts"
+import type { SessionSource } from "../../SessionSource.ts"
 import { AcpTranslation } from "../../AcpTranslation.ts"
 
 /** The library's services. One that may be `undefined` is an ability that a backend need not have. */
-export interface Services {
+export interface PortServices {
   readonly backend: Backend.Backend["Service"]
   readonly create: Sessions.Sessions["Service"]["create"]
   /** Attaches to a session, which other connections may share. */
@@ -32,12 +32,15 @@ export interface Services {
   readonly options: Backend.BackendOptions["Service"] | undefined
   readonly usage: Backend.BackendUsage["Service"] | undefined
   readonly tools: Backend.BackendTools["Service"] | undefined
-  /** Set if the backend is another ACP agent, whose messages are passed on as they are. */
-  readonly relay?: ClientRelay | undefined
   /** Starts a fiber on these services, outside the span of any request. */
   readonly runFork: (work: Effect.Effect<void>) => Fiber.Fiber<void>
   /** Puts the deadline on a backend call. */
   readonly call: <A>(call: Effect.Effect<A, Backend.BackendError>) => Effect.Effect<A, Backend.BackendError>
+}
+
+/** The services of one connection, with the source of its sessions. */
+export interface Services extends PortServices {
+  readonly source: SessionSource
 }
 
 /** The SDK's connection, as far as it is the same in both protocol versions. */
@@ -69,8 +72,8 @@ export interface View {
   readonly sendUpdate: (update: Acp.SessionUpdate) => Effect.Effect<void>
 }
 
-/** Whether a session can be cut before a turn. A wrapped agent may be able to copy only a whole one. */
-export const canCut = ({ history, relay }: Services): boolean => !!history && (relay?.abilities().cuts ?? true)
+/** Whether a session can be cut before a turn. A source may be able to copy only a whole one. */
+export const canCut = ({ history, source }: Services): boolean => !!history && source.abilities().cuts
 
 /** A service that the context may lack. */
 export const optional = <I, S>(key: Context.Key<I, S>): Effect.Effect<S | undefined> =>
@@ -82,7 +85,7 @@ const timedOut = (): Effect.Effect<never, Backend.BackendError> =>
   )
 
 /** Takes the services from the context. */
-export const gather: Effect.Effect<Services, never, Requirements> = Effect.gen(function* () {
+export const gather: Effect.Effect<PortServices, never, Requirements> = Effect.gen(function* () {
   const limits = yield* Limits.Limits
   const { create, attach } = yield* Sessions.Sessions
   return {

@@ -7,13 +7,18 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { InvalidParams } from "./errors.ts"
 
-/** Where a session works, and with which MCP servers. The paths are absolute. */
+/** Where a session works, and with which MCP servers. */
 export interface Workspace {
+  /** The request's `cwd`, checked and normalised. */
   readonly directory: string
+  /** The whole request, without the id of a session or of a cursor. */
+  readonly params: Params
+}
+
+/** A workspace's further directories and its MCP servers, in the port's terms. The paths are absolute. */
+export interface Contents {
   readonly additionalDirectories: ReadonlyArray<string>
   readonly mcpServers: ReadonlyArray<Backend.McpServer>
-  /** The request as a wrapped agent is sent it, which is without the session's id. */
-  readonly opening: Readonly<Record<string, unknown>>
 }
 
 /** The part of a request that names a workspace. */
@@ -56,16 +61,21 @@ const serverOf = (server: Acp.McpServer): Effect.Effect<Backend.McpServer, Inval
   return Effect.fail(new InvalidParams({ message, data: { field: "mcpServers" } }))
 }
 
-/** Checks what the client has sent, and removes repeated directories. A wrapped agent checks all but `cwd` by itself. */
-export const parse = Effect.fnUntraced(function* (
-  params: Params & { readonly sessionId?: string; readonly cursorId?: unknown },
-  isRelayed: boolean,
-): Effect.fn.Return<Workspace, InvalidParams> {
-  const { sessionId: _, cursorId: __, ...opening } = params
-  const directory = yield* directoryOf(params.cwd)
-  if (isRelayed) return { directory, additionalDirectories: [], mcpServers: [], opening }
+/** Reads the workspace of a request, and checks its `cwd`. */
+export const parse = (
+  request: Params & { readonly sessionId?: string; readonly cursorId?: unknown },
+): Effect.Effect<Workspace, InvalidParams> => {
+  const { sessionId: _, cursorId: __, ...params } = request
+  return Effect.map(directoryOf(params.cwd), (directory) => ({ directory, params }))
+}
+
+/** Checks the rest of a workspace, and removes repeated directories. */
+export const contentsOf = Effect.fnUntraced(function* ({
+  directory,
+  params,
+}: Workspace): Effect.fn.Return<Contents, InvalidParams> {
   const additional = new Set(yield* Effect.forEach(params.additionalDirectories ?? [], additionalOf))
   additional.delete(directory)
   const mcpServers = yield* Effect.forEach(params.mcpServers ?? [], serverOf)
-  return { directory, additionalDirectories: [...additional], mcpServers, opening }
+  return { additionalDirectories: [...additional], mcpServers }
 })

@@ -8,8 +8,6 @@ import { Catalog } from "./catalog.ts"
 import { editorOf } from "../editors/editors.ts"
 import type { AgentError } from "../connection/errors.ts"
 import { Presenter } from "./presenter.ts"
-import { Answers } from "../relay/answers.ts"
-import { markerMethod } from "../relay/port.ts"
 import type { Protocol, SessionProtocol } from "../connection/protocol.ts"
 import type { Peer, Services, View } from "../connection/services.ts"
 import { makeResendFilter, type ResendFilter } from "../editors/typedText.ts"
@@ -28,8 +26,6 @@ export interface OpenSession {
   readonly turns: Sessions.Attachment
   readonly presenter: Presenter
   readonly catalog: Catalog
-  /** Set if the backend is another ACP agent. */
-  readonly agentAnswers: Answers | undefined
   /** The handlers that have a prompt to answer. */
   readonly prompts: Set<Fiber.Fiber<unknown, unknown>>
   /** Takes the cancelled messages that the editor has sent again out of a prompt. */
@@ -90,14 +86,9 @@ export const open = Effect.fnUntraced(function* (
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 
-  const agentAnswers = services.relay && new Answers()
-
   const follow = (update: Turn.Update): Effect.Effect<void> => {
-    if (agentAnswers?.take(update)) return Effect.void
-    if (update._tag === "Relayed" && update.method === markerMethod) {
-      return Effect.sync(() => services.relay?.reached(update.params))
-    }
-    if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
+    if (update._tag === "Relayed") services.source.onRelayed(update)
+    else if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
     else if (update._tag === "SessionDeleted" && update.sessionId === sessionId) options.onDeleted()
     return display.show(update)
@@ -108,7 +99,6 @@ export const open = Effect.fnUntraced(function* (
     turns,
     presenter,
     catalog,
-    agentAnswers,
     prompts: new Set(),
     withoutResent: makeResendFilter(editorOf(peer.clientInfo())),
     stop: (intent) =>

@@ -139,6 +139,7 @@ export class Presenter {
       clientInfo: this.#peer.clientInfo(),
       tools: this.#services.tools,
       history: canCut(this.#services),
+      nativeFrames: this.#services.source.nativeFrames,
       ...this.#protocol.describeClient(),
     }
     const preview = (input: Input): ReadonlyArray<Output> => this.#current.fold(input, "resume")[1]

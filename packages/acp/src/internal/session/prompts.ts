@@ -10,13 +10,11 @@ import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import * as BuiltIns from "./builtInCommands.ts"
 import type { Command } from "./catalog.ts"
-import { Block, fromBlocks, nullable } from "../translation/content.ts"
+import { Block, nullable } from "../translation/content.ts"
 import { type Delivery, deliveryOf, refuseRepeat } from "./resentPrompts.ts"
 import { type Editor, editorOf } from "../editors/editors.ts"
 import { type AgentError, InvalidParams, toRequestError } from "../connection/errors.ts"
 import { settleRefusal } from "./refusal.ts"
-import { contentOfPrompt } from "../relay/blocks.ts"
-import { fieldsOf } from "@acp-lifetime/shared/json"
 import * as Replies from "../editors/replies.ts"
 import { responseOf } from "../v1/result.ts"
 import type { Peer, Services } from "../connection/services.ts"
@@ -36,14 +34,6 @@ export const SteerParams = Schema.Struct({
 export type Steered =
   | { outcome: "injected" | "startedNewTurn" }
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
-
-/** The content of a request that has a `prompt`. A wrapped agent judges the blocks by itself, and gets the `_meta` too. */
-export const contentOf = (
-  { relay }: Services,
-  blocks: ReadonlyArray<Block>,
-  request: unknown,
-): Effect.Effect<ReadonlyArray<Content.Content>, InvalidParams> =>
-  relay ? Effect.succeed(contentOfPrompt(fieldsOf(request).prompt, fieldsOf(request)._meta)) : fromBlocks(blocks)
 
 /** Finds the command in a prompt. Text that starts with a slash but names no command is an ordinary prompt. */
 export const parse = (
@@ -92,6 +82,7 @@ const beginBuiltIn = Effect.fnUntraced(function* (
 
 /** The answer to a turn's prompt. An editor that needs text is first told of a turn that has shown none. */
 const answerTo = Effect.fnUntraced(function* (
+  { source }: Services,
   editor: Editor,
   session: OpenSession,
   request: Turn.Request,
@@ -100,8 +91,7 @@ const answerTo = Effect.fnUntraced(function* (
   const { presenter } = session
   const meta = presenter.takeMeta(result.turnId)
   const reply = editor.needsText && !presenter.hasShownText() && Replies.toSilentTurn(request, result.outcome)
-  const own = responseOf(result, meta)
-  const response = session.agentAnswers?.answerTo(result, own) ?? own
+  const response = source.answerTo(session.turns.info.id, result, responseOf(result, meta))
   if (!reply) return yield* response
   yield* BuiltIns.say(session, reply)
   return yield* Effect.orElseSucceed(response, () => ({ stopReason: "end_turn" }) as const)
@@ -128,7 +118,7 @@ export const begin = Effect.fnUntraced(function* (
       cancel,
       answer: result.pipe(
         Effect.flatMap((each) => settleRefusal(services, session, request, each)),
-        Effect.flatMap((each) => answerTo(editor, session, request, each)),
+        Effect.flatMap((each) => answerTo(services, editor, session, request, each)),
       ),
     })),
     // A budget that is used up is no fault, so the user reads of it in the thread rather than in an error.
@@ -159,7 +149,7 @@ export const prompt = Effect.fnUntraced(function* (
   signal: AbortSignal,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const stop = session.nextStop()
-  const sent = yield* contentOf(services, params.prompt, params)
+  const sent = yield* services.source.contentOf(params.prompt, params)
   const content = session.withoutResent(sent, () => Deferred.isDoneUnsafe(stop))
   const { answer, cancel } = yield* begin(
     services,
@@ -187,7 +177,7 @@ export const steer = Effect.fnUntraced(function* (
   params: typeof SteerParams.Type,
   raw: unknown,
 ): Effect.fn.Return<Steered, AgentError> {
-  const content = yield* contentOf(services, params.prompt, raw)
+  const content = yield* services.source.contentOf(params.prompt, raw)
   if (isEmpty(content)) return yield* new InvalidParams({ message: "the message is empty", data: { field: "prompt" } })
   const stop = session.nextStop()
   const editor = editorOf(peer.clientInfo())

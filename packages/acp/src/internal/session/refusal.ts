@@ -39,8 +39,8 @@ export const settleRefusal = Effect.fnUntraced(function* (
   result: Turn.Result,
 ): Effect.fn.Return<Turn.Result> {
   const { outcome, turnId } = result
-  // A wrapped agent that answers `refusal` has made that promise itself.
-  if (services.relay || outcome._tag !== "Failed" || outcome.failure.code !== "content-filter") return result
+  if (services.source.forgetsRefusedPrompts || outcome._tag !== "Failed" || outcome.failure.code !== "content-filter")
+    return result
   if (yield* takeBack(services, session, request, turnId)) return result
   yield* BuiltIns.say(session, stillThere)
   return { ...result, outcome: { _tag: "Completed" } }

@@ -42,7 +42,7 @@ const send = ({ sessionId }: Cursors, cursor: Acp.CursorUpdate): Output => ({
 
 const placeAfter = (update: Acp.SessionUpdate): Acp.CursorAnchor | undefined => {
   const position = "after"
-  // A wrapped agent may send a chunk with no id, as Codex does for an error. No anchor can name such a chunk.
+  // A native chunk may have no id. No anchor can name such a chunk.
   if (update.sessionUpdate.endsWith("_chunk") && !("messageId" in update && update.messageId)) return undefined
   switch (update.sessionUpdate) {
     case "agent_message_chunk":

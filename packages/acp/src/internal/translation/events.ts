@@ -5,14 +5,14 @@ import * as Compaction from "./compaction.ts"
 import * as Goal from "./goal.ts"
 import * as Inputs from "./inputs.ts"
 import * as Notices from "./notices.ts"
-import * as Relayed from "./relayed.ts"
 import * as Requests from "./requests.ts"
 import { send, type SessionState, type Step } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output, Phase } from "./types.ts"
 
 const chunks = (state: SessionState, event: SessionEvent.Of<"TextDelta">): ReadonlyArray<Output> => {
-  if (event.native) return Relayed.text(state, event, event.native)
+  const { nativeFrames } = state.setup
+  if (event.native && nativeFrames) return nativeFrames.text(event, event.native)
   const isText = event.kind === "text"
   const sessionUpdate = isText ? "agent_message_chunk" : "agent_thought_chunk"
   const messageId = isText ? event.messageId : event.partId
@@ -43,9 +43,11 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
     case "InputWithdrawn":
       return Inputs.taken(state, event)
     case "ToolStarted":
-      return event.isRelayed ? [state, []] : Tools.started(state, event, phase)
-    case "Relayed":
-      return [state, Relayed.message(state, event, phase)]
+      return event.isRelayed && state.setup.nativeFrames ? [state, []] : Tools.started(state, event, phase)
+    case "Relayed": {
+      const isInResumedHistory = phase === "resume" && event.frameId !== undefined
+      return [state, isInResumedHistory ? [] : (state.setup.nativeFrames?.message(event) ?? [])]
+    }
     case "ToolCalled":
       return Tools.called(state, event, phase)
     case "ToolProgress":

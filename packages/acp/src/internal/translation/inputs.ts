@@ -2,28 +2,27 @@
 import type { Content, SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { commandLine, toBlock } from "./content.ts"
-import { blockOf } from "../relay/blocks.ts"
 import * as Size from "../transport/frameSize.ts"
 import { notice } from "./notices.ts"
 import { send, type SessionState, type ShownSubagent, type Step } from "./state.ts"
-import type { Output, Phase } from "./types.ts"
+import type { Output, Phase, Setup } from "./types.ts"
 
-const blocksOf = (content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
+const blocksOf = (setup: Setup, content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
   if (content._tag === "Text") {
     return content.audience === "assistant" ? [] : Size.split(content.text).map((text) => ({ type: "text", text }))
   }
-  const block = blockOf(content) as Acp.ContentBlock
+  const block = setup.nativeFrames?.block(content) ?? toBlock(content)
   return [Size.fits(block) ? block : Size.leftOut("an attachment")]
 }
 
 type Message = Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command" | "turnId">
 
 /** What the user is shown of a message. A command is shown as it was typed, with its images, and without its executor's text. */
-export const blocksOfMessage = ({ content, command }: Message): ReadonlyArray<Acp.ContentBlock> => {
+export const blocksOfMessage = (setup: Setup, { content, command }: Message): ReadonlyArray<Acp.ContentBlock> => {
   const typed: ReadonlyArray<Content.Content> = command
     ? [{ _tag: "Text", text: commandLine(command) }, ...content.filter(({ _tag }) => _tag === "Media")]
     : content
-  return typed.flatMap(blocksOf)
+  return typed.flatMap((each) => blocksOf(setup, each))
 }
 
 /** Shows a message of the user's. `id` is the id of its input or, for a command that has sent none, of its turn. */
@@ -31,7 +30,7 @@ export const userMessage = (state: SessionState, id: string, message: Message): 
   const isEcho = state.setup.traits?.needsEchoes
   // An echo has the id with which its prompt was answered. A command is answered before it has sent any input.
   const messageId = isEcho && message.command ? (message.turnId ?? id) : id
-  const blocks = blocksOfMessage(message)
+  const blocks = blocksOfMessage(state.setup, message)
   const shown = isEcho && blocks.length === 0 ? [{ type: "text", text: "" } as const] : blocks
   return shown.map((content) => send(state, { sessionUpdate: "user_message_chunk", messageId, content }))
 }

@@ -7,7 +7,6 @@ import * as Size from "../transport/frameSize.ts"
 import * as Choices from "./choices.ts"
 import * as Form from "./form.ts"
 import { notice } from "./notices.ts"
-import * as Relayed from "./relayed.ts"
 import { safeFields } from "./secrets.ts"
 import * as Permissions from "./permissions.ts"
 import {
@@ -60,7 +59,8 @@ const asking = ([state, before]: Step, requestId: string, ask: Output): Step => 
 export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Step => {
   const { requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
-  if (event.native) return asking([state, []], requestId, Relayed.permission(state, requestId, event.native))
+  const native = event.native && state.setup.nativeFrames?.permission(event, event.native)
+  if (native) return asking([state, []], requestId, native)
   const open = Tools.find(state, event)
   const call = toolCallOf(state, open ?? { name: event.action, input: {} })
   const editor = editorOf(state.setup.clientInfo)
@@ -133,8 +133,8 @@ const asChoices = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">,
 export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">): Step => {
   const { sessionId, requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
-  const relayed = event.native && Relayed.question(state, requestId, event.native)
-  if (relayed) return asking([state, []], requestId, relayed)
+  const native = event.native && state.setup.nativeFrames?.question(event, event.native)
+  if (native) return asking([state, []], requestId, native)
   const fields = Size.fits(event.fields) ? safeFields(event) : []
   const hasForms = !!state.setup.capabilities.elicitation?.form
   if (!hasForms && editorOf(state.setup.clientInfo).namesOptions && Choices.canAsk(fields)) {

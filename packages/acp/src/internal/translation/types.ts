@@ -1,5 +1,5 @@
 /** The inputs and outputs of the translation. `AcpTranslation` exports them. */
-import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
+import type { Backend, Content, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
@@ -13,6 +13,8 @@ export interface Setup {
   readonly tools?: Backend.BackendTools["Service"] | undefined
   /** Whether the backend can fork and roll back. */
   readonly history?: boolean | undefined
+  /** It is set if the backend speaks ACP itself. A decorator passes it on unchanged. */
+  readonly nativeFrames?: NativeFrames | undefined
   /** The version of ACP that the client speaks. `capabilities` and all outputs have the forms of v1 in either case. */
   readonly protocolVersion?: 1 | 2 | undefined
   /** A decorator passes these on unchanged. */
@@ -37,6 +39,22 @@ export interface ClientTraits {
   readonly showsReasons?: boolean | undefined
   /** The client is shown what the `hints` of an `Update` say. */
   readonly readsCallHints?: boolean | undefined
+}
+
+type Native = Readonly<Record<string, unknown>>
+
+/**
+ * Makes the outputs for what a backend has sent in ACP itself: `Relayed` events and `native` fields. Each function is pure.
+ *
+ * @experimental
+ */
+export interface NativeFrames {
+  readonly message: (event: SessionEvent.Of<"Relayed">) => ReadonlyArray<Output>
+  readonly text: (event: SessionEvent.Of<"TextDelta">, native: Native) => ReadonlyArray<Output>
+  readonly permission: (event: SessionEvent.Of<"PermissionAsked">, native: Native) => Output
+  /** Gives `undefined` if the client cannot be asked a question of this kind, which is then translated as any other. */
+  readonly question: (event: SessionEvent.Of<"QuestionAsked">, native: Native) => Output | undefined
+  readonly block: (content: Content.Content) => Acp.ContentBlock
 }
 
 /** Names a tool call. */

@@ -2,7 +2,6 @@
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { PROTOCOL_VERSION } from "@agentclientprotocol/sdk/unstable"
 import type { Options } from "../connection/agentOptions.ts"
-import { relayedInitializeResponse } from "../relay/initialize.ts"
 import type { Services } from "../connection/services.ts"
 import { airMeta } from "../connection/air.ts"
 
@@ -22,7 +21,7 @@ const ownResponse = (services: Services, options: Options, client: Acp.ClientCap
     },
     ...(options.capabilitiesMeta && { _meta: options.capabilitiesMeta }),
   },
-  authMethods: [...(options.authMethods?.(client) ?? [])],
+  authMethods: [...services.source.authMethods()],
   ...(options.info && { agentInfo: options.info }),
   _meta: {
     steering: { supported: true },
@@ -31,7 +30,5 @@ const ownResponse = (services: Services, options: Options, client: Acp.ClientCap
 })
 
 /** The answer to `initialize`. */
-export const initializeResponse: typeof ownResponse = (services, options, client) => {
-  const own = ownResponse(services, options, client)
-  return services.relay ? relayedInitializeResponse(services.relay, own) : own
-}
+export const initializeResponse: typeof ownResponse = (services, options, client) =>
+  services.source.introduce(ownResponse(services, options, client))

@@ -3,27 +3,27 @@ import * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { initializeResponse } from "./initialize.ts"
 import * as Operations from "../connection/operations.ts"
-import { type AppOptions, decode, unparsed, untilAborted } from "../connection/operations.ts"
+import { type AppOptions, decode, unparsed } from "../connection/operations.ts"
 import * as Prompts from "../session/prompts.ts"
 import { forRequest } from "../connection/requestId.ts"
 
 /** The SDK app for one connection. */
 export const app = (parts: AppOptions): Acp.AgentApp => {
   const { services, peer, sessions, options, onInitialize, handle } = parts
-  const { relay } = services
-  const { opening, handlePastDisconnect, create, reopen, fork, list, authenticate, rewind, controlGoal } =
-    Operations.make(parts)
+  const { source } = services
+  const { opening, handlePastDisconnect, create, reopen, fork, rewind, controlGoal } = Operations.make(parts)
 
   const steer = Effect.fnUntraced(function* (raw: unknown) {
     const params = yield* decode(Prompts.SteerParams, raw)
     return yield* Prompts.steer(services, peer, yield* sessions.get(params.sessionId), params, raw)
   })
 
-  const common = Acp.agent()
+  return Acp.agent()
     .onRequest("initialize", ({ params }) => {
       onInitialize(params)
-      const started = relay?.initialize(params) ?? Effect.void
-      return handle(Effect.map(started, () => initializeResponse(services, options, peer.capabilities())))
+      return handle(
+        Effect.map(source.initialize(params), () => initializeResponse(services, options, peer.capabilities())),
+      )
     })
     .onRequest("session/prompt", ({ params, signal }) =>
       handle(
@@ -36,39 +36,35 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
       const session = sessions.find(params.sessionId)
       if (session) peer.runPastDisconnect(session.stop("cancel"))
     })
-    .onRequest("authenticate", ({ params, requestId }) => handle(forRequest(requestId, authenticate(params))))
+    .onRequest("authenticate", ({ params, requestId }) => handle(forRequest(requestId, source.logIn(params))))
     .onRequest("session/new", ({ params, requestId }) => opening(requestId, create(params)))
     .onRequest("session/load", ({ params, requestId }) => opening(requestId, reopen(params, true)))
     .onRequest("session/resume", ({ params, requestId }) => opening(requestId, reopen(params, false)))
     .onRequest("session/fork", ({ params, requestId }) => opening(requestId, fork(params)))
-    .onRequest("session/list", ({ params, requestId }) => handle(forRequest(requestId, list(params))))
+    .onRequest("session/list", ({ params, requestId }) => handle(forRequest(requestId, source.list(params))))
     .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
     .onRequest("session/delete", ({ params }) => handlePastDisconnect(sessions.remove(params.sessionId)))
     .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
     .onRequest("_session/goal", unparsed, ({ params }) => controlGoal(params))
     .onRequest("_session/rewind", unparsed, ({ params }) => handle(rewind(params)))
-
-  if (relay) {
-    // The settings are the wrapped agent's own, and so is every method that the library does not know.
-    return common
-      .onRequest("*", ({ method, params, signal, requestId }) =>
-        handle(forRequest(requestId, untilAborted(relay.request(method, params), signal))),
-      )
-      .onNotification("*", ({ method, params }) => relay.notify(method, params))
-  }
-  return common
-    .onRequest("session/set_config_option", ({ params }) =>
-      sessions.get(params.sessionId).pipe(
+    .onRequest("session/set_config_option", ({ params, signal, requestId }) => {
+      const own = sessions.get(params.sessionId).pipe(
         Effect.flatMap(({ catalog }) => catalog.set(params.configId, params.value)),
         Effect.map((configOptions) => ({ configOptions })),
-        handle,
-      ),
-    )
-    .onRequest("session/set_mode", ({ params }) =>
-      sessions.get(params.sessionId).pipe(
+      )
+      return handle(
+        forRequest(requestId, source.changeSetting({ method: "session/set_config_option", params, signal }, own)),
+      )
+    })
+    .onRequest("session/set_mode", ({ params, signal, requestId }) => {
+      const own = sessions.get(params.sessionId).pipe(
         Effect.flatMap(({ catalog }) => catalog.setMode(params.modeId)),
         Effect.as({}),
-        handle,
-      ),
+      )
+      return handle(forRequest(requestId, source.changeSetting({ method: "session/set_mode", params, signal }, own)))
+    })
+    .onRequest("*", ({ method, params, signal, requestId }) =>
+      handle(forRequest(requestId, source.request({ method, params, signal }))),
     )
+    .onNotification("*", ({ method, params }) => source.notify(method, params))
 }

@@ -194,7 +194,9 @@ export class EncoderV2 implements Encoder {
   #missingEcho(input: Input, outputs: ReadonlyArray<Output>): Actions {
     if (input._tag !== "Prompted" || outputs.some(userChunkOf) || !this.#parts.isOwnPrompt(input)) return []
     const messageId = (input.command ? undefined : input.inputId) ?? input.turnId
-    return userMessage(messageId, blocksOfMessage(input)).map((update) => frame(this.#rootId, update))
+    return userMessage(messageId, blocksOfMessage(this.#parts.setup, input)).map((update) =>
+      frame(this.#rootId, update),
+    )
   }
 
   /** The session's title as the translation would show it. The update is due even if there is no title to show. */

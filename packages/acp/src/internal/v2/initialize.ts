@@ -2,8 +2,6 @@
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import { airMeta } from "../connection/air.ts"
-import type { Options } from "../connection/agentOptions.ts"
-import { at } from "@acp-lifetime/shared/json"
 import type { Services } from "../connection/services.ts"
 import { showsGoals } from "../translation/goal.ts"
 
@@ -16,22 +14,18 @@ export const capabilitiesOf = ({ auth, elicitation, _meta }: V2.ClientCapabiliti
   ...(_meta && { _meta }),
 })
 
-/** Whether a wrapped agent advertises this capability of v1. Any other backend is taken to have it. */
-const takes = ({ relay }: Services, ...path: ReadonlyArray<string>): boolean =>
-  !relay || !!at(relay.introduction(), "agentCapabilities", ...path)
-
 /** The kinds of MCP server that the backend takes. */
 export const mcpOf = (services: Services): V2.McpCapabilities | undefined =>
-  services.workspace && { stdio: {}, ...(takes(services, "mcpCapabilities", "http") && { http: {} }) }
+  services.workspace && { stdio: {}, ...(services.source.supports("mcpCapabilities", "http") && { http: {} }) }
 
 /** Whether a session can be given directories beside its own. */
 export const takesAdditionalDirectories = (services: Services): boolean =>
-  takes(services, "sessionCapabilities", "additionalDirectories")
+  services.source.supports("sessionCapabilities", "additionalDirectories")
 
 /** Whether a prompt may hold a block of this type. Only images and embedded resources depend on the backend. */
 export const takesBlock = (services: Services, type: string): boolean => {
-  if (type === "image") return takes(services, "promptCapabilities", "image")
-  return type !== "resource" || takes(services, "promptCapabilities", "embeddedContext")
+  if (type === "image") return services.source.supports("promptCapabilities", "image")
+  return type !== "resource" || services.source.supports("promptCapabilities", "embeddedContext")
 }
 
 const authMethodOf = (method: V1.AuthMethod): V2.AuthMethod => {
@@ -43,23 +37,20 @@ const authMethodOf = (method: V1.AuthMethod): V2.AuthMethod => {
 }
 
 /** The ways to log in that this client can use. */
-export const authMethodsOf = (options: Options, client: V1.ClientCapabilities): Array<V2.AuthMethod> =>
-  (options.authMethods?.(client) ?? [])
+export const authMethodsOf = ({ source }: Services, client: V1.ClientCapabilities): Array<V2.AuthMethod> =>
+  source
+    .authMethods()
     .map(authMethodOf)
     .filter(({ type }) => type !== "terminal" || client.auth?.terminal)
 
 /** The answer to `initialize`. */
-export const initializeResponse = (
-  services: Services,
-  options: Options,
-  client: V1.ClientCapabilities,
-): V2.InitializeResponse => {
+export const initializeResponse = (services: Services, client: V1.ClientCapabilities): V2.InitializeResponse => {
   const mcp = mcpOf(services)
   // v2 keeps keys without a prefix for itself, so Air's are sent only to a client that has used them.
   const _meta = showsGoals(client) ? airMeta(services, client) : undefined
   return {
     protocolVersion: 2,
-    info: options.info ?? { name: "acp-lifetime", version: "unknown" },
+    info: services.source.info() ?? { name: "acp-lifetime", version: "unknown" },
     capabilities: {
       session: {
         prompt: {
@@ -72,7 +63,7 @@ export const initializeResponse = (
         ...(services.history && { fork: {} }),
       },
     },
-    authMethods: authMethodsOf(options, client),
+    authMethods: authMethodsOf(services, client),
     ...(_meta && { _meta: { ..._meta } }),
   }
 }

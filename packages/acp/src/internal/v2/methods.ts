@@ -38,11 +38,11 @@ export const app = (
   { journal }: Session.Abilities,
   open: ReadonlyMap<string, Session.SessionV2>,
 ): V2.AgentApp => {
-  const { services, peer, sessions, options, onInitialize } = parts
+  const { services, peer, sessions, onInitialize } = parts
   const handle: typeof parts.handle = (effect) => parts.handle(effect).catch(inOneLine)
   const operations = Operations.make({ ...parts, handle })
   const { opening, handlePastDisconnect } = operations
-  /** The backend's credentials are the user's, and other programs use them. So a logout holds for this connection alone. */
+  /** A source may keep its credentials at a logout, so the connection itself refuses further work. */
   let isLoggedOut = false
 
   const ifLoggedIn = <A>(effect: Result<A>): Result<A> => (isLoggedOut ? Effect.fail(new LoginRequired()) : effect)
@@ -117,13 +117,13 @@ export const app = (
   const list = (params: V2.ListSessionsRequest): Result<V2.ListSessionsResponse> => {
     if (params.archived && params.archived !== "exclude")
       return Effect.fail(new InvalidParams({ message: "this agent archives no sessions", data: { field: "archived" } }))
-    if (services.sessions) return operations.list(params)
+    if (services.sessions) return services.source.list(params)
     const page = { sessions: Array.from(open.values(), ({ info }) => info).toReversed() }
     return List.list(() => Effect.succeed(page), params, peer.capabilities())
   }
 
   const needLogin = (method: string): Result<Array<V2.AuthMethod>> => {
-    const methods = authMethodsOf(options, peer.capabilities())
+    const methods = authMethodsOf(services, peer.capabilities())
     return methods.length > 0 ? Effect.succeed(methods) : Effect.fail(new Unsupported({ method }))
   }
 
@@ -134,13 +134,14 @@ export const app = (
         data: { methodId },
       })
     }
-    yield* operations.authenticate({ methodId, ...(_meta && { _meta }) })
+    yield* services.source.logIn({ methodId, ...(_meta && { _meta }) })
     isLoggedOut = false
     return {}
   })
 
   const logOut = Effect.gen(function* () {
     yield* needLogin("auth/logout")
+    yield* services.source.logOut
     isLoggedOut = true
     return {}
   })
@@ -187,15 +188,15 @@ export const app = (
       // The habits of editors were observed in v1, so a v2 client is not known by its name.
       onInitialize({ clientCapabilities: capabilitiesOf(params.capabilities) })
       const { subagents: _, ...clientCapabilities } = peer.capabilities()
-      const started = services.relay?.initialize({ clientCapabilities, clientInfo: params.info }) ?? Effect.void
-      return handle(Effect.map(started, () => initializeResponse(services, options, peer.capabilities())))
+      const started = services.source.initialize({ clientCapabilities, clientInfo: params.info })
+      return handle(Effect.map(started, () => initializeResponse(services, peer.capabilities())))
     })
     .onRequest("session/prompt", ({ params, signal }) =>
       handle(ifLoggedIn(Effect.flatMap(get(params.sessionId), (session) => session.prompt(params, signal)))),
     )
     .onNotification("session/cancel", ({ params }) => cancel(params))
     .onRequest("auth/login", ({ params, requestId }) => handle(forRequest(requestId, logIn(params))))
-    .onRequest("auth/logout", () => handle(logOut))
+    .onRequest("auth/logout", ({ requestId }) => handle(forRequest(requestId, logOut)))
     .onRequest("session/new", ({ params, requestId }) => adopting(requestId, operations.create(workspaceOf(params))))
     .onRequest("session/resume", ({ params, requestId }) =>
       opening(requestId, ifLoggedIn(resume(params, workspaceOf(params)))),

@@ -62,7 +62,7 @@ function runsIntoFence(draft: Draft, { origin, sender }: FactOf<"Delivered">): b
   return draft.commandIsFenced || (draft.resumptionIsFenced && (origin === "synthetic" || mayBeOwn))
 }
 
-/** The codes of a cycle that ended because the backend, or the agent behind it, died. */
+/** The codes of a cycle that ended because the backend, or a process that it runs, died. */
 const deaths = new Set(["unavailable", "agent-unavailable"])
 
 /**

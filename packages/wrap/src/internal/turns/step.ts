@@ -1,0 +1,143 @@
+/** One step of a cycle: the agent's work on one prompt, or on something that it has begun by itself. */
+import type { SessionEvent } from "@acp-lifetime/core"
+import type { CycleEngine } from "@acp-lifetime/model"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { type Fields, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
+import type { Activity, Habits } from "../process/habits.ts"
+import { type WrappedSession, showsWork, type Work } from "../sessions/wrappedSession.ts"
+import { endsCall, Recorder } from "./recorder.ts"
+import { isRefusal, type RequestKind } from "./requests.ts"
+import type { Run } from "../sessions/router.ts"
+import { Spending, type Spent, usageOf } from "./spending.ts"
+
+/** A step takes the session's messages until `end`. */
+export class Step implements Work {
+  readonly recorder: Recorder
+  readonly record: CycleEngine.Step
+  /** Opened by each sign of work. Whoever waits for one closes it. */
+  readonly stirred = Latch.makeUnsafe()
+  /** Opened by each input. */
+  readonly hasInput = Latch.makeUnsafe()
+  /** What the agent has last said of itself, if it is one that says so. */
+  activity: Activity | undefined
+  /** The text that the agent has sent since it said that it had failed. */
+  errorText = ""
+  /** True if the step's prompt is a command, which the agent may answer without its model. */
+  isCommand = false
+  hasWorked = false
+  /** True if there is output that no checkpoint has stored. */
+  isUnsaved = true
+  /** True once the agent has answered, or its own work has ended. `isWhole` says that nothing cut that work short. */
+  isOver = false
+  isWhole = false
+  /** The tokens that the agent's answer reports. */
+  usage: SessionEvent.Usage | undefined
+  openRequests = 0
+  wasDeclined = false
+  /** What the user said with a refusal. The model is stopped, and then told this in a further prompt. */
+  followUp: string | undefined
+  readonly #wrapped: WrappedSession
+  readonly #cycle: CycleEngine.Cycle
+  readonly #run: Run
+  readonly #cancelled = Deferred.makeUnsafe<void>()
+  readonly #habits: Habits
+  readonly #spending: Spending
+
+  constructor(wrapped: WrappedSession, cycle: CycleEngine.Cycle, run: Run) {
+    this.#wrapped = wrapped
+    this.#cycle = cycle
+    this.#run = run
+    this.#habits = wrapped.live?.agent.habits ?? {}
+    this.#spending = new Spending(this.#habits, this.#cost, (spent) => this.#reportCall(spent))
+    this.record = cycle.beginStep()
+    this.recorder = new Recorder(wrapped.session.id, this.record)
+  }
+
+  add(params: Fields): void {
+    this.recorder.add(params)
+    this.isUnsaved = true
+    const update = fieldsOf(params.update)
+    this.hasWorked ||= showsWork(update)
+    this.stirred.openUnsafe()
+    if (params.sessionId !== undefined) return
+    if (this.activity === "failed") this.errorText += stringAt(update, "content", "text") ?? ""
+    if (showsWork(update)) this.#spending.onOutput()
+    if (endsCall(update) && !this.recorder.hasOpenCalls) this.#spending.onToolsEnded()
+    const usage = this.#habits.hasTokensInChunks && usageOf(update._meta)
+    if (usage) this.#spending.onCall(usage)
+  }
+
+  notice(update: Fields): void {
+    if (update.sessionUpdate === "usage_update") this.#spending.onUsageUpdate(update, this.#cost)
+    const activity = this.#habits.activityOf?.(update)
+    if (!activity) return
+    this.activity = activity
+    this.stirred.openUnsafe()
+  }
+
+  onInput(): void {
+    this.hasInput.openUnsafe()
+  }
+
+  ask(kind: RequestKind, params: Fields, signal: AbortSignal): Promise<unknown> {
+    if (Deferred.isDoneUnsafe(this.#cancelled)) return Promise.resolve(kind.cancelled)
+    if (params.toolCall && !params.sessionId) this.recorder.track(fieldsOf(params.toolCall), { isAsking: true })
+    const ids = {
+      sessionId: this.#wrapped.session.id,
+      requestId: this.#cycle.newId(),
+      messageId: this.record.messageId,
+    }
+    this.hasWorked = true
+    this.openRequests++
+    const response = this.#cycle.ask(kind.eventOf(ids, params)).pipe(
+      Effect.raceFirst(Effect.as(Deferred.await(this.#cancelled), undefined)),
+      Effect.map((answer) => {
+        if (!answer) return kind.cancelled
+        this.wasDeclined = isRefusal(answer)
+        if (answer.native !== undefined) return answer.native
+        // The port promises that a refusal stops the model, and many agents would let it go on.
+        if (this.wasDeclined) this.cancel()
+        if (answer._tag === "Dismiss" && answer.message) this.followUp = answer.message
+        else if (this.wasDeclined) this.#cycle.stop({ _tag: "Interrupted", reason: "declined" })
+        return kind.responseOf(answer, params)
+      }),
+      Effect.ensuring(
+        Effect.sync(() => {
+          this.openRequests--
+          this.stirred.openUnsafe()
+        }),
+      ),
+    )
+    return this.#run(response, { signal }).catch(() => kind.cancelled)
+  }
+
+  /** Tells the agent to stop, and then answers its requests, since some agents stop only once those are answered. */
+  cancel(): void {
+    if (Deferred.isDoneUnsafe(this.#cancelled)) return
+    this.#wrapped.cancel()
+    Deferred.doneUnsafe(this.#cancelled, Effect.void)
+  }
+
+  end(): void {
+    this.#wrapped.handOver(undefined)
+    Deferred.doneUnsafe(this.#cancelled, Effect.void)
+    this.recorder.close({ isCutShort: !this.isWhole })
+    this.record.end(this.#spending.rest(this.usage, this))
+  }
+
+  get #cost(): number {
+    return this.#wrapped.note.cost?.total ?? 0
+  }
+
+  /** One prompt holds many calls of the model. Each gets a `StepEnded` of its own, which is what a budget counts. */
+  #reportCall(spent: Spent): void {
+    this.record.record({
+      _tag: "StepEnded",
+      sessionId: this.#wrapped.session.id,
+      messageId: this.#cycle.newId(),
+      ...spent,
+    })
+  }
+}
