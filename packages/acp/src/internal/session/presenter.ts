@@ -4,7 +4,6 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { constVoid } from "effect/Function"
-import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
@@ -45,8 +44,6 @@ export class Presenter {
   #metas: Map<string, Meta> | undefined
   #hasShownText = false
   #hasRunTools = false
-  /** The client that asks for a rollback or a redo is shown it before its answer, and then again by the session's update. */
-  #latestRollback: { readonly turnIds: string; readonly shown: Latch.Latch } | undefined
   /** During a replay, the calls whose output is followed after it. Nearly all of them end before that. */
   #toFollow: Map<string, FollowOutput> | undefined
   #sentInReplay = 0
@@ -68,9 +65,10 @@ export class Presenter {
 
   show(update: Turn.Update | Input): Effect.Effect<void> {
     if (update._tag === "Replayed") return this.#replay(update)
-    if (update._tag === "RolledBack" || update._tag === "Restored") return this.#showRollback(update)
-    if (update._tag === "Boundary") this.#latestRollback = undefined
-    return this.#translate(update, "live")
+    const shown = this.#translate(update, "live")
+    // A rollback or a redo changes the size of the context, and the client must have the new figure before its answer.
+    const changesHistory = update._tag === "RolledBack" || update._tag === "Restored"
+    return changesHistory ? Effect.andThen(shown, this.#meter.flush) : shown
   }
 
   /** Performs actions that no input has caused. `makeActions` is called once nothing else is being shown. */
@@ -303,16 +301,6 @@ export class Presenter {
       )
       yield* Effect.forEach(stillRunning.values(), (output) => this.#follow(output), { discard: true })
       yield* this.#meter.restart({ history })
-    })
-  }
-
-  #showRollback(update: Turn.UpdateOf<"RolledBack" | "Restored">): Effect.Effect<void> {
-    return Effect.gen({ self: this }, function* () {
-      const turnIds = JSON.stringify([update._tag, update.turnIds])
-      if (this.#latestRollback?.turnIds === turnIds) return yield* this.#latestRollback.shown.await
-      const shown = yield* Latch.make()
-      this.#latestRollback = { turnIds, shown }
-      yield* this.#translate(update, "live").pipe(Effect.andThen(this.#meter.flush), Effect.ensuring(shown.open))
     })
   }
 }
