@@ -1,6 +1,6 @@
 /**
- * Takes a v2 prompt from the runtime's door into the conversation. A message is in once the model has been given it, or
- * for a command once its turn has begun. Until then a stop can still take it back, so until then its prompt has no answer.
+ * Submits a v2 prompt, and waits until its message is in the conversation. That is when the model has received it or, for
+ * a command, when its turn has begun. Until then a stop can still withdraw the message, so its prompt is not answered.
  */
 import { Backend, Content, type Sessions, type Turn } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
@@ -9,13 +9,13 @@ import { type AgentError, Cancelled, TurnFailed } from "../connection/errors.ts"
 import type { Services } from "../connection/services.ts"
 import type { Inserted } from "./inserted.ts"
 
-/** A message on its way. */
+/** A message that is not in the conversation yet. */
 export interface Message {
   readonly turnId: string
   readonly request: Turn.Request
   /** Whether the client has sent a Cancel or a close since this prompt. */
   readonly isStopped: () => boolean
-  /** Completes when the client wants this prompt back. */
+  /** Completes when the client withdraws this prompt. */
   readonly unwanted: Deferred.Deferred<void>
 }
 
@@ -37,13 +37,19 @@ interface Pending extends Message {
   readonly order: number
   readonly inputId: string
   readonly inserted: Deferred.Deferred<string>
-  /** Set while it is a steer. `unread` completes when it leaves the inbox, and `ended` when the turn does. */
-  steer?: {
-    readonly turnId: string
-    readonly unread: Deferred.Deferred<void>
-    readonly ended: Deferred.Deferred<Turn.Outcome>
-  }
+  /** Set while the message is a steer. */
+  steer?: Steer | undefined
 }
+
+/** A message's attempt to join a running turn. */
+interface Steer {
+  readonly turnId: string
+  /** Completes when the message leaves the backend's inbox unread. */
+  readonly unread: Deferred.Deferred<void>
+  readonly ended: Deferred.Deferred<Turn.Outcome>
+}
+
+type Placed<Tag> = Extract<Sessions.Placement, { readonly _tag: Tag }>
 
 const isStop = (outcome: Turn.Outcome): boolean =>
   outcome._tag === "Stopped" || (outcome._tag === "Interrupted" && outcome.reason === "user")
@@ -68,49 +74,45 @@ export const make = ({ backend, call }: Services, turns: Sessions.Attachment, in
     if (order >= newest.order) newest = { order, turnId }
   }
 
-  /** Runs `takeBack` if the client comes to want the message back. It never returns. */
+  /** Runs `takeBack` if the client withdraws the prompt. It never returns. */
   const whenUnwanted = ({ unwanted }: Pending, takeBack: Effect.Effect<void, unknown>): Effect.Effect<never> =>
     Deferred.await(unwanted).pipe(Effect.andThen(Effect.ignore(takeBack)), Effect.andThen(Effect.never))
 
-  const asTurn = Effect.fnUntraced(function* (message: Pending): Effect.fn.Return<string, AgentError> {
+  const awaitOwnTurn = Effect.fnUntraced(function* (
+    message: Pending,
+    { result }: Placed<"Submitted">,
+  ): Effect.fn.Return<string, AgentError> {
     const { turnId, request, inputId } = message
-    givenTo(turnId, message)
-    const { result } = yield* turns.submit({ ...request, messageId: turnId })
     const { outcome } = yield* Effect.raceFirst(result, whenUnwanted(message, turns.queue.cancel(turnId)))
-    // A turn had run before, under the same key, if it ends without a word of its message in a way that only a run can.
+    // If the turn ends as only a turn that has run can, and its message was never reported, it ran earlier under this key.
     const hasRun = outcome._tag === "Completed" || (!!request.command && isDisconnect(outcome))
     const earlier = inserted.seen(turnId) ?? (hasRun && (request.command ? turnId : inputId))
     return earlier || (yield* outcome._tag === "Failed" ? new TurnFailed(outcome.failure) : new Cancelled())
   })
 
   /** Returns only if the running turn does not read the message, and it should be sent again. */
-  const asSteer = Effect.fnUntraced(function* (
+  const awaitUnread = Effect.fnUntraced(function* (
     message: Pending,
-    turnId: string,
-  ): Effect.fn.Return<"no turn" | "unread", AgentError> {
-    const steer = { turnId, unread: Deferred.makeUnsafe<void>(), ended: Deferred.makeUnsafe<Turn.Outcome>() }
-    message.steer = steer
-    givenTo(turnId, message)
+    steer: Steer,
+    { turnId, accepted }: Placed<"Steered">,
+  ): Effect.fn.Return<void, AgentError> {
     /** A command may go on for hours after a cycle has failed. Any other turn is about to end, and will say why. */
     const commandGoesOn = Effect.map(
       turns.state,
       (state) =>
         state._tag !== "Idle" && state._tag !== "Stopping" && state.turnId === turnId && state.kind === "command",
     )
-    const sent = yield* turns.steer({ messageId: message.turnId, content: message.request.content }).pipe(
+    yield* accepted.pipe(
       // The message may have arrived all the same, or have failed with the turn's own prompt. The turn's end will show.
       Effect.catchTag("BackendError", (error) =>
         Effect.flatMap(commandGoesOn, (goesOn) =>
-          (goesOn && error.reason !== "uncertain") || error.reason === "invalid"
-            ? Effect.fail(error)
-            : Effect.undefined,
+          (goesOn && error.reason !== "uncertain") || error.reason === "invalid" ? Effect.fail(error) : Effect.void,
         ),
       ),
     )
-    if (sent?._tag === "NoTurn") return "no turn"
     const leftInbox = Effect.gen(function* () {
-      yield* Effect.andThen(Deferred.await(steer.unread), Effect.yieldNow)
-      // A stop may withdraw a message that is still on its way, and then arrives. So its end is waited for.
+      yield* Deferred.await(steer.unread)
+      // A message that a stop has withdrawn may still arrive, so in that case the end of the turn decides.
       return Deferred.isDoneUnsafe(message.unwanted) || (yield* commandGoesOn) ? false : yield* Effect.never
     })
     const wasStopped = yield* Effect.raceAllFirst([
@@ -123,15 +125,23 @@ export const make = ({ backend, call }: Services, turns: Sessions.Attachment, in
     ])
     if (wasStopped || message.isStopped() || Deferred.isDoneUnsafe(message.unwanted)) return yield* new Cancelled()
     // The messages of one client enter the conversation in their order, or not at all.
-    return newest.order > message.order && newest.turnId !== turnId ? yield* neverRead() : "unread"
+    if (newest.order > message.order && newest.turnId !== turnId) return yield* neverRead()
   })
 
-  /** A prompt steers the running turn, unless that would take it past a message that waits in the queue. */
+  /** Lets the runtime place the message. A steer that its turn did not read is sent once more. */
   const send = Effect.fnUntraced(function* (message: Pending, isAgain: boolean): Effect.fn.Return<string, AgentError> {
     const state = yield* turns.state
-    const mustWait = (yield* turns.queue.list).some(({ turnId }) => pending.has(turnId))
-    if (state._tag === "Idle" || message.request.command || mustWait) return yield* asTurn(message)
-    if ((yield* asSteer(message, state.turnId)) === "no turn") return yield* asTurn(message)
+    // The running turn may report on the message before `steerOrSubmit` has returned, so the watch begins first.
+    const turnId = state._tag === "Idle" ? message.turnId : state.turnId
+    const steer: Steer = { turnId, unread: Deferred.makeUnsafe(), ended: Deferred.makeUnsafe() }
+    message.steer = steer
+    const placed = yield* turns.steerOrSubmit({ ...message.request, messageId: message.turnId })
+    givenTo(placed.turnId, message)
+    if (placed._tag === "Submitted") {
+      message.steer = undefined
+      return yield* awaitOwnTurn(message, placed)
+    }
+    yield* awaitUnread(message, steer, placed)
     return isAgain ? yield* neverRead() : yield* send(message, true)
   })
 

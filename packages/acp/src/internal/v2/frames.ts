@@ -66,10 +66,12 @@ export const terminalExited = (terminalId: string, exitCode: number | undefined)
 
 const reasonFor = (outcome: Turn.Outcome): V2.IdleStateUpdate => {
   if (outcome._tag === "Completed") return { stopReason: "end_turn" }
-  if (outcome._tag !== "Failed") return { stopReason: "cancelled" }
-  const stopReason = stopReasonOf(outcome.failure)
+  // v2 keeps `cancelled` for a stop that the user chose. A stop with a cause, such as a budget's, is reported as that failure.
+  const failure = outcome._tag === "Failed" ? outcome.failure : outcome._tag === "Stopped" ? outcome.cause : undefined
+  if (!failure) return { stopReason: "cancelled" }
+  const stopReason = stopReasonOf(failure)
   if (stopReason) return { stopReason } as V2.IdleStateUpdate
-  const { code, message, data } = toRequestError(new TurnFailed(outcome.failure))
+  const { code, message, data } = toRequestError(new TurnFailed(failure))
   return { stopReason: "error", error: { code, message, data } }
 }
 

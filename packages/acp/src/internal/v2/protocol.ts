@@ -1,6 +1,5 @@
 /** ACP v2. This folder is loaded only when a client asks for that version. */
 import { Backend, Journal } from "@acp-lifetime/core"
-import { Budgets } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import type { Protocol } from "../connection/protocol.ts"
 import { optional } from "../connection/services.ts"
@@ -12,7 +11,6 @@ export const make: Effect.Effect<Protocol> = Effect.gen(function* () {
   const abilities: Session.Abilities = {
     background: yield* optional(Backend.BackendBackground),
     journal: yield* optional(Journal.Journal),
-    budgets: yield* optional(Budgets.Budgets),
   }
   const open = new Map<string, Session.SessionV2>()
   return {

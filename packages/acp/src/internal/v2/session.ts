@@ -1,6 +1,5 @@
 /** One session that a v2 client has open. Each update of the runtime passes through here on its way to the presenter. */
 import type { Backend, Journal, Turn } from "@acp-lifetime/core"
-import type { Budgets } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
@@ -16,7 +15,6 @@ import * as Shells from "./shells.ts"
 export interface Abilities {
   readonly background: Backend.BackendBackground["Service"] | undefined
   readonly journal: Journal.Journal["Service"] | undefined
-  readonly budgets: Budgets.Budgets["Service"] | undefined
 }
 
 /** A session as v2's methods use it. */
@@ -33,7 +31,7 @@ export interface SessionV2 extends SessionProtocol, Pick<Prompts.Prompts, "promp
 /** Lasts as long as the scope. */
 export const make = Effect.fnUntraced(function* (
   { services, peer, turns, session, isNew }: SessionParts,
-  { background, journal, budgets }: Abilities,
+  { background, journal }: Abilities,
 ): Effect.fn.Return<SessionV2, never, Scope.Scope> {
   const { backend, call } = services
   const { info } = turns
@@ -67,7 +65,7 @@ export const make = Effect.fnUntraced(function* (
   let isFirstReplay = true
   let latestEcho: Turn.UpdateOf<"Prompted"> | undefined
 
-  /** The runtime's title is that of its start, so the backend is asked. */
+  /** The runtime knows only the title that the session had when the runtime started, so the backend is asked. */
   const readTitle = call(Effect.suspend(() => backend.snapshot(info.id, { after: Infinity }))).pipe(
     Effect.match({ onSuccess: (snapshot) => snapshot.session.title, onFailure: () => undefined }),
   )
@@ -90,17 +88,6 @@ export const make = Effect.fnUntraced(function* (
     yield* perform(() => encoder.endReplay({ ...facts, localCommands: localCommands() }))
   })
 
-  /** A budget stops a turn as Cancel does, but v2 keeps `cancelled` for what the user has chosen. */
-  const withTrueReason = Effect.fnUntraced(function* (
-    ended: Turn.UpdateOf<"TurnEnded">,
-  ): Effect.fn.Return<Turn.Update> {
-    if (!budgets || ended.outcome._tag !== "Stopped" || ended.outcome.intent !== "cancel") return ended
-    const budget = yield* Effect.orElseSucceed(budgets.get(info.id), () => undefined)
-    if (!budget?.reached) return ended
-    const code = budget.cap.unit === "tokens" ? "output-limit" : "budget"
-    return { ...ended, outcome: { _tag: "Failed", failure: { code, message: "The session's budget is used up." } } }
-  })
-
   const showOne = (update: Turn.Update): Effect.Effect<unknown> => {
     switch (update._tag) {
       case "Replayed":
@@ -111,8 +98,7 @@ export const make = Effect.fnUntraced(function* (
         // The shells and the usage are brought up to date before the `idle` that ends the turn for the client.
         return shells.refresh.pipe(
           Effect.andThen(session().presenter.usageSent),
-          Effect.andThen(withTrueReason(update)),
-          Effect.flatMap(present),
+          Effect.andThen(present(update)),
           Effect.andThen(noTurnShown.open),
         )
       case "ChildStarted":

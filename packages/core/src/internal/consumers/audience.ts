@@ -40,14 +40,18 @@ export class Audience {
     this.#session = session
   }
 
-  /** Every mailbox has the update before any consumer runs, so what a consumer then causes comes after it for all. */
-  publish(update: Update): void {
+  /**
+   * Gives the update to every mailbox before any consumer runs, so whatever a consumer causes follows the update for all
+   * of them. `beforeConsumersRun` is called between those two steps.
+   */
+  publish(update: Update, beforeConsumersRun?: () => void): void {
     this.reply.track(update)
     if (update._tag !== "TextDelta") trackSubagents(this.#session.id, this.subagents, update)
     if (update._tag === "Boundary") this.shownTurnIds.add(update.turnId)
     else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.shownTurnIds.delete(turnId)
     else if (update._tag === "Restored") for (const turnId of update.turnIds) this.shownTurnIds.add(turnId)
     for (const mailbox of this.#listening) mailbox.push(update)
+    beforeConsumersRun?.()
     for (const mailbox of this.#listening) mailbox.wake()
   }
 

@@ -182,8 +182,8 @@ export class EventReader {
         return this.#delivered(event)
       case "InputWithdrawn":
         this.#inbox.delete(event.inputId)
-        audience.publish(event)
-        return machine.dispatch({ _tag: "Withdrawn", inputId: event.inputId })
+        // A consumer may send the input again at once, so the machine must know first that the input has left the inbox.
+        return audience.publish(event, () => machine.dispatch({ _tag: "Withdrawn", inputId: event.inputId }))
       case "CycleStarted":
         audience.publish(event)
         return machine.dispatch(event)
