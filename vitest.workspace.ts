@@ -29,7 +29,7 @@ export function projectsOf(suite: string | undefined): Array<TestProjectInlineCo
     // Loading the library takes longer than most of these files' tests do, so a worker loads it once for all of them.
     project(
       files.filter((file) => !needsOpenCode(file)),
-      { name: "library", isolate: false, testTimeout: 30_000 },
+      { name: "library", isolate: false, unstubEnvs: true, testTimeout: 30_000 },
     ),
     project(files.filter(needsOpenCode), {
       name: "programs",

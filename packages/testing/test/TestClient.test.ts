@@ -105,6 +105,14 @@ describe("the checks", () => {
     it.effect(`fail on ${name}`, () => Effect.map(verdict(script), (result) => expect(result).toContain(problem)))
   }
 
+  it.effect("include the SDK's schema when told to", () =>
+    Effect.gen(function* () {
+      const client = TestClient.connect(playing([]), { checkSchema: true })
+      const cause = yield* Effect.flip(Effect.sandbox(Effect.scoped(client)))
+      expect(Cause.pretty(cause)).toContain("no valid InitializeResponse: result lacks protocolVersion")
+    }),
+  )
+
   it.effect("allow background work between prompts when told to, but not for ever", () =>
     Effect.gen(function* () {
       const background = true

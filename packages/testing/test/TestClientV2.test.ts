@@ -11,16 +11,18 @@ const results: Readonly<Record<string, object>> = {
 }
 
 /** An agent that writes `script` for the third request. */
-const playing = (script: Script) => (stream: Acp.Stream) =>
-  Effect.promise(async () => {
-    const writer = stream.writable.getWriter()
-    for await (const message of stream.readable) {
-      if (!("id" in message && "method" in message)) continue
-      for (const reply of message.id === 3 ? script : [{ id: message.id, result: results[message.method] }]) {
-        await writer.write({ jsonrpc: "2.0", ...reply } as Acp.AnyMessage)
+const playing =
+  (script: Script, answers = results) =>
+  (stream: Acp.Stream) =>
+    Effect.promise(async () => {
+      const writer = stream.writable.getWriter()
+      for await (const message of stream.readable) {
+        if (!("id" in message && "method" in message)) continue
+        for (const reply of message.id === 3 ? script : [{ id: message.id, result: answers[message.method] }]) {
+          await writer.write({ jsonrpc: "2.0", ...reply } as Acp.AnyMessage)
+        }
       }
-    }
-  })
+    })
 
 const update = (sessionUpdate: string, fields: object = {}, sessionId = "s") => ({
   method: "session/update",
@@ -68,6 +70,13 @@ it.effect("passes an agent that keeps the rules", () =>
     for (const script of [replay, [state("running", listed), ...replay]]) {
       expect(yield* verdictOn("replay", script)).toBeUndefined()
     }
+  }),
+)
+
+it.effect("dies if the agent answers with v1", () =>
+  Effect.gen(function* () {
+    const client = TestClientV2.connect(playing([], { initialize: { protocolVersion: 1 } }))
+    expect(Cause.pretty(yield* Effect.flip(Effect.sandbox(Effect.scoped(client))))).toContain("version 1 of ACP")
   }),
 )
 
