@@ -50,7 +50,7 @@ scenario(
       "always: Always allow any edit in this project",
       "session: Allow any edit for this session",
     ])
-    expect(answer).toEqual({ _tag: "Permission", decision: "once", remember: "session" })
+    expect(answer).toEqual({ _tag: "Permission", decision: "session" })
   },
 )
 

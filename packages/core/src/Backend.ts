@@ -84,9 +84,11 @@ export interface Admission {
 export type Answer =
   | {
       readonly _tag: "Permission"
-      readonly decision: "once" | "always" | "reject"
-      /** With `once`, also allows the request's `always.patterns` in this session and its subagents. It lifts no deny rule. */
-      readonly remember?: "session" | undefined
+      /**
+       * `session` allows the request's `always.patterns` in this session and its subagents only, and lifts no deny rule.
+       * The user is offered it only if the request's `always.reach` is `project`.
+       */
+      readonly decision: "once" | "session" | "always" | "reject"
       readonly native?: unknown
     }
   | { readonly _tag: "Reply"; readonly values: Readonly<Record<string, unknown>>; readonly native?: unknown }

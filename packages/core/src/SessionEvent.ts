@@ -150,7 +150,7 @@ export const SessionEvent = Schema.Union([
     reason: optionalString,
     /**
      * What the answer `always` would allow of this action from now on, and where. In a pattern, `*` is any text. With
-     * no pattern, `always` is the same as `once`. A backend whose reach is `project` also takes an answer's `remember`.
+     * no pattern, `always` is the same as `once`. A backend whose reach is `project` also takes the answer `session`.
      */
     always: Schema.optional(
       Schema.Struct({ patterns: Schema.Array(Schema.String), reach: Schema.Literals(["project", "session"]) }),

@@ -1,6 +1,6 @@
 /**
- * Chooses a connection's protocol version. The SDK's router does that too, but it loads both versions, and it refuses
- * requests before `initialize`, which this agent serves in v1.
+ * Chooses a connection's protocol version. The SDK's router is not used, for two reasons. It imports the schemas of v2, which
+ * must not load for a v1 client. It also refuses version 0 and any request before `initialize`, which this agent serves in v1.
  */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Predicate from "effect/Predicate"

@@ -80,7 +80,7 @@ export const make = Effect.fnUntraced(function* (
     answer: Backend.Answer,
     waiting: ReadonlyArray<string>,
   ): Effect.Effect<ReadonlyArray<string>> => {
-    const isPlain = answer._tag === "Permission" && !answer.remember && answer.native === undefined
+    const isPlain = answer._tag === "Permission" && answer.native === undefined
     const decision = isPlain ? answer.decision : undefined
     if (waiting.length === 0 || decision === "reject") return Effect.succeed(waiting)
     if (decision === "once" || answer._tag === "Reply") return Effect.succeed([])

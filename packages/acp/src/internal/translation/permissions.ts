@@ -52,15 +52,14 @@ const decodeChoice = Schema.decodeUnknownOption(
   Schema.Struct({ outcome: Schema.Struct({ outcome: Schema.Literal("selected"), optionId: Schema.String }) }),
 )
 
-/** Whatever is not one of the options rejects. */
+/** The answer that a response stands for. A response that names none of the options is a rejection. */
 export const answerOf = (response: unknown): Backend.Answer => {
   const choice = Option.getOrUndefined(decodeChoice(response))?.outcome.optionId
   switch (choice) {
     case "once":
+    case "session":
     case "always":
       return { _tag: "Permission", decision: choice }
-    case "session":
-      return { _tag: "Permission", decision: "once", remember: "session" }
     case "continue":
       return { _tag: "Dismiss", message: carryOn }
     default:

@@ -76,8 +76,7 @@ export const makeAsker = (
       if (answer._tag === "Dismiss" && answer.message)
         return yield* new StepFailed({ code: "dismissed", message: answer.message })
       if (answer._tag !== "Permission" || answer.decision === "reject") return yield* decline
-      if (answer.decision === "always" || answer.remember)
-        for (const resource of subjects) session.granted.add(grantOf(action, resource))
+      if (answer.decision !== "once") for (const resource of subjects) session.granted.add(grantOf(action, resource))
     }),
     question: Effect.fnUntraced(function* ({ title, fields }) {
       const answer = yield* ask({ _tag: "QuestionAsked", ...base(), title, fields })

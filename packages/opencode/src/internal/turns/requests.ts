@@ -18,7 +18,8 @@ const send = (api: Api, sessionId: string, requestId: string, answer: Backend.An
   const tolerate = "FormAlreadySettledError"
   switch (answer._tag) {
     case "Permission":
-      return reply({ decision: answer.decision })
+      // OpenCode has no decision that lasts for a session. `Grants` keeps that one, and OpenCode is told `once`.
+      return reply({ decision: answer.decision === "session" ? "once" : answer.decision })
     case "Reply":
       return api.act("POST", sessionId, ["form", requestId, "reply"], { body: { answer: answer.values }, tolerate })
     case "Dismiss":
@@ -51,8 +52,7 @@ export const makeAnswer = Effect.fnUntraced(function* (
   return Effect.fnUntraced(function* (sessionId, requestId, answer) {
     if (requestId.length > longestId) return
     // The grant comes first, since the next request may follow the answer at once.
-    if (answer._tag === "Permission" && answer.decision === "once" && answer.remember)
-      yield* grants.remember(sessionId, requestId)
+    if (answer._tag === "Permission" && answer.decision === "session") yield* grants.remember(sessionId, requestId)
     yield* ignoreNotFound(send(api, sessionId, requestId, answer))
     if (!declines(answer)) return
     const closing = yield* api

@@ -16,6 +16,8 @@ export interface RequestKind {
 /** Agents differ in the ids and the order of their options, so an option is chosen by its kind. */
 const optionKinds = {
   once: ["allow_once"],
+  // The agent does not say how far its own `allow_always` reaches, which may be beyond the session.
+  session: ["allow_once"],
   always: ["allow_always", "allow_once"],
   reject: ["reject_once"],
 }
