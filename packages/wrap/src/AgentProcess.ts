@@ -132,7 +132,7 @@ function watch(child: ChildProcessWithoutNullStreams, launch: Launch): AgentProc
   const ended = new Promise<string>((resolve) => {
     child.once("error", (error) => resolve(whyNotStarted(error, launch)))
     child.once("exit", (code, signal) => {
-      // A launcher's child inherits the pipes, and would go on working and writing to them.
+      // A child of the command inherits the pipes, and would go on working and writing to them.
       kill()
       isGone = true
       callOff?.()

@@ -103,7 +103,7 @@ export class Clients {
     return Effect.map(this.awaitTurnOf({ method, params }, client, wrapped), () => client.notify(method, params))
   }
 
-  /** Puts a request to this client, behind the session's updates so far. */
+  /** Sends a request to this client, behind the session's updates so far. */
   ask(
     client: Client,
     wrapped: WrappedSession | undefined,
@@ -114,7 +114,7 @@ export class Clients {
     return Effect.andThen(this.awaitTurnOf({ method, params }, client, wrapped), sent)
   }
 
-  /** Puts a request to the latest of the candidates that can take it. */
+  /** Sends a request to the latest candidate that has the capability for it. */
   request(
     candidates: () => ReadonlyArray<Client>,
     wrapped: WrappedSession | undefined,

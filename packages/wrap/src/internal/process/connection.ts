@@ -30,10 +30,10 @@ export interface Receiver {
 
 /** A connection lasts as long as its process. */
 export interface Connection {
-  /** Interrupting it withdraws the request. */
+  /** Interrupting the Effect withdraws the request. */
   readonly request: (method: string, params: unknown) => Effect.Effect<unknown, CallError>
   readonly notify: (method: string, params: unknown) => void
-  /** Gives the first line of its output that was no ACP. */
+  /** Gives the first line of the agent's output that was no ACP. */
   readonly firstJunk: Deferred.Deferred<string>
   /** Gives the error that says how the agent has ended. */
   readonly ended: Deferred.Deferred<Backend.BackendError>
@@ -48,7 +48,7 @@ export interface Connection {
 const exitDeadline = "2 seconds"
 const junkLinesLogged = 20
 
-/** A failure that trying again at once would not mend. */
+/** Makes an error for which an immediate retry would not help. */
 export const failure = (message: string): Backend.BackendError =>
   new Backend.BackendError({ reason: "failed", message })
 
@@ -122,7 +122,7 @@ export const connect = Effect.fnUntraced(function* (
       streamOf(agent, { onJunk, onOverlongLine: () => kill("was ended, as it wrote a line of over 32 MiB") }, onSend),
     )
 
-  // The end of its output mostly comes just before its exit, which says more.
+  // The agent's output usually ends just before the agent exits, and the exit gives a better error message.
   agent.stdout.once("end", () =>
     runFork(
       Effect.delay(

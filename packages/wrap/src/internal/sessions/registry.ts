@@ -25,7 +25,7 @@ export interface Registry {
   readonly get: (sessionId: string) => Effect.Effect<WrappedSession, Backend.BackendError>
   /** With `hold`, the agent's notifications wait for `WrappedSession.release`. */
   readonly create: (opening: Fields, hold: boolean) => Effect.Effect<WrappedSession, CallError>
-  /** Takes over a session that only the agent has stored. Its notifications wait as for `create`. */
+  /** Takes over a session that only the agent has stored. `hold` means the same as for `create`. */
   readonly adopt: (sessionId: string, opening: Fields, hold: boolean) => Effect.Effect<WrappedSession, CallError>
   /** Makes sure that a running agent has the session open, with its history and whatever settings it accepts. */
   readonly open: (wrapped: WrappedSession) => Effect.Effect<Live, CallError>
@@ -123,7 +123,7 @@ export const make = Effect.fnUntraced(function* ({
         Effect.timeoutOrElse({ duration: `${openingSeconds} seconds`, orElse: () => giveUp(agent, method) }),
       )
 
-  /** An agent that hangs is ended, unless that would cost another session its turn. The next request starts it again. */
+  /** Ends an agent that hangs, unless another session is at work. The next request starts the agent again. */
   const giveUp = (agent: Agent, method: string): Effect.Effect<never, CallError> => {
     if (![...inUse.values()].some((wrapped) => wrapped.work)) agent.kill("was ended, as it had stopped answering")
     return Effect.fail(failure(`The agent has not answered ${method} in ${openingSeconds} s.`))

@@ -71,7 +71,7 @@ export class Router implements Receiver {
     return this.#strays.filter(({ params }) => params.sessionId === agentSessionId)
   }
 
-  /** Routes a session's messages to it, beginning with the strays. */
+  /** Routes the messages with this id to the session, beginning with the strays. */
   add(agentSessionId: string, wrapped: WrappedSession): void {
     this.#routes.set(agentSessionId, { wrapped, isSubagent: false })
     for (const { method, params } of this.#strays.splice(0)) this.onNotification(method, params)
@@ -142,8 +142,8 @@ export class Router implements Receiver {
   }
 
   /**
-   * Takes a question that names one of our requests. The client that waits for that request is asked, under its own id for
-   * it. If the request serves a session instead, as a prompt does, the question becomes that session's.
+   * Handles a question that names a request to the agent. The client that waits for that request is asked, under the client's
+   * own id for the request. If the request serves a session instead, as a prompt does, the question becomes that session's.
    */
   #askDuring(cause: OpenRequest | undefined, kind: RequestKind, params: Fields, signal: AbortSignal): Promise<unknown> {
     const { requestId: _, ...question } = params

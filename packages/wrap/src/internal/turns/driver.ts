@@ -67,14 +67,14 @@ const outcomeOfAnswer = (answer: unknown, step: Step): Outcome => {
   }
 }
 
-/** Ends an agent that has ignored a Cancel, as soon as that costs no other session its turn. */
+/** Ends an agent that has ignored a Cancel, as soon as no other session is at work. */
 const endIfStuck = (registry: Registry): void => {
   const stuck = registry.all().find((wrapped) => wrapped.prompt.isOverdue)
   if (stuck && !registry.all().some((wrapped) => wrapped.work))
     stuck.live?.agent.kill("was ended, as it ignored a Cancel")
 }
 
-/** Stores the step's output now and then, so that a host that is killed loses little of it. */
+/** Stores the step's output now and then, so that a host that is killed loses little output. */
 const keepSaving = (cycle: CycleEngine.Cycle, step: Step): Effect.Effect<void> =>
   Effect.suspend(() => {
     if (!step.isUnsaved) return Effect.void
@@ -83,7 +83,7 @@ const keepSaving = (cycle: CycleEngine.Cycle, step: Step): Effect.Effect<void> =
     return Effect.ignore(cycle.checkpoint(() => step.recorder.closing()))
   }).pipe(Effect.andThen(Effect.sleep(checkpointEvery)), Effect.forever)
 
-/** Gives the agent the steers in the inbox, in order, up to the first that it does not take. That one waits for a prompt. */
+/** Gives the agent the steers in the inbox, in order. The first steer that the agent does not accept waits for a prompt. */
 const passSteers = Effect.fnUntraced(
   function* (cycle: CycleEngine.Cycle, wrapped: WrappedSession, live: Live, step: Step) {
     for (let [input] = cycle.unread(); input && wrapped.takeSteer(input.inputId); [input] = cycle.unread()) {
@@ -135,7 +135,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
     const outcome = yield* body(step)
     step.isOver = true
     step.isWhole = outcome._tag === "Completed"
-    // A steer that is on its way may have been taken, and must then not be sent again as a prompt.
+    // The agent may have accepted a steer that is on its way, and such a steer must not be sent again as a prompt.
     if (Option.isNone(yield* steering.withPermitsIfAvailable(1)(Effect.void))) {
       yield* Effect.timeoutOption(steering.withPermit(Effect.void), cancelDeadline)
     }
@@ -192,7 +192,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
       })
     }
 
-  /** Opens the session in the agent, once that has answered every prompt which no cycle waits for. */
+  /** Opens the session in the agent, once the agent has answered every prompt which no cycle waits for. */
   const readyForPrompt = Effect.fnUntraced(function* (wrapped: WrappedSession): Effect.fn.Return<Live, CallError> {
     for (;;) {
       if (wrapped.prompt.abandoned) yield* awaitAbandoned(wrapped, wrapped.prompt.abandoned)
@@ -202,7 +202,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
     }
   })
 
-  /** The user's next message must not wait for ever, so an agent that is still silent is ended, whatever that costs. */
+  /** The user's next message must not wait for ever, so an agent that is still silent is ended, even if other sessions are at work. */
   const awaitAbandoned = (wrapped: WrappedSession, abandoned: Fiber.Fiber<unknown, unknown>): Effect.Effect<unknown> =>
     Effect.timeoutOrElse(Fiber.await(abandoned), {
       duration: patience,

@@ -1,4 +1,4 @@
-/** Makes a stop hold against a goal that the agent pursues by itself. A `session/cancel` between two of its cycles does not. */
+/** Stops a goal that the agent pursues by itself. A `session/cancel` between two of the goal's cycles would not stop it. */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -19,7 +19,7 @@ export const hasOwnGoal = (agent: Agent | undefined, wrapped: WrappedSession | u
     ? listOf(wrapped.commands.availableCommands).some(({ name }) => name === "goal")
     : !!(agent?.habits.stopsGoalBy ?? at(agent?.introduction, "_meta", "jetbrains", "air", "goal"))
 
-/** The agent's latest list of commands. It may take a second to send one, and a `/goal` that comes sooner is meant for it. */
+/** The agent's latest list of commands. Until the agent has sent one, an agent that has a goal is assumed to offer `/goal`. */
 export const knownCommands = (
   agent: Agent | undefined,
   wrapped: WrappedSession | undefined,
@@ -34,8 +34,8 @@ export const knownCommands = (
 }
 
 /**
- * Tells the agent of a stop of its goal, if that is due and can be done now. It cannot while the agent is down, or if it
- * takes a prompt and one is open. So the driver calls this again after each prompt, and before the next.
+ * Tells the agent that its goal has been stopped, if that message is pending. The message has to wait while the agent is down,
+ * or if it is a prompt and another prompt is open. The driver therefore calls this again before and after each prompt.
  */
 export const sendGoalStop = Effect.fnUntraced(function* (wrapped: WrappedSession, scope: Scope.Scope) {
   const { live } = wrapped

@@ -16,11 +16,11 @@ import { Spending, type Spent, usageOf } from "./spending.ts"
 export class Step implements Work {
   readonly recorder: Recorder
   readonly record: CycleEngine.Step
-  /** Opened by each sign of work. Whoever waits for one closes it. */
+  /** Each sign of work opens this latch. A fiber closes it before it waits for the next sign. */
   readonly stirred = Latch.makeUnsafe()
-  /** Opened by each input. */
+  /** Each input opens this latch. */
   readonly hasInput = Latch.makeUnsafe()
-  /** What the agent has last said of itself, if it is one that says so. */
+  /** The activity that the agent has last reported. Only some agents report any. */
   activity: Activity | undefined
   /** The text that the agent has sent since it said that it had failed. */
   errorText = ""
