@@ -70,8 +70,7 @@ export interface SessionSource {
   /** Is called for each live `Relayed` event, once the client has been sent all the updates before that event. */
   readonly onRelayed: (event: SessionEvent.Of<"Relayed">) => void
 
-  /** The services from which the library lists a session's commands and options, and reports its usage. */
-  readonly commands: Backend.BackendCommands["Service"] | undefined
+  /** The services from which the library lists a session's options, and reports its usage. */
   readonly options: Backend.BackendOptions["Service"] | undefined
   readonly usage: Backend.BackendUsage["Service"] | undefined
   /** Answers a v1 request that changes a session's mode or one of its options. */

@@ -50,3 +50,7 @@ export const from = (input: Input): ReadonlyArray<Content> =>
 /** The text blocks, joined by line breaks. */
 export const textOf = (content: ReadonlyArray<Content>): string =>
   content.flatMap((block) => (block._tag === "Text" ? [block.text] : [])).join("\n")
+
+/** Whether a block is text that is meant for both the user and the model, as opposed to context that an editor has added. */
+export const isTyped = (block: Content): block is Extract<Content, { readonly _tag: "Text" }> =>
+  block._tag === "Text" && block.audience === undefined

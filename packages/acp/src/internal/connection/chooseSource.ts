@@ -27,7 +27,6 @@ export const chooseSource = Effect.fnUntraced(function* (
   return {
     ...port,
     source,
-    commands: source.commands,
     options: source.options,
     usage: source.usage,
     // A source knows its abilities only after `initialize`, so they are read at each use.

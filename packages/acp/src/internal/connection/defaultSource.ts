@@ -11,7 +11,7 @@ import { contentsOf } from "./workspace.ts"
 
 /** Makes the default source of one connection. */
 export const makeDefaultSource = (
-  { backend, call, commands, options, sessions, usage, workspace: backendWorkspace }: PortServices,
+  { backend, call, options, sessions, usage, workspace: backendWorkspace }: PortServices,
   peer: Peer,
   { authMethods: authMethodsFor, info }: Options,
 ): SessionSource => {
@@ -60,7 +60,6 @@ export const makeDefaultSource = (
     nativeFrames: undefined,
     onRelayed: constVoid,
 
-    commands,
     options,
     usage,
     changeSetting: (_request, own) => own,

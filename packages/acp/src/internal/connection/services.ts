@@ -24,9 +24,6 @@ export interface PortServices {
   /** Absent unless the backend can fork and roll back. */
   readonly history: History.History["Service"] | undefined
   readonly goals: Goals.Goals["Service"] | undefined
-  /** Whether `/undo` can be taken back. */
-  readonly canRedo: boolean
-  readonly commands: Backend.BackendCommands["Service"] | undefined
   readonly sessions: Backend.BackendSessions["Service"] | undefined
   readonly workspace: Backend.BackendWorkspace["Service"] | undefined
   readonly options: Backend.BackendOptions["Service"] | undefined
@@ -97,8 +94,6 @@ export const gather: Effect.Effect<PortServices, never, Requirements> = Effect.g
     limits,
     history: (yield* optional(Backend.BackendHistory)) && (yield* optional(History.History)),
     goals: yield* optional(Goals.Goals),
-    canRedo: (yield* optional(Backend.BackendHistory))?.redo !== undefined,
-    commands: yield* optional(Backend.BackendCommands),
     sessions: yield* optional(Backend.BackendSessions),
     workspace: yield* optional(Backend.BackendWorkspace),
     options: yield* optional(Backend.BackendOptions),

@@ -1,6 +1,7 @@
 /** What the agent says for a turn that has shown no text, to an editor that needs some. */
 import type { Turn } from "@acp-lifetime/core"
-import { commandLine, excerpt } from "../translation/content.ts"
+import { excerpt } from "@acp-lifetime/shared/excerpt"
+import { commandLine } from "../translation/content.ts"
 import { stopReasonOf } from "../translation/outcomes.ts"
 
 /** The reply to a prompt with nothing in it. */

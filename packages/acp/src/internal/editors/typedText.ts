@@ -1,12 +1,8 @@
 /** Finds what the user typed in a prompt, among the context and the old messages that an editor puts around it. */
-import type { Content } from "@acp-lifetime/core"
+import { type Content, isTyped } from "@acp-lifetime/core/Content"
 import type { Editor } from "./editors.ts"
 
-type Blocks = ReadonlyArray<Content.Content>
-type Text = Extract<Content.Content, { readonly _tag: "Text" }>
-
-/** Whether a block is text that is meant for both the user and the model. */
-export const isTyped = (block: Content.Content): block is Text => block._tag === "Text" && block.audience === undefined
+type Blocks = ReadonlyArray<Content>
 
 /** Whether the model would have nothing to read. */
 export const isEmpty = (content: Blocks): boolean =>

@@ -1,8 +1,7 @@
-/** What the agent answers without a turn: `_session/rewind`, and the commands that respond at once. */
-import { Content, type History, type Turn } from "@acp-lifetime/core"
+/** What the agent answers without a turn: `_session/rewind`, and messages of its own. */
+import type { History } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
-import type { Command } from "./catalog.ts"
 import type { AgentError } from "../connection/errors.ts"
 import type { OpenSession } from "./openSession.ts"
 
@@ -22,22 +21,6 @@ export const say = Effect.fnUntraced(function* ({ presenter, turns }: OpenSessio
     text,
   })
 })
-
-/** Shows the answer of a registered command that responds at once. */
-export const respond = (
-  session: OpenSession,
-  handler: NonNullable<Command["respond"]>,
-  { command, content }: Turn.Request,
-  commands: ReadonlyArray<Command>,
-): Effect.Effect<void> =>
-  handler(
-    { sessionId: session.turns.info.id, text: command?.text ?? "", attachments: Content.from(content) },
-    {
-      commands: commands.map((each) => ({ name: each.name, respondsAtOnce: !!each.respond })),
-      session: session.turns.info,
-      caughtUp: session.turns.caughtUp,
-    },
-  ).pipe(Effect.flatMap((text) => say(session, `${text}\n\n`)))
 
 /** Handles `_session/rewind`. `open` is the session, if this client has it open. */
 export const rewind = (

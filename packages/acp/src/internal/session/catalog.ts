@@ -1,16 +1,14 @@
-/** One session's commands and config options: cached, and sent again only when they differ. */
-import type { Backend, CommandExecutor } from "@acp-lifetime/core"
+/** Sends the client one session's commands and config options, and sends them again whenever they differ. */
+import type { Backend, Sessions } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Semaphore from "effect/Semaphore"
 import { editorOf } from "../editors/editors.ts"
 import { InvalidParams } from "../connection/errors.ts"
-import { type Peer, type Services, type View } from "../connection/services.ts"
+import type { Peer, Services, View } from "../connection/services.ts"
 
-/** A command that the client may send: one of the backend's, the host's or the agent's own. */
-export type Command = Backend.CommandInfo &
-  Pick<CommandExecutor.Command, "respond"> & { readonly builtIn?: "undo" | "redo" | "fork" }
+type Command = Backend.CommandInfo
 type Part = "commands" | "options" | "host"
 type ConfigOptions = Array<Acp.SessionConfigOption>
 
@@ -52,27 +50,28 @@ export class Catalog {
   readonly #services: Services
   readonly #peer: Peer
   readonly #session: Backend.SessionInfo
+  readonly #commands: Sessions.Commands
   readonly #view: View
   /** A read of the options that began before a change must not be stored after it. */
   readonly #optionsLock = Semaphore.makeUnsafe(1)
   #stale: ReadonlyArray<Part> = []
   #isUpdating = false
-  #ofBackend: ReadonlyArray<Command> = []
   #sentCommands: ReadonlyArray<Command> | undefined
   #options: ConfigOptions = []
   /** True from the answer that opens the session until the first command list after it. */
   #justOpened = false
 
-  constructor(services: Services, peer: Peer, session: Backend.SessionInfo, view: View) {
+  constructor(services: Services, peer: Peer, { info, commands }: Sessions.Attachment, view: View) {
     this.#services = services
     this.#peer = peer
-    this.#session = session
+    this.#session = info
+    this.#commands = commands
     this.#view = view
   }
 
   /** Reads everything from the backend, and returns the options for an answer. The next `changed` sends the commands. */
   get load(): Effect.Effect<{ configOptions?: ConfigOptions }, Backend.BackendError> {
-    const reads = [this.#readCommands(), this.#optionsLock.withPermit(this.#readOptions())]
+    const reads = [Effect.asVoid(this.#commands.list), this.#optionsLock.withPermit(this.#readOptions())]
     return Effect.map(Effect.all(reads, { concurrency: 2 }), () => {
       this.#sentCommands = undefined
       this.#justOpened = true
@@ -80,16 +79,9 @@ export class Catalog {
     })
   }
 
-  /** The commands on offer. Reading them never suspends, so that a prompt keeps its place before a Cancel. */
+  /** The commands that the client is offered. */
   get commands(): Effect.Effect<ReadonlyArray<Command>> {
-    return Effect.map(this.#services.executor.list, (ofHost) => {
-      const ofBackend = this.#ofBackend
-      const kept = ofHost
-        .filter(({ isOffered }) => isOffered?.(this.#session) ?? true)
-        .filter(({ name, fallback }) => !fallback || !ofBackend.some((other) => other.name === name))
-      const byName = new Map<string, Command>([...ofBackend, ...kept].map((command) => [command.name, command]))
-      return [...byName.values()]
-    })
+    return this.#commands.known
   }
 
   /** Brings the client up to date in the background. `host` is the executor's commands, which need no backend call. */
@@ -136,17 +128,10 @@ export class Catalog {
           if (mayBeDropped) this.#view.fork(this.#resendCommands())
           this.#justOpened = false
         }
-        if (this.#take("commands")) yield* this.#readCommands().pipe(Effect.andThen(this.#sendCommands()), logged)
+        if (this.#take("commands")) yield* this.#commands.list.pipe(Effect.andThen(this.#sendCommands()), logged)
         if (this.#take("options")) yield* logged(this.#optionsLock.withPermit(this.#refreshOptions()))
       }
       this.#isUpdating = false
-    })
-  }
-
-  #readCommands(): Effect.Effect<void, Backend.BackendError> {
-    return Effect.gen({ self: this }, function* () {
-      const { commands, call } = this.#services
-      if (commands) this.#ofBackend = yield* call(commands.list(this.#session))
     })
   }
 

@@ -82,7 +82,7 @@ export const open = Effect.fnUntraced(function* (
     isNew,
   })
   const presenter: Presenter = new Presenter(services, peer, turns, view, display)
-  const catalog = new Catalog(services, peer, turns.info, view)
+  const catalog = new Catalog(services, peer, turns, view)
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 

@@ -1,15 +1,14 @@
 /**
- * Prompts and steers. Nothing here suspends before `Turns` has the message, so that a Cancel sent just after it finds
- * it, and one sent just before cannot.
+ * Prompts and steers. Nothing here suspends before the session's runtime has the message. A Cancel that is sent just after a
+ * message therefore stops that message, and a Cancel that is sent just before it does not.
  */
-import { CommandExecutor, Content, type Turn } from "@acp-lifetime/core"
+import type { Content, Sessions, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
 import * as BuiltIns from "./builtInCommands.ts"
-import type { Command } from "./catalog.ts"
 import { Block, nullable } from "../translation/content.ts"
 import { type Delivery, deliveryOf, refuseRepeat } from "./resentPrompts.ts"
 import { type Editor, editorOf } from "../editors/editors.ts"
@@ -19,7 +18,7 @@ import * as Replies from "../editors/replies.ts"
 import { responseOf } from "../v1/result.ts"
 import type { Peer, Services } from "../connection/services.ts"
 import type { OpenSession } from "./openSession.ts"
-import { isEmpty, isTyped, withContextApart } from "../editors/typedText.ts"
+import { isEmpty, withContextApart } from "../editors/typedText.ts"
 
 /** The parameters of `_session/steering`. */
 export const SteerParams = Schema.Struct({
@@ -35,23 +34,15 @@ export type Steered =
   | { outcome: "injected" | "startedNewTurn" }
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
 
-/** Finds the command in a prompt. Text that starts with a slash but names no command is an ordinary prompt. */
+/** Has the session look for a command in what the user typed. An ordinary prompt is left as the editor sent it. */
 export const parse = (
   editor: Editor,
+  session: OpenSession,
   sent: ReadonlyArray<Content.Content>,
-  commands: ReadonlyArray<Command>,
-): Turn.Request & Pick<Command, "builtIn" | "respond"> => {
-  const content = withContextApart(editor, sent)
-  const found = CommandExecutor.findIn(Content.textOf(content.filter(isTyped)), commands)
-  if (!found) return { content: sent }
-  const { command, text } = found
-  return {
-    content: content.filter((block) => !isTyped(block)),
-    command: { name: command.name, text },
-    ...(command.builtIn && { builtIn: command.builtIn }),
-    ...(command.respond && { respond: command.respond }),
-  }
-}
+): Effect.Effect<Sessions.Parsed> =>
+  Effect.map(session.turns.commands.parse(withContextApart(editor, sent)), (parsed) =>
+    parsed.request.command ? parsed : { request: { content: sent } },
+  )
 
 /** A prompt that has been taken on. */
 export interface StartedPrompt {
@@ -63,13 +54,14 @@ export interface StartedPrompt {
  * Starts a command that is no turn, such as `/undo`. A stop does not interrupt it, since it could be left half done. If it
  * is still running at the stop's deadline, the prompt is answered `cancelled` and the command's reply comes later.
  */
-const beginBuiltIn = Effect.fnUntraced(function* (
+const beginResponse = Effect.fnUntraced(function* (
   { limits }: Services,
   session: OpenSession,
-  reply: Effect.Effect<void>,
+  respond: Effect.Effect<string>,
 ): Effect.fn.Return<StartedPrompt> {
   const cancelled = Deferred.makeUnsafe<void>()
   const stopped = Effect.raceFirst(Deferred.await(session.nextStop()), Deferred.await(cancelled))
+  const reply = Effect.flatMap(respond, (text) => BuiltIns.say(session, `${text}\n\n`))
   const fiber = yield* Effect.forkIn(reply, session.scope, { startImmediately: true })
   return {
     cancel: Effect.asVoid(Deferred.succeed(cancelled, undefined)),
@@ -109,10 +101,9 @@ export const begin = Effect.fnUntraced(function* (
     const reply = editor.needsText ? BuiltIns.say(session, Replies.toEmptyPrompt) : Effect.void
     return { cancel: Effect.void, answer: Effect.as(reply, { stopReason: "end_turn" } as const) }
   }
-  const commands = yield* session.catalog.commands
-  const { builtIn, respond, ...request } = parse(editor, content, commands)
-  if (isRepeated && request.command && (respond || builtIn)) return yield* refuseRepeat(request.command.name)
-  if (respond) return yield* beginBuiltIn(services, session, BuiltIns.respond(session, respond, request, commands))
+  const { request, respond } = yield* parse(editor, session, content)
+  if (isRepeated && request.command && respond) return yield* refuseRepeat(request.command.name)
+  if (respond) return yield* beginResponse(services, session, respond)
   return yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId }).pipe(
     Effect.map(({ result, cancel }): StartedPrompt => ({
       cancel,
@@ -182,7 +173,7 @@ export const steer = Effect.fnUntraced(function* (
   const stop = session.nextStop()
   const editor = editorOf(peer.clientInfo())
   // As a steer, a command such as `/stop` would be text for the model.
-  if (parse(editor, content, yield* session.catalog.commands).respond) {
+  if ((yield* parse(editor, session, content)).respond) {
     yield* (yield* begin(services, editor, session, content)).answer
     return { outcome: "injected" }
   }

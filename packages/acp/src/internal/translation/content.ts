@@ -71,17 +71,6 @@ export const fromBlocks = (
 export const commandLine = ({ name, text }: SessionEvent.TypedCommand): string =>
   text ? `/${name} ${text}` : `/${name}`
 
-const excerptLength = 60
-
-/** The start of a text, on one line. */
-export const excerpt = (whole: string): string => {
-  const line = whole.trim().replaceAll(/\s+/g, " ")
-  const start = Array.from(line.slice(0, 2 * excerptLength))
-    .slice(0, excerptLength)
-    .join("")
-  return start.length < line.length ? `${start}…` : start
-}
-
 /** Content as an ACP block. */
 export const toBlock = (content: Content.Content): Acp.ContentBlock => {
   switch (content._tag) {

@@ -101,8 +101,8 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
     const earlier = prompt.hasKey ? yield* inserted.find(turnId) : undefined
     if (earlier !== undefined) return yield* Deferred.succeed(answer, earlier)
     if (isStopped() || Deferred.isDoneUnsafe(unwanted)) return yield* new Cancelled()
-    const { builtIn, respond, ...request } = parse({}, content, yield* session().catalog.commands)
-    if (!request.command || !(builtIn ?? respond)) {
+    const { request, respond } = yield* parse({}, session(), content)
+    if (!request.command || !respond) {
       return yield* start(answering(prompt, deliveries.deliver({ turnId, request, isStopped, unwanted })))
     }
     if (prompt.hasKey && (yield* inserted.hasRunLocally(turnId))) return yield* Deferred.succeed(answer, turnId)

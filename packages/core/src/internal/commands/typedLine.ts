@@ -11,10 +11,7 @@ export interface Asker {
   readonly caughtUp: Effect.Effect<void>
 }
 
-/** Text that is meant for the model alone, such as an editor's context, is no part of a command line. */
-const isTyped = (block: Content.Content): boolean => block._tag === "Text" && block.audience === undefined
-
-const lineIn = (content: Content.Input): string => Content.textOf(Content.from(content).filter(isTyped))
+const lineIn = (content: Content.Input): string => Content.textOf(Content.from(content).filter(Content.isTyped))
 
 /** Whether the content begins with a slash, and so may name a command. */
 export const mayNameCommand = (content: Content.Input): boolean => lineIn(content).trimStart().startsWith("/")
@@ -31,7 +28,7 @@ export function parseLine(content: Content.Input, commands: ReadonlyArray<Listed
   if (!found) return { request: { content } }
   const { text } = found
   const { name, respond } = found.command
-  const attachments = Content.from(content).filter((block) => !isTyped(block))
+  const attachments = Content.from(content).filter((block) => !Content.isTyped(block))
   const request = { content: attachments, command: { name, text } }
   if (!respond) return { request }
   const invocation = { sessionId: asker.session.id, text, attachments }

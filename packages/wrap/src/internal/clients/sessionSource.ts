@@ -15,7 +15,7 @@ import * as Effect from "effect/Effect"
 import { contentOfPrompt } from "../turns/blocks.ts"
 import type { CallError } from "../process/connection.ts"
 import { forward, forwardNotification } from "./forward.ts"
-import { goalMethod, hasOwnGoal, knownCommands } from "../turns/goal.ts"
+import { goalMethod, hasOwnGoal } from "../turns/goal.ts"
 import type { WrappedSession } from "../sessions/wrappedSession.ts"
 import { listSessions } from "../sessions/list.ts"
 import { onBehalfOf } from "../process/origin.ts"
@@ -134,11 +134,6 @@ const sourceFor = (
     nativeFrames: nativeFramesFor(client),
     onRelayed: (event) => clients.onRelayed(client, event),
 
-    // The backend's own list would wait for the agent, which may send its commands late or never.
-    commands: defaultSource.commands && {
-      ...defaultSource.commands,
-      list: ({ id }) => Effect.sync(() => knownCommands(launcher.latest(), registry.find(id))),
-    },
     // The agent's own updates show its usage, and in v1 also its options.
     options: client.version === 1 ? undefined : defaultSource.options,
     usage: undefined,
