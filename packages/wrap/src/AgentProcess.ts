@@ -60,7 +60,7 @@ function killTree(child: ChildProcessWithoutNullStreams): void {
 const causes: Readonly<Record<string, string>> = {
   EACCES: "is not a program that you may run",
   ENOTDIR: "was not found, as a part of its path is a file and no folder",
-  ELOOP: "was not found, as its symbolic registry form a loop",
+  ELOOP: "was not found, as its symbolic links form a loop",
   ENOEXEC: "is not a program for this machine",
   E2BIG: "could not be started, as its arguments and variables are too long",
 }
