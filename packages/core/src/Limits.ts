@@ -25,7 +25,10 @@ export interface Settings {
   readonly cutDeadline: Duration.Input
   /** How long the event stream may be down before open turns fail. */
   readonly outageDeadline: Duration.Input
-  /** Events held for a consumer that is not reading. Past this it catches up from a snapshot instead. */
+  /**
+   * How many updates are held whole for a consumer that is not reading. Later ones are read back from the backend. This and
+   * `bufferedBytes` also bound the events that are held while a snapshot of the session is being read.
+   */
   readonly bufferedEvents: number
   /** Bytes of output held for a consumer that is not reading. What comes after them is read back from the backend. */
   readonly bufferedBytes: number

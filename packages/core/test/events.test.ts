@@ -95,6 +95,29 @@ describe("the event stream", () => {
     }).pipe(Effect.provide(layer())),
   )
 
+  for (const [bufferedEvents, reads] of [
+    [4096, 1],
+    [32, 2],
+  ] as const) {
+    it.effect(`holds up to ${bufferedEvents} events while it reads a snapshot, and treats more as a gap`, () =>
+      Effect.gen(function* () {
+        const host = yield* open()
+        const held = gate()
+        const chunks = Array.from({ length: 100 }, (_, index) => `${index} `)
+        yield* host.backend.reply(["first ", held.wait, ...chunks])
+        const turn = yield* host.session.submit({ content: "count" })
+        yield* host.seen("TextDelta")
+        const before = (yield* host.calls("snapshot")).length
+        const snapshot = yield* host.backend.hold("snapshot")
+        yield* Effect.all([host.backend.link.cut, TestClock.adjust("1 second"), snapshot.reached, held.open])
+        yield* Effect.all([host.backend.emitted("CycleEnded"), settle, snapshot.open, turn.result, settle])
+        expect(host.text()).toBe(`first ${chunks.join("")}`)
+        // Each gap is followed by one more read, which looks for a rollback.
+        expect((yield* host.calls("snapshot")).length - before).toBe(2 * reads)
+      }).pipe(Effect.provide(layer({}, { bufferedEvents }))),
+    )
+  }
+
   it.effect("fails open turns after a long outage, and asks an open request again once it is back", () =>
     Effect.gen(function* () {
       const host = yield* open()

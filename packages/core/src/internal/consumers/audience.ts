@@ -3,12 +3,12 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Replayed } from "../../SessionEvents.ts"
-import type { Update, UpdateOf } from "../../Turn.ts"
+import type { Kind, Update, UpdateOf } from "../../Turn.ts"
 import { trackSubagents } from "@acp-lifetime/shared/subagents"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
 
-/** A consumer's request for a `Replayed`. One that is `joining` is sent nothing until then, since the replay will have it. */
+/** A consumer's request for a `Replayed`. A `joining` consumer gets no update before it, since the replay includes them. */
 interface ReplayRequest {
   readonly history: boolean
   readonly joining: boolean
@@ -21,23 +21,36 @@ export interface SessionView {
   readonly id: string
   /** Adds to the events of a history what the backend does not know, such as the boundaries of turns. */
   readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
-  /** The updates that tell a joining consumer of the running turn and of the queue. */
-  readonly forNewcomer: () => ReadonlyArray<Update>
+  readonly runningTurn: () => { readonly id: string; readonly kind: Kind } | undefined
 }
 
 /** No consumer can hold up another, because each has its own mailbox. */
 export class Audience {
   readonly reply = new ReplySoFar()
-  /** The turns whose `Boundary` a consumer has been sent, and that have not been rolled back since, oldest first. */
-  readonly shownTurnIds = new Set<string>()
-  /** The subagents that the consumers have been shown to be in a cycle. */
-  readonly subagents = new Set<string>()
+  readonly #shownTurnIds = new Set<string>()
+  readonly #subagents = new Set<string>()
   readonly #session: SessionView
   readonly #listening = new Set<Mailbox>()
   readonly #replayRequests = new Map<ReplayRequest, Mailbox>()
+  #queue: UpdateOf<"QueueChanged">["queue"] = []
 
   constructor(session: SessionView) {
     this.#session = session
+  }
+
+  /** The turns whose `Boundary` a consumer has been sent, and that have not been rolled back since, oldest first. */
+  get shownTurnIds(): ReadonlySet<string> {
+    return this.#shownTurnIds
+  }
+
+  /** The subagents that the consumers have been shown to be in a cycle. */
+  get subagents(): ReadonlySet<string> {
+    return this.#subagents
+  }
+
+  /** The queue as the consumers were last told it. */
+  get queue(): UpdateOf<"QueueChanged">["queue"] {
+    return this.#queue
   }
 
   /**
@@ -46,10 +59,11 @@ export class Audience {
    */
   publish(update: Update, beforeConsumersRun?: () => void): void {
     this.reply.track(update)
-    if (update._tag !== "TextDelta") trackSubagents(this.#session.id, this.subagents, update)
-    if (update._tag === "Boundary") this.shownTurnIds.add(update.turnId)
-    else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.shownTurnIds.delete(turnId)
-    else if (update._tag === "Restored") for (const turnId of update.turnIds) this.shownTurnIds.add(turnId)
+    if (update._tag !== "TextDelta") trackSubagents(this.#session.id, this.#subagents, update)
+    if (update._tag === "Boundary") this.#shownTurnIds.add(update.turnId)
+    else if (update._tag === "QueueChanged") this.#queue = update.queue
+    else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.#shownTurnIds.delete(turnId)
+    else if (update._tag === "Restored") for (const turnId of update.turnIds) this.#shownTurnIds.add(turnId)
     for (const mailbox of this.#listening) mailbox.push(update)
     beforeConsumersRun?.()
     for (const mailbox of this.#listening) mailbox.wake()
@@ -70,8 +84,8 @@ export class Audience {
   }
 
   /**
-   * Sends a consumer the next `Replayed` that has what it asks for. `request` must bring one about. The effect that this
-   * returns waits until the consumer has handled the replay.
+   * Sends a consumer the next `Replayed` that has what it asks for. `request` must ask the subscription for one. The
+   * effect that this returns waits until the consumer has handled the replay.
    */
   replayTo<E>(
     mailbox: Mailbox,
@@ -92,6 +106,7 @@ export class Audience {
     const completed = this.reply.addTo(events)
     const served = [...this.#replayRequests].filter(([asked]) => history || !asked.history)
     const whole = served.some(([asked]) => asked.history) ? this.#session.annotate(completed) : []
+    for (const update of whole) if (update._tag === "Boundary") this.#shownTurnIds.add(update.turnId)
     const present =
       history && served.some(([asked]) => !asked.history) ? underWay(this.#session.id, completed) : completed
     for (const [asked, mailbox] of served) {
@@ -103,9 +118,12 @@ export class Audience {
     for (const [, mailbox] of served) mailbox.wake()
   }
 
+  /** Adds a listening consumer, and tells it of the running turn and the queue. */
   #add(mailbox: Mailbox): void {
     this.#listening.add(mailbox)
-    for (const update of this.#session.forNewcomer()) mailbox.push(update)
+    const turn = this.#session.runningTurn()
+    if (turn) mailbox.push({ _tag: "TurnStarted", turnId: turn.id, kind: turn.kind })
+    if (this.#queue.length > 0) mailbox.push({ _tag: "QueueChanged", queue: this.#queue })
   }
 }
 

@@ -7,7 +7,7 @@ import type { Runtime } from "../runtime/runtime.ts"
 /** Compares the history with what the consumers have been shown. A cut behind this runtime's gate reports by itself. */
 export function checkForRollback(runtime: Runtime): void {
   const { audience, services, info } = runtime
-  if (runtime.cuts.size > 0 || audience.shownTurnIds.size === 0) return
+  if (!runtime.cuts.isEmpty || audience.shownTurnIds.size === 0) return
   const shown = [...audience.shownTurnIds]
   const check = Effect.gen(function* () {
     const { events } = yield* retried(services.backend.snapshot(info.id, { after: 0 })).pipe(
@@ -15,10 +15,8 @@ export function checkForRollback(runtime: Runtime): void {
     )
     const present = new Set(entries(info.id, events).map(({ turnId }) => turnId))
     const turnIds = shown.filter((turnId) => !present.has(turnId) && audience.shownTurnIds.has(turnId))
-    if (turnIds.length === 0 || runtime.cuts.size > 0) return
-    runtime.turnOfDelivered.clear()
-    runtime.journal.forgetEnded(turnIds)
-    audience.publish({ _tag: "RolledBack", turnIds })
+    if (turnIds.length === 0 || !runtime.cuts.isEmpty) return
+    runtime.rolledBack(turnIds)
     yield* runtime.stored
   })
   runtime.fork(Effect.catch(check, ({ message }) => Effect.logDebug(`Could not look for a rollback. ${message}`)))

@@ -1,5 +1,4 @@
 /** Runs a change to a session's history while no turn can start, and tells the runtime and the journal what changed. */
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type { Journal } from "../../Journal.ts"
 import type { Busy } from "../../Turn.ts"
@@ -28,23 +27,20 @@ export const cutBehindGate = <A, E, R>(runtime: Runtime, cut: Cut<A, E, R>): Eff
   Effect.uninterruptibleMask(
     Effect.fnUntraced(function* (restore) {
       const id = crypto.randomUUID()
-      const granted = yield* Deferred.make<void, Busy>()
       let staged = false
       const gate: Gate = {
         leftStaged: Effect.sync(() => void (staged = true)),
         removed: (turnIds) =>
           Effect.suspend(() => {
-            runtime.turnOfDelivered.clear()
-            runtime.journal.forgetEnded(turnIds)
-            runtime.audience.publish({ _tag: "RolledBack", turnIds })
+            runtime.rolledBack(turnIds)
             return Effect.ignore(runtime.stored)
           }).pipe(Effect.uninterruptible),
         restored: (turnIds) => Effect.sync(() => runtime.audience.publish({ _tag: "Restored", turnIds })),
       }
-      runtime.cuts.set(id, granted)
+      const granted = runtime.cuts.add(id)
       runtime.machine.dispatch({ _tag: "Enqueue", queued: { _tag: "Cut", id } })
-      const exit = yield* Effect.exit(restore(Effect.andThen(Deferred.await(granted), () => cut(gate))))
-      runtime.cuts.delete(id)
+      const exit = yield* Effect.exit(restore(Effect.andThen(granted, () => cut(gate))))
+      runtime.cuts.remove(id)
       runtime.machine.dispatch({ _tag: "CutOver", id, staged })
       return yield* exit
     }),

@@ -214,5 +214,8 @@ export const stopped = (intent: Intent, cause?: Failure): Outcome => ({
   ...(cause && { cause }),
 })
 
+/** Whether a turn ended because its last attachment went. */
+export const isDisconnect = (outcome: Outcome): boolean => outcome._tag === "Stopped" && outcome.intent === "disconnect"
+
 /** The outcome of a turn that failed. */
 export const failed = (failure: Failure): Outcome => ({ _tag: "Failed", failure })

@@ -57,7 +57,7 @@ function beginStop(
   draft.actions.push({ _tag: "StartDeadline" })
 }
 
-/** Halts work that the user has stopped before. It tells no executor and fires no hook. */
+/** Halts work that the user has stopped before, without telling an executor or firing a hook. */
 export function stopAgain(draft: Draft): void {
   beginStop(draft, { intent: "cancel", background: false, isAnnounced: false })
 }
@@ -83,7 +83,7 @@ export function stop(draft: Draft, { intent, cause, ...fact }: FactOf<"Stop">): 
     if (mayBeWorking || background) beginStop(draft, { intent, cause, background, isAnnounced: true })
     return
   }
-  // A second Cancel of one turn says nothing new.
+  // A second Cancel of the same turn is not announced again.
   if (intent !== "cancel" || !activity.turn || !activity.isAnnounced) announce(draft, intent)
   draft.activity = { ...activity, isAnnounced: true }
   if (!background) return
@@ -128,7 +128,7 @@ export function halted(draft: Draft, { withdrawn }: FactOf<"Halted">): void {
   )
 }
 
-/** Answers the stopped turn without the backend's word, and leaves the rest of the stop to the cleanup. */
+/** Answers the stopped turn without the backend's confirmation, and leaves the rest of the stop to the cleanup. */
 export function leaveStopToCleanup(draft: Draft, stopping: Stopping): void {
   if (stopping.turn) endTurn(draft, stopping.turn, stopped(stopping.intent, stopping.cause))
   if (cycleRuns(draft)) draft.cycle = "overdue"
@@ -154,9 +154,9 @@ export function backendIsLost(draft: Draft, outcome: Outcome): void {
 }
 
 /**
- * Whether a wake stands in the way of an owed interrupt, since the cleanup runs only in an idle session. The wake's
+ * Whether a wake blocks an interrupt that is still to be sent, since the cleanup runs only in an idle session. The wake's
  * cycle may have been running, unseen, when the user stopped the session. A user's message that begins a wake
- * takes the owed interrupt away.
+ * cancels that interrupt.
  */
 export function wakeHoldsUpStop(draft: Draft): boolean {
   if (draft.activity._tag !== "Running" || draft.activity.turn.purpose.kind !== "wake") return false

@@ -55,9 +55,9 @@ const statusDeadline = "1250 millis"
 
 const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.fn.Return<Status> {
   const working = hasWork(runtime) || (yield* hasBackgroundWork(runtime, statusDeadline))
-  const { info, state, publishedQueue: queue, requests, attachments } = runtime
+  const { info, state, audience, requests, attachments } = runtime
   const work = { working: working ?? true, isWorkUnknown: working === undefined }
-  return { info, state, queue, requests: requests.all, attachments: attachments.size, ...work }
+  return { info, state, queue: audience.queue, requests: requests.all, attachments: attachments.size, ...work }
 })
 
 /** Makes a registry with no runtimes. When the scope closes, they all end. */
@@ -108,8 +108,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
 
   const detach = Effect.fnUntraced(function* (entry: Registered, mailbox: Mailbox) {
     const { runtime } = entry
-    runtime.audience.remove(mailbox)
-    runtime.attachments.delete(mailbox)
+    runtime.detach(mailbox)
     // The consumer that has gone may have been the only one that could answer a request.
     if (runtime.attachments.size > 0) return void runtime.fork(runtime.dismissUnanswerable)
     if (services.whenUnattended === "disconnect") disconnect(runtime)
@@ -128,7 +127,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history)
     const { runtime } = entry
     const mailbox = entry.makeMailbox()
-    runtime.attachments.add(mailbox)
+    runtime.attach(mailbox)
     const { onUpdate = () => Effect.void } = options
     yield* mailbox.deliverTo({
       // The mailbox runs it in the caller's context, which has the services `R`.
@@ -142,7 +141,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
       runtime.audience.replayTo(mailbox, { history, joining: true }, request)
 
     if (!begin) {
-      runtime.attached()
+      runtime.reconnect()
       return Effect.as(Effect.flatten(replayed(entry.requestReplay(history))), attachment)
     }
     const observers = Array.from(registrations, (registration) => registration.addTo(entry))

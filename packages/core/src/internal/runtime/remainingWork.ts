@@ -15,10 +15,10 @@ export function disconnect({ machine, turn }: Runtime): void {
 }
 
 /** Whether the runtime knows of work that needs it. After a disconnect, only what it had begun itself counts. */
-export function hasWork({ machine: { state }, requests, keepAlives }: Runtime): boolean {
+export function hasWork({ machine: { state }, requests, isKeptAlive }: Runtime): boolean {
   const isBusy = state.activity._tag !== "Idle" || state.gate._tag !== "Open" || state.queue.length > 0
   if (isBusy || !stopsAreAnswered(state) || owesStop(state)) return true
-  return !state.disconnected && (cycleRuns(state) || !requests.isEmpty || keepAlives.size > 0)
+  return !state.disconnected && (cycleRuns(state) || !requests.isEmpty || isKeptAlive)
 }
 
 /**

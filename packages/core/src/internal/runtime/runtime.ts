@@ -1,42 +1,44 @@
 /**
- * The runtime: the one owner of a session in this process. This file holds what it owns. The other files of this folder
- * each do one thing with that:
+ * The runtime: the one owner of a session in this process. Data passes through this folder in one direction:
  *
- * - `attachment` turns a consumer's calls into facts for the turn machine, and `readEvents` does so for the event stream.
- * - `perform` carries out the machine's actions, with `backendTasks` for the calls and `command` for an executor.
- * - `start` joins these up, and `registry` decides when a runtime starts and when it ends.
+ * 1. `fromConsumers/` turns calls such as `submit` and `stop` into facts, and `fromBackend/` does so for events.
+ * 2. `machineDriver.ts` gives each fact to the turn machine, which answers with actions.
+ * 3. `actions/` performs each action, and reports its result as another fact.
+ * 4. Updates, whether from events or from actions, go to the consumers through `../consumers/audience.ts`.
+ *
+ * The machine knows only ids. This class holds what those ids stand for, in the small owners of `state/`. `start.ts`
+ * connects the parts, and `registry.ts` decides when a runtime starts and when it ends.
  */
 import { Backoff, doubling } from "@acp-lifetime/shared/backoff"
-import type * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionInfo } from "../../Backend.ts"
 import type { JournalError } from "../../Journal.ts"
-import type { Busy, UpdateOf } from "../../Turn.ts"
-import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
+import type { Kind, Outcome } from "../../Turn.ts"
 import { CommandList } from "../commands/commandList.ts"
 import { Audience } from "../consumers/audience.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
 import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
-import type { Queued } from "../machine/state.ts"
-import type { Recorded, State, Supervisor } from "../sessionApi.ts"
+import { isDisconnect, type Queued } from "../machine/state.ts"
+import type { Recorded, State } from "../sessionApi.ts"
 import { annotateHistory } from "../consumers/annotateHistory.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
 import { OpenRequests } from "./state/openRequests.ts"
-import type { RunningTurn } from "./state/runningTurn.ts"
+import { PendingCuts } from "./state/pendingCuts.ts"
+import { PendingTurns } from "./state/pendingTurns.ts"
+import { RecentIds } from "./state/recentIds.ts"
+import { RunningTurn } from "./state/runningTurn.ts"
 import type { Services } from "./services.ts"
-import type { Submission } from "./state/submission.ts"
-
-/** How many ids of earlier turns and steers a runtime remembers. */
-export const idsRemembered = 256
+import { Submission } from "./state/submission.ts"
+import { Supervisors } from "./state/supervisors.ts"
 
 /** What a runtime is made from. */
 export interface RuntimeOptions {
   readonly services: Services
   readonly info: SessionInfo
   readonly journal: SessionJournal
-  /** It closes when the runtime ends. */
+  /** This scope closes when the runtime ends. */
   readonly scope: Scope.Scope
   readonly fork: Fork
   readonly perform: (runtime: Runtime, action: Action) => void
@@ -44,11 +46,9 @@ export interface RuntimeOptions {
   readonly afterTransitions: (runtime: Runtime) => void
 }
 
-/** The machine decides what happens. The rest of the runtime holds the contents, fibers and callers behind its ids. */
+/** Other files read a runtime's state, and change it only through the methods of the runtime and of its parts. */
 export class Runtime {
   readonly services: Services
-  /** It is replaced when the session moves to another directory. */
-  info: SessionInfo
   readonly journal: SessionJournal
   readonly scope: Scope.Scope
   readonly fork: Fork
@@ -56,35 +56,25 @@ export class Runtime {
   readonly audience: Audience
   readonly requests: OpenRequests
   readonly commands: CommandList
-  /** The mailboxes of the attachments. An observer is in the audience, but is no attachment. */
-  readonly attachments = new Set<Mailbox>()
-  /** The queued turns and the running one, by turn id. */
-  readonly submissions = new Map<string, Submission>()
-  /** The cuts that wait for the gate or hold it. */
-  readonly cuts = new Map<string, Deferred.Deferred<void, Busy>>()
-  /** The ids of this host's recent turns. An input with any other turn id comes from another host. */
-  readonly ownTurnIds = new BoundedMap<string, true>(idsRemembered)
-  /** The turn that each recently delivered message joined, by input id. A retry of a steer is answered from here. */
-  readonly turnOfDelivered = new BoundedMap<string, string>(idsRemembered)
-  /** The session's own requests that were asked outside a turn, as after an outage. The next turn asks them. */
-  readonly requestsWithoutTurn = new Set<string>()
-  /** One token for each `Observed.keepAlive` that is in force. */
-  readonly keepAlives = new Set<object>()
-  readonly supervisors = new Set<Supervisor>()
-  turn: RunningTurn | undefined
-  /** A resumable command that a disconnect has ended. It stays in the journal, and runs again at the next attachment. */
-  suspended: Submission | undefined
-  /** The queue as the consumers were last told it. */
-  publishedQueue: UpdateOf<"QueueChanged">["queue"] = []
+  readonly supervisors: Supervisors
+  readonly pending = new PendingTurns()
+  readonly cuts = new PendingCuts()
+  readonly recent = new RecentIds()
   /** The pauses between the attempts at a stop that has not reached the backend. */
   readonly cleanupBackoff = new Backoff(doubling("250 millis", "4 seconds"))
+  readonly #attachments = new Set<Mailbox>()
+  /** The number of `Observed.keepAlive` calls that are in force. */
+  #keepAlives = 0
+  #info: SessionInfo
+  #turn: RunningTurn | undefined
 
   constructor({ services, info, journal, scope, fork, perform, afterTransitions }: RuntimeOptions) {
     this.services = services
-    this.info = info
+    this.#info = info
     this.journal = journal
     this.scope = scope
     this.fork = fork
+    this.supervisors = new Supervisors(fork)
     this.machine = new MachineDriver(fork, {
       perform: (action) => perform(this, action),
       afterTransitions: () => afterTransitions(this),
@@ -93,16 +83,28 @@ export class Runtime {
     this.commands = new CommandList(services, () => this.info)
     this.audience = new Audience({
       id: info.id,
-      annotate: (events) => {
-        const updates = annotateHistory(info.id, events, journal.record.ended)
-        for (const update of updates) if (update._tag === "Boundary") this.audience.shownTurnIds.add(update.turnId)
-        return updates
-      },
-      forNewcomer: () => [
-        ...(this.turn ? [{ _tag: "TurnStarted", turnId: this.turn.id, kind: this.turn.kind } as const] : []),
-        ...(this.publishedQueue.length > 0 ? [{ _tag: "QueueChanged", queue: this.publishedQueue } as const] : []),
-      ],
+      annotate: (events) => annotateHistory(info.id, events, journal.record.ended),
+      runningTurn: () => this.#turn,
     })
+  }
+
+  get info(): SessionInfo {
+    return this.#info
+  }
+
+  /** The turn that is running or being stopped. */
+  get turn(): RunningTurn | undefined {
+    return this.#turn
+  }
+
+  /** The mailboxes of the attachments. An observer is in the audience, but is no attachment. */
+  get attachments(): ReadonlySet<Mailbox> {
+    return this.#attachments
+  }
+
+  /** Whether an observer has asked that the runtime stay alive. */
+  get isKeptAlive(): boolean {
+    return this.#keepAlives > 0
   }
 
   /** What the session is doing, as consumers see it. */
@@ -115,7 +117,7 @@ export class Runtime {
 
   /** The submissions that wait for their turn, in order. */
   get queued(): ReadonlyArray<Submission> {
-    return this.machine.state.queue.flatMap(({ id }) => this.submissions.get(id) ?? [])
+    return this.machine.state.queue.flatMap(({ id }) => this.pending.get(id) ?? [])
   }
 
   /** The ended turns in the journal, and then the turn that has started and has no outcome yet. */
@@ -123,7 +125,7 @@ export class Runtime {
     const { ended, running } = this.journal.record
     const turnId = this.turn?.submission?.turnId ?? running?.turnId
     if (turnId === undefined) return ended
-    return [...ended, { turnId, command: (this.submissions.get(turnId) ?? this.suspended)?.request.command }]
+    return [...ended, { turnId, command: (this.pending.get(turnId) ?? this.pending.suspended)?.request.command }]
   }
 
   /** The machine's entry for a submission. */
@@ -135,37 +137,72 @@ export class Runtime {
       : { _tag: "Command", id }
   }
 
-  /** Starts one hook of each supervisor that has it. A hook that fails is logged, and holds up nothing. */
-  tellSupervisors(hook: (supervisor: Supervisor) => Effect.Effect<void> | undefined): void {
-    for (const supervisor of this.supervisors) {
-      const running = Effect.suspend(() => hook(supervisor) ?? Effect.void)
-      this.fork(Effect.catchDefect(running, (defect) => Effect.logError("A supervisor's hook failed", defect)))
-    }
-  }
-
   /** Puts a submission at the end of the queue. */
   enqueue(submission: Submission): void {
     const queued = this.queueEntryOf(submission)
-    this.submissions.set(submission.turnId, submission)
+    this.pending.add(submission)
     this.machine.dispatch({ _tag: "Enqueue", queued })
   }
 
-  /** Notes that a consumer has attached to a runtime that was running already. */
-  attached(): void {
-    const { suspended } = this
+  /** Makes a queued submission, or else a wake, the running turn. Only the machine's `Start` action calls this. */
+  startTurn(id: string, kind: Kind): RunningTurn {
+    const submission = this.pending.get(id)
+    const source = submission?.source
+    if (source?._tag !== "Followed" || source.begunBy === "this host") this.recent.noteOwnTurn(id)
+    const { telemetry } = this.services
+    return (this.#turn = new RunningTurn({ id, kind, sessionId: this.#info.id, submission, telemetry }))
+  }
+
+  /** Forgets the running turn, and suspends a resumable command after a disconnect. Only the `End` action calls this. */
+  endTurn(outcome: Outcome): void {
+    const turn = this.#turn
+    this.#turn = undefined
+    if (!turn?.submission || !turn.isResumable || !isDisconnect(outcome)) return
+    const source = { _tag: "Resumed", inHistory: turn.inHistory } as const
+    this.pending.suspend(new Submission(turn.id, turn.submission.request, source))
+  }
+
+  /** Counts a consumer as an attachment. The audience sends it updates from its first `Replayed` on. */
+  attach(mailbox: Mailbox): void {
+    this.#attachments.add(mailbox)
+  }
+
+  /** Removes an attachment, and drops the updates that it has not read. */
+  detach(mailbox: Mailbox): void {
+    this.audience.remove(mailbox)
+    this.#attachments.delete(mailbox)
+  }
+
+  /** Ends a disconnect when a consumer attaches to a running runtime, and queues the suspended command again. */
+  reconnect(): void {
+    const { suspended } = this.pending
     this.machine.dispatch({ _tag: "Attached" })
-    this.suspended = undefined
+    this.pending.endSuspension()
     if (suspended) this.enqueue(suspended)
   }
 
-  /** Counts as work until the function that it returns is called. */
-  addKeepAlive(): () => void {
-    const token = {}
-    this.keepAlives.add(token)
-    return () => {
-      this.keepAlives.delete(token)
-      this.machine.checkWaiters()
-    }
+  /** Counts as work until the scope closes. */
+  get keepAlive(): Effect.Effect<void, never, Scope.Scope> {
+    return Effect.acquireRelease(
+      Effect.sync(() => void (this.#keepAlives += 1)),
+      () =>
+        Effect.sync(() => {
+          this.#keepAlives -= 1
+          this.machine.checkWaiters()
+        }),
+    )
+  }
+
+  /** Notes that the backend has moved the session to another directory. */
+  movedTo(directory: string): void {
+    this.#info = { ...this.#info, directory }
+  }
+
+  /** Forgets turns that have left the history, so that their messages can be sent again, and tells the consumers. */
+  rolledBack(turnIds: ReadonlyArray<string>): void {
+    this.recent.forgetDeliveries()
+    this.journal.forgetEnded(turnIds)
+    this.audience.publish({ _tag: "RolledBack", turnIds })
   }
 
   /** Waits until the journal has stored all that the machine has been told so far. */
@@ -176,7 +213,7 @@ export class Runtime {
     )
   }
 
-  /** Dismisses the requests that no attachment can answer. In another host's turn, that host's clients may. */
+  /** Dismisses the requests that no attachment can answer. A request in another host's turn stays open for that host's clients. */
   get dismissUnanswerable(): Effect.Effect<void> {
     return Effect.suspend(() =>
       this.machine.state.latestTurnIsForeign ? Effect.void : this.requests.dismissUnanswerable([...this.attachments]),

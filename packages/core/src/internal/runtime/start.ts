@@ -1,4 +1,4 @@
-/** Starts a session's runtime: subscribes to its events, recovers its journal, and joins the parts up. */
+/** Starts a session's runtime: subscribes to its events, recovers its journal, and connects the parts. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
@@ -14,7 +14,7 @@ import { readHistory } from "./actions/backendTasks.ts"
 import { afterTransitions, perform } from "./actions/perform.ts"
 import { Runtime } from "./runtime.ts"
 import type { Services } from "./services.ts"
-import type { Submission } from "./state/submission.ts"
+import { Submission } from "./state/submission.ts"
 import { EventPump, readBack, subscribe } from "./fromBackend/eventPump.ts"
 
 /** A runtime with the means to serve its consumers. */
@@ -30,16 +30,16 @@ function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queu
     const source = resumed
       ? { _tag: "Resumed" as const, ...resumed }
       : { _tag: "Submitted" as const, parentSpan: undefined }
-    return { turnId, request, source, waiters: [] }
+    return new Submission(turnId, request, source)
   })
   if (!runningCommand) return submissions
   const { turnId, name, text } = runningCommand
   const { leftRunning, ended } = journal.record
   const begunBy = leftRunning === turnId || ended.some((turn) => turn.turnId === turnId) ? "this host" : "another host"
-  // A disconnect was recorded as this command's outcome, and it has turned out to go on.
+  // A disconnect was recorded as this command's outcome, but the command is still running.
   journal.forgetEnded([turnId])
   return [
-    { turnId, request: { content: [], command: { name, text } }, source: { _tag: "Followed", begunBy }, waiters: [] },
+    new Submission(turnId, { content: [], command: { name, text } }, { _tag: "Followed", begunBy }),
     ...submissions,
   ]
 }
@@ -76,13 +76,13 @@ export const startRuntime = Effect.fnUntraced(function* (
     perform,
     afterTransitions,
   })
-  for (const submission of inherited(snapshot, recovered)) runtime.submissions.set(submission.turnId, submission)
+  for (const submission of inherited(snapshot, recovered)) runtime.pending.add(submission)
   for (const turnId of [
     ...journal.record.ended.map((turn) => turn.turnId),
     journal.record.leftRunning,
     ...recovered.queue.map((turn) => turn.turnId),
   ]) {
-    if (turnId !== undefined) runtime.ownTurnIds.set(turnId, true)
+    if (turnId !== undefined) runtime.recent.noteOwnTurn(turnId)
   }
   const pump = new EventPump(runtime, first)
   yield* Effect.addFinalizer(shutDown(runtime))
@@ -117,7 +117,7 @@ function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUn
     sources: {
       sessionId: info.id,
       reply: audience.reply,
-      queue: () => ({ _tag: "QueueChanged", queue: runtime.publishedQueue }),
+      queue: () => ({ _tag: "QueueChanged", queue: audience.queue }),
       readHistory: (sessionId, only) => readBack(services, sessionId, only),
     },
     startAgain: (mailbox) =>

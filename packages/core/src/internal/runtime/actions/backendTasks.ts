@@ -1,4 +1,4 @@
-/** The machine's actions that call the backend. Each task gives the input that reports how its calls went. */
+/** The machine's actions that call the backend. Each task ends with a fact that reports how its calls went. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { BackendError } from "../../../Backend.ts"
@@ -45,7 +45,7 @@ export const earlierOutcomeOf = (
 const stoppedFirst = (): BackendError =>
   new BackendError({ reason: "failed", message: "The turn was stopped before the backend had confirmed the message." })
 
-/** Sends one message of the turn. The journal has the turn first, or a crash could make it run twice. */
+/** Sends one message of the turn. The turn is stored in the journal first, or a crash could make it run twice. */
 export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task {
   const { backend, limits } = runtime.services
   const message = turn.messages.get(inputId)
@@ -56,7 +56,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
     const admission = { sessionId, inputId, turnId: turn.id, content: message?.content ?? [] }
     const call = backend.admit({ ...admission, ...(command && { command }), ...(isSteer && { isSteer }) })
     let attempts = 0
-    // A stop has withdrawn what an earlier attempt left in the inbox, and another would give it to the model after all.
+    // Do not retry after a stop. The stop has withdrawn the message, and a retry would give it to the model after all.
     return retried(Effect.suspend(() => (attempts++ > 0 && turn.isStopped ? stoppedFirst() : call)))
   })
   const notSent = (error: BackendError, failure: Failure): Effect.Effect<Fact> =>
@@ -66,7 +66,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
       uncertain: error.reason === "uncertain",
     })
   return {
-    run: (turn.historyCheck ? Effect.andThen(Deferred.await(turn.historyCheck), runtime.stored) : runtime.stored).pipe(
+    run: (turn.historyCheck ? Effect.andThen(turn.historyCheck, runtime.stored) : runtime.stored).pipe(
       Effect.andThen(within(limits.callDeadline, "accept the message")(admit)),
       Effect.andThen(message ? Deferred.succeed(message.accepted, undefined) : Effect.void),
       Effect.as<Fact>({ _tag: "Sent" }),
@@ -80,7 +80,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
   }
 }
 
-/** The one call with no deadline: it waits out a cycle of any length. A stop or an outage ends its turn. */
+/** Waits until no cycle runs. This call has no deadline, since a cycle may take hours, but a stop or an outage still ends the turn. */
 export const barrier = ({ services, info }: Runtime): Task => ({
   run: Effect.match(withoutDefects(Effect.suspend(() => retried(services.backend.barrier(info.id)))), {
     onSuccess: (mark) => ({ _tag: "BarrierReached", mark }),
@@ -90,7 +90,7 @@ export const barrier = ({ services, info }: Runtime): Task => ({
 })
 
 /** Tells the executors and hooks of a stop, in this process and inside the backend. */
-export function signal({ services, info, turn }: Runtime, { intent, interrupt }: ActionOf<"Announce">): Task {
+export function announce({ services, info, turn }: Runtime, { intent, interrupt }: ActionOf<"Announce">): Task {
   const { commands, intents, limits } = services
   const inBackend = turn?.executor?._tag === "Backend"
   const tellHost = Effect.catchCause(
@@ -102,9 +102,9 @@ export function signal({ services, info, turn }: Runtime, { intent, interrupt }:
     if (!inBackend) yield* tellHost
     let undelivered: Cleanup["announce"]
     const stop = { intent, fence: inBackend, turnId: turn?.id, ...(interrupt && { interrupt }) }
-    const announce = Effect.suspend(() => commands?.announce(info, stop) ?? Effect.undefined)
-    const announced = yield* announce.pipe(
-      // A call that merely outlasts the deadline is seen through by the backend, so it is not repeated.
+    const tellBackend = Effect.suspend(() => commands?.announce(info, stop) ?? Effect.undefined)
+    const announced = yield* tellBackend.pipe(
+      // The backend finishes a call that only outlasts the deadline, so such a call is not repeated.
       Effect.tapError((error) =>
         Effect.sync(() => (undelivered = inBackend && isTransient(error) ? { intent, turnId: turn.id } : undefined)),
       ),
@@ -168,7 +168,7 @@ export const halt = (runtime: Runtime, { withdraw, background }: ActionOf<"Halt"
   ifItDies: () => ({ _tag: "Halted", withdrawn: [] }),
 })
 
-/** Puts the backend right. The stage is cleared last, because that runs a cycle which would read what is in the inbox. */
+/** Removes what earlier work left in the backend. A staged rollback is cleared last, because that runs a cycle which would read the inbox. */
 export function cleanUp({ services, info }: Runtime, cleanup: Cleanup): Task {
   const { backend, commands, history, limits } = services
   const calls = Effect.gen(function* () {

@@ -1,5 +1,4 @@
 /** A command's turn: finds the executor, runs it through `CommandExecutor`, and tells the machine how far it has got. */
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { BackendError } from "../../../Backend.ts"
@@ -50,10 +49,7 @@ const respondWithRemark = (runtime: Runtime): RespondInTurn =>
 
 /** Ends the check of the history, if there was one. The journal then has the turn as started, and its steers may follow. */
 function recordStarted(runtime: Runtime, turn: RunningTurn): void {
-  const { historyCheck } = turn
-  turn.historyCheck = undefined
-  recordUnfinished(runtime)
-  if (historyCheck) Deferred.doneUnsafe(historyCheck, Effect.void)
+  turn.endHistoryCheck(() => recordUnfinished(runtime))
 }
 
 /** Runs the command. It gives an outcome if the turn is to end with that one, whatever its cycles did. */
@@ -73,11 +69,11 @@ const runExecutor = Effect.fnUntraced(function* (
   const registered = source._tag === "Followed" ? undefined : yield* runtime.commands.findInHost(name)
   if (source._tag === "Resumed" && !registered?.resumable) return failed(cutOffFailure(request))
   const command = registered ?? backendCommand(runtime, submission, name)
-  if (registered) turn.executor = { _tag: "Host", command }
+  if (registered) turn.executorFound({ _tag: "Host", command })
 
   const history = source._tag === "Resumed" ? yield* readHistory(services, info.id) : []
   // The host may have died before the journal knew of the command's first message.
-  turn.inHistory ||= entries(info.id, history).some(({ turnId }) => turnId === turn.id)
+  if (entries(info.id, history).some(({ turnId }) => turnId === turn.id)) turn.enterHistory()
   let position = 0
   const executorTurn: ExecutorTurn = {
     runtime,
@@ -91,7 +87,7 @@ const runExecutor = Effect.fnUntraced(function* (
   const execute: Command["execute"] = (invocation, options) => {
     // A decorated `CommandExecutor` may have waited before it passed the run on, and a stop may have come meanwhile.
     if (turn.isStopped || runtime.turn !== turn) return undefined
-    if (!registered && services.commands) turn.executor = { _tag: "Backend" }
+    if (!registered && services.commands) turn.executorFound({ _tag: "Backend" })
     onEvent.entered()
     turnsByInvocation.set(invocation, executorTurn)
     const running: Effect.Effect<unknown, unknown, Scope.Scope> = toEffect(command.execute(invocation, options))
@@ -102,9 +98,9 @@ const runExecutor = Effect.fnUntraced(function* (
   }
   const drain = (failure: CommandFailed | undefined): Effect.Effect<void> =>
     Effect.suspend(() => {
-      turn.executorHasReturned = true
+      turn.executorReturned()
       onEvent.returned(failure && outcomeOfFailure(failure))
-      return Deferred.await(turn.drained)
+      return turn.drained
     })
   const attachments = request.content === "" ? [] : Content.from(request.content)
   yield* services.executor.run({ ...command, execute }, { sessionId: info.id, text, attachments }, { drain })
@@ -121,7 +117,7 @@ export const runCommand = Effect.fnUntraced(function* (
   const tell = (fact: Fact): void => runtime.machine.dispatch(fact, () => runtime.turn === turn)
   let hasEntered = false
   // Once the executor runs, a stop reaches it through its signal. Until then, a stop simply calls the run off.
-  const calledOff = Effect.flatMap(Deferred.await(turn.calledOff), () => (hasEntered ? Effect.never : Effect.undefined))
+  const calledOff = Effect.flatMap(turn.calledOff, () => (hasEntered ? Effect.never : Effect.undefined))
   const verdict = yield* runExecutor(runtime, turn, submission, command, {
     entered: () => (hasEntered = true),
     returned: (verdict) => tell({ _tag: "ExecutorReturned", verdict }),

@@ -3,21 +3,17 @@ import * as Effect from "effect/Effect"
 import type { Result } from "../../../Turn.ts"
 import { backendDied } from "../../journal/recovery.ts"
 import type { Unfinished } from "../../journal/sessionJournal.ts"
-import { stopIsUnconfirmed } from "../../machine/state.ts"
+import { isDisconnect, stopIsUnconfirmed } from "../../machine/state.ts"
 import type { RunningTurn } from "../state/runningTurn.ts"
 import type { Runtime } from "../runtime.ts"
 
-/** Whether the turn is a host's command that asked to be resumed. */
-export const isResumable = ({ executor, submission }: RunningTurn): boolean =>
-  executor?._tag === "Host" ? executor.command.resumable === true : submission?.source._tag === "Resumed"
-
 /** The turn that has started and is not over. A command that waits to be resumed counts as started. */
-function startedTurn({ turn, suspended, queued }: Runtime): Unfinished["running"] {
+function startedTurn({ turn, pending, queued }: Runtime): Unfinished["running"] {
   if (turn?.submission && turn.submission.source._tag !== "Followed") {
     const { turnId, request } = turn.submission
-    return { turnId, request, inHistory: turn.inHistory, resumable: isResumable(turn) }
+    return { turnId, request, inHistory: turn.inHistory, resumable: turn.isResumable }
   }
-  const waiting = suspended ?? queued.find(({ source }) => source._tag === "Resumed")
+  const waiting = pending.suspended ?? queued.find(({ source }) => source._tag === "Resumed")
   if (waiting?.source._tag !== "Resumed") return undefined
   return { turnId: waiting.turnId, request: waiting.request, inHistory: waiting.source.inHistory, resumable: true }
 }
@@ -37,18 +33,17 @@ export function recordUnfinished(runtime: Runtime): void {
 }
 
 /** Records an ended turn, unless the backend's history tells its outcome as well as the journal could. */
-export function recordEnded({ journal, machine, suspended }: Runtime, turn: RunningTurn, result: Result): void {
+export function recordEnded({ journal, machine, pending }: Runtime, turn: RunningTurn, result: Result): void {
   const { submission } = turn
   if (!submission) return
   const { outcome } = result
   const { command, messageId } = submission.request
-  const disconnected = outcome._tag === "Stopped" && outcome.intent === "disconnect"
-  const backendMayGoOn = disconnected || backendDied(outcome)
+  const backendMayGoOn = isDisconnect(outcome) || backendDied(outcome)
   const isForeign = submission.source._tag === "Followed" && submission.source.begunBy === "another host"
   if (isForeign) return
   // After a restart, this id is what tells the work of an unconfirmed stop from another host's.
   journal.update({ leftRunning: backendMayGoOn || stopIsUnconfirmed(machine.state) ? turn.id : undefined })
-  if (suspended?.turnId === turn.id) return
+  if (pending.suspended?.turnId === turn.id) return
   // A turn that never reached the model may be sent again, so it leaves no outcome. A command may complete without it.
   const isWorthKeeping = command
     ? turn.inHistory ||
@@ -58,7 +53,7 @@ export function recordEnded({ journal, machine, suspended }: Runtime, turn: Runn
   if (isWorthKeeping) journal.addEnded({ ...result, ...(command && { command }) })
 }
 
-/** Stores the journal's changes without waiting. Whoever must know that they are stored waits for `runtime.stored`. */
+/** Stores the journal's changes without waiting. A caller that must know that they are stored waits for `runtime.stored`. */
 export function storeSoon({ journal, fork }: Runtime): void {
   if (journal.hasChanges) fork(Effect.catch(journal.flush, ({ message }) => Effect.logWarning(message)))
 }

@@ -80,7 +80,7 @@ export class EventPump {
   /** Tells the machine how the session was found and which turns the runtime inherits, and starts to listen. */
   begin(first: Subscribed): void {
     const runtime = this.#runtime
-    const queue = Array.from(runtime.submissions.values(), (submission) => runtime.queueEntryOf(submission))
+    const queue = runtime.pending.all.map((submission) => runtime.queueEntryOf(submission))
     runtime.fork(Scope.provide(this.#listenForEver(this.#open(first, queue)), runtime.scope))
   }
 

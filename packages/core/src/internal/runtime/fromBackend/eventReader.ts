@@ -3,13 +3,13 @@ import type { Snapshot } from "../../../Backend.ts"
 import type { Of, SessionEvent } from "../../../SessionEvent.ts"
 import type { Item } from "../../../SessionEvents.ts"
 import type { Sender } from "../../machine/protocol.ts"
-import { cycleRuns, failureBeingPassedOver, type Queued } from "../../machine/state.ts"
+import { cycleRuns, failureBeingPassedOver, type Queued, stopped } from "../../machine/state.ts"
 import { checkForRollback } from "../../history/foreignRollback.ts"
 import type { Runtime } from "../runtime.ts"
 
 type Admitted = Of<"InputAdmitted">
 
-/** It runs for every event of the session, so it is synchronous. */
+/** The reader runs for every event of the session, so it is synchronous. */
 export class EventReader {
   readonly #runtime: Runtime
   /** The inputs in the backend's inbox. A delivery names its input by id alone. */
@@ -58,37 +58,37 @@ export class EventReader {
     for (const input of left) this.#tellOfAdmission(input)
   }
 
+  /** Reads one item of the subscription. A text delta goes on to `#readOwn`, whose default case publishes it. */
   read(item: Item): void {
-    const { machine, audience, requests, requestsWithoutTurn, info } = this.#runtime
+    const { machine, audience, requests, info } = this.#runtime
     switch (item._tag) {
       case "Replayed":
         return audience.replayed(item)
       case "Resynced":
         machine.dispatch(item)
         // A cycle that waits for an answer produces no output, so nothing else would begin the wake that asks again.
-        return requestsWithoutTurn.size > 0 ? machine.dispatch({ _tag: "Worked" }) : undefined
+        return requests.needsTurn ? machine.dispatch({ _tag: "Worked" }) : undefined
       case "Unavailable":
         return machine.dispatch({ _tag: "Unavailable", failure: { code: "unavailable", message: item.error.message } })
       case "CatalogChanged":
         this.#runtime.fork(this.#runtime.commands.followChange)
         return audience.publish(item)
       default:
-        // A consumer may answer a request as soon as it is published, so the list has it first.
+        // A consumer may answer a request as soon as it is published, so the request is listed first.
         requests.track(item)
-        if (item._tag === "RequestSettled") requestsWithoutTurn.delete(item.requestId)
         if (item._tag === "StepEnded" && item.usage && item.sessionId !== info.id)
           this.#runtime.turn?.addUsage(item.usage)
         if (item.sessionId === info.id) this.#readOwn(item)
         else audience.publish(item)
         if (item._tag === "StepEnded" || item._tag === "CompactionEnded") {
-          this.#runtime.tellSupervisors(({ onModelCall }) => onModelCall?.(item))
+          this.#runtime.supervisors.tell(({ onModelCall }) => onModelCall?.(item))
         }
     }
   }
 
   #senderOf(input: Admitted | undefined): Sender {
     if (input?.turnId === undefined) return "unknown"
-    return this.#runtime.ownTurnIds.has(input.turnId) ? "this host" : "another host"
+    return this.#runtime.recent.isOwnTurn(input.turnId) ? "this host" : "another host"
   }
 
   #takeFromInbox(inputId: string): Admitted | undefined {
@@ -106,10 +106,8 @@ export class EventReader {
   #noteOutput(): boolean {
     const runtime = this.#runtime
     if (runtime.machine.state.cycle === "empty") runtime.machine.dispatch({ _tag: "Worked" })
-    const { turn, services, info } = runtime
-    if (turn && runtime.machine.state.cycle === "working") {
-      turn.cycleSpan ??= services.telemetry.start("cycle", turn.span, { "session.id": info.id })
-    }
+    const { turn } = runtime
+    if (runtime.machine.state.cycle === "working") turn?.cycleWorked()
     return turn !== undefined
   }
 
@@ -151,20 +149,15 @@ export class EventReader {
     this.#publishPrompt(inputId, input)
     if (origin !== "control") this.#noteOutput()
     const { turn } = runtime
-    if (turn?.messages.has(inputId)) runtime.turnOfDelivered.set(inputId, turn.id)
+    if (turn?.messages.has(inputId)) runtime.recent.noteDelivery(inputId, turn.id)
     turn?.delivered(inputId)
   }
 
   #cycleEnded(event: Of<"CycleEnded">): void {
-    const { turn, machine, audience, services } = this.#runtime
+    const { turn, machine, audience } = this.#runtime
     const { activity } = machine.state
     audience.publish(event)
-    if (turn?.cycleSpan) {
-      const outcome =
-        activity._tag === "Stopping" ? ({ _tag: "Stopped", intent: activity.intent } as const) : event.outcome
-      services.telemetry.end(turn.cycleSpan, outcome)
-      turn.cycleSpan = undefined
-    }
+    turn?.endCycleSpan(activity._tag === "Stopping" ? stopped(activity.intent) : event.outcome)
     turn?.cycleEnded(event.outcome)
     machine.dispatch(event)
   }
@@ -199,14 +192,14 @@ export class EventReader {
       case "QuestionAsked":
         // A plugin may ask with no cycle running.
         if (this.#noteOutput() || !cycleRuns(machine.state)) audience.publish(event)
-        else runtime.requestsWithoutTurn.add(event.requestId)
+        else runtime.requests.keepForNextTurn(event.requestId)
         return
       case "Relayed":
         return event.frameId === undefined || this.#noteOutput() ? audience.publish(event) : undefined
       case "HistoryCut":
         return checkForRollback(runtime)
       case "SessionMoved":
-        runtime.info = { ...runtime.info, directory: event.directory }
+        runtime.movedTo(event.directory)
         return audience.publish(event)
       case "RequestSettled":
       case "ChildStarted":

@@ -1,6 +1,6 @@
 /**
- * The calls that one consumer makes on a session, checked and turned into the machine's facts. Each reaches the machine
- * before it first waits, so that calls take effect in the order in which they are started.
+ * The calls that one consumer makes on a session, checked and turned into the machine's facts. Each call reaches the
+ * machine before it first waits, so that calls take effect in the order in which they are started.
  */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -17,8 +17,9 @@ import { stopsAreAnswered, takesSteers } from "../../machine/state.ts"
 import type { Attachment, Handle, Observed, Placement, Steered, StopIntent, StopOptions } from "../../sessionApi.ts"
 import { isReserved } from "../../turnIds.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
-import { idsRemembered, type Runtime } from "../runtime.ts"
-import type { Submission } from "../state/submission.ts"
+import type { Runtime } from "../runtime.ts"
+import { idsRemembered } from "../state/recentIds.ts"
+import { Submission } from "../state/submission.ts"
 
 /** The consumer behind an attachment. */
 export interface Consumer {
@@ -28,14 +29,14 @@ export interface Consumer {
 /** A runtime, and the way to have its session replayed. */
 export interface ReplayableRuntime {
   readonly runtime: Runtime
-  /** Brings about a `Replayed` for the consumers that wait for one. */
+  /** Asks the subscription for a `Replayed` for the consumers that wait for one. */
   readonly requestReplay: (history: boolean) => Effect.Effect<void, BackendError>
 }
 
-/** A request that the journal could not take. */
+/** The refusal of a request that the journal could not store. */
 export const notStored = ({ message }: JournalError): Refused => new Refused({ reason: "not-stored", message })
 
-/** A command that waits to be resumed waits for the cycle that it left running, which shows as a wake. That stops too. */
+/** Cancels one turn. If the turn is a command that waits to be resumed, the cycle that it left running is stopped too. */
 function cancelTurn({ machine, turn, queued }: Runtime, id: string): void {
   const waitsForOwnCycle = turn?.kind === "wake" && queued.find((each) => each.turnId === id)?.source._tag === "Resumed"
   machine.dispatch({ _tag: "CancelRequest", id })
@@ -44,7 +45,7 @@ function cancelTurn({ machine, turn, queued }: Runtime, id: string): void {
 
 /** What the calls of one consumer share. The calls are functions of this module, so an idle consumer holds little. */
 interface Caller extends Consumer, ReplayableRuntime, Pick<Sender, "latestStop"> {
-  /** The turn ids and input ids that this consumer has sent, as many as may be waiting and then some. */
+  /** The turn ids and input ids that this consumer has sent most recently. There is room for all that may be waiting. */
   ownIds?: BoundedMap<string, true>
 }
 
@@ -80,7 +81,7 @@ const editQueued = Effect.fnUntraced(function* (caller: Caller, id: string, requ
   yield* checkOpen(caller)
   yield* checkRoom(runtime, request, { ahead: 0, replaces: id })
   yield* changeQueued(runtime, id, (submission) => {
-    submission.request = { ...request, messageId: submission.request.messageId }
+    submission.edit(request)
     runtime.machine.dispatch({ _tag: "Replace", queued: runtime.queueEntryOf(submission) })
   })
 })
@@ -100,18 +101,16 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
     const { command: _, ...result } = ended
     return { turnId, result: Effect.as(mailbox.caughtUp, result), cancel: Effect.void }
   }
-  if (!runtime.submissions.has(turnId)) {
+  if (!runtime.pending.has(turnId)) {
     yield* checkOpen(caller)
     yield* checkRoom(runtime, request, { ahead: machine.state.queue.length })
-    for (const { blocks } of runtime.supervisors) {
-      const message = blocks?.()
-      if (message !== undefined) return yield* new Refused({ reason: "blocked", message })
-    }
+    const message = runtime.supervisors.refusal()
+    if (message !== undefined) return yield* new Refused({ reason: "blocked", message })
   }
 
-  const earlier = runtime.submissions.get(turnId)
-  const submission = earlier ?? { turnId, request, source: { _tag: "Submitted", parentSpan }, waiters: [] }
-  submission.waiters.push((result, hasUpdates) => {
+  const earlier = runtime.pending.get(turnId)
+  const submission = earlier ?? new Submission(turnId, request, { _tag: "Submitted", parentSpan })
+  submission.onResult((result, hasUpdates) => {
     const answer = (): void => void Deferred.doneUnsafe(answered, Effect.succeed(result))
     if (hasUpdates) mailbox.afterUpdates(answer)
     else answer()
@@ -119,15 +118,15 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   noteOwnId(caller, request.command ? turnId : services.backend.inputId(info.id, turnId))
   if (!earlier) runtime.enqueue(submission)
   yield* Effect.catch(runtime.stored, (error) => {
-    // An earlier call was acknowledged, and so stands. A turn that has sent a message was stored by a later write.
+    // The turn stays if an earlier `submit` of it was acknowledged, or if a later write has stored it after all.
     if (earlier || (runtime.turn?.id === turnId && !runtime.journal.hasChanges)) return Effect.void
     machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
     return Effect.fail(notStored(error))
   })
   const cancel = Effect.sync(() => {
-    if (runtime.submissions.get(turnId) === submission) cancelTurn(runtime, turnId)
+    if (runtime.pending.get(turnId) === submission) cancelTurn(runtime, turnId)
   })
-  // The journal has the result first, or a crash just after the answer could run a cancelled prompt after all.
+  // The result is stored first, or a crash just after the answer could run a cancelled prompt after all.
   const result = Effect.tap(Deferred.await(answered), Effect.ignore(runtime.stored))
   return { turnId, result, cancel }
 })
@@ -141,7 +140,7 @@ const addSteer = Effect.fnUntraced(function* (
   const { info, services, machine } = runtime
   yield* checkOpen(caller)
   const inputId = services.backend.inputId(info.id, message.messageId ?? crypto.randomUUID())
-  const joined = runtime.turnOfDelivered.get(inputId)
+  const joined = runtime.recent.turnThatRead(inputId)
   if (joined !== undefined) return { _tag: "Steered", turnId: joined, accepted: Effect.void }
   if (!runtime.turn?.messages.has(inputId))
     yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
@@ -166,10 +165,10 @@ const steer = Effect.fnUntraced(function* (caller: Caller, message: Message) {
 /** Whether a request must become a turn of its own, even if the running turn could take a steer. */
 function needsOwnTurn({ runtime, ownIds }: Caller, { command, messageId }: Request): boolean {
   if (command) return true
-  const { services, info, submissions, journal, queued } = runtime
+  const { services, info, pending, journal, queued } = runtime
   const isRetryOfTurn =
     messageId !== undefined &&
-    (submissions.has(messageId) || journal.record.ended.some(({ turnId }) => turnId === messageId))
+    (pending.has(messageId) || journal.record.ended.some(({ turnId }) => turnId === messageId))
   const isOwn = (turnId: string): boolean | undefined =>
     ownIds?.has(turnId) || ownIds?.has(services.backend.inputId(info.id, turnId))
   return isRetryOfTurn || queued.some(({ turnId }) => isOwn(turnId))
@@ -191,7 +190,7 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   yield* runtime.services.intents.stopRequested({ sessionId: runtime.info.id, intent })
   machine.dispatch({ _tag: "Stop", intent, background: options?.background, cause: options?.cause })
   yield* machine.until(stopsAreAnswered)
-  // The deletion itself may come after the runtime has ended, when nobody is there to hear of it.
+  // The deletion itself may come after the runtime has ended, so the outcomes are forgotten now.
   if (intent === "delete") runtime.journal.forgetEnded("all")
   yield* Effect.ignore(runtime.stored)
 })

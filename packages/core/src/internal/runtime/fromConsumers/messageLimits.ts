@@ -25,8 +25,7 @@ export function unreadInputsOf({ machine }: Runtime): ReadonlyArray<string> {
 function charactersWaiting(runtime: Runtime, replacedTurnId: string | undefined): number {
   const turn = turnOf(runtime.machine.state)
   let size = 0
-  for (const { turnId, request } of runtime.submissions.values())
-    if (turnId !== replacedTurnId) size += charactersOf(request)
+  for (const { turnId, request } of runtime.pending.all) if (turnId !== replacedTurnId) size += charactersOf(request)
   for (const inputId of unreadInputsOf(runtime)) {
     if (turn && inputId === unreadPromptOf(turn)) continue
     size += charactersOf({ content: runtime.turn?.messages.get(inputId)?.content ?? [] })

@@ -7,26 +7,10 @@ import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { Update } from "../../../Turn.ts"
 import type { Mailbox } from "../../consumers/mailbox.ts"
-import type { Observed, ObserveOptions, Observer, Supervisor } from "../../sessionApi.ts"
+import type { Observed, ObserveOptions, Observer } from "../../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import type { Runtime } from "../runtime.ts"
 import type { ServingRuntime } from "../start.ts"
-
-const supervise = (runtime: Runtime, supervisor: Supervisor): Effect.Effect<void, never, Scope.Scope> =>
-  Effect.uninterruptible(
-    Effect.flatMap(Effect.scope, (scope) => {
-      runtime.supervisors.add(supervisor)
-      return Scope.addFinalizerExit(scope, () => Effect.sync(() => runtime.supervisors.delete(supervisor)))
-    }),
-  )
-
-const keepAlive = (runtime: Runtime): Effect.Effect<void, never, Scope.Scope> =>
-  Effect.asVoid(
-    Effect.acquireRelease(
-      Effect.sync(() => runtime.addKeepAlive()),
-      (remove) => Effect.sync(remove),
-    ),
-  )
 
 function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
   const { runtime } = started
@@ -36,8 +20,8 @@ function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
     subagents: runtime.audience.subagents,
     requests: Effect.sync(() => runtime.requests.all),
     report: (event) => Effect.sync(() => runtime.audience.publish(event)),
-    supervise: (supervisor) => supervise(runtime, supervisor),
-    keepAlive: Effect.suspend(() => keepAlive(runtime)),
+    supervise: (supervisor) => runtime.supervisors.add(supervisor),
+    keepAlive: Effect.suspend(() => runtime.keepAlive),
   }
 }
 
@@ -69,8 +53,8 @@ export class Registration {
   }
 
   /**
-   * Gives the effect that sets the observer up in a runtime, if it wants that runtime. One that wants every runtime has
-   * its updates collected from this call on.
+   * Gives the effect that sets the observer up in a runtime, if it wants that runtime. For an observer with no `when`,
+   * updates are collected from this call on.
    */
   addTo(started: ServingRuntime): Effect.Effect<void> {
     return this.#when ? this.#settle(started, false) : this.#collectAndSetUp(started)

@@ -13,7 +13,7 @@ interface Open {
   readonly request: UserRequest
   /** The consumers that cannot answer it, each with the answer to give if nobody can. */
   readonly passes: Map<object, Answer>
-  /** The call that takes the first answer to the backend. It is forgotten if it fails, so that another may answer. */
+  /** The call that sends the first answer to the backend. A failed call is forgotten, so that another consumer may answer. */
   delivery?: Fiber.Fiber<void, BackendError> | undefined
 }
 
@@ -25,6 +25,8 @@ export class OpenRequests {
   readonly #services: Services
   readonly #start: Start
   readonly #open = new Map<string, Open>()
+  /** The ids of the requests that no turn has shown, as after an outage. The next turn asks them. */
+  readonly #forNextTurn = new Set<string>()
 
   constructor(services: Services, start: Start) {
     this.#services = services
@@ -39,14 +41,32 @@ export class OpenRequests {
     return this.#open.size === 0
   }
 
-  /** Keeps the list in step with the session's events. */
-  track(event: SessionEvent): void {
-    if (event._tag === "RequestSettled") this.#open.delete(event.requestId)
-    else if (event._tag !== "PermissionAsked" && event._tag !== "QuestionAsked") return
-    else if (!this.#open.has(event.requestId)) this.#open.set(event.requestId, { request: event, passes: new Map() })
+  /** Whether a request waits for a turn in which to be asked. */
+  get needsTurn(): boolean {
+    return this.#forNextTurn.size > 0
   }
 
-  /** Sends the first answer. A later one waits for that call, and takes its place if it fails. */
+  /** Adds a request when the backend asks it, and removes it when it is settled. */
+  track(event: SessionEvent): void {
+    if (event._tag === "RequestSettled") {
+      this.#open.delete(event.requestId)
+      this.#forNextTurn.delete(event.requestId)
+    } else if (event._tag === "PermissionAsked" || event._tag === "QuestionAsked") {
+      if (!this.#open.has(event.requestId)) this.#open.set(event.requestId, { request: event, passes: new Map() })
+    }
+  }
+
+  /** Leaves a request for the next turn to ask, because no turn is running now. */
+  keepForNextTurn(requestId: string): void {
+    this.#forNextTurn.add(requestId)
+  }
+
+  /** Calls `ask` once for each request that was kept for the turn which has now started. */
+  askKept(ask: (request: UserRequest) => void): void {
+    for (const request of this.all) if (this.#forNextTurn.delete(request.requestId)) ask(request)
+  }
+
+  /** Sends the first answer. A later answer waits for that call, and is sent only if that call fails. */
   answer(requestId: string, answer: Answer): Effect.Effect<"Answered" | "AlreadySettled", BackendError> {
     return Effect.gen({ self: this }, function* () {
       const open = this.#open.get(requestId)
@@ -70,7 +90,7 @@ export class OpenRequests {
     this.#open.get(requestId)?.passes.set(consumer, fallback)
   }
 
-  /** Sends the fallback of each request that all of these consumers have passed on. */
+  /** Sends the fallback of each request that none of these consumers can answer. */
   dismissUnanswerable(consumers: ReadonlyArray<object>): Effect.Effect<void> {
     return Effect.forEach(
       [...this.#open],

@@ -6,7 +6,8 @@ import { BackendError } from "../../../Backend.ts"
 import type { Command } from "../../../CommandExecutor.ts"
 import type { Content } from "../../../Content.ts"
 import type { CycleOutcome, Usage } from "../../../SessionEvent.ts"
-import type { Kind } from "../../../Turn.ts"
+import type { Kind, Outcome } from "../../../Turn.ts"
+import type { Telemetry } from "../telemetry.ts"
 import type { Submission } from "./submission.ts"
 
 /** A message of the turn, from the moment it is added until the cycle that read it ends. */
@@ -22,42 +23,64 @@ export interface TurnMessage {
 /** Where a command's executor runs. A host's executor comes with the command that was registered. */
 export type ExecutorPlace = { readonly _tag: "Host"; readonly command: Command } | { readonly _tag: "Backend" }
 
-/** The runtime changes it while it reads an event, which is synchronous code on the hot path. So it uses `Unsafe` calls. */
+/** What a running turn is made from. */
+interface TurnOptions {
+  readonly id: string
+  readonly kind: Kind
+  readonly sessionId: string
+  readonly submission: Submission | undefined
+  readonly telemetry: Telemetry
+}
+
+/** The methods are synchronous, and so use `Unsafe` calls, because the runtime calls them while it reads an event. */
 export class RunningTurn {
   readonly id: string
   readonly kind: Kind
   /** A wake has no submission. */
   readonly submission: Submission | undefined
   readonly span: Tracer.Span
-  readonly messages = new Map<string, TurnMessage>()
-  /** Completes once the backend has no more work for the turn. A command's drain waits for it. */
-  readonly drained = Deferred.makeUnsafe<void>()
-  /** Completes when the user stops the turn, or when it ends. An executor that has not started by then never does. */
-  readonly calledOff = Deferred.makeUnsafe<void>()
-  /**
-   * Set until a command with a `messageId` has looked in the history for an earlier run of itself, and found its
-   * executor. No steer is sent before then, since the history would show that steer as such a run.
-   */
-  historyCheck: Deferred.Deferred<void> | undefined
+  readonly #sessionId: string
+  readonly #telemetry: Telemetry
+  readonly #messages = new Map<string, TurnMessage>()
   readonly #readByThisCycle = new Set<string>()
-  /** This is set once a command's executor has been looked up. */
-  executor: ExecutorPlace | undefined
-  /** True once the executor has returned, failed or been interrupted. */
-  executorHasReturned = false
+  readonly #drained = Deferred.makeUnsafe<void>()
+  readonly #calledOff = Deferred.makeUnsafe<void>()
+  #historyCheck: Deferred.Deferred<void> | undefined
+  #executor: ExecutorPlace | undefined
+  #executorHasReturned = false
   /** The span of the cycle that is working for the turn. */
-  cycleSpan: Tracer.Span | undefined
-  usage: Usage | undefined
-  /** True once one of its messages has been delivered. */
-  inHistory = false
+  #cycleSpan: Tracer.Span | undefined
+  #usage: Usage | undefined
+  #inHistory: boolean
   #stopped = false
 
-  constructor(id: string, kind: Kind, submission: Submission | undefined, span: Tracer.Span) {
+  constructor({ id, kind, sessionId, submission, telemetry }: TurnOptions) {
+    const source = submission?.source
+    const parentSpan = source?._tag === "Submitted" ? source.parentSpan : undefined
     this.id = id
     this.kind = kind
     this.submission = submission
-    this.span = span
-    const mayBeRepeat = submission?.source._tag === "Submitted" && submission.request.messageId !== undefined
-    if (kind === "command" && mayBeRepeat) this.historyCheck = Deferred.makeUnsafe()
+    this.span = telemetry.start("turn", parentSpan, { "session.id": sessionId, "turn.kind": kind })
+    this.#sessionId = sessionId
+    this.#telemetry = telemetry
+    this.#inHistory = source?._tag === "Followed" || (source?._tag === "Resumed" && source.inHistory)
+    const mayBeRepeat = source?._tag === "Submitted" && submission?.request.messageId !== undefined
+    if (kind === "command" && mayBeRepeat) this.#historyCheck = Deferred.makeUnsafe()
+  }
+
+  /** The messages that no cycle has finished with, by input id. */
+  get messages(): ReadonlyMap<string, TurnMessage> {
+    return this.#messages
+  }
+
+  /** The sum over the model calls so far. */
+  get usage(): Usage | undefined {
+    return this.#usage
+  }
+
+  /** True once one of the turn's messages has been delivered. */
+  get inHistory(): boolean {
+    return this.#inHistory
   }
 
   /** True once the user has stopped the turn. */
@@ -65,30 +88,97 @@ export class RunningTurn {
     return this.#stopped
   }
 
+  /** Where the command's executor runs. This is `undefined` until the executor has been looked up. */
+  get executor(): ExecutorPlace | undefined {
+    return this.#executor
+  }
+
+  /** True from the lookup of the executor until it has returned, failed or been interrupted. */
+  get executorIsRunning(): boolean {
+    return this.#executor !== undefined && !this.#executorHasReturned
+  }
+
+  /** Whether the turn is a host's command that asked to be resumed. */
+  get isResumable(): boolean {
+    const executor = this.#executor
+    return executor?._tag === "Host" ? executor.command.resumable === true : this.submission?.source._tag === "Resumed"
+  }
+
+  /** Waits until the user stops the turn, or the turn ends. An executor that has not started by then never does. */
+  get calledOff(): Effect.Effect<void> {
+    return Deferred.await(this.#calledOff)
+  }
+
+  /** Waits until the backend has no more work for the turn. This is a command's drain. */
+  get drained(): Effect.Effect<void> {
+    return Deferred.await(this.#drained)
+  }
+
+  /**
+   * Waits until a command with a `messageId` has looked in the history for an earlier run of itself, and has found its
+   * executor. No steer is sent before then, since the history would show that steer as such a run. This is `undefined`
+   * if no such check is under way.
+   */
+  get historyCheck(): Effect.Effect<void> | undefined {
+    return this.#historyCheck && Deferred.await(this.#historyCheck)
+  }
+
+  /** Ends the check of the history. `record` runs before any waiting steer does, so that it can journal the turn first. */
+  endHistoryCheck(record: () => void): void {
+    const check = this.#historyCheck
+    this.#historyCheck = undefined
+    record()
+    if (check) Deferred.doneUnsafe(check, Effect.void)
+  }
+
+  executorFound(place: ExecutorPlace): void {
+    this.#executor = place
+  }
+
+  executorReturned(): void {
+    this.#executorHasReturned = true
+  }
+
+  enterHistory(): void {
+    this.#inHistory = true
+  }
+
   addMessage(inputId: string, content: ReadonlyArray<Content>, author: TurnMessage["author"]): TurnMessage {
     const message: TurnMessage = { content, author, accepted: Deferred.makeUnsafe(), outcome: Deferred.makeUnsafe() }
-    this.messages.set(inputId, message)
+    this.#messages.set(inputId, message)
     return message
   }
 
+  /** Starts the span of the running cycle, unless that cycle has one already. */
+  cycleWorked(): void {
+    this.#cycleSpan ??= this.#telemetry.start("cycle", this.span, { "session.id": this.#sessionId })
+  }
+
+  endCycleSpan(outcome: Outcome): void {
+    if (this.#cycleSpan) this.#telemetry.end(this.#cycleSpan, outcome)
+    this.#cycleSpan = undefined
+  }
+
+  /** Notes that the running cycle has read a message. */
   delivered(inputId: string): void {
-    const message = this.messages.get(inputId)
+    const message = this.#messages.get(inputId)
     if (!message) return
     this.#readByThisCycle.add(inputId)
     Deferred.doneUnsafe(message.accepted, Effect.void)
   }
 
+  /** Gives the outcome to the callers that wait for the messages which this cycle has read. */
   cycleEnded(outcome: CycleOutcome): void {
     const inputIds = [...this.#readByThisCycle]
     this.#readByThisCycle.clear()
     for (const inputId of inputIds) this.release(inputId, outcome)
   }
 
-  /** Answers whoever waits for a message. One that a stop catches before it is sent counts as accepted, and stopped. */
+  /** Answers the callers that wait for a message. If the turn was stopped before the message was sent, the message counts as accepted. */
   release(inputId: string, outcome?: CycleOutcome): void {
-    const message = this.messages.get(inputId)
+    const message = this.#messages.get(inputId)
     if (!message) return
-    this.messages.delete(inputId)
+    this.#messages.delete(inputId)
     const neverSent = Effect.suspend(
       () => new BackendError({ reason: "failed", message: "The turn ended before the backend took the message." }),
     )
@@ -98,22 +188,22 @@ export class RunningTurn {
 
   stop(): void {
     this.#stopped = true
-    Deferred.doneUnsafe(this.calledOff, Effect.void)
+    Deferred.doneUnsafe(this.#calledOff, Effect.void)
   }
 
   finishDraining(): void {
-    Deferred.doneUnsafe(this.drained, Effect.void)
+    Deferred.doneUnsafe(this.#drained, Effect.void)
   }
 
   end(): void {
-    Deferred.doneUnsafe(this.calledOff, Effect.void)
+    Deferred.doneUnsafe(this.#calledOff, Effect.void)
     this.finishDraining()
-    for (const inputId of this.messages.keys()) this.release(inputId)
+    for (const inputId of this.#messages.keys()) this.release(inputId)
   }
 
   addUsage(step: Usage): void {
-    const sum = this.usage
-    this.usage = sum
+    const sum = this.#usage
+    this.#usage = sum
       ? {
           input: sum.input + step.input,
           output: sum.output + step.output,

@@ -11,12 +11,38 @@ export type Source =
   | { readonly _tag: "Resumed"; readonly inHistory: boolean }
   | { readonly _tag: "Followed"; readonly begunBy: "this host" | "another host" }
 
-/** It lasts from `submit` until the turn ends or is dropped from the queue. */
-export interface Submission {
+/** Receives a turn's result. `hasUpdates` is false for a turn that never started. */
+type ResultCallback = (result: Result, hasUpdates: boolean) => void
+
+/** A submission lasts from `submit` until its turn ends or is dropped from the queue. */
+export class Submission {
   readonly turnId: string
-  /** An edit of the queue replaces this. */
-  request: Request
   readonly source: Source
-  /** One callback for each `submit` of this turn. `hasUpdates` is false for a turn that never started. */
-  readonly waiters: Array<(result: Result, hasUpdates: boolean) => void>
+  readonly #callbacks: Array<ResultCallback> = []
+  #request: Request
+
+  constructor(turnId: string, request: Request, source: Source) {
+    this.turnId = turnId
+    this.#request = request
+    this.source = source
+  }
+
+  get request(): Request {
+    return this.#request
+  }
+
+  /** Replaces the content and the command of a queued turn. The message id stays. */
+  edit(request: Omit<Request, "messageId">): void {
+    this.#request = { ...request, messageId: this.#request.messageId }
+  }
+
+  /** Adds a caller that waits for the result. A retried `submit` adds another. */
+  onResult(callback: ResultCallback): void {
+    this.#callbacks.push(callback)
+  }
+
+  /** Gives the result to every caller that waits for it. */
+  answer(result: Result, hasUpdates: boolean): void {
+    for (const callback of this.#callbacks.splice(0)) callback(result, hasUpdates)
+  }
 }
