@@ -2,10 +2,9 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { createInterface } from "node:readline"
 import { PassThrough, Readable, Writable } from "node:stream"
 import { AcpAgent } from "@acp-lifetime/acp"
-import { Editor, Latch } from "@acp-lifetime/e2e"
+import { Editor, Latch, overStreams } from "@acp-lifetime/e2e"
 import { ndJsonStream } from "@agentclientprotocol/sdk/unstable"
 import { expect } from "@effect/vitest"
 import { Effect } from "effect"
@@ -15,16 +14,7 @@ import { scenario, wait, type World } from "./support.ts"
 const connect = Effect.fnUntraced(function* (name: string, cwd: string) {
   const [input, output] = [new PassThrough(), new PassThrough()]
   yield* Effect.forkScoped(AcpAgent.serve(ndJsonStream(Writable.toWeb(output), Readable.toWeb(input))))
-  const exited = new Promise<never>(() => {})
-  const editor = new Editor({
-    cwd,
-    start(onLine) {
-      createInterface({ input: output }).on("line", onLine)
-      const writeLine = (line: string) => input.writable && input.write(`${line}\n`)
-      const closeStdin = () => void input.end()
-      return { pid: undefined, exited, stderr: () => "", writeLine, closeStdin, signal() {}, reap: () => exited }
-    },
-  })
+  const editor = new Editor(overStreams(input, output, cwd))
   const held = new Map<string, Latch>()
   editor.handle("fs/read_text_file", async () => (await held.get("read")?.wait(), { content: name }))
   editor.handle("fs/write_text_file", async ({ path, content }: { path: string; content: string }) => {
