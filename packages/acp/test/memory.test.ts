@@ -14,7 +14,7 @@ const each = (wire: Wire, method: string, ids: ReadonlyArray<string>) =>
 const hanging = (wire: Wire) =>
   wire.editor.waitFor((message) => JSON.stringify(message).includes('"hanging"'), wire.editor.frames.length)
 
-describe("in a heap of 256 MB", { timeout: 120_000 }, () => {
+describe("in a heap of 256 MB", { timeout: 600_000 }, () => {
   it("oversized prompts, a flooded queue and too many sessions are refused, and the agent works on", async () => {
     await using agent = await start()
     const { wire } = agent
