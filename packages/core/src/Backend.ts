@@ -10,7 +10,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { Content } from "./Content.ts"
-import type { UserIntent } from "./InterruptionIntent.ts"
+import type { UserIntent } from "./internal/userIntent.ts"
 import type * as SessionEvent from "./SessionEvent.ts"
 
 /** A backend call failed. `message` is shown to users, so it names the cause and holds no secret. */

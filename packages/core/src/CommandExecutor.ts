@@ -24,34 +24,15 @@ import * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { CommandInfo, SessionInfo } from "./Backend.ts"
-import type { Content } from "./Content.ts"
 import type { Callback, CallbackFailed } from "./internal/callback.ts"
 import { commandLifetime } from "./internal/commandLifetime.ts"
+import type { Invocation, Respond, RespondOptions } from "./internal/commands/invocation.ts"
 import { amongRegistered } from "./internal/commands/precedence.ts"
 import { executorOf } from "./internal/commands/respondInTurn.ts"
 import { type Intent, InterruptionIntent, type Run, type Signal } from "./InterruptionIntent.ts"
 import { Limits } from "./Limits.ts"
 
-/** What the user asked a command to do. */
-export interface Invocation {
-  readonly sessionId: string
-  /** What follows the command's name. */
-  readonly text: string
-  /** What was sent along with the command line, such as images. */
-  readonly attachments?: ReadonlyArray<Content> | undefined
-}
-
-/** What `Command.respond` is told beside its invocation. */
-export interface RespondOptions {
-  /** Every command that the user can type in this session. One that `respondsAtOnce` is not meant to be a turn. */
-  readonly commands: ReadonlyArray<{ readonly name: string; readonly respondsAtOnce: boolean }>
-  readonly session: SessionInfo
-  /** Waits until the consumer that sent the command has handled the updates so far, so that the answer follows them. */
-  readonly caughtUp: Effect.Effect<void>
-}
-
-/** Gives the answer of a command that needs no turn, as Markdown. */
-export type Respond = (invocation: Invocation, options: RespondOptions) => Effect.Effect<string>
+export type { Invocation, Respond, RespondOptions }
 
 /** A slash command whose executor runs in this process. */
 export interface Command<R = never> extends CommandInfo {

@@ -12,10 +12,10 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { type Callback, call } from "./internal/callback.ts"
 import { Groups } from "@acp-lifetime/shared/groups"
+import type { UserIntent } from "./internal/userIntent.ts"
 import { Limits } from "./Limits.ts"
 
-/** A stop that the user asked for. */
-export type UserIntent = "cancel" | "request-cancel" | "close" | "delete"
+export type { UserIntent }
 
 /** `disconnect` means that the client went away, which says nothing about what the user wants. */
 export type Intent = UserIntent | "disconnect"

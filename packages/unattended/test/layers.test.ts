@@ -19,7 +19,8 @@ const open = Effect.gen(function* () {
   const { id } = yield* sessions.create({ directory: "/project" })
   const outcomes: Array<Turn.Outcome> = []
   const session = yield* sessions.attach(id, {
-    onUpdate: (update) => Effect.sync(() => void (update._tag === "TurnEnded" && outcomes.push(update.outcome))),
+    onUpdate: (update) =>
+      update._tag === "TurnEnded" ? Effect.sync(() => void outcomes.push(update.outcome)) : Effect.void,
   })
   const type = Effect.fnUntraced(function* (content: string) {
     const sent = yield* session.send({ content })

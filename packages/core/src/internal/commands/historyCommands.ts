@@ -1,11 +1,22 @@
 /** The commands `/undo`, `/redo` and `/fork`, for clients that have no controls for these. They use only `History`. */
 import * as Effect from "effect/Effect"
-import type { BackendHistory } from "../../Backend.ts"
+import type { BackendError, BackendHistory, SessionInfo } from "../../Backend.ts"
 import type { Definition, Invocation, Respond, RespondOptions } from "../../CommandExecutor.ts"
-import type { History } from "../../History.ts"
+import type { Busy } from "../../Turn.ts"
+import type { Cut, NoSuchCut } from "../history/position.ts"
+import type { FilesEdited, Redone, Undone } from "../history/removal.ts"
 import * as Replies from "./undoReplies.ts"
 
-type Handler = (history: History["Service"], invocation: Invocation, options: RespondOptions) => Effect.Effect<string>
+type Call<A> = Effect.Effect<A, FilesEdited | Busy | NoSuchCut | BackendError>
+
+/** The members of the `History` service that the commands call. */
+interface History {
+  readonly undo: (sessionId: string, at: Cut, options: { readonly restoreFiles: boolean }) => Call<Undone>
+  readonly redo: (sessionId: string) => Call<Redone | undefined>
+  readonly fork: (sessionId: string) => Call<SessionInfo>
+}
+
+type Handler = (history: History, invocation: Invocation, options: RespondOptions) => Effect.Effect<string>
 
 /** Editors and phones turn two hyphens into a dash. */
 const isFilesFlag = (word: string): boolean => /^(--|[–—])files$/i.test(word)
@@ -61,7 +72,7 @@ const fork: Handler = (history, { sessionId, text }) => {
 /** The commands that a backend with this port can serve. `findHistory` is run for each use of a command. */
 export function historyCommands(
   port: BackendHistory["Service"],
-  findHistory: Effect.Effect<History["Service"]>,
+  findHistory: Effect.Effect<History>,
 ): ReadonlyArray<Definition> {
   const responding =
     (handler: Handler): Respond =>

@@ -10,9 +10,12 @@
  * Among the host's commands of one rank, the one that was registered last wins.
  */
 import type { CommandInfo } from "../../Backend.ts"
-import type { Command, ListedCommand } from "../../CommandExecutor.ts"
 
-type Ranked = Pick<Command, "name" | "fallback">
+/** What decides the precedence of a registered command. */
+interface Ranked {
+  readonly name: string
+  readonly fallback?: boolean | "last" | undefined
+}
 
 const rankOf = ({ fallback }: Ranked): number => (fallback === "last" ? 0 : fallback ? 1 : 2)
 
@@ -32,10 +35,10 @@ export const givesWay = ({ name, fallback }: Ranked, ofBackend: ReadonlyArray<Co
   !!fallback && ofBackend.some((other) => other.name === name)
 
 /** The backend's commands and then the host's, with one command for each name. */
-export function withBackend(
-  ofHost: ReadonlyArray<Command>,
+export function withBackend<Registered extends Ranked>(
+  ofHost: ReadonlyArray<Registered>,
   ofBackend: ReadonlyArray<CommandInfo>,
-): Array<ListedCommand> {
+): Array<Registered | CommandInfo> {
   const all = [...ofBackend, ...ofHost.filter((command) => !givesWay(command, ofBackend))]
   return [...new Map(all.map((command) => [command.name, command])).values()]
 }

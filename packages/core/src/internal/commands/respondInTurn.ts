@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { BackendError } from "../../Backend.ts"
-import type { Command, Invocation, Respond } from "../../CommandExecutor.ts"
+import type { Invocation, Respond } from "./invocation.ts"
 
 /** Calls `respond`, and shows its answer to the consumers of the session in which the command runs as a turn. */
 export type RespondInTurn = (respond: Respond, invocation: Invocation) => Effect.Effect<void, BackendError>
@@ -17,6 +17,6 @@ export const RespondInTurn = Context.Reference<RespondInTurn>("acp-lifetime/Comm
 
 /** The executor that answers as `respond` does. */
 export const executorOf =
-  (respond: Respond): Command["execute"] =>
-  (invocation) =>
+  (respond: Respond) =>
+  (invocation: Invocation): Effect.Effect<void, BackendError> =>
     RespondInTurn.use((respondInTurn) => respondInTurn(respond, invocation))

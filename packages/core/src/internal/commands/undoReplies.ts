@@ -2,7 +2,8 @@
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 import type { FileChanges } from "../../Backend.ts"
 import * as Content from "../../Content.ts"
-import type { Entry, FilesEdited, Redone, Undone } from "../../History.ts"
+import type { Entry } from "../history/boundaries.ts"
+import type { FilesEdited, Redone, Undone } from "../history/removal.ts"
 
 /** A longer list of files that did not change ends with a count of the rest. */
 const mostFiles = 30

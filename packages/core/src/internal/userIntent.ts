@@ -1,0 +1,2 @@
+/** A stop that the user asked for. */
+export type UserIntent = "cancel" | "request-cancel" | "close" | "delete"
