@@ -1,7 +1,8 @@
 /** What the store holds at the moment when the agent gets a prompt, which is all that a killed host leaves. */
+import { Backend, Content } from "@acp-lifetime/core"
 import { chunkOf } from "@acp-lifetime/e2e"
 import { expect } from "@effect/vitest"
-import { Effect } from "effect"
+import { Deferred, Effect } from "effect"
 import { KeyValueStore } from "effect/persistence"
 import { vi } from "vitest"
 import { connect } from "../../acp/test/host.ts"
@@ -32,12 +33,17 @@ scenario("a prompt that joins a cycle which the agent has begun is stored before
   const id = yield* client.newSession()
   world.agent.runs.entries[0]!.update(id, chunkOf("The build is done."))
   yield* client.waitForText(id, "The build is done.")
-  const call = yield* client.submit(id, "Joining")
+  // The runtime admits a prompt like this if it has not yet heard that the cycle has begun.
+  const backend = yield* Backend.Backend
+  const input = { inputId: backend.inputId(id, "joining"), turnId: "joining", content: Content.from("Joining") }
+  yield* backend.admit({ sessionId: id, ...input })
+  const hasFailed = yield* Deferred.make<void>()
   const diskFull = new KeyValueStore.KeyValueStoreError({ method: "set", message: "The disk is full." })
-  const set = vi.spyOn(store, "set").mockReturnValue(Effect.fail(diskFull))
+  const fail = Effect.andThen(Deferred.succeed(hasFailed, undefined), Effect.fail(diskFull))
+  const set = vi.spyOn(store, "set").mockReturnValue(fail)
   const next = world.agent.nextPrompt().then((open) => (open.end(), open.text))
   yield* world.pass("300 millis")
-  expect((yield* Effect.flip(call.response)).message).toContain("The disk is full.")
+  yield* Deferred.await(hasFailed)
 
   set.mockRestore()
   yield* client.submit(id, "Stored")
