@@ -45,6 +45,8 @@ function problem(file: string, specifier: string): string | undefined {
     if (rest.includes("internal")) return `that is private to packages/${other}`
     return folder === "src" ? `import packages/${other} by its name` : undefined
   }
+  const owner = /^@acp-lifetime\/([^/]+)\/internal(\/|$)/.exec(specifier)?.[1]
+  if (owner !== undefined) return `that is private to packages/${owner}`
   if (folder !== "src" || rules.some((rule) => rule.test(specifier))) return undefined
   return `packages/${name} may not depend on that`
 }
