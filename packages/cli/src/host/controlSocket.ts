@@ -76,14 +76,15 @@ const answerAttach = Effect.fnUntraced(function* (
   return { _tag: "Attached", notice: code ? notice : undefined, note: hostOnlyFlags.length > 0 ? note : undefined }
 })
 
-/** Cancels a session's work, and gives its editors a moment to be sent the end of it, before the host exits. */
+/**
+ * Cancels a session's work, and waits until its editors have been sent its last updates. Each connection sends the
+ * responses to the cancelled prompts before it closes.
+ */
 const cancelForExit = Effect.fnUntraced(
   function* (sessionId: string) {
     const session = yield* (yield* Sessions.Sessions).attach(sessionId)
     yield* session.stop("cancel")
     yield* Effect.timeoutOption(session.allCaughtUp, "5 seconds")
-    // The answers to their prompts are on their way through the SDK's promises.
-    yield* Effect.yieldNow
   },
   (effect) => Effect.ignore(Effect.scoped(effect)),
 )

@@ -11,6 +11,9 @@ import { type Connection, gather, type Peer } from "./services.ts"
 import type { Protocol } from "./protocol.ts"
 import * as Sessions from "./openSessions.ts"
 
+/** How long an interrupted connection stays open for the answers of work that has already ended. */
+const dueAnswersDeadline = "1 second"
+
 /** Serves until the stream ends, and then lets the stops and answers that the client has sent take effect. */
 export const serveIn: (
   protocol: Protocol,
@@ -58,5 +61,9 @@ export const serveIn: (
     connection.close()
     return Effect.timeoutOption(FiberSet.awaitEmpty(workPastDisconnect), grace)
   })
-  yield* Effect.promise(() => connection.closed)
+  const closed = Effect.promise(() => connection.closed)
+  // A host may cancel its work and exit at once, and its clients must still get the answers to their prompts.
+  yield* Effect.onInterrupt(closed, () =>
+    Effect.timeoutOption(Effect.raceFirst(closed, sessions.awaitDueAnswers), dueAnswersDeadline),
+  )
 }, Effect.scoped)

@@ -1,11 +1,12 @@
 /** The sessions of one connection: opening, finding and releasing them. */
 import type { Backend } from "@acp-lifetime/core"
+import { Groups } from "@acp-lifetime/shared/groups"
+import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
-import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
 import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
 import { checkOwner } from "./movedSessions.ts"
@@ -33,6 +34,13 @@ export interface Sessions {
   readonly adopt: (session: Backend.SessionInfo, workspace: Workspace) => Effect.Effect<Opened, AgentError>
   readonly close: (sessionId: string) => Effect.Effect<void, InvalidParams>
   readonly remove: (sessionId: string) => Effect.Effect<void, Backend.BackendError | InvalidParams>
+  /** Records a prompt as unanswered, until its response has been written. */
+  readonly notePrompt: (sessionId: string, requestId: Acp.RequestId) => void
+  /**
+   * Waits until the client has been sent the end of the work, and each prompt's response, in every session that has no
+   * work left.
+   */
+  readonly awaitDueAnswers: Effect.Effect<void>
 }
 
 /** Closing the scope releases every session, as a disconnect. */
@@ -45,22 +53,14 @@ export const make = Effect.fnUntraced(function* (
   const { backend, call, source } = services
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
   const entries = new Map<string, { readonly session: Session.OpenSession; readonly scope: Scope.Closeable }>()
-  const locks = new Map<string, { readonly semaphore: Semaphore.Semaphore; users: number }>()
+  /** Lets one request at a time open or close a session. */
+  const locked = yield* makeKeyedLock
+  /** For each session, one Effect for each unanswered prompt, which waits until the response has been written. */
+  const unanswered = new Groups<string, Effect.Effect<void>>()
 
   yield* Stream.runForEach(services.executor.changes, () =>
     Effect.sync(() => entries.forEach(({ session }) => session.catalog.changed("host"))),
   ).pipe(Effect.forkScoped)
-
-  /** One opening or closing of a session at a time. It does not suspend when there is no other. */
-  const locked = <A, E>(sessionId: string, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
-    Effect.suspend(() => {
-      const lock = locks.get(sessionId) ?? { semaphore: Semaphore.makeUnsafe(1), users: 0 }
-      locks.set(sessionId, lock)
-      lock.users++
-      return lock.semaphore
-        .withPermit(effect)
-        .pipe(Effect.ensuring(Effect.sync(() => --lock.users === 0 && locks.delete(sessionId))))
-    })
 
   /** Closing the scope is a disconnect, so the stop comes first. Its prompts are answered before the caller is. */
   const release = Effect.fnUntraced(function* (sessionId: string, intent?: "close" | "delete") {
@@ -174,6 +174,16 @@ export const make = Effect.fnUntraced(function* (
       ),
     close: (sessionId) => locked(sessionId, Effect.andThen(refuseChild(sessionId), release(sessionId, "close"))),
     remove: (sessionId) => locked(sessionId, remove(sessionId)),
+    notePrompt: (sessionId, requestId) => {
+      const written = peer.outbox.watchResponse(requestId)
+      services.runFork(Effect.map(written, unanswered.add(sessionId, written)))
+    },
+    awaitDueAnswers: Effect.gen(function* () {
+      for (const [sessionId, { session }] of entries) {
+        const hasWork = (yield* session.turns.state)._tag !== "Idle" || (yield* session.turns.queue.list).length > 0
+        if (!hasWork) yield* Effect.all([...unanswered.get(sessionId), session.beforeClose])
+      }
+    }),
   }
 })
 

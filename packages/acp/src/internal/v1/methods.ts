@@ -25,13 +25,14 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
         Effect.map(source.initialize(params), () => initializeResponse(services, options, peer.capabilities())),
       )
     })
-    .onRequest("session/prompt", ({ params, signal }) =>
-      handle(
+    .onRequest("session/prompt", ({ params, signal, requestId }) => {
+      sessions.notePrompt(params.sessionId, requestId)
+      return handle(
         Effect.flatMap(sessions.get(params.sessionId), (session) =>
           session.presenter.duringPrompt(Prompts.prompt(services, peer, session, params, signal)),
         ),
-      ),
-    )
+      )
+    })
     .onNotification("session/cancel", ({ params }) => {
       const session = sessions.find(params.sessionId)
       if (session) peer.runPastDisconnect(session.stop("cancel"))

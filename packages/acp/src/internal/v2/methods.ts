@@ -191,9 +191,10 @@ export const app = (
       const started = services.source.initialize({ clientCapabilities, clientInfo: params.info })
       return handle(Effect.map(started, () => initializeResponse(services, peer.capabilities())))
     })
-    .onRequest("session/prompt", ({ params, signal }) =>
-      handle(ifLoggedIn(Effect.flatMap(get(params.sessionId), (session) => session.prompt(params, signal)))),
-    )
+    .onRequest("session/prompt", ({ params, signal, requestId }) => {
+      sessions.notePrompt(params.sessionId, requestId)
+      return handle(ifLoggedIn(Effect.flatMap(get(params.sessionId), (session) => session.prompt(params, signal))))
+    })
     .onNotification("session/cancel", ({ params }) => cancel(params))
     .onRequest("auth/login", ({ params, requestId }) => handle(forRequest(requestId, logIn(params))))
     .onRequest("auth/logout", ({ requestId }) => handle(forRequest(requestId, logOut)))
