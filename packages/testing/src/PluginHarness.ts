@@ -68,7 +68,7 @@ export interface Run {
 }
 
 /** One session. Each call returns once the plugin has done all that it can without the clock moving. */
-export interface Session {
+export interface TestSession {
   /** The `sessionID` that the plugin sees. */
   readonly id: string
   /** Starts a command, as if the user had typed `/name text`. */
@@ -81,7 +81,7 @@ export interface Session {
 
 /** A loaded plugin. */
 export interface PluginHarness {
-  readonly newSession: Effect.Effect<Session>
+  readonly newSession: Effect.Effect<TestSession>
   /** What the plugin has put in `ctx.storage`. */
   readonly storage: ReadonlyMap<string, unknown>
   /** Calls a handler that the plugin gave to `ctx.rpc.register`. The method's schemas are not applied. */
@@ -161,7 +161,7 @@ export const make = Effect.fnUntraced(function* (
       yield* backend.remove(toBackendId(sessionID))
     })
 
-    const session: Session = {
+    const session: TestSession = {
       id: sessionID,
       run: (name, text = "") => Effect.orDie(act(run(name, text))),
       stop: (intent) => Effect.orDie(act(stop(intent))),
