@@ -22,8 +22,9 @@ scenario(
     expect(yield* refused).toContain("The disk is full.")
 
     set.mockRestore()
-    yield* client.submit(id, "Stored")
+    const stored = yield* client.submit(id, "Stored")
     expect(yield* wait(next)).toBe("Stored")
+    expect(yield* stored.response).toEqual({ stopReason: "end_turn" })
   },
 )
 
@@ -46,6 +47,7 @@ scenario("a prompt that joins a cycle which the agent has begun is stored before
   yield* Deferred.await(hasFailed)
 
   set.mockRestore()
-  yield* client.submit(id, "Stored")
+  const stored = yield* client.submit(id, "Stored")
   expect(yield* wait(next)).toBe("Stored")
+  expect(yield* stored.response).toEqual({ stopReason: "end_turn" })
 })
