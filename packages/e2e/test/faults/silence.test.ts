@@ -1,5 +1,5 @@
 /** The library's layers on the real server, with the deadlines on a test clock. */
-import { Backend, Lifetime, type Turn, Turns } from "@acp-lifetime/core"
+import { Backend, Lifetime, Sessions, type Turn } from "@acp-lifetime/core"
 import { OpenCodeBackend } from "@acp-lifetime/opencode"
 import * as NodeHttpClient from "@effect/platform-node/NodeHttpClient"
 import { expect, it } from "@effect/vitest"
@@ -36,7 +36,7 @@ const silentTurn = Effect.gen(function* () {
           Deferred.succeed(began, undefined),
         ).pipe(Effect.asVoid)
       : Effect.void
-  const session = yield* Turns.Turns.use((it) => it.open(id, { onUpdate })).pipe(Effect.provide(services))
+  const session = yield* Sessions.Sessions.use((it) => it.attach(id, { onUpdate })).pipe(Effect.provide(services))
 
   const hold = new Latch()
   const turn = yield* session.submit({ content: model.script([["One ", { hold }, "two."]]).marker })
