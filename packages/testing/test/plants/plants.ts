@@ -285,9 +285,9 @@ export const plants: ReadonlyArray<Plant> = [
   },
   {
     name: "a disconnect taken as Cancel, on the wire",
-    file: "acp/src/internal/session/prompts.ts",
-    find: `if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)`,
-    put: `peer.runPastDisconnect(cancel)`,
+    file: "acp/src/internal/session/promptSteps.ts",
+    find: `if (!peer.connection().signal.aborted) withdraw()`,
+    put: `withdraw()`,
     by: ["solo"],
   },
   {

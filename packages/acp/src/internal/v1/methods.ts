@@ -1,14 +1,16 @@
 /** Every method that the agent serves in ACP v1. */
+import type { Sessions } from "@acp-lifetime/core"
 import * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { initializeResponse } from "./initialize.ts"
 import * as Operations from "../connection/operations.ts"
 import { type AppOptions, decode, unparsed } from "../connection/operations.ts"
-import * as Prompts from "../session/prompts.ts"
+import * as Prompts from "./prompts.ts"
+import type { AnswerOrder } from "./answerOrder.ts"
 import { forRequest } from "../connection/requestId.ts"
 
 /** The SDK app for one connection. */
-export const app = (parts: AppOptions): Acp.AgentApp => {
+export const app = (parts: AppOptions, orderOf: (turns: Sessions.Attachment) => AnswerOrder): Acp.AgentApp => {
   const { services, peer, sessions, options, onInitialize, handle } = parts
   const { source } = services
   const { opening, handlePastDisconnect, create, reopen, fork, rewind, controlGoal } = Operations.make(parts)
@@ -29,7 +31,9 @@ export const app = (parts: AppOptions): Acp.AgentApp => {
       sessions.notePrompt(params.sessionId, requestId)
       return handle(
         Effect.flatMap(sessions.get(params.sessionId), (session) =>
-          session.presenter.duringPrompt(Prompts.prompt(services, peer, session, params, signal)),
+          session.presenter.duringPrompt(
+            Prompts.prompt(services, peer, session, orderOf(session.turns), { params, signal, requestId }),
+          ),
         ),
       )
     })

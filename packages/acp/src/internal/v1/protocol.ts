@@ -1,20 +1,28 @@
 /** ACP v1. The translation's outputs have the forms of this version, so they are sent unchanged. */
-import type { Turn } from "@acp-lifetime/core"
+import type { Sessions, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import type { Encoder, Protocol, SessionParts, SessionProtocol } from "../connection/protocol.ts"
+import { AnswerOrder } from "./answerOrder.ts"
 import { app } from "./methods.ts"
 
 const encoder: Encoder = { encode: (outputs) => outputs, encodeUpdate: (update) => [update] }
 
-const openSession = ({ turns, session }: SessionParts): SessionProtocol => ({
+const openSession = ({ turns, session }: SessionParts, order: AnswerOrder): SessionProtocol => ({
   show: (update: Turn.Update) => {
-    // The client has its own prompt already, having sent it.
-    if (update._tag === "Prompted" && turns.isOwn(update)) return Effect.void
     const { presenter } = session()
-    if (update._tag === "TurnStarted") return Effect.andThen(Effect.yieldNow, presenter.show(update))
-    const shown = presenter.show(update)
-    // The turn's usage is sent before the answer to its prompt.
-    return update._tag === "TurnEnded" ? Effect.andThen(shown, presenter.usageSent) : shown
+    switch (update._tag) {
+      case "Prompted":
+        // The client has its own prompt already, having sent it.
+        return turns.isOwn(update) ? Effect.void : presenter.show(update)
+      case "TurnStarted":
+        return Effect.andThen(order.answersWritten, presenter.show(update))
+      case "TurnEnded":
+        order.turnEnded(update)
+        // The turn's usage is sent before the answer to its prompt.
+        return Effect.andThen(presenter.show(update), presenter.usageSent)
+      default:
+        return presenter.show(update)
+    }
   },
   beforeClose: Effect.void,
   describeClient: () => ({ protocolVersion: 1 }),
@@ -22,8 +30,16 @@ const openSession = ({ turns, session }: SessionParts): SessionProtocol => ({
 })
 
 /** Makes the protocol for one connection. */
-export const make: Effect.Effect<Protocol> = Effect.succeed({
-  version: 1,
-  app,
-  openSession: (parts) => Effect.succeed(openSession(parts)),
+export const make: Effect.Effect<Protocol> = Effect.sync(() => {
+  const orders = new WeakMap<Sessions.Attachment, AnswerOrder>()
+  const orderOf = (turns: Sessions.Attachment): AnswerOrder => {
+    const order = orders.get(turns) ?? new AnswerOrder()
+    orders.set(turns, order)
+    return order
+  }
+  return {
+    version: 1,
+    app: (parts) => app(parts, orderOf),
+    openSession: (parts) => Effect.sync(() => openSession(parts, orderOf(parts.turns))),
+  }
 })

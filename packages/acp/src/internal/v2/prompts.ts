@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import { Block, fromBlocks } from "../translation/content.ts"
 import { deliveryOf, refuseRepeat } from "../session/resentPrompts.ts"
 import { type AgentError, Cancelled, InvalidParams } from "../connection/errors.ts"
-import { begin, delayingClose, parse } from "../session/prompts.ts"
+import { delayingClose, parse, startResponding, unlessDisconnected } from "../session/promptSteps.ts"
 import type { Peer, Services } from "../connection/services.ts"
 import type { OpenSession } from "../session/openSession.ts"
 import { isEmpty } from "../editors/typedText.ts"
@@ -67,7 +67,7 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
   const start = (work: Effect.Effect<unknown, unknown>): Effect.Effect<unknown> =>
     Effect.forkIn(delayingClose(session(), work), session().scope, { startImmediately: true })
 
-  /** Gives the prompt the outcome of `work`. If the session is closed first, the message is not in. */
+  /** Gives the prompt the outcome of `work`. If the session is closed first, the prompt fails as cancelled. */
   const answering = ({ answer }: Open, work: Effect.Effect<string, AgentError>): Effect.Effect<unknown> =>
     Deferred.into(
       Effect.onInterrupt(work, () => Deferred.fail(answer, new Cancelled())),
@@ -78,6 +78,7 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
   const runLocally = Effect.fnUntraced(function* (
     prompt: Open,
     { command, content }: Turn.Request,
+    respond: Effect.Effect<string>,
     isStopped: () => boolean,
   ) {
     const { turnId } = prompt
@@ -88,8 +89,8 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
       const outcome: Turn.Outcome = isStopped() ? { _tag: "Stopped", intent: "cancel" } : { _tag: "Completed" }
       return showLocalCommands(--localCommands, outcome)
     })
-    yield* begin(services, {}, session(), prompt.content).pipe(
-      Effect.flatMap(({ answer }) => answer),
+    yield* startResponding(services, session(), respond).pipe(
+      Effect.flatMap(({ ended }) => ended),
       Effect.ignoreCause({ log: "Error" }),
       Effect.andThen(end),
       start,
@@ -109,7 +110,7 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
     // The host that was first sent the command may have had no journal on disk.
     if (prompt.isRepeated) return yield* refuseRepeat(request.command.name)
     if (prompt.hasKey) yield* inserted.recordLocal(turnId)
-    return yield* runLocally(prompt, request, isStopped)
+    return yield* runLocally(prompt, request, respond, isStopped)
   })
 
   const admit = Effect.fnUntraced(function* (prompt: Open) {
@@ -143,11 +144,9 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
         unwanted: Deferred.makeUnsafe(),
       }
       if (!earlier) yield* admit(prompt)
-      // The signal also fires when the connection is lost, which says nothing about what the user wants.
-      const withdraw = (): boolean =>
-        !peer.connection().signal.aborted && Deferred.doneUnsafe(prompt.unwanted, Effect.void)
+      const withdraw = (): void => unlessDisconnected(peer, () => Deferred.doneUnsafe(prompt.unwanted, Effect.void))
       signal.addEventListener("abort", withdraw, { once: true })
-      // A close that leaves the work alone still takes back the prompts that are not in.
+      // A close that leaves the work alone still withdraws the prompts that are not in the conversation yet.
       const onClose = Deferred.await(session().abandoned).pipe(Effect.map(withdraw), Effect.andThen(Effect.never))
       const answered = Effect.raceFirst(Deferred.await(prompt.answer), onClose).pipe(
         Effect.ensuring(Effect.sync(() => open.get(turnId) === prompt && open.delete(turnId))),

@@ -4,9 +4,9 @@
  */
 import type { Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import * as BuiltIns from "./builtInCommands.ts"
+import * as BuiltIns from "../session/builtInCommands.ts"
 import type { Services } from "../connection/services.ts"
-import type { OpenSession } from "./openSession.ts"
+import type { OpenSession } from "../session/openSession.ts"
 
 const stillThere = "The provider's content filter stopped the reply. Your message is still part of the conversation."
 

@@ -1,24 +1,25 @@
 /**
- * Prompts and steers. Nothing here suspends before the session's runtime has the message. A Cancel that is sent just after a
+ * Prompts and steers in v1. Nothing here suspends before the session's runtime has the message. A Cancel that is sent just after a
  * message therefore stops that message, and a Cancel that is sent just before it does not.
  */
-import type { Content, Sessions, Turn } from "@acp-lifetime/core"
+import type { Content, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
-import * as BuiltIns from "./builtInCommands.ts"
+import * as BuiltIns from "../session/builtInCommands.ts"
 import { Block, nullable } from "../translation/content.ts"
-import { type Delivery, deliveryOf, refuseRepeat } from "./resentPrompts.ts"
+import { type Delivery, deliveryOf, refuseRepeat } from "../session/resentPrompts.ts"
 import { type Editor, editorOf } from "../editors/editors.ts"
 import { type AgentError, InvalidParams, toRequestError } from "../connection/errors.ts"
+import { delayingClose, parse, startResponding, unlessDisconnected } from "../session/promptSteps.ts"
+import type { AnswerOrder } from "./answerOrder.ts"
 import { settleRefusal } from "./refusal.ts"
 import * as Replies from "../editors/replies.ts"
-import { responseOf } from "../v1/result.ts"
+import { responseOf } from "./result.ts"
 import type { Peer, Services } from "../connection/services.ts"
-import type { OpenSession } from "./openSession.ts"
-import { isEmpty, withContextApart } from "../editors/typedText.ts"
+import type { OpenSession } from "../session/openSession.ts"
+import { isEmpty } from "../editors/typedText.ts"
 
 /** The parameters of `_session/steering`. */
 export const SteerParams = Schema.Struct({
@@ -34,43 +35,20 @@ export type Steered =
   | { outcome: "injected" | "startedNewTurn" }
   | { outcome: "promptRequired"; reason: "noRunningTurn" }
 
-/** Has the session look for a command in what the user typed. An ordinary prompt is left as the editor sent it. */
-export const parse = (
-  editor: Editor,
-  session: OpenSession,
-  sent: ReadonlyArray<Content.Content>,
-): Effect.Effect<Sessions.Parsed> =>
-  Effect.map(session.turns.commands.parse(withContextApart(editor, sent)), (parsed) =>
-    parsed.request.command ? parsed : { request: { content: sent } },
-  )
+/** A `session/prompt` request. */
+export interface PromptCall {
+  readonly params: Acp.PromptRequest
+  readonly signal: AbortSignal
+  readonly requestId: Acp.RequestId
+}
 
-/** A prompt that has been taken on. */
-export interface StartedPrompt {
+/** A prompt that has been accepted. */
+interface StartedPrompt {
+  /** Set if the prompt is a turn. */
+  readonly turnId?: string
   readonly answer: Effect.Effect<Acp.PromptResponse, AgentError>
   readonly cancel: Effect.Effect<void>
 }
-
-/**
- * Starts a command that is no turn, such as `/undo`. A stop does not interrupt it, since it could be left half done. If it
- * is still running at the stop's deadline, the prompt is answered `cancelled` and the command's reply comes later.
- */
-const beginResponse = Effect.fnUntraced(function* (
-  { limits }: Services,
-  session: OpenSession,
-  respond: Effect.Effect<string>,
-): Effect.fn.Return<StartedPrompt> {
-  const cancelled = Deferred.makeUnsafe<void>()
-  const stopped = Effect.raceFirst(Deferred.await(session.nextStop()), Deferred.await(cancelled))
-  const reply = Effect.flatMap(respond, (text) => BuiltIns.say(session, `${text}\n\n`))
-  const fiber = yield* Effect.forkIn(reply, session.scope, { startImmediately: true })
-  return {
-    cancel: Effect.asVoid(Deferred.succeed(cancelled, undefined)),
-    answer: Effect.raceFirst(
-      Effect.as(Fiber.join(fiber), { stopReason: "end_turn" } as const),
-      stopped.pipe(Effect.andThen(Effect.sleep(limits.stopDeadline)), Effect.as({ stopReason: "cancelled" } as const)),
-    ),
-  }
-})
 
 /** The answer to a turn's prompt. An editor that needs text is first told of a turn that has shown none. */
 const answerTo = Effect.fnUntraced(function* (
@@ -90,7 +68,7 @@ const answerTo = Effect.fnUntraced(function* (
 })
 
 /** Starts or queues the turn. What it returns waits for the answer. */
-export const begin = Effect.fnUntraced(function* (
+const begin = Effect.fnUntraced(function* (
   services: Services,
   editor: Editor,
   session: OpenSession,
@@ -103,9 +81,16 @@ export const begin = Effect.fnUntraced(function* (
   }
   const { request, respond } = yield* parse(editor, session, content)
   if (isRepeated && request.command && respond) return yield* refuseRepeat(request.command.name)
-  if (respond) return yield* beginResponse(services, session, respond)
+  if (respond) {
+    const { ended, cancel } = yield* startResponding(services, session, respond)
+    return {
+      cancel,
+      answer: Effect.map(ended, (how) => ({ stopReason: how === "replied" ? "end_turn" : "cancelled" })),
+    }
+  }
   return yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId }).pipe(
-    Effect.map(({ result, cancel }): StartedPrompt => ({
+    Effect.map(({ turnId, result, cancel }): StartedPrompt => ({
+      turnId,
       cancel,
       answer: result.pipe(
         Effect.flatMap((each) => settleRefusal(services, session, request, each)),
@@ -123,39 +108,31 @@ export const begin = Effect.fnUntraced(function* (
   )
 })
 
-/** Makes closing the session wait for the fiber that runs `effect`. */
-export const delayingClose = <A, E>(session: OpenSession, effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  Effect.withFiber((fiber) => {
-    session.prompts.add(fiber)
-    fiber.addObserver(() => session.prompts.delete(fiber))
-    return effect
-  })
-
 /** Handles `session/prompt`. */
 export const prompt = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   session: OpenSession,
-  params: Acp.PromptRequest,
-  signal: AbortSignal,
+  order: AnswerOrder,
+  { params, signal, requestId }: PromptCall,
 ): Effect.fn.Return<Acp.PromptResponse, AgentError> {
   const stop = session.nextStop()
   const sent = yield* services.source.contentOf(params.prompt, params)
   const content = session.withoutResent(sent, () => Deferred.isDoneUnsafe(stop))
-  const { answer, cancel } = yield* begin(
+  const { turnId, answer, cancel } = yield* begin(
     services,
     editorOf(peer.clientInfo()),
     session,
     content,
     deliveryOf(params._meta),
   )
-  // The signal also fires when the connection is lost, which says nothing about what the user wants.
-  const onAbort = (): void => {
-    if (!peer.connection().signal.aborted) peer.runPastDisconnect(cancel)
-  }
+  const onAbort = (): void => unlessDisconnected(peer, () => peer.runPastDisconnect(cancel))
   signal.addEventListener("abort", onAbort, { once: true })
   const abandoned = Effect.as(Deferred.await(session.abandoned), { stopReason: "cancelled" } as const)
-  const response = yield* delayingClose(session, Effect.raceFirst(answer, abandoned))
+  const answered = delayingClose(session, Effect.raceFirst(answer, abandoned))
+  const response = yield* turnId === undefined
+    ? answered
+    : order.answering(turnId, peer.outbox.watchResponse(requestId), answered)
   // ACP wants `cancelled` for a prompt that was open at a Cancel, even if its work was done by then.
   return Deferred.isDoneUnsafe(stop) ? { ...response, stopReason: "cancelled" } : response
 })
