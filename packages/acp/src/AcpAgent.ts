@@ -46,7 +46,7 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
   })
 
 /**
- * `serve` on standard input and output. Anything else on standard output would corrupt the messages, so while this runs,
+ * `serve` on standard input and output. Anything else on standard output would corrupt the messages, so once this has started,
  * all that the process prints through `console` goes to standard error. That includes Effect's logs.
  */
 export const serveStdio = (options?: Options): Effect.Effect<void, never, Requirements | Stdio> =>

@@ -63,7 +63,8 @@ it("after a kill, loads the finished turns, and forks and rolls them back", asyn
   expect(editor.text(sessionId)).toBe("AB1B2B3")
 
   const fork = await editor.request<{ sessionId: string }>("session/fork", { sessionId, cwd: directory })
-  await editor.prompt(sessionId, "/undo")
+  // The prompt that was cut off had reached the model, so it is a turn too.
+  await editor.prompt(sessionId, "/undo 2")
   await editor.prompt(fork.sessionId, "d")
   await editor.prompt(sessionId, "e")
   const replies = (index: number) => script.requests[index]?.messages.filter(({ role }) => role === "assistant")

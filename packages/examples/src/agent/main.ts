@@ -8,6 +8,9 @@ import { Config, Effect, Layer } from "effect"
 import { FetchHttpClient } from "effect/http"
 import { KeyValueStore } from "effect/persistence"
 
+// A missing setting is reported before the agent serves, and an editor shows only what goes to standard error.
+console.log = console.error
+
 const backend = InProcessBackend.layerDurable({ step: LanguageModelStep.make({ system: "Be brief." }) }).pipe(
   Layer.provide(Layer.unwrap(Effect.map(Config.String("HISTORY_DIR"), KeyValueStore.layerFileSystem))),
   Layer.provide(Layer.unwrap(Effect.map(Config.String("MODEL"), (model) => OpenAiLanguageModel.layer({ model })))),

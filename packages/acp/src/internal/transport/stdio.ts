@@ -18,13 +18,11 @@ const bufferedLength = 64 * 1024
 const flushDeadline = "1 second"
 
 /**
- * Sends all of the console's output to standard error until the scope closes. Providing a logger would not be enough,
- * because the Layers beneath the agent keep the logger that they were built with.
+ * Sends all of the console's output to standard error, for the rest of the process. Providing a logger would not be
+ * enough, because the Layers beneath the agent keep the logger that they were built with, and also log while they close.
  */
-export const printToStderr: Effect.Effect<void, never, Scope.Scope> = Effect.suspend(() => {
-  const before = { ...console }
+export const printToStderr: Effect.Effect<void> = Effect.sync(() => {
   Object.assign(console, new Console(process.stderr))
-  return Effect.addFinalizer(() => Effect.sync(() => Object.assign(console, before)))
 })
 
 /** The stream, which stays open for as long as the scope. */
