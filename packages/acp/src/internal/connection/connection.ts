@@ -34,7 +34,7 @@ export const serveIn: (
     runPastDisconnect: yield* FiberSet.runtime(workPastDisconnect)(),
   }
   const services = yield* chooseSource(yield* gather, peer, options, protocol.version)
-  const sessions = yield* Sessions.make(services, peer, options, protocol)
+  const sessions = yield* Sessions.make(services, peer, options, protocol.openSession)
   const run = yield* FiberSet.makeRuntimePromise()
 
   const connection: Connection = protocol

@@ -11,7 +11,6 @@ import * as Stream from "effect/Stream"
 import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
 import { checkOwner } from "./movedSessions.ts"
 import type { Options } from "./agentOptions.ts"
-import type { Protocol } from "./protocol.ts"
 import type { Peer, Services } from "./services.ts"
 import * as Session from "../session/openSession.ts"
 import type { Workspace } from "./workspace.ts"
@@ -48,7 +47,7 @@ export const make = Effect.fnUntraced(function* (
   services: Services,
   peer: Peer,
   { onClose }: Options,
-  protocol: Protocol,
+  openProtocol: Session.OpenProtocol,
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
   const { backend, call, source } = services
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -121,7 +120,7 @@ export const make = Effect.fnUntraced(function* (
         history,
         isNew: !stored,
         onDeleted,
-        protocol,
+        openProtocol,
       }).pipe(
         Scope.provide(scope),
         Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),

@@ -8,7 +8,6 @@ import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { Outlet } from "../transport/outlet.ts"
-import type { Connection } from "./services.ts"
 
 /** Sends one connection's messages, in order. */
 export interface Outbox {
@@ -28,7 +27,7 @@ export interface Outbox {
 /** Makes the outbox for a transport's stream. Closing the scope ends every wait for a response. */
 export const make = Effect.fnUntraced(function* (
   transport: Acp.Stream["writable"],
-  connection: () => Connection,
+  connection: () => { readonly client: { notify(method: string, params: unknown): Promise<void> } },
 ): Effect.fn.Return<Outbox, never, Scope.Scope> {
   const watched = new Map<Acp.RequestId, Deferred.Deferred<void>>()
   yield* Effect.addFinalizer(() => Effect.forEach(watched.values(), (each) => Deferred.succeed(each, undefined)))

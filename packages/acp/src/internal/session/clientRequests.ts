@@ -8,7 +8,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { AskAgain } from "../editors/askAgain.ts"
 import type { Peer, Services } from "../connection/services.ts"
-import type { Action } from "../connection/protocol.ts"
+import type { Action } from "./sessionProtocol.ts"
 import type { Exchange } from "../translation/types.ts"
 
 type Of<Tag extends Action["_tag"]> = Extract<Action, { readonly _tag: Tag }>

@@ -8,16 +8,30 @@ import { Catalog } from "./catalog.ts"
 import { editorOf } from "../editors/editors.ts"
 import type { AgentError } from "../connection/errors.ts"
 import { Presenter } from "./presenter.ts"
-import type { Protocol, SessionProtocol } from "../connection/protocol.ts"
+import type { SessionProtocol } from "./sessionProtocol.ts"
 import type { Peer, Services, View } from "../connection/services.ts"
 import { makeResendFilter, type ResendFilter } from "../editors/typedText.ts"
+
+/** What a version works with in one session. */
+export interface SessionParts {
+  readonly services: Services
+  readonly peer: Peer
+  readonly turns: Sessions.Attachment
+  /** The session that is being opened. It exists only from the first update on. */
+  readonly session: () => OpenSession
+  /** True if the session was just made, and so has no history. */
+  readonly isNew: boolean
+}
+
+/** Starts a version's part of a session. */
+export type OpenProtocol = (parts: SessionParts) => Effect.Effect<SessionProtocol, never, Scope.Scope>
 
 /** How a session is opened. */
 export interface OpenOptions {
   readonly history: boolean
   readonly isNew: boolean
   readonly onDeleted: () => void
-  readonly protocol: Protocol
+  readonly openProtocol: OpenProtocol
 }
 
 /** All that a connection holds of one session. */
@@ -74,7 +88,7 @@ export const open = Effect.fnUntraced(function* (
     sendUpdate: (update) => presenter.sendUpdate(update),
   }
   const { isNew } = options
-  const display: SessionProtocol = yield* options.protocol.openSession({
+  const display: SessionProtocol = yield* options.openProtocol({
     services,
     peer,
     turns,

@@ -13,7 +13,7 @@ import * as Asks from "./clientRequests.ts"
 import { withoutCredentials } from "./credentials.ts"
 import { editorOf } from "../editors/editors.ts"
 import { Meter } from "./meter.ts"
-import type { Action, Encoder, SessionProtocol } from "../connection/protocol.ts"
+import type { Action, Encoder, SessionProtocol } from "./sessionProtocol.ts"
 import { canCut, type Peer, type Services, type View } from "../connection/services.ts"
 import * as Spacing from "../editors/spacing.ts"
 

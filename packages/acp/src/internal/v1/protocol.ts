@@ -1,7 +1,9 @@
 /** ACP v1. The translation's outputs have the forms of this version, so they are sent unchanged. */
 import type { Sessions, Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import type { Encoder, Protocol, SessionParts, SessionProtocol } from "../connection/protocol.ts"
+import type { Protocol } from "../connection/protocol.ts"
+import type { SessionParts } from "../session/openSession.ts"
+import type { Encoder, SessionProtocol } from "../session/sessionProtocol.ts"
 import { AnswerOrder } from "./answerOrder.ts"
 import { app } from "./methods.ts"
 

@@ -4,7 +4,7 @@ import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import { toRequestError, TurnFailed } from "../connection/errors.ts"
-import type { Frame } from "../connection/protocol.ts"
+import type { Frame } from "../session/sessionProtocol.ts"
 import { stopReasonOf, usageField } from "../translation/outcomes.ts"
 import * as Size from "../transport/frameSize.ts"
 

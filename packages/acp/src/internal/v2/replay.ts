@@ -1,5 +1,5 @@
 /** Applies v2's rules for a replay to the actions of a history. */
-import type { Action } from "../connection/protocol.ts"
+import type { Action } from "../session/sessionProtocol.ts"
 import { frame, type FrameV2 } from "./frames.ts"
 
 /** An action whose frame, if it is one, has a form of v2. */
