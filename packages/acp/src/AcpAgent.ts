@@ -20,7 +20,7 @@ import { serveIn } from "./internal/connection/connection.ts"
 import * as V1 from "./internal/v1/protocol.ts"
 import { makeNegotiation, type Version } from "./internal/connection/negotiation.ts"
 import type { Options, Requirements } from "./internal/connection/agentOptions.ts"
-import * as StdioStream from "./internal/transport/stdio.ts"
+import * as StdioStream from "./StdioStream.ts"
 import type * as V2 from "./internal/v2/protocol.ts"
 
 export type { Options, Requirements }
@@ -46,8 +46,8 @@ export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<voi
   })
 
 /**
- * `serve` on standard input and output. Anything else on standard output would corrupt the messages, so once this has started,
- * all that the process prints through `console` goes to standard error. That includes Effect's logs.
+ * `serve` on standard input and output. Anything else on standard output would corrupt the messages, so once this has
+ * started, all that the process prints through `console` goes to standard error. That includes Effect's logs.
  */
 export const serveStdio = (options?: Options): Effect.Effect<void, never, Requirements | Stdio> =>
   StdioStream.printToStderr.pipe(

@@ -17,6 +17,7 @@
  * ```
  */
 import { AcpAgent } from "@acp-lifetime/acp"
+import * as StdioStream from "@acp-lifetime/acp/StdioStream"
 import { type Backend, Sessions, type Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Context from "effect/Context"
@@ -48,7 +49,7 @@ export class Host extends Context.Service<
   }
 >()("acp-lifetime/Host") {}
 
-type Requirements = AcpAgent.Requirements | Sessions.Sessions
+type Requirements = AcpAgent.Requirements
 
 const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
   const options: AcpAgent.Options = { onClose: "detach", ...given }
@@ -67,7 +68,14 @@ const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
 
   return Host.of({
     serve: (stream) => asClient(AcpAgent.serve(stream, options)),
-    serveStdio: (stdio) => asClient(Effect.provideService(AcpAgent.serveStdio(options), Stdio, stdio)),
+    // `AcpAgent.serveStdio` would take over the console, though this client is not on the process's standard output.
+    serveStdio: (stdio) =>
+      StdioStream.stream.pipe(
+        Effect.provideService(Stdio, stdio),
+        Effect.flatMap((stream) => AcpAgent.serve(stream, options)),
+        Effect.scoped,
+        asClient,
+      ),
     clients: Effect.sync(() => clients),
     sessions: yield* makeOverview,
     cancel: (sessionId) => Effect.scoped(Effect.flatMap(sessions.attach(sessionId), ({ stop }) => stop("cancel"))),

@@ -10,8 +10,8 @@ import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
-import { makeLineFilter } from "./lines.ts"
-import { Outlet } from "./outlet.ts"
+import { makeLineFilter } from "./internal/transport/lines.ts"
+import { Outlet } from "./internal/transport/outlet.ts"
 
 /** Past this many unwritten characters, a frame's sender waits. */
 const bufferedLength = 64 * 1024
