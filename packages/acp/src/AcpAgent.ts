@@ -27,14 +27,14 @@ export type { Options, Requirements }
 
 let v2: typeof V2 | undefined
 
-/** The code of v2, and the SDK's, is loaded when the first client asks for that version. */
+/** The code for v2, including the SDK's v2 schemas, is loaded when the first client asks for that version. */
 const loadV2: Effect.Effect<typeof V2> = Effect.suspend(() =>
   v2 ? Effect.succeed(v2) : Effect.promise(async () => (v2 = await import("./internal/v2/protocol.ts"))),
 )
 
 /**
- * Serves until the connection closes. That, like interrupting it, is a disconnect: it stops nothing in the backend,
- * but first lets the stops and answers that the client has already sent take effect.
+ * Serves until the connection closes. Closing the connection or interrupting this Effect is a disconnect, which stops
+ * nothing in the backend. Stops and answers that the client has already sent still take effect.
  */
 export const serve: (stream: Acp.Stream, options?: Options) => Effect.Effect<void, never, Requirements> =
   Effect.fnUntraced(function* (stream: Acp.Stream, options: Options = {}) {

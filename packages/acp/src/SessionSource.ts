@@ -65,7 +65,10 @@ export interface SessionSource {
   readonly answerTo: (sessionId: string, result: Turn.Result, own: Call<Acp.PromptResponse>) => Call<Acp.PromptResponse>
   /** True if the model forgets a prompt that it has refused, which ACP's stop reason `refusal` promises. */
   readonly forgetsRefusedPrompts: boolean
-  /** Without it, the translation ignores `Relayed` events and `native` fields. */
+  /**
+   * Makes outputs from the backend's own ACP frames. If this is `undefined`, the translation ignores `Relayed` events
+   * and `native` fields.
+   */
   readonly nativeFrames: NativeFrames | undefined
   /** Is called for each live `Relayed` event, once the client has been sent all the updates before that event. */
   readonly onRelayed: (event: SessionEvent.Of<"Relayed">) => void

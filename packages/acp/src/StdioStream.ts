@@ -13,7 +13,7 @@ import * as Stream from "effect/Stream"
 import { makeLineFilter } from "./internal/transport/lines.ts"
 import { Outlet } from "./internal/transport/outlet.ts"
 
-/** Past this many unwritten characters, a frame's sender waits. */
+/** The sender of a frame waits while more than this many characters are unwritten. */
 const bufferedLength = 64 * 1024
 const flushDeadline = "1 second"
 

@@ -186,7 +186,7 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "one client's close stops the others' work",
     file: "acp/src/internal/connection/openSessions.ts",
-    find: `entry.session.turns.isShared?.()`,
+    find: `entry.session.attachment.isShared?.()`,
     put: `false`,
     by: ["shared"],
   },

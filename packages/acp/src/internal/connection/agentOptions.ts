@@ -3,11 +3,14 @@ import type { Backend, CommandExecutor, Sessions } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import type { AcpTranslation } from "../../AcpTranslation.ts"
 
-/** What the agent says of itself in its answer to `initialize`, and how it takes a `session/close`. */
+/** What the agent says about itself in its answer to `initialize`, and how it handles `session/close`. */
 export interface Options {
   /** The agent's name and version, as the client shows them. */
   readonly info?: Acp.Implementation | undefined
-  /** The ways to log in. That happens elsewhere: `authenticate` only checks that the backend then has a model. */
+  /**
+   * The ways to log in. The login itself happens outside ACP, and `authenticate` only checks that the backend then has
+   * a model.
+   */
   readonly authMethods?: ((client: Acp.ClientCapabilities) => ReadonlyArray<Acp.AuthMethod>) | undefined
   /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
   readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined

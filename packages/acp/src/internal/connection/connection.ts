@@ -55,7 +55,7 @@ export const serveIn: (
     })
     .connect({ readable: stream.readable, writable: peer.outbox.writable })
 
-  // A delete has a stop and then a call to make.
+  // A delete first stops the session and then calls the backend, so the wait allows time for both.
   const grace = Duration.times(Duration.fromInputUnsafe(services.limits.stopDeadline), 2)
   yield* Effect.addFinalizer(() => {
     connection.close()

@@ -94,6 +94,9 @@ export const toRequestError = (error: AgentError): RequestError => {
   }
 }
 
-/** A defect's own message may hold anything, so it goes to the log alone. */
+/**
+ * The error that the client gets for a defect. The defect's own message may hold anything, so that message is only
+ * logged.
+ */
 export const unexpected = (): RequestError =>
   RequestError.internalError({ reason: "defect" }, "the agent hit a bug; its log has the details")

@@ -12,14 +12,17 @@ export const GoalParams = Schema.Union([
   Schema.Struct({ sessionId: Schema.String, action: Schema.Literals(["pause", "resume", "clear"]) }),
 ])
 
-/** Sends the goal of a session that is being opened. Call it before live updates go out, so that it is not the later. */
+/**
+ * Sends the goal of a session that is being opened. Call this before live updates go out, so that this goal cannot
+ * overwrite a newer one.
+ */
 export const showCurrentGoal = (
   { goals }: Services,
   client: Acp.ClientCapabilities,
   session: OpenSession | undefined,
 ): Effect.Effect<void> => {
   if (!goals || !session || !showsGoals(client)) return Effect.void
-  const sessionId = session.turns.info.id
+  const sessionId = session.attachment.info.id
   return goals.get(sessionId).pipe(
     Effect.timeout("2 seconds"),
     Effect.flatMap((goal) => (goal ? session.presenter.show({ _tag: "GoalChanged", sessionId, goal }) : Effect.void)),

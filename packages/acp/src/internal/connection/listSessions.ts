@@ -11,7 +11,10 @@ import { directoryOf, realDirectory } from "./workspace.ts"
 /** The backend's pages are read until this many sessions are found. */
 const enough = 50
 
-/** A cursor for one directory holds the directory and the backend's cursor, so that it is enough by itself. */
+/**
+ * A cursor for one directory holds both the directory and the backend's cursor, so a request for the next page needs no
+ * `cwd`.
+ */
 const FilteredCursor = Schema.fromJsonString(Schema.Tuple([Schema.String, Schema.String]))
 
 const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
@@ -22,7 +25,10 @@ const toSessionInfo = (session: Backend.SessionInfo): Acp.SessionInfo => ({
   ...(session.additionalDirectories?.length && { additionalDirectories: [...session.additionalDirectories] }),
 })
 
-/** One page of sessions. A client that knows of subagents is not given theirs. Each `cwd` is spelled as in the request. */
+/**
+ * Lists one page of sessions. Subagents' sessions are left out for a client that supports subagents. Each `cwd` is
+ * spelled as in the request.
+ */
 export const list = Effect.fnUntraced(function* (
   readPage: Backend.BackendSessions["Service"]["list"],
   request: Acp.ListSessionsRequest,

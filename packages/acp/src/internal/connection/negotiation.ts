@@ -10,7 +10,7 @@ export type Version = 1 | 2
 
 /** Hands one stream to the versions in turn. A connection begins in v1. */
 export interface Negotiation {
-  /** The messages for one version. They end before an `initialize` that asks for the other. */
+  /** The messages for one version. The stream ends before an `initialize` that asks for the other version. */
   readonly streamFor: (version: Version) => Acp.Stream
   /** The version that takes over from the stream that has ended, or `undefined` if the client has gone. */
   readonly next: () => Version | undefined
@@ -18,7 +18,9 @@ export interface Negotiation {
 
 const highestVersion = 0xffff
 
-/** The highest version at or below the one that these parameters ask for. What is wrong with them is the SDK's to say. */
+/**
+ * The highest supported version that is not above the requested one. Invalid parameters are left for the SDK to report.
+ */
 const versionFor = (params: unknown): Version | undefined => {
   const asked = Predicate.hasProperty(params, "protocolVersion") ? params.protocolVersion : undefined
   if (typeof asked !== "number" || !Number.isInteger(asked) || asked < 1 || asked > highestVersion) return undefined

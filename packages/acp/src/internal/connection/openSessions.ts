@@ -61,14 +61,17 @@ export const make = Effect.fnUntraced(function* (
     Effect.sync(() => entries.forEach(({ session }) => session.catalog.changed("host"))),
   ).pipe(Effect.forkScoped)
 
-  /** Closing the scope is a disconnect, so the stop comes first. Its prompts are answered before the caller is. */
+  /**
+   * Closing the scope counts as a disconnect, so the session is stopped first. The session's open prompts are answered
+   * before this function returns.
+   */
   const release = Effect.fnUntraced(function* (sessionId: string, intent?: "close" | "delete") {
     const entry = entries.get(sessionId)
     if (!entry) return
     entries.delete(sessionId)
     entry.session.goLive()
     // Closing a session that other clients have open leaves its work to them.
-    const leavesWork = intent === "close" && (onClose === "detach" || entry.session.turns.isShared?.())
+    const leavesWork = intent === "close" && (onClose === "detach" || entry.session.attachment.isShared?.())
     if (leavesWork) entry.session.abandonPrompts()
     else if (intent) yield* entry.session.stop(intent)
     const answered = Effect.andThen(Fiber.awaitAll([...entry.session.prompts]), entry.session.beforeClose)
@@ -98,9 +101,12 @@ export const make = Effect.fnUntraced(function* (
     replay: Effect.Effect<void, Backend.BackendError>,
   ): Effect.fn.Return<Opened, AgentError> {
     // A client that joins must not take servers away from other clients, or from work that is under way.
-    const replaceServers = !session.turns.isShared?.() && (yield* session.turns.state)._tag === "Idle"
+    const replaceServers = !session.attachment.isShared?.() && (yield* session.attachment.state)._tag === "Idle"
     const join = Effect.gen(function* () {
-      const answer = yield* Scope.provide(source.join(session.turns.info, workspace, { replaceServers }), session.scope)
+      const answer = yield* Scope.provide(
+        source.join(session.attachment.info, workspace, { replaceServers }),
+        session.scope,
+      )
       return { ...answer, ...(yield* session.catalog.load) }
     })
     const [, response] = yield* Effect.all([replay, join], { concurrency: 2 })
@@ -125,8 +131,8 @@ export const make = Effect.fnUntraced(function* (
         Scope.provide(scope),
         Effect.mapError((error) => (isUnknown(error) ? sessionNotFound(sessionId) : error)),
       )
-      yield* refuseIfChild(session.turns.info)
-      if (stored) yield* checkOwner(services, session.turns.info, workspace.directory)
+      yield* refuseIfChild(session.attachment.info)
+      if (stored) yield* checkOwner(services, session.attachment.info, workspace.directory)
       const opened = yield* prepare(session, workspace, session.showPast)
       entries.set(sessionId, { session, scope })
       return opened
@@ -137,12 +143,15 @@ export const make = Effect.fnUntraced(function* (
     const session = entries.get(sessionId)?.session
     if (!session) yield* source.find(sessionId, workspace)
     if (!session) return yield* openAnew(sessionId, workspace, history, true)
-    yield* checkOwner(services, session.turns.info, workspace.directory)
-    if (history) yield* session.presenter.muted(session.turns.replay)
+    yield* checkOwner(services, session.attachment.info, workspace.directory)
+    if (history) yield* session.presenter.muted(session.attachment.replay)
     return yield* prepare(session, workspace, Effect.void)
   })
 
-  /** A session that is not open here may be running all the same, and the hooks want to know either way. */
+  /**
+   * A session that this client has not opened may still be running, and the interruption hooks must be called in either
+   * case.
+   */
   const stopUnopened = (sessionId: string): Effect.Effect<void> =>
     services.attach(sessionId).pipe(
       Effect.flatMap((session) => session.stop("delete")),
@@ -179,7 +188,8 @@ export const make = Effect.fnUntraced(function* (
     },
     awaitDueAnswers: Effect.gen(function* () {
       for (const [sessionId, { session }] of entries) {
-        const hasWork = (yield* session.turns.state)._tag !== "Idle" || (yield* session.turns.queue.list).length > 0
+        const hasWork =
+          (yield* session.attachment.state)._tag !== "Idle" || (yield* session.attachment.queue.list).length > 0
         if (!hasWork) yield* Effect.all([...unanswered.get(sessionId), session.beforeClose])
       }
     }),

@@ -1,6 +1,6 @@
 /**
- * The way out of one connection. The SDK writes messages in the order in which it is given them, and the outbox sees
- * each of those writes. It therefore knows when the response to a request has been written.
+ * Sends all the outgoing messages of one connection. The SDK writes messages in the order in which it is given them,
+ * and the outbox sees each of those writes. The outbox therefore knows when the response to a request has been written.
  */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"

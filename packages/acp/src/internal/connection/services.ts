@@ -12,7 +12,7 @@ import type { Outbox } from "./outbox.ts"
 import type { SessionSource } from "../../SessionSource.ts"
 import { AcpTranslation } from "../../AcpTranslation.ts"
 
-/** The library's services. One that may be `undefined` is an ability that a backend need not have. */
+/** The library's services. A service that may be `undefined` is optional for a backend. */
 export interface PortServices {
   readonly backend: Backend.Backend["Service"]
   readonly create: Sessions.Sessions["Service"]["create"]

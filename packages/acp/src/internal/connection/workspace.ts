@@ -32,7 +32,9 @@ export const directoryOf = (cwd: string): Effect.Effect<string, InvalidParams> =
     ? Effect.succeed(resolve(cwd))
     : Effect.fail(new InvalidParams({ message: `cwd must be an absolute path: ${cwd}`, data: { field: "cwd" } }))
 
-/** The one spelling of a directory, without symbolic links. One that is not on this machine stays as it is. */
+/**
+ * Resolves the symbolic links in a directory's path. A path that does not exist on this machine is returned unchanged.
+ */
 export const realDirectory = (directory: string): string =>
   Result.getOrElse(
     Result.try(() => realpathSync.native(directory)),

@@ -4,7 +4,7 @@
  */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 
-/** The habits of a client that the agent makes up for. */
+/** The behaviors of an editor that the agent works around. "It" in each field means the editor. */
 export interface Editor {
   /** It ignores `messageId`, and joins neighbouring messages of one role with nothing between them. */
   readonly joinsMessages?: boolean
@@ -18,7 +18,10 @@ export interface Editor {
   readonly dropsEarlyCommands?: boolean
   /** It shows each option of a permission request under its own name, so the options can be a question's choices. */
   readonly namesOptions?: boolean
-  /** It has one key for each kind of permission option, under a label of its own, and the last option of a kind gets it. */
+  /**
+   * It binds one key to each kind of permission option, under its own label. If several options have one kind, the key
+   * picks the last.
+   */
   readonly bindsOptionsByKind?: boolean
   /** It sends context as text blocks of their own. The last block is what the user typed. */
   readonly sendsContextAsText?: boolean

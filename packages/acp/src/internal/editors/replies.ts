@@ -1,4 +1,4 @@
-/** What the agent says for a turn that has shown no text, to an editor that needs some. */
+/** The text that the agent shows for a turn that has shown none, if the editor needs text. */
 import type { Turn } from "@acp-lifetime/core"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 import { commandLine } from "../translation/content.ts"
@@ -7,13 +7,17 @@ import { stopReasonOf } from "../translation/outcomes.ts"
 /** The reply to a prompt with nothing in it. */
 export const toEmptyPrompt = "No new message arrived, so the model was not called. If you wrote one, send it again."
 
-/** The reply, or `undefined` if the prompt's answer says enough: the user stopped the turn, or gets its error. */
+/**
+ * Gives the reply for a turn without text. Gives `undefined` if the user stopped the turn, or will be shown the turn's
+ * error.
+ */
 export const toSilentTurn = ({ command }: Turn.Request, outcome: Turn.Outcome): string | undefined => {
   const typed = command && `\`${excerpt(commandLine(command)).replaceAll("`", "'")}\``
   if (outcome._tag === "Completed") return typed ? `Ran ${typed}.` : "The model ended its turn without a reply."
   if (outcome._tag !== "Failed") return undefined
   const { failure } = outcome
-  // An executor that fails before anything is shown has mostly refused its arguments, which is no fault of the agent's.
+  // An executor that fails before showing anything has usually rejected its arguments, which is not an error of the
+  // agent.
   if (typed && failure.code === "command") return `Could not run ${typed}. ${failure.message}`
   return stopReasonOf(failure) && `The model stopped without a reply. ${failure.message}`
 }

@@ -3,7 +3,9 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 
 type Chunk = Extract<Acp.SessionUpdate, { sessionUpdate: `${string}_${"message" | "thought"}_chunk` }>
 
-/** Follows what stands last in one session's thread. */
+/**
+ * Remembers the latest item in one session's thread, to decide whether the next message needs a blank line before it.
+ */
 export interface Spacing {
   /** The update as it should be sent. Pass each update of the thread, in order. */
   readonly apply: (update: Acp.SessionUpdate) => Acp.SessionUpdate

@@ -15,7 +15,10 @@ export const withContextApart = (editor: Editor, content: Blocks): Blocks => {
   return content.map((block, index) => (index < last && isTyped(block) ? { ...block, audience: "assistant" } : block))
 }
 
-/** Takes one session's prompts in order. `wasCancelled` says, when the next prompt comes, whether this one was. */
+/**
+ * Filters the prompts of one session, which must be passed in order. `wasCancelled` is called at the next prompt, to
+ * learn whether this prompt was cancelled.
+ */
 export type ResendFilter = (content: Blocks, wasCancelled: () => boolean) => Blocks
 
 /** Leaves out the cancelled messages that the editor sends again. Their context stays, as the model may have missed it. */

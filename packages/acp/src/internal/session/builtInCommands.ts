@@ -10,11 +10,11 @@ type HistoryService = History.History["Service"]
 export type Rewound = { rewound: true } | { rewound: false; reason: "busy" | "backgroundWork" | "providerRefused" }
 
 /** Shows a message of the agent's own. It is not stored, and the model never reads it. */
-export const say = Effect.fnUntraced(function* ({ presenter, turns }: OpenSession, text: string) {
+export const say = Effect.fnUntraced(function* ({ presenter, attachment }: OpenSession, text: string) {
   const messageId = `reply_${Math.abs(yield* Random.nextInt).toString(36)}`
   yield* presenter.show({
     _tag: "TextDelta",
-    sessionId: turns.info.id,
+    sessionId: attachment.info.id,
     messageId,
     partId: messageId,
     kind: "text",
@@ -30,7 +30,7 @@ export const rewind = (
 ): Effect.Effect<Rewound, AgentError> =>
   history.rollback(sessionId, { before: cursorId }).pipe(
     // The client is shown the session's `RolledBack` before it gets the answer.
-    Effect.tap(open?.turns.caughtUp ?? Effect.void),
+    Effect.tap(open?.attachment.caughtUp ?? Effect.void),
     Effect.as<Rewound>({ rewound: true }),
     Effect.catch((error) => {
       const refused = (reason: Extract<Rewound, { rewound: false }>["reason"]) =>

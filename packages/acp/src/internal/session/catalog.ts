@@ -45,7 +45,10 @@ const toOption = (option: Backend.SessionOption): Acp.SessionConfigOption => ({
 
 const logged = Effect.catchCause((cause) => Effect.logWarning("The commands or options could not be read", cause))
 
-/** What a session offers the client to choose from. It has a fiber only while the client is being brought up to date. */
+/**
+ * The commands and config options that a session offers the client. A fiber runs only while the client is being brought
+ * up to date.
+ */
 export class Catalog {
   readonly #services: Services
   readonly #peer: Peer
@@ -164,9 +167,10 @@ export class Catalog {
   }
 
   /**
-   * Zed builds a session's view on its main thread, some tasks after it has read the answer that opens the session, and
-   * a list that it handles before then is lost. No delay is sure to be long enough, since that thread may be busy
-   * drawing. It answers a request on the same thread, so the list that follows its answer comes late enough.
+   * Sends the command list a second time, for Zed. Zed builds a session's view on its main thread, some time after it
+   * has read the answer that opens the session, and loses any list that arrives before then. No delay is sure to be
+   * long enough, because that thread may be busy drawing. Zed answers requests on the same thread, so a list that is
+   * sent after such an answer is not lost.
    */
   #resendCommands(): Effect.Effect<void> {
     const { client } = this.#peer.connection()

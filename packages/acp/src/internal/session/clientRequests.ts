@@ -66,7 +66,7 @@ export const make = Effect.fnUntraced(function* (
       ),
     )
 
-  /** Makes a request, and each that its response leads to. */
+  /** Sends a request to the client, and then each further request that a response leads to. */
   const exchange = <Response>(method: string, part: Exchange<unknown, Response>): Effect.Effect<Backend.Answer> =>
     Effect.gen(function* () {
       const response = yield* askAgain.untilSeen(request<Response>(method, yield* part.request))
@@ -74,7 +74,10 @@ export const make = Effect.fnUntraced(function* (
       return next._tag === "AskNext" ? yield* exchange(method, next) : next
     })
 
-  /** The waiting requests that an answer has settled as well. The events that say so come after the next would be shown. */
+  /**
+   * Finds the waiting requests that an answer has also settled. The backend's events report them too late, after the
+   * next request would have been shown.
+   */
   const settledAlong = (
     sessionId: string,
     answer: Backend.Answer,
@@ -100,7 +103,7 @@ export const make = Effect.fnUntraced(function* (
     Effect.gen(function* () {
       const answer = yield* exchange(method, output)
       const waiting = openKeys().filter((key) => key.startsWith(prefixOf(output.sessionId)) && key !== keyOf(output))
-      // Once the request is reported as settled this fiber is interrupted, so the rest has a fiber of its own.
+      // This fiber is interrupted once the request is reported as settled, so the remaining work runs in another fiber.
       const settling = yield* deliver(output, answer).pipe(
         Effect.andThen(() => settledAlong(output.sessionId, answer, waiting)),
         Effect.flatMap(withdraw),
@@ -109,9 +112,9 @@ export const make = Effect.fnUntraced(function* (
       latestAnswer = settling
       yield* Fiber.join(settling)
     }).pipe(
-      // The backend still waits, so asking again is the only way on but a Cancel.
+      // The backend is still waiting for an answer. Unless the user is asked again, only a Cancel could end the turn.
       Effect.retry({ times: 2, while: ({ reason }) => reason !== "not-found" }),
-      // A client that cannot give a valid answer counts as one that gave none, or the turn would hang.
+      // An invalid answer is treated as no answer, because the turn would otherwise hang.
       Effect.catchIf(
         ({ reason }) => reason === "invalid",
         () => {

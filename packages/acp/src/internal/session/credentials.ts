@@ -1,4 +1,4 @@
-/** Hides what a provider says about credentials that it rejects, since its words tend to quote the key. */
+/** Hides a provider's error message about rejected credentials, because such a message often quotes the key. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type { Input } from "../translation/types.ts"
 

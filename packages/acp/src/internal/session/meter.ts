@@ -47,8 +47,9 @@ export class Meter {
   }
 
   /**
-   * Updates a client that has opened the session anew, and so holds no figures. Those of a load belong to its history,
-   * and are waited for. Otherwise they follow the answer, since the client may not know the session's id before.
+   * Sends the usage to a client that has just opened the session. For a load, the usage is part of the history and is
+   * sent before the answer. Otherwise the usage follows the answer, because the client may not know the session's id
+   * until then.
    */
   restart({ history }: { readonly history: boolean }): Effect.Effect<void> {
     return Effect.suspend(() => {
@@ -59,7 +60,7 @@ export class Meter {
     })
   }
 
-  /** Waits until the client is up to date, but no longer than a prompt's answer can be kept waiting. */
+  /** Waits until the client has the latest usage, but no longer than `deadline`. */
   get flush(): Effect.Effect<void> {
     return Effect.suspend(() =>
       this.#allSent ? Effect.asVoid(Effect.timeoutOption(this.#allSent.await, deadline)) : Effect.void,
@@ -93,7 +94,7 @@ export class Meter {
       const used = reading.used ?? (usage.contextUsed && (yield* call(usage.contextUsed(session))))
       // A session that has never called a model has nothing to show.
       if (used === undefined || (used === 0 && this.#sent === undefined && !reading.afterStep)) return
-      // After a load the backend may still be starting. After a step, a read that hangs must not hold up the next.
+      // After a load, the backend may still be starting. After a step, a read that hangs must not delay the next read.
       const read = usage.read(session)
       const { contextSize: size, cost: amount } = yield* reading.used === undefined
         ? call(read)

@@ -12,12 +12,15 @@ import type { SessionProtocol } from "./sessionProtocol.ts"
 import type { Peer, Services, View } from "../connection/services.ts"
 import { makeResendFilter, type ResendFilter } from "../editors/typedText.ts"
 
-/** What a version works with in one session. */
+/** What a protocol version needs in order to serve one session. */
 export interface SessionParts {
   readonly services: Services
   readonly peer: Peer
-  readonly turns: Sessions.Attachment
-  /** The session that is being opened. It exists only from the first update on. */
+  readonly attachment: Sessions.Attachment
+  /**
+   * Gives the session that is being opened. Do not call this before the first update is shown, because the session does
+   * not exist yet.
+   */
   readonly session: () => OpenSession
   /** True if the session was just made, and so has no history. */
   readonly isNew: boolean
@@ -37,7 +40,7 @@ export interface OpenOptions {
 /** All that a connection holds of one session. */
 export interface OpenSession {
   readonly scope: Scope.Scope
-  readonly turns: Sessions.Attachment
+  readonly attachment: Sessions.Attachment
   readonly presenter: Presenter
   readonly catalog: Catalog
   /** The handlers that have a prompt to answer. */
@@ -66,15 +69,20 @@ export const open = Effect.fnUntraced(function* (
   sessionId: string,
   options: OpenOptions,
 ): Effect.fn.Return<OpenSession, AgentError, Scope.Scope> {
-  // The first update comes before `open` has returned the directory that it must be checked against and shown with.
+  // An update is handled in one of three phases. The first update, `Replayed`, arrives during `attach` and is kept for
+  // `showPast`, because the caller has yet to check the session's directory. Later updates wait for `goLive`. After
+  // `goLive`, each update is shown as it arrives.
   let past: Turn.Update | undefined
-  let onUpdate = (update: Turn.Update): Effect.Effect<void> =>
+  const live = yield* Deferred.make<boolean>()
+  const keepFirst = (update: Turn.Update): Effect.Effect<void> =>
     Effect.sync(() => {
       past = update
-      onUpdate = (later) => Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? onUpdate(later) : Effect.void))
+      onUpdate = waitUntilLive
     })
-  const live = yield* Deferred.make<boolean>()
-  const turns = yield* services.attach(sessionId, {
+  const waitUntilLive = (update: Turn.Update): Effect.Effect<void> =>
+    Effect.flatMap(Deferred.await(live), (isLive) => (isLive ? showLive(update) : Effect.void))
+  let onUpdate = keepFirst
+  const attachment = yield* services.attach(sessionId, {
     history: options.history,
     onUpdate: (update) => onUpdate(update),
   })
@@ -91,16 +99,16 @@ export const open = Effect.fnUntraced(function* (
   const display: SessionProtocol = yield* options.openProtocol({
     services,
     peer,
-    turns,
+    attachment,
     session: () => session,
     isNew,
   })
-  const presenter: Presenter = new Presenter(services, peer, turns, view, display)
-  const catalog = new Catalog(services, peer, turns, view)
+  const presenter: Presenter = new Presenter(services, peer, attachment, view, display)
+  const catalog = new Catalog(services, peer, attachment, view)
   const abandoned = yield* Deferred.make<void>()
   let nextStop = Deferred.makeUnsafe<void>()
 
-  const follow = (update: Turn.Update): Effect.Effect<void> => {
+  const showLive = (update: Turn.Update): Effect.Effect<void> => {
     if (update._tag === "Relayed") services.source.onRelayed(update)
     else if (update._tag === "CatalogChanged") catalog.changed("commands", "options")
     else if (update._tag === "OptionsChanged" && update.sessionId === sessionId) catalog.changed("options")
@@ -110,7 +118,7 @@ export const open = Effect.fnUntraced(function* (
 
   const session: OpenSession = {
     scope,
-    turns,
+    attachment,
     presenter,
     catalog,
     prompts: new Set(),
@@ -119,7 +127,7 @@ export const open = Effect.fnUntraced(function* (
       Effect.suspend(() => {
         Deferred.doneUnsafe(nextStop, Effect.void)
         nextStop = Deferred.makeUnsafe()
-        return turns.stop(intent)
+        return attachment.stop(intent)
       }),
     nextStop: () => nextStop,
     abandonPrompts: () => void Deferred.doneUnsafe(abandoned, Effect.void),
@@ -131,7 +139,7 @@ export const open = Effect.fnUntraced(function* (
       return update ? display.show(update) : Effect.void
     }),
     goLive: () => {
-      onUpdate = follow
+      onUpdate = showLive
       catalog.changed("host")
       Deferred.doneUnsafe(live, Effect.succeed(true))
     },

@@ -44,7 +44,10 @@ export class Presenter {
   #metas: Map<string, Meta> | undefined
   #hasShownText = false
   #hasRunTools = false
-  /** During a replay, the calls whose output is followed after it. Nearly all of them end before that. */
+  /**
+   * During a replay, this holds the calls whose output is to be followed once the replay is over. Nearly all calls end
+   * within the replay.
+   */
   #toFollow: Map<string, FollowOutput> | undefined
   #sentInReplay = 0
   #current: { fold: Fold; readonly encoder: Encoder }
@@ -89,7 +92,10 @@ export class Presenter {
     return this.#meter.flush
   }
 
-  /** Holds updates back until the `Replayed` that `reload` brings about, which has them all. If it fails, they go out. */
+  /**
+   * Runs `reload`, and holds updates back until the resulting `Replayed`, which includes them. If `reload` fails, the
+   * held updates are sent.
+   */
   muted<A, E>(reload: Effect.Effect<A, E>): Effect.Effect<A, E> {
     return Effect.suspend(() => {
       this.#held = []
@@ -102,7 +108,7 @@ export class Presenter {
     return this.#held !== undefined
   }
 
-  /** Hands over, once, what the translation added to a turn's result. */
+  /** Returns the `_meta` that the translation has added to a turn's result, and forgets it. */
   takeMeta(turnId: string): Meta | undefined {
     const meta = this.#metas?.get(turnId)
     this.#metas?.delete(turnId)
@@ -125,7 +131,7 @@ export class Presenter {
     return this.#hasShownText
   }
 
-  /** Whether a tool has been called since then. */
+  /** Whether a tool has been called since the latest prompt or command began its turn. */
   hasRunTools(): boolean {
     return this.#hasRunTools
   }
@@ -152,7 +158,10 @@ export class Presenter {
     })
   }
 
-  /** The SDK keeps messages in order, so a replay need not wait for each. Waiting now and then is its back-pressure. */
+  /**
+   * The SDK keeps messages in order, so a replay need not wait for each message. The replay waits once per batch, which
+   * provides back-pressure.
+   */
   #send(method: string, params: unknown): Effect.Effect<void> {
     if (this.#held) this.#held.push(this.#peer.outbox.notify(method, params))
     else if (this.#toFollow && ++this.#sentInReplay % replayBatch !== 0)

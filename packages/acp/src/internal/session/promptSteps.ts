@@ -1,4 +1,7 @@
-/** The steps of handling a prompt that both protocol versions use. None of them suspends before its work has begun. */
+/**
+ * The parts of handling a prompt that both protocol versions share. None of these functions suspends before its work
+ * has begun.
+ */
 import type { Content, Sessions } from "@acp-lifetime/core"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -15,11 +18,11 @@ export const parse = (
   session: OpenSession,
   sent: ReadonlyArray<Content.Content>,
 ): Effect.Effect<Sessions.Parsed> =>
-  Effect.map(session.turns.commands.parse(withContextApart(editor, sent)), (parsed) =>
+  Effect.map(session.attachment.commands.parse(withContextApart(editor, sent)), (parsed) =>
     parsed.request.command ? parsed : { request: { content: sent } },
   )
 
-/** A command that is no turn, such as `/undo`, while it runs. */
+/** A running command that starts no turn, such as `/undo`. */
 export interface Responding {
   /** Waits until the reply has been shown, or until the deadline of a stop. In the second case the reply comes later. */
   readonly ended: Effect.Effect<"replied" | "stopped">
@@ -54,7 +57,10 @@ export const delayingClose = <A, E>(session: OpenSession, effect: Effect.Effect<
     return effect
   })
 
-/** Calls `withdraw` unless the connection is lost. A request's signal also fires then, which says nothing about what the user wants. */
+/**
+ * Calls `withdraw` unless the connection has been lost. A lost connection also aborts a request's signal, but does not
+ * mean that the user has withdrawn the request.
+ */
 export const unlessDisconnected = (peer: Peer, withdraw: () => unknown): void => {
   if (!peer.connection().signal.aborted) withdraw()
 }

@@ -1,10 +1,10 @@
-/** How a client that has lost a connection sends a prompt again, without its running twice. */
+/** Lets a client that has lost its connection send a prompt again without running the prompt twice. */
 import * as Effect from "effect/Effect"
 import { InvalidParams } from "../connection/errors.ts"
 
 /** What a prompt's `_meta` says of its delivery. */
 export interface Delivery {
-  /** The client's id for the prompt. A prompt with the id of an earlier one gets that one's answer. */
+  /** The client's id for the prompt. A prompt that repeats an earlier prompt's id gets the earlier prompt's answer. */
   readonly messageId?: string | undefined
   /** True if an earlier connection may have delivered this prompt. */
   readonly isRepeated?: boolean | undefined

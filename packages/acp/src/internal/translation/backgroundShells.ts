@@ -9,11 +9,11 @@ const ownersOf = ({ subagents = [] }: Backend.BackgroundShell): ReadonlyArray<Ch
     parentId === undefined ? [] : { id, parentId, depth: index + 1, title: Size.label(title ?? "Subagent") },
   )
 
-/** Announces a shell, after the subagents that it belongs to. */
+/** Shows a new shell, after introducing the subagents that own the shell. */
 export const found = (shell: Backend.BackgroundShell): ReadonlyArray<Output> => {
   const { id, sessionId, command, directory } = shell
   const owners = ownersOf(shell)
-  const announcements = owners.map((child): Output => ({
+  const introductions = owners.map((child): Output => ({
     _tag: "Update",
     sessionId: child.parentId,
     update: { sessionUpdate: "subagent_update", sessionId: child.id, title: child.title },
@@ -21,7 +21,7 @@ export const found = (shell: Backend.BackgroundShell): ReadonlyArray<Output> => 
   }))
   const call = { toolCallId: id, title: Size.label(command), kind: "execute", status: "in_progress" } as const
   const update = { sessionUpdate: "tool_call", ...call, ...Terminals.opening(id, directory) } as const
-  return [...announcements, { _tag: "Update", sessionId, update, child: owners.at(-1) }]
+  return [...introductions, { _tag: "Update", sessionId, update, child: owners.at(-1) }]
 }
 
 /** Shows the text that a shell has printed. */

@@ -3,7 +3,7 @@ import type { SessionEvent } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Size from "../transport/frameSize.ts"
 import { notice } from "./notices.ts"
-import { flattenedChild, type SessionState, send, type Step } from "./state.ts"
+import { flattenedChild, type SessionState, send, type Transition } from "./state.ts"
 import type { Output, Phase } from "./types.ts"
 
 const showsCompaction = (state: SessionState): boolean =>
@@ -15,26 +15,26 @@ const update = (
   fields: Omit<Acp.CompactionUpdate, "compactionId">,
 ): Output => send(state, { sessionUpdate: "compaction_update", compactionId, ...fields })
 
-const announce = (state: SessionState, id: string): Step => [
+const introduce = (state: SessionState, id: string): Transition => [
   { ...state, compaction: { id, shown: true } },
   [update(state, id, { status: "in_progress" })],
 ]
 
-/** Opens a compaction. One in a history is announced only with its end. */
+/** Opens a compaction. A compaction in a history is not shown until it ends. */
 export const started = (
   state: SessionState,
   { compactionId: id }: SessionEvent.Of<"CompactionStarted">,
   phase: Phase,
-): Step =>
+): Transition =>
   showsCompaction(state) && phase === "live"
-    ? announce(state, id)
+    ? introduce(state, id)
     : [{ ...state, compaction: { id, shown: false } }, []]
 
 /** Shows a further piece of the summary. */
-export const streamed = (state: SessionState, event: SessionEvent.Of<"CompactionDelta">, phase: Phase): Step => {
+export const streamed = (state: SessionState, event: SessionEvent.Of<"CompactionDelta">, phase: Phase): Transition => {
   if (!state.compaction || !showsCompaction(state) || phase !== "live") return [state, []]
   const { id, shown } = state.compaction
-  const [next, before] = shown ? [state, []] : announce(state, id)
+  const [next, before] = shown ? [state, []] : introduce(state, id)
   const chunks = Size.split(event.text).map((text) =>
     send(state, { sessionUpdate: "compaction_summary_chunk", compactionId: id, content: { type: "text", text } }),
   )
@@ -46,7 +46,7 @@ export const ended = (
   state: SessionState,
   { summary, failure }: SessionEvent.Of<"CompactionEnded">,
   phase: Phase,
-): Step => {
+): Transition => {
   const next = { ...state, compaction: undefined }
   if (!state.compaction || phase === "resume") return [next, []]
   const cancelled = failure?.code === "aborted"

@@ -62,7 +62,10 @@ const fromBlock = (block: Block): Result.Result<Content.Content, InvalidParams> 
   }
 }
 
-/** A prompt as content. A block that cannot be passed on fails the message, or the model would answer what it had only partly read. */
+/**
+ * Converts a prompt's blocks to content. One unusable block fails the whole message, because the model would otherwise
+ * answer a message that it had only partly read.
+ */
 export const fromBlocks = (
   blocks: ReadonlyArray<Block>,
 ): Effect.Effect<ReadonlyArray<Content.Content>, InvalidParams> => Effect.fromResult(Result.all(blocks.map(fromBlock)))

@@ -1,14 +1,14 @@
 /** Turn boundaries as cursors. A cursor's first update must name something that the client already holds. */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
-import type { Step } from "./state.ts"
+import type { Transition } from "./state.ts"
 import type { Input, Output, Phase } from "./types.ts"
 
 /** A list, latest first, so that adding a turn copies nothing. */
 interface Turns {
   readonly turnId: string
-  /** What `last` was when the turn began, and is again after a rollback to it. */
+  /** The value that `last` had when the turn began. A rollback of this turn restores that value. */
   readonly last: Acp.CursorAnchor | undefined
-  readonly announced: boolean
+  readonly isIntroduced: boolean
   readonly earlier: Turns | undefined
 }
 
@@ -60,17 +60,17 @@ const placeAfter = (update: Acp.SessionUpdate): Acp.CursorAnchor | undefined => 
   }
 }
 
-const announce = (cursors: Cursors, turnId: string, anchor: Acp.CursorAnchor | undefined): Step<Cursors> => [
+const introduce = (cursors: Cursors, turnId: string, anchor: Acp.CursorAnchor | undefined): Transition<Cursors> => [
   {
     ...cursors,
     waiting: undefined,
     removed: undefined,
-    turns: { turnId, last: cursors.last, announced: !!anchor, earlier: cursors.turns },
+    turns: { turnId, last: cursors.last, isIntroduced: !!anchor, earlier: cursors.turns },
   },
   anchor ? [send(cursors, { cursorId: turnId, capabilities, anchor })] : [],
 ]
 
-const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursors> => {
+const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Transition<Cursors> => {
   const removed = new Set(turnIds)
   const outputs: Array<Output> = []
   // A new turn may have begun before another client's rollback was noticed.
@@ -80,7 +80,7 @@ const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursor
   for (; turns && removed.size > 0; turns = turns.earlier) {
     if (!removed.delete(turns.turnId)) newer.push(turns)
     else {
-      if (turns.announced) outputs.push(send(cursors, { cursorId: turns.turnId, capabilities: null }))
+      if (turns.isIntroduced) outputs.push(send(cursors, { cursorId: turns.turnId, capabilities: null }))
       dropped.push(turns)
       if (newer.length === 0) last = turns.last
     }
@@ -90,13 +90,13 @@ const rollBack = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursor
 }
 
 /** A turn that the client has never been shown has no anchor, and gets its cursor with the next load. */
-const restore = (cursors: Cursors, turnIds: ReadonlyArray<string>): Step<Cursors> => {
+const restore = (cursors: Cursors, turnIds: ReadonlyArray<string>): Transition<Cursors> => {
   const outputs: Array<Output> = []
   let { turns } = cursors
   for (const turnId of turnIds) {
     const known = cursors.removed?.find((each) => each.turnId === turnId)
-    turns = { turnId, last: known?.last, announced: known?.announced ?? false, earlier: turns }
-    if (turns.announced) outputs.push(send(cursors, { cursorId: turnId, capabilities }))
+    turns = { turnId, last: known?.last, isIntroduced: known?.isIntroduced ?? false, earlier: turns }
+    if (turns.isIntroduced) outputs.push(send(cursors, { cursorId: turnId, capabilities }))
   }
   const removed = cursors.removed?.filter(({ turnId }) => !turnIds.includes(turnId))
   return [{ ...cursors, turns, removed }, outputs]
@@ -111,46 +111,51 @@ const userMessageIn = ([first]: ReadonlyArray<Output>): string | undefined => {
 }
 
 /** A command's message comes before its turn's `Boundary`, and a prompt's after it. A resumed command has none. */
-const withEchoes = (cursors: Cursors, input: Input, shown: ReadonlyArray<Output>): Step<Cursors> => {
+const withEchoes = (cursors: Cursors, input: Input, shown: ReadonlyArray<Output>): Transition<Cursors> => {
   const { waiting, started } = cursors
   if (input._tag === "TurnStarted") return [{ ...cursors, started: { turnId: input.turnId, isEchoed: false } }, []]
   if (input._tag === "Boundary") {
     const { turnId } = input
     return started?.turnId === turnId && started.isEchoed
-      ? announce(cursors, turnId, before(turnId))
+      ? introduce(cursors, turnId, before(turnId))
       : [{ ...cursors, waiting: turnId }, []]
   }
-  if (input._tag === "StepStarted" && waiting !== undefined) return announce(cursors, waiting, cursors.last)
+  if (input._tag === "StepStarted" && waiting !== undefined) return introduce(cursors, waiting, cursors.last)
   if (input._tag !== "Prompted") return [cursors, []]
   const messageId = userMessageIn(shown)
   if (messageId === undefined) return [cursors, []]
   if (messageId === started?.turnId) return [{ ...cursors, started: { ...started, isEchoed: true } }, []]
   // A command that is no turn, such as `/status`, may be echoed at any time.
-  return waiting === undefined || input.command ? [cursors, []] : announce(cursors, waiting, before(messageId))
+  return waiting === undefined || input.command ? [cursors, []] : introduce(cursors, waiting, before(messageId))
 }
 
-const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {
+const own = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Transition<Cursors> => {
   if (input._tag === "RolledBack") return rollBack(cursors, input.turnIds)
   if (input._tag === "Restored") return restore(cursors, input.turnIds)
   if (cursors.hasEchoes && phase === "live") return withEchoes(cursors, input, shown)
-  if (input._tag === "Boundary" && phase === "live") return announce(cursors, input.turnId, cursors.last)
+  if (input._tag === "Boundary" && phase === "live") return introduce(cursors, input.turnId, cursors.last)
   if (input._tag === "Boundary" && phase === "load") return [{ ...cursors, waiting: input.turnId }, []]
   if (input._tag !== "InputDelivered" || phase !== "load") return [cursors, []]
   const { waiting, last, turns } = cursors
   const messageId = userMessageIn(shown)
   const anchor = messageId === undefined ? last : before(messageId)
-  if (waiting !== undefined) return announce(cursors, waiting, anchor)
+  if (waiting !== undefined) return introduce(cursors, waiting, anchor)
   // A first turn may begin with text for the model alone, and then has no anchor until its user message.
-  const unanchored = turns && !turns.announced && last === undefined
-  return unanchored ? announce({ ...cursors, turns: turns.earlier }, turns.turnId, anchor) : [cursors, []]
+  const unanchored = turns && !turns.isIntroduced && last === undefined
+  return unanchored ? introduce({ ...cursors, turns: turns.earlier }, turns.turnId, anchor) : [cursors, []]
 }
 
 /** Adds cursor updates to `shown`, the other outputs for this input. */
-export const step = (cursors: Cursors, input: Input, phase: Phase, shown: ReadonlyArray<Output>): Step<Cursors> => {
+export const step = (
+  cursors: Cursors,
+  input: Input,
+  phase: Phase,
+  shown: ReadonlyArray<Output>,
+): Transition<Cursors> => {
   const [next, outputs] = own(cursors, input, phase, shown)
   let { last } = next
   for (const output of shown) {
-    // A decorator may send a subagent's items elsewhere, so they are no anchors.
+    // A decorator may send a subagent's items elsewhere, so those items are not used as anchors.
     if (output._tag === "Update" && !output.child) last = placeAfter(output.update) ?? last
   }
   return [last === next.last ? next : { ...next, last }, outputs.length === 0 ? shown : [...shown, ...outputs]]

@@ -1,4 +1,4 @@
-/** One session's own events, with no regard to its parent or children. */
+/** Translates the events of a single session. `tree.ts` handles the relations between a session and its subagents. */
 import type { SessionEvent } from "@acp-lifetime/core"
 import * as Size from "../transport/frameSize.ts"
 import * as Compaction from "./compaction.ts"
@@ -6,7 +6,7 @@ import * as Goal from "./goal.ts"
 import * as Inputs from "./inputs.ts"
 import * as Notices from "./notices.ts"
 import * as Requests from "./requests.ts"
-import { send, type SessionState, type Step } from "./state.ts"
+import { send, type SessionState, type Transition } from "./state.ts"
 import * as Tools from "./tools.ts"
 import type { Output, Phase } from "./types.ts"
 
@@ -22,13 +22,13 @@ const chunks = (state: SessionState, event: SessionEvent.Of<"TextDelta">): Reado
 }
 
 /** Closes all that a cycle left open. */
-export const close = (state: SessionState, phase: Phase, hasFailed: boolean): Step => [
+export const close = (state: SessionState, phase: Phase, hasFailed: boolean): Transition => [
   { ...state, calls: [], openRequests: [], compaction: undefined },
   [...Requests.abandon(state), ...Tools.abandon(state, phase, hasFailed), ...Compaction.abandon(state)],
 ]
 
 /** Translates one event. */
-export const step = (state: SessionState, event: SessionEvent.SessionEvent, phase: Phase): Step => {
+export const step = (state: SessionState, event: SessionEvent.SessionEvent, phase: Phase): Transition => {
   switch (event._tag) {
     case "TextDelta":
       return [state, phase === "resume" || event.text === "" ? [] : chunks(state, event)]
@@ -43,6 +43,8 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
     case "InputWithdrawn":
       return Inputs.taken(state, event)
     case "ToolStarted":
+      // The client sees a relayed call through the backend's own frames, so that call is never opened here.
+      // The other tool events need no such check, because they ignore a call that is not open.
       return event.isRelayed && state.setup.nativeFrames ? [state, []] : Tools.started(state, event, phase)
     case "Relayed": {
       const isInResumedHistory = phase === "resume" && event.frameId !== undefined

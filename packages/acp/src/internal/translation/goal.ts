@@ -4,7 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Schema from "effect/Schema"
 import * as Size from "../transport/frameSize.ts"
 import { remark } from "./notices.ts"
-import { send, type SessionState, type Step } from "./state.ts"
+import { send, type SessionState, type Transition } from "./state.ts"
 
 /** The request with which a client controls a goal. */
 export const controlMethod = "_session/goal"
@@ -30,7 +30,7 @@ const lineOf = ({ status, reason }: SessionEvent.Goal): string => {
 }
 
 /** What the client is sent when the goal changes. A client without the extension hears only that the work has ended. */
-export const changed = (state: SessionState, { sessionId, goal }: SessionEvent.Of<"GoalChanged">): Step => {
+export const changed = (state: SessionState, { sessionId, goal }: SessionEvent.Of<"GoalChanged">): Transition => {
   if (state.child) return [state, []]
   if (showsGoals(state.setup.capabilities)) {
     const air = { version: 1, goal: goal ? stateOf(goal) : null }

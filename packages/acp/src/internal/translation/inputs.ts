@@ -4,7 +4,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { commandLine, toBlock } from "./content.ts"
 import * as Size from "../transport/frameSize.ts"
 import { notice } from "./notices.ts"
-import { send, type SessionState, type ShownSubagent, type Step } from "./state.ts"
+import { send, type SessionState, type ShownSubagent, type Transition } from "./state.ts"
 import type { Output, Phase, Setup } from "./types.ts"
 
 const blocksOf = (setup: Setup, content: Content.Content): ReadonlyArray<Acp.ContentBlock> => {
@@ -68,14 +68,17 @@ const unreadableNotice = (
     : []
 
 /** Keeps an input of the user's, or of a command, until it is delivered or withdrawn. */
-export const admitted = (state: SessionState, event: SessionEvent.Of<"InputAdmitted">, phase: Phase): Step => {
+export const admitted = (state: SessionState, event: SessionEvent.Of<"InputAdmitted">, phase: Phase): Transition => {
   const isUsers = event.origin === "user" || event.command !== undefined
   const next = phase === "load" && isUsers && !state.child ? { ...state, inputs: [...state.inputs, event] } : state
   return [next, phase === "live" ? unreadableNotice(state, event) : []]
 }
 
-/** Shows an input where the model read it. Of all that one command sent, only the first input stands for the user. */
-export const taken = (state: SessionState, event: SessionEvent.Of<"InputDelivered" | "InputWithdrawn">): Step => {
+/**
+ * Shows an input at the point where the model read it. If a command sends several inputs, only the first is shown as
+ * the user's message.
+ */
+export const taken = (state: SessionState, event: SessionEvent.Of<"InputDelivered" | "InputWithdrawn">): Transition => {
   const input = state.inputs.find((each) => each.inputId === event.inputId)
   if (!input) return [state, []]
   const next = { ...state, inputs: state.inputs.filter((each) => each !== input) }

@@ -2,7 +2,7 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import { editorOf } from "../editors/editors.ts"
 import * as Size from "../transport/frameSize.ts"
-import { send, type SessionState, type Step, titleFor } from "./state.ts"
+import { send, type SessionState, type Transition, titleFor } from "./state.ts"
 import type { Output } from "./types.ts"
 
 /** Something to tell the user. */
@@ -16,7 +16,10 @@ export interface Notice {
   readonly essential?: boolean
 }
 
-/** A notice for a client that shows those. Another gets a paragraph of text, if it needs text or the notice is essential. */
+/**
+ * Shows a notice to a client that supports notices. Any other client gets a paragraph of text, if that client needs
+ * text or the notice is essential.
+ */
 export const notice = (
   state: SessionState,
   { id, severity, detail, essential, ...rest }: Notice,
@@ -35,7 +38,7 @@ export const notice = (
 }
 
 /** A remark of the host's is a paragraph of its own, for every client. */
-export const remark = (state: SessionState, { text }: SessionEvent.Of<"Remark">): Step => {
+export const remark = (state: SessionState, { text }: SessionEvent.Of<"Remark">): Transition => {
   const remarks = (state.remarks ?? 0) + 1
   const messageId = ["remark", state.setup.traits?.foldId, remarks].filter(Boolean).join("_")
   const chunks = Size.split(`${text}\n\n`).map((text) =>

@@ -22,7 +22,10 @@ const subjectOf = (action: string, patterns: ReadonlyArray<string>): string =>
 const grantOf = ({ action, always }: Request): string | undefined =>
   always && `${subjectOf(action, always.patterns)} in this ${always.reach}`
 
-/** Most clients that choose by kind take the first option of that kind, so `once`, `always` and `reject` each lead theirs. */
+/**
+ * Most clients that choose by kind take the first option of that kind, so `once`, `always` and `reject` each come first
+ * among the options of their kind.
+ */
 export const optionsOf = (request: Request, editor: Editor): Array<Acp.PermissionOption> => {
   const { action, always } = request
   const options: Array<Acp.PermissionOption> = [{ optionId: "once", kind: "allow_once", name: "Allow once" }]

@@ -15,7 +15,7 @@ import {
   sessionIdOf,
   type SessionState,
   clientSessionId,
-  type Step,
+  type Transition,
   titleFor,
 } from "./state.ts"
 import * as Tools from "./tools.ts"
@@ -34,8 +34,9 @@ const permissionTitle = (state: SessionState, name: string, view: Backend.ToolVi
 }
 
 /**
- * A request has no field for a reason, so the reason leads the call's content. It follows the title instead where content
- * would replace a terminal, and for an editor that shows only titles and diffs.
+ * Adds the reason for asking. A request has no field for a reason, so the reason goes at the start of the call's
+ * content. It is appended to the title instead if content would replace a terminal, or if the editor shows only titles
+ * and diffs.
  */
 const withReason = (
   state: SessionState,
@@ -50,13 +51,13 @@ const withReason = (
   return { ...view, title: Size.label(`${view.title}  # ${reason.replaceAll(/[\s\p{Cc}]+/gu, " ")}`) }
 }
 
-const asking = ([state, before]: Step, requestId: string, ask: Output): Step => [
+const asking = ([state, before]: Transition, requestId: string, ask: Output): Transition => [
   { ...state, openRequests: [...state.openRequests, requestId] },
   [...before, ask],
 ]
 
 /** Asks for a permission, with a preview of what it would allow. */
-export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Step => {
+export const permission = (state: SessionState, event: SessionEvent.Of<"PermissionAsked">): Transition => {
   const { requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
   const native = event.native && state.setup.nativeFrames?.permission(event, event.native)
@@ -96,10 +97,12 @@ export const permission = (state: SessionState, event: SessionEvent.Of<"Permissi
     request,
     answer: Permissions.answerOf,
   }
-  return asking(open ? Tools.announce(state, open) : [state, []], requestId, ask)
+  return asking(open ? Tools.introduce(state, open) : [state, []], requestId, ask)
 }
 
-/** The call that stands for a question which no tool call asks, since a permission request needs one. */
+/**
+ * Makes a stand-in tool call for a question that no tool call has asked, because a permission request must name a call.
+ */
 const ownCall = (state: SessionState, requestId: string): SessionEvent.Of<"ToolStarted"> => ({
   _tag: "ToolStarted",
   sessionId: sessionIdOf(state),
@@ -108,10 +111,14 @@ const ownCall = (state: SessionState, requestId: string): SessionEvent.Of<"ToolS
   name: "question",
 })
 
-const asChoices = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">, fields: Choices.Fields): Step => {
+const asChoices = (
+  state: SessionState,
+  event: SessionEvent.Of<"QuestionAsked">,
+  fields: Choices.Fields,
+): Transition => {
   const { sessionId, requestId } = event
   const asker = Tools.find(state, event)
-  const [next, before] = asker ? Tools.announce(state, asker) : Tools.started(state, ownCall(state, requestId), "live")
+  const [next, before] = asker ? Tools.introduce(state, asker) : Tools.started(state, ownCall(state, requestId), "live")
   const exchange = Choices.ask(
     {
       sessionId: clientSessionId(state),
@@ -130,7 +137,7 @@ const asChoices = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">,
 }
 
 /** Asks a question as a form, or else as choices. One that cannot be asked is dismissed, and the model goes on. */
-export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">): Step => {
+export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAsked">): Transition => {
   const { sessionId, requestId } = event
   if (state.openRequests.includes(requestId)) return [state, []]
   const native = event.native && state.setup.nativeFrames?.question(event, event.native)
@@ -153,7 +160,7 @@ export const question = (state: SessionState, event: SessionEvent.Of<"QuestionAs
     message: titleFor(state, event.title),
     requestedSchema: Form.schemaOf(fields),
   }
-  return asking(open ? Tools.announce(state, open) : [state, []], requestId, {
+  return asking(open ? Tools.introduce(state, open) : [state, []], requestId, {
     _tag: "AskQuestion",
     sessionId,
     requestId,
@@ -170,13 +177,16 @@ const withdrawal = (state: SessionState, requestId: string): Output => ({
 })
 
 /** Takes back a request that needs no answer any more. */
-export const settled = (state: SessionState, requestId: string): Step => {
+export const settled = (state: SessionState, requestId: string): Transition => {
   if (!state.openRequests.includes(requestId)) return [state, []]
   const rest = { ...state, openRequests: state.openRequests.filter((id) => id !== requestId) }
   const [next, closed] = Tools.ended(rest, { ...ownCall(state, requestId), _tag: "ToolEnded", content: [] }, "live")
   return [next, [withdrawal(state, requestId), ...closed]]
 }
 
-/** Withdraws every open request. The latest goes first, so that withdrawing the one on show does not bring up the next. */
+/**
+ * Withdraws every open request, latest first. Withdrawing the visible request first would make the client show the next
+ * one.
+ */
 export const abandon = (state: SessionState): ReadonlyArray<Output> =>
   state.openRequests.toReversed().map((id) => withdrawal(state, id))

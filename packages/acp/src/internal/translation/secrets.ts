@@ -7,7 +7,7 @@ const secrets = anyOf(
   "pass ?(?:word|phrase|code)s?|passwd|pwd|secrets?|credentials?|otp|totp|mnemonic",
   "(?:your|the|a|card|sim) pin|^pin$|pin (?:code|number)",
   "(?:api|access|private|secret|signing|encryption|ssh|license|licence|recovery|master) ?keys?",
-  // A token alone is mostly a key, and several are mostly a model's.
+  // The singular "token" usually means a secret, and the plural usually means a model's tokens.
   "(?<!(?:per|each|next|stop|special|design|colou?r|theme|lexer|parser|max) )token",
   "(?:api|access|auth|bearer|refresh|session|github) ?tokens?",
   "(?:recovery|backup|verification|security|authentication|one time|2fa|mfa) codes?|(?:seed|recovery) (?:phrase|words)",

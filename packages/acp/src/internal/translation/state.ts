@@ -55,8 +55,8 @@ export interface ShownSubagent {
   readonly status: Status
 }
 
-/** The next state, and what to send. */
-export type Step<State = SessionState> = readonly [State, ReadonlyArray<Output>]
+/** The result of translating an input: the next state, and the outputs to send. */
+export type Transition<State = SessionState> = readonly [State, ReadonlyArray<Output>]
 
 /** The state of a session in which nothing has happened. */
 export const make = (setup: Setup, child?: Child): SessionState => ({
@@ -79,7 +79,7 @@ export const flattenedChild = (state: SessionState): Child | undefined =>
 export const clientSessionId = (state: SessionState): string =>
   flattenedChild(state) ? state.setup.session.id : sessionIdOf(state)
 
-/** A title that fits in a frame. That of a flattened subagent starts with the subagent's own title. */
+/** Shortens a title to fit in a frame. For a flattened subagent, the subagent's own title is put in front. */
 export const titleFor = (state: SessionState, title: string): string => {
   const child = flattenedChild(state)
   return Size.label(child ? `${child.title}: ${title}` : title)

@@ -42,7 +42,7 @@ export const toolCallIdOf = (
 }
 
 /** Tells the client of a new call. */
-export const announced = (state: SessionState, call: OpenCall, view: Backend.ToolView): Output =>
+export const introduction = (state: SessionState, call: OpenCall, view: Backend.ToolView): Output =>
   send(state, {
     sessionUpdate: "tool_call",
     toolCallId: call.toolCallId,

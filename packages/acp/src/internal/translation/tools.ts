@@ -2,7 +2,7 @@
 import type { SessionEvent } from "@acp-lifetime/core"
 import { planOf } from "./plans.ts"
 import * as Printing from "./printing.ts"
-import { type OpenCall, sessionIdOf, type SessionState, type Step } from "./state.ts"
+import { type OpenCall, sessionIdOf, type SessionState, type Transition } from "./state.ts"
 import { isTerminal } from "./terminals.ts"
 import * as Updates from "./toolUpdates.ts"
 import type { Output, Phase } from "./types.ts"
@@ -21,15 +21,17 @@ const replace = (state: SessionState, old: OpenCall, call: OpenCall): SessionSta
   calls: state.calls.map((each) => (each === old ? call : each)),
 })
 
-const announcement = (state: SessionState, call: OpenCall): ReadonlyArray<Output> =>
-  call.shown ? [] : [Updates.announced(state, call, viewOf(state, call))]
+const introduction = (state: SessionState, call: OpenCall): ReadonlyArray<Output> =>
+  call.shown ? [] : [Updates.introduction(state, call, viewOf(state, call))]
 
-/** Makes sure that the client holds a call that began before it was listening. */
-export const announce = (state: SessionState, call: OpenCall): Step =>
-  call.shown ? [state, []] : [replace(state, call, { ...call, shown: "pending" }), announcement(state, call)]
+/** Introduces a call to the client, unless the client has already been shown that call. */
+export const introduce = (state: SessionState, call: OpenCall): Transition =>
+  call.shown ? [state, []] : [replace(state, call, { ...call, shown: "pending" }), introduction(state, call)]
 
-/** Opens a call. In a history, or as a terminal, it is announced only once its input is known. */
-export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted">, phase: Phase): Step => {
+/**
+ * Opens a call. A call in a history, or one that is shown as a terminal, is introduced only once its input is known.
+ */
+export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted">, phase: Phase): Transition => {
   if (find(state, event)) return [state, []]
   const { messageId, callId, name } = event
   const reused = state.usedIds.includes(callId)
@@ -38,12 +40,12 @@ export const started = (state: SessionState, event: SessionEvent.Of<"ToolStarted
   const call = isTerminal(state, () => viewOf(state, plain)) ? { ...plain, terminal: true } : plain
   const usedIds = reused ? state.usedIds : [...state.usedIds.slice(1 - rememberedIds), callId]
   const next = { ...state, usedIds, calls: [...state.calls, call] }
-  return phase === "live" && !call.terminal ? announce(next, call) : [next, []]
+  return phase === "live" && !call.terminal ? introduce(next, call) : [next, []]
 }
 
-const running = (state: SessionState, old: OpenCall, call: OpenCall): Step => [
+const running = (state: SessionState, old: OpenCall, call: OpenCall): Transition => [
   replace(state, old, { ...call, shown: "in_progress" }),
-  [...announcement(state, call), Updates.running(state, call, viewOf(state, call))],
+  [...introduction(state, call), Updates.running(state, call, viewOf(state, call))],
 ]
 
 const idOf = (
@@ -56,7 +58,7 @@ const idOf = (
 })
 
 /** Has the agent follow the call's output, if the backend has any for it. */
-const following = ([state, before]: Step, ref: CallRef): Step => {
+const following = ([state, before]: Transition, ref: CallRef): Transition => {
   const call = find(state, ref)
   if (!call || call.followed) return [state, before]
   const id = idOf(state, call)
@@ -73,7 +75,7 @@ const stopFollowing = (state: SessionState, call: OpenCall): ReadonlyArray<Outpu
   call.followed ? [{ _tag: "StopOutput", call: idOf(state, call) }] : []
 
 /** Shows what a running call has printed. */
-export const printed = (state: SessionState, ref: CallRef, text: string): Step => {
+export const printed = (state: SessionState, ref: CallRef, text: string): Transition => {
   const call = find(state, ref)
   if (!call || text === "") return [state, []]
   const next: OpenCall = { ...call, printed: Printing.remember(call.printed, text) }
@@ -82,17 +84,17 @@ export const printed = (state: SessionState, ref: CallRef, text: string): Step =
 }
 
 /** Shows a call's input. A call in a history may still be running, and will then report no progress again. */
-export const called = (state: SessionState, event: SessionEvent.Of<"ToolCalled">, phase: Phase): Step => {
+export const called = (state: SessionState, event: SessionEvent.Of<"ToolCalled">, phase: Phase): Transition => {
   const old = find(state, event)
   if (!old) return [state, []]
   const call = { ...old, input: event.input }
   if (phase === "live") return running(state, old, call)
   const next = replace(state, old, call)
-  return following(phase === "load" ? announce(next, call) : [next, []], event)
+  return following(phase === "load" ? introduce(next, call) : [next, []], event)
 }
 
 /** Progress shows that the call runs. Sending the call again for each report would make the bytes quadratic. */
-export const progressed = (state: SessionState, event: SessionEvent.Of<"ToolProgress">, phase: Phase): Step => {
+export const progressed = (state: SessionState, event: SessionEvent.Of<"ToolProgress">, phase: Phase): Transition => {
   const old = find(state, event)
   if (!old) return [state, []]
   const call = { ...old, progress: event.metadata }
@@ -105,11 +107,11 @@ const closing = (state: SessionState, call: OpenCall, result: Result, isCancelle
   const whole = error === undefined ? result : { ...result, metadata: result.metadata ?? call.progress }
   const view = viewOf(state, call, whole)
   const ending = { view, error, isCancelled: isCancelled ?? view.isInterrupted === true }
-  return [...announcement(state, call), Updates.ended(state, call, ending)]
+  return [...introduction(state, call), Updates.ended(state, call, ending)]
 }
 
 /** Shows a call's result, and forgets the call. */
-export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, phase: Phase): Step => {
+export const ended = (state: SessionState, event: SessionEvent.Of<"ToolEnded">, phase: Phase): Transition => {
   const call = find(state, event)
   if (!call) return [state, []]
   const next = { ...state, calls: state.calls.filter((each) => each !== call) }

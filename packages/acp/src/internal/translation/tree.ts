@@ -7,7 +7,7 @@ import * as Events from "./events.ts"
 import { toSubagent, userMessage } from "./inputs.ts"
 import { notice } from "./notices.ts"
 import * as SessionStates from "./state.ts"
-import type { SessionState, ShownSubagent, Status, Step } from "./state.ts"
+import type { SessionState, ShownSubagent, Status, Transition } from "./state.ts"
 import { subagentChanged } from "./subagentUpdates.ts"
 import * as Tools from "./tools.ts"
 import type { Child, Input, Output, Phase, Setup } from "./types.ts"
@@ -47,13 +47,13 @@ const store = (tree: Tree, subagent: Subagent): Tree => ({
 const stateOf = (tree: Tree, sessionId: string): SessionState | undefined =>
   sessionId === tree.root.setup.session.id ? tree.root : tree.subagents.get(sessionId)?.state
 
-const andThen = ([tree, outputs]: Step<Tree>, next: (tree: Tree) => Step<Tree>): Step<Tree> => {
+const andThen = ([tree, outputs]: Transition<Tree>, next: (tree: Tree) => Transition<Tree>): Transition<Tree> => {
   const [after, more] = next(tree)
   return [after, outputs.length === 0 ? more : [...outputs, ...more]]
 }
 
 /** Stores a subagent, and tells the client what has changed about it. */
-const storeAndReport = (tree: Tree, subagent: Subagent): Step<Tree> => {
+const storeAndReport = (tree: Tree, subagent: Subagent): Transition<Tree> => {
   const { child } = subagent.state
   const old = tree.subagents.get(child.id)
   const outputs: Array<Output> = []
@@ -61,7 +61,7 @@ const storeAndReport = (tree: Tree, subagent: Subagent): Step<Tree> => {
   return [store(tree, subagent), [...outputs, ...subagentChanged(subagent, old)]]
 }
 
-const updateSession = (tree: Tree, sessionId: string, step: (state: SessionState) => Step): Step<Tree> => {
+const updateSession = (tree: Tree, sessionId: string, step: (state: SessionState) => Transition): Transition<Tree> => {
   const old = stateOf(tree, sessionId)
   if (!old) return [tree, []]
   const [state, outputs] = step(old)
@@ -73,12 +73,15 @@ const updateSession = (tree: Tree, sessionId: string, step: (state: SessionState
   )
 }
 
-const updateSubagent = (tree: Tree, sessionId: string, update: (subagent: Subagent) => Subagent): Step<Tree> => {
+const updateSubagent = (tree: Tree, sessionId: string, update: (subagent: Subagent) => Subagent): Transition<Tree> => {
   const subagent = tree.subagents.get(sessionId)
   return subagent ? storeAndReport(tree, update(subagent)) : [tree, []]
 }
 
-/** A subagent that ended with its parent may still report steps of its last cycle. Only a new cycle brings it back. */
+/**
+ * A subagent that ended with its parent may still report steps of its last cycle. Only a new cycle marks the subagent
+ * as running again.
+ */
 const running = (subagent: Subagent): Subagent =>
   isOver(subagent) && !subagent.mayResume ? subagent : { ...subagent, status: { _tag: "Running" }, mayResume: false }
 
@@ -91,7 +94,7 @@ const addSubagent = (
   tree: Tree,
   parent: SessionState,
   event: Omit<SessionEvent.Of<"ChildStarted">, "_tag" | "sessionId">,
-): Step<Tree> => {
+): Transition<Tree> => {
   const depth = (parent.child?.depth ?? 0) + 1
   const call = Tools.find(parent, event)
   // A child from an earlier turn comes without its title.
@@ -113,8 +116,8 @@ const moveToBackground = (tree: Tree, { sessionId, callId, error }: SessionEvent
     .reduce((next, subagent) => store(next, { ...subagent, awaitedBy: undefined }), tree)
 
 /** Ends a session's cycle, after those of its foreground children. */
-const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, phase: Phase): Step<Tree> => {
-  let result: Step<Tree> = [tree, []]
+const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, phase: Phase): Transition<Tree> => {
+  let result: Transition<Tree> = [tree, []]
   for (const [id, subagent] of tree.subagents) {
     if (subagent.state.child.parentId !== sessionId || subagent.awaitedBy === undefined) continue
     result = andThen(result, (next) => end(next, id, { _tag: "Interrupted", reason: "user" }, phase))
@@ -132,7 +135,10 @@ const end = (tree: Tree, sessionId: string, status: SessionEvent.CycleOutcome, p
   )
 }
 
-/** Keeps the state of the subagents that are still at work, and of their ancestors. Of the others it keeps who they were. */
+/**
+ * Keeps the full state of the subagents that are still working, and of their ancestors. Only the identity of a finished
+ * subagent is kept.
+ */
 const withoutFinished = (tree: Tree): Tree => {
   const kept = new Map<string, Subagent>()
   for (const live of tree.subagents.values()) {
@@ -154,7 +160,10 @@ const recall = (tree: Tree, sessionId: string): Tree => {
   return store(recall(tree, known.child.parentId), { state, status: known.status })
 }
 
-const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _tag: "TurnEnded" }>): Step<Tree> =>
+const endTurn = (
+  tree: Tree,
+  { turnId, kind, outcome }: Extract<Turn.Update, { _tag: "TurnEnded" }>,
+): Transition<Tree> =>
   andThen(
     end(
       tree,
@@ -178,7 +187,7 @@ const endTurn = (tree: Tree, { turnId, kind, outcome }: Extract<Turn.Update, { _
     },
   )
 
-/** The events with which a child that was never announced shows that it is at work. */
+/** The events with which a child that was never introduced shows that it is at work. */
 const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
   "CycleStarted",
   "TextDelta",
@@ -189,7 +198,7 @@ const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
 ])
 
 /** Translates one input. */
-export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
+export const step = (tree: Tree, input: Input, phase: Phase): Transition<Tree> => {
   if (input._tag === "TurnEnded") return endTurn(tree, input)
   if (input._tag === "ToolOutput") {
     return updateSession(tree, input.call.sessionId, (state) => Tools.printed(state, input.call, input.text))
@@ -205,7 +214,8 @@ export const step = (tree: Tree, input: Input, phase: Phase): Step<Tree> => {
     if (!eventsOfWork.has(input._tag)) return [tree, []]
     return andThen(addSubagent(tree, tree.root, { childId: sessionId }), (next) => step(next, input, phase))
   }
-  const own = (next: Tree): Step<Tree> => updateSession(next, sessionId, (each) => Events.step(each, input, phase))
+  const own = (next: Tree): Transition<Tree> =>
+    updateSession(next, sessionId, (each) => Events.step(each, input, phase))
   switch (input._tag) {
     case "ChildStarted":
       return addSubagent(tree, state, input)

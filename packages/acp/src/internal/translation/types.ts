@@ -64,7 +64,10 @@ interface CallId {
   readonly callId: string
 }
 
-/** What a fold takes. A `Replayed` never arrives as such: it starts a new fold, which gets its updates one by one. */
+/**
+ * The input of a fold. A fold never receives a `Replayed`, which instead starts a new fold and passes its updates to
+ * that fold one by one.
+ */
 export type Input =
   | Exclude<Turn.Update, { readonly _tag: "Replayed" }>
   /** A call that a `FollowOutput` named has printed this further text. */
@@ -146,7 +149,9 @@ export type Output =
   | { readonly _tag: "StopOutput"; readonly call: CallId }
   /** Adds to the `_meta` of the result of this turn's prompt. */
   | { readonly _tag: "ResultMeta"; readonly turnId: string; readonly meta: Readonly<Record<string, unknown>> }
-  /** Sends nothing. It spares a decorator from following the subagents itself. */
+  /**
+   * Reports a change in a subagent, so that a decorator need not track subagents itself. Nothing is sent to the client.
+   */
   | {
       readonly _tag: "ChildChanged"
       readonly child: Child

@@ -1,6 +1,6 @@
-/** Decides when the client's meter of context and cost is due. */
+/** Decides when the client must be sent the context size and the cost. */
 import { totalOf } from "./outcomes.ts"
-import type { Step } from "./state.ts"
+import type { Transition } from "./state.ts"
 import type { Input, Phase } from "./types.ts"
 
 /** What the translation knows of the model's context. */
@@ -13,16 +13,16 @@ export interface Usage {
 /** The usage of a session that has had no live step. */
 export const initial = (sessionId: string): Usage => ({ sessionId })
 
-const due = (usage: Usage): Step<Usage> => [usage, [{ _tag: "Usage", used: usage.used ?? "unknown" }]]
+const due = (usage: Usage): Transition<Usage> => [usage, [{ _tag: "Usage", used: usage.used ?? "unknown" }]]
 
 /** A subagent has a context of its own, so its work changes the cost alone. */
-const spent = (usage: Usage, sessionId: string, used: number): Step<Usage> => {
+const spent = (usage: Usage, sessionId: string, used: number): Transition<Usage> => {
   if (used === 0) return [usage, []]
   return due(sessionId === usage.sessionId ? { ...usage, used } : usage)
 }
 
 /** Adds a `Usage` output if the input may have changed a figure. */
-export const step = (usage: Usage, input: Input, phase: Phase): Step<Usage> => {
+export const step = (usage: Usage, input: Input, phase: Phase): Transition<Usage> => {
   if (phase !== "live") return [usage, []]
   switch (input._tag) {
     case "StepEnded":
@@ -36,7 +36,8 @@ export const step = (usage: Usage, input: Input, phase: Phase): Step<Usage> => {
     case "OptionsChanged":
       return input.sessionId === usage.sessionId ? due(usage) : [usage, []]
     case "TitleChanged":
-      // A title is written by a model call that is no step. One that comes before the first step is counted with it.
+      // A title is written by a model call that is not reported as a step. The cost of a title that precedes the first
+      // step is reported with that step.
       return input.sessionId === usage.sessionId && usage.used !== undefined ? due(usage) : [usage, []]
     default:
       return [usage, []]

@@ -1,4 +1,7 @@
-/** Keeps oversized lines from the SDK, which would close the connection without a word, and the editor's agent with it. */
+/**
+ * Filters out oversized lines before the SDK reads them. The SDK would close the connection without any message, which
+ * would end the agent.
+ */
 import { Buffer } from "node:buffer"
 import { type AnyMessage, RequestError, type RequestId } from "@agentclientprotocol/sdk/unstable"
 import * as Option from "effect/Option"
@@ -24,7 +27,10 @@ const refusal = (id: RequestId, bytes: number): AnyMessage => {
   return { jsonrpc: "2.0", id, error: RequestError.invalidParams({ reason: "too-large" }, message).toErrorResponse() }
 }
 
-/** Passes on whole lines. Of one that is too long it keeps only the ends, with which it answers the request. */
+/**
+ * Passes on whole lines. For a line that is too long, the filter keeps only the two ends, and uses them to answer the
+ * request with an error.
+ */
 export const makeLineFilter = (
   refuse: (response: AnyMessage) => Promise<void>,
 ): TransformStream<Uint8Array, Uint8Array> => {

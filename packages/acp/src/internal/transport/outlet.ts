@@ -6,8 +6,9 @@ export type Write<A> = (message: A) => Promise<void> | void
 const done = Promise.resolve()
 
 /**
- * The SDK takes a writer for each message, and sends one message at a time. A real writer's lock and queue would add
- * nothing to that, and cost more than the rest of the message's way. So all its writers are one, which calls `write`.
+ * The SDK gets a new writer for each message, and sends one message at a time. A real writer's lock and queue are
+ * therefore not needed, and would cost more than all the other work of sending. `getWriter` always returns the same
+ * object, which calls `write`.
  */
 export class Outlet<A> extends WritableStream<A> {
   readonly #writer: WritableStreamDefaultWriter<A>

@@ -10,7 +10,7 @@ import type { AnswerOrder } from "./answerOrder.ts"
 import { forRequest } from "../connection/requestId.ts"
 
 /** The SDK app for one connection. */
-export const app = (parts: AppOptions, orderOf: (turns: Sessions.Attachment) => AnswerOrder): Acp.AgentApp => {
+export const app = (parts: AppOptions, orderOf: (attachment: Sessions.Attachment) => AnswerOrder): Acp.AgentApp => {
   const { services, peer, sessions, options, onInitialize, handle } = parts
   const { source } = services
   const { opening, handlePastDisconnect, create, reopen, fork, rewind, controlGoal } = Operations.make(parts)
@@ -32,7 +32,7 @@ export const app = (parts: AppOptions, orderOf: (turns: Sessions.Attachment) => 
       return handle(
         Effect.flatMap(sessions.get(params.sessionId), (session) =>
           session.presenter.duringPrompt(
-            Prompts.prompt(services, peer, session, orderOf(session.turns), { params, signal, requestId }),
+            Prompts.prompt(services, peer, session, orderOf(session.attachment), { params, signal, requestId }),
           ),
         ),
       )

@@ -61,13 +61,13 @@ const answerTo = Effect.fnUntraced(function* (
   const { presenter } = session
   const meta = presenter.takeMeta(result.turnId)
   const reply = editor.needsText && !presenter.hasShownText() && Replies.toSilentTurn(request, result.outcome)
-  const response = source.answerTo(session.turns.info.id, result, responseOf(result, meta))
+  const response = source.answerTo(session.attachment.info.id, result, responseOf(result, meta))
   if (!reply) return yield* response
   yield* BuiltIns.say(session, reply)
   return yield* Effect.orElseSucceed(response, () => ({ stopReason: "end_turn" }) as const)
 })
 
-/** Starts or queues the turn. What it returns waits for the answer. */
+/** Starts or queues the turn, and returns an Effect that waits for the answer. */
 const begin = Effect.fnUntraced(function* (
   services: Services,
   editor: Editor,
@@ -88,7 +88,7 @@ const begin = Effect.fnUntraced(function* (
       answer: Effect.map(ended, (how) => ({ stopReason: how === "replied" ? "end_turn" : "cancelled" })),
     }
   }
-  return yield* session.turns.submit(messageId === undefined ? request : { ...request, messageId }).pipe(
+  return yield* session.attachment.submit(messageId === undefined ? request : { ...request, messageId }).pipe(
     Effect.map(({ turnId, result, cancel }): StartedPrompt => ({
       turnId,
       cancel,
@@ -154,7 +154,7 @@ export const steer = Effect.fnUntraced(function* (
     yield* (yield* begin(services, editor, session, content)).answer
     return { outcome: "injected" }
   }
-  if ((yield* session.turns.steer({ content }))._tag === "Injected") return { outcome: "injected" }
+  if ((yield* session.attachment.steer({ content }))._tag === "Injected") return { outcome: "injected" }
   // A steer that a later stop overtook must not start the work again.
   if (params._meta?.steering?.idleBehavior || Deferred.isDoneUnsafe(stop)) {
     return { outcome: "promptRequired", reason: "noRunningTurn" }

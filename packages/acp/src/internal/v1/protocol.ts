@@ -9,13 +9,13 @@ import { app } from "./methods.ts"
 
 const encoder: Encoder = { encode: (outputs) => outputs, encodeUpdate: (update) => [update] }
 
-const openSession = ({ turns, session }: SessionParts, order: AnswerOrder): SessionProtocol => ({
+const openSession = ({ attachment, session }: SessionParts, order: AnswerOrder): SessionProtocol => ({
   show: (update: Turn.Update) => {
     const { presenter } = session()
     switch (update._tag) {
       case "Prompted":
-        // The client has its own prompt already, having sent it.
-        return turns.isOwn(update) ? Effect.void : presenter.show(update)
+        // The client is not sent a prompt that it has sent itself.
+        return attachment.isOwn(update) ? Effect.void : presenter.show(update)
       case "TurnStarted":
         return Effect.andThen(order.answersWritten, presenter.show(update))
       case "TurnEnded":
@@ -34,14 +34,14 @@ const openSession = ({ turns, session }: SessionParts, order: AnswerOrder): Sess
 /** Makes the protocol for one connection. */
 export const make: Effect.Effect<Protocol> = Effect.sync(() => {
   const orders = new WeakMap<Sessions.Attachment, AnswerOrder>()
-  const orderOf = (turns: Sessions.Attachment): AnswerOrder => {
-    const order = orders.get(turns) ?? new AnswerOrder()
-    orders.set(turns, order)
+  const orderOf = (attachment: Sessions.Attachment): AnswerOrder => {
+    const order = orders.get(attachment) ?? new AnswerOrder()
+    orders.set(attachment, order)
     return order
   }
   return {
     version: 1,
     app: (parts) => app(parts, orderOf),
-    openSession: (parts) => Effect.sync(() => openSession(parts, orderOf(parts.turns))),
+    openSession: (parts) => Effect.sync(() => openSession(parts, orderOf(parts.attachment))),
   }
 })

@@ -1,6 +1,6 @@
 /**
- * ACP's `refusal` promises that the prompt, and all that followed it, is left out of the next prompt. Backends keep a
- * filtered prompt, so the agent either takes the turn back or does not use the word.
+ * ACP's stop reason `refusal` promises that the model will not see the refused prompt, or anything after it, again.
+ * Backends keep a filtered prompt, so the agent either rolls the turn back or reports another stop reason.
  */
 import type { Turn } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
@@ -21,12 +21,12 @@ const takeBack = (
   turnId: string,
 ): Effect.Effect<boolean> => {
   if (!history || request.command || session.presenter.hasRunTools()) return Effect.succeed(false)
-  const { id } = session.turns.info
+  const { id } = session.attachment.info
   return Effect.gen(function* () {
     if ((yield* history.turns(id)).at(-1)?.turnId !== turnId) return false
     yield* history.rollback(id, { before: turnId })
     // The client is shown the session's `RolledBack` before it gets the answer.
-    yield* session.turns.caughtUp
+    yield* session.attachment.caughtUp
     return true
   }).pipe(Effect.orElseSucceed(() => false))
 }

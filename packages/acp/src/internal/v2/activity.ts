@@ -15,8 +15,8 @@ export interface Member {
   readonly state?: SessionState | undefined
   readonly awaitedBy?: string | undefined
   /**
-   * A backend may announce a subagent before it names the call that waits for it. Such a one is `unclaimed` until a call
-   * claims it, or until its parent has no open call left.
+   * A backend may report a subagent before it names the call that waits for that subagent. The subagent is `unclaimed`
+   * until a call claims it, or until its parent has no open call left.
    */
   readonly place: "awaited" | "unclaimed" | "background"
 }
@@ -24,7 +24,7 @@ export interface Member {
 /** The subagents, each after its parent. */
 export type Members = ReadonlyMap<string, Member>
 
-/** What the tree does not know. */
+/** The facts about a session that the translation's tree does not hold. */
 export interface Facts {
   readonly hasTurn: boolean
   /** How many commands that are no turn are running. */
@@ -34,7 +34,7 @@ export interface Facts {
   /** The requests that the user has been asked, each with the id of the call that asks if the request names one. */
   readonly askingCalls: ReadonlyMap<string, string | undefined>
   /** Whether the client has been told of a subagent. */
-  readonly isAnnounced: (sessionId: string) => boolean
+  readonly isIntroduced: (sessionId: string) => boolean
 }
 
 /** A state with its background work. */
@@ -46,8 +46,8 @@ const stateOf = (tree: Tree, sessionId: string): SessionState | undefined =>
   sessionId === sessionIdOf(tree.root) ? tree.root : tree.subagents.get(sessionId)?.state
 
 /**
- * The subagents of the tree, those of `before` that have left it since, and the owners of shells. Without `before` the
- * tree comes from a replay, which has named every call that waits.
+ * Collects the tree's subagents, the members of `before` that have since left the tree, and the owners of shells. If
+ * `before` is absent, the tree comes from a replay, in which every waiting call has already been named.
  */
 export const membersOf = (tree: Tree, before: Members | undefined, shells: Facts["shells"]): Members => {
   const owners = new Map([...shells.values()].flatMap(({ subagents = [] }) => subagents.map((each) => [each.id, each])))
@@ -76,7 +76,10 @@ export const membersOf = (tree: Tree, before: Members | undefined, shells: Facts
   return members
 }
 
-/** The shells of a backend's list that no open call waits for. The list does not say, so they are told by their commands. */
+/**
+ * Leaves out the shells that an open call is waiting for. The backend's list does not link shells to calls, so they are
+ * matched by their commands.
+ */
 export const withoutAwaited = (
   tree: Tree,
   shells: ReadonlyArray<Backend.BackgroundShell>,
@@ -112,7 +115,7 @@ export const activitiesOf = (tree: Tree, facts: Facts): ReadonlyMap<string, Acti
     return [
       ...shells.map(({ id }) => ({ type: "terminal" as const, terminalId: id })),
       ...children
-        .filter(({ id }) => facts.isAnnounced(id))
+        .filter(({ id }) => facts.isIntroduced(id))
         .map(({ id }) => ({ type: "subagent" as const, sessionId: id })),
     ]
   }

@@ -48,7 +48,7 @@ export interface Present {
 export class EncoderV2 implements Encoder {
   readonly #parts: Parts
   readonly #rootId: string
-  /** The title of each subagent that the translation has announced. The client is sent nothing of any other subagent. */
+  /** The title of each subagent that the translation has introduced. The client is sent nothing of any other subagent. */
   readonly #titles = new Map<string, string | undefined>()
   /** The shells in the background that the client has been shown, and that still run. */
   readonly #shells = new Map<string, Shell>()
@@ -91,7 +91,7 @@ export class EncoderV2 implements Encoder {
       const unnamedId = `${this.#parts.setup.traits?.foldId}_${this.#unnamedMessages}`
       return encodeUpdate(output, this.#calls, unnamedId).map((each) => frame(sessionId, each))
     }
-    // `States` reports what a subagent is doing, so only the subagent itself and its title are announced here.
+    // `States` reports what a subagent is doing, so only the subagent itself and its title are introduced here.
     const { sessionId: childId } = update
     const title = update.title ?? this.#titles.get(childId)
     if (this.#titles.has(childId) && this.#titles.get(childId) === title) return []
@@ -106,13 +106,13 @@ export class EncoderV2 implements Encoder {
     const running = withoutAwaited(this.#tree, shells)
     const opened = running.flatMap((shell) => this.#showFoundShell(shell))
     this.#states.start(this.#tree, hasTurn, localCommands)
-    const announcements = this.#states.announcements()
+    const introductions = this.#states.introductions()
     const completed = isRequested ? [...this.#states.subagentIds(), this.#rootId] : []
     const states = this.#states.changes(this.#tree)
     // The history holds neither the exit code nor the output of a shell that ended in the background.
     const exited = [...(replay?.shells ?? [])].filter(([id]) => !this.#shells.has(id))
     return [
-      ...announcements,
+      ...introductions,
       ...exited.map(([id, sessionId]) => frame(sessionId, terminalExited(id, undefined))),
       ...completed.map((sessionId) => frame(sessionId, { sessionUpdate: "replay_complete" })),
       ...(isNew ? [] : [this.#sessionInfo(title)]),
@@ -127,7 +127,7 @@ export class EncoderV2 implements Encoder {
   repeatPresent(title: string | undefined): Actions {
     this.#states.forgetSent()
     const shells = Array.from(this.#shells.values(), (shell) => frame(shell.sessionId, shellReminder(shell)))
-    return [this.#sessionInfo(title), ...this.#states.announcements(), ...shells, ...this.#changedStates()]
+    return [this.#sessionInfo(title), ...this.#states.introductions(), ...shells, ...this.#changedStates()]
   }
 
   /** Reports how many commands that are no turn are running. `outcome` is given if one of them has just ended. */

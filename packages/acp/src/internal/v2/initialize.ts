@@ -5,7 +5,10 @@ import { airMeta } from "../connection/air.ts"
 import type { Services } from "../connection/services.ts"
 import { showsGoals } from "../translation/goal.ts"
 
-/** What v1 clients must opt in to, every v2 client has. */
+/**
+ * Converts a v2 client's capabilities to the form of v1. Every v2 client has the features that a v1 client must opt in
+ * to.
+ */
 export const capabilitiesOf = ({ auth, elicitation, _meta }: V2.ClientCapabilities = {}): V1.ClientCapabilities => ({
   subagents: {},
   session: { notices: {}, compaction: {}, cursors: {} },
@@ -46,7 +49,7 @@ export const authMethodsOf = ({ source }: Services, client: V1.ClientCapabilitie
 /** The answer to `initialize`. */
 export const initializeResponse = (services: Services, client: V1.ClientCapabilities): V2.InitializeResponse => {
   const mcp = mcpOf(services)
-  // v2 keeps keys without a prefix for itself, so Air's are sent only to a client that has used them.
+  // v2 reserves keys without a prefix, so JetBrains Air's keys are sent only to a client that has used them itself.
   const _meta = showsGoals(client) ? airMeta(services, client) : undefined
   return {
     protocolVersion: 2,

@@ -1,6 +1,7 @@
 /**
- * Knows which messages have entered a session, so that a prompt with a repeated `idempotencyKey` runs nothing. A message's
- * id is made from its key, so the backend's history is the record. Only commands that are no turn need one of their own.
+ * Tracks which messages have entered a session, so that a prompt with a repeated `idempotencyKey` runs nothing. A
+ * message's id is derived from its key, so the backend's history serves as the record. Only commands that start no turn
+ * need a separate record, in the journal.
  */
 import { createHash } from "node:crypto"
 import { Backend, type Journal, type Turn } from "@acp-lifetime/core"
@@ -22,7 +23,10 @@ export interface Inserted {
   readonly recordLocal: (turnId: string) => Effect.Effect<void, Backend.BackendError>
 }
 
-/** The turn id for a key. It shows nothing of the key, and differs in a fork, where the key is a new one. */
+/**
+ * Derives the turn id from a key. The id does not reveal the key, and depends on the session, so the same key counts as
+ * new in a fork.
+ */
 export const turnIdOf = (sessionId: string, key: string): string =>
   createHash("sha256")
     .update(JSON.stringify([sessionId, key]))

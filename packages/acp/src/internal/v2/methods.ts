@@ -113,7 +113,10 @@ export const app = (
     return yield* withCatalog(sessionId, opened)
   })
 
-  /** v2 makes the list a part of having sessions at all. A backend that has none lists those that are open. */
+  /**
+   * v2 requires `session/list` of every agent that has sessions. If the backend cannot list sessions, the open sessions
+   * are listed.
+   */
   const list = (params: V2.ListSessionsRequest): Result<V2.ListSessionsResponse> => {
     if (params.archived && params.archived !== "exclude")
       return Effect.fail(new InvalidParams({ message: "this agent archives no sessions", data: { field: "archived" } }))
@@ -185,7 +188,7 @@ export const app = (
 
   return V2.agent()
     .onRequest("initialize", ({ params }) => {
-      // The habits of editors were observed in v1, so a v2 client is not known by its name.
+      // The workarounds for editors are based on their behavior in v1, so a v2 client's name is not passed on.
       onInitialize({ clientCapabilities: capabilitiesOf(params.capabilities) })
       const { subagents: _, ...clientCapabilities } = peer.capabilities()
       const started = services.source.initialize({ clientCapabilities, clientInfo: params.info })

@@ -11,7 +11,7 @@ import { delayingClose, parse, startResponding, unlessDisconnected } from "../se
 import type { Peer, Services } from "../connection/services.ts"
 import type { OpenSession } from "../session/openSession.ts"
 import { isEmpty } from "../editors/typedText.ts"
-import type { Deliveries } from "./delivery.ts"
+import type { Deliveries } from "./incomingMessages.ts"
 import { takesBlock } from "./initialize.ts"
 import { type Inserted, turnIdOf } from "./inserted.ts"
 

@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { SessionParts } from "../session/openSession.ts"
 import type { Action, SessionProtocol } from "../session/sessionProtocol.ts"
 import type { Input } from "../translation/types.ts"
-import * as Deliveries from "./delivery.ts"
+import * as Deliveries from "./incomingMessages.ts"
 import { EncoderV2 } from "./encoder.ts"
 import * as Inserted from "./inserted.ts"
 import * as Prompts from "./prompts.ts"
@@ -31,11 +31,11 @@ export interface SessionV2 extends SessionProtocol, Pick<Prompts.Prompts, "promp
 
 /** Lasts as long as the scope. */
 export const make = Effect.fnUntraced(function* (
-  { services, peer, turns, session, isNew }: SessionParts,
+  { services, peer, attachment, session, isNew }: SessionParts,
   { background, journal }: Abilities,
 ): Effect.fn.Return<SessionV2, never, Scope.Scope> {
   const { backend, call } = services
-  const { info } = turns
+  const { info } = attachment
   const present = (input: Turn.Update | Input): Effect.Effect<void> => session().presenter.show(input)
   /** The encoder of the presenter's current fold. */
   let encoder: EncoderV2
@@ -47,7 +47,7 @@ export const make = Effect.fnUntraced(function* (
     exited: (shell, exitCode) => perform(() => encoder.shellExited(shell, exitCode)),
   })
   const inserted = Inserted.make(services, journal, info.id, isNew)
-  const deliveries = Deliveries.make(services, turns, inserted)
+  const deliveries = Deliveries.make(services, attachment, inserted)
   const { prompt, localCommands } = Prompts.make({
     services,
     peer,
@@ -75,7 +75,7 @@ export const make = Effect.fnUntraced(function* (
     const isJustMade = isNew && isFirstReplay
     // A consumer that has fallen far behind gets a replay that its client did not ask for.
     const isRequested = isFirstReplay ? replayed.history : session().presenter.isMuted()
-    const hasTurn = (yield* turns.state)._tag !== "Idle"
+    const hasTurn = (yield* attachment.state)._tag !== "Idle"
     isFirstReplay = false
     yield* hasTurn ? noTurnShown.close : noTurnShown.open
     yield* shells.forgetAll
@@ -151,11 +151,11 @@ export const make = Effect.fnUntraced(function* (
         setup,
         preview,
         followShell: background && shells.follow,
-        isOwnPrompt: (prompted) => ownEchoes.has(prompted) || turns.isOwn(prompted),
+        isOwnPrompt: (prompted) => ownEchoes.has(prompted) || attachment.isOwn(prompted),
       })),
     show,
-    // A close that leaves the work alone has no end to wait for.
-    beforeClose: Effect.flatMap(turns.state, ({ _tag }) => (_tag === "Idle" ? noTurnShown.await : Effect.void)),
+    // A close that lets the work continue does not wait for the turn to end.
+    beforeClose: Effect.flatMap(attachment.state, ({ _tag }) => (_tag === "Idle" ? noTurnShown.await : Effect.void)),
     hasSubagent: (sessionId) => subagents.has(sessionId),
     stopSubagent: (sessionId) =>
       background

@@ -7,10 +7,10 @@ import type { Input } from "../translation/types.ts"
 import { activitiesOf, type Activity, type Facts, type Members, membersOf } from "./activity.ts"
 import { frame, type FrameV2, idleAfter } from "./frames.ts"
 
-/** The states of one fold. A subagent that the translation has not announced is left out of all of them. */
+/** The states of one fold. A subagent that the translation has not introduced is left out of all of them. */
 export class States {
   readonly #canStopSubagents: boolean
-  /** The title of each subagent that the translation has announced. */
+  /** The title of each subagent that the translation has introduced. */
   readonly #titles: ReadonlyMap<string, string | undefined>
   readonly #shells: ReadonlyMap<string, Backend.BackgroundShell>
   readonly #askingCalls = new Map<string, string | undefined>()
@@ -65,8 +65,8 @@ export class States {
     return [...this.#members.keys()].filter((id) => this.#titles.has(id))
   }
 
-  /** Announces every subagent again, as a resume must. */
-  announcements(): ReadonlyArray<FrameV2> {
+  /** Introduces every subagent again, as a resume must. */
+  introductions(): ReadonlyArray<FrameV2> {
     return this.subagentIds().flatMap((id) => this.#onParent(id, {}))
   }
 
@@ -84,7 +84,7 @@ export class States {
       members,
       shells: this.#shells,
       askingCalls: this.#askingCalls,
-      isAnnounced: (id) => this.#titles.has(id),
+      isIntroduced: (id) => this.#titles.has(id),
     })
     const before = this.#sent
     this.#sent = new Map()

@@ -32,7 +32,10 @@ const withoutKeys = (meta: object | null | undefined, keys: ReadonlyArray<string
   return kept.length > 0 ? { _meta: Object.fromEntries(kept) } : {}
 }
 
-/** A call's fields without its terminal. A `null` is left out, since it would clear in v2 what it leaves alone in v1. */
+/**
+ * Gives a call's fields without its terminal. A `null` is left out, because `null` leaves a field unchanged in v1 but
+ * clears the field in v2.
+ */
 const fieldsOf = ({ toolCallId: _, content, _meta, ...rest }: V1.ToolCallUpdate): Fields => ({
   ...Object.fromEntries(Object.entries(rest).filter(([, value]) => value !== null)),
   ...(content && { content: content.filter(({ type }) => type !== "terminal").map(contentItemOf) }),

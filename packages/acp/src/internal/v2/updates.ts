@@ -31,7 +31,9 @@ export const userMessage = (messageId: string, given: ReadonlyArray<V1.ContentBl
   ]
 }
 
-/** Encodes an update, or leaves it out if v2 has no word for it. `unnamedId` is the id for a chunk that names no message. */
+/**
+ * Encodes an update, or leaves it out if v2 has no equivalent. `unnamedId` is the id for a chunk that names no message.
+ */
 export const encodeUpdate = ({ sessionId, update, hints }: Update, calls: ToolCalls, unnamedId: string): Updates => {
   switch (update.sessionUpdate) {
     case "agent_message_chunk":

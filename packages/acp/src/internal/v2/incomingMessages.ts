@@ -24,8 +24,8 @@ export interface Deliveries {
   /** Hands the message to the runtime before it first waits, and returns its id once it is in the conversation. */
   readonly deliver: (message: Message) => Effect.Effect<string, AgentError>
   /**
-   * The echo of an input that has been delivered, if it is one of these messages. The runtime has none for a message
-   * whose turn an outage had ended before the stream showed the delivery.
+   * Gives the echo for a delivered input, if the input is one of this client's messages. The runtime publishes no echo
+   * if an outage ended the message's turn before the event stream showed the delivery.
    */
   readonly echoOf: (inputId: string) => Turn.UpdateOf<"Prompted"> | undefined
   /** Takes note of an update that the client has been shown. */
@@ -63,8 +63,8 @@ const neverRead = (): Backend.BackendError =>
   })
 
 /** Makes the deliveries of one session. */
-export const make = ({ backend, call }: Services, turns: Sessions.Attachment, inserted: Inserted): Deliveries => {
-  const sessionId = turns.info.id
+export const make = ({ backend, call }: Services, attachment: Sessions.Attachment, inserted: Inserted): Deliveries => {
+  const sessionId = attachment.info.id
   const pending = new Map<string, Pending>()
   let count = 0
   /** The latest of the client's messages, and the turn that it was given to. */
@@ -83,8 +83,9 @@ export const make = ({ backend, call }: Services, turns: Sessions.Attachment, in
     { result }: Placed<"Submitted">,
   ): Effect.fn.Return<string, AgentError> {
     const { turnId, request, inputId } = message
-    const { outcome } = yield* Effect.raceFirst(result, whenUnwanted(message, turns.queue.cancel(turnId)))
-    // If the turn ends as only a turn that has run can, and its message was never reported, it ran earlier under this key.
+    const { outcome } = yield* Effect.raceFirst(result, whenUnwanted(message, attachment.queue.cancel(turnId)))
+    // If the outcome shows that the turn has run, but its message was never reported, then the prompt ran earlier under
+    // the same key.
     const hasRun = outcome._tag === "Completed" || (!!request.command && isDisconnect(outcome))
     const earlier = inserted.seen(turnId) ?? (hasRun && (request.command ? turnId : inputId))
     return earlier || (yield* outcome._tag === "Failed" ? new TurnFailed(outcome.failure) : new Cancelled())
@@ -98,12 +99,13 @@ export const make = ({ backend, call }: Services, turns: Sessions.Attachment, in
   ): Effect.fn.Return<void, AgentError> {
     /** A command may go on for hours after a cycle has failed. Any other turn is about to end, and will say why. */
     const commandGoesOn = Effect.map(
-      turns.state,
+      attachment.state,
       (state) =>
         state._tag !== "Idle" && state._tag !== "Stopping" && state.turnId === turnId && state.kind === "command",
     )
     yield* accepted.pipe(
-      // The message may have arrived all the same, or have failed with the turn's own prompt. The turn's end will show.
+      // The message may have arrived despite the error, or may have failed together with the turn's own prompt. The end
+      // of the turn shows which.
       Effect.catchTag("BackendError", (error) =>
         Effect.flatMap(commandGoesOn, (goesOn) =>
           (goesOn && error.reason !== "uncertain") || error.reason === "invalid" ? Effect.fail(error) : Effect.void,
@@ -130,12 +132,12 @@ export const make = ({ backend, call }: Services, turns: Sessions.Attachment, in
 
   /** Lets the runtime place the message. A steer that its turn did not read is sent once more. */
   const send = Effect.fnUntraced(function* (message: Pending, isAgain: boolean): Effect.fn.Return<string, AgentError> {
-    const state = yield* turns.state
+    const state = yield* attachment.state
     // The running turn may report on the message before `steerOrSubmit` has returned, so the watch begins first.
     const turnId = state._tag === "Idle" ? message.turnId : state.turnId
     const steer: Steer = { turnId, unread: Deferred.makeUnsafe(), ended: Deferred.makeUnsafe() }
     message.steer = steer
-    const placed = yield* turns.steerOrSubmit({ ...message.request, messageId: message.turnId })
+    const placed = yield* attachment.steerOrSubmit({ ...message.request, messageId: message.turnId })
     givenTo(placed.turnId, message)
     if (placed._tag === "Submitted") {
       message.steer = undefined
