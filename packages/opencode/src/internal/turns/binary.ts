@@ -5,7 +5,7 @@
 import { open, stat } from "node:fs/promises"
 import type { Content } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import { pathOf, toPrompt } from "../events/content.ts"
+import { pathOf, toPrompt } from "./prompt.ts"
 
 const sampleSize = 4096
 

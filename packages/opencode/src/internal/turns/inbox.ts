@@ -5,7 +5,7 @@ import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type Api, longestId } from "../transport/api.ts"
-import { toPrompt } from "../events/content.ts"
+import { toPrompt } from "./prompt.ts"
 import { type Call, ignoreNotFound } from "../transport/http.ts"
 import { opaqueLinks, opaqueNotes } from "./binary.ts"
 import { firstUndone, tag } from "../sessions/stored.ts"
@@ -70,6 +70,7 @@ export const makeInbox = Effect.fnUntraced(function* (api: Api): Effect.fn.Retur
     const { text, files } = toPrompt(admission.content, unreadable)
     const metadata = tag(admission.turnId, admission.command)
     const skills = admission.skillId === undefined ? undefined : [{ id: admission.skillId }]
+    // `delivery: "steer"` is OpenCode's own term. Every prompt is sent with it, whether or not it steers a running turn.
     const body = { id: admission.inputId, text, files, skills, metadata, delivery: "steer" }
     return Effect.catch(api.act("POST", admission.sessionId, ["prompt"], { body }), (error) => {
       const file = files.find(({ uri }) => uri.startsWith("file:") && error.message.endsWith(uri))
