@@ -29,8 +29,8 @@ export type { Abilities }
 /** The options of `layer` and `layerDurable`. */
 export interface Options extends Launch {
   /**
-   * For a terminal login, an editor runs your program with the login's arguments added. This flag is put before those, so
-   * that your program can tell, and run the agent with them on the terminal.
+   * For a terminal login, an editor runs your program with the login's arguments added. This flag is put before those
+   * arguments, so that your program can recognise a login and run the agent on the terminal with them.
    */
   readonly loginFlag?: string | undefined
 }
@@ -57,6 +57,9 @@ const build = Effect.fnUntraced(function* ({ loginFlag, ...launch }: Options, st
 /** Keeps what clients were shown in memory. After a restart, a session is read back from the agent's own replay. */
 export const layer = (options: Options): Layer.Layer<Services> => Layer.effectContext(build(options))
 
-/** Also keeps it in the `KeyValueStore`, so that a load after a restart shows each session as it was. */
+/**
+ * Like `layer`, but also keeps what clients were shown in the `KeyValueStore`, so that a load after a restart shows
+ * each session as it was.
+ */
 export const layerDurable = (options: Options): Layer.Layer<Services, never, KeyValueStore> =>
   Layer.effectContext(KeyValueStore.use((store) => build(options, store)))

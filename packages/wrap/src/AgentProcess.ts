@@ -22,7 +22,10 @@ export interface Launch {
 export interface AgentProcess {
   readonly stdin: Writable
   readonly stdout: Readable
-  /** Gives what became of it, as in "exited with code 1", once its group has been killed and its output has ended. */
+  /**
+   * Resolves to how the agent ended, such as "exited with code 1", once its process group has been killed and its
+   * output has ended.
+   */
   readonly ended: Promise<string>
   /** The end of its standard error. */
   readonly stderr: () => string
@@ -36,8 +39,9 @@ const stderrLength = 2000
 const lastOutputMillis = 200
 
 /**
- * An editor that quits kills this process without warning, and its signal misses the agent's group. So a shell waits for
- * the end of a pipe from this process, and then kills that group. The result calls the shell off.
+ * An editor that quits kills this process without warning, and that signal does not reach the agent's process group. A
+ * watchdog shell therefore waits for a pipe from this process to close, and then kills the group. The returned function
+ * dismisses the watchdog.
  */
 function killGroupIfOrphaned(pid: number): () => void {
   const script = '(read -r _ <&3 || { sleep 2; kill -s KILL -- "-$0"; }) &'

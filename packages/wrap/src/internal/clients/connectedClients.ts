@@ -19,8 +19,8 @@ const capabilityFor = (method: string, params: unknown): ReadonlyArray<string> |
 }
 
 /**
- * Whether the client's version of ACP allows it to be sent this method. v2 has no requests for files or terminals, its
- * extensions must begin with an underscore, and reports on the login and on the quota are not advertised in it.
+ * Whether the client's version of ACP allows it to be sent this method. v2 has no requests for files or terminals, and
+ * its extensions must begin with an underscore. Reports on the login and on the quota are not advertised in v2.
  */
 export const takes = (client: Client, method: string): boolean =>
   client.version === 1 ||
@@ -35,7 +35,7 @@ export interface Message {
 /** A client that has stopped reading must not hold the agent up for ever. */
 const catchUpDeadline = "2 seconds"
 
-/** The clients, with the latest last in each list. */
+/** The connected clients. Each list of clients ends with the most recent one. */
 export class Clients {
   /** The capabilities of which the agent has been told. */
   declared: Fields = {}
@@ -76,7 +76,7 @@ export class Clients {
   }
 
   /**
-   * Sends a message down the path of the session's updates, and returns when it is the message's turn to go to this client.
+   * Queues a message behind the session's earlier updates, and returns once this client has been sent those updates.
    * For example, a `terminal/release` must not overtake the tool call that shows the terminal.
    */
   awaitTurnOf(message: Message, client: Client, wrapped: WrappedSession | undefined): Effect.Effect<void> {

@@ -14,7 +14,7 @@ const readDeadline = "5 seconds"
 /** A write may take longer, since an editor may format the text or ask its user. */
 const writeSeconds = 30
 
-/** With no editor there, no buffer is unsaved, so the disk has the text that an editor would give. */
+/** With no editor connected, there are no unsaved buffers, so the disk has the text that an editor would give. */
 async function onDisk(method: string, params: unknown): Promise<Fields> {
   const path = stringAt(params, "path") ?? ""
   if (method === writeMethod) {
@@ -65,8 +65,9 @@ const answerOf = (send: (signal: AbortSignal) => Promise<unknown>): Attempt =>
   )
 
 /**
- * A frozen editor carries out what it was sent when it wakes, and a write could then replace newer text. So an editor has
- * to show that it is awake before it is sent a write, and a write that it then leaves unanswered is watched.
+ * Serves file requests, and guards against frozen editors. An editor that recovers from a freeze carries out the writes
+ * that it was sent, which could overwrite newer text. An editor must therefore answer a ping before it is sent a write,
+ * and a write that it leaves unanswered is watched in case it completes late.
  */
 export class Files {
   /** The editors that have missed a deadline, and have answered nothing since. */
@@ -114,8 +115,9 @@ export class Files {
   }
 
   /**
-   * Asks something harmless, for which an error is answer enough. It reads no real file, because an editor may compare the
-   * next write with the text that it last gave out. Not every editor answers a method that it does not know.
+   * Checks that the editor responds, with a harmless request for which an error also counts as a response. The request
+   * reads no real file, because an editor may compare the next write with the text that it last returned. An unknown
+   * method would not do, because some editors never answer one.
    */
   #ping(editor: Client, { params }: FileRequest): Attempt {
     const method = editor.capabilities().fs?.readTextFile ? readMethod : "_acp-lifetime/ping"
@@ -140,7 +142,7 @@ export class Files {
         if (write.isGivenUp || write.overtakenBy) runFork(this.#afterLateWrite(request, write))
         return answer
       })
-      // The editor may be asking its user about this write, so it is not made elsewhere.
+      // The editor may be asking its user about this write, so the write is not tried in another editor or on the disk.
       const giveUp = (): Attempt => {
         write.isGivenUp = true
         const message = `The editor has not confirmed the write to ${write.path} in ${writeSeconds} s. It may still make it.`

@@ -1,4 +1,7 @@
-/** The v1 answer to `initialize`: the agent's own, with what the library adds, and without what the library cannot keep. */
+/**
+ * Builds the v1 answer to `initialize` from the agent's own answer. The library's features are added, and features that
+ * the library cannot pass through are removed.
+ */
 import { at, type Fields, fieldsOf, listOf } from "@acp-lifetime/shared/json"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 

@@ -2,14 +2,17 @@
 import { type Fields, listOf, stringAt } from "@acp-lifetime/shared/json"
 import type { Client } from "@acp-lifetime/acp/SessionSource"
 
-/** A server as its client knows it. It has no `client` once that has gone. */
+/** An MCP server as its client knows it. `client` is absent once that client has disconnected. */
 export interface Provided {
   readonly client: Client | undefined
   readonly serverId: string
   readonly name: string | undefined
 }
 
-/** An id is unique only within one client, and all clients share the agent. So a server may get another id there. */
+/**
+ * A server's id is unique only within one client, but all clients share the agent. The agent may therefore be given a
+ * different id for a server.
+ */
 export class McpServers {
   readonly #byAgentId = new Map<unknown, Provided>()
 
@@ -25,8 +28,9 @@ export class McpServers {
   }
 
   /**
-   * Notes the servers with which a client opens a session, and returns the opening with the agent's ids. `present` is
-   * the session's opening so far. Where the client of one of its servers has gone, this client's server of that name takes over.
+   * Records the servers with which a client opens a session, and returns the opening parameters with the agent's ids.
+   * `present` holds the session's current parameters. If the client of an existing server has disconnected, this
+   * client's server of the same name replaces that server.
    */
   declare(client: Client, opening: Fields, present: Fields = {}): Fields {
     if (!listOf(opening.mcpServers).some(({ type }) => type === "acp")) return opening

@@ -1,4 +1,7 @@
-/** Shows a client the agent's own frames. A v1 client gets them unchanged, and a v2 client gets those that v2 has room for. */
+/**
+ * Shows a client the agent's own frames. A v1 client gets them unchanged, and a v2 client gets those that v2 can
+ * express.
+ */
 import type { AcpTranslation } from "@acp-lifetime/acp"
 import { Size } from "@acp-lifetime/acp/Frames"
 import type { Client, NativeFrames } from "@acp-lifetime/acp/SessionSource"
@@ -13,7 +16,8 @@ type Output = AcpTranslation.Output
 
 /** `params` has a `sessionId` only if the update is a subagent's. */
 const v1Update = (sessionId: string, params: Fields): ReadonlyArray<Output> => [
-  // An `Update` has room for nothing beside the update itself, such as the notification's own `_meta`.
+  // An `Update` output holds only the update itself, so a notification with further fields, such as `_meta`, is sent as
+  // a `Notify`.
   Object.keys(params).length === 1
     ? { _tag: "Update", sessionId, update: params.update as Acp.SessionUpdate }
     : { _tag: "Notify", method: "session/update", params: { sessionId, ...params } },
@@ -51,6 +55,8 @@ export const nativeFramesFor = (client: Client): NativeFrames => {
     message: ({ sessionId, method, params, frameId, deliveryId }) => {
       // `Clients` sends a message that is meant for a single client.
       if (deliveryId !== undefined) return []
+      // A slow client's buffer drops the `params` of a stored frame, and reading them back may fail.
+      if (method === "session/update" && params === undefined) return []
       if (method === "session/update") return update(sessionId, fieldsOf(params), frameId)
       return takes(client, method) ? [{ _tag: "Notify", method, params: { sessionId, ...fieldsOf(params) } }] : []
     },

@@ -14,7 +14,7 @@ import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { contentOfPrompt } from "../turns/blocks.ts"
 import type { CallError } from "../process/connection.ts"
-import { forward, forwardNotification } from "./forward.ts"
+import { forward, forwardNotification } from "./forwardToAgent.ts"
 import { goalMethod, hasOwnGoal } from "../turns/goal.ts"
 import type { WrappedSession } from "../sessions/wrappedSession.ts"
 import { listSessions } from "../sessions/list.ts"
@@ -78,7 +78,7 @@ const sourceFor = (
     initialize: (params) =>
       Effect.suspend(() => {
         const capabilities = fieldsOf(params.clientCapabilities)
-        // A terminal dies with its editor, so an agent whose work is to go on has to run its commands by itself.
+        // A terminal ends with its editor, so an agent whose work outlives the editor has to run its commands itself.
         const kept = outlivesClients && capabilities.terminal ? { ...capabilities, terminal: false } : capabilities
         parts.introduce({ ...params, clientCapabilities: kept })
         return Effect.asVoid(launcher.agent)

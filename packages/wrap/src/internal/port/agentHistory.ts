@@ -1,6 +1,7 @@
 /**
- * Fork, rollback, undo and redo. Each has the agent fork its own copy of the conversation, so that the model forgets what
- * the history loses. After a rollback the session goes on in that fork, and a redo returns to the session before it.
+ * Fork, rollback, undo and redo. Each asks the agent to fork its own copy of the conversation, so that the model
+ * forgets the turns that are removed from the history. After a rollback the session continues in that fork, and a redo
+ * returns to the agent's earlier session.
  */
 import { Backend } from "@acp-lifetime/core"
 import { type CycleEngine } from "@acp-lifetime/model"
@@ -67,8 +68,8 @@ export const make = (
       ...(cursor && { cursorId: cursor.cursorId }),
     }
     const fork = (id: string) => agent.request("session/fork", { sessionId: id, ...params })
-    const source = cursor?.announcedIn ?? sessionId
-    // The session that announced the cursor may have been deleted, and some agents keep their cursors in a fork.
+    const source = cursor?.reportedIn ?? sessionId
+    // The session that reported the cursor may have been deleted, and some agents keep their cursors in a fork.
     const answer = yield* Effect.catchIf(
       fork(source),
       (error) => error._tag === "AgentRefused" && source !== sessionId,
@@ -76,13 +77,15 @@ export const make = (
     )
     const forkId = stringAt(answer, "sessionId")
     if (forkId === undefined) return yield* failure("The agent's answer to session/fork has no sessionId.")
-    // It is opened again when it is used, with the MCP servers of whoever uses it.
+    // The fork is opened again when it is used, with the MCP servers of the client that uses it.
     if (agent.can("sessionCapabilities", "close"))
       yield* Effect.ignore(agent.request("session/close", { sessionId: forkId }))
     return { agentSessionId: forkId, needsRetelling }
   }, Effect.mapError(asBackendError))
 
-  /** Gives the session this note and runs `change`, which stores it. If that fails, the note is as it was. */
+  /**
+   * Sets the session's note and runs `change`, which stores the note. If `change` fails, the earlier note is restored.
+   */
   const withNote = <A>(wrapped: WrappedSession, note: Note, change: Call<A>): Call<A> =>
     Effect.suspend(() => {
       const before = wrapped.note

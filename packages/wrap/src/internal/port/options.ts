@@ -2,7 +2,7 @@
 import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import { asBackendError } from "../process/connection.ts"
-import { forward } from "../clients/forward.ts"
+import { forward } from "../clients/forwardToAgent.ts"
 import { at, type Fields, listOf, stringAt } from "@acp-lifetime/shared/json"
 import type { Parts } from "../parts.ts"
 

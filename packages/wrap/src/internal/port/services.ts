@@ -41,7 +41,10 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
   const inner = engine.backend
   const running = Effect.mapError(launcher.agent, asBackendError)
   const { history, commitStaged } = History.make(engine, registry, Effect.map(running, parts.abilities))
-  /** The directories of the sessions that have been listed. One that only the agent has is taken over at its first use. */
+  /**
+   * The directories of the sessions that have been listed. A session that only the agent has stored is adopted at its
+   * first use.
+   */
   const listedDirectories = new Map<string, string>()
 
   const adoptIfListed = (sessionId: string, error: Backend.BackendError) => {

@@ -6,9 +6,15 @@ import type { Agent } from "./launcher.ts"
 export interface Abilities {
   readonly name: string | undefined
   readonly version: string | undefined
-  /** It takes a steer while it works. Another agent is sent the steer once it has answered, within the same turn. */
+  /**
+   * True if the agent accepts a steer while it works. Otherwise the agent is sent the steer after it has answered,
+   * within the same turn.
+   */
   readonly steers: boolean
-  /** It can open a stored session. After a crash, the model of another agent is retold the conversation as text. */
+  /**
+   * True if the agent can open a stored session. Otherwise, after a crash, the model is sent the earlier conversation
+   * as text.
+   */
   readonly reopens: boolean
   /** It can copy a whole session. */
   readonly forks: boolean

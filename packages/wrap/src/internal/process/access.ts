@@ -20,7 +20,7 @@ interface Choice {
 
 const login = "login"
 const answerSeconds = 60
-/** A bridge marks with this what it sends again on a new connection. */
+/** A bridge adds this key to a request that it sends again on a new connection. */
 const repeatedKey = "acp-lifetime/repeated"
 
 /** The name of what a request chooses, if it is about the login or a provider. Sessions store these names. */
@@ -30,7 +30,10 @@ export const accessNameOf = (method: string, params: unknown): string | undefine
   return isAboutProvider ? `provider ${JSON.stringify(stringAt(params, "providerId") ?? "")}` : undefined
 }
 
-/** An agent stores any other login by itself, or asks for it. Without a gateway it would use its default endpoint. */
+/**
+ * Whether a choice sends model calls to a gateway. Without that choice the agent would silently use its default
+ * endpoint, whereas it stores or asks for any other login by itself.
+ */
 const isGateway = ({ method, params }: Choice): boolean =>
   method === "providers/set" || !!at(params, "_meta", "gateway")
 
@@ -63,7 +66,10 @@ export class Access {
     })
   }
 
-  /** Sends the agent the choices that it lacks, in their order. One that it has refused is sent only with `retry`. */
+  /**
+   * Sends the agent the choices that it lacks, in order. A choice that this agent has refused is sent again only with
+   * `retry`.
+   */
   restore(agent: Agent, { retry = false } = {}): Effect.Effect<void> {
     const send = ([name, choice]: readonly [string, Choice]): Effect.Effect<void> => {
       const isSettled = choice.acceptedBy === agent || (choice.refusal?.by === agent && !retry)
@@ -93,7 +99,10 @@ export class Access {
     return refused?.refusal?.message
   }
 
-  /** The gateways of a session from now on: those that are set, and its earlier ones about which no client has chosen. */
+  /**
+   * Gives a session's gateways from now on: those that are set now, and the session's earlier gateways that no client
+   * has changed.
+   */
   gatewaysAfter(earlier: ReadonlyArray<string> = []): ReadonlyArray<string> {
     const current = [...this.#choices].flatMap(([name, choice]) => (isGateway(choice) ? [name] : []))
     return [...earlier.filter((name) => !this.#choices.has(name)), ...current]

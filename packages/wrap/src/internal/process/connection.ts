@@ -1,4 +1,8 @@
-/** The SDK's client on one agent process. Every message passes as it is, in both directions. */
+/**
+ * The JSON-RPC connection to one agent process, through the SDK's client. Parameters and results pass unchanged in both
+ * directions. The SDK handles `$/cancel_request` itself, so the receiver never gets that notification. `stdioStream.ts`
+ * drops lines that are not JSON-RPC, and renames `session/update` to get it past the SDK. This file restores the name.
+ */
 import { stripVTControlCharacters } from "node:util"
 import { Backend } from "@acp-lifetime/core"
 import * as Acp from "@agentclientprotocol/sdk/unstable"
@@ -21,7 +25,7 @@ export class AgentRefused extends Data.TaggedError("AgentRefused")<{
 /** The agent has answered with an error, or cannot answer. */
 export type CallError = AgentRefused | Backend.BackendError
 
-/** What takes the agent's requests and notifications. */
+/** Handles the agent's requests and notifications. */
 export interface Receiver {
   readonly onNotification: (method: string, params: unknown) => void
   /** `signal` aborts if the agent withdraws the request, or dies. */
@@ -64,7 +68,7 @@ export const asBackendError = (error: CallError): Backend.BackendError =>
     ? error
     : new Backend.BackendError({ reason: reasons[error.code] ?? "failed", message: error.message })
 
-/** `name` is how messages speak of the agent. */
+/** Connects to an agent's process. `name` is what error messages and logs call the agent. */
 export const connect = Effect.fnUntraced(function* (
   name: string,
   agent: AgentProcess,

@@ -4,16 +4,23 @@
  */
 import { type Fields, stringAt } from "@acp-lifetime/shared/json"
 
-/** What an agent says of itself. After `failed` it shows the error as text, and answers the prompt as if all were well. */
+/**
+ * The activity that an agent reports. After `failed`, the agent shows the error as text, and answers the prompt as a
+ * success.
+ */
 export type Activity = "working" | "idle" | "failed"
 
-/** The habits of an agent that the backend uses, or makes up for. */
+/** The behaviors of an agent that the backend relies on or works around. "It" in each field means the agent. */
 export interface Habits {
-  /** It announces cursors between turns, and forks there. Others ignore a cursor, and copy everything. */
+  /**
+   * It reports cursors between turns, and can fork at them. Other agents ignore a cursor, and copy the whole session.
+   */
   readonly forksAtCursors?: boolean
   /** It has a `/goal` of its own, which is stopped by the action `pause` of `_session/goal`, or else by a prompt. */
   readonly stopsGoalBy?: "pause" | { readonly prompt: string }
-  /** Whether an update says that it has begun or ended a cycle. No other update can say so while no prompt is open. */
+  /**
+   * Reads from an update whether the agent has begun or ended a cycle. Nothing else shows this while no prompt is open.
+   */
   readonly activityOf?: (update: Fields) => Activity | undefined
   /** How often it reports tokens. An agent that reports twice gives a call's input as it begins, and its total as it ends. */
   readonly reportsTokens?: "per call" | "twice per call" | "per prompt"

@@ -1,4 +1,7 @@
-/** Why a request was sent to the agent. What the agent asks in return, without naming a session, is routed by this. */
+/**
+ * Records why a request was sent to the agent. If the agent then asks something without naming a session, the origin
+ * decides who is asked.
+ */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"

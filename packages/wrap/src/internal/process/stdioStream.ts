@@ -1,4 +1,7 @@
-/** An agent's stdio as an SDK stream. Lines that are no messages are left out, where the SDK would answer each. */
+/**
+ * An agent's stdio as an SDK stream. Lines that are not JSON-RPC messages are dropped, because the SDK would answer
+ * each with an error.
+ */
 import { LineSplitter } from "@acp-lifetime/shared/lineSplitter"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Result from "effect/Result"
@@ -6,7 +9,10 @@ import type { AgentProcess } from "../../AgentProcess.ts"
 import { Outlet } from "@acp-lifetime/acp/Frames"
 import { fieldsOf } from "@acp-lifetime/shared/json"
 
-/** The SDK's client drops a `session/update` of a kind that it does not know, so it is given each under this name. */
+/**
+ * The SDK's client drops a `session/update` of an unknown kind, so every update is given to the SDK under this method
+ * name instead.
+ */
 export const updateMethod = "_acp-lifetime/update"
 
 /** The SDK's own limit, in characters. */
@@ -14,7 +20,7 @@ const longestLine = 32 * 1024 * 1024
 /** With this many messages unread, the agent has to wait. */
 const bufferedMessages = 256
 
-/** What is told of output that is no ACP. */
+/** The callbacks for output that is not ACP. */
 export interface Faults {
   readonly onJunk: (line: string) => void
   /** The line is lost, and may have been an answer that something waits for. */
@@ -34,7 +40,10 @@ const messageIn = (line: string): Acp.AnyMessage | undefined => {
   return start < 0 ? whole : parse(line.slice(start))
 }
 
-/** The stream ends when the agent has, after the last message that it wrote. `onSend` sees each message to the agent. */
+/**
+ * Makes the stream, which ends after the agent has exited and its last message has been read. `onSend` sees each
+ * message to the agent.
+ */
 export const streamOf = (
   agent: AgentProcess,
   { onJunk, onOverlongLine }: Faults,

@@ -25,7 +25,10 @@ export const Note = Schema.Struct({
   goal: Schema.optional(Schema.Literals(["set", "stopping"])),
   /** The mode, model and options that a client has set, in the order of their latest changes. */
   settings: Schema.optional(Schema.Array(Setting)),
-  /** What has sent the session's model calls elsewhere, by its name in `Access`. Addresses and keys are never stored. */
+  /**
+   * The gateways that the session's model calls have used, by their names in `Access`. Addresses and keys are never
+   * stored.
+   */
   gateways: Schema.optional(Schema.Array(Schema.String)),
   /** In US dollars: the session's total, and the agent's latest figure, which may start again from 0 in a new process. */
   cost: Schema.optional(Schema.Struct({ total: Schema.Finite, reported: Schema.Finite })),
@@ -38,7 +41,10 @@ export const decodeNote = (sessionId: string, stored: unknown): Effect.Effect<No
     failure(`The session ${sessionId} was stored by another backend, or by a newer release of acp-lifetime.`),
   )
 
-/** The note of a session that goes on in another of the agent's sessions, or without an id in a new one. */
+/**
+ * Gives the note for a session that continues in another of the agent's sessions. Without an id, the session continues
+ * in a new one.
+ */
 export const movedTo = (note: Note, agentSessionId: string | undefined): Note => ({
   ...note,
   agentSessionId,

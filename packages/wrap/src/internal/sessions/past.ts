@@ -1,4 +1,7 @@
-/** A conversation on its way between the history and an agent: read from a replay, or retold to an agent that has lost it. */
+/**
+ * Converts a conversation between the history and the agent. It reads turns from the agent's replay, and retells the
+ * history as text to an agent that has lost the conversation.
+ */
 import { Content } from "@acp-lifetime/core"
 import { type CycleEngine } from "@acp-lifetime/model"
 import { Size } from "@acp-lifetime/acp/Frames"
@@ -45,7 +48,9 @@ const asPastTurn = ({ content, updates }: ReplayedTurn, agentSessionId: string):
   },
 })
 
-/** The turns of a session that was held without this backend, from the `session/update`s that the agent replays. */
+/**
+ * Reads the turns of a session that was used without this backend, from the `session/update`s that the agent replays.
+ */
 export const turnsOf = (
   replay: ReadonlyArray<Fields>,
   habits: Habits,
@@ -80,7 +85,10 @@ const exchangesOf = ({ entries }: CycleEngine.Session): ReadonlyArray<Exchange> 
   return exchanges
 }
 
-/** An agent may add context to a message, and may replay a command as what it stands for. That is known by its reply. */
+/**
+ * An agent may add context to a message, or replay a command in its expanded form. Such a turn is recognised by its
+ * reply.
+ */
 const isReplayOf = ({ content, updates }: ReplayedTurn): ((exchange: Exchange) => boolean) => {
   const replayed = Content.textOf(content)
   const chunks = updates.filter((params) => stringAt(params, "update", "sessionUpdate") === "agent_message_chunk")

@@ -70,7 +70,10 @@ const workspaceOf = ({ mcpServers = [], additionalDirectories = [] }: Fields): u
   additionalDirectories,
 ]
 
-/** A load is preferred. Its replay has the turns that were made elsewhere, and some agents announce cursors only after it. */
+/**
+ * `session/load` is preferred, because its replay has the turns that were made elsewhere, and some agents report
+ * cursors only after a load.
+ */
 const reopenMethodOf = (agent: Agent): string | undefined => {
   if (agent.can("loadSession")) return "session/load"
   return agent.can("sessionCapabilities", "resume") ? "session/resume" : undefined
@@ -90,10 +93,10 @@ export const make = Effect.fnUntraced(function* ({
   const nameOf = (agent: Agent): string => stringAt(agent.introduction, "agentInfo", "name") ?? fallbackName
 
   const wrappedFor = (session: CycleEngine.Session): WrappedSession => {
-    const wake = (): void => void run(Effect.ignore(engine.wake(session.id)))
+    const startCycle = (): void => void run(Effect.ignore(engine.wake(session.id)))
     const storeNote = (): void => void run(store(wrapped))
     const wrapped: WrappedSession =
-      inUse.get(session.id) ?? new WrappedSession(session, { publish: engine.publish, wake, storeNote })
+      inUse.get(session.id) ?? new WrappedSession(session, { publish: engine.publish, startCycle, storeNote })
     inUse.set(session.id, wrapped)
     return wrapped
   }

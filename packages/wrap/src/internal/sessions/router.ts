@@ -40,12 +40,15 @@ export class Router implements Receiver {
   readonly #clients: Clients
   readonly #run: Run
   readonly #routes = new Map<string, Route>()
-  /** An agent may speak of a session before its answer has named it, so strays are kept while any is being made. */
+  /**
+   * An agent may send updates for a new session before the answer that gives the session's id. Such notifications are
+   * kept here while any session is being created.
+   */
   #strays: Array<Stray> = []
   #expecting = 0
   /** The questions that ask to open a URL, by their ids, until the agent reports them complete. */
   readonly #urlQuestions = new Map<unknown, UrlQuestion>()
-  /** True once the agent has announced a cursor at which it can fork. */
+  /** True once the agent has reported a cursor at which it can fork. */
   hasSeenCursor = false
 
   constructor(clients: Clients, run: Run) {
@@ -159,7 +162,8 @@ export class Router implements Receiver {
     if (caller?.requestId !== undefined) return ask(() => [caller.client], { requestId: caller.requestId })
     if (sessionId === undefined) return Promise.resolve(kind.cancelled)
     const readers = (): ReadonlyArray<Client> => this.#clients.of(sessionId)
-    // With no step under way, the session would start a cycle, which would wait for the very request that asks.
+    // With no work under way, the session would start a cycle, and that cycle would wait for the request that has
+    // caused this question.
     if (!wrapped?.work) return ask(readers, { sessionId })
     this.#noteUrlQuestion(question, { readers, wrapped })
     return wrapped.ask(kind, question, signal)

@@ -17,7 +17,10 @@ import type { RequestKind } from "../turns/requests.ts"
 import { SessionSettings } from "./sessionSettings.ts"
 import type { Agent } from "../process/launcher.ts"
 
-/** A step that is under way, as the session hands it the agent's messages. */
+/**
+ * The agent's work that is under way, to which the session passes the agent's messages. `AgentWork` implements this
+ * interface.
+ */
 export interface Work {
   readonly add: (params: Fields) => void
   readonly ask: (kind: RequestKind, params: Fields, signal: AbortSignal) => Promise<unknown>
@@ -35,10 +38,13 @@ export interface Live {
   readonly lacksAccess: boolean
 }
 
-/** What a session needs from the backend. `wake` starts a cycle, and `storeNote` writes the note in the background. */
+/**
+ * What a session needs from the backend. `startCycle` starts a cycle for work that the agent has begun by itself.
+ * `storeNote` writes the note in the background.
+ */
 export interface Surroundings {
   readonly publish: CycleEngine.Engine["publish"]
-  readonly wake: () => void
+  readonly startCycle: () => void
   readonly storeNote: () => void
 }
 
@@ -72,14 +78,17 @@ export class WrappedSession {
   readonly #hasCommands = Deferred.makeUnsafe<void>()
   /** The parameters of the latest `usage_update`. */
   #usage: Fields | undefined
-  /** The ids of the inputs in the inbox that may cut a step short. */
+  /** The ids of the inputs in the inbox that may be given to the agent while it works. */
   readonly #steers = new Set<string>()
   /** Is set while the agent replays the session. It collects the updates, which the client must not see again. */
   #replay: Array<Fields> | undefined
   #isFenced = false
   #hasWorkedAlone = false
   #work: Work | undefined
-  /** The messages that wait for the cycle that the first of them has asked for. Each gets `undefined` if no cycle comes. */
+  /**
+   * The messages that wait for a cycle to start, which the first of them has requested. Each is called with `undefined`
+   * if no cycle starts.
+   */
   readonly #waiting: Array<(work: Work | undefined) => void> = []
   /** The notifications that have come before the client that opens the session has attached to it. */
   #held: Array<() => void> | undefined
@@ -206,7 +215,10 @@ export class WrappedSession {
     for (const receive of held) receive()
   }
 
-  /** Gives a step the messages from now on, beginning with those that wait. Without a step, those messages are dropped. */
+  /**
+   * Passes the agent's messages to `work` from now on, beginning with those that are waiting. If `work` is `undefined`,
+   * the waiting output is dropped.
+   */
   handOver(work: Work | undefined): void {
     this.#work = work
     for (const deliver of this.#waiting.splice(0)) deliver(work)
@@ -259,7 +271,8 @@ export class WrappedSession {
     else if (this.#held) this.#held.push(() => this.#route(method, params))
     else if (method !== "session/update") this.pass({ method, params })
     else if (isState) this.#receiveState(params, update)
-    // The history has the user's message already.
+    // The agent's echo of the user's message is shown but not recorded, because the history already has that message as
+    // an input.
     else if (isOwn && update.sessionUpdate === "user_message_chunk") this.pass({ method, params })
     else if (this.#work || this.hasUnpromptedOutput || (isOwn && (showsWork(update) || endsCall(update)))) {
       this.#inCycle((work) => work?.add(params))
@@ -299,6 +312,6 @@ export class WrappedSession {
       return deliver(undefined)
     }
     this.#hasWorkedAlone = true
-    if (this.#waiting.push(deliver) === 1) this.#surroundings.wake()
+    if (this.#waiting.push(deliver) === 1) this.#surroundings.startCycle()
   }
 }

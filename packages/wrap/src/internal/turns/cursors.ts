@@ -1,5 +1,5 @@
 /**
- * Finds where the agent's copy of a conversation has to be cut. An agent announces a cursor before some turns and after
+ * Finds where the agent's copy of a conversation has to be cut. An agent reports a cursor before some turns and after
  * others, in the same form, so a cursor's meaning is read from its position among the entries of the history.
  */
 import type { CycleEngine } from "@acp-lifetime/model"
@@ -10,11 +10,11 @@ type Entries = CycleEngine.Session["entries"]
 /** The memo for a prompt that is sent to the agent's session with this id. */
 export const promptMemo = (agentSessionId: string): Fields => ({ isPrompted: true, agentSessionId })
 
-/** `announcedIn` is the agent's session that the cursor belongs to. A fork of that session may not know the cursor. */
+/** `reportedIn` is the agent's session that the cursor belongs to. A fork of that session may not know the cursor. */
 export interface Cursor {
   readonly _tag: "Cursor"
   readonly cursorId: string
-  readonly announcedIn: string | undefined
+  readonly reportedIn: string | undefined
 }
 
 /** A place in the agent's copy. It is `Unknown` if no cursor is certain to lie there. */
@@ -24,7 +24,7 @@ export type Place = Cursor | { readonly _tag: "Start" | "End" | "Unknown" }
 type Sign = Cursor | { readonly _tag: "Prompt" | "Output" } | { readonly _tag: "Input" | "Steer"; readonly id: string }
 
 const signsOf = (entries: Entries): ReadonlyArray<Sign> => {
-  let announcedIn: string | undefined
+  let reportedIn: string | undefined
   let isInStep = false
   return entries.flatMap((entry): ReadonlyArray<Sign> => {
     if (entry._tag === "StepStarted") isInStep = true
@@ -33,9 +33,9 @@ const signsOf = (entries: Entries): ReadonlyArray<Sign> => {
     if (entry._tag === "TextEnded" || entry._tag === "ToolStarted") return [{ _tag: "Output" }]
     if (entry._tag !== "Memo") return []
     const cursorId = stringAt(entry.value, "cursorId")
-    if (cursorId !== undefined) return [{ _tag: "Cursor", cursorId, announcedIn }]
+    if (cursorId !== undefined) return [{ _tag: "Cursor", cursorId, reportedIn }]
     if (!at(entry.value, "isPrompted")) return []
-    announcedIn = stringAt(entry.value, "agentSessionId")
+    reportedIn = stringAt(entry.value, "agentSessionId")
     return [{ _tag: "Prompt" }]
   })
 }

@@ -23,7 +23,7 @@ import { retell } from "../sessions/past.ts"
 import type { Run } from "../sessions/router.ts"
 import { usageOf } from "./spending.ts"
 import type { Launcher } from "../process/launcher.ts"
-import { Step } from "./step.ts"
+import { AgentWork } from "./agentWork.ts"
 
 type Outcome = SessionEvent.CycleOutcome
 
@@ -40,7 +40,10 @@ export interface Parts {
 const completed: Outcome = { _tag: "Completed" }
 const checkpointEvery = "1 second"
 const patience = "60 seconds"
-/** ACP v1 cannot say that work without a prompt is over, so it counts as over after this long with no update. */
+/**
+ * ACP v1 has no signal for the end of work without a prompt, so such work counts as ended after this long with no
+ * update.
+ */
 const quiet = { plain: "300 millis", withOpenCalls: "30 seconds" } as const
 
 const failedWith = (code: string, message: string): Outcome => ({ _tag: "Failed", failure: { code, message } })
@@ -51,19 +54,19 @@ const outcomeOfError = (error: CallError): Outcome => {
 }
 
 /** The outcome of work that the agent has brought to an end with no error of the protocol. */
-const outcomeOfWork = ({ activity, errorText }: Step): Outcome =>
+const outcomeOfWork = ({ activity, errorText }: AgentWork): Outcome =>
   activity === "failed" ? failedWith("agent-error", errorText.trim() || "The agent has reported an error.") : completed
 
-const outcomeOfAnswer = (answer: unknown, step: Step): Outcome => {
+const outcomeOfAnswer = (answer: unknown, work: AgentWork): Outcome => {
   switch (stringAt(answer, "stopReason")) {
     case "cancelled":
-      return { _tag: "Interrupted", reason: step.wasDeclined ? "declined" : "user" }
+      return { _tag: "Interrupted", reason: work.wasDeclined ? "declined" : "user" }
     case "max_tokens":
       return failedWith("output-limit", "The model has reached its limit on output.")
     case "refusal":
       return failedWith("content-filter", "The model has refused to go on.")
     default:
-      return outcomeOfWork(step)
+      return outcomeOfWork(work)
   }
 }
 
@@ -74,18 +77,18 @@ const endIfStuck = (registry: Registry): void => {
     stuck.live?.agent.kill("was ended, as it ignored a Cancel")
 }
 
-/** Stores the step's output now and then, so that a host that is killed loses little output. */
-const keepSaving = (cycle: CycleEngine.Cycle, step: Step): Effect.Effect<void> =>
+/** Stores the output periodically, so that a host that is killed loses little of it. */
+const keepSaving = (cycle: CycleEngine.Cycle, work: AgentWork): Effect.Effect<void> =>
   Effect.suspend(() => {
-    if (!step.isUnsaved) return Effect.void
-    step.isUnsaved = false
+    if (!work.isUnsaved) return Effect.void
+    work.isUnsaved = false
     // The write at the end of the cycle reports a store that fails.
-    return Effect.ignore(cycle.checkpoint(() => step.recorder.closing()))
+    return Effect.ignore(cycle.checkpoint(() => work.recorder.closing()))
   }).pipe(Effect.andThen(Effect.sleep(checkpointEvery)), Effect.forever)
 
 /** Gives the agent the steers in the inbox, in order. The first steer that the agent does not accept waits for a prompt. */
 const passSteers = Effect.fnUntraced(
-  function* (cycle: CycleEngine.Cycle, wrapped: WrappedSession, live: Live, step: Step) {
+  function* (cycle: CycleEngine.Cycle, wrapped: WrappedSession, live: Live, work: AgentWork) {
     for (let [input] = cycle.unread(); input && wrapped.takeSteer(input.inputId); [input] = cycle.unread()) {
       const { prompt, _meta } = promptOf(input.content)
       // Without this, a steer that comes too late would start a turn that no prompt owns.
@@ -93,7 +96,7 @@ const passSteers = Effect.fnUntraced(
       const params = { sessionId: live.sessionId, prompt, _meta: { ..._meta, steering } }
       const outcome = stringAt(yield* live.agent.request("_session/steering", params), "outcome")
       if (outcome !== "injected" && outcome !== "startedNewTurn") return
-      step.record.endText()
+      work.step.endText()
       cycle.deliver([input.inputId])
     }
   },
@@ -102,60 +105,63 @@ const passSteers = Effect.fnUntraced(
 
 /** Makes the driver. */
 export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts): CycleEngine.Driver => {
-  /** Runs `body` as one step, with checkpoints and native steering beside it. */
-  const inStep = Effect.fnUntraced(function* (
+  /**
+   * Runs `body` with a new `AgentWork`. Meanwhile it stores checkpoints, and passes steers to an agent that accepts
+   * them.
+   */
+  const withWork = Effect.fnUntraced(function* (
     cycle: CycleEngine.Cycle,
     wrapped: WrappedSession,
     live: Live,
-    body: (step: Step) => Effect.Effect<Outcome>,
+    body: (work: AgentWork) => Effect.Effect<Outcome>,
   ) {
-    const step = yield* Effect.acquireRelease(
-      Effect.sync(() => new Step(wrapped, cycle, run)),
-      (step) =>
+    const work = yield* Effect.acquireRelease(
+      Effect.sync(() => new AgentWork(wrapped, cycle, run)),
+      (work) =>
         Effect.suspend(() => {
-          step.end()
+          work.end()
           wrapped.prompt.release()
           endIfStuck(registry)
           return sendGoalStop(wrapped, scope)
         }),
     )
-    wrapped.handOver(step)
-    yield* Effect.forkScoped(keepSaving(cycle, step))
+    wrapped.handOver(work)
+    yield* Effect.forkScoped(keepSaving(cycle, work))
     const steering = yield* Semaphore.make(1)
     if (canSteer(live.agent)) {
-      const pass = Effect.suspend(() => (step.isOver ? Effect.void : passSteers(cycle, wrapped, live, step)))
-      step.onInput()
-      yield* step.hasInput.await.pipe(
-        Effect.andThen(step.hasInput.close),
+      const pass = Effect.suspend(() => (work.isOver ? Effect.void : passSteers(cycle, wrapped, live, work)))
+      work.onInput()
+      yield* work.hasInput.await.pipe(
+        Effect.andThen(work.hasInput.close),
         Effect.andThen(steering.withPermit(pass)),
         Effect.forever,
         Effect.forkScoped,
       )
     }
-    const outcome = yield* body(step)
-    step.isOver = true
-    step.isWhole = outcome._tag === "Completed"
+    const outcome = yield* body(work)
+    work.isOver = true
+    work.isWhole = outcome._tag === "Completed"
     // The agent may have accepted a steer that is on its way, and such a steer must not be sent again as a prompt.
     if (Option.isNone(yield* steering.withPermitsIfAvailable(1)(Effect.void))) {
       yield* Effect.timeoutOption(steering.withPermit(Effect.void), cancelDeadline)
     }
-    return { outcome, followUp: step.followUp }
+    return { outcome, followUp: work.followUp }
   }, Effect.scoped)
 
   const prompt = (wrapped: WrappedSession, live: Live, content: ReadonlyArray<Content.Content>, isCommand: boolean) =>
-    Effect.fnUntraced(function* (step: Step): Effect.fn.Return<Outcome> {
+    Effect.fnUntraced(function* (work: AgentWork): Effect.fn.Return<Outcome> {
       wrapped.prompt.take()
-      step.isCommand = isCommand
-      step.record.memo(promptMemo(live.sessionId))
+      work.isCommand = isCommand
+      work.step.memo(promptMemo(live.sessionId))
       const request = live.agent.request("session/prompt", { sessionId: live.sessionId, ...promptOf(content) })
       const open = yield* Effect.forkIn(Effect.result(request), scope, { startImmediately: true })
 
       const settle = (answer: Result.Result<unknown, CallError>): Outcome => {
         if (Result.isSuccess(answer)) {
-          step.usage = usageOf(answer.success)
+          work.usage = usageOf(answer.success)
           wrapped.answers.add(Result.succeed(answer.success))
           launcher.noteSuccess()
-          return outcomeOfAnswer(answer.success, step)
+          return outcomeOfAnswer(answer.success, work)
         }
         const error = answer.failure
         if (error._tag === "AgentRefused") wrapped.answers.add(Result.fail(error))
@@ -163,7 +169,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
       }
 
       const cancel = Effect.gen(function* () {
-        step.cancel()
+        work.cancel()
         const exit = yield* Effect.timeoutOption(Effect.interruptible(Fiber.await(open)), cancelDeadline)
         if (Option.isNone(exit)) wrapped.prompt.abandon(open, { isOverdue: true })
         else if (Exit.isSuccess(exit.value)) settle(exit.value.value)
@@ -174,20 +180,20 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
   /** Follows work that the agent has begun with no prompt open, until it is over. */
   const follow =
     (live: Live) =>
-    (step: Step): Effect.Effect<Outcome> => {
+    (work: AgentWork): Effect.Effect<Outcome> => {
       const untilOver = Effect.gen(function* () {
-        while (step.activity === "working" || (step.activity === undefined && step.hasWorked)) {
-          yield* step.stirred.close
-          if (step.activity === "working" || step.openRequests > 0) yield* step.stirred.await
+        while (work.activity === "working" || (work.activity === undefined && work.hasWorked)) {
+          yield* work.stirred.close
+          if (work.activity === "working" || work.openRequests > 0) yield* work.stirred.await
           else {
-            const wait = step.recorder.hasOpenCalls ? quiet.withOpenCalls : quiet.plain
-            if (Option.isNone(yield* Effect.timeoutOption(step.stirred.await, wait))) break
+            const wait = work.recorder.hasOpenCalls ? quiet.withOpenCalls : quiet.plain
+            if (Option.isNone(yield* Effect.timeoutOption(work.stirred.await, wait))) break
           }
         }
-        return outcomeOfWork(step)
+        return outcomeOfWork(work)
       }).pipe(Effect.raceFirst(Effect.map(Deferred.await(live.agent.ended), outcomeOfError)))
       return Effect.onInterrupt(untilOver, () => {
-        step.cancel()
+        work.cancel()
         return Effect.asVoid(Effect.timeoutOption(Effect.interruptible(untilOver), cancelDeadline))
       })
     }
@@ -229,7 +235,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
     const wrapped = yield* registry.get(cycle.session.id)
     let followUp: string | undefined
     if (wrapped.hasUnpromptedOutput && wrapped.live) {
-      const ended = yield* inStep(cycle, wrapped, wrapped.live, follow(wrapped.live))
+      const ended = yield* withWork(cycle, wrapped, wrapped.live, follow(wrapped.live))
       if (ended.outcome._tag !== "Completed") return ended.outcome
       followUp = ended.followUp
     }
@@ -247,7 +253,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
         said,
         inputs.map(({ inputId }) => inputId),
       )
-      const ended = yield* inStep(cycle, wrapped, live.success, prompt(wrapped, live.success, content, isCommand))
+      const ended = yield* withWork(cycle, wrapped, live.success, prompt(wrapped, live.success, content, isCommand))
       followUp = ended.followUp
       if (ended.outcome._tag === "Completed" && !isCommand) wrapped.amend({ progress: "answered" })
       if (ended.outcome._tag !== "Completed" && followUp === undefined) return ended.outcome

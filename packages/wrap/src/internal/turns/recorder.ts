@@ -22,7 +22,7 @@ const interrupted = "The tool call was interrupted."
 /** Whether an update ends a tool call. */
 export const endsCall = ({ status }: Fields): boolean => status === "completed" || status === "failed"
 
-/** The cursor that an update announces, if the agent can fork there. */
+/** The cursor that an update reports, if the agent can fork there. */
 export const forkCursorOf = (update: Fields): string | undefined =>
   update.sessionUpdate === "cursor_update" && at(update, "capabilities", "fork")
     ? stringAt(update, "cursorId")
@@ -34,7 +34,10 @@ const textsOf = ({ content }: Fields): ReadonlyArray<Content.Content> =>
     return text === undefined ? [] : [{ _tag: "Text", text }]
   })
 
-/** It runs for every update of the agent, so it is synchronous. */
+/**
+ * Records the updates of one `AgentWork`. Every update of the agent passes through this class, so its methods are
+ * synchronous.
+ */
 export class Recorder {
   readonly #sessionId: string
   readonly #step: CycleEngine.Step
@@ -74,7 +77,7 @@ export class Recorder {
     const ids = this.#idsOf(callId)
     const call = this.#open.get(callId) ?? { fields: {}, isCalled: false }
     if (!this.#open.has(callId)) {
-      // This is news of a call that an earlier step left running.
+      // This update is about a call that an earlier prompt left running.
       if (update.sessionUpdate === "tool_call_update") return
       const name = stringAt(update, "name") ?? stringAt(update, "title") ?? "tool"
       this.#open.set(callId, call)
@@ -102,7 +105,10 @@ export class Recorder {
     ])
   }
 
-  /** Ends the step's calls. One that the agent has left open in a whole step runs in the background, and gets no frame. */
+  /**
+   * Ends the open calls. If the work was not cut short, a call that is still open continues in the background, so the
+   * client is sent no frame for it.
+   */
   close({ isCutShort }: { readonly isCutShort: boolean }): void {
     this.#step.endText()
     if (isCutShort) this.closing().forEach(this.#step.record)

@@ -1,4 +1,7 @@
-/** One step of a cycle: the agent's work on one prompt, or on something that it has begun by itself. */
+/**
+ * The agent's work on one prompt, or on something that it has begun by itself. The work may include many model calls.
+ * The engine stores it as one `CycleEngine.Step`, because ACP does not say where each model call begins.
+ */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type { CycleEngine } from "@acp-lifetime/model"
 import * as Deferred from "effect/Deferred"
@@ -12,10 +15,11 @@ import { isRefusal, type RequestKind } from "./requests.ts"
 import type { Run } from "../sessions/router.ts"
 import { Spending, type Spent, usageOf } from "./spending.ts"
 
-/** A step takes the session's messages until `end`. */
-export class Step implements Work {
+/** Receives the session's messages from `WrappedSession.handOver` until `end`. */
+export class AgentWork implements Work {
   readonly recorder: Recorder
-  readonly record: CycleEngine.Step
+  /** The engine's record of this work. */
+  readonly step: CycleEngine.Step
   /** Each sign of work opens this latch. A fiber closes it before it waits for the next sign. */
   readonly stirred = Latch.makeUnsafe()
   /** Each input opens this latch. */
@@ -24,19 +28,25 @@ export class Step implements Work {
   activity: Activity | undefined
   /** The text that the agent has sent since it said that it had failed. */
   errorText = ""
-  /** True if the step's prompt is a command, which the agent may answer without its model. */
+  /** True if the prompt is a command, which the agent may answer without its model. */
   isCommand = false
   hasWorked = false
   /** True if there is output that no checkpoint has stored. */
   isUnsaved = true
-  /** True once the agent has answered, or its own work has ended. `isWhole` says that nothing cut that work short. */
+  /**
+   * `isOver` is true once the agent has answered, or has ended work that it began itself. `isWhole` is true if nothing
+   * cut the work short.
+   */
   isOver = false
   isWhole = false
   /** The tokens that the agent's answer reports. */
   usage: SessionEvent.Usage | undefined
   openRequests = 0
   wasDeclined = false
-  /** What the user said with a refusal. The model is stopped, and then told this in a further prompt. */
+  /**
+   * The message that the user gave with a refusal. The model is stopped, and is then sent this message in a further
+   * prompt.
+   */
   followUp: string | undefined
   readonly #wrapped: WrappedSession
   readonly #cycle: CycleEngine.Cycle
@@ -51,8 +61,8 @@ export class Step implements Work {
     this.#run = run
     this.#habits = wrapped.live?.agent.habits ?? {}
     this.#spending = new Spending(this.#habits, this.#cost, (spent) => this.#reportCall(spent))
-    this.record = cycle.beginStep()
-    this.recorder = new Recorder(wrapped.session.id, this.record)
+    this.step = cycle.beginStep()
+    this.recorder = new Recorder(wrapped.session.id, this.step)
   }
 
   add(params: Fields): void {
@@ -87,7 +97,7 @@ export class Step implements Work {
     const ids = {
       sessionId: this.#wrapped.session.id,
       requestId: this.#cycle.newId(),
-      messageId: this.record.messageId,
+      messageId: this.step.messageId,
     }
     this.hasWorked = true
     this.openRequests++
@@ -124,7 +134,7 @@ export class Step implements Work {
     this.#wrapped.handOver(undefined)
     Deferred.doneUnsafe(this.#cancelled, Effect.void)
     this.recorder.close({ isCutShort: !this.isWhole })
-    this.record.end(this.#spending.rest(this.usage, this))
+    this.step.end(this.#spending.rest(this.usage, this))
   }
 
   get #cost(): number {
@@ -133,7 +143,7 @@ export class Step implements Work {
 
   /** One prompt holds many calls of the model. Each gets a `StepEnded` of its own, which is what a budget counts. */
   #reportCall(spent: Spent): void {
-    this.record.record({
+    this.step.record({
       _tag: "StepEnded",
       sessionId: this.#wrapped.session.id,
       messageId: this.#cycle.newId(),

@@ -1,4 +1,7 @@
-/** Passes a client's messages on to the agent under the agent's id for their session, and keeps what a new process will need. */
+/**
+ * Passes a client's requests and notifications to the agent, with the agent's id for the session. It also remembers the
+ * requests that a restarted agent must be sent again.
+ */
 import type { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import { accessNameOf } from "../process/access.ts"
