@@ -5,8 +5,8 @@ import { launchOf, loginFlag, splitArguments } from "./commandLine/arguments.ts"
 // The cache serves only modules that are loaded after this call. Node 20 has none.
 module.enableCompileCache?.()
 
-// A bridge does without the command line parser, which would double its start-up time.
-// The host that a bridge starts checks its flags. Any other form reaches the same code through `main.ts`.
+// A bridge skips the command line parser, which would double its start-up time. The bridge's flags are checked by the
+// host that it starts. Any other form of the command line reaches the same code through `main.ts`.
 const { own, agent } = splitArguments()
 const [command, ...args] = own
 const launch = command === "wrap" ? launchOf(agent) : undefined

@@ -1,4 +1,7 @@
-/** The command line. All that a run may not need is loaded on demand, because an editor waits for `initialize`. */
+/**
+ * Parses and runs the command line. Code that only some runs need is loaded on demand, because an editor is waiting for
+ * the answer to `initialize`.
+ */
 import type { AgentProcess } from "@acp-lifetime/wrap"
 import * as NodeTerminal from "@effect/platform-node-shared/NodeTerminal"
 import * as Argument from "effect/cli/Argument"
@@ -32,7 +35,10 @@ const serve = Effect.fnUntraced(function* <R>(agent: Agent<R>, role: Exclude<Rol
   return yield* Effect.catch(runHost(agent, role), ({ message }) => abort(message))
 })
 
-/** The words after `--` never reach the parser. This names them in the help, and catches any that lack the `--`. */
+/**
+ * The words after `--` never reach the parser. This argument describes them in the help, and catches words that were
+ * given without the `--`.
+ */
 const misplacedWords = Argument.String("COMMAND").pipe(
   Argument.withDescription("After --: an ACP agent's program and its arguments"),
   Argument.atLeast(0),
@@ -81,7 +87,8 @@ const opencode = Command.make(
     const budget = yield* Effect.catch(parseBudget(flags.budget), abort)
     const role = yield* Effect.catch(Effect.fromResult(roleOf(flags)), abort)
     if (role._tag === "Bridge") return yield* runBridge
-    // Opened first, so that it is stopped only after the agent has let go of its commands.
+    // The server is opened first, so that it is stopped only after the agent has disconnected from its running
+    // commands.
     const server = yield* openServer(target)
     const { makeAgent } = yield* Effect.promise(() => import("./opencode/openCodeAgent.ts"))
     return yield* serve(makeAgent({ server, binary: target.binary, version, budget }), role)

@@ -26,7 +26,9 @@ const keySuffix = ".key"
 const digestPrefix = "sha256."
 const longestFileName = 255
 
-/** Capital letters are escaped too, because two keys must not meet in one file where names ignore letter case. */
+/**
+ * Capital letters are escaped too, because two keys must not share a file on a file system that ignores letter case.
+ */
 const escape = (key: string): string =>
   key.replace(/[^a-z0-9_-]/gu, (character) => Buffer.from(character).toString("hex").replace(/../g, "%$&"))
 
@@ -54,7 +56,7 @@ async function flushDirectory(directory: string): Promise<void> {
 const namesEndingIn = async (directory: string, ending: string): Promise<Array<string>> =>
   ((await readdir(directory).catch(unlessAbsent)) ?? []).filter((name) => name.endsWith(ending))
 
-/** A draft that a crash has left behind holds nothing that was acknowledged. */
+/** Removes the temporary files that a crash has left behind. They hold no write that was acknowledged. */
 async function removeDrafts(directory: string): Promise<void> {
   for (const name of await namesEndingIn(directory, draftSuffix)) await rm(join(directory, name))
 }
@@ -64,7 +66,7 @@ const make = (directory: string): KeyValueStore.KeyValueStore => {
   const keyPathOf = (name: string): string => join(directory, name + keySuffix)
   let drafts = 0
 
-  // A write that went on after its interruption could replace the value of a later one.
+  // A write that continued after being interrupted could overwrite the value of a later write.
   const attempt = <A>(method: string, work: () => Promise<A>): Effect.Effect<A, KeyValueStore.KeyValueStoreError> =>
     Effect.uninterruptible(
       Effect.tryPromise({
@@ -108,7 +110,7 @@ const make = (directory: string): KeyValueStore.KeyValueStore => {
   const remove = (key: string): Effect.Effect<void, KeyValueStore.KeyValueStoreError> =>
     attempt("remove", () => removeFiles(key).catch(unlessAbsent))
 
-  // Effect 4.0 has no `keys`, and would refuse it in a literal.
+  // The `KeyValueStore` of Effect 4.0 has no `keys`, and its type would reject that field in an object literal.
   const methods = {
     get: (key: string) => attempt("get", () => readFile(pathOf(key), "utf8").catch(unlessAbsent)),
     getUint8Array: (key: string) => attempt("getUint8Array", () => readFile(pathOf(key)).catch(unlessAbsent)),

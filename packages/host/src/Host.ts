@@ -36,7 +36,7 @@ export class Host extends Context.Service<
   {
     /** Serves one client until its connection closes. */
     readonly serve: (stream: Acp.Stream) => Effect.Effect<void>
-    /** The same for a client that sends one message a line, as over a pipe or a socket. */
+    /** Like `serve`, for a client that sends one message per line, as over a pipe or a socket. */
     readonly serveStdio: (stdio: Stdio) => Effect.Effect<void>
     /** How many clients are being served. */
     readonly clients: Effect.Effect<number>

@@ -1,7 +1,7 @@
 /**
- * The way from a `Bridge` to a `WebSocketServer`. A cut socket is replaced, and both sides go on from the last message
- * that the other has had, so the bridge notices nothing. Any other ACP server gets a plain WebSocket, which is not
- * replaced. Like `Bridge`, this loads no part of Effect.
+ * Connects a `Bridge` to a `WebSocketServer`. A lost socket is replaced, and each side continues from the last message
+ * that the other side has received, so the bridge notices nothing. Any other ACP server gets a plain WebSocket, which
+ * is not replaced. Like `Bridge`, this module loads no part of Effect.
  */
 import { randomUUID } from "node:crypto"
 import type { Socket } from "node:net"
@@ -21,7 +21,10 @@ export interface Options {
   readonly token: string
   /** Allows `ws:` to an address beyond loopback. Anyone on the way can then read the token. */
   readonly insecure?: boolean | undefined
-  /** How long a cut link is tried again, in milliseconds of pauses between the tries. The default is 15 minutes. */
+  /**
+   * How long to keep reconnecting a lost link, as the sum of the pauses between attempts, in milliseconds. The default
+   * is 15 minutes.
+   */
   readonly patienceMillis?: number | undefined
   /** A socket that is silent from one ping to the next counts as cut. The default is 15 seconds. */
   readonly pingMillis?: number | undefined
@@ -48,7 +51,7 @@ class NoProtocolError extends HandshakeError {
   }
 }
 
-/** A server that knows neither subprotocol mostly chooses the first, so the link's own must not come first. */
+/** A server that knows neither subprotocol usually chooses the first, so the link's subprotocol must not come first. */
 const offeredProtocols = ["acp", linkProtocol]
 const defaultAnswerMillis = 10_000
 const firstPauseMillis = 50
@@ -56,7 +59,7 @@ const longestPauseMillis = 5000
 /** How long a bridge that is ending waits to hand over its last messages. */
 const closingMillis = 2000
 
-/** After these answers there is no use in asking for the link again. */
+/** Whether the server's answer means that reconnecting the link cannot succeed. */
 const isFinal = ({ status }: HandshakeError): boolean => status === 401 || status === 403 || status === linkGone
 
 const explain = (url: string, status: number | undefined): string => {

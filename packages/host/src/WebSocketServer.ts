@@ -44,7 +44,10 @@ export interface Options {
   readonly tls?: { readonly cert: string; readonly key: Redacted.Redacted<string> } | undefined
   /** Allows an address beyond loopback without `tls`. Anyone on the way can then read the token. */
   readonly insecure?: boolean | undefined
-  /** Open WebSockets, and also cut links that are kept. The default is 256 of each. */
+  /**
+   * The limit on open WebSockets, and also on links that are kept after losing their socket. The default is 256 of
+   * each.
+   */
   readonly connections?: number | undefined
   /** The size of one message from a client. The default is 32 MiB. */
   readonly frameBytes?: number | undefined

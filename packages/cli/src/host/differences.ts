@@ -76,7 +76,7 @@ export function profileOf(launch: Launch): Profile {
   const program = agent?.[0]?.trim() ?? flags.get("--opencode-bin") ?? "opencode"
   const binary = locate(program, launch)
   const target = Result.getOrUndefined(parseTarget({ server: flags.get("--server") }))
-  // The same words may name other files in another project.
+  // The same arguments may name different files in another project.
   if (agent)
     flags.set("the agent's command", JSON.stringify([binary, ...agent.slice(1).map((word) => fileOf(word, launch))]))
   // A joined server needs no binary, and its address can be written in several ways.

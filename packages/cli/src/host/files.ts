@@ -33,13 +33,13 @@ export const logFile = (directory: string = directoryOf("background")): string =
 /** All listening hosts have the same token, so that `connect` does not need to know the agent. */
 export const tokenFile = (): string => join(stateDirectory(), "listening", "token")
 
-/** Makes a host's directory, as `makePrivate` does. */
+/** Creates a host's directory, closes it to other users, and returns its path. */
 export function prepareDirectory(kind: Kind): string {
   if (process.platform === "win32") throw new Error("A host needs Unix sockets, and so does not run on Windows.")
   return makePrivate(directoryOf(kind))
 }
 
-/** Makes the directory for the sessions of wrapped agents, as `makePrivate` does. */
+/** Creates the directory for the sessions of wrapped agents, closes it to other users, and returns its path. */
 export const prepareHistoryDirectory = (): string => makePrivate(join(stateDirectory(), "sessions"))
 
 /** Makes a directory if necessary, closes it to other users, and returns its path. */
@@ -63,7 +63,7 @@ export function rotateLog(): void {
   try {
     copyFileSync(file, `${file}.1`)
   } catch {
-    // On a full disk the old lines are lost, and the log is bounded all the same.
+    // On a full disk the old lines are lost, but the log still stays within its size limit.
   }
   truncateSync(file)
 }

@@ -29,7 +29,7 @@ export type Summary = typeof Summary.Type
 
 const endedSessionsKept = 20
 const labelLength = 200
-/** The list is wanted most when the backend hangs, so it does not wait long for a title or a cost. */
+/** Users need the list most when the backend hangs, so the wait for a title or a cost is short. */
 const readDeadline = "1250 millis"
 
 const states = { Running: "running", Waiting: "waiting", Stopping: "stopping" } as const

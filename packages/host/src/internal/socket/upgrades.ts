@@ -33,7 +33,8 @@ const refuse = (socket: Duplex, { status, message }: Refusal): void => {
 }
 
 /**
- * A browser closes the socket unless one of its subprotocols is chosen. The one that holds the token is chosen last.
+ * A browser closes the socket unless one of its subprotocols is chosen. The subprotocol that holds the token is chosen
+ * only as a last resort.
  */
 const chooseProtocol = (offered: ReadonlySet<string>): string | false =>
   offered.has(linkProtocol)

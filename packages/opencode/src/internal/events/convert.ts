@@ -7,7 +7,7 @@ import { fromPayload, fromTool } from "./content.ts"
 import { commandOf, directoriesOf, type Range, tagOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
-/** What the port tells about a session. */
+/** Converts OpenCode's session to the port's `SessionInfo`. */
 export const sessionInfo = (session: Wire.SessionData): Backend.SessionInfo => ({
   id: session.id,
   directory: session.location.directory,
@@ -17,7 +17,7 @@ export const sessionInfo = (session: Wire.SessionData): Backend.SessionInfo => (
   additionalDirectories: directoriesOf(session),
 })
 
-/** OpenCode's token counts as the port's. */
+/** Converts OpenCode's token counts to the port's form. */
 export const usage = (tokens: typeof Wire.Tokens.Type | undefined): SessionEvent.Usage | undefined =>
   tokens && {
     input: tokens.input,
@@ -32,7 +32,7 @@ const codes = new Map([
   ["provider.content-filter", "content-filter"],
 ])
 
-/** One of OpenCode's errors as the port's, without the provider's raw response. */
+/** Converts an error of OpenCode's to the port's form, without the provider's raw response. */
 export const failure = ({ type, message, status, response }: typeof Wire.Problem.Type): SessionEvent.Failure => {
   // OpenCode quotes the whole body if it finds no message in it.
   const body = response?.body.trim().slice(0, 200)
@@ -68,7 +68,8 @@ export const partId = (messageId: string, kind: "text" | "thought", ordinal: num
 export const originOf = (type: string, { metadata }: Wire.Payload): SessionEvent.Origin => {
   if (type === "user") return metadata?.[fromPluginKey] === true ? "synthetic" : "user"
   if (type !== "synthetic") return "control"
-  // The report of any kind of job but a subagent names the job. That of a shell command which the user ran names none.
+  // A job's report names the job, unless the job is a subagent. The report of a shell command that the user ran names
+  // no job.
   const report = metadata?.source === "subagent" || metadata?.jobID !== undefined
   return report ? "background" : "synthetic"
 }

@@ -178,7 +178,8 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     if (data.reason !== "shutdown") {
       return cycleEnded(tracker, data.sessionID, created, { _tag: "Interrupted", reason: "user" })
     }
-    // A rejection is reported as a shutdown too. It is by far the likelier, since a dying server rarely gets a word out.
+    // OpenCode also reports a rejection as a shutdown. A rejection is far more likely, because a dying server rarely
+    // manages to send an event.
     const cycle = tracker.get(data.sessionID)
     const outcome = cycle === undefined || cycle.declined ? Convert.declined : Convert.abandoned
     return cycleEnded(tracker, data.sessionID, cycle?.stepEnded ?? created, outcome)

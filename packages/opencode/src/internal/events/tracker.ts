@@ -101,7 +101,9 @@ export class Tracker {
     this.#sessions.delete(sessionId)
   }
 
-  /** After a gap in the stream, a start is still a lower bound, but the rest may be out of date. */
+  /**
+   * After a gap in the stream, a cycle's recorded start is still a lower bound, but its other facts may be out of date.
+   */
   gap(): void {
     this.spending.clear()
     this.selections.clear()

@@ -1,4 +1,4 @@
-/** Reads a session's state at one moment, from routes that each answer for a moment of their own. */
+/** Builds a consistent snapshot of a session from several routes, although each route answers at a different moment. */
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -128,7 +128,10 @@ export const makeSnapshots = (
     }
   })
 
-  /** A snapshot with the events of one message, or `undefined` if it takes the whole history to tell them. */
+  /**
+   * Reads a snapshot with the events of one message. Gives `undefined` if those events can only be derived from the
+   * whole history.
+   */
   const readOne = Effect.fnUntraced(function* (
     sessionId: string,
     id: string,

@@ -23,7 +23,10 @@ export const versionOf = (session: Wire.SessionData): string => timesOf(session)
 /** How many of the latest sessions are listed. An open session that is not among them counts as changed. */
 const listedFor = (open: number): number => 200 + 2 * open
 
-/** A command that is running or was stopped may send input at any time, and only a snapshot restores whose that is. */
+/**
+ * A command that is running or was stopped may send an input at any time, and only a snapshot can tell which command
+ * owns that input.
+ */
 const commandMaySend = (session: Wire.SessionData): boolean => {
   const range = recordOf(session).commands?.at(-1)
   return range !== undefined && (range.to === undefined || range.stopped === true)
@@ -47,7 +50,7 @@ export const makeUnchanged = (api: Api, tracker: Tracker): NonNullable<Backend.B
     const listed = new Map(page.map((session) => [session.id, session]))
     for (const id of busy) {
       const session = listed.get(id)
-      // A session at work that is not listed may be a subagent of any of them.
+      // A running session that is not listed may be a subagent of any of the open sessions.
       if (!session) return []
       if (session.parentID !== undefined) busy.add(session.parentID)
     }

@@ -89,7 +89,10 @@ export const makeMcpQuestions = (api: Api, servers: McpServers): McpQuestions =>
     })
   })
 
-  /** A server asks soon after it is called, so of equal calls the latest one that has no question yet is taken. */
+  /**
+   * A server asks soon after it is called. Among equally likely calls, the latest one that has no question yet is
+   * therefore chosen.
+   */
   const findCall = (question: UnroutedQuestion, leastLikelihood: number): Effect.Effect<Asker | undefined> =>
     api.active.pipe(
       Effect.flatMap((active) =>

@@ -43,7 +43,7 @@ interface Added {
   /** OpenCode's name for it, which is not always the client's. */
   readonly name: string
   readonly server: Backend.McpServer
-  /** Set if OpenCode would not take it. It is then not tried again before each prompt. */
+  /** Set if OpenCode has refused the server, which is then not tried again before each prompt. */
   refused?: boolean
 }
 
@@ -89,7 +89,10 @@ export const makeMcpServers = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
   const [serverLock, memberLock] = [yield* makeKeyedLock, yield* makeKeyedLock]
   const members = new Map<string, Member>()
-  /** The members that have asked for a server. Among thousands of open sessions they may be few. */
+  /**
+   * The members that have asked for a server. They are kept apart because they may be few among thousands of open
+   * sessions.
+   */
   const askers = new Set<Member>()
 
   const membersIn = (directory: string): ReadonlyArray<Member> =>
@@ -253,7 +256,7 @@ export const makeMcpServers = Effect.fnUntraced(function* (
         return assign(member, session.location.directory, [...kept, ...servers])
       }),
     detach,
-    // If OpenCode is out of reach, the call that follows says so.
+    // If OpenCode cannot be reached, the next call reports that error.
     restore: (sessionId) => Effect.ignore(restore(sessionId)),
     ownersOf: (directory, name) =>
       membersIn(directory).flatMap(({ id, servers }) => (servers.some((added) => added.name === name) ? id : [])),

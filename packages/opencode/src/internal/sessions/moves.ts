@@ -6,7 +6,10 @@ import type { Event } from "../events/decode.ts"
 import type { Tracker } from "../events/tracker.ts"
 import type { Records } from "./records.ts"
 
-/** Adds the directory that each move among these events has left to its session's record. Live events wait for this. */
+/**
+ * For each move among these events, adds the directory that was left to the session's record. Live events wait for this
+ * write.
+ */
 export const recordMoves = (records: Records, events: ReadonlyArray<Event>): Effect.Effect<void> =>
   Effect.forEach(
     events.filter((event) => event._tag === "SessionMoved"),

@@ -43,7 +43,7 @@ export const makeWorkspace = (records: Records, mcp: McpServers): Backend.Backen
       )
       return {
         metadata: { ...session.metadata, [directoriesKey]: directories.length > 0 ? directories : undefined },
-        // The last matching rule wins, so the session's other rules keep their say.
+        // The last matching rule wins, so the new rules go first, where the session's other rules can override them.
         permissions: [...directories.flatMap(spellings).map(ruleFor), ...others],
       }
     })

@@ -81,7 +81,7 @@ const replies: { readonly [M in Rpc.Method]: Schema.Decoder<{ readonly output: R
 /** The server's router does not match a longer path segment. */
 export const longestId = 100
 
-// Without the prefix an id could name another route, such as `/session/active`.
+// An id without the prefix could name another route, such as `/session/active`.
 const checked = <A>(sessionId: string, call: Call<A>): Call<A> =>
   sessionId.startsWith("ses") && sessionId.length <= longestId
     ? call

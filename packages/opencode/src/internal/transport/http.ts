@@ -40,9 +40,15 @@ export interface Request {
   readonly body?: unknown
   /** Set for a POST that changes nothing. */
   readonly readOnly?: boolean
-  /** Whether sending the request twice does the same as sending it once. By default only a POST that writes does not. */
+  /**
+   * Whether sending the request twice has the same effect as sending it once. By default this holds for every request
+   * except a POST that writes.
+   */
   readonly repeatable?: boolean
-  /** The `_tag`, `type` or `kind` of an error that is no failure to this caller. The answer is then `undefined`. */
+  /**
+   * The `_tag`, `type` or `kind` of an error that this caller does not treat as a failure. The result is then
+   * `undefined`.
+   */
   readonly tolerate?: string
 }
 
@@ -100,7 +106,7 @@ const explainRefusal = (request: Request, status: number, refusal: Refusal | und
   if (status >= 500 && refusal?._tag !== "CommandExecutionError") {
     return [isWrite(request) ? "uncertain" : status === 500 ? "failed" : "unavailable", message]
   }
-  // Without a tag the answer is not from a route of OpenCode's, so it says nothing about what exists.
+  // An error without a tag does not come from one of OpenCode's routes, so it does not show that anything is missing.
   if (refusal === undefined) return ["failed", `${message} Check that the URL names an OpenCode 2 server.`]
   switch (refusal._tag) {
     case "CommandExecutionError":

@@ -126,7 +126,10 @@ export const Assistant = Struct({
   type: Literal("assistant"),
   id: String,
   time: Struct({ created: Finite, streamed: optional(Finite), completed: optional(Finite) }),
-  /** Checked one by one, so that a new kind of part costs only itself. */
+  /**
+   * The parts are checked one by one, so that an unknown kind of part is skipped without losing the rest of the
+   * message.
+   */
   content: Array(Unknown),
   /** The state of the project's files before and after the step, and those that differ. */
   snapshot: optional(Struct({ start: optional(String), end: optional(String), files: optional(Array(String)) })),

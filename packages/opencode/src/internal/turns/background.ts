@@ -22,7 +22,7 @@ interface Work {
   readonly shells: ReadonlyArray<typeof Wire.Shell.Type>
   /** The running jobs that are neither shells nor subagents, such as the generation of an image. */
   readonly otherJobs: ReadonlyArray<Wire.Job>
-  /** Only those with work of their own. */
+  /** The subagents that have work of their own. */
   readonly children: ReadonlyArray<Work>
 }
 
@@ -158,7 +158,7 @@ export const makeBackground = Effect.fnUntraced(function* (
     interrupt: Effect.fnUntraced(function* (sessionId, { background }) {
       const interrupted = yield* interrupt(sessionId)
       if (!background) return
-      // It has a fiber of its own, since a caller that gives up must not leave it half done.
+      // The stop runs in its own fiber, so that a caller that gives up does not leave the stop half done.
       const stopping = yield* stopBackgroundWork(sessionId, interrupted).pipe(
         Effect.timeoutOption("15 seconds"),
         inbox.lock(sessionId),

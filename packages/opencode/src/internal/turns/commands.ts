@@ -28,7 +28,7 @@ const encodeDispatchRequest = Schema.encodeSync(DispatchRequest)
 
 const Entries = data(Schema.Array(Wire.FileEntry))
 
-/** A missing file would fail the executor, which cannot be run again as a prompt can be sent again. */
+/** A missing file would make the executor fail. Unlike a prompt, a command cannot be sent again without that file. */
 const withReadableFiles = (api: Api, directory: string, content: ReadonlyArray<Content.Content>): Call<Prompt> => {
   const missing = (uri: string): Effect.Effect<boolean> => {
     const path = pathOf(uri)

@@ -1,7 +1,7 @@
 /**
- * What the user has allowed for one session. As a rule of the session's it would override the configuration's deny rules
- * and the plan agent's, so it is kept in the session's record, and the backend answers the requests that it covers.
- * OpenCode never asks about what a rule denies.
+ * Keeps the permissions that the user has granted for one session. A session rule in OpenCode would override the deny
+ * rules of the configuration and of the plan agent. Grants are therefore kept in the session's record, and the backend
+ * answers the requests that they cover. OpenCode never asks about what a rule denies.
  */
 import type { Backend, SessionEvent } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
@@ -26,7 +26,7 @@ export interface Grants {
 
 const Permissions = data(Schema.Array(Wire.Permission))
 
-/** Live events wait for a grant to be looked up. Past this, the user is asked. */
+/** Live events wait this long for a grant to be looked up. After that, the user is asked. */
 const lookupDeadline = "3 seconds"
 
 /** As in OpenCode's rules, `*` is any text, `?` is any character, and `rm *` also matches `rm` alone. */

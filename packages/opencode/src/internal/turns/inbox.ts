@@ -1,4 +1,4 @@
-/** Putting inputs into a session's inbox, taking them out, and running a cycle past them. */
+/** Adds inputs to a session's inbox, withdraws them, and runs a cycle that leaves them unread. */
 import { hash } from "node:crypto"
 import type { Backend } from "@acp-lifetime/core"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
@@ -19,16 +19,22 @@ export interface Inbox extends Pick<Backend.Backend["Service"], "withdraw"> {
   readonly admit: (admission: Admission) => Call
   /** While this lock is held, the process admits and withdraws no input. The methods below do not take the lock. */
   readonly lock: (sessionId: string) => <A, E>(effect: Effect.Effect<A, E>) => Effect.Effect<A, E>
-  /** Parks text for the model alone, to be read along with the input that follows. */
+  /**
+   * Puts text for the model alone in the inbox without starting a cycle, which is called parking it. The model reads
+   * the text along with the next input.
+   */
   readonly parkContext: (admission: Omit<Backend.Admission, "content">, context: ReadonlyArray<string>) => Call
   readonly cancel: (sessionId: string, itemId: string) => Call
-  /** Makes the session's undos final. A prompt does so by itself, but would drop what has been parked for it since. */
+  /**
+   * Makes the session's undos final. A prompt would do that too, but would also drop the text that has been parked
+   * since the undo.
+   */
   readonly commitUndos: (sessionId: string) => Call
   /** Clears a staged revert, if any, which always runs a cycle. Parked inputs are kept out of that cycle. */
   readonly runEmptyCycle: (sessionId: string) => Call
 }
 
-/** Changing this would make a retry after an upgrade a second message. */
+/** Do not change how this id is derived: a prompt that is retried after an upgrade would become a second message. */
 export const inputId = (sessionId: string, messageId: string): string =>
   `msg_${hash("sha256", JSON.stringify([sessionId, messageId])).slice(0, 32)}`
 

@@ -64,7 +64,7 @@ const readBackTo = Effect.fnUntraced(function* (
   return { later: later.toReversed() }
 })
 
-/** Of the messages since a command began, those before the next command and before a revert that is still staged. */
+/** Selects a command's messages: those since it began, up to the next command or to a revert that is still staged. */
 const ownMessages = (
   messages: ReadonlyArray<Wire.Message>,
   range: Range,
@@ -174,7 +174,7 @@ export const makeRanges = Effect.fnUntraced(function* (
       Effect.suspend(() => {
         const fiber = closing.get(sessionId)
         if (!fiber) return Effect.void
-        // A slow write must neither use up the deadline of a stop nor hold up the next barrier too.
+        // A slow write must not use up the deadline of a stop, or also delay the next barrier.
         return Effect.map(Effect.timeoutOption(Fiber.await(fiber), "2 seconds"), () => {
           if (closing.get(sessionId) === fiber) closing.delete(sessionId)
         })

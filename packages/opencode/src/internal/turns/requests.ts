@@ -18,7 +18,8 @@ const send = (api: Api, sessionId: string, requestId: string, answer: Backend.An
   const tolerate = "FormAlreadySettledError"
   switch (answer._tag) {
     case "Permission":
-      // OpenCode has no decision that lasts for a session. `Grants` keeps that one, and OpenCode is told `once`.
+      // OpenCode has no decision that lasts for a session. `Grants` stores such a decision, and OpenCode is told
+      // `once`.
       return reply({ decision: answer.decision === "session" ? "once" : answer.decision })
     case "Reply":
       return api.act("POST", sessionId, ["form", requestId, "reply"], { body: { answer: answer.values }, tolerate })
