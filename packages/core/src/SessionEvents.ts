@@ -17,7 +17,7 @@ import * as Stream from "effect/Stream"
 import { Backend, BackendError, type Snapshot } from "./Backend.ts"
 import { retried, within } from "./internal/calls.ts"
 import type { Item, Listener, Replayed } from "./internal/events/items.ts"
-import { type Source, Subscriber } from "./internal/events/subscriber.ts"
+import { type Feed, Subscriber } from "./internal/events/subscriber.ts"
 import { Groups } from "@acp-lifetime/shared/groups"
 import * as metrics from "./internal/metrics.ts"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
@@ -76,7 +76,7 @@ const make = Effect.gen(function* () {
   const backoff = new Backoff(doubling("50 millis", "2 seconds"))
   let lastError = new BackendError({ reason: "unavailable", message: "The connection to the backend was lost." })
 
-  const source: Source = {
+  const feed: Feed = {
     snapshot: (sessionId, options) =>
       retried(Effect.suspend(() => backend.snapshot(sessionId, options))).pipe(
         within(limits.callDeadline, "read the session"),
@@ -155,7 +155,7 @@ const make = Effect.gen(function* () {
       yield* FiberHandle.run(upstream, stayConnected, { onlyIfMissing: true })
       yield* Deferred.await(connection)
       const subscriber = yield* Effect.acquireRelease(
-        Effect.sync(() => new Subscriber(sessionId, source)).pipe(
+        Effect.sync(() => new Subscriber(sessionId, feed)).pipe(
           Effect.tap((it) => Effect.sync(() => subscribers.add(it))),
         ),
         (it) =>

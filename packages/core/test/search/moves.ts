@@ -118,7 +118,7 @@ function userMoves(now: World, offer: Offer): void {
     act("steer", (world) => {
       const inputId = `steer${++world.ids}`
       world.unsent = [...world.unsent, inputId]
-      dispatch(world, { _tag: "Steer", inputId })
+      dispatch(world, { _tag: "AddInput", inputId })
     })
   }
   for (const intent of ["cancel", "close", "delete"] as const) {

@@ -66,13 +66,13 @@ export class Audience {
     else if (update._tag === "Restored") for (const turnId of update.turnIds) this.#shownTurnIds.add(turnId)
     for (const mailbox of this.#listening) mailbox.push(update)
     beforeConsumersRun?.()
-    for (const mailbox of this.#listening) mailbox.wake()
+    for (const mailbox of this.#listening) mailbox.startDelivery()
   }
 
   /** Sends a consumer the updates from now on, beginning with the running turn and the queue, and with no `Replayed`. */
   listen(mailbox: Mailbox): void {
     this.#add(mailbox)
-    mailbox.wake()
+    mailbox.startDelivery()
   }
 
   remove(mailbox: Mailbox): void {
@@ -115,7 +115,7 @@ export class Audience {
       mailbox.addCallback(asked.done)
       if (asked.joining) this.#add(mailbox)
     }
-    for (const [, mailbox] of served) mailbox.wake()
+    for (const [, mailbox] of served) mailbox.startDelivery()
   }
 
   /** Adds a listening consumer, and tells it of the running turn and the queue. */

@@ -1,11 +1,14 @@
-/** One consumer's buffer of updates. Adding to it never waits, and it holds a bounded number of bytes. */
+/**
+ * One consumer's buffer of updates. Adding to the buffer never waits. Past its capacity, the buffer keeps placeholders
+ * for the payloads that it can read back later. Other updates stay whole, so only the count `mostEntries` bounds them.
+ */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { Update, UpdateOf } from "../../Turn.ts"
 import { bytesOf } from "../size.ts"
-import { makeRestorer, type Placeholder, shrink, type Sources } from "./placeholder.ts"
+import { makeRestorer, type Placeholder, shrink, type Payloads } from "./placeholder.ts"
 
 /** A function is a callback that runs once all the entries before it have been handled. */
 type Entry = Update | Placeholder | (() => void)
@@ -17,7 +20,7 @@ const mostEntries = 100_000
 export interface MailboxOptions {
   /** How much it holds whole. Past either number it holds placeholders. */
   readonly capacity: { readonly updates: number; readonly bytes: number }
-  readonly sources: Sources
+  readonly payloads: Payloads
   /** Brings about a `Replayed` with the whole history, and returns once that is in the mailbox. */
   readonly startAgain: (mailbox: Mailbox) => Effect.Effect<void>
 }
@@ -66,7 +69,7 @@ export class Mailbox {
   }
 
   /** Lets the consumer take what has been pushed. Its `onUpdate` may run before this returns, and may call the session. */
-  wake(): void {
+  startDelivery(): void {
     const recipient = this.#recipient
     if (!recipient || this.#isDelivering || (this.#waiting.length === 0 && this.#phase !== "overrun")) return
     this.#isDelivering = true
@@ -74,7 +77,7 @@ export class Mailbox {
     Effect.runForkWith(recipient.context)(Effect.withFiber((fiber) => this.#deliver(recipient, fiber)))
   }
 
-  /** Adds an update, which waits for `wake`. The runtime's `ReplySoFar` must have tracked it already. */
+  /** Adds an update, which waits for `startDelivery`. The runtime's `ReplySoFar` must have tracked it already. */
   push(update: Update): void {
     if (this.#phase === "closed") return
     if (this.#phase === "overrun") return update._tag === "Replayed" ? this.#recover(update) : undefined
@@ -91,10 +94,10 @@ export class Mailbox {
     const isIdle = this.#phase === "open" && this.#waiting.length === 0 && this.#taken.length === 0
     if (isIdle || this.#phase === "closed") return callback()
     this.addCallback(callback)
-    this.wake()
+    this.startDelivery()
   }
 
-  /** Adds a callback behind the updates so far. Like an update, it waits for `wake`. */
+  /** Adds a callback behind the updates so far. Like an update, it waits for `startDelivery`. */
   addCallback(callback: () => void): void {
     this.#add(callback)
   }
@@ -118,7 +121,7 @@ export class Mailbox {
     })
     return Effect.suspend(() => {
       this.#recipient = recipient
-      return Effect.map(Scope.addFinalizer(recipient.scope, stop), () => this.wake())
+      return Effect.map(Scope.addFinalizer(recipient.scope, stop), () => this.startDelivery())
     })
   }
 
@@ -153,7 +156,7 @@ export class Mailbox {
         this.#taken[index++] = undefined
         if (typeof entry === "function") entry()
         else if (entry?._tag === "Placeholder" || entry?._tag === "TextPlaceholder") {
-          restore ??= makeRestorer(this.#options.sources)
+          restore ??= makeRestorer(this.#options.payloads)
           return restore(entry).pipe(Effect.flatMap(handle), Effect.flatMap(next))
         } else if (entry) {
           this.#count(entry, -1)
@@ -178,7 +181,7 @@ export class Mailbox {
   }
 
   #addTextPlaceholder(delta: UpdateOf<"TextDelta">): void {
-    const end = this.#options.sources.reply.textOf(delta.partId)?.length ?? 0
+    const end = this.#options.payloads.reply.textOf(delta.partId)?.length ?? 0
     const last = this.#waiting.at(-1)
     if (typeof last === "object" && last._tag === "TextPlaceholder" && last.update.partId === delta.partId)
       last.end = end

@@ -43,7 +43,7 @@ export function shrink(update: Update): Update | Placeholder | undefined {
 }
 
 /** Where payloads are read back from. */
-export interface Sources {
+export interface Payloads {
   readonly sessionId: string
   readonly reply: ReplySoFar
   readonly queue: () => UpdateOf<"QueueChanged">
@@ -84,16 +84,16 @@ interface Reading {
  * input of a session at a time. From a backend that cannot give less, it reads the whole history once, and again only
  * for a text that was still streaming. A payload that the backend no longer has, as after a rollback, stays empty.
  */
-export function makeRestorer(sources: Sources): (placeholder: Placeholder) => Effect.Effect<Update> {
+export function makeRestorer(payloads: Payloads): (placeholder: Placeholder) => Effect.Effect<Update> {
   const readings = new Map<string, Reading>()
 
   const stored = Effect.fnUntraced(function* (update: Update): Effect.fn.Return<SessionEvent | undefined> {
-    const sessionId = "sessionId" in update ? update.sessionId : sources.sessionId
+    const sessionId = "sessionId" in update ? update.sessionId : payloads.sessionId
     const id = ("messageId" in update ? update.messageId : "inputId" in update ? update.inputId : undefined) ?? ""
     let reading = readings.get(sessionId)
     if (!reading || (reading.only ?? id) !== id || ("partId" in update && reading.streaming.has(update.partId))) {
-      const streaming = sources.reply.partIds
-      const events = (yield* sources.readHistory(sessionId, id)).filter((event) => event.sessionId === sessionId)
+      const streaming = payloads.reply.partIds
+      const events = (yield* payloads.readHistory(sessionId, id)).filter((event) => event.sessionId === sessionId)
       const isPart = events.length > 0 && !events.some(({ _tag }) => _tag === "CycleStarted")
       reading = {
         events: new Map(events.map((event) => [keyOf(event), event])),
@@ -110,11 +110,11 @@ export function makeRestorer(sources: Sources): (placeholder: Placeholder) => Ef
   return Effect.fnUntraced(function* (placeholder) {
     if (placeholder._tag === "TextPlaceholder") {
       const { update, start, end } = placeholder
-      const whole = sources.reply.textOf(update.partId) ?? textOf(yield* stored(update))
+      const whole = payloads.reply.textOf(update.partId) ?? textOf(yield* stored(update))
       return { ...update, text: whole.slice(start, end) }
     }
     const { update } = placeholder
-    if (update._tag === "QueueChanged") return sources.queue()
+    if (update._tag === "QueueChanged") return payloads.queue()
     const event = yield* stored(update)
     if (update._tag !== "Prompted" && update._tag !== "InputAdmitted")
       return event?._tag === update._tag ? event : update

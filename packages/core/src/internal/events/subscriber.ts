@@ -26,7 +26,7 @@ import type { Item, Listener, Replayed } from "./items.ts"
 import type { CatchUp } from "./ledger.ts"
 
 /** What a subscriber needs from the shared subscription. */
-export interface Source {
+export interface Feed {
   readonly snapshot: Backend["Service"]["snapshot"]
   /** Starts passing a session's events to the subscriber. Returns the function that stops it. */
   readonly route: (sessionId: string, subscriber: Subscriber) => () => void
@@ -68,7 +68,7 @@ interface Waiter {
 /** The shared connection calls `offer`, `missed` and `unavailable`. The subscription's user calls `listen` and `replay`. */
 export class Subscriber {
   readonly #sessionId: string
-  readonly #source: Source
+  readonly #feed: Feed
   readonly #routes = new Map<string, () => void>()
   readonly #ledgers: Ledgers = new Map()
   readonly #childrenAtWork = new ChildrenAtWork()
@@ -86,9 +86,9 @@ export class Subscriber {
   #closed = false
   #outage: BackendError | undefined
 
-  constructor(sessionId: string, source: Source) {
+  constructor(sessionId: string, feed: Feed) {
     this.#sessionId = sessionId
-    this.#source = source
+    this.#feed = feed
     this.#follow(sessionId)
   }
 
@@ -102,21 +102,21 @@ export class Subscriber {
   /** Passes an event from the backend to the listener, or holds it if the listener cannot be called now. */
   offer(event: SessionEvent | CatalogChanged): void {
     if (event._tag === "ChildStarted") this.#follow(event.childId)
-    const { capacity } = this.#source
+    const { capacity } = this.#feed
     if (this.#held.length >= capacity.events || this.#heldBytes > capacity.bytes) this.missed()
     else if (!this.#hasGap) {
       this.#held.push(event)
       // With a waiter, the event is passed on at once, so its size does not matter.
       if (!this.#waiter) this.#heldBytes += bytesOf(event)
     }
-    this.#wake()
+    this.#notifyWaiter()
   }
 
   /** Notes that events have been lost. The held events came before the gap, so the listener still gets them first. */
   missed(): void {
     this.#hasGap = true
     this.#outage = undefined
-    this.#wake()
+    this.#notifyWaiter()
   }
 
   /** The session and its version, if the listener has had everything and no work is under way. */
@@ -134,12 +134,12 @@ export class Subscriber {
     const { started } = ledgerOf(this.#ledgers, this.#sessionId)
     this.#notices.push({ _tag: "Resynced", started }, { _tag: "CatalogChanged" })
     this.#outage = undefined
-    this.#wake()
+    this.#notifyWaiter()
   }
 
   unavailable(error: BackendError): void {
     this.#outage = error
-    this.#wake()
+    this.#notifyWaiter()
   }
 
   /** Sends the listener a `Replayed`, and returns once the listener has had it. */
@@ -148,7 +148,7 @@ export class Subscriber {
       if (this.#closed) return closed
       const done = Deferred.makeUnsafe<void, BackendError>()
       this.#replays.push({ history, done })
-      this.#wake()
+      this.#notifyWaiter()
       return Deferred.await(done)
     })
   }
@@ -175,10 +175,10 @@ export class Subscriber {
   /** Whether `#take` has anything to do. */
   get #isReady(): boolean {
     if (this.#notices.length + this.#held.length > 0 || this.#outage) return true
-    return this.#source.connected() && (this.#hasGap || this.#replays.length > 0)
+    return this.#feed.connected() && (this.#hasGap || this.#replays.length > 0)
   }
 
-  #wake(): void {
+  #notifyWaiter(): void {
     const waiter = this.#waiter
     if (!waiter) return
     // An event that the listener causes is held until the listener has returned.
@@ -220,7 +220,7 @@ export class Subscriber {
   }
 
   #follow(sessionId: string): void {
-    if (!this.#routes.has(sessionId)) this.#routes.set(sessionId, this.#source.route(sessionId, this))
+    if (!this.#routes.has(sessionId)) this.#routes.set(sessionId, this.#feed.route(sessionId, this))
   }
 
   #releaseHeld(): ReadonlyArray<Item> {
@@ -258,7 +258,7 @@ export class Subscriber {
       const read = (id: string) => Effect.flatMap(this.#readChild(id, after(id)), (found) => add(id, found))
       return Effect.forEach(unread, read, { concurrency: 8, discard: true })
     }
-    return this.#source
+    return this.#feed
       .snapshot(this.#sessionId, { after: after(this.#sessionId), ...(only !== undefined && { only }) })
       .pipe(
         Effect.tap((root) => add(this.#sessionId, root)),
@@ -269,7 +269,7 @@ export class Subscriber {
 
   readonly #readChild: ReadChild = (sessionId, after) =>
     Effect.catchIf(
-      this.#source.snapshot(sessionId, { after }),
+      this.#feed.snapshot(sessionId, { after }),
       ({ reason }) => reason === "not-found",
       () => Effect.undefined,
     )
@@ -342,7 +342,7 @@ export class Subscriber {
         this.#heldBytes = 0
         this.#hasGap = true
         // A lost connection is not reported here, but once `outageDeadline` has passed.
-        const report = (): ReadonlyArray<Item> => (this.#source.connected() ? [{ _tag: "Unavailable", error }] : [])
+        const report = (): ReadonlyArray<Item> => (this.#feed.connected() ? [{ _tag: "Unavailable", error }] : [])
         return Effect.map(Effect.sleep("1 second"), report)
       }),
     )

@@ -12,7 +12,8 @@ type FromConsumer =
   | { readonly _tag: "Enqueue"; readonly queued: Queued }
   | { readonly _tag: "Replace"; readonly queued: Queued }
   | { readonly _tag: "Move"; readonly id: string; readonly index: number }
-  | { readonly _tag: "Steer"; readonly inputId: string }
+  /** Adds a message to the running turn. The message is a user's steer, or comes from the turn's executor. */
+  | { readonly _tag: "AddInput"; readonly inputId: string }
   /** `background` makes a `cancel` stop background work, as `close` and `delete` always do. */
   | {
       readonly _tag: "Stop"

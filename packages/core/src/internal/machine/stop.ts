@@ -1,8 +1,10 @@
 /**
- * The course of a stop. The intent is announced first. A halt then withdraws the turn's inputs and interrupts its cycle,
- * and a barrier confirms that the backend is at rest. If the deadline passes first, the cleanup takes the stop over.
+ * The course of a stop. The intent is announced first. A halt then withdraws the turn's inputs and interrupts its
+ * cycle, and a barrier confirms that the backend is at rest. For a command, the barrier waits until the executor has
+ * returned, and the drain follows: the machine answers `Drained`, and ends the turn once the executor's scope has
+ * closed. If the deadline passes first, the turn ends anyway and the cleanup repeats the stop.
  *
- * The commonest stop, that of a plain prompt in the middle of its reply, takes a short cut: see `Stopping.isOneCycle`.
+ * The commonest stop, that of a plain prompt in the middle of its reply, needs no barrier: see `Stopping.isOneCycle`.
  */
 import type { UserIntent } from "../../InterruptionIntent.ts"
 import type { Outcome } from "../../Turn.ts"

@@ -44,7 +44,7 @@ function record(draft: Draft, fact: Fact): void {
       return
     case "Move":
       return Queue.move(draft, fact)
-    case "Steer":
+    case "AddInput":
       if (!takesSteers(draft)) return goOnWithout(draft, [fact.inputId])
       return updateInputs(draft, ({ unsent }) => ({ unsent: [...unsent, fact.inputId] }))
     case "Stop":

@@ -129,10 +129,10 @@ export class Runtime {
   }
 
   /** The machine's entry for a submission. */
-  queueEntryOf({ turnId: id, request, source }: Submission): Queued {
+  queueEntryOf({ turnId: id, request, arrival }: Submission): Queued {
     if (!request.command) return { _tag: "Prompt", id, inputId: this.services.backend.inputId(this.info.id, id) }
-    if (source._tag === "Followed") return { _tag: "Command", id, begunBy: source.begunBy, isRunning: true }
-    return source._tag === "Resumed" && source.inHistory
+    if (arrival._tag === "Followed") return { _tag: "Command", id, begunBy: arrival.begunBy, isRunning: true }
+    return arrival._tag === "Resumed" && arrival.inHistory
       ? { _tag: "Command", id, begunBy: "this host" }
       : { _tag: "Command", id }
   }
@@ -147,8 +147,8 @@ export class Runtime {
   /** Makes a queued submission, or else a wake, the running turn. Only the machine's `Start` action calls this. */
   startTurn(id: string, kind: Kind): RunningTurn {
     const submission = this.pending.get(id)
-    const source = submission?.source
-    if (source?._tag !== "Followed" || source.begunBy === "this host") this.recent.noteOwnTurn(id)
+    const arrival = submission?.arrival
+    if (arrival?._tag !== "Followed" || arrival.begunBy === "this host") this.recent.noteOwnTurn(id)
     const { telemetry } = this.services
     return (this.#turn = new RunningTurn({ id, kind, sessionId: this.#info.id, submission, telemetry }))
   }
@@ -158,8 +158,8 @@ export class Runtime {
     const turn = this.#turn
     this.#turn = undefined
     if (!turn?.submission || !turn.isResumable || !isDisconnect(outcome)) return
-    const source = { _tag: "Resumed", inHistory: turn.inHistory } as const
-    this.pending.suspend(new Submission(turn.id, turn.submission.request, source))
+    const arrival = { _tag: "Resumed", inHistory: turn.inHistory } as const
+    this.pending.suspend(new Submission(turn.id, turn.submission.request, arrival))
   }
 
   /** Counts a consumer as an attachment. The audience sends it updates from its first `Replayed` on. */

@@ -27,10 +27,10 @@ export interface ServingRuntime extends ReplayableRuntime {
 /** The turns that a runtime starts with: a command that the backend is still running, and then those of the journal. */
 function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queue }: Recovered): Array<Submission> {
   const submissions = queue.map(({ turnId, request, resumed }): Submission => {
-    const source = resumed
+    const arrival = resumed
       ? { _tag: "Resumed" as const, ...resumed }
       : { _tag: "Submitted" as const, parentSpan: undefined }
-    return new Submission(turnId, request, source)
+    return new Submission(turnId, request, arrival)
   })
   if (!runningCommand) return submissions
   const { turnId, name, text } = runningCommand
@@ -114,7 +114,7 @@ function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUn
   const { services, info, audience } = runtime
   const options: MailboxOptions = {
     capacity: { updates: services.limits.bufferedEvents, bytes: services.limits.bufferedBytes },
-    sources: {
+    payloads: {
       sessionId: info.id,
       reply: audience.reply,
       queue: () => ({ _tag: "QueueChanged", queue: audience.queue }),

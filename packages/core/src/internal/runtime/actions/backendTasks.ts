@@ -98,7 +98,7 @@ export function announce({ services, info, turn }: Runtime, { intent, interrupt 
     (cause) => Effect.logError("InterruptionIntent.stop failed", cause),
   )
   const run = Effect.gen(function* (): Effect.fn.Return<Fact> {
-    // Stopping the run of a backend's command drops its request, which is a disconnect unless the intent is there first.
+    // Unless the executor is inside the backend, this process is told first.
     if (!inBackend) yield* tellHost
     let undelivered: Cleanup["announce"]
     const stop = { intent, fence: inBackend, turnId: turn?.id, ...(interrupt && { interrupt }) }
@@ -111,6 +111,8 @@ export function announce({ services, info, turn }: Runtime, { intent, interrupt 
       within(limits.announceDeadline, "pass on the stop"),
       Effect.catch(warn("tell the backend's plugins of a stop")),
     )
+    // Telling this process interrupts the call to the backend that runs the command. The executor there would take that
+    // for a disconnect, so the backend had to be told the intent first.
     if (inBackend) yield* tellHost
     return {
       _tag: "Announced",

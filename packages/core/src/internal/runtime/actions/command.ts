@@ -26,13 +26,13 @@ const outcomeOfFailure = ({ message, cause }: CommandFailed): Outcome =>
   failed(cause instanceof BackendError && cause.reason !== "failed" ? failureOf(cause) : { code: "command", message })
 
 /** A command whose executor is inside the backend. Its `execute` is the call that waits for that executor. */
-function backendCommand({ services, info }: Runtime, { turnId, source }: Submission, name: string): Command {
+function backendCommand({ services, info }: Runtime, { turnId, arrival }: Submission, name: string): Command {
   const { commands } = services
-  const call = ({ text, attachments = [] }: Invocation): Effect.Effect<void, BackendError> => {
+  const call = ({ text, attachments: files = [] }: Invocation): Effect.Effect<void, BackendError> => {
     if (!commands)
       return Effect.fail(new BackendError({ reason: "not-found", message: `There is no command named ${name}.` }))
-    if (source._tag === "Followed") return commands.follow?.(info, turnId) ?? Effect.void
-    return commands.run(info, { name, text, attachments, turnId })
+    if (arrival._tag === "Followed") return commands.follow?.(info, turnId) ?? Effect.void
+    return commands.run(info, { name, text, attachments: files, turnId })
   }
   return { name, execute: (invocation) => withoutDefects(Effect.suspend(() => call(invocation))) }
 }
@@ -61,17 +61,17 @@ const runExecutor = Effect.fnUntraced(function* (
   onEvent: { readonly entered: () => void; readonly returned: (verdict: Outcome | undefined) => void },
 ) {
   const { services, info } = runtime
-  const { request, source } = submission
+  const { request, arrival } = submission
   if (turn.historyCheck) {
     const earlier = yield* earlierOutcomeOf(runtime, turn.id)
     if (earlier) return earlier
   }
-  const registered = source._tag === "Followed" ? undefined : yield* runtime.commands.findInHost(name)
-  if (source._tag === "Resumed" && !registered?.resumable) return failed(cutOffFailure(request))
+  const registered = arrival._tag === "Followed" ? undefined : yield* runtime.commands.findInHost(name)
+  if (arrival._tag === "Resumed" && !registered?.resumable) return failed(cutOffFailure(request))
   const command = registered ?? backendCommand(runtime, submission, name)
   if (registered) turn.executorFound({ _tag: "Host", command })
 
-  const history = source._tag === "Resumed" ? yield* readHistory(services, info.id) : []
+  const history = arrival._tag === "Resumed" ? yield* readHistory(services, info.id) : []
   // The host may have died before the journal knew of the command's first message.
   if (entries(info.id, history).some(({ turnId }) => turnId === turn.id)) turn.enterHistory()
   let position = 0
@@ -102,8 +102,8 @@ const runExecutor = Effect.fnUntraced(function* (
       onEvent.returned(failure && outcomeOfFailure(failure))
       return turn.drained
     })
-  const attachments = request.content === "" ? [] : Content.from(request.content)
-  yield* services.executor.run({ ...command, execute }, { sessionId: info.id, text, attachments }, { drain })
+  const files = request.content === "" ? [] : Content.from(request.content)
+  yield* services.executor.run({ ...command, execute }, { sessionId: info.id, text, attachments: files }, { drain })
   return undefined
 })
 

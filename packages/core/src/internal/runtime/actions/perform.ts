@@ -1,4 +1,8 @@
-/** Carries out the turn machine's actions. This file decides nothing, and reports each result to the machine as a fact. */
+/**
+ * Carries out the turn machine's actions, and reports each result to the machine as a fact. The machine decides when a
+ * turn starts and ends. `endTurn` and `dropTurn` decide what follows from an end, such as stopping an executor that
+ * still runs, or keeping a resumable command for the next attachment.
+ */
 import * as Effect from "effect/Effect"
 import * as Content from "../../../Content.ts"
 import type { Outcome, Result } from "../../../Turn.ts"
@@ -28,7 +32,7 @@ function startTurn(runtime: Runtime, { id, kind }: ActionOf<"Start">): void {
   const { command } = submission.request
   const content = Content.from(submission.request.content)
   if (!command) return void turn.addMessage(services.backend.inputId(info.id, id), content, "user")
-  if (submission.source._tag === "Submitted") {
+  if (submission.arrival._tag === "Submitted") {
     audience.publish({
       _tag: "Prompted",
       turnId: id,
@@ -64,7 +68,7 @@ function endTurn(runtime: Runtime, turn: RunningTurn, outcome: Outcome): void {
 
 function dropTurn(runtime: Runtime, { id, outcome }: ActionOf<"Drop">): void {
   const submission = runtime.pending.get(id)
-  if (submission?.source._tag === "Resumed") {
+  if (submission?.arrival._tag === "Resumed") {
     // The command has run in part, so without a record the history would give it the outcome of its last cycle.
     if (isDisconnect(outcome)) runtime.pending.suspend(submission)
     else runtime.journal.addEnded({ turnId: id, outcome, command: submission.request.command })

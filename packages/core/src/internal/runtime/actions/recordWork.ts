@@ -9,13 +9,13 @@ import type { Runtime } from "../runtime.ts"
 
 /** The turn that has started and is not over. A command that waits to be resumed counts as started. */
 function startedTurn({ turn, pending, queued }: Runtime): Unfinished["running"] {
-  if (turn?.submission && turn.submission.source._tag !== "Followed") {
+  if (turn?.submission && turn.submission.arrival._tag !== "Followed") {
     const { turnId, request } = turn.submission
     return { turnId, request, inHistory: turn.inHistory, resumable: turn.isResumable }
   }
-  const waiting = pending.suspended ?? queued.find(({ source }) => source._tag === "Resumed")
-  if (waiting?.source._tag !== "Resumed") return undefined
-  return { turnId: waiting.turnId, request: waiting.request, inHistory: waiting.source.inHistory, resumable: true }
+  const waiting = pending.suspended ?? queued.find(({ arrival }) => arrival._tag === "Resumed")
+  if (waiting?.arrival._tag !== "Resumed") return undefined
+  return { turnId: waiting.turnId, request: waiting.request, inHistory: waiting.arrival.inHistory, resumable: true }
 }
 
 /** Brings the journal's record of unfinished work into step with the machine. */
@@ -24,8 +24,8 @@ export function recordUnfinished(runtime: Runtime): void {
   // A command that is still checking the history has done nothing, so after a crash it can simply be run.
   const notBegun = turn?.historyCheck && !turn.isStopped ? turn.submission : undefined
   runtime.journal.setUnfinished({
-    queue: (notBegun ? [notBegun, ...queued] : queued).flatMap(({ turnId, request, source }) =>
-      source._tag === "Submitted" ? [{ turnId, request }] : [],
+    queue: (notBegun ? [notBegun, ...queued] : queued).flatMap(({ turnId, request, arrival }) =>
+      arrival._tag === "Submitted" ? [{ turnId, request }] : [],
     ),
     running: notBegun ? undefined : startedTurn(runtime),
     stopIsUnconfirmed: stopIsUnconfirmed(runtime.machine.state),
@@ -39,7 +39,7 @@ export function recordEnded({ journal, machine, pending }: Runtime, turn: Runnin
   const { outcome } = result
   const { command, messageId } = submission.request
   const backendMayGoOn = isDisconnect(outcome) || backendDied(outcome)
-  const isForeign = submission.source._tag === "Followed" && submission.source.begunBy === "another host"
+  const isForeign = submission.arrival._tag === "Followed" && submission.arrival.begunBy === "another host"
   if (isForeign) return
   // After a restart, this id is what tells the work of an unconfirmed stop from another host's.
   journal.update({ leftRunning: backendMayGoOn || stopIsUnconfirmed(machine.state) ? turn.id : undefined })
@@ -48,7 +48,7 @@ export function recordEnded({ journal, machine, pending }: Runtime, turn: Runnin
   const isWorthKeeping = command
     ? turn.inHistory ||
       (outcome._tag === "Completed" && messageId !== undefined) ||
-      submission.source._tag === "Resumed"
+      submission.arrival._tag === "Resumed"
     : turn.inHistory && !backendMayGoOn && (messageId !== undefined || outcome._tag !== "Completed")
   if (isWorthKeeping) journal.addEnded({ ...result, ...(command && { command }) })
 }

@@ -58,7 +58,10 @@ export class EventReader {
     for (const input of left) this.#tellOfAdmission(input)
   }
 
-  /** Reads one item of the subscription. A text delta goes on to `#readOwn`, whose default case publishes it. */
+  /**
+   * Reads one item of the subscription. A subagent's event, such as a text delta, is published here. An event of the
+   * session itself goes on to `#readOwn`, whose default case publishes a text delta.
+   */
   read(item: Item): void {
     const { machine, audience, requests, info } = this.#runtime
     switch (item._tag) {

@@ -38,7 +38,8 @@ export const notStored = ({ message }: JournalError): Refused => new Refused({ r
 
 /** Cancels one turn. If the turn is a command that waits to be resumed, the cycle that it left running is stopped too. */
 function cancelTurn({ machine, turn, queued }: Runtime, id: string): void {
-  const waitsForOwnCycle = turn?.kind === "wake" && queued.find((each) => each.turnId === id)?.source._tag === "Resumed"
+  const waitsForOwnCycle =
+    turn?.kind === "wake" && queued.find((each) => each.turnId === id)?.arrival._tag === "Resumed"
   machine.dispatch({ _tag: "CancelRequest", id })
   if (waitsForOwnCycle) machine.dispatch({ _tag: "CancelRequest", id: turn.id })
 }
@@ -150,7 +151,7 @@ const addSteer = Effect.fnUntraced(function* (
   let sent = turn.messages.get(inputId)
   if (!sent) {
     sent = turn.addMessage(inputId, Content.from(message.content), "user")
-    machine.dispatch({ _tag: "Steer", inputId })
+    machine.dispatch({ _tag: "AddInput", inputId })
   }
   return { _tag: "Steered", turnId: turn.id, accepted: Deferred.await(sent.accepted) }
 })
@@ -187,6 +188,7 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   const { machine } = runtime
   if (isClosed(caller)) return yield* machine.until(stopsAreAnswered)
   caller.latestStop = { intent }
+  // This call is how loops, budgets and goals hear of the stop. It comes first, before the session can become idle.
   yield* runtime.services.intents.stopRequested({ sessionId: runtime.info.id, intent })
   machine.dispatch({ _tag: "Stop", intent, background: options?.background, cause: options?.cause })
   yield* machine.until(stopsAreAnswered)

@@ -69,7 +69,7 @@ export const cycle = Effect.fnUntraced(function* (
   let message = turn.messages.get(inputId)
   if (!message) {
     message = turn.addMessage(inputId, Content.from(content), "executor")
-    runtime.machine.dispatch({ _tag: "Steer", inputId })
+    runtime.machine.dispatch({ _tag: "AddInput", inputId })
   }
   yield* Effect.catchIf(Deferred.await(message.accepted), isOpen, Effect.fail, () => Effect.void)
   const outcome = yield* Deferred.await(message.outcome)

@@ -55,16 +55,16 @@ export class RunningTurn {
   #stopped = false
 
   constructor({ id, kind, sessionId, submission, telemetry }: TurnOptions) {
-    const source = submission?.source
-    const parentSpan = source?._tag === "Submitted" ? source.parentSpan : undefined
+    const arrival = submission?.arrival
+    const parentSpan = arrival?._tag === "Submitted" ? arrival.parentSpan : undefined
     this.id = id
     this.kind = kind
     this.submission = submission
     this.span = telemetry.start("turn", parentSpan, { "session.id": sessionId, "turn.kind": kind })
     this.#sessionId = sessionId
     this.#telemetry = telemetry
-    this.#inHistory = source?._tag === "Followed" || (source?._tag === "Resumed" && source.inHistory)
-    const mayBeRepeat = source?._tag === "Submitted" && submission?.request.messageId !== undefined
+    this.#inHistory = arrival?._tag === "Followed" || (arrival?._tag === "Resumed" && arrival.inHistory)
+    const mayBeRepeat = arrival?._tag === "Submitted" && submission?.request.messageId !== undefined
     if (kind === "command" && mayBeRepeat) this.#historyCheck = Deferred.makeUnsafe()
   }
 
@@ -101,7 +101,7 @@ export class RunningTurn {
   /** Whether the turn is a host's command that asked to be resumed. */
   get isResumable(): boolean {
     const executor = this.#executor
-    return executor?._tag === "Host" ? executor.command.resumable === true : this.submission?.source._tag === "Resumed"
+    return executor?._tag === "Host" ? executor.command.resumable === true : this.submission?.arrival._tag === "Resumed"
   }
 
   /** Waits until the user stops the turn, or the turn ends. An executor that has not started by then never does. */

@@ -6,7 +6,7 @@ import type { Request, Result } from "../../../Turn.ts"
  * How a turn comes to run. `Resumed` is a host's command that an earlier runtime had started. `Followed` is a command
  * whose executor was already running inside the backend, so the runtime only waits for it.
  */
-export type Source =
+export type Arrival =
   | { readonly _tag: "Submitted"; readonly parentSpan: Tracer.AnySpan | undefined }
   | { readonly _tag: "Resumed"; readonly inHistory: boolean }
   | { readonly _tag: "Followed"; readonly begunBy: "this host" | "another host" }
@@ -17,14 +17,14 @@ type ResultCallback = (result: Result, hasUpdates: boolean) => void
 /** A submission lasts from `submit` until its turn ends or is dropped from the queue. */
 export class Submission {
   readonly turnId: string
-  readonly source: Source
+  readonly arrival: Arrival
   readonly #callbacks: Array<ResultCallback> = []
   #request: Request
 
-  constructor(turnId: string, request: Request, source: Source) {
+  constructor(turnId: string, request: Request, arrival: Arrival) {
     this.turnId = turnId
     this.#request = request
-    this.source = source
+    this.arrival = arrival
   }
 
   get request(): Request {
