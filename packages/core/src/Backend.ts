@@ -58,7 +58,9 @@ export interface Snapshot {
   readonly ended: number
   /** Whether a rollback was staged through this port, and neither committed nor cleared. */
   readonly staged: boolean
-  /** Stands for the session as it was no later than this snapshot. Only the backend's own `unchanged` reads it. */
+  /**
+   * An opaque version of the session, taken no later than this snapshot. Only the backend's own `unchanged` reads it.
+   */
   readonly version?: string | undefined
   /** A command whose executor is running inside the backend now, whoever started it. It may be between two cycles. */
   readonly runningCommand?: (SessionEvent.TypedCommand & { readonly turnId: string }) | undefined
@@ -78,8 +80,8 @@ export interface Admission {
 }
 
 /**
- * The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`,
- * unless it is an MCP server that asks. `native` is the response to a request's own `native`, and decides if it is there.
+ * The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`, unless
+ * an MCP server asked. `native` is the response to a request's own `native`, and takes precedence if it is present.
  */
 export type Answer =
   | {
@@ -100,8 +102,8 @@ export class Backend extends Context.Service<
   Backend,
   {
     /**
-     * Subscribes to the events of all sessions, and returns once none can be missed. The stream fails or ends when
-     * the link is lost or has gone silent; `SessionEvents` then connects again.
+     * Subscribes to the events of all sessions, and returns once no event can be missed. The stream fails or ends when
+     * the connection is lost or has gone silent. `SessionEvents` then connects again.
      */
     readonly connect: Effect.Effect<
       Stream.Stream<SessionEvent.SessionEvent | SessionEvent.CatalogChanged, BackendError>,
@@ -112,9 +114,10 @@ export class Backend extends Context.Service<
     /** Deletes a session. An unknown id succeeds. */
     readonly remove: (sessionId: string) => Call
     /**
-     * `after` is a mark: 0 for the whole history, `Infinity` for the present alone. A child shares its parent's scale.
-     * With `only`, the caller wants just the step or the input with that id, so the backend may leave out all other
-     * events. Such a snapshot has no `CycleStarted`, and need not tell the truth about cycles and marks.
+     * Reads a session from the mark `after`: 0 for the whole history, or `Infinity` for only the work under way. A
+     * child's marks are comparable with its parent's. With `only`, the caller wants just the step or the input with
+     * that id, so the backend may leave out all other events. Such a snapshot has no `CycleStarted`, and its cycles and
+     * marks need not be accurate.
      */
     readonly snapshot: (
       sessionId: string,
@@ -137,7 +140,7 @@ export class Backend extends Context.Service<
      * a cycle, which is empty if the input has been delivered.
      */
     readonly admit: (admission: Admission) => Call
-    /** Takes an input out of the inbox. One that is not there succeeds. */
+    /** Takes an input out of the inbox. The call also succeeds if the input is not there. */
     readonly withdraw: (sessionId: string, inputId: string) => Call
     /**
      * Stops the running cycle, if any, and leaves the inbox as it is. It may return before the cycle has ended. With
@@ -146,7 +149,10 @@ export class Backend extends Context.Service<
     readonly interrupt: (sessionId: string, options: { readonly background: boolean }) => Call
     /** Waits, for however long, until no cycle runs. Returns the mark of the latest cycle's start, or 0. */
     readonly barrier: (sessionId: string) => Call<number>
-    /** Answers a request, under the id of the session that asked. One that is already settled succeeds. */
+    /**
+     * Answers a request, under the id of the session that asked. The call also succeeds if the request is already
+     * settled.
+     */
     readonly answer: (sessionId: string, requestId: string, answer: Answer) => Call
   }
 >()("acp-lifetime/Backend") {}
@@ -449,7 +455,7 @@ export class BackendBackground extends Context.Service<
       readonly position: number
       readonly exit?: { readonly code?: number | undefined } | undefined
     }>
-    /** Kills a shell. One that is gone succeeds. */
+    /** Kills a shell. The call also succeeds if the shell is gone. */
     readonly stopShell: (session: SessionInfo, shellId: string) => Call
     /** Stops a subagent's running cycle, if any, and leaves its background work alone. */
     readonly stopSubagent: (session: SessionInfo, subagentId: string) => Call
@@ -502,7 +508,7 @@ export interface ToolView {
 export class BackendTools extends Context.Service<
   BackendTools,
   {
-    /** Must be pure. */
+    /** Says how to show a tool call. This function must be pure. */
     readonly view: (call: ToolCall) => ToolView
     /** How to show a permission request, with the changes that it would allow. `call` is the call that asks. */
     readonly preview: (request: SessionEvent.Of<"PermissionAsked">, call: ToolCall) => Effect.Effect<ToolView>

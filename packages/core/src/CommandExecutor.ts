@@ -74,7 +74,7 @@ export type Definition<R = never> =
 /** A command that a user can type in a session. It is the host's or the backend's. */
 export type ListedCommand = CommandInfo & Pick<Command, "respond">
 
-/** The executor failed, threw or rejected. `message` is its own. */
+/** The executor failed, threw or rejected. `message` is the message of that error. */
 export class CommandFailed extends Schema.TaggedError<CommandFailed>()("CommandFailed", {
   command: Schema.String,
   message: Schema.String,

@@ -13,15 +13,19 @@ export { within } from "./internal/calls.ts"
 
 /** The deadlines and size limits. */
 export interface Settings {
-  /** From a stop until its turn is answered, whatever the backend does. */
+  /** The longest time from a stop until its turn is answered, whatever the backend does. */
   readonly stopDeadline: Duration.Input
-  /** For telling the backend's executors of a stop, before the cycle is interrupted regardless. */
+  /**
+   * How long to wait while the backend's executors are told of a stop. After this time the cycle is interrupted anyway.
+   */
   readonly announceDeadline: Duration.Input
   /** How long a session's next command waits for the interrupt hooks of an earlier stop. */
   readonly hookGrace: Duration.Input
-  /** For a backend call that should return at once. Loading a directory can hold up the first. */
+  /**
+   * The deadline of a backend call that should return at once. The first call may have to wait for a directory to load.
+   */
   readonly callDeadline: Duration.Input
-  /** For each of the stage, commit and clear of a rollback. */
+  /** The deadline of each call of a rollback: the stage, the commit and the clear. */
   readonly cutDeadline: Duration.Input
   /** How long the event stream may be down before open turns fail. */
   readonly outageDeadline: Duration.Input
@@ -32,13 +36,16 @@ export interface Settings {
   readonly bufferedEvents: number
   /** Bytes of output held for a consumer that is not reading. What comes after them is read back from the backend. */
   readonly bufferedBytes: number
-  /** Messages waiting in one session, counted for prompts and for steers. */
+  /** How many prompts, and how many steers, may wait in one session. */
   readonly queueLength: number
-  /** Characters in all of a session's unanswered messages together. A message that is alone is never past it. */
+  /**
+   * How many characters a session's unanswered messages may have together. This limit never refuses a message that is
+   * alone.
+   */
   readonly queueSize: number
-  /** Sessions open at once. */
+  /** How many sessions may be open at once. */
   readonly sessions: number
-  /** Characters in one message, with attachments counted as they are encoded. */
+  /** How many characters one message may have, with attachments counted as they are encoded. */
   readonly promptSize: number
 }
 

@@ -93,7 +93,10 @@ const request = { requestId: Schema.String, messageId: optionalString, callId: o
 
 /** One thing that has happened in a session. */
 export const SessionEvent = Schema.Union([
-  /** `turnId` is the one it was admitted with. `at` survives a fork, and names the turn of an input that has none. */
+  /**
+   * `turnId` is the turn id that the input was admitted with. `at` stays the same in a fork, and identifies the turn of
+   * an input that has no `turnId`.
+   */
   event("InputAdmitted", {
     ...input,
     origin: Origin,

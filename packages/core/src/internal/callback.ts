@@ -7,7 +7,7 @@ import { messageOf } from "@acp-lifetime/shared/messageOf"
 /** What such a function may return. */
 export type Callback<R = never> = Effect.Effect<unknown, unknown, R> | PromiseLike<unknown> | void
 
-/** The function threw, rejected or failed. `message` is its own. */
+/** The user's function threw, rejected or failed. `message` is the message of that error. */
 export class CallbackFailed extends Schema.TaggedError<CallbackFailed>()("CallbackFailed", {
   message: Schema.String,
   cause: Schema.Defect(),
@@ -31,7 +31,10 @@ const refuseEffect3 = Effect.failSync(
     }),
 )
 
-/** Waits for what a user's function returned. An Effect 3 value fails, or it would pass for work that is done. */
+/**
+ * Waits for what a user's function returned. An Effect 3 value causes a failure, because it cannot be run and would
+ * look like finished work.
+ */
 export const toEffect = <R>(result: Callback<R>): Effect.Effect<unknown, unknown, R> => {
   if (Effect.isEffect(result)) return result
   if (isEffect3(result)) return refuseEffect3

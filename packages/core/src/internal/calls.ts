@@ -8,7 +8,7 @@ import type { Failure } from "../SessionEvent.ts"
 
 type Call<A, R> = Effect.Effect<A, BackendError, R>
 
-/** A backend's bug fails the call that met it, like any other error. The defect itself goes to the log alone. */
+/** Turns a defect in a backend call into an ordinary error of that call. Only the log shows the defect itself. */
 export const withoutDefects = <A, R>(call: Call<A, R>): Call<A, R> =>
   Effect.catchCauseIf(
     call,

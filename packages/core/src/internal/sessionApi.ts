@@ -60,11 +60,12 @@ export interface Session {
   readonly state: Effect.Effect<State>
   /** Starts a turn, or queues it behind the others, and returns as soon as the journal has it. */
   readonly submit: (request: Turn.Request) => Effect.Effect<Handle, Turn.Refused>
-  /** `submit`, then the result. */
+  /** Calls `submit`, and waits for the turn's result. */
   readonly prompt: (request: Turn.Request) => Effect.Effect<Turn.Result, Turn.Refused>
   /**
-   * Adds a message to the running turn, which reads it at its next step and stays open until it has. Returns once the
-   * backend has it. `NoTurn` means that no turn could take it, and that it was not sent.
+   * Adds a message to the running turn. The model reads the message at its next step, and the turn stays open until
+   * then. The call returns once the backend has the message. `NoTurn` means that no turn could accept the message, so
+   * it was not sent.
    */
   readonly steer: (
     message: Turn.Message,
@@ -172,8 +173,8 @@ export interface StopOptions {
 export type StopIntent = Exclude<UserIntent, "request-cancel">
 
 /**
- * Hooks for an observer that must act in time. Its updates come through a buffer, and so a little after the fact. A hook
- * starts before the runtime does anything else, and runs in a fiber of its own from its first wait.
+ * Hooks for an observer that must act at once, since an observer's updates are buffered and arrive a little late. A
+ * hook starts before the runtime does anything else, and continues in a fiber of its own once it first waits.
  */
 export interface Supervisor {
   /** While this returns a message, `submit` is refused with it, for the reason `blocked`. */
@@ -224,8 +225,8 @@ export interface Status {
 /** The options of `Turns.cycle`. */
 export interface CycleOptions {
   /**
-   * Names the cycle within its turn. One that has run under this key gives its outcome again with no model call, also
-   * after a restart. In a `resumable` command the default is the cycle's position among those without a key.
+   * Names the cycle within its turn. If a cycle has already run under this key, its outcome is returned with no model
+   * call, also after a restart. In a `resumable` command the default is the cycle's position among those without a key.
    */
   readonly key?: string | undefined
 }

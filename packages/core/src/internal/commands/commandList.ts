@@ -48,7 +48,7 @@ export class CommandList {
     return Effect.suspend(() => (this.#readsStarted > 0 ? Effect.ignore(this.refresh, { log: "Debug" }) : Effect.void))
   }
 
-  /** The host's command that runs under this name. It gives `undefined` if the name is left to the backend. */
+  /** Finds the host's command with this name. The result is `undefined` if the backend is to handle the name. */
   findInHost(name: string): Effect.Effect<Command | undefined, BackendError> {
     return Effect.flatMap(this.#ofHost, (ofHost) => {
       const command = ofHost.find((each) => each.name === name)

@@ -8,7 +8,9 @@ import { trackSubagents } from "@acp-lifetime/shared/subagents"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
 
-/** A consumer's request for a `Replayed`. A `joining` consumer gets no update before it, since the replay includes them. */
+/**
+ * A consumer's request for a `Replayed`. A `joining` consumer gets no updates before the replay, which includes them.
+ */
 interface ReplayRequest {
   readonly history: boolean
   readonly joining: boolean

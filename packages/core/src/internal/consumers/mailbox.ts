@@ -18,14 +18,17 @@ const mostEntries = 100_000
 
 /** What a mailbox needs from the runtime. */
 export interface MailboxOptions {
-  /** How much it holds whole. Past either number it holds placeholders. */
+  /**
+   * How many updates and bytes the mailbox holds whole. Past either number, the mailbox holds placeholders where it
+   * can.
+   */
   readonly capacity: { readonly updates: number; readonly bytes: number }
   readonly payloads: Payloads
-  /** Brings about a `Replayed` with the whole history, and returns once that is in the mailbox. */
+  /** Requests a `Replayed` with the whole history, and returns once that update is in the mailbox. */
   readonly startAgain: (mailbox: Mailbox) => Effect.Effect<void>
 }
 
-/** Who takes the updates, with the services that it runs on and the scope that it lasts for. */
+/** The function that receives the updates, the services that it runs with, and the scope that ends the deliveries. */
 export interface Recipient {
   readonly onUpdate: (update: Update) => Effect.Effect<void>
   readonly context: Context.Context<never>
@@ -38,12 +41,13 @@ const logFailure = (cause: unknown): Effect.Effect<void> => Effect.logError("A s
 const weightOf = (update: Update): number => (update._tag === "Replayed" ? 0 : bytesOf(update))
 
 /**
- * Every update of a session passes through here for each consumer, so it is synchronous. It has a fiber only while there
- * is something to deliver: one that waited would cost an idle session memory, and a busy one garbage that lives long.
+ * Every update of a session passes through each consumer's mailbox, so the methods are synchronous. A mailbox has a
+ * fiber only while there is something to deliver. A waiting fiber would cost memory in an idle session, and would make
+ * long-lived garbage in a busy one.
  */
 export class Mailbox {
   readonly #options: MailboxOptions
-  /** The kinds of update that it takes, if not all. */
+  /** The kinds of update that the mailbox accepts. If this is `undefined`, the mailbox accepts all kinds. */
   readonly #only: ReadonlySet<Update["_tag"]> | undefined
   #recipient: Recipient | undefined
   /** The fiber of the latest delivery, until it ends. It outlasts its delivery if `onUpdate` has forked from it. */
@@ -68,7 +72,10 @@ export class Mailbox {
     return this.#phase === "closed"
   }
 
-  /** Lets the consumer take what has been pushed. Its `onUpdate` may run before this returns, and may call the session. */
+  /**
+   * Starts to deliver the waiting entries. The consumer's `onUpdate` may run before this returns, and may call the
+   * session.
+   */
   startDelivery(): void {
     const recipient = this.#recipient
     if (!recipient || this.#isDelivering || (this.#waiting.length === 0 && this.#phase !== "overrun")) return
@@ -152,7 +159,7 @@ export class Mailbox {
           this.#waiting = []
         }
         const entry = this.#taken[index]
-        // A handled update is let go of at once, since the rest of the batch may take long.
+        // The entry is released now, to free its memory while the rest of the batch is delivered.
         this.#taken[index++] = undefined
         if (typeof entry === "function") entry()
         else if (entry?._tag === "Placeholder" || entry?._tag === "TextPlaceholder") {

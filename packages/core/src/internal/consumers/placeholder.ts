@@ -16,7 +16,10 @@ export type Placeholder =
   | { readonly _tag: "TextPlaceholder"; readonly update: Of<"TextDelta">; readonly start: number; end: number }
   | { readonly _tag: "Placeholder"; readonly update: Emptied }
 
-/** What a full buffer keeps of an update that is no `TextDelta`. It keeps nothing of one that a later update replaces. */
+/**
+ * Returns what a full buffer keeps of an update other than a `TextDelta`: a placeholder, the whole update, or
+ * `undefined` if a later update will replace this one.
+ */
 export function shrink(update: Update): Update | Placeholder | undefined {
   const emptied = (update: Emptied): Placeholder => ({ _tag: "Placeholder", update })
   switch (update._tag) {
@@ -73,16 +76,20 @@ function keyOf(update: Update): string | undefined {
 /** What one read of a session gave. */
 interface Reading {
   readonly events: ReadonlyMap<string | undefined, SessionEvent>
-  /** The step or the input that it holds. It is unset if it holds the whole history, or could not be read. */
+  /**
+   * The id of the step or input that was read. This is `undefined` if the whole history was read, or if the read
+   * failed.
+   */
   readonly only: string | undefined
   /** The texts that were still streaming during the read. */
   readonly streaming: ReadonlySet<string>
 }
 
 /**
- * Makes the function that restores a batch of placeholders, all of which are older than this call. It holds one step or
- * input of a session at a time. From a backend that cannot give less, it reads the whole history once, and again only
- * for a text that was still streaming. A payload that the backend no longer has, as after a rollback, stays empty.
+ * Makes the function that restores a batch of placeholders, all of which are older than this call. That function keeps
+ * one step or input of a session in memory at a time. If the backend can only return the whole history, the history is
+ * read once, and read again only for a text that was still streaming. A payload that the backend no longer has, as
+ * after a rollback, stays empty.
  */
 export function makeRestorer(payloads: Payloads): (placeholder: Placeholder) => Effect.Effect<Update> {
   const readings = new Map<string, Reading>()

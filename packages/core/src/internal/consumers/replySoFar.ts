@@ -4,7 +4,7 @@ import type { Update } from "../../Turn.ts"
 
 type Delta = Of<"TextDelta">
 
-/** It serves consumers that join in the middle of a reply, and those that have fallen behind. */
+/** Keeps the streaming text for consumers that join in the middle of a reply, and for those that have fallen behind. */
 export class ReplySoFar {
   readonly #parts = new Map<string, { readonly first: Delta; text: string }>()
 

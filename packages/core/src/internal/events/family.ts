@@ -16,7 +16,10 @@ export function ledgerOf(ledgers: Ledgers, sessionId: string): Ledger {
   return ledger
 }
 
-/** What the snapshots add to the ledgers. A child's events go where its parent first names it, inside the call that waits for it. */
+/**
+ * Returns the events of the snapshots that the ledgers lack. A child's events are placed where its parent first names
+ * the child, inside the tool call that waits for the child.
+ */
 export function catchUp(
   ledgers: Ledgers,
   family: Family,
@@ -61,7 +64,7 @@ export function withoutChildren(snapshot: Snapshot, matches: (call: Of<"ToolEnde
   return { ...snapshot, events: events.toReversed() }
 }
 
-/** Each whole snapshot, less the cycles that ended by its session's mark. */
+/** Removes from each snapshot the cycles that had ended by the mark of its session. */
 export function since(family: Family, markOf: (sessionId: string) => number): Family {
   return new Map(
     Array.from(family, ([id, snapshot]) => {
@@ -79,7 +82,7 @@ export class ChildrenAtWork {
   readonly #parents = new Map<string, string>()
   readonly #atWork = new Set<string>()
 
-  /** Must be shown each event that the consumer gets. */
+  /** Call this with each event that the consumer gets. */
   track(event: SessionEvent): void {
     if (event._tag === "ChildStarted") {
       this.#parents.set(event.childId, event.sessionId)

@@ -1,6 +1,6 @@
 /**
- * What one consumer has been told about one session, so that a snapshot and the live stream can overlap freely and each
- * thing still gets through once.
+ * Records what one listener has been told about one session. A snapshot and the live stream may then overlap, and the
+ * listener still gets each event once.
  */
 import type { Snapshot } from "../../Backend.ts"
 import type { Of, SessionEvent } from "../../SessionEvent.ts"
@@ -38,14 +38,17 @@ export class Ledger {
   readonly #seen = new Set<string>()
   readonly #parts = new Map<string, Part>()
   readonly #tools = new Map<string, number>()
-  /** The latest compaction in each source. Its deltas are dropped after a gap, since its end has the whole summary. */
+  /**
+   * The latest compaction in the live stream and in a snapshot. Its deltas are dropped after a gap, since its end has
+   * the whole summary.
+   */
   #compaction = { live: "", snapshot: "", streaming: false }
 
   constructor(sessionId: string) {
     this.#sessionId = sessionId
   }
 
-  /** The mark after which a snapshot holds all that may be news. */
+  /** The mark from which a snapshot must be read in order to include every event that the listener may lack. */
   get mark(): number {
     return this.ended > 0 ? this.ended : Math.max(0, this.started - 1)
   }
@@ -68,7 +71,10 @@ export class Ledger {
     this.#accept(event, true, emit)
   }
 
-  /** Emits what the snapshot adds, then what must have happened for it to lack the rest. */
+  /**
+   * Emits the events of the snapshot that are new. Then emits the events that the snapshot implies, such as the
+   * settling of a request that is no longer open.
+   */
   catchUp(snapshot: Snapshot, { afterGap, streamedElsewhere }: CatchUp, emit: Emit): void {
     const sessionId = this.#sessionId
     for (const [partId, part] of this.#parts) {

@@ -1,6 +1,6 @@
 /**
- * Keeps a message's parts in order after a gap. The rest of a broken text comes only with its end, which a backend may
- * report after the next part has begun, so what follows it waits.
+ * Keeps a message's parts in order after a gap. If a text lost deltas in the gap, the missing text arrives only with
+ * its end event. A backend may report that end after the next part has begun, so the later events are held until then.
  */
 import type { SessionEvent } from "../../SessionEvent.ts"
 
@@ -18,7 +18,10 @@ const eventsThatWait = new Set<SessionEvent["_tag"]>([
   "Relayed",
 ])
 
-/** These say nothing about the message. Any other event may need its parts, or an answer, and ends the waiting. */
+/**
+ * These events do not concern the message, so they are never held. An event in neither set may need the message's parts
+ * or an answer, so it releases the held events.
+ */
 const eventsThatPass = new Set<SessionEvent["_tag"]>([
   "InputAdmitted",
   "InputWithdrawn",
@@ -28,7 +31,10 @@ const eventsThatPass = new Set<SessionEvent["_tag"]>([
 
 /** Holds back the events that must follow a text whose rest has not come yet. */
 export class Order {
-  /** A string is the place of the text with that id. When the list is not empty, it begins with one. */
+  /**
+   * The held events. A string stands for the unfinished text with that id, and a list that is not empty begins with a
+   * string.
+   */
   readonly #waiting: Array<SessionEvent | string> = []
 
   reserve(partId: string): void {

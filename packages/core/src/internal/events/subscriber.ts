@@ -172,7 +172,7 @@ export class Subscriber {
     )
   }
 
-  /** Whether `#take` has anything to do. */
+  /** Whether `#take` has items to return or a snapshot to read. */
   get #isReady(): boolean {
     if (this.#notices.length + this.#held.length > 0 || this.#outage) return true
     return this.#feed.connected() && (this.#hasGap || this.#replays.length > 0)

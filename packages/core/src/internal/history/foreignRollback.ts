@@ -4,7 +4,10 @@ import { entries } from "./boundaries.ts"
 import { retried, within } from "../calls.ts"
 import type { Runtime } from "../runtime/runtime.ts"
 
-/** Compares the history with what the consumers have been shown. A cut behind this runtime's gate reports by itself. */
+/**
+ * Compares the history with what the consumers have been shown. A cut made behind this runtime's gate needs no such
+ * check, because that cut reports the turns that it removes.
+ */
 export function checkForRollback(runtime: Runtime): void {
   const { audience, services, info } = runtime
   if (!runtime.cuts.isEmpty || audience.shownTurnIds.size === 0) return

@@ -64,7 +64,7 @@ export const makeRemoval = Effect.fnUntraced(function* (reader: Reader, hasRedo:
   const backend = yield* Backend
   const { callDeadline, cutDeadline } = yield* Limits
 
-  /** Takes back a stage that failed or was not committed, because the next input would commit it. */
+  /** Clears a staged rollback that failed or was not committed, because the next input would otherwise commit it. */
   const abandon = Effect.fnUntraced(function* (gate: Gate, sessionId: string, { port, snapshot }: AtRest) {
     // Schedule another clear anyway, because a stage that timed out may reach the backend after this clear.
     yield* gate.leftStaged

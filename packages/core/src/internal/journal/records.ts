@@ -11,7 +11,7 @@ import { Request, Result } from "../../Turn.ts"
 
 const Accepted = Schema.Struct({ turnId: Schema.String, requestNumber: Schema.Int })
 
-/** A turn that was accepted. Its prompt or command is in the record `request-<requestNumber>`. */
+/** A turn that the runtime has accepted. Its prompt or command is in the record `request-<requestNumber>`. */
 export type Accepted = typeof Accepted.Type
 
 const TurnsRecord = Schema.Struct({

@@ -33,7 +33,7 @@ export interface SessionAsFound {
 
 const cutOffCode = "cut-off"
 
-/** The failure of a turn whose host died under it. */
+/** The failure of a turn that was running when its host died. */
 export function cutOffFailure({ command, content }: Request): Failure {
   const typed = command ? lineOf(command) : Content.textOf(Content.from(content))
   const [firstWords = ""] = /^.{0,60}/u.exec(typed.trim()) ?? []
@@ -45,7 +45,10 @@ export function cutOffFailure({ command, content }: Request): Failure {
 export const cutOffMessageOf = (outcome: Outcome): string | undefined =>
   outcome._tag === "Failed" && outcome.failure.code === cutOffCode ? outcome.failure.message : undefined
 
-/** Whether the work ended because the backend died under it. The backend may resume such work when it starts again. */
+/**
+ * Whether the work ended because the backend died while running it. The backend may resume such work when it starts
+ * again.
+ */
 export const backendDied = (outcome: Outcome): boolean =>
   outcome._tag === "Failed" && outcome.failure.code === "unavailable"
 
@@ -105,7 +108,10 @@ export const recover = Effect.fnUntraced(function* (
   return { journal, queue, cutOff: fate._tag === "CutOff" ? ended : undefined }
 })
 
-/** The turns in the journal of a session that has no runtime. A command that was running is what recovery will make it. */
+/**
+ * Reads the turns in the journal of a session that has no runtime. A command that was running is reported as recovery
+ * will record it.
+ */
 export const readRecorded = Effect.fnUntraced(function* (
   store: Journal["Service"],
   sessionId: string,

@@ -1,6 +1,6 @@
 /**
- * Sees a journal's failed writes through. Many of them take work back, as a Cancel does, and nothing would write that
- * record again. So the store would bring the work back once its disk had room.
+ * Retries a journal's failed writes. Many writes cancel work, and nothing else would write such a record again. Without
+ * a retry, the store would keep the old record, and a restart would run the cancelled work.
  */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"

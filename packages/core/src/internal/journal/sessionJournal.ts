@@ -118,7 +118,10 @@ export class SessionJournal {
     this.#frozen = true
   }
 
-  /** Stores the changes so far. If it fails, they stay outstanding, and the store holds the earlier state less the ended work. */
+  /**
+   * Stores the changes so far. After a failure the changes stay outstanding, and the store holds the earlier state
+   * without the work that has ended.
+   */
   readonly flush: Effect.Effect<void, JournalError> = Effect.suspend(() =>
     this.hasChanges ? this.#oneFlushAtATime.withPermit(Effect.uninterruptible(this.#store())) : Effect.void,
   )
@@ -126,7 +129,10 @@ export class SessionJournal {
   /** Waits for the flushes that have begun. One may still be tidying up when the changes are stored. */
   readonly flushesAreOver: Effect.Effect<void> = this.#oneFlushAtATime.withPermit(Effect.void)
 
-  /** The requests go in before the record that names them, and come out after it, so a crash can come at any point. */
+  /**
+   * Writes new requests before the record that names them, and removes old requests after it, so that a crash at any
+   * point is safe.
+   */
   #store(): Effect.Effect<void, JournalError> {
     return Effect.gen({ self: this }, function* () {
       if (!this.hasChanges) return

@@ -1,4 +1,4 @@
-/** A transition in the making, and the small changes to it that several rules share. */
+/** The working copy of the state during a transition, and the small changes to it that several rules share. */
 import type { Outcome } from "../../Turn.ts"
 import type { Action } from "./protocol.ts"
 import { cycleRuns, idle, type Inputs, type Queued, type State, type Turn } from "./state.ts"
@@ -57,7 +57,7 @@ export function endTurn(draft: Draft, { id, inputs }: Turn, outcome: Outcome): v
   becomeIdle(draft)
 }
 
-/** Answers the queued turns that match, and takes them out of the queue. Cuts stay. */
+/** Answers the queued turns that match, and takes them out of the queue. Queued cuts are not removed. */
 export function dropQueued(draft: Draft, outcome: Outcome, matches: (queued: Queued) => boolean = () => true): void {
   const dropped = draft.queue.filter((queued) => queued._tag !== "Cut" && matches(queued))
   draft.queue = draft.queue.filter((queued) => !dropped.includes(queued))

@@ -42,7 +42,7 @@ type FromStream =
       readonly staged: boolean
       /** The turns that an earlier runtime left unfinished. */
       readonly queue: ReadonlyArray<Queued>
-      /** True if the journal holds a stop that the backend never confirmed, and no user has spoken since. */
+      /** True if the journal holds a stop that the backend never confirmed, and no user has sent a message since. */
       readonly stopIsUnconfirmed: boolean
     }
   | {
@@ -73,7 +73,10 @@ type FromAction =
   | { readonly _tag: "ExecutorFinished"; readonly verdict: Outcome | undefined }
   | { readonly _tag: "BarrierReached"; readonly mark: number }
   | { readonly _tag: "BarrierFailed"; readonly failure: Failure }
-  /** `undelivered` is set if the backend could not be reached with the intent, and `interrupted` if it took the interrupt too. */
+  /**
+   * `undelivered` is set if the intent did not reach the backend. `interrupted` is true if the backend also interrupted
+   * the cycle.
+   */
   | {
       readonly _tag: "Announced"
       readonly fenceCommand: boolean
@@ -108,9 +111,14 @@ export type Action =
   /** Withdraws inputs that no cycle is going to read. With `mayBeRetry` it also looks for the turn in the history. */
   | { readonly _tag: "WithdrawStranded"; readonly inputIds: ReadonlyArray<string>; readonly mayBeRetry: boolean }
   | { readonly _tag: "Barrier" }
-  /** Tells executors and hooks of a stop. With `interrupt`, a backend that is able to then interrupts the cycle. */
+  /**
+   * Tells executors and hooks of a stop. With `interrupt`, the backend may also interrupt the cycle in the same call.
+   */
   | { readonly _tag: "Announce"; readonly intent: UserIntent; readonly interrupt: boolean }
-  /** Withdraws and then interrupts. In the other order, the end of the cycle could start another for those inputs. */
+  /**
+   * Withdraws the inputs and then interrupts the cycle. In the other order, the end of the cycle could start a new
+   * cycle for those inputs.
+   */
   | { readonly _tag: "Halt"; readonly withdraw: ReadonlyArray<string>; readonly background: boolean }
   /** Starts the timer whose reply is `DeadlinePassed`. */
   | { readonly _tag: "StartDeadline" }

@@ -4,7 +4,10 @@ import type { FactOf } from "./protocol.ts"
 import { failed, owesStop, type Queued, turnOf } from "./state.ts"
 import { startTurn } from "./turn.ts"
 
-/** Moves a queued turn. Cuts are always at the front, since one behind a turn is refused, and `index` skips them. */
+/**
+ * Moves a queued turn. `index` does not count cuts, which are always at the front because a cut behind a turn is
+ * refused.
+ */
 export function move(draft: Draft, { id, index }: FactOf<"Move">): void {
   const cuts = draft.queue.filter(({ _tag }) => _tag === "Cut").length
   const others = draft.queue.filter((queued) => queued.id !== id)
@@ -12,7 +15,9 @@ export function move(draft: Draft, { id, index }: FactOf<"Move">): void {
   draft.queue = others.toSpliced(cuts + Math.max(0, index), 0, ...moved)
 }
 
-/** A cut never waits for a turn: by the time that turn ended, it would cut something that its caller has not seen. */
+/**
+ * A cut is refused rather than queued behind a turn, because it would then cut a history that its caller has not seen.
+ */
 export function refuseCutsBehindTurns(draft: Draft): void {
   const turn = turnOf(draft)
   const reason = turn?.purpose.kind === "wake" ? "wake" : "turn"
@@ -45,7 +50,9 @@ export function cleanedUp(draft: Draft, { done }: FactOf<"CleanedUp">): void {
   if (done.interrupt !== "nothing" && draft.cycle === "overdue") draft.cycle = "overdue-interrupted"
 }
 
-/** The cleanup has failed, and so does the turn that waited for it. A stop is tried again until it gets through. */
+/**
+ * The cleanup has failed, so the turn that waited for it fails too. A stop is tried again until it reaches the backend.
+ */
 export function cleanupFailed(draft: Draft, { failure }: FactOf<"CleanupFailed">): void {
   const { gate } = draft
   draft.gate = { _tag: "Open" }
@@ -53,7 +60,10 @@ export function cleanupFailed(draft: Draft, { failure }: FactOf<"CleanupFailed">
   if (owesStop(draft)) draft.actions.push({ _tag: "RetryCleanupLater" })
 }
 
-/** Starts a turn that has left the queue. Its message is the user's next, so it lifts the fences. */
+/**
+ * Starts a turn that has left the queue. The turn is a new message from the user, so it ends the fences of earlier
+ * stops.
+ */
 export function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag: "Cut" }>): void {
   draft.streamMayLag = draft.commandIsFenced = draft.resumptionIsFenced = false
   draft.stoppedInputs = []
@@ -63,7 +73,7 @@ export function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag:
   else startTurn(draft, next.id, { kind: "command", phase: "running" }, next.begunBy !== undefined)
 }
 
-/** Lets the next thing through the open gate of an idle session. */
+/** Starts the next cut, cleanup or turn in an idle session whose gate is open. */
 export function advanceQueue(draft: Draft): void {
   const [next, ...rest] = draft.queue
   const { cleanup } = draft
@@ -72,7 +82,7 @@ export function advanceQueue(draft: Draft): void {
     draft.gate = { _tag: "Cutting", id: next.id }
     draft.actions.push({ _tag: "GrantCut", id: next.id })
   } else if (owesStop(draft) || cleanup.clearStage || cleanup.withdraw.length > 0) {
-    // A disconnect takes nothing back from the backend, but a stop that came before it is seen through.
+    // After a disconnect the cleanup runs only to finish a stop that came before the disconnect.
     const isDue = draft.cleanupIsDue && (!draft.disconnected || owesStop(draft))
     if (!next && !isDue) return
     draft.gate = { _tag: "CleaningUp", nextTurnId: next?.id }

@@ -34,7 +34,10 @@ export interface Inputs {
   readonly unread: ReadonlyArray<string>
   /** These were sent, and the stream has yet to show them entering the inbox. */
   readonly unseen: ReadonlyArray<string>
-  /** An executor inside the backend admitted these. It may have parked them on purpose, so they hold nothing open. */
+  /**
+   * An executor inside the backend admitted these inputs. It may have left them unread on purpose, so they do not keep
+   * the turn open.
+   */
   readonly fromBackend: ReadonlyArray<string>
   /** True if an unread input may lie in the inbox with no cycle coming to read it. */
   readonly mayBeStranded: boolean
@@ -101,13 +104,13 @@ export type Gate =
   | { readonly _tag: "CleaningUp"; readonly nextTurnId: string | undefined }
   | { readonly _tag: "Cutting"; readonly id: string }
 
-/** What must be put right in the backend before the next turn starts. */
+/** The calls to the backend that must succeed before the next turn starts. */
 export interface Cleanup {
   /** The intent of a stop that never reached the stopped command's executor in the backend. */
   readonly announce: { readonly intent: UserIntent; readonly turnId: string } | undefined
   /** Inputs that an earlier turn may have left in the inbox. */
   readonly withdraw: ReadonlyArray<string>
-  /** What a stop that the backend never confirmed has still to interrupt. */
+  /** The work that must still be interrupted for a stop that the backend never confirmed. */
   readonly interrupt: "nothing" | "cycle" | "cycle and background"
   /** True if a rollback may still be staged. The next input would commit it. */
   readonly clearStage: boolean
@@ -133,7 +136,10 @@ export interface State {
   readonly wakeCount: number
   /** Once the barrier has replied, this is the mark that the stream must reach to have caught up. */
   readonly barrier: "none" | "asked" | number
-  /** True after an unconfirmed stop or a restart. The next turn waits for a barrier, or it could take an old cycle for its own. */
+  /**
+   * True after an unconfirmed stop or a restart. The next turn then waits for a barrier, so that an old cycle is not
+   * mistaken for that turn's cycle.
+   */
   readonly streamMayLag: boolean
   /** True after a turn has failed because the backend was out of reach, until a barrier has found it at rest. */
   readonly workMayBeUnseen: boolean
@@ -191,11 +197,17 @@ export function failureBeingPassedOver(state: State): Failure | undefined {
   return turn.latestCycle?._tag === "Failed" ? turn.latestCycle.failure : undefined
 }
 
-/** A wake starts whatever the gate says. A steer into it could then commit a staged rollback, or go with an earlier stop. */
+/**
+ * A wake starts even if the gate is closed. A steer into such a wake could commit a staged rollback, or be interrupted
+ * by an earlier stop.
+ */
 export const takesSteers = ({ activity, gate, cleanup }: State): boolean =>
   activity._tag === "Running" && gate._tag === "Open" && !cleanup.clearStage && cleanup.interrupt === "nothing"
 
-/** Whether every stop so far has been confirmed by the backend, or has passed its deadline and may still be owed. */
+/**
+ * Whether every stop so far has been confirmed by the backend or has passed its deadline. The cleanup may still have to
+ * repeat a stop that passed its deadline.
+ */
 export const stopsAreAnswered = (state: State): boolean =>
   state.activity._tag !== "Stopping" && state.announcementsUnderWay === 0
 

@@ -1,4 +1,6 @@
-/** What the machine makes of the event stream: where each input is, what the cycle does, and what runs into a fence. */
+/**
+ * The rules for facts from the event stream. They track each input and the running cycle, and stop work that is fenced.
+ */
 import { type Draft, noteLeftInbox, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
 import { startQueued } from "./queue.ts"
@@ -44,7 +46,7 @@ export function admitted(draft: Draft, { inputId, origin, turnId, sender }: Fact
   }
   updateInputs(draft, ({ unseen }) => ({ unseen: unseen.filter((id) => id !== inputId) }))
   if (turn.inputs.unread.includes(inputId)) return
-  // A wake may be the turn of another host, whose steers a stop must then take with it.
+  // A wake may be the turn of another host. A stop must then withdraw that host's steers too.
   const belongsToTurn =
     turnId === undefined
       ? purpose.kind === "command" && origin !== "background"
@@ -127,7 +129,9 @@ export function cycleStarted(draft: Draft, { at }: FactOf<"CycleStarted">): void
   haltAgain(draft)
 }
 
-/** The cycle has produced output. One that does so without having read an input is resuming earlier work. */
+/**
+ * The cycle has produced output. A cycle that produces output without having read an input is resuming earlier work.
+ */
 export function worked(draft: Draft): void {
   if (draft.cycle !== "empty") return
   keepDeath(draft)

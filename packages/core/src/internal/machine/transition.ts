@@ -21,7 +21,7 @@ function disconnected(draft: Draft, { turnContinues }: FactOf<"Disconnected">): 
 function barrierFailed(draft: Draft, { failure }: FactOf<"BarrierFailed">): void {
   if (draft.barrier !== "asked") return
   draft.barrier = "none"
-  // While a cycle runs nothing is lost: a new barrier is asked for when that cycle ends.
+  // While a cycle runs, a failed barrier does no harm, because a new barrier is requested when that cycle ends.
   if (cycleRuns(draft)) return
   if (draft.activity._tag === "Idle") return dropQueued(draft, failed(failure), (queued) => queued === draft.queue[0])
   Stop.backendIsLost(draft, turnOf(draft)?.verdict ?? failed(failure))

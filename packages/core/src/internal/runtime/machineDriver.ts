@@ -13,7 +13,10 @@ import { transition } from "../machine/transition.ts"
 /** Starts a fiber that ends with the runtime. */
 export type Fork = (effect: Effect.Effect<unknown>) => Fiber.Fiber<unknown>
 
-/** The machine awaits one reply of each of these kinds. Asking again, or cancelling, voids the earlier reply. */
+/**
+ * The machine awaits at most one reply of each of these kinds. Starting another task in a slot, or cancelling the slot,
+ * discards the earlier task's reply.
+ */
 export type Slot = "send" | "barrier" | "deadline" | "cleanup retry"
 
 /** Work whose result is a fact. */
@@ -37,11 +40,14 @@ export interface Hooks {
   readonly afterTransitions: () => void
 }
 
-/** It is called for each event that concerns the machine, so it is synchronous. */
+/** The driver is called for each event that concerns the machine, so its methods are synchronous. */
 export class MachineDriver {
   readonly #fork: Fork
   readonly #hooks: Hooks
-  /** Each gives its fact when its place in line has come, or `undefined` if that fact has become void by then. */
+  /**
+   * The queue of facts. Each function is called when it reaches the front, and returns `undefined` if its fact is no
+   * longer wanted.
+   */
   readonly #facts: Array<() => Fact | undefined> = []
   readonly #slots = new Map<Slot, { fiber?: Fiber.Fiber<unknown> }>()
   readonly #watchers = new Set<() => void>()
@@ -58,8 +64,8 @@ export class MachineDriver {
   }
 
   /**
-   * Applies a fact and performs its actions. An action may wake a fiber that dispatches in its turn, and that fact
-   * then waits in line. It is dropped if `isWanted` no longer holds when its place comes.
+   * Applies a fact and performs its actions. An action may resume a fiber that dispatches another fact, which is then
+   * queued. A queued fact is dropped if its `isWanted` returns false when the fact reaches the front.
    */
   dispatch(fact: Fact, isWanted: () => boolean = () => true): void {
     if (this.#facts.push(() => (isWanted() ? fact : undefined)) > 1) return
@@ -79,7 +85,10 @@ export class MachineDriver {
     this.checkWaiters()
   }
 
-  /** Tests the conditions of `until` again. One that depends on more than the state needs this when that changes. */
+  /**
+   * Tests the conditions of `until` again. Call this when something that a condition reads has changed outside the
+   * machine's state.
+   */
   checkWaiters(): void {
     for (const check of this.#watchers) check()
   }
@@ -99,7 +108,7 @@ export class MachineDriver {
     this.checkWaiters()
   }
 
-  /** Waits until no fact is in line and the state meets the condition. */
+  /** Waits until no fact is queued and the state meets the condition. */
   until(condition: (state: State) => boolean): Effect.Effect<void> {
     return Effect.callback((resume) => {
       const check = (): void => {

@@ -50,7 +50,9 @@ interface Registered extends ServingRuntime {
   readonly close: Effect.Effect<void>
 }
 
-/** The list of sessions is wanted most when the backend hangs, so it waits no longer than this for the backend. */
+/**
+ * Users need the list of sessions most when the backend hangs, so listing waits no longer than this for the backend.
+ */
 const statusDeadline = "1250 millis"
 
 const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.fn.Return<Status> {

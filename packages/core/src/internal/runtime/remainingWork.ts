@@ -14,7 +14,7 @@ export function disconnect({ machine, turn }: Runtime): void {
   machine.dispatch({ _tag: "Disconnected", turnContinues })
 }
 
-/** Whether the runtime knows of work that needs it. After a disconnect, only what it had begun itself counts. */
+/** Whether the runtime still has work to do. After a disconnect, only the work that this runtime began counts. */
 export function hasWork({ machine: { state }, requests, isKeptAlive }: Runtime): boolean {
   const isBusy = state.activity._tag !== "Idle" || state.gate._tag !== "Open" || state.queue.length > 0
   if (isBusy || !stopsAreAnswered(state) || owesStop(state)) return true

@@ -104,7 +104,8 @@ export function announce({ services, info, turn }: Runtime, { intent, interrupt 
     const stop = { intent, fence: inBackend, turnId: turn?.id, ...(interrupt && { interrupt }) }
     const tellBackend = Effect.suspend(() => commands?.announce(info, stop) ?? Effect.undefined)
     const announced = yield* tellBackend.pipe(
-      // The backend finishes a call that only outlasts the deadline, so such a call is not repeated.
+      // Only a transient error makes the cleanup repeat the call. If the deadline passes, the backend still finishes
+      // the call.
       Effect.tapError((error) =>
         Effect.sync(() => (undelivered = inBackend && isTransient(error) ? { intent, turnId: turn.id } : undefined)),
       ),

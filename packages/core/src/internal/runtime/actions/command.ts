@@ -52,7 +52,10 @@ function recordStarted(runtime: Runtime, turn: RunningTurn): void {
   turn.endHistoryCheck(() => recordUnfinished(runtime))
 }
 
-/** Runs the command. It gives an outcome if the turn is to end with that one, whatever its cycles did. */
+/**
+ * Runs the command. If this returns an outcome, the turn ends with that outcome instead of the outcome of its latest
+ * cycle.
+ */
 const runExecutor = Effect.fnUntraced(function* (
   runtime: Runtime,
   turn: RunningTurn,

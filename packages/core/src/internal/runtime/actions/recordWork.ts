@@ -18,7 +18,7 @@ function startedTurn({ turn, pending, queued }: Runtime): Unfinished["running"] 
   return { turnId: waiting.turnId, request: waiting.request, inHistory: waiting.arrival.inHistory, resumable: true }
 }
 
-/** Brings the journal's record of unfinished work into step with the machine. */
+/** Updates the journal's record of unfinished work to match the machine's state. */
 export function recordUnfinished(runtime: Runtime): void {
   const { turn, queued } = runtime
   // A command that is still checking the history has done nothing, so after a crash it can simply be run.
@@ -41,7 +41,7 @@ export function recordEnded({ journal, machine, pending }: Runtime, turn: Runnin
   const backendMayGoOn = isDisconnect(outcome) || backendDied(outcome)
   const isForeign = submission.arrival._tag === "Followed" && submission.arrival.begunBy === "another host"
   if (isForeign) return
-  // After a restart, this id is what tells the work of an unconfirmed stop from another host's.
+  // After a restart, this id distinguishes the work of an unconfirmed stop from the work of another host.
   journal.update({ leftRunning: backendMayGoOn || stopIsUnconfirmed(machine.state) ? turn.id : undefined })
   if (pending.suspended?.turnId === turn.id) return
   // A turn that never reached the model may be sent again, so it leaves no outcome. A command may complete without it.

@@ -1,4 +1,7 @@
-/** Reads a session's events. It tells the machine what concerns it, and publishes what the consumers should see. */
+/**
+ * Reads a session's events, dispatches the facts among them to the machine, and publishes what the consumers should
+ * see.
+ */
 import type { Snapshot } from "../../../Backend.ts"
 import type { Of, SessionEvent } from "../../../SessionEvent.ts"
 import type { Item } from "../../../SessionEvents.ts"
@@ -133,7 +136,10 @@ export class EventReader {
     }
   }
 
-  /** Tells the user of a failed cycle that a steer's cycle follows, or the two replies would read as one whole reply. */
+  /**
+   * Publishes a remark if a steer's cycle follows a failed cycle. Without the remark, the two replies would read as
+   * one.
+   */
   #remarkOnBreak(inputId: string): void {
     const { turn, machine, audience, info } = this.#runtime
     const failure = failureBeingPassedOver(machine.state)

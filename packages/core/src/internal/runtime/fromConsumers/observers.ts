@@ -28,8 +28,8 @@ function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
 const ignoreUpdate = (): Effect.Effect<void> => Effect.void
 
 /**
- * Where an observer that has a `when` stands with one runtime. It is `settled` once it has been set up, or has failed to
- * be. It is a `Deferred` while `when` or the set-up runs.
+ * The state of an observer that has a `when`, in one runtime. The state is a `Deferred` while `when` or the set-up
+ * runs, and `settled` once the set-up has succeeded or failed.
  */
 type Standing = "left out" | "settled" | Deferred.Deferred<void>
 

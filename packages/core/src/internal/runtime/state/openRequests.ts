@@ -11,7 +11,7 @@ export type UserRequest = Of<"PermissionAsked" | "QuestionAsked">
 
 interface Open {
   readonly request: UserRequest
-  /** The consumers that cannot answer it, each with the answer to give if nobody can. */
+  /** The consumers that cannot answer the request, each with the answer to send if no consumer can. */
   readonly passes: Map<object, Answer>
   /** The call that sends the first answer to the backend. A failed call is forgotten, so that another consumer may answer. */
   delivery?: Fiber.Fiber<void, BackendError> | undefined
