@@ -61,7 +61,7 @@ type Change = Effect.Effect<void, Refused | BackendError | JournalError>
 export class Budgets extends Context.Service<
   Budgets,
   {
-    /** The cap of which the largest share is spent. If any cap has stopped the work, this one has. */
+    /** Returns the cap of which the largest share is spent. If a cap has stopped the work, the result is such a cap. */
     readonly get: (sessionId: string) => Effect.Effect<Budget | undefined, Refused>
     /** All of the session's caps. */
     readonly list: (sessionId: string) => Effect.Effect<ReadonlyArray<Budget>, Refused>
@@ -118,7 +118,7 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
     }),
   )
 
-  /** The record is copied as it is, so that a fork of a session whose caps cannot be read is held back too. */
+  /** Copies the record unchanged. If a session's caps cannot be read, new work is then refused in its fork too. */
   const copyCaps = Effect.fnUntraced(
     function* (sourceId: string, fork: SessionInfo) {
       const open = yield* Effect.option(find(sourceId))

@@ -19,7 +19,7 @@ import type { Refused, Request } from "@acp-lifetime/core/Turn"
 /** How long an answer waits for the backend before it says that the work is still under way. */
 const patience = "500 millis"
 
-/** No prompt is open to carry the turn's failure, so a remark does. */
+/** Submits a turn that no open prompt waits for. If the turn fails, a remark tells the user. */
 const submitUnwatched = Effect.fnUntraced(function* ({ session, scope }: Watched, request: Request) {
   const { result } = yield* session.submit(request)
   const report = Effect.flatMap(result, ({ outcome }) =>
@@ -69,7 +69,7 @@ const steer = (
   }
   const send = Effect.gen(function* () {
     if ((yield* watched.session.steer({ content }))._tag === "Injected") return "Added to the running turn."
-    // An editor may hold the message back until the turn has ended. It should not be lost for that.
+    // An editor may hold the message back until the turn has ended, so the message becomes a turn of its own.
     yield* submitUnwatched(watched, { content })
     return "No turn was running, so the message runs as a turn of its own."
   })

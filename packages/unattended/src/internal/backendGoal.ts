@@ -21,14 +21,17 @@ interface Launch {
 /** The kinds of update that `makeBackendGoal` reads. */
 export const backendGoalUpdates = ["GoalChanged", "CatalogChanged", "TurnStarted"] as const
 
-/** What is known of one session's goal. Every session has this, so the functions that use it belong to the module. */
+/**
+ * What is known of one session's goal. Every session has one of these, so the functions that use it are not closures,
+ * which saves memory.
+ */
 interface Followed {
   readonly session: Observed
   readonly scope: Scope.Scope
   readonly port: BackendGoals["Service"]
   readonly limits: Settings
   readonly isOutOfBudget: (session: Observed) => Effect.Effect<boolean>
-  /** It keeps the changes to the goal in order, and is made for the first of them. */
+  /** This lock keeps the changes to the goal in order. It is created for the first change. */
   lock?: Semaphore.Semaphore
   launch?: Launch | undefined
   lastSeen: Goal["status"] | "cleared" | "unknown"
@@ -78,7 +81,10 @@ const start = Effect.fnUntraced(function* (
   yield* fork(followed, Effect.ensuring(tellOfFailure, settle))
 })
 
-/** Takes back a launch that is still in the queue, or waits until it has had its effect. Returns whether it was taken back. */
+/**
+ * Cancels the turn that sets or resumes the goal if that turn is still queued, and otherwise waits until the turn has
+ * had its effect. Returns whether the turn was cancelled.
+ */
 const finishLaunch = Effect.fnUntraced(function* (followed: Followed) {
   if (!followed.launch) return false
   const { turnId, settled } = followed.launch

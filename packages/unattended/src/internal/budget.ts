@@ -41,7 +41,7 @@ export interface Surroundings {
 interface Meter {
   readonly cap: Amount
   spent: number
-  /** For a cap on time, this reads how long the session has worked without that being added to `spent`. */
+  /** For a cap on time, this returns the working time that has not been added to `spent` yet. */
   stopwatch?: (() => number) | undefined
   /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */
   unenforceable?: string | undefined
@@ -134,7 +134,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     meter.spent = Math.max(meter.spent + amount, isReached(meter) ? meter.spent : 0)
   }
 
-  /** Runs `count`, which changes meters, and stops the work once if that puts any cap in the way. */
+  /** Runs `count`, which changes the meters. If a cap then blocks the session, the work is stopped once. */
   const spend = Effect.fnUntraced(function* (count: () => void, opening?: string) {
     const isBlocked = (): boolean => [...meters.values()].some((meter) => isReached(meter) || meter.unenforceable)
     const wasBlocked = isBlocked()
@@ -169,7 +169,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     return meter.cap.unit === "milliseconds" ? FiberHandle.run(timekeeper, countTime(meter)) : Effect.void
   }
 
-  /** If the backend cannot say whether a cap can be kept, the first model call shows it. */
+  /** Checks whether each cap can be enforced. If the backend cannot say, the first model call will show the answer. */
   const checkCaps = Effect.gen(function* () {
     for (const meter of meters.values()) {
       const reason = yield* Effect.orElseSucceed(whyUnenforceable(meter.cap.unit), () => undefined)

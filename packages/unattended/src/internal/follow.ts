@@ -17,7 +17,7 @@ export interface Follower {
   readonly onUpdate: (update: Update) => Effect.Effect<void>
 }
 
-/** Finds the follower of a session by the session's id, and sets it up first if it was left out. */
+/** Finds the follower of a session by the session's id. If the session has no follower yet, one is set up first. */
 export type Find<A extends Follower> = (sessionId: string) => Effect.Effect<A, Refused>
 
 /** What the set-up of a loop, a budget or a goal uses. The scope ends with the session's runtime. */

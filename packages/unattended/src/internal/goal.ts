@@ -17,7 +17,7 @@ export interface SessionGoal extends Follower {
   readonly control: (control: Control) => Effect.Effect<void, BackendError | Refused>
 }
 
-/** What an action would do to the goal: something, nothing because it is so already, or nothing that makes sense. */
+/** Says whether an action would change the goal, would leave it as it already is, or is invalid. */
 export const effectOf = ({ action }: Control, goal: Goal | undefined): "change" | "none" | BackendError => {
   if (action === "set") return "change"
   if (action === "clear") return goal ? "change" : "none"

@@ -84,7 +84,7 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
 
   const write = record.write(() => goal && { version: 1, goal })
   const remove = record.write(() => undefined)
-  // A full disk still allows a removal. A restart should rather forget a halted goal than find it active.
+  // A full disk still allows a removal. It is safer for a restart to find no goal than to find a stopped goal active.
   const save = write.pipe(
     Effect.catch((error) => (goal?.status === "active" ? Effect.fail(error) : Effect.andThen(remove, write))),
     Effect.uninterruptible,
@@ -116,7 +116,8 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
       )
       isRequested = false
       const { outcome } = yield* result
-      // A disconnect leaves the goal active. The turn is taken again by this runtime if it lives on, or else by the next.
+      // A disconnect leaves the goal active. The turn is submitted again, by this runtime if it continues, or else by
+      // the next.
       if (outcome._tag === "Stopped" && outcome.intent === "disconnect") return yield* runTurn(content)
       const why = haltAfter(outcome)
       return why ? yield* Effect.fail(why) : own
@@ -167,7 +168,10 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
       FiberHandle.run(pursuit),
     )
 
-  /** Interrupts the pursuit without waiting for it, so that a slow check holds up no stop. The running turn goes on. */
+  /**
+   * Interrupts the fiber that pursues the goal, and does not wait, so that a slow check delays no stop. The running
+   * turn goes on.
+   */
   const abandon = FiberHandle.run(pursuit, Effect.void)
 
   const forget = Effect.gen(function* () {

@@ -33,7 +33,10 @@ export interface Loop {
   /** How many rounds have ended. */
   readonly rounds: number
   readonly failuresInARow: number
-  /** When the next round is due, in milliseconds since the epoch. It is past while that round runs or waits. */
+  /**
+   * When the next round is due, in milliseconds since the epoch. This time is in the past while that round runs or
+   * waits.
+   */
   readonly nextAt: number
 }
 
@@ -84,7 +87,7 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
     session.remark(`An ended loop may come back after a restart. ${message}`),
   )
 
-  /** Runs rounds until the loop is over, and returns why it is. */
+  /** Runs rounds until the loop ends, and returns the reason for the end. */
   const repeat = Effect.fnUntraced(function* (first: Loop) {
     let loop = first
     // The clock may have been set back since the record was written, so no wait is longer than the interval.

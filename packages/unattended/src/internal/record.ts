@@ -24,7 +24,7 @@ export const journalRecords = <A>(
     (journal) => (sessionId) =>
       Effect.map(Semaphore.make(1), (lock) => ({
         read: Effect.flatMap(journal.read(sessionId, name), (json) => Effect.mapError(decode(json), unknownFormat)),
-        // A write is seen through the end of the runtime. Otherwise a stop just before a quit could be forgotten.
+        // A write finishes even if the runtime ends. Otherwise a stop just before a quit could be forgotten.
         write: (current) =>
           Effect.uninterruptible(lock.withPermit(Effect.suspend(() => journal.write(sessionId, name, current())))),
       })),

@@ -14,9 +14,12 @@ export class BudgetInForce extends Context.Service<BudgetInForce, (sessionId: st
   "acp-lifetime/Budgets/InForce",
 ) {}
 
-/** Wakes those who wait for something about a session to change. */
+/** Lets fibers wait until something about a session changes. */
 export interface Changes {
-  /** Gives a wait that ends at the next `notify`. Take it before you look at the state, and no change is missed. */
+  /**
+   * Returns an effect that waits for the next `notify`. Get that effect before you read the state, so that no change is
+   * missed.
+   */
   readonly next: Effect.Effect<Effect.Effect<void>>
   readonly notify: Effect.Effect<void>
 }
@@ -68,7 +71,9 @@ export const makeRounds = Effect.fnUntraced(function* (
   const changes = yield* makeChanges
   const history = yield* History
   const budgetInForce = yield* sibling(BudgetInForce)
-  /** Whether there may be an undo to take back. This is the answer whenever the backend gives none. */
+  /**
+   * Whether there may be an undo to take back. This value is used whenever the backend does not answer that question.
+   */
   let mayBeUndone = false
 
   const submitIfIdle = Effect.fnUntraced(function* (request: Request) {
@@ -81,7 +86,9 @@ export const makeRounds = Effect.fnUntraced(function* (
     )
   })
 
-  /** Asks and submits behind the session's gate, so that no undo can come between the two. */
+  /**
+   * Checks for an undo and submits the round, both behind the session's gate, so that no undo can come between the two.
+   */
   const submitUnlessUndone = (request: Request): Effect.Effect<Handle | "undone" | undefined, Refused> => {
     const attempt = Effect.fnUntraced(function* (canRedo: boolean | undefined) {
       mayBeUndone = canRedo ?? mayBeUndone

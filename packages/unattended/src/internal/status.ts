@@ -26,7 +26,7 @@ export interface Watched extends Follower {
   readonly scope: Scope.Scope
   /** The latest turn that the user began, with the start of what they typed. */
   prompted?: { readonly turnId: string; readonly quoted: string }
-  /** Spent since the runtime began, by subagents too. */
+  /** The tokens that the session and its subagents have spent since the runtime began. */
   tokens: number
 }
 
