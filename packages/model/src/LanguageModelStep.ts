@@ -187,7 +187,8 @@ export const make = <Tools extends Record<string, Tool.Any> = {}>(
 
     const calls = parts.flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? [part] : []))
     for (const call of calls) yield* runTool(step, toolkit, call, prompt)
-    // Only now does every call in the memo have a result, and under its own id only if no two calls share one.
+    // The memo is made here because every tool call now has a result. A result keeps its call's id only if no two calls
+    // share an id.
     const memo = memoOf(Prompt.fromResponseParts(parts))
     if (Option.isSome(memo) && new Set(calls.map((call) => call.id)).size === calls.length) yield* step.memo(memo.value)
     return calls.length > 0 || finish.reason === "pause" ? "continue" : undefined

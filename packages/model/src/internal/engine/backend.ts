@@ -19,7 +19,8 @@ type Event = SessionEvent | CatalogChanged
 /** Builds the engine over one store. It also returns the parts on which the in-process backend builds its own service. */
 export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, store: Store) {
   const clock = yield* Clock.Clock
-  // Not a PubSub, which runs a waiting subscriber at once: it could call back in the middle of a change of state.
+  // A PubSub would run a waiting subscriber at once, and that subscriber could call the engine in the middle of a
+  // change.
   const subscribers = new Set<Queue.Queue<Event, Cause.Done>>()
   yield* Effect.addFinalizer(() => Effect.forEach(subscribers, Queue.end))
   const publish = (event: Event): void => subscribers.forEach((queue) => Queue.offerUnsafe(queue, event))

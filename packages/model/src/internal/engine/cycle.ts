@@ -7,7 +7,7 @@ import type { Running, Session } from "./session.ts"
 import { beginStep, textSoFar } from "./step.ts"
 import type { Cycle } from "./types.ts"
 
-/** How a cycle reads if its process died after a checkpoint. */
+/** The outcome that the history shows for a cycle whose process died after a checkpoint. */
 const died: CycleOutcome = {
   _tag: "Failed",
   failure: { code: "unavailable", message: "The host stopped before this turn had finished." },

@@ -16,7 +16,7 @@ type Input = Pick<Of<"InputAdmitted">, "inputId" | "origin" | "content" | "turnI
 /** A driver that may also use the engine's own parts, as that of the in-process backend does. */
 export type InnerDriver = (cycle: Cycle, session: Session, cycles: Cycles) => Effect.Effect<CycleOutcome, unknown>
 
-/** What starts and stops the cycles of any session. With `wake`, `enqueue` sees to it that a cycle reads the input. */
+/** Starts and stops the cycles of any session. With `wake`, `enqueue` ensures that a cycle reads the input. */
 export interface Cycles {
   readonly enqueue: (session: Session, input: Input, wake: boolean) => Effect.Effect<void>
   /** Starts a cycle if one is due. */
@@ -33,7 +33,7 @@ const interrupted: CycleOutcome = { _tag: "Interrupted", reason: "user" }
 const outcomeOf = (cause: Cause.Cause<unknown>): CycleOutcome =>
   Cause.hasInterruptsOnly(cause) ? interrupted : { _tag: "Failed", failure: failureOf(cause) }
 
-/** Sees to it that no further cycle starts until something new arrives. */
+/** Prevents any further cycle from starting until something new arrives. */
 const callOff = (session: Session): void => {
   session.due.clear()
   session.isWakeDue = false
@@ -48,7 +48,7 @@ const begin = (session: Session): Running | undefined => {
   session.undone = []
   session.running = { entries: [started], stop: Deferred.makeUnsafe(), stored: 0 }
   session.isWakeDue = false
-  // An input that was admitted again is owed this cycle and no other, though the driver finds nothing to deliver.
+  // An input that was admitted again gets exactly this one cycle, although the driver finds nothing to deliver.
   for (const inputId of session.due) if (!session.inbox.has(inputId)) session.due.delete(inputId)
   session.idle.closeUnsafe()
   session.shared.publish(started)

@@ -1,4 +1,4 @@
-/** Turns that were held elsewhere, as cycles of a history. */
+/** Converts turns that took place outside this engine into cycles of a history. */
 import * as Effect from "effect/Effect"
 import { BackendError } from "@acp-lifetime/core/Backend"
 import type { Session } from "./session.ts"

@@ -14,13 +14,13 @@ import { type Cut, type Cycle, type Entry, inputsOf, isEvent } from "./transcrip
 export interface Shared {
   readonly store: Store
   readonly publish: (event: SessionEvent | CatalogChanged) => void
-  /** The time, raised above `floor` and above every earlier mark. */
+  /** Returns a new mark: the current time, raised if necessary above `floor` and above every earlier mark. */
   readonly mark: (floor: number) => number
 }
 
 /** The cycle that is running, with all that it has produced so far. */
 export interface Running extends Draft {
-  /** Completing it ends the cycle early. */
+  /** Completing this `Deferred` ends the cycle early. */
   readonly stop: Deferred.Deferred<CycleOutcome>
   /** How many of the first entries a checkpoint has stored for good. */
   stored: number
@@ -52,7 +52,7 @@ export class Session {
   readonly id: string
   readonly shared: Shared
   header: Header
-  /** Only ever appended to. A rollback replaces it. */
+  /** The finished cycles. This array is only appended to, and a rollback replaces the whole array. */
   cycles: Array<Cycle>
   delivered = new Set<string>()
   running: Running | undefined
@@ -61,7 +61,7 @@ export class Session {
   undone: ReadonlyArray<{ readonly cycles: Array<Cycle>; readonly keep: number }> = []
   removed = false
   readonly inbox = new Map<string, Of<"InputAdmitted">>()
-  /** The inputs for which a cycle is still to run. The others in the inbox are parked. */
+  /** The inputs for which a cycle must still run. The other inputs in the inbox wait without starting a cycle. */
   readonly due = new Set<string>()
   /** True if a cycle is to run even with no input. */
   isWakeDue = false
@@ -142,7 +142,7 @@ export class Session {
     if (this.requests.delete(requestId)) this.shared.publish({ _tag: "RequestSettled", sessionId: this.id, requestId })
   }
 
-  /** Gives a request its answer. One that is already settled succeeds. */
+  /** Answers a request. The call also succeeds if the request is already settled. */
   answer(requestId: string, given: Answer): Effect.Effect<void, BackendError> {
     const request = this.requests.get(requestId)
     if (!request) return Effect.void

@@ -31,7 +31,7 @@ const notFound = (sessionId: string): BackendError =>
 
 const withoutTrailingSlash = (directory: string): string => directory.replace(/(?<=[^\\/])[\\/]+$/, "")
 
-/** Sorts as text in the order of the list, and serves as the cursor. */
+/** A key for a session that sorts, as text, in the order of the list. The key also serves as the cursor. */
 const positionOf = (header: Header): string =>
   `${Math.floor(header.updatedAt).toString().padStart(16, "0")}.${header.id}`
 

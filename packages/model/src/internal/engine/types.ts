@@ -26,7 +26,7 @@ export interface Session {
   readonly isRunning: boolean
 }
 
-/** Records one call of the model. What it is given after `end` is dropped. */
+/** Records one call of the model. Anything that is written or recorded after `end` is dropped. */
 export interface Step {
   readonly messageId: string
   /** Streams a piece of the reply. A piece whose `kind` or `native` differs from the one before begins a new part. */
@@ -54,7 +54,10 @@ export interface Cycle {
   readonly ask: (request: Of<"PermissionAsked" | "QuestionAsked">) => Effect.Effect<Answer>
   /** Ends the cycle with this outcome, by interrupting its driver. */
   readonly stop: (outcome: CycleOutcome) => void
-  /** Stores the cycle so far, as it should read if the process dies now. `closing` are the events that would then end it. */
+  /**
+   * Stores the cycle so far, as the history should show it if the process dies now. `closing` returns the events that
+   * would then end the cycle.
+   */
   readonly checkpoint: (closing: () => ReadonlyArray<SessionEvent>) => Call
 }
 
@@ -64,7 +67,7 @@ export interface Cycle {
  */
 export type Driver = (cycle: Cycle) => Effect.Effect<CycleOutcome, unknown>
 
-/** A turn that was held elsewhere. `reply` records what the model did in it. */
+/** A turn that took place outside this engine. `reply` records what the model did in that turn. */
 export interface PastTurn {
   readonly content: ReadonlyArray<Content>
   readonly reply: (step: Step) => void
@@ -96,7 +99,10 @@ export interface Engine {
   readonly store: (sessionId: string) => Call
   /** Starts a cycle with no input, at once or after the running one. An interrupt calls it off. */
   readonly wake: (sessionId: string) => Call
-  /** Lets go of a session that is at rest and wholly stored. Its next use reads it from the store again. */
+  /**
+   * Frees the memory of a session that is idle and completely stored. The next use reads the session from the store
+   * again.
+   */
   readonly release: (sessionId: string) => void
   /** Reports an event that is not stored. */
   readonly publish: (event: SessionEvent | CatalogChanged) => void

@@ -24,7 +24,8 @@ const driverFor = (step: Step): InnerDriver =>
       const messages = messagesOf(cycle.deliver())
       history.push(...messages)
       if (messages.length === 0 && !more) return { _tag: "Completed" }
-      // The history has an input before the model does, or a restart would take it for unread and run it again.
+      // The input is stored before the model reads it. Otherwise a restart would treat the input as unread, and run it
+      // again.
       if (messages.length > 0) yield* cycle.checkpoint(() => [])
       more = yield* runStep(step, { cycle, session, history, background: (work) => cycles.background(session, work) })
       // This yield is for fairness, and nothing relies on it for order. Without it, steps that never wait would keep

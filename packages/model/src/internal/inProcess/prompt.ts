@@ -1,4 +1,4 @@
-/** From the backend's history to an `effect/ai` prompt. */
+/** Converts the backend's history into an `effect/ai` prompt. */
 import * as Prompt from "effect/ai/Prompt"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"

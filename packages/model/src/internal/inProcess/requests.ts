@@ -6,7 +6,10 @@ import type { Request, Session } from "../engine/session.ts"
 import type { Cycle } from "../engine/types.ts"
 import type { Asker } from "./types.ts"
 
-/** `*` stands for any text. Taking each piece at its first place is enough, and cannot backtrack. */
+/**
+ * Matches a pattern in which `*` stands for any text. The first occurrence of each piece is enough, so no backtracking
+ * is needed.
+ */
 const matches = (pattern: string, text: string): boolean => {
   const [first = "", ...pieces] = pattern.split("*")
   const last = pieces.pop()

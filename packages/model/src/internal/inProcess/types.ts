@@ -66,7 +66,7 @@ export type Notice = Unaddressed<
 /** What a step is given: the conversation so far, and the means to add its reply. */
 export interface StepContext extends Asker {
   readonly session: SessionInfo
-  /** Oldest first. The array grows after the step, so copy it if you keep it. */
+  /** The conversation so far, oldest first. The array grows after the step, so copy it if you keep it. */
   readonly history: ReadonlyArray<Message>
   /** Streams a piece of the reply. */
   readonly text: (delta: string) => Effect.Effect<void>
