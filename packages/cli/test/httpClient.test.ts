@@ -6,7 +6,7 @@ import { expect, it } from "@effect/vitest"
 import { Effect, Fiber, Stream, Tracer } from "effect"
 import { HttpClient, HttpClientRequest } from "effect/http"
 import { httpLayer } from "../src/opencode/httpClient.ts"
-import { errorCode } from "../src/opencode/probe.ts"
+import { errorCode } from "@acp-lifetime/opencode/Launcher"
 
 const urlOf = (server: Server): string => `http://127.0.0.1:${(server.address() as AddressInfo).port}`
 

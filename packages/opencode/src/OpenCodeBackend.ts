@@ -4,6 +4,7 @@
  * The folders of `internal/` follow the data. `transport` speaks HTTP. `turns` sends prompts, commands, answers and stops.
  * `events` turns the stream into the port's events, and `history` does the same for stored messages. `sessions` holds
  * what belongs to a session or its directory, `mcp` the client's MCP servers, and `tools` the way calls are shown.
+ * `launcher` starts the server for `OpenCodeServer`.
  *
  * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
  * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
@@ -50,10 +51,8 @@ export interface Options {
   readonly server: Server | Effect.Effect<Server, Backend.BackendError>
 }
 
-/** Provides `Backend` and every optional ability. Building it makes no call. */
-export const layer = (
-  options: Options,
-): Layer.Layer<
+/** The services that `layer` provides. */
+export type Services =
   | Backend.Backend
   | Backend.BackendBackground
   | Backend.BackendCommands
@@ -63,10 +62,10 @@ export const layer = (
   | Backend.BackendSessions
   | Backend.BackendTools
   | Backend.BackendUsage
-  | Backend.BackendWorkspace,
-  never,
-  HttpClient.HttpClient
-> =>
+  | Backend.BackendWorkspace
+
+/** Provides `Backend` and every optional ability. Building it makes no call. */
+export const layer = (options: Options): Layer.Layer<Services, never, HttpClient.HttpClient> =>
   Layer.effectContext(
     Effect.gen(function* () {
       const api = makeApi(yield* makeHttp(options.server))

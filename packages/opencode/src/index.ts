@@ -1,1 +1,2 @@
 export * as OpenCodeBackend from "./OpenCodeBackend.ts"
+export * as OpenCodeServer from "./OpenCodeServer.ts"

@@ -1,14 +1,13 @@
 /** Starts or joins the OpenCode server that a target names. */
+import { errorCode, keepRunning, privateServer, probe, restartSchedule } from "@acp-lifetime/opencode/Launcher"
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as Latch from "effect/Latch"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import { startPrivateServer } from "./privateServer.ts"
-import { errorCode, probe } from "./probe.ts"
+import { fromFlag } from "./binary.ts"
 import { type Problem, problem } from "../process/problem.ts"
-import { keepRunning, restartSchedule } from "./keepRunning.ts"
 import type { Endpoint, Target } from "./target.ts"
 
 export interface Server {
@@ -23,7 +22,7 @@ export const openServer = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Server, never, ChildProcessSpawner | HttpClient.HttpClient | Scope.Scope> {
   const client = yield* HttpClient.HttpClient
   if (target._tag === "Private") {
-    return { client, endpoint: yield* keepRunning(startPrivateServer(target.binary), restartSchedule) }
+    return { client, endpoint: yield* privateServer(fromFlag(target.binary)) }
   }
 
   // The exit of a server that is not our child process cannot be observed, so a refused call is taken to mean that it is gone.

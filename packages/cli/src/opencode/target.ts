@@ -10,7 +10,7 @@ import { abort, type Exit } from "../process/exit.ts"
 export interface Endpoint {
   /** Has no credentials, query or trailing slash, so it may be shown. */
   readonly url: string
-  readonly password: Redacted.Redacted<string> | undefined
+  readonly password?: Redacted.Redacted<string> | undefined
 }
 
 export type Target =

@@ -5,7 +5,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import { type Problem, problem } from "../process/problem.ts"
+import { type Problem, problem } from "./problem.ts"
 
 export interface Started<A> {
   readonly value: A

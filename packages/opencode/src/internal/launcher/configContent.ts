@@ -1,7 +1,7 @@
 /** Adds a plugin to the value of `OPENCODE_CONFIG_CONTENT`. OpenCode appends its list to those of the config files. */
 import * as Result from "effect/Result"
 import { type Node, type ParseError, parseTree } from "jsonc-parser"
-import { type Problem, problem } from "../process/problem.ts"
+import { type Problem, problem } from "./problem.ts"
 
 /** OpenCode fills in these variables before it parses, so one may stand where JSON allows only a value. */
 const variable = /\{(?:env|file):[^}]+\}/g

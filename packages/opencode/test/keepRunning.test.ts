@@ -7,8 +7,8 @@ import * as Latch from "effect/Latch"
 import * as Logger from "effect/Logger"
 import * as Scope from "effect/Scope"
 import * as TestClock from "effect/testing/TestClock"
-import { type Problem, problem } from "../src/process/problem.ts"
-import { keepRunning, restartSchedule } from "../src/opencode/keepRunning.ts"
+import { type Problem, problem } from "../src/internal/launcher/problem.ts"
+import { keepRunning, restartSchedule } from "../src/internal/launcher/keepRunning.ts"
 
 /** A resource whose value is the number of its start. */
 const setup = Effect.fnUntraced(function* (options: { readonly broken?: boolean; readonly slow?: boolean } = {}) {

@@ -6,8 +6,8 @@ import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { type Problem, problem } from "../process/problem.ts"
-import type { Endpoint } from "./target.ts"
+import { type Problem, problem } from "./problem.ts"
+import type { Server } from "../transport/serverAddress.ts"
 
 const Info = Schema.Struct({ version: Schema.String })
 const isSystemError = Schema.is(Schema.Struct({ code: Schema.String }))
@@ -17,13 +17,13 @@ export const errorCode = ({ reason }: HttpClientError): string =>
   isSystemError(reason.cause) ? reason.cause.code : reason._tag
 
 export const authorize =
-  ({ password }: Endpoint) =>
+  ({ password }: Server) =>
   (request: HttpClientRequest.HttpClientRequest): HttpClientRequest.HttpClientRequest =>
     password ? HttpClientRequest.basicAuth(request, "opencode", password) : request
 
 /** Returns the server's version once it is ready. */
 export const probe = Effect.fnUntraced(function* (
-  endpoint: Endpoint,
+  endpoint: Server,
 ): Effect.fn.Return<string, Problem, HttpClient.HttpClient> {
   const { url, password } = endpoint
   const unreachable = (cause: string): Problem =>

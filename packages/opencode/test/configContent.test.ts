@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import * as Result from "effect/Result"
-import { withPlugin } from "../src/opencode/configContent.ts"
+import { withPlugin } from "../src/internal/launcher/configContent.ts"
 
 const merged = (content: string) => Result.getOrThrow(withPlugin(content, "/a dir"))
 
