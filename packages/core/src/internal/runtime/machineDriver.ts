@@ -11,7 +11,7 @@ import { initial, type State } from "../machine/state.ts"
 import { transition } from "../machine/transition.ts"
 
 /** Starts a fiber that ends with the runtime. */
-export type Fork = (effect: Effect.Effect<unknown>) => Fiber.Fiber<unknown>
+export type Fork = <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 
 /**
  * The machine awaits at most one reply of each of these kinds. Starting another task in a slot, or cancelling the slot,

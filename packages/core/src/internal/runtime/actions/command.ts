@@ -78,7 +78,7 @@ const runExecutor = Effect.fnUntraced(function* (
   // The host may have died before the journal knew of the command's first message.
   if (entries(info.id, history).some(({ turnId }) => turnId === turn.id)) turn.enterHistory()
   let position = 0
-  const executorTurn: ExecutorTurn = {
+  const shared: Omit<ExecutorTurn, "scope" | "signal"> = {
     runtime,
     turn,
     earlierCycles: outcomesByInput(info.id, history),
@@ -92,12 +92,15 @@ const runExecutor = Effect.fnUntraced(function* (
     if (turn.isStopped || runtime.turn !== turn) return undefined
     if (!registered && services.commands) turn.executorFound({ _tag: "Backend" })
     onEvent.entered()
-    turnsByInvocation.set(invocation, executorTurn)
-    const running: Effect.Effect<unknown, unknown, Scope.Scope> = toEffect(command.execute(invocation, options))
-    return running.pipe(
-      Effect.provideService(CurrentTurn, executorTurn),
-      Effect.provideService(RespondInTurn, respondWithRemark(runtime)),
-    )
+    return Effect.flatMap(Effect.scope, (scope) => {
+      const executorTurn: ExecutorTurn = { ...shared, scope, signal: options.signal }
+      turnsByInvocation.set(invocation, executorTurn)
+      const running: Effect.Effect<unknown, unknown, Scope.Scope> = toEffect(command.execute(invocation, options))
+      return running.pipe(
+        Effect.provideService(CurrentTurn, executorTurn),
+        Effect.provideService(RespondInTurn, respondWithRemark(runtime)),
+      )
+    })
   }
   const drain = (failure: CommandFailed | undefined): Effect.Effect<void> =>
     Effect.suspend(() => {

@@ -2,9 +2,11 @@
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { BackendError } from "../../../Backend.ts"
 import type { Invocation } from "../../../CommandExecutor.ts"
 import * as Content from "../../../Content.ts"
+import type { Signal } from "../../../InterruptionIntent.ts"
 import type { CycleOutcome } from "../../../SessionEvent.ts"
 import { Refused } from "../../../Turn.ts"
 import { backendDied } from "../../journal/recovery.ts"
@@ -18,6 +20,9 @@ import type { Runtime } from "../runtime.ts"
 export interface ExecutorTurn {
   readonly runtime: Runtime
   readonly turn: RunningTurn
+  /** The executor's own scope and signal. */
+  readonly scope: Scope.Scope
+  readonly signal: Signal
   /** The outcomes of the cycles that have run under a key, by input id. One that was cut off has `undefined`. */
   readonly earlierCycles: Map<string, CycleOutcome | undefined>
   /** Gives the key of the next cycle that has none of its own. Only a resumable command's cycles get one. */
@@ -43,22 +48,32 @@ function inputIdFor({ runtime, turn, earlierCycles }: ExecutorTurn, key: string 
 
 const refuse = (message: string): Refused => new Refused({ reason: "closed", message })
 
+const over = "The command's turn has been stopped, or is over."
+
+/** Finds the turn of the executor that was given this invocation. It refuses if that turn takes no more work. */
+export const findOpenTurn = Effect.fnUntraced(function* (
+  invocation: Invocation,
+): Effect.fn.Return<ExecutorTurn, Refused> {
+  const found = turnsByInvocation.get(invocation) ?? (yield* CurrentTurn)
+  if (found?.runtime.info.id !== invocation.sessionId) {
+    return yield* refuse("Call this from the command's executor, with the invocation that `execute` was given.")
+  }
+  const { runtime, turn } = found
+  const current = turnOf(runtime.machine.state)
+  // A fiber that the executor left behind lives through the drain, and must not keep the turn open for ever.
+  if (runtime.turn !== turn || turn.isStopped || !current || !executorIsBusy(current)) return yield* refuse(over)
+  return found
+})
+
 /** Sends a message in the executor's turn, and gives the outcome of the cycle that reads it. */
 export const cycle = Effect.fnUntraced(function* (
   invocation: Invocation,
   content: Content.Input,
   options?: CycleOptions,
 ): Effect.fn.Return<CycleOutcome, Refused | BackendError> {
-  const found = turnsByInvocation.get(invocation) ?? (yield* CurrentTurn)
-  if (found?.runtime.info.id !== invocation.sessionId) {
-    return yield* refuse("Call this from the command's executor, with the invocation that `execute` was given.")
-  }
+  const found = yield* findOpenTurn(invocation)
   const { runtime, turn, earlierCycles } = found
   const isOpen = (): boolean => runtime.turn === turn && !turn.isStopped
-  const over = "The command's turn has been stopped, or is over."
-  const current = turnOf(runtime.machine.state)
-  // A fiber that the executor left behind lives through the drain, and must not keep the turn open for ever.
-  if (!isOpen() || !current || !executorIsBusy(current)) return yield* refuse(over)
 
   const key = options?.key ?? found.nextDefaultKey()
   const inputId =

@@ -9,8 +9,12 @@ import type { Services } from "../services.ts"
 /** A permission request or a question. */
 export type UserRequest = Of<"PermissionAsked" | "QuestionAsked">
 
+/** Sends the answer to a request that the session's own backend has not asked. */
+type SendAnswer = (requestId: string, answer: Answer) => Effect.Effect<unknown, BackendError>
+
 interface Open {
   readonly request: UserRequest
+  readonly send: SendAnswer | undefined
   /** The consumers that cannot answer the request, each with the answer to send if no consumer can. */
   readonly passes: Map<object, Answer>
   /** The call that sends the first answer to the backend. A failed call is forgotten, so that another consumer may answer. */
@@ -47,12 +51,12 @@ export class OpenRequests {
   }
 
   /** Adds a request when the backend asks it, and removes it when it is settled. */
-  track(event: SessionEvent): void {
+  track(event: SessionEvent, send?: SendAnswer): void {
     if (event._tag === "RequestSettled") {
       this.#open.delete(event.requestId)
       this.#forNextTurn.delete(event.requestId)
     } else if (event._tag === "PermissionAsked" || event._tag === "QuestionAsked") {
-      if (!this.#open.has(event.requestId)) this.#open.set(event.requestId, { request: event, passes: new Map() })
+      if (!this.#open.has(event.requestId)) this.#open.set(event.requestId, { request: event, send, passes: new Map() })
     }
   }
 
@@ -76,7 +80,9 @@ export class OpenRequests {
         return earlier._tag === "Success" ? "AlreadySettled" : yield* this.answer(requestId, answer)
       }
       const { backend, limits } = this.#services
-      const call = Effect.suspend(() => backend.answer(open.request.sessionId, requestId, answer))
+      const call = Effect.suspend(() =>
+        Effect.asVoid(open.send?.(requestId, answer) ?? backend.answer(open.request.sessionId, requestId, answer)),
+      )
       const delivery = yield* this.#start(within(limits.callDeadline, "take the answer")(call))
       open.delivery = delivery
       delivery.addObserver((exit) => exit._tag === "Failure" && (open.delivery = undefined))
