@@ -79,23 +79,26 @@ export interface Admission {
   readonly isSteer?: boolean | undefined
 }
 
+const native = Schema.optional(Schema.Unknown)
+
 /**
  * The user's answer to a permission request or question. A rejection or dismissal ends the cycle as `declined`, unless
  * an MCP server asked. `native` is the response to a request's own `native`, and takes precedence if it is present.
  */
-export type Answer =
-  | {
-      readonly _tag: "Permission"
-      /**
-       * `session` allows the request's `always.patterns` in this session and its subagents only, and lifts no deny rule.
-       * The user is offered it only if the request's `always.reach` is `project`.
-       */
-      readonly decision: "once" | "session" | "always" | "reject"
-      readonly native?: unknown
-    }
-  | { readonly _tag: "Reply"; readonly values: Readonly<Record<string, unknown>>; readonly native?: unknown }
+export const Answer = Schema.Union([
+  Schema.TaggedStruct("Permission", {
+    /**
+     * `session` allows the request's `always.patterns` in this session and its subagents only, and lifts no deny rule.
+     * The user is offered it only if the request's `always.reach` is `project`.
+     */
+    decision: Schema.Literals(["once", "session", "always", "reject"]),
+    native,
+  }),
+  Schema.TaggedStruct("Reply", { values: Schema.Record(Schema.String, Schema.Unknown), native }),
   /** With a `message` the model is told so and carries on. */
-  | { readonly _tag: "Dismiss"; readonly message?: string | undefined; readonly native?: unknown }
+  Schema.TaggedStruct("Dismiss", { message: Schema.optional(Schema.String), native }),
+])
+export type Answer = typeof Answer.Type
 
 /** The operations that every backend has. */
 export class Backend extends Context.Service<
@@ -463,12 +466,7 @@ export class BackendBackground extends Context.Service<
 >()("acp-lifetime/BackendBackground") {}
 
 /** A change to one file, as the text before and the text after. */
-export interface FileDiff {
-  readonly path: string
-  /** `null` for a new file. */
-  readonly oldText: string | null
-  readonly newText: string
-}
+export type FileDiff = SessionEvent.FileDiff
 
 /** A tool call as far as it has got. */
 export interface ToolCall {
@@ -477,6 +475,8 @@ export interface ToolCall {
   readonly directory: string
   readonly input: Readonly<Record<string, unknown>>
   readonly result?: Pick<SessionEvent.Of<"ToolEnded">, "content" | "metadata" | "error"> | undefined
+  /** Set if the view is for this request of the call's. Its title and diffs may then say what the request would allow. */
+  readonly request?: SessionEvent.Of<"PermissionAsked"> | undefined
 }
 
 /** A tool call that has not ended. */
@@ -489,7 +489,7 @@ export interface RunningCall extends ToolCall {
 /** How to show a tool call. */
 export interface ToolView {
   readonly title: string
-  readonly kind: "read" | "edit" | "delete" | "move" | "search" | "execute" | "think" | "fetch" | "other"
+  readonly kind: SessionEvent.ToolSummary["kind"]
   /** Absolute paths. */
   readonly locations: ReadonlyArray<string>
   readonly input: unknown

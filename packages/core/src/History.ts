@@ -25,7 +25,7 @@ import { within } from "./internal/calls.ts"
 import { historyCommands } from "./internal/commands/historyCommands.ts"
 import type { Entry } from "./internal/history/boundaries.ts"
 import { type ForkHook, type ForkOptions, makeFork } from "./internal/history/fork.ts"
-import { type Cut, NoSuchCut } from "./internal/history/position.ts"
+import { Cut, NoSuchCut } from "./internal/history/position.ts"
 import { makeReader } from "./internal/history/reader.ts"
 import { FilesEdited, makeRemoval, type Redone, type Undone } from "./internal/history/removal.ts"
 import { registryKey } from "./internal/runtime/registry.ts"
@@ -34,8 +34,8 @@ import { Limits } from "./Limits.ts"
 import { Sessions } from "./Sessions.ts"
 import type { Busy } from "./Turn.ts"
 
-export { FilesEdited, NoSuchCut }
-export type { Cut, Entry, ForkHook, ForkOptions, Redone, Undone }
+export { Cut, FilesEdited, NoSuchCut }
+export type { Entry, ForkHook, ForkOptions, Redone, Undone }
 
 /** Lists a session's turns, and cuts between them. */
 export class History extends Context.Service<

@@ -77,6 +77,31 @@ export const Goal = Schema.Struct({
 })
 export type Goal = typeof Goal.Type
 
+/** A change to one file, as the text before and the text after. `oldText` is `null` for a new file. */
+export const FileDiff = Schema.Struct({
+  path: Schema.String,
+  oldText: Schema.NullOr(Schema.String),
+  newText: Schema.String,
+})
+export type FileDiff = typeof FileDiff.Type
+
+/** How to show a tool call or a permission request. It has the same shape on every backend. */
+export const ToolSummary = Schema.Struct({
+  kind: Schema.Literals(["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "other"]),
+  title: Schema.String,
+  /** Absolute paths: the files that the call works on, or the directory of a command. */
+  locations: Schema.Array(Schema.String),
+  /** The changes that a call has made, or that a request would allow. */
+  diffs: Schema.Array(FileDiff),
+  /** What a command has printed, or else the text of the result. It is empty until the call has ended. */
+  output: Schema.String,
+  /** It is absent unless the call ran a command, and the agent has said how that exited. */
+  exitCode: Schema.optional(Schema.Number),
+  /** True for a call whose error only says that its cycle was stopped. */
+  isInterrupted: Schema.optional(Schema.Boolean),
+})
+export type ToolSummary = typeof ToolSummary.Type
+
 const event = <const Tag extends string, const F extends Schema.Struct.Fields>(tag: Tag, fields: F) =>
   Schema.TaggedStruct(tag, { sessionId: Schema.String, ...fields })
 
@@ -87,6 +112,8 @@ const input = { inputId: Schema.String }
 const part = { messageId: Schema.String, partId: Schema.String, kind: Schema.Literals(["text", "thought"]), native }
 /** `callId` is unique within its message only: some models number their calls from zero in each. */
 const call = { messageId: Schema.String, callId: Schema.String }
+/** A consumer of a session always gets this. A backend may leave it out, and the runtime then makes it with `BackendTools`. */
+const view = Schema.optional(ToolSummary)
 /** `cost` is in US dollars. */
 const spending = { usage: Schema.optional(Usage), cost: Schema.optional(Schema.Number) }
 const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString, native }
@@ -135,8 +162,8 @@ export const SessionEvent = Schema.Union([
   /** `text` is the whole part. */
   event("TextEnded", { ...part, text: Schema.String }),
   /** `isRelayed` says that `Relayed` events show this call too, so a consumer that shows those leaves it out. */
-  event("ToolStarted", { ...call, name: Schema.String, isRelayed: Schema.optional(Schema.Boolean) }),
-  event("ToolCalled", { ...call, input: Fields }),
+  event("ToolStarted", { ...call, name: Schema.String, isRelayed: Schema.optional(Schema.Boolean), view }),
+  event("ToolCalled", { ...call, input: Fields, view }),
   event("ToolProgress", { ...call, metadata: Fields }),
   /** `error` is set if the call failed. */
   event("ToolEnded", {
@@ -144,6 +171,7 @@ export const SessionEvent = Schema.Union([
     content: Schema.Array(Content),
     metadata: Schema.optional(Fields),
     error: optionalString,
+    view,
   }),
   event("PermissionAsked", {
     ...request,
@@ -159,6 +187,7 @@ export const SessionEvent = Schema.Union([
       Schema.Struct({ patterns: Schema.Array(Schema.String), reach: Schema.Literals(["project", "session"]) }),
     ),
     metadata: Schema.optional(Fields),
+    view,
   }),
   /** No `fields` means that the question cannot be put as a form. */
   event("QuestionAsked", { ...request, title: Schema.String, fields: Schema.Array(Field) }),

@@ -4,6 +4,8 @@
  * `Request`, `Result` and `Update` are Schemas as well as types, and their values are plain JSON. So a host can store
  * them, or send them to a browser and decode them there.
  */
+import { at, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Content } from "./Content.ts"
 import { CatalogChanged, CycleOutcome, Failure, SessionEvent, TypedCommand, Usage } from "./SessionEvent.ts"
@@ -23,12 +25,20 @@ export const Outcome = Schema.Union([
 ])
 export type Outcome = typeof Outcome.Type
 
-/** How a turn ended. */
-export const Result = Schema.Struct({
+/** How a turn ended, as `TurnEnded` tells it and the journal stores it. */
+export const Ending = Schema.Struct({
   turnId: Schema.String,
   outcome: Outcome,
   /** The sum over the turn's cycles, and over the steps that subagents ended meanwhile. It is absent if the model reported none. */
   usage: Schema.optional(Usage),
+})
+export type Ending = typeof Ending.Type
+
+/** What the caller of a turn is given. */
+export const Result = Schema.Struct({
+  ...Ending.fields,
+  /** The text of the turn's last message. It is absent if the model wrote none. */
+  reply: Schema.optional(Schema.String),
 })
 export type Result = typeof Result.Type
 
@@ -56,6 +66,8 @@ export type Request = typeof Request.Type
 export const Boundary = Schema.TaggedStruct("Boundary", { turnId: Schema.String, inputId: Schema.String })
 export type Boundary = typeof Boundary.Type
 
+const Queue = Schema.Array(Schema.Struct({ turnId: Schema.String, request: Request }))
+
 /**
  * What a session's consumers are told, in order. The session's own output comes between `TurnStarted` and `TurnEnded`;
  * that of its children, which have their own `sessionId`, may come at any time. `TextDelta` alone carries every
@@ -71,10 +83,12 @@ export const Update = Schema.Union([
    */
   Schema.TaggedStruct("Replayed", {
     history: Schema.Boolean,
+    /** The prompts that wait for their turn. It is absent if there are none. */
+    queue: Schema.optional(Queue),
     updates: Schema.Array(Schema.Union([...SessionEvent.members, Boundary])),
   }),
   Schema.TaggedStruct("TurnStarted", { turnId: Schema.String, kind: Kind }),
-  Schema.TaggedStruct("TurnEnded", { kind: Kind, ...Result.fields }),
+  Schema.TaggedStruct("TurnEnded", { kind: Kind, ...Ending.fields }),
   /** A user's prompt, steer or command has entered the conversation, from any client. A command has no `inputId`. */
   Schema.TaggedStruct("Prompted", {
     turnId: Schema.String,
@@ -83,9 +97,7 @@ export const Update = Schema.Union([
     command: Schema.optional(TypedCommand),
   }),
   /** The prompts that now wait for their turn, in order. */
-  Schema.TaggedStruct("QueueChanged", {
-    queue: Schema.Array(Schema.Struct({ turnId: Schema.String, request: Request })),
-  }),
+  Schema.TaggedStruct("QueueChanged", { queue: Queue }),
   /** These turns have been removed from the history, oldest first. */
   Schema.TaggedStruct("RolledBack", { turnIds: Schema.Array(Schema.String) }),
   /** A redo has put these turns back at the end of the history, oldest first. Their events are not sent again. */
@@ -95,6 +107,25 @@ export type Update = typeof Update.Type
 
 /** The update with this tag. */
 export type UpdateOf<Tag extends Update["_tag"]> = Extract<Update, { readonly _tag: Tag }>
+
+const knownTags: ReadonlySet<string> = new Set(Update.members.map(({ fields }) => fields._tag.schema.literal))
+
+/** A value with no tag at all is malformed, and is left for the Schema to refuse. */
+function isUnknownKind(value: unknown): boolean {
+  const tag = stringAt(value, "_tag")
+  return tag !== undefined && !knownTags.has(tag)
+}
+
+/**
+ * Decodes an update that may come from a later release. It gives `undefined` for an unknown kind of update, and leaves
+ * such updates out of a `Replayed`. It fails for a known kind that is malformed.
+ */
+export function decodeUpdate(value: unknown): Effect.Effect<Update | undefined, Schema.SchemaError> {
+  if (isUnknownKind(value)) return Effect.undefined
+  const updates = at(value, "updates")
+  const known = Array.isArray(updates) && updates.filter((update) => !isUnknownKind(update))
+  return Schema.decodeUnknownEffect(Update)(known ? { ...fieldsOf(value), updates: known } : value)
+}
 
 /** A request was refused before it had any effect. `not-stored` means that the journal could not be read or written. */
 export class Refused extends Schema.TaggedError<Refused>()("Refused", {

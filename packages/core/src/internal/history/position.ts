@@ -4,7 +4,16 @@ import * as Schema from "effect/Schema"
 import type { Entry } from "./boundaries.ts"
 
 /** Where to cut: before a turn, after a turn, or before the last so many turns. */
-export type Cut = { readonly before: string } | { readonly after: string } | { readonly last: number }
+export const Cut = Schema.Union(
+  [
+    Schema.Struct({ before: Schema.String }),
+    Schema.Struct({ after: Schema.String }),
+    Schema.Struct({ last: Schema.Int }),
+  ],
+  // A value that names two places is refused, since the wrong one could remove turns.
+  { mode: "oneOf" },
+)
+export type Cut = typeof Cut.Type
 
 /** The session has no such place to cut. `History.turns` lists the turns that it has. */
 export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { type Journal, JournalError } from "../../Journal.ts"
 import { TypedCommand } from "../../SessionEvent.ts"
-import { Request, Result } from "../../Turn.ts"
+import { Ending, Request } from "../../Turn.ts"
 
 const Accepted = Schema.Struct({ turnId: Schema.String, requestNumber: Schema.Int })
 
@@ -33,7 +33,7 @@ const TurnsRecord = Schema.Struct({
   /** True from the user's stop until the backend has confirmed it, and after that for as long as it may resume the work. */
   stopIsUnconfirmed: Schema.Boolean,
   /** Ended turns, oldest first. */
-  ended: Schema.Array(Schema.Struct({ ...Result.fields, command: Schema.optional(TypedCommand) })),
+  ended: Schema.Array(Schema.Struct({ ...Ending.fields, command: Schema.optional(TypedCommand) })),
 })
 
 /** The state of a session's turns. */
