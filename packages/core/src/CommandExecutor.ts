@@ -23,7 +23,7 @@ import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
-import type { CommandInfo, SessionInfo } from "./Backend.ts"
+import type { Backend, CommandInfo, SessionInfo } from "./Backend.ts"
 import type { Callback, CallbackFailed } from "./internal/callback.ts"
 import { commandLifetime } from "./internal/commandLifetime.ts"
 import type { Invocation, Respond, RespondOptions } from "./internal/commands/invocation.ts"
@@ -41,8 +41,11 @@ export interface Command<R = never> extends CommandInfo {
    * to other fallbacks too, and comes at the end of the list.
    */
   readonly fallback?: boolean | "last" | undefined
-  /** While this returns false for a session, the command is not listed there, and its name is ordinary text. */
-  readonly isOffered?: ((session: SessionInfo) => boolean) | undefined
+  /**
+   * While this returns false for a session, the command is not listed there, and its name is ordinary text. `services` has
+   * the backend of the session's agent.
+   */
+  readonly isOffered?: ((session: SessionInfo, services: Context.Context<Backend>) => boolean) | undefined
   /**
    * Answers the user at once, with no turn and past the queue. It is called in place of `execute` when a user types the
    * command. `execute` is still what runs if a host submits the command as a turn.

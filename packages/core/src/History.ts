@@ -18,15 +18,15 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
-import type * as Scope from "effect/Scope"
-import { Backend, type BackendError, BackendHistory, type FileChanges, type SessionInfo } from "./Backend.ts"
+import * as Scope from "effect/Scope"
+import { Backend, type BackendError, type FileChanges, type SessionInfo } from "./Backend.ts"
 import { within } from "./internal/calls.ts"
 import { historyCommands } from "./internal/commands/historyCommands.ts"
 import type { Entry } from "./internal/history/boundaries.ts"
 import { type ForkHook, type ForkOptions, makeFork } from "./internal/history/fork.ts"
+import type { Gate } from "./internal/history/gate.ts"
 import { Cut, NoSuchCut } from "./internal/history/position.ts"
-import { makeReader } from "./internal/history/reader.ts"
+import { makeReader, type Reader } from "./internal/history/reader.ts"
 import { FilesEdited, makeRemoval, type Redone, type Undone } from "./internal/history/removal.ts"
 import { registryKey } from "./internal/runtime/registry.ts"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
@@ -91,38 +91,60 @@ export class History extends Context.Service<
 
 const make = Effect.gen(function* () {
   const registry = (yield* Sessions)[registryKey]
-  const { callDeadline } = yield* Limits
-  const port = Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory))
-  const reader = yield* makeReader(registry, port)
-  const { fork, onFork } = yield* makeFork(reader)
-  const { rollback, undo, redo } = yield* makeRemoval(reader, port?.redo !== undefined)
+  const { agents } = registry
+  const limits = yield* Limits
+  const { fork, onFork } = makeFork(agents)
+
+  /** Runs `use` with the means to read the session, and keeps the session's agent running meanwhile. */
+  const withReader = <A, E, R>(
+    sessionId: string,
+    use: (reader: Reader) => Effect.Effect<A, E, R>,
+  ): Effect.Effect<A, E | BackendError, R> =>
+    Effect.scopedWith((scope) =>
+      Effect.flatMap(Scope.provide(agents.forSession(sessionId), scope), (agent) =>
+        use(makeReader(registry, agent, limits)),
+      ),
+    )
+
+  const behindGate = <A, E>(
+    sessionId: string,
+    cut: (reader: Reader, gate: Gate) => Effect.Effect<A, E>,
+  ): Effect.Effect<A, E | Busy | BackendError> =>
+    registry.exclusive(sessionId, (gate) => withReader(sessionId, (reader) => cut(reader, gate)))
+
+  const canRedo = (sessionId: string): Effect.Effect<boolean | undefined> =>
+    withReader(sessionId, ({ agent }) =>
+      (agent.history?.activity(sessionId) ?? Effect.undefined).pipe(
+        within(limits.callDeadline, "say whether there is an undo"),
+      ),
+    ).pipe(Effect.match({ onSuccess: (activity) => activity?.canRedo ?? false, onFailure: () => undefined }))
 
   const history = History.of({
-    turns: reader.turns,
-    fork: (sessionId, options = {}) => registry.exclusive(sessionId, () => fork(sessionId, options)),
+    turns: (sessionId) => withReader(sessionId, (reader) => reader.turns(sessionId)),
+    fork: (sessionId, options = {}) => behindGate(sessionId, (reader) => fork(reader, sessionId, options)),
     onFork,
     rollback: (sessionId, at, { restoreFiles = false } = {}) =>
-      registry.exclusive(sessionId, (gate) =>
-        rollback(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.rollback")),
+      behindGate(sessionId, (reader, gate) =>
+        makeRemoval(reader).rollback(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.rollback")),
       ),
     undo: (sessionId, at, { restoreFiles = false } = {}) =>
-      registry.exclusive(sessionId, (gate) =>
-        undo(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.undo")),
+      behindGate(sessionId, (reader, gate) =>
+        makeRemoval(reader).undo(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.undo")),
       ),
     redo: (sessionId) =>
-      registry.exclusive(sessionId, (gate) => redo(gate, sessionId).pipe(Effect.withSpan("History.redo"))),
-    withCanRedo: (sessionId, use) => {
-      if (!port?.redo) return Effect.suspend(() => use(false))
-      return registry.exclusive(sessionId, () =>
-        port
-          .activity(sessionId)
-          .pipe(
-            within(callDeadline, "say whether there is an undo"),
-            Effect.match({ onSuccess: ({ canRedo = false }) => canRedo, onFailure: () => undefined }),
-            Effect.flatMap(use),
-          ),
-      )
-    },
+      behindGate(sessionId, (reader, gate) =>
+        makeRemoval(reader).redo(gate, sessionId).pipe(Effect.withSpan("History.redo")),
+      ),
+    withCanRedo: Effect.fnUntraced(function* (sessionId, use) {
+      const hasRedo = yield* agents
+        .forSession(sessionId)
+        .pipe(
+          Effect.match({ onSuccess: ({ history }) => history?.redo !== undefined, onFailure: () => undefined }),
+          Effect.scoped,
+        )
+      if (!hasRedo) return yield* use(hasRedo)
+      return yield* registry.exclusive(sessionId, () => Effect.flatMap(canRedo(sessionId), use))
+    }),
   })
 
   // The commands prefer the service of whoever sends them, so that they go through a host's decorator of this Layer. A
@@ -131,8 +153,12 @@ const make = Effect.gen(function* () {
     const hasTheseSessions = Context.getOrUndefined(sender, Sessions)?.[registryKey] === registry
     return Effect.succeed((hasTheseSessions && Context.getOrUndefined(sender, History)) || history)
   })
-  for (const command of port ? historyCommands(port, findHistory) : [])
+  const { single } = agents
+  if (single && !single.history) return history
+  const mayRestoreFiles = !single || single.history?.redo !== undefined
+  for (const command of historyCommands(findHistory, { mayRestoreFiles })) {
     yield* registry.services.executor.register(command)
+  }
   return history
 })
 

@@ -25,7 +25,7 @@ export type Services =
 
 /**
  * Give it a backend with `Layer.provideMerge`. It uses the optional backend services, the journal and the limits that are
- * beneath it. It serves one backend: for a second, wrap this layer and that backend in `Layer.fresh`.
+ * beneath it. For several backends, give it `Agents.layer` in the place of one.
  */
 export const layer: Layer.Layer<Services, never, Backend> = buildsSessions(
   History.layer.pipe(

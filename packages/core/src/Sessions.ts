@@ -21,6 +21,7 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { Backend, type BackendError, type SessionInfo } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
+import type { Agent } from "./internal/agents/agent.ts"
 import { within } from "./internal/calls.ts"
 import { checkCaller, checkInside } from "./internal/runtime/misplacedServices.ts"
 import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
@@ -66,8 +67,13 @@ export type {
 export class Sessions extends Context.Service<
   Sessions,
   {
-    /** Makes a new session in the backend. Attach to it in order to use it. */
-    readonly create: (options: { readonly directory: string }) => Effect.Effect<SessionInfo, BackendError>
+    /** Makes a new session, on `agent` if the host has `Agents.layer`. Attach to the session in order to use it. */
+    readonly create: (options: {
+      readonly directory: string
+      readonly agent?: Agent | undefined
+    }) => Effect.Effect<SessionInfo, BackendError>
+    /** True if the sessions are built on `Agents.layer`, and false if they have a single backend. */
+    readonly hasAgents: boolean
     /**
      * Attaches a consumer until the scope closes, and returns once `onUpdate` has handled `Replayed`. One that joins a
      * running turn finds the reply so far in that update, and is then sent `TurnStarted` and the queue. When the last
@@ -91,21 +97,26 @@ export class Sessions extends Context.Service<
 
 const make = Effect.gen(function* () {
   const registry = yield* makeRegistry
-  const { services } = registry
+  const { services, agents } = registry
   const outer = Context.getOrUndefined(services.context, Sessions)
-  if (outer) yield* checkInside(services.context, outer[registryKey].services.context)
+  if (outer && agents.single) yield* checkInside(services.context, outer[registryKey].services.context)
 
   // A caller that has other sessions in its context has the services of those too, which says nothing about these.
   const checkWiring = Effect.contextWith((caller: Context.Context<never>) =>
-    Context.getOrUndefined(caller, Sessions)?.[registryKey] === registry ? checkCaller(services, caller) : Effect.void,
+    Context.getOrUndefined(caller, Sessions)?.[registryKey] === registry
+      ? checkCaller(services, agents, caller)
+      : Effect.void,
   )
   const sessions = Sessions.of({
-    create: (options) =>
-      checkWiring.pipe(
-        Effect.andThen(() =>
-          services.backend.create(options).pipe(within(services.limits.callDeadline, "create the session")),
-        ),
-      ),
+    create: Effect.fnUntraced(function* ({ agent, ...options }) {
+      yield* checkWiring
+      const ofAgent = yield* agents.forAgent(agent)
+      const session = yield* ofAgent.backend
+        .create(options)
+        .pipe(within(services.limits.callDeadline, "create the session"))
+      return yield* agents.adopt(ofAgent, session)
+    }, Effect.scoped),
+    hasAgents: !agents.single,
     attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
     list: registry.list,
     observe: registry.observe,

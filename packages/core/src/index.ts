@@ -1,3 +1,4 @@
+export * as Agents from "./Agents.ts"
 export * as Backend from "./Backend.ts"
 export * as CommandExecutor from "./CommandExecutor.ts"
 export * as Content from "./Content.ts"

@@ -84,13 +84,15 @@ describe("a second backend", () => {
 
   it.effect("beside the first fails the build", () =>
     Effect.gen(function* () {
-      expect(yield* whileBuilding(Layer.merge(lifetimeOn("one"), lifetimeOn("two")))).toContain("Layer.fresh")
+      expect(yield* whileBuilding(Layer.merge(lifetimeOn("one"), lifetimeOn("two")))).toMatch(
+        /Agents.layer.*Layer.fresh/,
+      )
     }),
   )
 
   it.effect("inside the first fails the build", () =>
     Effect.gen(function* () {
-      expect(yield* whileBuilding(lifetimeOn("two"))).toContain("Layer.fresh")
+      expect(yield* whileBuilding(lifetimeOn("two"))).toMatch(/Agents.layer.*Layer.fresh/)
     }).pipe(Effect.provide(lifetimeOn("one"))),
   )
 

@@ -17,7 +17,8 @@ export const tiedTo =
         if (first === (yield* key)) return yield* Layer.buildWithMemoMap(layer, memoMap, scope)
         const message =
           `This Layer has been built on another ${key.key} already, and Effect would share that build. ` +
-          "For a second backend, wrap that backend and all the Layers above it in Layer.fresh."
+          "To serve several backends, provide Agents.layer in the place of one. " +
+          "For a second, separate set of sessions, wrap its backend and all the Layers above it in Layer.fresh."
         return yield* Effect.die(new Error(message))
       }),
     )

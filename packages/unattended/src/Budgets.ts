@@ -18,6 +18,7 @@ import type * as Result from "effect/Result"
 import { BackendError, BackendUsage, type SessionInfo } from "@acp-lifetime/core/Backend"
 import type { CommandExecutor } from "@acp-lifetime/core/CommandExecutor"
 import { History } from "@acp-lifetime/core/History"
+import { backendService } from "./internal/backendService.ts"
 import { budgetUpdates, makeSessionBudget, noPrice } from "./internal/budget.ts"
 import { respondToBudget } from "./internal/budgetCommand.ts"
 import { allUnits, type Budget, StoredBudget, type Unit } from "./internal/caps.ts"
@@ -32,7 +33,7 @@ import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { BudgetInForce } from "./internal/rounds.ts"
 import { shareWithSiblings, sibling } from "./internal/siblings.ts"
-import { Sessions } from "@acp-lifetime/core/Sessions"
+import { type Observed, Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused } from "@acp-lifetime/core/Turn"
 
 export type { Amount, Budget }
@@ -81,14 +82,15 @@ const listOf = (caps: Caps): ReadonlyArray<Amount> => [caps ?? []].flat()
 const shareSpent = ({ cap, spent, reached }: Budget): number => (reached ? 1 : spent / cap.value)
 
 const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options) {
-  const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
+  const backendUsage = yield* backendService(BackendUsage)
   const loops = yield* sibling(Loops)
   const history = yield* History
   const journal = yield* Journal
   const call = within((yield* Limits).callDeadline, "say what the model costs")
 
-  const whyUnenforceable = Effect.fnUntraced(function* (session: SessionInfo, unit: Unit) {
+  const whyUnenforceable = Effect.fnUntraced(function* ({ info: session, services }: Observed, unit: Unit) {
     if (unit === "milliseconds") return undefined
+    const usage = backendUsage.find(services)
     // With a `price`, the cost is worked out from the tokens.
     const needed = price ? "tokens" : unit
     const reason = usage?.whyUncounted && (yield* call(usage.whyUncounted(session, needed)))
@@ -113,7 +115,7 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
       record,
       defaultCaps,
       price,
-      whyUnenforceable: (unit) => whyUnenforceable(session.info, unit),
+      whyUnenforceable: (unit) => whyUnenforceable(session, unit),
       hasLoops: hasLoops(session.info),
     }),
   )

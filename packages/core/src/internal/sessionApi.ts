@@ -1,12 +1,14 @@
 /** What a consumer holds of a session. `Turns` and `Sessions` export these types, and the runtime implements them. */
+import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Answer, BackendError, SessionInfo } from "../Backend.ts"
+import type { Answer, Backend, BackendError, SessionInfo } from "../Backend.ts"
 import type { ListedCommand } from "../CommandExecutor.ts"
 import type * as Content from "../Content.ts"
 import type { UserIntent } from "../InterruptionIntent.ts"
 import type { Failure, Of, TypedCommand } from "../SessionEvent.ts"
 import type * as Turn from "../Turn.ts"
+import type { Agent } from "./agents/agent.ts"
 
 /** How a consumer follows a session. */
 export interface AttachOptions<R = never> {
@@ -109,6 +111,10 @@ export type Sent = { readonly _tag: "Answered"; readonly text: string } | ({ rea
 
 /** One consumer's view of a session that it may share with others. */
 export interface Attachment extends Session {
+  /** The session's agent. It is undefined if the sessions have a single backend. */
+  readonly agent: Agent | undefined
+  /** The `Backend` of the session's agent, with its optional services. Use them for this session, while it is attached. */
+  readonly services: Context.Context<Backend>
   readonly commands: Commands
   /**
    * Sends a message as a user has typed it, with the same result as in an editor. A line such as `/status` or `/undo 2` is
@@ -211,6 +217,8 @@ export type Observer = (
 /** What a session's runtime is doing. */
 export interface Status {
   readonly info: SessionInfo
+  /** The session's agent. It is undefined if the sessions have a single backend. */
+  readonly agent: Agent | undefined
   readonly state: State
   readonly queue: ReadonlyArray<{ readonly turnId: string; readonly request: Turn.Request }>
   /** The permission requests and questions that wait for an answer. */

@@ -3,7 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import type { CommandInfo } from "@acp-lifetime/core/Backend"
-import { CommandExecutor, findIn, type Invocation, type RespondOptions } from "@acp-lifetime/core/CommandExecutor"
+import {
+  type Command,
+  CommandExecutor,
+  findIn,
+  type Invocation,
+  type RespondOptions,
+} from "@acp-lifetime/core/CommandExecutor"
 import * as Content from "@acp-lifetime/core/Content"
 import type { Request } from "@acp-lifetime/core/Turn"
 import type { Parsed } from "@acp-lifetime/shared/quantities"
@@ -13,6 +19,7 @@ import { excerpt } from "@acp-lifetime/shared/excerpt"
 export interface RespondingCommand extends CommandInfo {
   /** Whether it gives way to another command of its name. The default is true. */
   readonly fallback?: boolean
+  readonly isOffered?: Command["isOffered"]
   readonly respond: (
     invocation: Invocation,
     options: RespondOptions,

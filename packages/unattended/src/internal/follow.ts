@@ -36,10 +36,13 @@ export const onEveryStop = (
     }),
   )
 
-/** Runs `setUp` for the runtimes that the options choose, and passes each follower its updates. */
+/**
+ * Runs `setUp` for the runtimes that the options choose, and passes each follower its updates. A session for which
+ * `setUp` gives `undefined` has no follower.
+ */
 export const followSessions = Effect.fnUntraced(function* <A extends Follower, R>(
   options: ObserveOptions,
-  setUp: (session: Observed) => Effect.Effect<A, never, R>,
+  setUp: (session: Observed) => Effect.Effect<A | undefined, never, R>,
 ): Effect.fn.Return<Find<A>, never, R | Sessions | Scope.Scope> {
   const context = yield* Effect.context<R>()
   const followers = new Map<string, A>()
@@ -47,6 +50,7 @@ export const followSessions = Effect.fnUntraced(function* <A extends Follower, R
     const { id } = session.info
     const scope = yield* Effect.scope
     const follower = yield* Effect.provideContext(setUp(session), Context.add(context, Scope.Scope, scope))
+    if (!follower) return undefined
     followers.set(id, follower)
     yield* Scope.addFinalizerExit(scope, () =>
       Effect.sync(() => followers.get(id) === follower && followers.delete(id)),
@@ -78,7 +82,7 @@ export interface StoredOptions<Stored> {
  */
 export const followStored = Effect.fnUntraced(function* <Stored, A extends Follower>(
   { name, schema, only, isAlwaysNeeded = false }: StoredOptions<Stored>,
-  setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A, never, SetUpServices>,
+  setUp: (session: Observed, record: JournalRecord<Stored>) => Effect.Effect<A | undefined, never, SetUpServices>,
 ): Effect.fn.Return<Find<A>, never, Journal | SetUpServices> {
   const recordOf = yield* journalRecords(name, schema)
   /** The reads that `when` has made for the followers that are about to be set up. */

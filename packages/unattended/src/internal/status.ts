@@ -1,7 +1,6 @@
 /** The answer to `/status`. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import { BackendUsage } from "@acp-lifetime/core/Backend"
 import { Budgets } from "../Budgets.ts"
@@ -10,6 +9,7 @@ import { Loops } from "../Loops.ts"
 import type { Observed, Sessions, Status } from "@acp-lifetime/core/Sessions"
 import type { Update } from "@acp-lifetime/core/Turn"
 import type { State } from "@acp-lifetime/core/Turns"
+import { backendService } from "./backendService.ts"
 import { totalTokens } from "./budget.ts"
 import { describeSpending } from "./caps.ts"
 import { quote } from "./commands.ts"
@@ -63,7 +63,7 @@ const readDeadline = "500 millis"
 /** Returns the function that describes a session. It tells of loops, budgets and goals if the host has those Layers. */
 export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<string>, never, Sessions> = Effect.gen(
   function* () {
-    const usage = Option.getOrUndefined(yield* Effect.serviceOption(BackendUsage))
+    const usage = yield* backendService(BackendUsage)
     const loops = yield* sibling(Loops)
     const budgets = yield* sibling(Budgets)
     const goals = yield* sibling(Goals)
@@ -79,7 +79,7 @@ export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<strin
           : Effect.undefined
       const [spent, goal, caps = [], scheduled = []] = yield* Effect.all(
         [
-          ifPrompt("the cost", usage?.read(session.info)),
+          ifPrompt("the cost", usage.find(session.services)?.read(session.info)),
           ifPrompt("the goal", goals()?.get(id)),
           ifPrompt("the budget", budgets()?.list(id)),
           ifPrompt("the loops", loops()?.list(id)),

@@ -8,14 +8,14 @@ import { givesWay, withBackend } from "./precedence.ts"
 
 /** Remembers the backend's commands for one runtime, so that a typed line can be read without a call to the backend. */
 export class CommandList {
-  readonly #services: Pick<Services, "commands" | "executor" | "limits">
+  readonly #services: Pick<Services, "commands" | "executor" | "limits" | "port">
   readonly #session: () => SessionInfo
   #ofBackend: ReadonlyArray<CommandInfo> | undefined
   /** Reads are numbered, so that a slow read cannot replace the result of a later one. */
   #readsStarted = 0
   #readKept = 0
 
-  constructor(services: Pick<Services, "commands" | "executor" | "limits">, session: () => SessionInfo) {
+  constructor(services: Pick<Services, "commands" | "executor" | "limits" | "port">, session: () => SessionInfo) {
     this.#services = services
     this.#session = session
   }
@@ -59,7 +59,7 @@ export class CommandList {
 
   get #ofHost(): Effect.Effect<ReadonlyArray<Command>> {
     return Effect.map(this.#services.executor.list, (all) =>
-      all.filter(({ isOffered }) => isOffered?.(this.#session()) ?? true),
+      all.filter(({ isOffered }) => isOffered?.(this.#session(), this.#services.port) ?? true),
     )
   }
 

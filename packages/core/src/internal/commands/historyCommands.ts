@@ -1,6 +1,7 @@
 /** The commands `/undo`, `/redo` and `/fork`, for clients that have no controls for these. They use only `History`. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { BackendError, BackendHistory, SessionInfo } from "../../Backend.ts"
+import { type BackendError, BackendHistory, type SessionInfo } from "../../Backend.ts"
 import type { Definition, Invocation, Respond, RespondOptions } from "../../CommandExecutor.ts"
 import type { Busy } from "../../Turn.ts"
 import type { Cut, NoSuchCut } from "../history/position.ts"
@@ -69,41 +70,52 @@ const fork: Handler = (history, { sessionId, text }) => {
   })
 }
 
-/** The commands that a backend with this port can serve. `findHistory` is run for each use of a command. */
+/** Offers a command in the sessions whose backend has a `BackendHistory` that passes the test. */
+const offeredIf =
+  (test: (port: BackendHistory["Service"]) => boolean): Definition["isOffered"] =>
+  (_session, services) => {
+    const port = Context.getOrUndefined(services, BackendHistory)
+    return port !== undefined && test(port)
+  }
+
+const canFork = (port: BackendHistory["Service"]): boolean => port.abilities?.().forks ?? true
+const canCut = (port: BackendHistory["Service"]): boolean => port.abilities?.().cuts ?? true
+
+/**
+ * The three commands. `findHistory` is run for each use of a command. `mayRestoreFiles` says whether the description of
+ * `/undo` mentions `--files`.
+ */
 export function historyCommands(
-  port: BackendHistory["Service"],
   findHistory: Effect.Effect<History>,
+  { mayRestoreFiles }: { readonly mayRestoreFiles: boolean },
 ): ReadonlyArray<Definition> {
   const responding =
     (handler: Handler): Respond =>
     (invocation, options) =>
       Effect.flatMap(findHistory, (history) => handler(history, invocation, options))
-  const canFork = (): boolean => port.abilities?.().forks ?? true
-  const canCut = (): boolean => port.abilities?.().cuts ?? true
-  const canRedo = port.redo !== undefined
   return [
     {
       name: "undo",
-      description: canRedo
+      description: mayRestoreFiles
         ? "Take back the last turns, and with --files what they did to files"
         : "Take back the last turns, leaving files as they are",
-      hint: canRedo ? "turns (1), --files" : "turns (1)",
+      hint: mayRestoreFiles ? "turns (1), --files" : "turns (1)",
       fallback: "last",
-      isOffered: canCut,
+      isOffered: offeredIf(canCut),
       respond: responding(undo),
     },
     {
       name: "redo",
       description: "Take back the last undo",
       fallback: "last",
-      isOffered: () => canRedo && canCut(),
+      isOffered: offeredIf((port) => port.redo !== undefined && canCut(port)),
       respond: responding(redo),
     },
     {
       name: "fork",
       description: "Copy this session into a new one",
       fallback: "last",
-      isOffered: canFork,
+      isOffered: offeredIf(canFork),
       respond: responding(fork),
     },
   ]

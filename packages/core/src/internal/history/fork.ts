@@ -1,8 +1,8 @@
 /** Copies a session, and runs the hooks that prepare the copy. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { Backend, type BackendError, type PermissionRule, type SessionInfo } from "../../Backend.ts"
-import { Limits } from "../../Limits.ts"
+import type { BackendError, PermissionRule, SessionInfo } from "../../Backend.ts"
+import type { Roster } from "../agents/roster.ts"
 import { within } from "../calls.ts"
 import { type Cut, NoSuchCut, position } from "./position.ts"
 import type { Reader } from "./reader.ts"
@@ -20,9 +20,7 @@ export interface ForkOptions {
 export type ForkHook = (sourceId: string, fork: SessionInfo) => Effect.Effect<void, BackendError>
 
 /** Makes `fork`, which must run behind the source's gate, and `onFork`. */
-export const makeFork = Effect.fnUntraced(function* (reader: Reader) {
-  const backend = yield* Backend
-  const { callDeadline } = yield* Limits
+export const makeFork = (agents: Roster) => {
   const hooks = new Set<ForkHook>()
 
   const onFork = (hook: ForkHook): Effect.Effect<void, never, Scope.Scope> =>
@@ -31,20 +29,23 @@ export const makeFork = Effect.fnUntraced(function* (reader: Reader) {
       () => Effect.sync(() => hooks.delete(hook)),
     )
 
-  const fork = Effect.fn("History.fork")(function* (sessionId: string, { at, ...target }: ForkOptions) {
+  const fork = Effect.fn("History.fork")(function* (reader: Reader, sessionId: string, { at, ...target }: ForkOptions) {
+    const { backend } = reader.agent
+    const { callDeadline } = reader.limits
     const { port, snapshot, turns } = yield* reader.atRest(sessionId, { allowBackground: true })
     if (snapshot.session.parentId !== undefined) {
       const message = `A subagent's session cannot be forked. Fork its parent, ${snapshot.session.parentId}.`
       return yield* new NoSuchCut({ reason: "subagent", message })
     }
     const before = at && turns[yield* position(turns, at)]?.inputId
-    const copy = yield* port.fork(sessionId, { ...target, before }).pipe(within(callDeadline, "fork the session"))
+    const inAgent = yield* port.fork(sessionId, { ...target, before }).pipe(within(callDeadline, "fork the session"))
+    const copy = yield* agents.adopt(reader.agent, inAgent)
     yield* Effect.onError(
       Effect.forEach([...hooks], (hook) => hook(sessionId, copy), { discard: true }),
-      () => backend.remove(copy.id).pipe(within(callDeadline, "delete the fork"), Effect.ignore({ log: "Warn" })),
+      () => backend.remove(inAgent.id).pipe(within(callDeadline, "delete the fork"), Effect.ignore({ log: "Warn" })),
     )
     return copy
   })
 
   return { fork, onFork }
-})
+}

@@ -1,8 +1,9 @@
 /** Reads a session's turns from the backend, and checks that the session is at rest before its history is changed. */
 import * as Effect from "effect/Effect"
-import { Backend, BackendError, type BackendHistory, type Snapshot } from "../../Backend.ts"
-import { Limits } from "../../Limits.ts"
+import { BackendError, type BackendHistory, type Snapshot } from "../../Backend.ts"
+import type { Settings } from "../../Limits.ts"
 import { Busy } from "../../Turn.ts"
+import type { AgentServices } from "../agents/agent.ts"
 import { retried, within } from "../calls.ts"
 import type { Registry } from "../runtime/registry.ts"
 import { entries, type Entry } from "./boundaries.ts"
@@ -16,6 +17,9 @@ export interface AtRest {
 
 /** The reads that fork, rollback, undo and redo share. */
 export interface Reader {
+  /** The agent of the session that is read. */
+  readonly agent: AgentServices
+  readonly limits: Settings
   readonly snapshot: (sessionId: string) => Effect.Effect<Snapshot, BackendError>
   readonly turns: (sessionId: string) => Effect.Effect<ReadonlyArray<Entry>, BackendError>
   /**
@@ -34,13 +38,10 @@ const foreignRun = (): Busy =>
 /** A backend that refuses a cut as busy is running something that this host does not own. */
 export const asBusy = (error: BackendError): BackendError | Busy => (error.reason === "busy" ? foreignRun() : error)
 
-/** Makes a `Reader`. `port` is undefined if the backend cannot change a history. */
-export const makeReader = Effect.fnUntraced(function* (
-  registry: Registry,
-  port: BackendHistory["Service"] | undefined,
-): Effect.fn.Return<Reader, never, Backend> {
-  const backend = yield* Backend
-  const { callDeadline, cutDeadline } = yield* Limits
+/** Makes a `Reader` for a session on this agent. */
+export function makeReader(registry: Registry, agent: AgentServices, limits: Settings): Reader {
+  const { backend, history: port } = agent
+  const { callDeadline, cutDeadline } = limits
 
   const read: Reader["snapshot"] = (sessionId) =>
     retried(backend.snapshot(sessionId, { after: 0 })).pipe(within(callDeadline, "read the session"))
@@ -60,5 +61,5 @@ export const makeReader = Effect.fnUntraced(function* (
     return { port, snapshot, turns: yield* turnsIn(snapshot) }
   })
 
-  return { snapshot: read, turns: (sessionId) => Effect.flatMap(read(sessionId), turnsIn), atRest }
-})
+  return { agent, limits, snapshot: read, turns: (sessionId) => Effect.flatMap(read(sessionId), turnsIn), atRest }
+}

@@ -4,8 +4,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Backend, BackendError, type FileChanges, type Snapshot, type UndoResult } from "../../Backend.ts"
-import { Limits } from "../../Limits.ts"
+import { BackendError, type FileChanges, type Snapshot, type UndoResult } from "../../Backend.ts"
 import { within } from "../calls.ts"
 import { entries, type Entry } from "./boundaries.ts"
 import type { Gate } from "./gate.ts"
@@ -59,10 +58,11 @@ function unreadInputs({ events }: Snapshot): ReadonlySet<string> {
 
 const idsOf = (turns: ReadonlyArray<Entry>): ReadonlyArray<string> => turns.map(({ turnId }) => turnId)
 
-/** Makes `rollback`, `undo` and `redo`, which must run behind the session's gate. `hasRedo` says whether the backend can redo. */
-export const makeRemoval = Effect.fnUntraced(function* (reader: Reader, hasRedo: boolean) {
-  const backend = yield* Backend
-  const { callDeadline, cutDeadline } = yield* Limits
+/** Makes `rollback`, `undo` and `redo`, which must run behind the session's gate. */
+export const makeRemoval = (reader: Reader) => {
+  const { backend, history } = reader.agent
+  const { callDeadline, cutDeadline } = reader.limits
+  const hasRedo = history?.redo !== undefined
 
   /** Clears a staged rollback that failed or was not committed, because the next input would otherwise commit it. */
   const abandon = Effect.fnUntraced(function* (gate: Gate, sessionId: string, { port, snapshot }: AtRest) {
@@ -155,4 +155,4 @@ export const makeRemoval = Effect.fnUntraced(function* (reader: Reader, hasRedo:
   })
 
   return { rollback, undo, redo }
-})
+}

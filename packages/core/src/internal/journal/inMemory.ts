@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Journal } from "../../Journal.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
+import { agentName } from "./records.ts"
 
 /** Past this many records, the journal forgets the one that was written longest ago. */
 const mostRecords = 10_000
@@ -11,13 +12,16 @@ const keyOf = (sessionId: string, name: string): string => `${name}.${sessionId}
 
 /** Makes an empty journal. */
 export function journalInMemory(): Journal["Service"] {
-  const records = new BoundedMap<string, unknown>(mostRecords)
+  const bounded = new BoundedMap<string, unknown>(mostRecords)
+  // A session cannot be opened without the small record of its agent, so those are never forgotten.
+  const agents = new Map<string, unknown>()
+  const recordsFor = (name: string) => (name === agentName ? agents : bounded)
   return {
-    read: (sessionId, name) => Effect.sync(() => records.get(keyOf(sessionId, name))),
+    read: (sessionId, name) => Effect.sync(() => recordsFor(name).get(keyOf(sessionId, name))),
     write: (sessionId, name, record) =>
       Effect.sync(() => {
-        if (record === undefined) records.delete(keyOf(sessionId, name))
-        else records.set(keyOf(sessionId, name), record)
+        if (record === undefined) recordsFor(name).delete(keyOf(sessionId, name))
+        else recordsFor(name).set(keyOf(sessionId, name), record)
       }),
   }
 }

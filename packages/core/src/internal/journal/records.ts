@@ -50,13 +50,17 @@ export const emptyRecord: TurnsRecord = { version: 1, queue: [], stopIsUnconfirm
 /** The name of a session's `TurnsRecord`. */
 export const turnsName = "turns"
 
+/** The name of the record that says which agent a session is on. `../agents/owners.ts` has its format. */
+export const agentName = "agent"
+
 /** The name of the record that holds an accepted request. */
 export const requestName = (requestNumber: number): string => `request-${requestNumber}`
 
 /** The record that holds an accepted request. */
 export const requestRecord = (request: Request): typeof RequestRecord.Type => ({ version: 1, request })
 
-const decode = <A>(schema: Schema.Decoder<A>, sessionId: string, name: string, stored: unknown) =>
+/** Fails with an error that names the record, if the schema does not accept it. */
+export const decode = <A>(schema: Schema.Decoder<A>, sessionId: string, name: string, stored: unknown) =>
   Effect.mapError(Schema.decodeUnknownEffect(schema)(stored), () => {
     const what = `The record "${name}" in the journal of session ${sessionId}`
     return new JournalError({ message: `${what} is damaged, or is from a newer release. It has been left as it is.` })

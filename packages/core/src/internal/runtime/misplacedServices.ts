@@ -4,8 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Port from "../../Backend.ts"
 import { Journal } from "../../Journal.ts"
 import { Limits } from "../../Limits.ts"
+import type { Roster } from "../agents/roster.ts"
 import { type Beneath, miswired, notBeneath } from "../wiring.ts"
-import { type Services, WhenUnattended } from "./services.ts"
+import { type SharedServices, WhenUnattended } from "./services.ts"
 
 type Key = Context.Key<unknown, unknown>
 
@@ -16,8 +17,13 @@ const abilities: ReadonlyArray<Key> = [Port.BackendCommands, Port.BackendHistory
 const provided = (context: Context.Context<never>, key: Key): unknown => Context.getOrUndefined(context, key)
 
 /** Fails if a caller of the sessions has a service that the sessions were built without, and would have used. */
-export function checkCaller(services: Services, caller: Context.Context<never>): Effect.Effect<void> {
-  const misplaced = [Journal, Limits, WhenUnattended, ...abilities].find((key) => {
+export function checkCaller(
+  services: SharedServices,
+  agents: Roster,
+  caller: Context.Context<never>,
+): Effect.Effect<void> {
+  // Under `Agents.layer` the abilities are those of each agent, and the executor of a command has them in its context.
+  const misplaced = [Journal, Limits, WhenUnattended, ...(agents.single ? abilities : [])].find((key) => {
     const service = provided(caller, key)
     // Sessions that were built without a journal provide their own.
     return service !== undefined && service !== services.journal && provided(services.context, key) === undefined

@@ -8,6 +8,7 @@ import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { BackendError } from "../../Backend.ts"
 import { type Busy, Refused } from "../../Turn.ts"
+import { makeRoster, type Roster } from "../agents/roster.ts"
 import type { Mailbox, Recipient } from "../consumers/mailbox.ts"
 import { readRecorded } from "../journal/recovery.ts"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
@@ -24,7 +25,7 @@ import type {
 import { makeAttachment } from "./fromConsumers/attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "../history/gate.ts"
 import { Registration } from "./fromConsumers/observers.ts"
-import { gatherServices, type Requirements, type Services } from "./services.ts"
+import { gatherServices, type Requirements, servicesOn, type SharedServices } from "./services.ts"
 import { type ServingRuntime, startRuntime } from "./start.ts"
 import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./remainingWork.ts"
 
@@ -40,7 +41,8 @@ export interface Registry {
   readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
   /** What the journal knows of the session's turns, oldest first. */
   readonly recorded: (sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>
-  readonly services: Services
+  readonly services: SharedServices
+  readonly agents: Roster
 }
 
 /** The key under which the `Sessions` service holds its registry. Only core can name it. */
@@ -59,12 +61,15 @@ const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.f
   const working = hasWork(runtime) || (yield* hasBackgroundWork(runtime, statusDeadline))
   const { info, state, audience, requests, attachments } = runtime
   const work = { working: working ?? true, isWorkUnknown: working === undefined }
-  return { info, state, queue: audience.queue, requests: requests.all, attachments: attachments.size, ...work }
+  const { agent } = runtime.services
+  return { info, agent, state, queue: audience.queue, requests: requests.all, attachments: attachments.size, ...work }
 })
 
 /** Makes a registry with no runtimes. When the scope closes, they all end. */
 export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.Scope> = Effect.gen(function* () {
   const services = yield* gatherServices
+  // The agents are made before the scope of the runtimes, so that they end after the runtimes.
+  const agents = yield* makeRoster(services.journal)
   const locked = yield* makeKeyedLock
   const layerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const entries = new Map<string, Registered>()
@@ -83,7 +88,8 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     starting += 1
     const scope = yield* Scope.fork(layerScope)
     const close = Scope.close(scope, Exit.void)
-    const [started, begin] = yield* startRuntime(services, sessionId, history).pipe(
+    const [started, begin] = yield* agents.forSession(sessionId).pipe(
+      Effect.flatMap((agent) => startRuntime(servicesOn(services, agent), sessionId, history)),
       Scope.provide(scope),
       Effect.interruptible,
       Effect.onError(() => close),
@@ -177,6 +183,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
 
   return {
     services,
+    agents,
     attach,
     exclusive,
     list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: "unbounded" })),

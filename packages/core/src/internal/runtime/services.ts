@@ -1,13 +1,14 @@
-/** The services that all runtimes share. */
+/** The services that all runtimes share, and those that each one takes from its agent. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { Backend, BackendCommands, BackendHistory, BackendWorkspace } from "../../Backend.ts"
+import type { Backend } from "../../Backend.ts"
 import { CommandExecutor } from "../../CommandExecutor.ts"
 import { InterruptionIntent } from "../../InterruptionIntent.ts"
 import { Journal } from "../../Journal.ts"
 import { Limits, type Settings } from "../../Limits.ts"
-import { SessionEvents } from "../../SessionEvents.ts"
+import type { SessionEvents } from "../../SessionEvents.ts"
+import { type AgentServices, portKeys } from "../agents/agent.ts"
 import { journalInMemory } from "../journal/inMemory.ts"
 import { makeTelemetry, type Telemetry } from "./telemetry.ts"
 
@@ -20,13 +21,8 @@ export const WhenUnattended = Context.Reference<"disconnect" | "continue">("acp-
   defaultValue: () => "disconnect",
 })
 
-/** `commands`, `history` and `workspace` are absent if the backend lacks those abilities. */
-export interface Services {
-  readonly backend: Backend["Service"]
-  readonly commands: BackendCommands["Service"] | undefined
-  readonly history: BackendHistory["Service"] | undefined
-  readonly workspace: BackendWorkspace["Service"] | undefined
-  readonly events: SessionEvents["Service"]
+/** The services that are the same for every session, whichever agent it is on. */
+export interface SharedServices {
   readonly executor: CommandExecutor["Service"]
   readonly intents: InterruptionIntent["Service"]
   readonly journal: Journal["Service"]
@@ -37,17 +33,22 @@ export interface Services {
   readonly context: Context.Context<never>
 }
 
+/** The services of one runtime. Its `context` has the backend of its own agent. */
+export interface Services extends SharedServices, AgentServices {}
+
+/** Puts together the services of a runtime on this agent. */
+export const servicesOn = (shared: SharedServices, agent: AgentServices): Services => ({
+  ...shared,
+  ...agent,
+  context: Context.merge(Context.omit(...portKeys)(shared.context), agent.port),
+})
+
 /** The services without which there is no runtime. */
 export type Requirements = Backend | SessionEvents | CommandExecutor | InterruptionIntent
 
 /** Takes the services from the context. */
-export const gatherServices: Effect.Effect<Services, never, Requirements> = Effect.gen(function* () {
+export const gatherServices: Effect.Effect<SharedServices, never, Requirements> = Effect.gen(function* () {
   return {
-    backend: yield* Backend,
-    commands: Option.getOrUndefined(yield* Effect.serviceOption(BackendCommands)),
-    history: Option.getOrUndefined(yield* Effect.serviceOption(BackendHistory)),
-    workspace: Option.getOrUndefined(yield* Effect.serviceOption(BackendWorkspace)),
-    events: yield* SessionEvents,
     executor: yield* CommandExecutor,
     intents: yield* InterruptionIntent,
     journal: Option.getOrElse(yield* Effect.serviceOption(Journal), journalInMemory),

@@ -217,6 +217,8 @@ export function makeAttachment(
   const { info } = runtime
   return {
     info,
+    agent: runtime.services.agent,
+    services: runtime.services.port,
     // Halfway through a chain of transitions, as between one turn and the next in the queue, the session would look idle.
     state: Effect.suspend(() => Effect.map(runtime.machine.until(constTrue), () => runtime.state)),
     commands: commandsOf(caller),
