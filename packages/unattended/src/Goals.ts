@@ -57,6 +57,11 @@ export class Goals extends Context.Service<
      * objective is `invalid`, and so is pausing or resuming a goal that is missing or complete.
      */
     readonly control: (sessionId: string, control: Control) => Effect.Effect<void, Refused | BackendError>
+    /**
+     * Waits until the goal is no longer `active`, and gives it, or `undefined` if there is none. Interrupting the wait does
+     * nothing to the goal. If the session's runtime ends first, the wait is refused as `closed`.
+     */
+    readonly wait: (sessionId: string) => Effect.Effect<Goal | undefined, Refused | BackendError>
   }
 >()("acp-lifetime/Goals") {}
 
@@ -91,6 +96,7 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
       )
   const goals = Goals.of({
     get: (sessionId) => Effect.flatMap(find(sessionId), ({ get }) => get),
+    wait: (sessionId) => Effect.flatMap(find(sessionId), ({ wait }) => wait),
     control: (sessionId, control) =>
       control.action === "set" && control.objective.trim() === ""
         ? Effect.fail(new BackendError({ reason: "invalid", message: "A goal needs an objective." }))

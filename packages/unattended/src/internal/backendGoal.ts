@@ -10,12 +10,14 @@ import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Update } from "@acp-lifetime/core/Turn"
 import { onEveryStop, type SetUpServices } from "./follow.ts"
 import { type Control, effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
+import { GoalWaiters } from "./goalWait.ts"
 import { causeOf } from "./rounds.ts"
 
 /** The turn that is to set or resume a goal. It is `settled` once the goal is active, or the turn is over. */
 interface Launch {
   readonly turnId: string
   readonly settled: Deferred.Deferred<void>
+  readonly over: Deferred.Deferred<void>
 }
 
 /** The kinds of update that `makeBackendGoal` reads. */
@@ -34,6 +36,7 @@ interface Followed {
   /** This lock keeps the changes to the goal in order. It is created for the first change. */
   lock?: Semaphore.Semaphore
   launch?: Launch | undefined
+  readonly waiters: GoalWaiters
   lastSeen: Goal["status"] | "cleared" | "unknown"
   /** An answer from the backend is out of date if this or `turnsStarted` has moved on while it was awaited. */
   stops: number
@@ -68,9 +71,9 @@ const start = Effect.fnUntraced(function* (
   // An active goal's turn would not end by itself, and the new goal waits in the queue behind it.
   if (active) yield* call(followed, port.pause(session.info))
   if (isStopped()) return
-  const launch: Launch = { turnId: crypto.randomUUID(), settled: yield* Deferred.make<void>() }
+  const launch: Launch = { turnId: crypto.randomUUID(), settled: Deferred.makeUnsafe(), over: Deferred.makeUnsafe() }
   followed.launch = launch
-  const settle = Deferred.succeed(launch.settled, undefined)
+  const settle = Effect.andThen(Deferred.succeed(launch.settled, undefined), Deferred.succeed(launch.over, undefined))
   const { result } = yield* Effect.onError(
     session.submit({ messageId: launch.turnId, content: [], command }),
     () => settle,
@@ -116,6 +119,21 @@ const applyInOrder = Effect.fnUntraced(function* (followed: Followed, control: C
   yield* followed.lock.withPermit(apply(followed, control, () => followed.stops > stopsBefore))
 })
 
+/** Reads the goal once the changes under way have been made, and the turn that pursues the goal has ended. */
+const readAfterLaunch = Effect.fnUntraced(function* (followed: Followed) {
+  followed.lock ??= Semaphore.makeUnsafe(1)
+  for (;;) {
+    const { goal, launch } = yield* followed.lock.withPermit(
+      Effect.suspend(() => {
+        const launch = followed.launch && !Deferred.isDoneUnsafe(followed.launch.over) ? followed.launch : undefined
+        return Effect.map(launch ? Effect.undefined : read(followed), (goal) => ({ goal, launch }))
+      }),
+    )
+    if (!launch) return goal
+    yield* Deferred.await(launch.over)
+  }
+})
+
 /**
  * Pauses the goal after a Cancel. The backend's interrupt does so only during a cycle, but the goal may be about to start a
  * cycle, or be waiting for background work.
@@ -144,6 +162,7 @@ const catchUp = Effect.fnUntraced(
 
 const onGoalChanged = Effect.fnUntraced(function* (followed: Followed, goal: Goal | undefined) {
   followed.lastSeen = goal?.status ?? "cleared"
+  followed.waiters.wake()
   const corrected = yield* withBudget(followed, goal)
   if (corrected !== goal) return yield* report(followed, corrected)
   const state = yield* followed.session.state
@@ -156,6 +175,7 @@ function onUpdate(followed: Followed, update: Update): Effect.Effect<void> {
   if (update._tag === "GoalChanged" && update.sessionId === followed.session.info.id) {
     return onGoalChanged(followed, update.goal)
   }
+  if (update._tag === "CatalogChanged") followed.waiters.wake()
   if (update._tag === "CatalogChanged" && followed.lastSeen === "active") return fork(followed, catchUp(followed))
   if (update._tag === "CatalogChanged") followed.lastSeen = "unknown"
   if (update._tag === "TurnStarted") followed.turnsStarted += 1
@@ -176,9 +196,11 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
     isOutOfBudget,
     // Setting a goal starts a cycle, so an unused session has none, and its first Cancel need not ask.
     lastSeen: session.isUnused ? "cleared" : "unknown",
+    waiters: new GoalWaiters(),
     stops: 0,
     turnsStarted: 0,
   }
+  yield* Effect.addFinalizer(() => Effect.sync(() => followed.waiters.close()))
   yield* onEveryStop(session, (intent) => {
     followed.stops += 1
     return intent === "cancel" ? pauseIfActive(followed) : Effect.void
@@ -186,6 +208,7 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
   return {
     session,
     get: Effect.suspend(() => read(followed)),
+    wait: Effect.suspend(() => followed.waiters.wait(readAfterLaunch(followed))),
     control: (control) => applyInOrder(followed, control),
     onUpdate: (update) => onUpdate(followed, update),
   }

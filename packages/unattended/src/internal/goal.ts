@@ -14,6 +14,7 @@ export type Control =
 /** What a session's goal is controlled with. */
 export interface SessionGoal extends Follower {
   readonly get: Effect.Effect<Goal | undefined, BackendError>
+  readonly wait: Effect.Effect<Goal | undefined, BackendError | Refused>
   readonly control: (control: Control) => Effect.Effect<void, BackendError | Refused>
 }
 

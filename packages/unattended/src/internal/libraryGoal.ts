@@ -14,6 +14,7 @@ import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { onEveryStop, type SetUpServices } from "./follow.ts"
 import { checkPrompt, type Verdict, verdictIn, workPrompt } from "./goalPrompts.ts"
 import { effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
+import { GoalWaiters } from "./goalWait.ts"
 import type { JournalRecord } from "./record.ts"
 import { causeOf, makeRounds, roundUpdates } from "./rounds.ts"
 
@@ -77,6 +78,8 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
   const { info } = session
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const rounds = yield* makeRounds(session)
+  const waiters = new GoalWaiters()
+  yield* Effect.addFinalizer(() => Effect.sync(() => waiters.close()))
   const pursuit = yield* FiberHandle.make()
   let goal = (yield* Effect.catch(record.read, (error) => Effect.as(Effect.logWarning(error.message), undefined)))?.goal
   let transcript: Transcript | undefined
@@ -95,6 +98,7 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
     goal = next && { ...next, updatedAt: yield* Clock.currentTimeMillis }
     yield* session.report({ _tag: "GoalChanged", sessionId: info.id, goal })
     yield* fork(save)
+    waiters.wake()
   })
 
   const halt = Effect.fnUntraced(function* (why: Halt) {
@@ -178,6 +182,7 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
     goal = undefined
     yield* abandon
     yield* save
+    waiters.wake()
   })
 
   const onUpdate = (update: Update): Effect.Effect<void> => {
@@ -200,6 +205,7 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
     session,
     onUpdate,
     get: Effect.sync(() => goal),
+    wait: waiters.wait(Effect.sync(() => goal)),
     control: Effect.fnUntraced(function* (control) {
       const effect = effectOf(control, goal)
       if (effect === "none") return
