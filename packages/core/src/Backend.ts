@@ -25,6 +25,20 @@ export class BackendError extends Schema.TaggedError<BackendError>()("BackendErr
 
 type Call<A = void> = Effect.Effect<A, BackendError>
 
+/**
+ * What a session may do without asking: read files, also edit those in its directory, or everything. All else is asked, and
+ * what the user's configuration denies stays denied.
+ */
+export const Allow = Schema.Literals(["read", "edit", "all"])
+export type Allow = typeof Allow.Type
+
+/** A session to create. A backend reports `title` and `allow` in its result only if it keeps them, also for forks. */
+export interface NewSession {
+  readonly directory: string
+  readonly title?: string | undefined
+  readonly allow?: Allow | undefined
+}
+
 /** What a backend knows about a session, apart from its events. */
 export interface SessionInfo {
   readonly id: string
@@ -35,6 +49,8 @@ export interface SessionInfo {
   /** Milliseconds since the epoch. */
   readonly updatedAt?: number | undefined
   readonly additionalDirectories?: ReadonlyArray<string> | undefined
+  /** Set if the session was created with a level. Without one, the backend's own rules decide what is asked. */
+  readonly allow?: Allow | undefined
 }
 
 /** A session as the backend has stored it, at one moment. */
@@ -113,7 +129,7 @@ export class Backend extends Context.Service<
       BackendError,
       Scope.Scope
     >
-    readonly create: (options: { readonly directory: string }) => Call<SessionInfo>
+    readonly create: (session: NewSession) => Call<SessionInfo>
     /** Deletes a session. An unknown id succeeds. */
     readonly remove: (sessionId: string) => Call
     /**
