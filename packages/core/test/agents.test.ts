@@ -148,6 +148,20 @@ describe("an agent", () => {
     }),
   )
 
+  it.effect("is built with the settings of the sessions, also those that are provided beside `Agents.layer`", () =>
+    Effect.gen(function* () {
+      const seen: Array<string> = []
+      const noting = Layer.effectDiscard(Effect.map(Sessions.WhenUnattended, (value) => seen.push(value)))
+      const beneath = [
+        Agents.layer(() => Layer.merge(counting("a"), noting)),
+        Layer.succeed(Sessions.WhenUnattended, "continue"),
+      ] as const
+      const create = Sessions.Sessions.use((sessions) => sessions.create({ directory, agent: "a" }))
+      yield* Effect.provide(create, Layer.provide(Lifetime.layer, Layer.mergeAll(...beneath)))
+      expect(seen).toEqual(["continue"])
+    }),
+  )
+
   it.effect("is the default one unless it is named, also for a session that the journal does not know", () =>
     Effect.gen(function* () {
       const { create, ask } = yield* startHost((agent) => counting(agent, { firstSession: true }), { default: "a" })
@@ -244,6 +258,18 @@ describe("two sessions that were given one id", () => {
       expect(yield* ask(fork.id)).toBe("b")
       expect((yield* Context.get(services, Backend.Backend).snapshot(b, { after: 0 })).session.id).toBe(b)
     }),
+  )
+
+  it.effect.each(["is open", "has had a turn"])(
+    "stay apart if the first was made outside the sessions, and %s",
+    (state) =>
+      Effect.gen(function* () {
+        const backendFor = (agent: Agents.Agent) => counting(agent, { firstSession: agent === "a" })
+        const { sessions, create, ask } = yield* startHost(backendFor, { default: "a" })
+        if (state === "is open") yield* sessions.attach("s1")
+        else yield* ask("s1")
+        expect([yield* ask(yield* create("b")), yield* ask("s1")]).toEqual(["b", "a"])
+      }),
   )
 
   it.effect("stay apart if an agent that has forgotten the first gives its id out again", () =>

@@ -34,8 +34,9 @@ function notStarted(agent: Agent, { reason, message }: BackendError): BackendErr
 export const makeLaunch = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return<Launch, never, Scope.Scope> {
   const layerScope = yield* Effect.scope
   const limits = yield* Limits
-  // An agent gets nothing from the caller that happens to start it, and no service of another backend.
-  const beneath = Context.add(Context.omit(...portKeys)(setup.context), Limits, limits)
+  // An agent gets the settings of the sessions, nothing from the caller that happens to start it, and no other backend.
+  const provided = Context.merge(yield* Effect.context(), setup.context)
+  const beneath = Context.add(Context.omit(...portKeys)(provided), Limits, limits)
 
   const build = Effect.fnUntraced(function* (agent: Agent) {
     const built = yield* Layer.build(Layer.fresh(setup.backendFor(agent)))

@@ -29,16 +29,20 @@ export const readOwner = (
     decode(Schema.UndefinedOr(Owner), sessionId, agentName, stored),
   )
 
-/** Records a session that `agent` has just made, and gives it an id that no other session has. Calls must not overlap. */
+/**
+ * Records a session that `agent` has just made, and gives it an id that no other session has. Calls must not overlap. A
+ * session of the default agent may have no such record, so an id is also taken if it has turns or `isOpen` is true for it.
+ */
 export const recordOwner = Effect.fnUntraced(function* (
   journal: Journal["Service"],
   agent: Agent,
   idInAgent: string,
+  isOpen: (sessionId: string) => boolean,
 ): Effect.fn.Return<string, JournalError> {
   for (let count = 1; ; count += 1) {
     const sessionId = count === 1 ? idInAgent : `${idInAgent}~${count}`
     const earlier = yield* readOwner(journal, sessionId)
-    if (!earlier && (yield* journal.read(sessionId, turnsName)) === undefined) {
+    if (!earlier && (yield* journal.read(sessionId, turnsName)) === undefined && !isOpen(sessionId)) {
       yield* journal.write(sessionId, agentName, { version: 1, agent, idInAgent } satisfies Owner)
       return sessionId
     }

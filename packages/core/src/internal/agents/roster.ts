@@ -50,6 +50,7 @@ const ofSingleBackend = (single: AgentServices): Roster => ({
 const ofAgents = Effect.fnUntraced(function* (
   setup: Setup,
   journal: Journal["Service"],
+  isOpen: (sessionId: string) => boolean,
 ): Effect.fn.Return<Roster, never, Scope.Scope> {
   const { callDeadline } = yield* Limits
   const launch = yield* makeLaunch(setup)
@@ -73,7 +74,7 @@ const ofAgents = Effect.fnUntraced(function* (
   const adopt: Roster["adopt"] = ({ agent, backend }, session) =>
     agent === undefined
       ? Effect.succeed(session)
-      : oneRecordAtATime.withPermit(recordOwner(journal, agent, session.id)).pipe(
+      : oneRecordAtATime.withPermit(recordOwner(journal, agent, session.id, isOpen)).pipe(
           Effect.mapBoth({
             onSuccess: (id) => ({ ...session, id }),
             onFailure: ({ message }) =>
@@ -87,11 +88,12 @@ const ofAgents = Effect.fnUntraced(function* (
   return { single: undefined, forAgent, forSession, adopt }
 })
 
-/** Makes the roster for what is beneath the sessions: a single backend, or `Agents.layer`. */
+/** Makes the roster for a single backend or for `Agents.layer`. `isOpen` says whether a session has a runtime. */
 export const makeRoster = Effect.fnUntraced(function* (
   journal: Journal["Service"],
+  isOpen: (sessionId: string) => boolean,
 ): Effect.fn.Return<Roster, never, Backend | SessionEvents | Scope.Scope> {
   const setup = setupOf(yield* Backend)
-  if (setup) return yield* ofAgents(setup, journal)
+  if (setup) return yield* ofAgents(setup, journal, isOpen)
   return ofSingleBackend(agentServices(undefined, yield* Effect.context<Backend>(), yield* SessionEvents))
 })

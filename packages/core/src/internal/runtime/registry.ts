@@ -68,11 +68,11 @@ const statusOf = Effect.fnUntraced(function* ({ runtime }: Registered): Effect.f
 /** Makes a registry with no runtimes. When the scope closes, they all end. */
 export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.Scope> = Effect.gen(function* () {
   const services = yield* gatherServices
+  const entries = new Map<string, Registered>()
   // The agents are made before the scope of the runtimes, so that they end after the runtimes.
-  const agents = yield* makeRoster(services.journal)
+  const agents = yield* makeRoster(services.journal, (sessionId) => entries.has(sessionId))
   const locked = yield* makeKeyedLock
   const layerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
-  const entries = new Map<string, Registered>()
   const registrations = new Set<Registration>()
   let starting = 0
 
