@@ -16,12 +16,12 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
-import { BackendError, BackendGoals } from "@acp-lifetime/core/Backend"
+import { type Backend, BackendError, BackendGoals } from "@acp-lifetime/core/Backend"
 import { Budgets } from "./Budgets.ts"
 import type { CommandExecutor, Invocation } from "@acp-lifetime/core/CommandExecutor"
 import { backendGoalUpdates, makeBackendGoal } from "./internal/backendGoal.ts"
+import { backendService } from "./internal/backendService.ts"
 import { registerResponding } from "./internal/commands.ts"
 import { type Find, followSessions, followStored } from "./internal/follow.ts"
 import type { Verdict } from "./internal/goalPrompts.ts"
@@ -80,8 +80,12 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
     hostCheck &&
     ((round: Round) =>
       Effect.provideContext(Effect.scoped(hostCheck(round)), context) as Effect.Effect<Verdict, unknown>)
-  const ofBackend = Option.getOrUndefined(yield* Effect.serviceOption(BackendGoals))
-  const pursuer = check ? undefined : ofBackend
+  const ofBackend = yield* backendService(BackendGoals)
+  /** The backend that pursues a session's goal. It is undefined if the library does. */
+  const pursuerIn = (services: Context.Context<Backend>): BackendGoals["Service"] | undefined =>
+    check ? undefined : ofBackend.find(services)
+  const backendMayPursue = !check && ofBackend.mayBePresent
+  const libraryMayPursue = check !== undefined || ofBackend.mayBeAbsent
   const budgets = yield* sibling(Budgets)
 
   const isOutOfBudget = ({ info }: Observed): Effect.Effect<boolean> =>
@@ -89,11 +93,26 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
       Effect.match({ onFailure: () => false, onSuccess: (budget) => budget?.reached ?? false }),
     )
 
-  const find: Find<SessionGoal> = yield* pursuer
-    ? followSessions({ only: backendGoalUpdates }, (session) => makeBackendGoal(session, pursuer, isOutOfBudget))
-    : followStored({ name: "goal", schema: StoredGoal, only: libraryGoalUpdates }, (session, record) =>
-        makeLibraryGoal(session, { record, check, isOutOfBudget: isOutOfBudget(session) }),
-      )
+  // Each session is followed by exactly one of these two.
+  const finders: Array<Find<SessionGoal>> = []
+  if (backendMayPursue) {
+    finders.push(
+      yield* followSessions({ only: backendGoalUpdates }, (session) => {
+        const pursuer = pursuerIn(session.services)
+        return pursuer ? makeBackendGoal(session, pursuer, isOutOfBudget) : Effect.undefined
+      }),
+    )
+  }
+  if (libraryMayPursue) {
+    finders.push(
+      yield* followStored({ name: "goal", schema: StoredGoal, only: libraryGoalUpdates }, (session, record) =>
+        pursuerIn(session.services)
+          ? Effect.undefined
+          : makeLibraryGoal(session, { record, check, isOutOfBudget: isOutOfBudget(session) }),
+      ),
+    )
+  }
+  const find: Find<SessionGoal> = (sessionId) => Effect.firstSuccessOf(finders.map((finder) => finder(sessionId)))
   const goals = Goals.of({
     get: (sessionId) => Effect.flatMap(find(sessionId), ({ get }) => get),
     wait: (sessionId) => Effect.flatMap(find(sessionId), ({ wait }) => wait),
@@ -103,13 +122,14 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
         : Effect.flatMap(find(sessionId), (goal) => goal.control(control)),
   })
   yield* shareWithSiblings(Goals, goals)
-  if (pursuer) return goals
+  if (!libraryMayPursue) return goals
   yield* registerResponding({
     name: "goal",
     description: "Keep working until an objective is met",
     hint: "objective | pause | resume | clear",
     // The backend's own `/goal` would not run the host's check.
-    fallback: !ofBackend,
+    fallback: !(check && ofBackend.mayBePresent),
+    isOffered: (_session, services) => !pursuerIn(services),
     respond: (invocation) => respond(goals, invocation),
   })
   return goals
