@@ -21,8 +21,7 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { Backend, type BackendError, type SessionInfo } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
-import type { Agent } from "./internal/agents/agent.ts"
-import { within } from "./internal/calls.ts"
+import { type CapsHook, type CreateOptions, createSession } from "./internal/createSession.ts"
 import { checkCaller, checkInside } from "./internal/runtime/misplacedServices.ts"
 import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
@@ -49,7 +48,7 @@ import type { SessionEvents } from "./SessionEvents.ts"
 import type { Refused } from "./Turn.ts"
 
 export { WhenUnattended }
-export type { Commands, Parsed, Sent }
+export type { CapsHook, Commands, CreateOptions, Parsed, Sent }
 export type {
   Attachment,
   AttachOptions,
@@ -67,11 +66,13 @@ export type {
 export class Sessions extends Context.Service<
   Sessions,
   {
-    /** Makes a new session, on `agent` if the host has `Agents.layer`. Attach to the session in order to use it. */
-    readonly create: (options: {
-      readonly directory: string
-      readonly agent?: Agent | undefined
-    }) => Effect.Effect<SessionInfo, BackendError>
+    /**
+     * Makes a new session. Attach to it in order to use it. An option that cannot be kept is refused as `invalid` with the
+     * reason, and then no session is left behind.
+     */
+    readonly create: (options: CreateOptions) => Effect.Effect<SessionInfo, BackendError>
+    /** Until the scope closes, `hook` applies the `caps` of `create`. `Budgets.layer` calls this. */
+    readonly onCaps: (hook: CapsHook) => Effect.Effect<void, never, Scope.Scope>
     /** True if the sessions are built on `Agents.layer`, and false if they have a single backend. */
     readonly hasAgents: boolean
     /**
@@ -107,15 +108,15 @@ const make = Effect.gen(function* () {
       ? checkCaller(services, agents, caller)
       : Effect.void,
   )
+  const capsHooks = new Set<CapsHook>()
   const sessions = Sessions.of({
-    create: Effect.fnUntraced(function* ({ agent, ...options }) {
-      yield* checkWiring
-      const ofAgent = yield* agents.forAgent(agent)
-      const session = yield* ofAgent.backend
-        .create(options)
-        .pipe(within(services.limits.callDeadline, "create the session"))
-      return yield* agents.adopt(ofAgent, session)
-    }, Effect.scoped),
+    create: (options) =>
+      Effect.andThen(checkWiring, () => createSession(agents, services.limits, [...capsHooks].at(-1), options)),
+    onCaps: (hook) =>
+      Effect.acquireRelease(
+        Effect.sync(() => void capsHooks.add(hook)),
+        () => Effect.sync(() => capsHooks.delete(hook)),
+      ),
     hasAgents: !agents.single,
     attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
     list: registry.list,

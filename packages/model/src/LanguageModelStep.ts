@@ -14,7 +14,7 @@ import * as AiError from "effect/ai/AiError"
 import * as LanguageModel from "effect/ai/LanguageModel"
 import * as Prompt from "effect/ai/Prompt"
 import type * as Response from "effect/ai/Response"
-import type * as Tool from "effect/ai/Tool"
+import * as Tool from "effect/ai/Tool"
 import * as Toolkit from "effect/ai/Toolkit"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -38,7 +38,10 @@ export class CurrentCall extends Context.Service<CurrentCall, ToolContext & { re
 /** How the model is prompted, and which tools it has. */
 export interface Options<Tools extends Record<string, Tool.Any>> {
   readonly system?: string | ((session: SessionInfo) => string) | undefined
-  /** A tool with `needsApproval` runs only once the user has allowed it. */
+  /**
+   * A tool with `needsApproval` runs only once the user has allowed it. In a session with a level of `allow`, the same goes
+   * for every tool that is not annotated as `Tool.Readonly`. The tool's name is the action that the level judges.
+   */
   readonly toolkit?: Toolkit.Toolkit<Tools> | undefined
   /** How often to try again after a failure that may pass, such as a rate limit. The default is 3. */
   readonly retries?: number | undefined
@@ -136,15 +139,24 @@ const generate = Effect.fnUntraced(function* (
   }
 })
 
-const approve = Effect.fnUntraced(function* (asker: Asker, toolkit: Handlers, call: Call, prompt: Prompt.Prompt) {
+const needsApproval = Effect.fnUntraced(function* (tool: Handlers["tools"][string], call: Call, prompt: Prompt.Prompt) {
+  if (typeof tool.needsApproval !== "function") return tool.needsApproval === true
+  const params = yield* Schema.decodeUnknownEffect(tool.parametersSchema)(call.params)
+  const needed = tool.needsApproval(params, { toolCallId: call.id, messages: prompt.content })
+  return Effect.isEffect(needed) ? yield* needed : needed
+})
+
+const approve = Effect.fnUntraced(function* (
+  asker: Asker,
+  { allow }: SessionInfo,
+  toolkit: Handlers,
+  call: Call,
+  prompt: Prompt.Prompt,
+) {
   const tool = Object.hasOwn(toolkit.tools, call.name) ? toolkit.tools[call.name] : undefined
-  if (!tool?.needsApproval) return
-  if (typeof tool.needsApproval === "function") {
-    const params = yield* Schema.decodeUnknownEffect(tool.parametersSchema)(call.params)
-    const needed = tool.needsApproval(params, { toolCallId: call.id, messages: prompt.content })
-    if (!(Effect.isEffect(needed) ? yield* needed : needed)) return
-  }
-  yield* asker.permission({ action: call.name })
+  if (!tool) return
+  const isBeyondLevel = allow !== undefined && !Context.get(tool.annotations, Tool.Readonly)
+  if (isBeyondLevel || (yield* needsApproval(tool, call, prompt))) yield* asker.permission({ action: call.name })
 })
 
 const runTool = (step: StepContext, toolkit: Handlers, call: Call, prompt: Prompt.Prompt) =>
@@ -152,7 +164,7 @@ const runTool = (step: StepContext, toolkit: Handlers, call: Call, prompt: Promp
     { name: call.name, callId: call.id, input: Predicate.isObject(call.params) ? call.params : {} },
     Effect.fnUntraced(
       function* (context) {
-        yield* approve(context, toolkit, call, prompt)
+        yield* approve(context, step.session, toolkit, call, prompt)
         const last = yield* Stream.unwrap(toolkit.handle(call.name, call.params as Schema.Json, call.id)).pipe(
           Stream.tap((output) =>
             output.preliminary ? context.progress({ output: output.encodedResult }) : Effect.void,

@@ -24,6 +24,7 @@ import { makeConnect } from "./internal/events/connection.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
 import { makeGoals } from "./internal/sessions/goals.ts"
+import { makeLevels } from "./internal/sessions/levels.ts"
 import { followingMoves, recordMoves } from "./internal/sessions/moves.ts"
 import { makeOptions } from "./internal/sessions/options.ts"
 import { makeUsage } from "./internal/sessions/usage.ts"
@@ -84,8 +85,11 @@ export const layer = (options: Options): Layer.Layer<Services, never, HttpClient
       const mcp = yield* makeMcpServers(api, records, tracker, revival)
       const questions = makeMcpQuestions(api, mcp)
       const answer = yield* makeAnswer(api, inbox, grants)
-      const prepareForInput = (sessionId: string): Effect.Effect<void> =>
-        Effect.andThen(stops.awaitAnnounced(sessionId), mcp.restore(sessionId))
+      const levels = makeLevels(api)
+      const prepareForInput = (sessionId: string): Effect.Effect<void, Backend.BackendError> =>
+        levels
+          .checkBeforeInput(sessionId)
+          .pipe(Effect.andThen(stops.awaitAnnounced(sessionId)), Effect.andThen(mcp.restore(sessionId)))
       const inPresentDirectory = followingMoves(tracker)
 
       return Context.make(Backend.Backend, {
@@ -100,6 +104,7 @@ export const layer = (options: Options): Layer.Layer<Services, never, HttpClient
         ),
         snapshot: Effect.fnUntraced(function* (sessionId, options) {
           const snapshot = yield* snapshots.snapshot(sessionId, options)
+          levels.note(snapshot.session)
           const events = [...(yield* grants.withoutGranted(snapshot.events)), ...(yield* questions.openIn(snapshot))]
           return { ...snapshot, events }
         }),

@@ -10,6 +10,16 @@ export const rpcId = "acp-lifetime"
 /** The key in OpenCode's `metadata` that holds the tag of a host's prompt, and the host's record on a session. */
 export const metadataKey = "acp-lifetime"
 
+/** The key in a session's `metadata` that holds what the session may do without asking. Forks and subagents inherit it. */
+export const allowKey = "acp-lifetime.allow"
+
+/** The RPC that a companion registers once it holds sessions to `allowKey`. Only its presence matters. */
+export const allowRpc = {
+  id: "acp-lifetime-allow",
+  methods: { hello: { input: Schema.Struct({}), output: Schema.Struct({}) } },
+  events: {},
+}
+
 /** The companion sets this key to `true` in the `metadata` of a prompt that a plugin sent by itself. */
 export const fromPluginKey = "acp-lifetime.fromPlugin"
 

@@ -33,7 +33,7 @@ import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { BudgetInForce } from "./internal/rounds.ts"
 import { shareWithSiblings, sibling } from "./internal/siblings.ts"
-import { type Observed, Sessions } from "@acp-lifetime/core/Sessions"
+import { type CapsHook, type Observed, Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused } from "@acp-lifetime/core/Turn"
 
 export type { Amount, Budget }
@@ -77,6 +77,8 @@ export class Budgets extends Context.Service<
 
 const recordName = "budget"
 
+const notAnAmount = 'A cap needs a value above 0, and the unit "tokens", "dollars" or "milliseconds".'
+
 const listOf = (caps: Caps): ReadonlyArray<Amount> => [caps ?? []].flat()
 
 const shareSpent = ({ cap, spent, reached }: Budget): number => (reached ? 1 : spent / cap.value)
@@ -88,7 +90,10 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
   const journal = yield* Journal
   const call = within((yield* Limits).callDeadline, "say what the model costs")
 
-  const whyUnenforceable = Effect.fnUntraced(function* ({ info: session, services }: Observed, unit: Unit) {
+  const whyUnenforceable = Effect.fnUntraced(function* (
+    { info: session, services }: Pick<Observed, "info" | "services">,
+    unit: Unit,
+  ) {
     if (unit === "milliseconds") return undefined
     const usage = backendUsage.find(services)
     // With a `price`, the cost is worked out from the tokens.
@@ -134,6 +139,23 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
     ),
   )
   yield* history.onFork(copyCaps)
+
+  const storeFirstCaps: CapsHook = Effect.fnUntraced(function* (info, caps, services) {
+    for (const cap of caps) {
+      const isAmount = allUnits.includes(cap.unit) && Number.isFinite(cap.value) && cap.value > 0
+      const message = isAmount ? yield* whyUnenforceable({ info, services }, cap.unit) : notAnAmount
+      if (message !== undefined) return yield* new BackendError({ reason: "invalid", message })
+    }
+    const byUnit = new Map([...defaultCaps, ...caps].map((cap) => [cap.unit, { cap, spent: 0 }]))
+    const record: typeof StoredBudget.Type = { version: 2, caps: [...byUnit.values()] }
+    yield* journal.write(info.id, recordName, record).pipe(
+      Effect.onError(() => Effect.ignore(journal.write(info.id, recordName, undefined))),
+      Effect.mapError(
+        ({ message }) => new BackendError({ reason: "failed", message: `The caps could not be stored. ${message}` }),
+      ),
+    )
+  })
+  yield* (yield* Sessions).onCaps(storeFirstCaps)
   yield* shareWithSiblings(BudgetInForce, (sessionId) => Effect.ignore(find(sessionId)))
 
   yield* registerResponding({

@@ -46,7 +46,8 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, sto
       )
       return Stream.fromQueue(queue)
     }),
-    create: ({ directory }) => Effect.map(sessions.add({ directory, permissions: [] }, []), ({ info }) => info),
+    create: ({ directory, title, allow }) =>
+      Effect.map(sessions.add({ directory, title, allow, permissions: [] }, []), ({ info }) => info),
     remove: (sessionId) =>
       sessions
         .locked(sessionId, (session) =>
@@ -96,8 +97,9 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, sto
       ),
     append: (sessionId, past) => sessions.locked(sessionId, (session) => appendPastTurns(session, past)),
     copy: Effect.fnUntraced(function* (sourceId, before, given) {
-      const kept = yield* History.cyclesBefore(yield* sessions.get(sourceId), before)
-      return yield* sessions.add({ ...given, permissions: [] }, kept)
+      const source = yield* sessions.get(sourceId)
+      const kept = yield* History.cyclesBefore(source, before)
+      return yield* sessions.add({ allow: source.header.allow, ...given, permissions: [] }, kept)
     }),
     store: (sessionId) => sessions.locked(sessionId, (session) => session.saveHeader()),
     wake: (sessionId) =>

@@ -80,6 +80,7 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
         directory: directory ?? source.header.directory,
         title: source.header.title,
         permissions: permissions ?? source.header.permissions,
+        allow: source.header.allow,
       }
       return (yield* sessions.add(header, yield* cyclesBefore(source, before))).info
     }),

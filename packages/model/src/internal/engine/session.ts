@@ -40,11 +40,12 @@ export interface Request {
 }
 
 /** What the port tells about a session. */
-export const infoOf = ({ id, directory, title, updatedAt }: Header): SessionInfo => ({
+export const infoOf = ({ id, directory, title, updatedAt, allow }: Header): SessionInfo => ({
   id,
   directory,
   updatedAt,
   ...(title !== undefined && { title }),
+  ...(allow !== undefined && { allow }),
 })
 
 /** A loaded session: its finished cycles, its running cycle, its inbox and its open requests. */

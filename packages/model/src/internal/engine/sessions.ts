@@ -15,7 +15,9 @@ export interface Sessions {
   readonly locked: <A>(sessionId: string, change: (session: Session) => Call<A>) => Call<A>
   /** The session gets the `id` if that is free. The cycles are copied under ids of its own. */
   readonly add: (
-    header: Pick<Header, "directory" | "title" | "permissions" | "note"> & { readonly id?: string | undefined },
+    header: Pick<Header, "directory" | "title" | "permissions" | "allow" | "note"> & {
+      readonly id?: string | undefined
+    },
     cycles: ReadonlyArray<Cycle>,
   ) => Call<Session>
   readonly release: (sessionId: string) => void

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
-import type { BackendError } from "@acp-lifetime/core/Backend"
+import { Allow, type BackendError } from "@acp-lifetime/core/Backend"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import * as Log from "./log.ts"
 import { Cycle } from "./transcript.ts"
@@ -22,6 +22,7 @@ const Header = Schema.Struct({
       effect: Schema.Literals(["allow", "deny", "ask"]),
     }),
   ),
+  allow: Schema.optional(Allow),
   /** The driver's own value. */
   note: Schema.optional(Schema.Unknown),
 })

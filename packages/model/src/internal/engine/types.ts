@@ -78,6 +78,8 @@ export interface NewSession {
   readonly id?: string | undefined
   readonly directory: string
   readonly title?: string | undefined
+  /** It is stored and reported, and a copy inherits it. Holding the model to it is up to the driver. */
+  readonly allow?: SessionInfo["allow"]
   readonly note?: unknown
 }
 

@@ -1,6 +1,6 @@
 /** Permission requests and questions: asking, waiting, and what each answer does to the cycle. */
 import * as Effect from "effect/Effect"
-import type { Answer, PermissionRule } from "@acp-lifetime/core/Backend"
+import type { Allow, Answer, PermissionRule } from "@acp-lifetime/core/Backend"
 import { StepFailed } from "../engine/failure.ts"
 import type { Request, Session } from "../engine/session.ts"
 import type { Cycle } from "../engine/types.ts"
@@ -26,12 +26,15 @@ const matches = (pattern: string, text: string): boolean => {
 
 const grantOf = (action: string, resource: string): string => JSON.stringify([action, resource])
 
+const isAllowed = (allow: Allow | undefined, action: string): boolean =>
+  allow === "all" || (allow !== undefined && action === "read") || (allow === "edit" && action === "edit")
+
 const effectOfRules = (session: Session, action: string, resource: string): PermissionRule["effect"] => {
   const rule = session.header.permissions.findLast(
     (rule) => matches(rule.action, action) && matches(rule.resource, resource),
   )
   if (rule && rule.effect !== "ask") return rule.effect
-  return session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
+  return isAllowed(session.header.allow, action) || session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
 }
 
 /** What the askers of one step share. */

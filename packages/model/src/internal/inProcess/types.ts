@@ -43,6 +43,7 @@ export type Message =
  */
 export interface Asker {
   readonly permission: (request: {
+    /** The session's level of `allow` lets the actions `read` and `edit` through by these names. */
     readonly action: string
     readonly resources?: ReadonlyArray<string> | undefined
     readonly metadata?: Fields | undefined

@@ -4,7 +4,7 @@ import { fromPluginKey } from "@acp-lifetime/rpc"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { fromPayload, fromTool } from "./content.ts"
-import { commandOf, directoriesOf, type Range, tagOf } from "../sessions/stored.ts"
+import { allowOf, commandOf, directoriesOf, type Range, tagOf } from "../sessions/stored.ts"
 import type * as Wire from "../transport/wire.ts"
 
 /** Converts OpenCode's session to the port's `SessionInfo`. */
@@ -15,6 +15,7 @@ export const sessionInfo = (session: Wire.SessionData): Backend.SessionInfo => (
   title: session.title,
   updatedAt: session.time.updated,
   additionalDirectories: directoriesOf(session),
+  ...allowOf(session),
 })
 
 /** Converts OpenCode's token counts to the port's form. */

@@ -1,10 +1,12 @@
 /** Creating, deleting and listing sessions. */
 import type { Backend } from "@acp-lifetime/core"
+import { allowKey } from "@acp-lifetime/rpc"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type Api, OneSession } from "../transport/api.ts"
 import { sessionInfo } from "../events/convert.ts"
 import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
+import { checkCompanion } from "./levels.ts"
 import type * as Wire from "../transport/wire.ts"
 
 const pageSize = 100
@@ -29,11 +31,13 @@ const listed = (session: Wire.SessionData): Backend.SessionInfo => ({
 export const makeSessions = (
   api: Api,
 ): Pick<Backend.Backend["Service"], "create" | "remove"> & Backend.BackendSessions["Service"] => ({
-  create: Effect.fnUntraced(function* (options) {
+  create: Effect.fnUntraced(function* ({ title, allow, ...options }) {
     const directory = withoutSlash(options.directory)
     yield* checkDirectory(api, directory)
+    if (allow !== undefined) yield* checkCompanion(api, directory, allow)
+    const metadata = allow && { [allowKey]: allow }
     const created = yield* api.json(
-      { method: "POST", path: ["session"], body: { location: { directory } } },
+      { method: "POST", path: ["session"], body: { location: { directory }, title, metadata } },
       OneSession,
     )
     return sessionInfo(created.data)

@@ -1,6 +1,6 @@
 /** What the backend keeps in OpenCode's `metadata`. Later releases must read these formats, so only add to them. */
-import { SessionEvent } from "@acp-lifetime/core"
-import { metadataKey } from "@acp-lifetime/rpc"
+import { Backend, SessionEvent } from "@acp-lifetime/core"
+import { allowKey, metadataKey } from "@acp-lifetime/rpc"
 import * as Schema from "effect/Schema"
 import type * as Wire from "../transport/wire.ts"
 
@@ -114,4 +114,12 @@ const isDirectories = Schema.is(Schema.Array(Schema.String))
 export const directoriesOf = (session: Wire.SessionData): ReadonlyArray<string> | undefined => {
   const value = session.metadata?.[directoriesKey]
   return isDirectories(value) && value.length > 0 ? value : undefined
+}
+
+const isAllow = Schema.is(Backend.Allow)
+
+/** The session's level, if it has one. A level of a later release counts as the strictest. */
+export const allowOf = (session: Wire.SessionData): Pick<Backend.SessionInfo, "allow"> => {
+  const value = session.metadata?.[allowKey]
+  return value === undefined ? {} : { allow: isAllow(value) ? value : "read" }
 }

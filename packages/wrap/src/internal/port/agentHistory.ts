@@ -123,7 +123,7 @@ export const make = (
       if (permissions?.length) return yield* invalid("This agent keeps its own permission rules.")
       const wrapped = yield* registry.get(sessionId)
       const { agentSessionId: id, needsRetelling } = yield* forkInAgent(wrapped, before, directory)
-      const { agent, progress, settings, gateways } = wrapped.note
+      const { agent, progress, settings, gateways, hasOwnTitle } = wrapped.note
       const note: Note = {
         version: 1,
         agent,
@@ -132,6 +132,7 @@ export const make = (
         needsRetelling,
         settings,
         gateways,
+        hasOwnTitle,
         progress: id === undefined ? "unprompted" : progress,
       }
       const { info, title } = wrapped.session

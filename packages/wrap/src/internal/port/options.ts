@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { asBackendError } from "../process/connection.ts"
 import { forward } from "../clients/forwardToAgent.ts"
 import { at, type Fields, listOf, stringAt } from "@acp-lifetime/shared/json"
+import { whyNotHeld } from "../sessions/levels.ts"
 import type { Parts } from "../parts.ts"
 
 /** An option, and the request that changes it. */
@@ -62,6 +63,11 @@ export const make = (parts: Parts): Backend.BackendOptions["Service"] => {
       const setting = (yield* read(session.id)).find(({ option }) => option.id === id)
       if (!setting?.option.choices.some((choice) => choice.value === value)) {
         return yield* new Backend.BackendError({ reason: "invalid", message: `The agent offers no ${id} "${value}".` })
+      }
+      if (setting.option.category === "mode") {
+        const { allow } = (yield* registry.get(session.id)).session.info
+        const message = whyNotHeld(allow, parts.launcher.latest()?.habits ?? {}, value)
+        if (message !== undefined) return yield* new Backend.BackendError({ reason: "invalid", message })
       }
       const [method, params] = setting.requestFor(value)
       yield* Effect.mapError(forward(parts, method, { sessionId: session.id, ...params }), asBackendError)

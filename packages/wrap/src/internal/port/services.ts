@@ -7,6 +7,7 @@ import { asBackendError } from "../process/connection.ts"
 import { knownCommands, stopOwnWork } from "../turns/goal.ts"
 import * as History from "./agentHistory.ts"
 import { at, type Fields, listOf, numberAt, stringAt } from "@acp-lifetime/shared/json"
+import { needsAsking, noAskingMode } from "../sessions/levels.ts"
 import { listSessions, timeOf } from "../sessions/list.ts"
 import * as Options from "./options.ts"
 import type { Parts } from "../parts.ts"
@@ -53,13 +54,27 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
     return Effect.mapError(registry.adopt(sessionId, { cwd, mcpServers: [] }, false), asBackendError)
   }
 
+  const settings = Options.make(parts)
+
+  /** The mode is set even if the agent starts in it, because only a stored setting is made again after a restart. */
+  const makeAsk = Effect.fnUntraced(function* (session: Backend.SessionInfo) {
+    const { habits } = yield* running
+    const [mode] = habits.askingModes ?? []
+    const option = (yield* settings.get(session)).find(({ category }) => category === "mode")
+    if (mode !== undefined && option) return yield* Effect.asVoid(settings.set(session, option.id, mode))
+    const message = noAskingMode(session.allow)
+    return yield* new Backend.BackendError({ reason: "invalid", message })
+  })
+
   const backend: Backend.Backend["Service"] = {
     ...inner,
-    create: ({ directory }) =>
-      Effect.mapBoth(registry.create({ cwd: directory, mcpServers: [] }, false), {
-        onSuccess: ({ session }) => session.info,
-        onFailure: asBackendError,
-      }),
+    create: Effect.fnUntraced(function* ({ directory, title, allow }) {
+      const opening = { cwd: directory, mcpServers: [] }
+      const { info } = (yield* Effect.mapError(registry.create(opening, false, { title, allow }), asBackendError))
+        .session
+      if (needsAsking(allow)) yield* Effect.onError(makeAsk(info), () => Effect.ignore(backend.remove(info.id)))
+      return info
+    }),
     snapshot: Effect.fnUntraced(function* (sessionId, options) {
       yield* Effect.catchIf(engine.get(sessionId), isNotFound, (error) => adoptIfListed(sessionId, error))
       const snapshot = yield* inner.snapshot(sessionId, options)
@@ -178,7 +193,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
   return Context.make(Backend.Backend, backend).pipe(
     Context.add(Backend.BackendCommands, commands),
     Context.add(Backend.BackendHistory, { ...history, abilities: parts.abilities }),
-    Context.add(Backend.BackendOptions, Options.make(parts)),
+    Context.add(Backend.BackendOptions, settings),
     Context.add(Backend.BackendSessions, sessions),
     Context.add(Backend.BackendUsage, usage),
     Context.add(Backend.BackendWorkspace, workspace),

@@ -22,6 +22,8 @@ export interface Habits {
    * Reads from an update whether the agent has begun or ended a cycle. Nothing else shows this while no prompt is open.
    */
   readonly activityOf?: (update: Fields) => Activity | undefined
+  /** The modes in which it asks before it changes anything. A session with a level of `allow` starts in the first. */
+  readonly askingModes?: readonly [string, ...Array<string>]
   /** How often it reports tokens. An agent that reports twice gives a call's input as it begins, and its total as it ends. */
   readonly reportsTokens?: "per call" | "twice per call" | "per prompt"
   /** It reports a call's tokens in `_meta.usage` of a message chunk, and sends no `usage_update`. */
@@ -45,6 +47,7 @@ const table = new Map<string | undefined, Habits>([
     {
       forksAtCursors: true,
       stopsGoalBy: "pause",
+      askingModes: ["read-only"],
       reportsTokens: "per call",
       reportsCost: "never",
       activityOf: (update) => codexActivities[stringAt(update, "_meta", "codex", "threadStatus", "type") ?? ""],
@@ -56,6 +59,7 @@ const table = new Map<string | undefined, Habits>([
       forksAtCursors: true,
       injectedText: /^\[Request interrupted by user[^\]]*\]$/,
       stopsGoalBy: { prompt: "/goal clear" },
+      askingModes: ["default", "plan"],
       reportsTokens: "twice per call",
       reportsCost: "per prompt",
     },
@@ -65,6 +69,7 @@ const table = new Map<string | undefined, Habits>([
     {
       reportsTokens: "per call",
       reportsCost: "never",
+      askingModes: ["default", "plan"],
       injectedText: /^<session_context>|^\[Function Response: [^\]]*\]$/,
     },
   ],
@@ -75,6 +80,7 @@ const table = new Map<string | undefined, Habits>([
       stopsGoalBy: { prompt: "/goal pause" },
       reportsTokens: "per call",
       hasTokensInChunks: true,
+      askingModes: ["default", "plan"],
       reportsCost: "never",
     },
   ],

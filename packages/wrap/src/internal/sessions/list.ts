@@ -34,6 +34,7 @@ export const listSessions = Effect.fnUntraced(function* (
     .map(({ info, note }) => ({
       ...(info.title && { title: info.title }),
       ...listed.find(({ sessionId }) => sessionId === note.agentSessionId),
+      ...(note.hasOwnTitle && { title: info.title }),
       sessionId: info.id,
       cwd: cwd ?? info.directory,
       updatedAt: DateTime.formatIso(DateTime.makeUnsafe(info.updatedAt ?? 0)),

@@ -23,6 +23,8 @@ export const Note = Schema.Struct({
   needsRetelling: Schema.optional(Schema.Boolean),
   /** The agent's own goal is `set` from the time at which it was set or resumed. After a stop it is `stopping`, until the agent is told. */
   goal: Schema.optional(Schema.Literals(["set", "stopping"])),
+  /** True if the host chose the title, which the agent's own then does not replace. */
+  hasOwnTitle: Schema.optional(Schema.Boolean),
   /** The mode, model and options that a client has set, in the order of their latest changes. */
   settings: Schema.optional(Schema.Array(Setting)),
   /**

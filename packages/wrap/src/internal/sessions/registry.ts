@@ -10,6 +10,7 @@ import { Access } from "../process/access.ts"
 import { AgentRefused, type CallError, failure } from "../process/connection.ts"
 import { type Fields, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
 import { WrappedSession, type Live } from "./wrappedSession.ts"
+import { modeIn, whyNotHeld } from "./levels.ts"
 import { decodeNote, movedTo, type Note, type Setting } from "./note.ts"
 import { Origin } from "../process/origin.ts"
 import { missingTurnsOf, turnsOf, unseenPast } from "./past.ts"
@@ -24,7 +25,11 @@ export interface Registry {
   /** Gets a stored session without involving the agent. */
   readonly get: (sessionId: string) => Effect.Effect<WrappedSession, Backend.BackendError>
   /** With `hold`, the agent's notifications wait for `WrappedSession.release`. */
-  readonly create: (opening: Fields, hold: boolean) => Effect.Effect<WrappedSession, CallError>
+  readonly create: (
+    opening: Fields,
+    hold: boolean,
+    chosen?: Pick<Backend.NewSession, "title" | "allow">,
+  ) => Effect.Effect<WrappedSession, CallError>
   /** Takes over a session that only the agent has stored. `hold` means the same as for `create`. */
   readonly adopt: (sessionId: string, opening: Fields, hold: boolean) => Effect.Effect<WrappedSession, CallError>
   /** Makes sure that a running agent has the session open, with its history and whatever settings it accepts. */
@@ -252,7 +257,10 @@ export const make = Effect.fnUntraced(function* ({
     if (live.lacksAccess) return yield* openForWorkNow(wrapped)
     yield* noteGateways(wrapped)
     const refusal = yield* sendSettings(wrapped, live)
-    if (!refusal) return live
+    if (!refusal) {
+      const unheld = whyNotHeld(wrapped.session.info.allow, agent.habits, modeIn(wrapped.settings.reported))
+      return unheld === undefined ? live : yield* failure(unheld)
+    }
     const { setting, message } = refusal
     const cause = `The ${describe(setting, wrapped.settings.reported)} could not be set again, so nothing was sent to the model.`
     if (!isWithdrawn(setting, wrapped.settings.reported))
@@ -290,11 +298,13 @@ export const make = Effect.fnUntraced(function* ({
       return wrappedFor(session)
     }),
     create: Effect.fnUntraced(
-      function* (opening, hold) {
+      function* (opening, hold, chosen = {}) {
         const agent = yield* runningAgent
         const { sessionId, answer } = yield* newSession(agent, opening)
-        const note = noteFor(agent, sessionId, "unprompted")
-        const wrapped = wrappedFor(yield* engine.add({ id: sessionId, directory: String(opening.cwd), note }))
+        const note = { ...noteFor(agent, sessionId, "unprompted"), ...(chosen.title && { hasOwnTitle: true }) }
+        const wrapped = wrappedFor(
+          yield* engine.add({ ...chosen, id: sessionId, directory: String(opening.cwd), note }),
+        )
         wrapped.openWith(opening)
         if (hold) wrapped.hold()
         markOpen(wrapped, { agent, sessionId, lacksAccess: access.obstacle(agent) !== undefined }, answer)

@@ -280,7 +280,7 @@ export class WrappedSession {
   }
 
   #receiveState(params: Fields, update: Fields): void {
-    this.session.title = stringAt(update, "title") ?? this.session.title
+    if (!this.note.hasOwnTitle) this.session.title = stringAt(update, "title") ?? this.session.title
     if (update.sessionUpdate === "usage_update") this.#usage = params
     const reported = stringAt(update, "cost", "currency") === "USD" ? numberAt(update, "cost", "amount") : undefined
     this.pass({ method: "session/update", params })

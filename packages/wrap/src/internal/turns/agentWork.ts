@@ -10,6 +10,7 @@ import * as Latch from "effect/Latch"
 import { type Fields, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
 import type { Activity, Habits } from "../process/habits.ts"
 import { type WrappedSession, showsWork, type Work } from "../sessions/wrappedSession.ts"
+import { allowingResponse } from "../sessions/levels.ts"
 import { endsCall, Recorder } from "./recorder.ts"
 import { isRefusal, type RequestKind } from "./requests.ts"
 import type { Run } from "../sessions/router.ts"
@@ -94,6 +95,11 @@ export class AgentWork implements Work {
   ask(kind: RequestKind, params: Fields, signal: AbortSignal): Promise<unknown> {
     if (Deferred.isDoneUnsafe(this.#cancelled)) return Promise.resolve(kind.cancelled)
     if (params.toolCall && !params.sessionId) this.recorder.track(fieldsOf(params.toolCall), { isAsking: true })
+    const allowed = allowingResponse(this.#wrapped.session.info, params, fieldsOf(params.toolCall))
+    if (allowed) {
+      this.hasWorked = true
+      return Promise.resolve(allowed)
+    }
     const ids = {
       sessionId: this.#wrapped.session.id,
       requestId: this.#cycle.newId(),

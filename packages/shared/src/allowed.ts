@@ -1,0 +1,47 @@
+/** Decides which of an agent's actions a session's level of `allow` lets through without asking. */
+import { lstatSync, realpathSync } from "node:fs"
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path"
+
+/** What an agent wants to do. `paths` are absolute, or relative to the session's directory. */
+export interface Action {
+  readonly kind: "read" | "edit" | "other"
+  readonly paths: ReadonlyArray<string>
+}
+
+/** Git and the agents run what these files and folders tell them to, so an edit there amounts to a command. */
+const settings = /^(\.(git|opencode|claude|codex|gemini|qwen|mcp\.json)|opencode\.jsonc?)$/i
+
+const isThere = (path: string): boolean => {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false }) !== undefined
+  } catch {
+    return true
+  }
+}
+
+/** Follows the symbolic links in the part of a path that exists. A link that leads nowhere gives `undefined`. */
+const realPathOf = (path: string): string | undefined => {
+  try {
+    return realpathSync.native(path)
+  } catch {
+    if (dirname(path) === path || isThere(path)) return undefined
+    const parent = realPathOf(dirname(path))
+    return parent && join(parent, basename(path))
+  }
+}
+
+const isProjectFile = (directory: string, path: string): boolean => {
+  const [root, file] = [realPathOf(directory), realPathOf(resolve(directory, path))]
+  if (root === undefined || file === undefined) return false
+  const inside = relative(root, file)
+  return !isAbsolute(inside) && inside.split(sep).every((name) => name !== ".." && !settings.test(name))
+}
+
+/** `edit` covers the files in the session's directory, apart from the settings of git and of the agents. */
+export const isAllowed = (allow: unknown, directory: string, { kind, paths }: Action): boolean => {
+  if (allow === "all") return true
+  if (kind === "read") return allow === "read" || allow === "edit"
+  return (
+    kind === "edit" && allow === "edit" && paths.length > 0 && paths.every((path) => isProjectFile(directory, path))
+  )
+}
