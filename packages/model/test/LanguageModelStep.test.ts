@@ -19,7 +19,10 @@ import * as LanguageModelStep from "../src/LanguageModelStep.ts"
 import { asked, create, only, send, settled, turn } from "./support.ts"
 
 const toolkit = Toolkit.make(
-  Tool.make("add", { parameters: Schema.Struct({ a: Schema.Finite, b: Schema.Finite }), success: Schema.Finite }),
+  Tool.make("add", {
+    parameters: Schema.Struct({ a: Schema.Finite, b: Schema.Finite }),
+    success: Schema.Finite,
+  }).annotate(Tool.Readonly, true),
   Tool.make("erase", {
     parameters: Schema.Struct({ path: Schema.String }),
     success: Schema.String,
@@ -65,7 +68,7 @@ const test = (
   )
 
 const next = Effect.fnUntraced(function* (
-  tag: "TextDelta" | "RetryScheduled",
+  tag: "TextDelta" | "RetryScheduled" | "PermissionAsked",
   start: Effect.Effect<unknown, unknown, Backend>,
 ) {
   const events = yield* (yield* Backend).connect
@@ -237,4 +240,17 @@ it.effect("gives a provider its reasoning signature back, also after a restart",
     expect((yield* boot(turn(id, "Two"))).outcome).toEqual({ _tag: "Completed" })
     expect(prompts[1]?.content[1]?.content).toMatchObject([{ type: "reasoning", text: "hm", options: metadata }])
   }).pipe(Effect.provide(KeyValueStore.layerMemory)),
+)
+
+test(
+  "in a session with a level, asks for each tool that is not read-only",
+  [
+    { tool: "add", input: { a: 1, b: 2 } },
+    { tool: "where", input: {} },
+  ],
+  function* () {
+    const { id } = yield* (yield* Backend).create({ directory: "/project", allow: "read" })
+    const request = yield* next("PermissionAsked", send(id, "Go"))
+    expect(request).toMatchObject({ value: { action: "where" } })
+  },
 )

@@ -84,8 +84,8 @@ export const layer = (options: Options): Layer.Layer<Services, never, HttpClient
       const revival = yield* makeRevival(api)
       const mcp = yield* makeMcpServers(api, records, tracker, revival)
       const questions = makeMcpQuestions(api, mcp)
-      const answer = yield* makeAnswer(api, inbox, grants)
       const levels = makeLevels(api)
+      const answer = yield* makeAnswer(api, inbox, grants, levels)
       const prepareForInput = (sessionId: string): Effect.Effect<void, Backend.BackendError> =>
         levels
           .checkBeforeInput(sessionId)

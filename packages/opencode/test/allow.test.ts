@@ -53,14 +53,17 @@ const write = (path: string) => ({ tool: "write", input: { path, content: "x" } 
 const shell = (command: string) => ({ tool: "shell", input: { command } })
 const exists = (name: string) => existsSync(join(directory, name))
 
-/** Has the model make these calls. Each request is refused in a way that lets the model go on. */
-const requestsFor = Effect.fnUntraced(function* (id: string, calls: ReadonlyArray<Reply>) {
+/** It lets the model go on. */
+const refusal: Backend.Answer = { _tag: "Dismiss", message: "No." }
+
+/** Has the model make these calls, and gives each request the same answer. */
+const requestsFor = Effect.fnUntraced(function* (id: string, calls: ReadonlyArray<Reply>, answer = refusal) {
   const asked: Array<string> = []
   const session: Sessions.Attachment = yield* (yield* Sessions.Sessions).attach(id, {
     onUpdate: (update) => {
       if (update._tag !== "PermissionAsked") return Effect.void
       asked.push(`${update.action} ${update.resources.join()}`)
-      return Effect.ignore(session.answer(update.requestId, { _tag: "Dismiss", message: "No." }))
+      return Effect.ignore(session.answer(update.requestId, answer))
     },
   })
   const { outcome } = yield* session.prompt({ content: model.script([...calls, "Done"]).marker })
@@ -116,6 +119,14 @@ it("all asks nothing, and lifts no deny rule of the configuration or of the plan
   expect(["e", "denied", "planned.txt"].filter(exists)).toEqual(["e"])
 })
 
+it("an always holds in its own session, and does not widen the level of another", async () => {
+  const calls = [shell("mkdir one"), shell("mkdir two")]
+  const always = { _tag: "Permission", decision: "always" } as const
+  const { asked } = await host.runPromise(requestsFor((await create({ allow: "read" })).id, calls, always))
+  expect([asked, exists("two")]).toEqual([["shell mkdir one"], true])
+  expect(await askedFor((await create({ allow: "read" })).id, shell("mkdir three"))).toEqual(["shell mkdir three"])
+})
+
 it("leaves no session behind if an option is refused", async () => {
   const list = () => host.runPromise(Backend.BackendSessions.use(({ list }) => list({ directory })))
   const before = (await list()).sessions.length
@@ -141,8 +152,8 @@ it("a server without the companion refuses a level, and the prompts of a session
   const backend = OpenCodeBackend.layer({ server: { url: server.url, password: Redacted.make(sandbox.password) } })
   const reason = expect.stringContaining('cannot be held to allow "read"')
   await Effect.gen(function* () {
-    const refusal = yield* Effect.flip((yield* Sessions.Sessions).create({ directory, allow: "read" }))
-    expect(refusal).toMatchObject({ reason: "invalid", message: reason })
+    const error = yield* Effect.flip((yield* Sessions.Sessions).create({ directory, allow: "read" }))
+    expect(error).toMatchObject({ reason: "invalid", message: reason })
     expect((yield* requestsFor(id, [write("g.txt")])).outcome).toMatchObject({ failure: { message: reason } })
   }).pipe(
     Effect.provide(Lifetime.layer.pipe(Layer.provide(backend), Layer.provide(FetchHttpClient.layer))),

@@ -39,6 +39,8 @@ export interface Levels {
   /** Takes note of a session that has been read. A runtime reads its session before it sends any input. */
   readonly note: (session: Backend.SessionInfo) => void
   readonly checkBeforeInput: (sessionId: string) => Call
+  /** Whether a level overrides what OpenCode saves for an `always` in this session, which may be a subagent's. */
+  readonly overridesSaved: (sessionId: string) => Call<boolean>
 }
 
 /** A session that has no level, or the level `all`, costs no call. */
@@ -48,6 +50,10 @@ export const makeLevels = (api: Api): Levels => {
     note: ({ id, allow }) => {
       if (allow === "read" || allow === "edit") restricted.add(id)
     },
+    overridesSaved: (sessionId) =>
+      restricted.size === 0
+        ? Effect.succeed(false)
+        : Effect.map(api.session(sessionId), (session) => sessionInfo(session).allow !== undefined),
     checkBeforeInput: Effect.fnUntraced(function* (sessionId) {
       if (!restricted.has(sessionId)) return
       const { directory, allow } = sessionInfo(yield* api.session(sessionId))

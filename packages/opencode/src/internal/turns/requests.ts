@@ -5,6 +5,7 @@ import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { type Api, longestId } from "../transport/api.ts"
 import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
+import type { Levels } from "../sessions/levels.ts"
 import type { Grants } from "./grants.ts"
 import type { Inbox } from "./inbox.ts"
 import { wasDeclined } from "../history/cycles.ts"
@@ -38,6 +39,7 @@ export const makeAnswer = Effect.fnUntraced(function* (
   api: Api,
   inbox: Inbox,
   grants: Grants,
+  levels: Levels,
 ): Effect.fn.Return<Backend.Backend["Service"]["answer"], never, Scope.Scope> {
   const scope = yield* Effect.scope
 
@@ -53,7 +55,9 @@ export const makeAnswer = Effect.fnUntraced(function* (
   return Effect.fnUntraced(function* (sessionId, requestId, answer) {
     if (requestId.length > longestId) return
     // The grant comes first, since the next request may follow the answer at once.
-    if (answer._tag === "Permission" && answer.decision === "session") yield* grants.remember(sessionId, requestId)
+    const decision = answer._tag === "Permission" && answer.decision
+    if (decision === "session" || (decision === "always" && (yield* levels.overridesSaved(sessionId))))
+      yield* grants.remember(sessionId, requestId)
     yield* ignoreNotFound(send(api, sessionId, requestId, answer))
     if (!declines(answer)) return
     const closing = yield* api
