@@ -25,7 +25,7 @@ import type {
 import { makeAttachment } from "./fromConsumers/attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "../history/gate.ts"
 import { Registration } from "./fromConsumers/observers.ts"
-import { gatherServices, type Requirements, servicesOn, type SharedServices } from "./services.ts"
+import { gatherServices, type Requirements, servicesByAgent, type SharedServices } from "./services.ts"
 import { type ServingRuntime, startRuntime } from "./start.ts"
 import { attendedOrDone, disconnect, hasBackgroundWork, hasWork } from "./remainingWork.ts"
 
@@ -71,6 +71,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
   const entries = new Map<string, Registered>()
   // The agents are made before the scope of the runtimes, so that they end after the runtimes.
   const agents = yield* makeRoster(services.journal, (sessionId) => entries.has(sessionId))
+  const servicesOn = servicesByAgent(services)
   const locked = yield* makeKeyedLock
   const layerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const registrations = new Set<Registration>()
@@ -89,7 +90,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     const scope = yield* Scope.fork(layerScope)
     const close = Scope.close(scope, Exit.void)
     const [started, begin] = yield* agents.forSession(sessionId).pipe(
-      Effect.flatMap((agent) => startRuntime(servicesOn(services, agent), sessionId, history)),
+      Effect.flatMap((agent) => startRuntime(servicesOn(agent), sessionId, history)),
       Scope.provide(scope),
       Effect.interruptible,
       Effect.onError(() => close),

@@ -36,12 +36,16 @@ export interface SharedServices {
 /** The services of one runtime. Its `context` has the backend of its own agent. */
 export interface Services extends SharedServices, AgentServices {}
 
-/** Puts together the services of a runtime on this agent. */
-export const servicesOn = (shared: SharedServices, agent: AgentServices): Services => ({
-  ...shared,
-  ...agent,
-  context: Context.merge(Context.omit(...portKeys)(shared.context), agent.port),
-})
+/** Gives a function that puts together the services of a runtime. The runtimes on one agent share the result. */
+export function servicesByAgent(shared: SharedServices): (agent: AgentServices) => Services {
+  const made = new WeakMap<AgentServices, Services>()
+  const withoutBackend = Context.omit(...portKeys)(shared.context)
+  return (agent) => {
+    const services = made.get(agent) ?? { ...shared, ...agent, context: Context.merge(withoutBackend, agent.port) }
+    made.set(agent, services)
+    return services
+  }
+}
 
 /** The services without which there is no runtime. */
 export type Requirements = Backend | SessionEvents | CommandExecutor | InterruptionIntent
