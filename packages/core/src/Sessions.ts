@@ -19,8 +19,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
 import { Backend, type BackendError, type SessionInfo } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
+import { updateStream } from "./internal/consumers/updateStream.ts"
 import { type CapsHook, type CreateOptions, createSession } from "./internal/createSession.ts"
 import { checkCaller, checkInside } from "./internal/runtime/misplacedServices.ts"
 import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
@@ -45,7 +47,7 @@ import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import type { InterruptionIntent } from "./InterruptionIntent.ts"
 import { Journal } from "./Journal.ts"
 import type { SessionEvents } from "./SessionEvents.ts"
-import type { Refused } from "./Turn.ts"
+import type { Refused, Update } from "./Turn.ts"
 
 export { WhenUnattended }
 export type { CapsHook, Commands, CreateOptions, Parsed, Sent }
@@ -84,6 +86,14 @@ export class Sessions extends Context.Service<
       sessionId: string,
       options?: AttachOptions<R>,
     ) => Effect.Effect<Attachment, BackendError | Refused, R | Scope.Scope>
+    /**
+     * The updates that `attach` gives to `onUpdate`, with the same bound on memory. The stream is an attachment for as long
+     * as it runs, and ends if the session is deleted. With `history`, a new `Replayed` follows each `Restored`.
+     */
+    readonly updates: (
+      sessionId: string,
+      options?: Pick<AttachOptions, "history">,
+    ) => Stream.Stream<Update, BackendError | Refused>
     /** The sessions that have a consumer, or that are working without one. */
     readonly list: Effect.Effect<ReadonlyArray<Status>>
     /**
@@ -109,7 +119,7 @@ const make = Effect.gen(function* () {
       : Effect.void,
   )
   const capsHooks = new Set<CapsHook>()
-  const sessions = Sessions.of({
+  const sessions: Sessions["Service"] = Sessions.of({
     create: (options) =>
       Effect.andThen(checkWiring, () => createSession(agents, services.limits, [...capsHooks].at(-1), options)),
     onCaps: (hook) =>
@@ -119,6 +129,8 @@ const make = Effect.gen(function* () {
       ),
     hasAgents: !agents.single,
     attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
+    updates: (sessionId, { history = false } = {}) =>
+      updateStream((options) => sessions.attach(sessionId, options), sessionId, history),
     list: registry.list,
     observe: registry.observe,
     [registryKey]: registry,

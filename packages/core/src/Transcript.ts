@@ -83,7 +83,7 @@ function applyEvent(transcript: Transcript, event: SessionEvent): Transcript {
 }
 
 /** Starts again from a replay, and keeps only what no replay has. */
-function replay(transcript: Transcript, { updates, queue = transcript.queue }: UpdateOf<"Replayed">): Transcript {
+function replay(transcript: Transcript, { updates, queue = [] }: UpdateOf<"Replayed">): Transcript {
   const replayed = updates.reduce(apply, { ...transcript, ...empty, queue })
   const shown = new Set(replayed.turns.map(({ turnId }) => turnId))
   return { ...replayed, removed: transcript.removed.filter(({ turnId }) => !shown.has(turnId)) }

@@ -31,6 +31,7 @@ describe("a command's lifetime", () => {
       expect(yield* turn.result).toEqual({
         turnId: turn.turnId,
         outcome: { _tag: "Completed" },
+        reply: "B",
         usage: { input: 11, output: 2, reasoning: 0, cacheRead: 5, cacheWrite: 0 },
       })
       expect(host.text()).toBe("AB")

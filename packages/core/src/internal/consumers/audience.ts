@@ -113,7 +113,8 @@ export class Audience {
       history && served.some(([asked]) => !asked.history) ? underWay(this.#session.id, completed) : completed
     for (const [asked, mailbox] of served) {
       this.#replayRequests.delete(asked)
-      mailbox.push({ _tag: "Replayed", history: asked.history, updates: asked.history ? whole : present })
+      const queue = this.#queue.length > 0 && { queue: this.#queue }
+      mailbox.push({ _tag: "Replayed", history: asked.history, updates: asked.history ? whole : present, ...queue })
       mailbox.addCallback(asked.done)
       if (asked.joining) this.#add(mailbox)
     }

@@ -29,9 +29,9 @@ export function shrink(update: Update): Update | Placeholder | undefined {
     case "TextEnded":
       return emptied({ ...update, text: "" })
     case "ToolCalled":
-      return emptied({ ...update, input: {} })
+      return emptied({ ...update, input: {}, view: undefined })
     case "ToolEnded":
-      return emptied({ ...update, content: [], metadata: undefined })
+      return emptied({ ...update, content: [], metadata: undefined, view: undefined })
     case "InputAdmitted":
       return emptied({ ...update, content: [] })
     case "Prompted":

@@ -59,7 +59,11 @@ function withCall<O extends Output>(output: O, event: Of<"ToolStarted" | "ToolCa
   if (event._tag === "ToolStarted") return withItemAt(output, index, { ...call, ...event.view })
   if (event._tag === "ToolCalled") return withItemAt(output, index, { ...call, ...event.view, input: event.input })
   const { content, error } = event
-  const { isInterrupted, ...view } = event.view ?? plainSummary(call.name, event)
+  const { isInterrupted, ...view } = event.view ?? {
+    ...plainSummary(call.title, event),
+    kind: call.kind,
+    locations: call.locations,
+  }
   // Agents differ in whether a command that exits with an error is a failed call. Here it always is.
   const hasFailed = error !== undefined || (view.exitCode ?? 0) !== 0
   return withItemAt(output, index, {

@@ -58,7 +58,7 @@ const ownTitle = ({ name, input }: Backend.ToolCall): string | undefined => {
   return name === "write" ? textOf(input.path) : undefined
 }
 
-const view = (call: Backend.ToolCall): Backend.ToolView => {
+const callView = (call: Backend.ToolCall): Backend.ToolView => {
   const { name, input, directory, result } = call
   const shell = name === "shell"
   const stored = result?.metadata
@@ -80,7 +80,7 @@ const view = (call: Backend.ToolCall): Backend.ToolView => {
 
 /** The absolute paths of the files that a call of one of the editing tools changes. */
 export const editedBy = (call: Backend.ToolCall): ReadonlyArray<string> =>
-  kinds.get(call.name) === "edit" ? view(call).locations : []
+  kinds.get(call.name) === "edit" ? callView(call).locations : []
 
 /** What a permission request is about. */
 const subjectOf = ({ name, input }: Backend.ToolCall, diffs: ReadonlyArray<Backend.FileDiff>): string | undefined => {
@@ -126,14 +126,21 @@ const titleOf = (
   return `${verbs.get(action) ?? action} ${action === call.name && subject !== call.name ? subject : named}`.trim()
 }
 
-/** Builds the port's `BackendTools`. */
+const requestView = (
+  request: SessionEvent.Of<"PermissionAsked">,
+  call: Backend.ToolCall,
+  diffs: ReadonlyArray<Backend.FileDiff>,
+): Backend.ToolView => {
+  const plain = callView(call)
+  const locations = plain.locations.length > 0 ? plain.locations : diffs.map(({ path }) => path)
+  return { ...plain, title: titleOf(request, call, subjectOf(call, diffs) ?? plain.title), locations, diffs }
+}
+
+/** Builds the port's `BackendTools`. `view` may read no file, so it shows a request's changes by their hunks alone. */
 export const makeTools = (api: Api): Backend.BackendTools["Service"] => ({
-  view,
+  view: (call) =>
+    call.request ? requestView(call.request, call, made(call.directory, call.request.metadata)) : callView(call),
   output: (call) => (call.name === "shell" ? Stream.suspend(() => shellOutput(api, call)) : undefined),
   preview: (request, call) =>
-    Effect.map(proposed(api, call.directory, request.metadata), (diffs) => {
-      const plain = view(call)
-      const locations = plain.locations.length > 0 ? plain.locations : diffs.map(({ path }) => path)
-      return { ...plain, title: titleOf(request, call, subjectOf(call, diffs) ?? plain.title), locations, diffs }
-    }),
+    Effect.map(proposed(api, call.directory, request.metadata), (diffs) => requestView(request, call, diffs)),
 })

@@ -107,7 +107,9 @@ export class AgentWork implements Work {
     }
     this.hasWorked = true
     this.openRequests++
-    const response = this.#cycle.ask(kind.eventOf(ids, params)).pipe(
+    const event = kind.eventOf(ids, params)
+    const request = event._tag === "PermissionAsked" ? { ...event, view: this.recorder.viewOfRequest(params) } : event
+    const response = this.#cycle.ask(request).pipe(
       Effect.raceFirst(Effect.as(Deferred.await(this.#cancelled), undefined)),
       Effect.map((answer) => {
         if (!answer) return kind.cancelled

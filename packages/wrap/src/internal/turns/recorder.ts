@@ -2,13 +2,13 @@
  * Records the agent's updates as one step. A text goes in once, with the rest of its frame as `native`. Any other update
  * goes in as `Relayed`, and a tool call also as the events that a host without ACP understands.
  */
-import type { Content, SessionEvent } from "@acp-lifetime/core"
+import type { SessionEvent } from "@acp-lifetime/core"
 import type { CycleEngine } from "@acp-lifetime/model"
-import { at, type Fields, fieldsOf, listOf, stringAt } from "@acp-lifetime/shared/json"
+import { at, type Fields, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
+import { ToolCall } from "./toolCall.ts"
 
-interface Call {
-  /** The call as the agent's updates have described it so far. */
-  fields: Fields
+interface OpenCall {
+  readonly call: ToolCall
   isCalled: boolean
 }
 
@@ -28,12 +28,6 @@ export const forkCursorOf = (update: Fields): string | undefined =>
     ? stringAt(update, "cursorId")
     : undefined
 
-const textsOf = ({ content }: Fields): ReadonlyArray<Content.Content> =>
-  listOf(content).flatMap((item) => {
-    const text = stringAt(item, "content", "text")
-    return text === undefined ? [] : [{ _tag: "Text", text }]
-  })
-
 /**
  * Records the updates of one `AgentWork`. Every update of the agent passes through this class, so its methods are
  * synchronous.
@@ -41,7 +35,7 @@ const textsOf = ({ content }: Fields): ReadonlyArray<Content.Content> =>
 export class Recorder {
   readonly #sessionId: string
   readonly #step: CycleEngine.Step
-  readonly #open = new Map<string, Call>()
+  readonly #open = new Map<string, OpenCall>()
   readonly #ended = new Set<string>()
   #frames = 0
 
@@ -75,33 +69,49 @@ export class Recorder {
     const callId = stringAt(update, "toolCallId")
     if (callId === undefined || this.#ended.has(callId)) return
     const ids = this.#idsOf(callId)
-    const call = this.#open.get(callId) ?? { fields: {}, isCalled: false }
+    const open = this.#open.get(callId) ?? { call: new ToolCall(), isCalled: false }
+    const { call } = open
+    call.add(update)
     if (!this.#open.has(callId)) {
       // This update is about a call that an earlier prompt left running.
       if (update.sessionUpdate === "tool_call_update") return
       const name = stringAt(update, "name") ?? stringAt(update, "title") ?? "tool"
-      this.#open.set(callId, call)
+      this.#open.set(callId, open)
       this.#step.endText()
-      this.#step.record({ _tag: "ToolStarted", ...ids, name, isRelayed: true })
+      this.#step.record({ _tag: "ToolStarted", ...ids, name, isRelayed: true, view: call.heading })
     }
-    call.fields = { ...call.fields, ...update }
-    if (!call.isCalled && (isAsking || endsCall(update) || update.status === "in_progress")) {
-      call.isCalled = true
-      const { rawInput, title } = call.fields
-      this.#step.record({ _tag: "ToolCalled", ...ids, input: fieldsOf(rawInput ?? { title }) })
+    if (!open.isCalled && (isAsking || endsCall(update) || update.status === "in_progress")) {
+      open.isCalled = true
+      this.#step.record({ _tag: "ToolCalled", ...ids, input: fieldsOf(call.input), view: call.heading })
     }
     if (!endsCall(update)) return
     this.#open.delete(callId)
     this.#ended.add(callId)
-    const error = update.status === "failed" ? { error: "The tool call failed." } : {}
-    this.#step.record({ _tag: "ToolEnded", ...ids, content: textsOf(call.fields), ...error })
+    const hasFailed = update.status === "failed"
+    const error = hasFailed ? { error: "The tool call failed." } : {}
+    this.#step.record({ _tag: "ToolEnded", ...ids, content: call.content, view: call.result({ hasFailed }), ...error })
+  }
+
+  /** How to show a permission request. It may name a call that is not followed here, such as a subagent's. */
+  viewOfRequest({ sessionId, toolCall }: Fields): SessionEvent.ToolSummary {
+    const followed = sessionId ? undefined : this.#open.get(stringAt(toolCall, "toolCallId") ?? "")
+    if (followed) return followed.call.proposal
+    const call = new ToolCall()
+    call.add(fieldsOf(toolCall))
+    return call.proposal
   }
 
   /** The events that close the open calls of a step that was cut short. ACP v1 has no status for that but `failed`. */
   closing(): ReadonlyArray<SessionEvent.SessionEvent> {
-    return [...this.#open.keys()].flatMap((toolCallId) => [
+    return [...this.#open].flatMap(([toolCallId, { call }]) => [
       this.#frame({ update: { sessionUpdate: "tool_call_update", toolCallId, status: "failed" } }),
-      { _tag: "ToolEnded", ...this.#idsOf(toolCallId), content: [], error: interrupted },
+      {
+        _tag: "ToolEnded",
+        ...this.#idsOf(toolCallId),
+        content: [],
+        error: interrupted,
+        view: { ...call.result({ hasFailed: true }), isInterrupted: true },
+      },
     ])
   }
 
@@ -113,8 +123,13 @@ export class Recorder {
     this.#step.endText()
     if (isCutShort) this.closing().forEach(this.#step.record)
     else {
-      for (const [callId, { fields }] of this.#open)
-        this.#step.record({ _tag: "ToolEnded", ...this.#idsOf(callId), content: textsOf(fields) })
+      for (const [callId, { call }] of this.#open)
+        this.#step.record({
+          _tag: "ToolEnded",
+          ...this.#idsOf(callId),
+          content: call.content,
+          view: call.result({ hasFailed: false }),
+        })
     }
     this.#open.clear()
   }

@@ -3,8 +3,9 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { BackendError } from "../../../Backend.ts"
 import type { Failure, SessionEvent } from "../../../SessionEvent.ts"
-import type { Outcome } from "../../../Turn.ts"
+import type { Ending, Outcome, Result } from "../../../Turn.ts"
 import { entries } from "../../history/boundaries.ts"
+import { replyIn } from "../../lastMessage.ts"
 import { failureOf, isTransient, retried, within, withoutDefects } from "../../calls.ts"
 import type { ActionOf, Fact } from "../../machine/protocol.ts"
 import { type Cleanup, failed } from "../../machine/state.ts"
@@ -32,15 +33,24 @@ export const readHistory = (
     Effect.map(({ events }) => events),
   )
 
-/** The outcome of a turn that has run before under this id, if the history has one. */
+/** The outcome of a turn that has run before under this id, if the history has one. The turn takes that run's reply. */
 export const earlierOutcomeOf = (
   { services, info, journal }: Runtime,
-  turnId: string,
+  { id: turnId, reply }: RunningTurn,
 ): Effect.Effect<Outcome | undefined, BackendError> =>
   Effect.map(readHistory(services, info.id), (events) => {
     const entry = entries(info.id, events, journal.record.ended).find((each) => each.turnId === turnId)
+    reply.recall(entry && replyIn(info.id, events, turnId))
     return entry && (entry.outcome ?? failed({ code: "unavailable", message: "The backend stopped during this turn." }))
   })
+
+/** The result of a turn that the journal has as ended. The journal has no replies, so that is read from the history. */
+export const withReply = ({ services, info }: Runtime, ending: Ending): Effect.Effect<Result> =>
+  readHistory(services, info.id).pipe(
+    Effect.map((events) => replyIn(info.id, events, ending.turnId)),
+    Effect.catch((error) => Effect.as(warn("read the reply of an earlier turn")(error), undefined)),
+    Effect.map((reply) => (reply === undefined ? ending : { ...ending, reply })),
+  )
 
 const stoppedFirst = (): BackendError =>
   new BackendError({ reason: "failed", message: "The turn was stopped before the backend had confirmed the message." })
@@ -145,7 +155,7 @@ const withdrawAll = (
 export function withdrawStranded(runtime: Runtime, turn: RunningTurn, action: ActionOf<"WithdrawStranded">): Task {
   const isRetry = action.mayBeRetry && turn.submission?.request.messageId !== undefined
   const earlierOutcome = isRetry
-    ? Effect.catch(earlierOutcomeOf(runtime, turn.id), (error) => Effect.succeed(failed(failureOf(error))))
+    ? Effect.catch(earlierOutcomeOf(runtime, turn), (error) => Effect.succeed(failed(failureOf(error))))
     : Effect.undefined
   return {
     run: withdrawAll(runtime, action.inputIds).pipe(

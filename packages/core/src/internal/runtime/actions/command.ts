@@ -12,6 +12,7 @@ import { failureOf, withoutDefects } from "../../calls.ts"
 import { RespondInTurn } from "../../commands/respondInTurn.ts"
 import { respondOptions } from "../../commands/typedLine.ts"
 import { cutOffFailure } from "../../journal/recovery.ts"
+import { replyIn } from "../../lastMessage.ts"
 import type { Fact } from "../../machine/protocol.ts"
 import { failed } from "../../machine/state.ts"
 import { earlierOutcomeOf, readHistory } from "./backendTasks.ts"
@@ -66,7 +67,7 @@ const runExecutor = Effect.fnUntraced(function* (
   const { services, info } = runtime
   const { request, arrival } = submission
   if (turn.historyCheck) {
-    const earlier = yield* earlierOutcomeOf(runtime, turn.id)
+    const earlier = yield* earlierOutcomeOf(runtime, turn)
     if (earlier) return earlier
   }
   const registered = arrival._tag === "Followed" ? undefined : yield* runtime.commands.findInHost(name)
@@ -77,6 +78,7 @@ const runExecutor = Effect.fnUntraced(function* (
   const history = arrival._tag === "Resumed" ? yield* readHistory(services, info.id) : []
   // The host may have died before the journal knew of the command's first message.
   if (entries(info.id, history).some(({ turnId }) => turnId === turn.id)) turn.enterHistory()
+  turn.reply.recall(replyIn(info.id, history, turn.id))
   let position = 0
   const shared: Omit<ExecutorTurn, "scope" | "signal"> = {
     runtime,

@@ -5,7 +5,7 @@
  */
 import * as Effect from "effect/Effect"
 import * as Content from "../../../Content.ts"
-import type { Outcome, Result } from "../../../Turn.ts"
+import type { Ending, Outcome } from "../../../Turn.ts"
 import { cutOffMessageOf } from "../../journal/recovery.ts"
 import type { Action, ActionOf, Fact } from "../../machine/protocol.ts"
 import { isDisconnect } from "../../machine/state.ts"
@@ -46,14 +46,14 @@ function startTurn(runtime: Runtime, { id, kind }: ActionOf<"Start">): void {
 function endTurn(runtime: Runtime, turn: RunningTurn, outcome: Outcome): void {
   const { services, info, audience, machine } = runtime
   const { id: turnId, kind, usage } = turn
-  const result: Result = { turnId, outcome, ...(usage && { usage }) }
+  const ending: Ending = { turnId, outcome, ...(usage && { usage }) }
   runtime.endTurn(outcome)
   // A disconnect or an outage ends the turn while its executor still runs, and nothing else would stop that executor.
   if (turn.executorIsRunning) runtime.fork(services.intents.stop(info.id, "disconnect"))
   turn.end()
   machine.cancel("send")
   machine.cancel("barrier")
-  recordEnded(runtime, turn, result)
+  recordEnded(runtime, turn, ending)
   for (const { sessionId, requestId } of runtime.requests.all) {
     if (sessionId === info.id) runtime.requests.keepForNextTurn(requestId)
   }
@@ -62,8 +62,9 @@ function endTurn(runtime: Runtime, turn: RunningTurn, outcome: Outcome): void {
   services.telemetry.countTurn(kind, outcome)
   const cutOff = cutOffMessageOf(outcome)
   if (cutOff !== undefined) audience.publish({ _tag: "Remark", sessionId: info.id, text: cutOff })
-  audience.publish({ _tag: "TurnEnded", kind, ...result })
-  runtime.pending.answer(result, true)
+  audience.publish({ _tag: "TurnEnded", kind, ...ending })
+  const reply = turn.reply.text
+  runtime.pending.answer({ ...ending, ...(reply !== undefined && { reply }) }, true)
 }
 
 function dropTurn(runtime: Runtime, { id, outcome }: ActionOf<"Drop">): void {

@@ -1,6 +1,6 @@
 /** What the runtime writes to its journal, and when. */
 import * as Effect from "effect/Effect"
-import type { Result } from "../../../Turn.ts"
+import type { Ending } from "../../../Turn.ts"
 import { backendDied } from "../../journal/recovery.ts"
 import type { Unfinished } from "../../journal/sessionJournal.ts"
 import { isDisconnect, stopIsUnconfirmed } from "../../machine/state.ts"
@@ -33,10 +33,10 @@ export function recordUnfinished(runtime: Runtime): void {
 }
 
 /** Records an ended turn, unless the backend's history tells its outcome as well as the journal could. */
-export function recordEnded({ journal, machine, pending }: Runtime, turn: RunningTurn, result: Result): void {
+export function recordEnded({ journal, machine, pending }: Runtime, turn: RunningTurn, ending: Ending): void {
   const { submission } = turn
   if (!submission) return
-  const { outcome } = result
+  const { outcome } = ending
   const { command, messageId } = submission.request
   const backendMayGoOn = isDisconnect(outcome) || backendDied(outcome)
   const isForeign = submission.arrival._tag === "Followed" && submission.arrival.begunBy === "another host"
@@ -50,7 +50,7 @@ export function recordEnded({ journal, machine, pending }: Runtime, turn: Runnin
       (outcome._tag === "Completed" && messageId !== undefined) ||
       submission.arrival._tag === "Resumed"
     : turn.inHistory && !backendMayGoOn && (messageId !== undefined || outcome._tag !== "Completed")
-  if (isWorthKeeping) journal.addEnded({ ...result, ...(command && { command }) })
+  if (isWorthKeeping) journal.addEnded({ ...ending, ...(command && { command }) })
 }
 
 /** Stores the journal's changes without waiting. A caller that must know that they are stored waits for `runtime.stored`. */

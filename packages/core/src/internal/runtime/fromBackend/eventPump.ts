@@ -1,17 +1,19 @@
 /** A runtime's one subscription to its session's events. A subscription that dies of a defect is replaced. */
 import { atOnceThenDoubling, Backoff } from "@acp-lifetime/shared/backoff"
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
-import type { BackendError } from "../../../Backend.ts"
+import { type BackendError, BackendTools } from "../../../Backend.ts"
 import type { Failure, SessionEvent } from "../../../SessionEvent.ts"
 import type { Listener, Subscription } from "../../../SessionEvents.ts"
 import { failureOf, withoutDefects } from "../../calls.ts"
 import type { Queued } from "../../machine/state.ts"
 import { reportDefect } from "../machineDriver.ts"
 import { EventReader } from "./eventReader.ts"
+import { withToolViews } from "./toolViews.ts"
 import type { Runtime } from "../runtime.ts"
 import type { Services } from "../services.ts"
 
@@ -22,7 +24,7 @@ export interface Subscribed extends Subscription {
 
 /** Subscribes until `close`, or until the scope closes. */
 export const subscribe = Effect.fnUntraced(function* (
-  { events }: Services,
+  { events, context }: Services,
   sessionId: string,
   history: boolean,
   only?: string,
@@ -32,7 +34,10 @@ export const subscribe = Effect.fnUntraced(function* (
   return yield* Effect.suspend(() =>
     events.subscribe(sessionId, { history, ...(only !== undefined && { only }) }),
   ).pipe(
-    Effect.map((subscription) => ({ ...subscription, close })),
+    Effect.map((subscription) => ({
+      ...withToolViews(Context.getOrUndefined(context, BackendTools), subscription),
+      close,
+    })),
     Scope.provide(scope),
     withoutDefects,
     Effect.onError(() => close),

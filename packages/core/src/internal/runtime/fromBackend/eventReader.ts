@@ -159,6 +159,7 @@ export class EventReader {
     if (origin !== "control") this.#noteOutput()
     const { turn } = runtime
     if (turn?.messages.has(inputId)) runtime.recent.noteDelivery(inputId, turn.id)
+    turn?.reply.track(event)
     turn?.delivered(inputId)
   }
 
@@ -221,6 +222,7 @@ export class EventReader {
         // The output of a cycle that outlived its stop belongs to no turn, and is not shown.
         if (!this.#noteOutput()) return
         if (event._tag === "StepEnded" && event.usage) runtime.turn?.addUsage(event.usage)
+        runtime.turn?.reply.track(event)
         audience.publish(event)
     }
   }

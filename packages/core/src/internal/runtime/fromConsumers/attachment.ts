@@ -16,6 +16,7 @@ import type { Mailbox } from "../../consumers/mailbox.ts"
 import { stopsAreAnswered, takesSteers } from "../../machine/state.ts"
 import type { Attachment, Handle, Observed, Placement, Steered, StopIntent, StopOptions } from "../../sessionApi.ts"
 import { isReserved } from "../../turnIds.ts"
+import { withReply } from "../actions/backendTasks.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
 import type { Runtime } from "../runtime.ts"
 import { idsRemembered } from "../state/recentIds.ts"
@@ -99,8 +100,8 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   }
   const ended = runtime.journal.record.ended.find((turn) => turn.turnId === turnId)
   if (ended) {
-    const { command: _, ...result } = ended
-    return { turnId, result: Effect.as(mailbox.caughtUp, result), cancel: Effect.void }
+    const { command: _, ...ending } = ended
+    return { turnId, result: Effect.andThen(mailbox.caughtUp, withReply(runtime, ending)), cancel: Effect.void }
   }
   if (!runtime.pending.has(turnId)) {
     yield* checkOpen(caller)

@@ -7,6 +7,8 @@ import type { Command } from "../../../CommandExecutor.ts"
 import type { Content } from "../../../Content.ts"
 import type { CycleOutcome, Usage } from "../../../SessionEvent.ts"
 import type { Kind, Outcome } from "../../../Turn.ts"
+import { LastMessage } from "../../lastMessage.ts"
+import { sumOf } from "../../usage.ts"
 import type { Telemetry } from "../telemetry.ts"
 import type { Submission } from "./submission.ts"
 
@@ -39,6 +41,7 @@ export class RunningTurn {
   /** A wake has no submission. */
   readonly submission: Submission | undefined
   readonly span: Tracer.Span
+  readonly reply = new LastMessage()
   readonly #sessionId: string
   readonly #telemetry: Telemetry
   readonly #messages = new Map<string, TurnMessage>()
@@ -202,15 +205,6 @@ export class RunningTurn {
   }
 
   addUsage(step: Usage): void {
-    const sum = this.#usage
-    this.#usage = sum
-      ? {
-          input: sum.input + step.input,
-          output: sum.output + step.output,
-          reasoning: sum.reasoning + step.reasoning,
-          cacheRead: sum.cacheRead + step.cacheRead,
-          cacheWrite: sum.cacheWrite + step.cacheWrite,
-        }
-      : step
+    this.#usage = sumOf(this.#usage, step)
   }
 }
