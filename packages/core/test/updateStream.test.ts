@@ -41,3 +41,21 @@ it.effect("the stream fails for an unknown session, and ends when its session is
     expect(tags).toEqual(["Replayed", "SessionDeleted"])
   }).pipe(Effect.provide(layer())),
 )
+
+it.effect("a stream that began after an undo shows the turns that a redo brings back", () =>
+  Effect.gen(function* () {
+    const sessions = yield* Sessions.Sessions
+    const { id, backend, history, say } = yield* open()
+    yield* backend.reply("Undone.")
+    yield* Effect.andThen(say("one"), history.undo(id, { last: 1 }))
+    const redo = yield* Effect.cached(history.redo(id))
+    const replays = yield* sessions.updates(id, { history: true }).pipe(
+      Stream.tap(() => redo),
+      Stream.filter(({ _tag }) => _tag === "Replayed"),
+      Stream.map((update) => JSON.stringify(update).includes("Undone.")),
+      Stream.take(2),
+      Stream.runCollect,
+    )
+    expect(replays).toEqual([false, true])
+  }).pipe(Effect.provide(layer())),
+)
