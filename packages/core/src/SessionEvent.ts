@@ -118,6 +118,12 @@ const view = Schema.optional(ToolSummary)
 const spending = { usage: Schema.optional(Usage), cost: Schema.optional(Schema.Number) }
 const request = { requestId: Schema.String, messageId: optionalString, callId: optionalString, native }
 
+/** No `goal` means that it was cleared. A snapshot does not have this event. */
+export const GoalChanged = event("GoalChanged", { goal: Schema.optional(Goal) })
+
+/** A line for the user from the host or the backend itself. The model never reads it. */
+export const Remark = event("Remark", { text: Schema.String })
+
 /** One thing that has happened in a session. */
 export const SessionEvent = Schema.Union([
   /**
@@ -215,10 +221,8 @@ export const SessionEvent = Schema.Union([
   event("TitleChanged", { title: Schema.String }),
   /** The session's model, mode or another option has a new value. */
   event("OptionsChanged", {}),
-  /** No `goal` means that it was cleared. A snapshot does not have this event. */
-  event("GoalChanged", { goal: Schema.optional(Goal) }),
-  /** A line for the user from the host or the backend itself. The model never reads it. */
-  event("Remark", { text: Schema.String }),
+  GoalChanged,
+  Remark,
   /**
    * A message in the client's own protocol, from a backend that speaks it. One with a `frameId`, which is unique in the
    * session, is the output of a cycle and part of the history. One without may come at any time, and is never stored.

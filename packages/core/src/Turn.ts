@@ -54,17 +54,42 @@ export const Message = Schema.Struct({
 })
 export type Message = typeof Message.Type
 
+/** Marks a turn that a loop or a goal has started, and that the user did not type. Rounds are numbered from 1. */
+export const Round = Schema.Struct({ of: Schema.Literals(["loop", "goal"]), number: Schema.Int })
+export type Round = typeof Round.Type
+
 /** A prompt or a command that is to become a turn. */
 export const Request = Schema.Struct({
   ...Message.fields,
   /** Runs this command, from `CommandExecutor` or else from the backend, in place of prompting. */
   command: Schema.optional(TypedCommand),
+  round: Schema.optional(Round),
 })
 export type Request = typeof Request.Type
 
 /** The place where a turn can be cut. It comes just before the `InputDelivered` of the turn's first message. */
 export const Boundary = Schema.TaggedStruct("Boundary", { turnId: Schema.String, inputId: Schema.String })
 export type Boundary = typeof Boundary.Type
+
+/** A turn has begun. A consumer that joins a running turn is sent this, also if its replay had it. */
+export const TurnStarted = Schema.TaggedStruct("TurnStarted", {
+  turnId: Schema.String,
+  kind: Kind,
+  round: Schema.optional(Round),
+})
+
+/** A prompt, steer or command has entered the conversation, from any client. A command has no `inputId`. */
+export const Prompted = Schema.TaggedStruct("Prompted", {
+  turnId: Schema.String,
+  inputId: Schema.optional(Schema.String),
+  content: Schema.Array(Content),
+  command: Schema.optional(TypedCommand),
+  /** This is set on the prompt or command of a round. A steer into a round is the user's, and does not have it. */
+  round: Schema.optional(Round),
+})
+
+/** A turn is over. */
+export const TurnEnded = Schema.TaggedStruct("TurnEnded", { kind: Kind, ...Ending.fields })
 
 const Queue = Schema.Array(Schema.Struct({ turnId: Schema.String, request: Request }))
 
@@ -85,17 +110,11 @@ export const Update = Schema.Union([
     history: Schema.Boolean,
     /** The prompts that wait for their turn. It is absent if there are none. */
     queue: Schema.optional(Queue),
-    updates: Schema.Array(Schema.Union([...SessionEvent.members, Boundary])),
+    updates: Schema.Array(Schema.Union([...SessionEvent.members, Boundary, TurnStarted, Prompted, TurnEnded])),
   }),
-  Schema.TaggedStruct("TurnStarted", { turnId: Schema.String, kind: Kind }),
-  Schema.TaggedStruct("TurnEnded", { kind: Kind, ...Ending.fields }),
-  /** A user's prompt, steer or command has entered the conversation, from any client. A command has no `inputId`. */
-  Schema.TaggedStruct("Prompted", {
-    turnId: Schema.String,
-    inputId: Schema.optional(Schema.String),
-    content: Schema.Array(Content),
-    command: Schema.optional(TypedCommand),
-  }),
+  TurnStarted,
+  TurnEnded,
+  Prompted,
   /** The prompts that now wait for their turn, in order. */
   Schema.TaggedStruct("QueueChanged", { queue: Queue }),
   /** These turns have been removed from the history, oldest first. */

@@ -114,8 +114,9 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
     function* (content) {
       const own: Transcript = { turnId: crypto.randomUUID(), reply: "", calls: new Set() }
       transcript = own
+      const round = { of: "goal", number: (goal?.rounds ?? 0) + 1 } as const
       const { result } = yield* Effect.mapError(
-        rounds.submitWhenIdle({ messageId: own.turnId, content }, { isRequested }),
+        rounds.submitWhenIdle({ messageId: own.turnId, content, round }, { isRequested }),
         ({ message }): Halt => ({ status: "paused", reason: message }),
       )
       isRequested = false

@@ -97,8 +97,13 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
       yield* save
       if (wait > 0) yield* WallClock.sleep(wait)
       // A round that a restart cut off is submitted again under the same id, which gives its outcome and runs nothing.
-      const round = { ...loop.request, messageId: `loop-${loop.id}-${loop.rounds + 1}` }
-      const { result } = yield* submitWhenIdle(round, { isRequested: loop.rounds === 0 })
+      const number = loop.rounds + 1
+      const request = {
+        ...loop.request,
+        messageId: `loop-${loop.id}-${number}`,
+        round: { of: "loop", number },
+      } as const
+      const { result } = yield* submitWhenIdle(request, { isRequested: loop.rounds === 0 })
       const elapsed = yield* WallClock.stopwatch
       const { outcome } = yield* result
       if (wasStopped(outcome)) return "was stopped."

@@ -235,8 +235,8 @@ export class Presenter {
         return this.#toFollow?.delete(key) ? Effect.void : this.#unfollow(key)
       }
       case "ResultMeta": {
-        // A wake has no prompt, so nothing would ever collect its `_meta`.
-        if (input?._tag === "TurnEnded" && input.kind === "wake") return Effect.void
+        // A wake and a turn of a replay have no open prompt, so nothing would ever collect their `_meta`.
+        if (this.#toFollow || (input?._tag === "TurnEnded" && input.kind === "wake")) return Effect.void
         const metas = (this.#metas ??= new Map())
         metas.set(output.turnId, { ...metas.get(output.turnId), ...output.meta })
         return Effect.void

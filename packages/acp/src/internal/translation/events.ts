@@ -34,11 +34,10 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
       return [state, phase === "resume" || event.text === "" ? [] : chunks(state, event)]
     case "InputAdmitted":
       return Inputs.admitted(state, event, phase)
-    case "CommandRan":
-      return [
-        state,
-        phase === "load" && !state.child ? Inputs.userMessage(state, event.turnId, { ...event, content: [] }) : [],
-      ]
+    case "CommandRan": {
+      const isNews = phase === "load" && !state.child && state.shownCommand !== event.turnId
+      return [state, isNews ? Inputs.userMessage(state, event.turnId, { ...event, content: [] }) : []]
+    }
     case "InputDelivered":
     case "InputWithdrawn":
       return Inputs.taken(state, event)
@@ -73,7 +72,7 @@ export const step = (state: SessionState, event: SessionEvent.SessionEvent, phas
     case "Remark":
       return Notices.remark(state, event)
     case "GoalChanged":
-      return Goal.changed(state, event)
+      return Goal.changed(state, event, phase)
     case "SessionMoved": {
       const session = { ...state.setup.session, directory: event.directory }
       return [{ ...state, setup: { ...state.setup, session } }, []]

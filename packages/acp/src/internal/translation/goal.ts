@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import * as Size from "../transport/frameSize.ts"
 import { remark } from "./notices.ts"
 import { send, type SessionState, type Transition } from "./state.ts"
+import type { Phase } from "./types.ts"
 
 /** The request with which a client controls a goal. */
 export const controlMethod = "_session/goal"
@@ -30,9 +31,15 @@ const lineOf = ({ status, reason }: SessionEvent.Goal): string => {
 }
 
 /** What the client is sent when the goal changes. A client without the extension hears only that the work has ended. */
-export const changed = (state: SessionState, { sessionId, goal }: SessionEvent.Of<"GoalChanged">): Transition => {
+export const changed = (
+  state: SessionState,
+  { sessionId, goal }: SessionEvent.Of<"GoalChanged">,
+  phase: Phase,
+): Transition => {
   if (state.child) return [state, []]
   if (showsGoals(state.setup.capabilities)) {
+    // Such a client shows only the present goal, which it is sent when it opens the session.
+    if (phase !== "live") return [state, []]
     const air = { version: 1, goal: goal ? stateOf(goal) : null }
     return [state, [send(state, { sessionUpdate: "session_info_update", _meta: { jetbrains: { air } } })]]
   }

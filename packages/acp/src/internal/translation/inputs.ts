@@ -1,5 +1,5 @@
 /** The user's messages, and the messages that subagents are sent. */
-import type { Content, SessionEvent } from "@acp-lifetime/core"
+import type { Content, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { commandLine, toBlock } from "./content.ts"
 import * as Size from "../transport/frameSize.ts"
@@ -15,7 +15,9 @@ const blocksOf = (setup: Setup, content: Content.Content): ReadonlyArray<Acp.Con
   return [Size.fits(block) ? block : Size.leftOut("an attachment")]
 }
 
-type Message = Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command" | "turnId">
+type Message = Pick<SessionEvent.Of<"InputAdmitted">, "content" | "command" | "turnId"> & {
+  readonly round?: Turn.Round | undefined
+}
 
 /** What the user is shown of a message. A command is shown as it was typed, with its images, and without its executor's text. */
 export const blocksOfMessage = (setup: Setup, { content, command }: Message): ReadonlyArray<Acp.ContentBlock> => {
@@ -25,8 +27,18 @@ export const blocksOfMessage = (setup: Setup, { content, command }: Message): Re
   return typed.flatMap((each) => blocksOf(setup, each))
 }
 
+/** The user did not type a round's prompt, so it is a paragraph of the agent's that names the round. */
+const roundMessage = (state: SessionState, id: string, message: Message, round: Turn.Round): ReadonlyArray<Output> => {
+  const texts = blocksOfMessage(state.setup, message).flatMap((block) => (block.type === "text" ? block.text : []))
+  const messageId = `round_${message.turnId ?? id}`
+  return Size.split(`**Round ${round.number} of the ${round.of}:** ${texts.join(" ")}\n\n`).map((text) =>
+    send(state, { sessionUpdate: "agent_message_chunk", messageId, content: { type: "text", text } }),
+  )
+}
+
 /** Shows a message of the user's. `id` is the id of its input or, for a command that has sent none, of its turn. */
 export const userMessage = (state: SessionState, id: string, message: Message): ReadonlyArray<Output> => {
+  if (message.round) return roundMessage(state, id, message, message.round)
   const isEcho = state.setup.traits?.needsEchoes
   // An echo has the id with which its prompt was answered. A command is answered before it has sent any input.
   const messageId = isEcho && message.command ? (message.turnId ?? id) : id
@@ -83,8 +95,9 @@ export const taken = (state: SessionState, event: SessionEvent.Of<"InputDelivere
   if (!input) return [state, []]
   const next = { ...state, inputs: state.inputs.filter((each) => each !== input) }
   if (event._tag === "InputWithdrawn") return [next, []]
-  if (!input.command) return [next, userMessage(state, input.inputId, input)]
+  const message = { ...input, round: input.command ? state.unshownCommand?.round : state.round }
+  if (!input.command) return [next, userMessage(state, input.inputId, message)]
   const shownCommand = input.turnId ?? input.inputId
   if (shownCommand === state.shownCommand) return [next, []]
-  return [{ ...next, shownCommand }, userMessage(state, input.inputId, input)]
+  return [{ ...next, shownCommand, unshownCommand: undefined }, userMessage(state, input.inputId, message)]
 }

@@ -1,5 +1,5 @@
 /** The state that the translation keeps for one session, which is the root or a subagent. */
-import type { Backend, SessionEvent } from "@acp-lifetime/core"
+import type { Backend, SessionEvent, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Size from "../transport/frameSize.ts"
 import type { Child, Output, Setup, Update } from "./types.ts"
@@ -39,6 +39,10 @@ export interface SessionState {
   readonly inputs: ReadonlyArray<SessionEvent.Of<"InputAdmitted">>
   /** The turn of the latest command that was shown from a history. */
   readonly shownCommand?: string | undefined
+  /** The command that has begun a turn of a history, until it is shown. */
+  readonly unshownCommand?: Turn.UpdateOf<"Prompted"> | undefined
+  /** The round that has started in a history, until its prompt. */
+  readonly round?: Turn.Round | undefined
   /** The status of the goal when it last changed. */
   readonly goalStatus?: string | undefined
   /** How many remarks have been shown. Each is a message with an id of its own. */

@@ -10,6 +10,7 @@ import * as SessionStates from "./state.ts"
 import type { SessionState, ShownSubagent, Status, Transition } from "./state.ts"
 import { subagentChanged } from "./subagentUpdates.ts"
 import * as Tools from "./tools.ts"
+import * as Turns from "./turns.ts"
 import type { Child, Input, Output, Phase, Setup } from "./types.ts"
 
 /** A subagent that is at work, or that has finished in this turn. */
@@ -199,6 +200,14 @@ const eventsOfWork: ReadonlySet<Input["_tag"]> = new Set([
 
 /** Translates one input. */
 export const step = (tree: Tree, input: Input, phase: Phase): Transition<Tree> => {
+  if (phase !== "load") return route(tree, input, phase)
+  const [root, outputs] = Turns.inHistory(tree.root, input)
+  const shown: Transition<Tree> = [root === tree.root ? tree : { ...tree, root }, outputs]
+  const isOfTurn = input._tag === "Prompted" || input._tag === "TurnEnded"
+  return isOfTurn ? shown : andThen(shown, (next) => route(next, input, phase))
+}
+
+const route = (tree: Tree, input: Input, phase: Phase): Transition<Tree> => {
   if (input._tag === "TurnEnded") return endTurn(tree, input)
   if (input._tag === "ToolOutput") {
     return updateSession(tree, input.call.sessionId, (state) => Tools.printed(state, input.call, input.text))

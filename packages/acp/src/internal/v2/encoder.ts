@@ -74,8 +74,9 @@ export class EncoderV2 implements Encoder {
     const before = this.#tree
     const [tree] = Tree.step(before, input, phase)
     this.#tree = tree
-    const isTurnEdge = input._tag === "TurnStarted" || input._tag === "TurnEnded"
-    const actions = [...this.#missingEcho(input, outputs), ...this.#encodeAll(outputs, input)]
+    const isTurnEdge = phase === "live" && (input._tag === "TurnStarted" || input._tag === "TurnEnded")
+    const echo = phase === "live" ? this.#missingEcho(input, outputs) : []
+    const actions = [...echo, ...this.#encodeAll(outputs, input)]
     if (isTurnEdge) this.#states.noteTurn(input)
     if (isTurnEdge || input._tag === "InputDelivered" || input._tag === "ToolStarted") this.#unnamedMessages++
     const replay = this.#replay

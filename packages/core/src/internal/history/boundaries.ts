@@ -23,7 +23,7 @@ export interface Entry {
  * The id of the turn that an input belongs to. Another client's prompt has no turn id, so an id is made from the
  * input's time, which stays the same in a fork.
  */
-function turnIdOf({ turnId, origin, at }: Of<"InputAdmitted">): string | undefined {
+export function turnIdOf({ turnId, origin, at }: Of<"InputAdmitted">): string | undefined {
   if (origin === "background" || origin === "control" || turnId?.startsWith(wakePrefix)) return undefined
   return turnId ?? (origin === "user" ? unnamedPrefix + at : undefined)
 }

@@ -25,11 +25,11 @@ function startTurn(runtime: Runtime, { id, kind }: ActionOf<"Start">): void {
   const { services, info, audience } = runtime
   const turn = runtime.startTurn(id, kind)
   const { submission, span } = turn
-  audience.publish({ _tag: "TurnStarted", turnId: id, kind })
+  audience.publish(turn.started)
   runtime.requests.askKept((request) => audience.publish(request))
   if (!submission) return
 
-  const { command } = submission.request
+  const { command, round } = submission.request
   const content = Content.from(submission.request.content)
   if (!command) return void turn.addMessage(services.backend.inputId(info.id, id), content, "user")
   if (submission.arrival._tag === "Submitted") {
@@ -38,6 +38,7 @@ function startTurn(runtime: Runtime, { id, kind }: ActionOf<"Start">): void {
       turnId: id,
       content: submission.request.content === "" ? [] : content,
       command,
+      ...(round && { round }),
     })
   }
   runtime.fork(Effect.withParentSpan(runCommand(runtime, turn, submission, command), span))

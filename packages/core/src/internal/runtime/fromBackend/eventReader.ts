@@ -119,11 +119,13 @@ export class EventReader {
 
   /** Publishes `Prompted` if a delivered input is something that a user said, and not an executor's text. */
   #publishPrompt(inputId: string, input: Admitted | undefined): void {
-    const { turn, audience } = this.#runtime
+    const { turn, audience, services, info } = this.#runtime
     if (!turn) return
     const message = turn.messages.get(inputId)
     if (message?.author === "user") {
-      return audience.publish({ _tag: "Prompted", turnId: turn.id, inputId, content: message.content })
+      const round = inputId === services.backend.inputId(info.id, turn.id) ? turn.started.round : undefined
+      const { content } = message
+      return audience.publish({ _tag: "Prompted", turnId: turn.id, inputId, content, ...(round && { round }) })
     }
     if (message || !input || this.#senderOf(input) === "this host") return
     const { turnId = turn.id, command, content } = input

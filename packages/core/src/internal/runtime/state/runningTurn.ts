@@ -6,7 +6,7 @@ import { BackendError } from "../../../Backend.ts"
 import type { Command } from "../../../CommandExecutor.ts"
 import type { Content } from "../../../Content.ts"
 import type { CycleOutcome, Usage } from "../../../SessionEvent.ts"
-import type { Kind, Outcome } from "../../../Turn.ts"
+import type { Kind, Outcome, UpdateOf } from "../../../Turn.ts"
 import { LastMessage } from "../../lastMessage.ts"
 import { sumOf } from "../../usage.ts"
 import type { Telemetry } from "../telemetry.ts"
@@ -69,6 +69,12 @@ export class RunningTurn {
     this.#inHistory = arrival?._tag === "Followed" || (arrival?._tag === "Resumed" && arrival.inHistory)
     const mayBeRepeat = arrival?._tag === "Submitted" && submission?.request.messageId !== undefined
     if (kind === "command" && mayBeRepeat) this.#historyCheck = Deferred.makeUnsafe()
+  }
+
+  /** The update that tells of the turn's start. */
+  get started(): UpdateOf<"TurnStarted"> {
+    const round = this.submission?.request.round
+    return { _tag: "TurnStarted", turnId: this.id, kind: this.kind, ...(round && { round }) }
   }
 
   /** The messages that no cycle has finished with, by input id. */
