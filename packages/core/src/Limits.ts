@@ -45,6 +45,10 @@ export interface Settings {
   readonly queueSize: number
   /** How many sessions may be open at once. */
   readonly sessions: number
+  /** How many children of `Turns.delegate` one session may have at work at once. */
+  readonly children: number
+  /** How deep `Turns.delegate` may nest. With 1, a child cannot delegate. */
+  readonly childDepth: number
   /** How many characters one message may have, with attachments counted as they are encoded. */
   readonly promptSize: number
 }
@@ -61,6 +65,8 @@ const defaults: Settings = {
   queueLength: 100,
   queueSize: 64 * 1024 * 1024,
   sessions: 2000,
+  children: 16,
+  childDepth: 3,
   promptSize: 24 * 1024 * 1024,
 }
 

@@ -16,6 +16,7 @@
  * ```
  */
 import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -24,6 +25,8 @@ import { Backend, type BackendError, type SessionInfo } from "./Backend.ts"
 import type { CommandExecutor } from "./CommandExecutor.ts"
 import { updateStream } from "./internal/consumers/updateStream.ts"
 import { type CapsHook, type CreateOptions, createSession } from "./internal/createSession.ts"
+import { OwnSessions, type SessionAccess } from "./internal/delegation/access.ts"
+import { readDelegation } from "./internal/delegation/record.ts"
 import { checkCaller, checkInside } from "./internal/runtime/misplacedServices.ts"
 import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
@@ -45,7 +48,7 @@ import type {
 import { buildsSessions } from "./internal/wiring.ts"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import type { InterruptionIntent } from "./InterruptionIntent.ts"
-import { Journal } from "./Journal.ts"
+import { Journal, type JournalError } from "./Journal.ts"
 import type { SessionEvents } from "./SessionEvents.ts"
 import type { Refused, Update } from "./Turn.ts"
 
@@ -94,8 +97,10 @@ export class Sessions extends Context.Service<
       sessionId: string,
       options?: Pick<AttachOptions, "history">,
     ) => Stream.Stream<Update, BackendError | Refused>
-    /** The sessions that have a consumer, or that are working without one. */
+    /** The sessions that have a consumer, or that are working without one. Delegated children are left out. */
     readonly list: Effect.Effect<ReadonlyArray<Status>>
+    /** The session that started this one with `Turns.delegate`, if one did. Leave such children out of a list of threads. */
+    readonly parentOf: (sessionId: string) => Effect.Effect<string | undefined, JournalError>
     /**
      * Until the scope closes, sets `observer` up for every runtime, present and future, that `options.when` does not
      * leave out. An observer is no client: it keeps no runtime alive, and no request waits for its answer.
@@ -107,7 +112,8 @@ export class Sessions extends Context.Service<
 >()("acp-lifetime/Sessions") {}
 
 const make = Effect.gen(function* () {
-  const registry = yield* makeRegistry
+  const own = yield* Deferred.make<SessionAccess>()
+  const registry = yield* Effect.provideService(makeRegistry, OwnSessions, own)
   const { services, agents } = registry
   const outer = Context.getOrUndefined(services.context, Sessions)
   if (outer && agents.single) yield* checkInside(services.context, outer[registryKey].services.context)
@@ -119,6 +125,13 @@ const make = Effect.gen(function* () {
       : Effect.void,
   )
   const capsHooks = new Set<CapsHook>()
+  const parentOf: Sessions["Service"]["parentOf"] = (sessionId) =>
+    Effect.map(readDelegation(services.journal, sessionId), ({ parent }) => parent?.sessionId)
+  // A backend's own subagent also has a `parentId`, and is listed if a consumer has attached to it.
+  const isThread = ({ info }: Status): Effect.Effect<boolean> =>
+    info.parentId === undefined
+      ? Effect.succeed(true)
+      : Effect.match(parentOf(info.id), { onSuccess: (parentId) => parentId === undefined, onFailure: () => true })
   const sessions: Sessions["Service"] = Sessions.of({
     create: (options) =>
       Effect.andThen(checkWiring, () => createSession(agents, services.limits, [...capsHooks].at(-1), options)),
@@ -131,10 +144,12 @@ const make = Effect.gen(function* () {
     attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
     updates: (sessionId, { history = false } = {}) =>
       updateStream((options) => sessions.attach(sessionId, options), sessionId, history),
-    list: registry.list,
+    list: Effect.flatMap(registry.list, (all) => Effect.filter(all, isThread)),
+    parentOf,
     observe: registry.observe,
     [registryKey]: registry,
   })
+  yield* Deferred.succeed(own, sessions)
   return Context.add(Context.make(Sessions, sessions), Journal, services.journal)
 })
 

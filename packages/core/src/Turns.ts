@@ -1,5 +1,5 @@
 /**
- * What the executor of a host's command uses to run model cycles as part of its turn.
+ * What the executor of a host's command uses to run model cycles and child sessions as part of its turn.
  *
  * @example
  * ```ts
@@ -19,14 +19,16 @@ import * as Layer from "effect/Layer"
 import type { BackendError } from "./Backend.ts"
 import type { Invocation } from "./CommandExecutor.ts"
 import type * as Content from "./Content.ts"
+import type { DelegateOptions } from "./internal/delegation/createChild.ts"
+import { delegate } from "./internal/delegation/delegate.ts"
 import { cycle } from "./internal/runtime/fromConsumers/cycle.ts"
 import type { CycleOptions, Handle, Queue, Session, State } from "./internal/sessionApi.ts"
 import type { CycleOutcome } from "./SessionEvent.ts"
 import type * as Turn from "./Turn.ts"
 
-export type { CycleOptions, Handle, Queue, Session, State }
+export type { CycleOptions, DelegateOptions, Handle, Queue, Session, State }
 
-/** Runs the cycles of a command. */
+/** Runs the cycles and the child sessions of a command. */
 export class Turns extends Context.Service<
   Turns,
   {
@@ -40,8 +42,18 @@ export class Turns extends Context.Service<
       content: Content.Input,
       options?: CycleOptions,
     ) => Effect.Effect<CycleOutcome, Turn.Refused | BackendError>
+    /**
+     * Prompts a new child session as part of the command's turn, and gives the child's result. The turn's consumers see the
+     * child as a subagent, and answer its requests. A stop of the turn reaches the child with the same intent. Interrupting
+     * the call cancels the child, and so does the end of the executor's scope. The call finds its turn as `cycle` does.
+     */
+    readonly delegate: (
+      invocation: Invocation,
+      content: Content.Input,
+      options?: DelegateOptions,
+    ) => Effect.Effect<Turn.Result, Turn.Refused | BackendError>
   }
 >()("acp-lifetime/Turns") {}
 
 /** It needs no other service, because an invocation leads to its turn. */
-export const layer: Layer.Layer<Turns> = Layer.succeed(Turns, { cycle })
+export const layer: Layer.Layer<Turns> = Layer.succeed(Turns, { cycle, delegate })

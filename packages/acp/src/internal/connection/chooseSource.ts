@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import { type Client, Provider } from "../../SessionSource.ts"
 import type { Options } from "./agentOptions.ts"
 import { makeDefaultSource } from "./defaultSource.ts"
+import { withoutChildren } from "./listSessions.ts"
 import { optional, type Peer, type PortServices, type Services } from "./services.ts"
 
 const clientOf = (peer: Peer, version: Client["version"]): Client => ({
@@ -26,7 +27,10 @@ export const chooseSource = Effect.fnUntraced(function* (
   const source = provider ? yield* provider.connect(clientOf(peer, version), defaultSource) : defaultSource
   return {
     ...port,
-    source,
+    source: {
+      ...source,
+      list: (request) => Effect.flatMap(source.list(request), (page) => withoutChildren(port, page)),
+    },
     options: source.options,
     usage: source.usage,
     // A source knows its abilities only after `initialize`, so they are read at each use.

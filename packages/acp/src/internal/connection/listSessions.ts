@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { AgentError } from "./errors.ts"
+import type { PortServices } from "./services.ts"
 import { directoryOf, realDirectory } from "./workspace.ts"
 
 /** The backend's pages are read until this many sessions are found. */
@@ -59,3 +60,13 @@ export const list = Effect.fnUntraced(function* (
     ...(cursor && { nextCursor: directory === undefined ? cursor : JSON.stringify([directory, cursor]) }),
   }
 })
+
+/** Leaves out the children of `Turns.delegate`, which a backend takes for threads. A session whose record is unreadable stays. */
+export const withoutChildren = (
+  { parentOf }: PortServices,
+  page: Acp.ListSessionsResponse,
+): Effect.Effect<Acp.ListSessionsResponse> => {
+  const isThread = ({ sessionId }: Acp.SessionInfo): Effect.Effect<boolean> =>
+    Effect.match(parentOf(sessionId), { onSuccess: (parentId) => parentId === undefined, onFailure: () => true })
+  return Effect.map(Effect.filter(page.sessions, isThread, { concurrency: 8 }), (sessions) => ({ ...page, sessions }))
+}

@@ -18,6 +18,7 @@ export interface PortServices {
   readonly create: Sessions.Sessions["Service"]["create"]
   /** Attaches to a session, which other connections may share. */
   readonly attach: Sessions.Sessions["Service"]["attach"]
+  readonly parentOf: Sessions.Sessions["Service"]["parentOf"]
   readonly executor: CommandExecutor.CommandExecutor["Service"]
   readonly translation: AcpTranslation["Service"]
   readonly limits: Limits.Settings
@@ -84,11 +85,12 @@ const timedOut = (): Effect.Effect<never, Backend.BackendError> =>
 /** Takes the services from the context. */
 export const gather: Effect.Effect<PortServices, never, Requirements> = Effect.gen(function* () {
   const limits = yield* Limits.Limits
-  const { create, attach } = yield* Sessions.Sessions
+  const { create, attach, parentOf } = yield* Sessions.Sessions
   return {
     backend: yield* Backend.Backend,
     create,
     attach,
+    parentOf,
     executor: yield* CommandExecutor.CommandExecutor,
     translation: yield* AcpTranslation,
     limits,

@@ -23,6 +23,8 @@ export interface SessionView {
   readonly id: string
   /** Adds to the events of a history what the backend does not know, such as the boundaries of turns. */
   readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
+  /** Adds the children that the session has delegated to, of which the backend knows nothing. */
+  readonly addChildren: (updates: UpdateOf<"Replayed">["updates"], history: boolean) => UpdateOf<"Replayed">["updates"]
   readonly runningTurn: () => { readonly id: string; readonly kind: Kind } | undefined
 }
 
@@ -114,7 +116,8 @@ export class Audience {
     for (const [asked, mailbox] of served) {
       this.#replayRequests.delete(asked)
       const queue = this.#queue.length > 0 && { queue: this.#queue }
-      mailbox.push({ _tag: "Replayed", history: asked.history, updates: asked.history ? whole : present, ...queue })
+      const updates = this.#session.addChildren(asked.history ? whole : present, asked.history)
+      mailbox.push({ _tag: "Replayed", history: asked.history, updates, ...queue })
       mailbox.addCallback(asked.done)
       if (asked.joining) this.#add(mailbox)
     }

@@ -18,6 +18,7 @@ import type { Kind, Outcome } from "../../Turn.ts"
 import { CommandList } from "../commands/commandList.ts"
 import { Audience } from "../consumers/audience.ts"
 import type { Mailbox } from "../consumers/mailbox.ts"
+import type { Children } from "../delegation/children.ts"
 import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
 import { isDisconnect, type Queued } from "../machine/state.ts"
@@ -38,6 +39,7 @@ export interface RuntimeOptions {
   readonly services: Services
   readonly info: SessionInfo
   readonly journal: SessionJournal
+  readonly children: Children
   /** This scope closes when the runtime ends. */
   readonly scope: Scope.Scope
   readonly fork: Fork
@@ -50,6 +52,7 @@ export interface RuntimeOptions {
 export class Runtime {
   readonly services: Services
   readonly journal: SessionJournal
+  readonly children: Children
   readonly scope: Scope.Scope
   readonly fork: Fork
   readonly machine: MachineDriver
@@ -68,10 +71,11 @@ export class Runtime {
   #info: SessionInfo
   #turn: RunningTurn | undefined
 
-  constructor({ services, info, journal, scope, fork, perform, afterTransitions }: RuntimeOptions) {
+  constructor({ services, info, journal, children, scope, fork, perform, afterTransitions }: RuntimeOptions) {
     this.services = services
     this.#info = info
     this.journal = journal
+    this.children = children
     this.scope = scope
     this.fork = fork
     this.supervisors = new Supervisors(fork)
@@ -84,6 +88,7 @@ export class Runtime {
     this.audience = new Audience({
       id: info.id,
       annotate: (events) => annotateHistory(info.id, events, journal.record.ended),
+      addChildren: (updates, history) => children.addTo(updates, history),
       runningTurn: () => this.#turn,
     })
   }

@@ -7,6 +7,9 @@ import type * as Scope from "effect/Scope"
 import type { BackendError, Snapshot } from "../../Backend.ts"
 import type { Refused, Update } from "../../Turn.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
+import { Children } from "../delegation/children.ts"
+import { followLeftChildren } from "../delegation/follow.ts"
+import { readDelegation } from "../delegation/record.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
 import { notStored, type ReplayableRuntime } from "./fromConsumers/attachment.ts"
@@ -59,6 +62,8 @@ export const startRuntime = Effect.fnUntraced(function* (
     Effect.catchTag("JournalError", (error) => notStored(error)),
   )
   const { journal } = recovered
+  const delegation = yield* Effect.mapError(readDelegation(services.journal, sessionId), notStored)
+  const children = new Children(services, sessionId, delegation)
   // Finalizers run in reverse, so the session's MCP servers end after all its work has.
   yield* Effect.addFinalizer(() => services.workspace?.detach?.(sessionId) ?? Effect.void)
   const fibers = yield* FiberSet.make()
@@ -69,8 +74,9 @@ export const startRuntime = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
   const runtime = new Runtime({
     services,
-    info: snapshot.session,
+    info: delegation.parent ? { ...snapshot.session, parentId: delegation.parent.sessionId } : snapshot.session,
     journal,
+    children,
     scope,
     fork,
     perform,
@@ -86,9 +92,12 @@ export const startRuntime = Effect.fnUntraced(function* (
   }
   const pump = new EventPump(runtime, first)
   yield* Effect.addFinalizer(shutDown(runtime))
+  yield* followLeftChildren(runtime)
+  const releaseChildren = yield* children.readForReplay(history)
 
   const begin = (): void => {
     runtime.audience.replayed(first.replayed)
+    releaseChildren()
     // A history has this remark in it already.
     const remark = !history && recovered.cutOff && cutOffMessageOf(recovered.cutOff.outcome)
     if (remark) runtime.audience.publish({ _tag: "Remark", sessionId, text: remark })
@@ -111,23 +120,28 @@ const shutDown =
 const everySecond = Schedule.spaced("1 second")
 
 function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused"> {
-  const { services, info, audience } = runtime
+  const { services, info, audience, children } = runtime
+  const requestReplay: ServingRuntime["requestReplay"] = (history) =>
+    Effect.flatMap(children.readForReplay(history), (release) =>
+      Effect.ensuring(pump.requestReplay(history), Effect.sync(release)),
+    )
   const options: MailboxOptions = {
     capacity: { updates: services.limits.bufferedEvents, bytes: services.limits.bufferedBytes },
     payloads: {
       sessionId: info.id,
       reply: audience.reply,
       queue: () => ({ _tag: "QueueChanged", queue: audience.queue }),
-      readHistory: (sessionId, only) => readBack(services, sessionId, only),
+      readHistory: (sessionId, only) => children.readBack(sessionId) ?? readBack(services, sessionId, only),
     },
     startAgain: (mailbox) =>
-      Effect.suspend(() =>
-        audience.replayTo(mailbox, { history: true, joining: false }, pump.requestReplay(true)),
-      ).pipe(Effect.retry(everySecond), Effect.ignore),
+      Effect.suspend(() => audience.replayTo(mailbox, { history: true, joining: false }, requestReplay(true))).pipe(
+        Effect.retry(everySecond),
+        Effect.ignore,
+      ),
   }
   return {
     runtime,
     makeMailbox: (only) => new Mailbox(options, only),
-    requestReplay: (history) => pump.requestReplay(history),
+    requestReplay,
   }
 }

@@ -195,6 +195,7 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   yield* machine.until(stopsAreAnswered)
   // The deletion itself may come after the runtime has ended, so the outcomes are forgotten now.
   if (intent === "delete") runtime.journal.forgetEnded("all")
+  if (intent === "delete") yield* runtime.children.deleteAll
   yield* Effect.ignore(runtime.stored)
 })
 

@@ -1,0 +1,28 @@
+/** How a runtime reaches the `Sessions` that it belongs to, in order to start and follow its children. */
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { BackendError, SessionInfo } from "../../Backend.ts"
+import type { Refused } from "../../Turn.ts"
+import type { CreateOptions } from "../createSession.ts"
+import type { Services } from "../runtime/services.ts"
+import type { Attachment, AttachOptions } from "../sessionApi.ts"
+
+/** The calls of `Sessions` that a runtime uses. */
+export interface SessionAccess {
+  readonly create: (options: CreateOptions) => Effect.Effect<SessionInfo, BackendError>
+  readonly attach: (
+    sessionId: string,
+    options?: AttachOptions,
+  ) => Effect.Effect<Attachment, BackendError | Refused, Scope.Scope>
+}
+
+/** `Sessions` is made after the context of its runtimes. It puts this in that context, and completes it once it exists. */
+export class OwnSessions extends Context.Service<OwnSessions, Deferred.Deferred<SessionAccess>>()(
+  "acp-lifetime/OwnSessions",
+) {}
+
+/** The sessions that a runtime belongs to. */
+export const sessionsOf = ({ context }: Services): Effect.Effect<SessionAccess> =>
+  Deferred.await(Context.getUnsafe(context, OwnSessions))

@@ -1,0 +1,75 @@
+/** Turns the updates of a child session into the events of a subagent, and gives them their place in the parent's replay. */
+import { type Of, SessionEvent } from "../../SessionEvent.ts"
+import type { Update, UpdateOf } from "../../Turn.ts"
+import type { ChildEntry } from "./record.ts"
+
+type Updates = UpdateOf<"Replayed">["updates"]
+
+const eventTags: ReadonlySet<string> = new Set(SessionEvent.members.map(({ fields }) => fields._tag.schema.literal))
+
+const isEvent = (update: Update): update is SessionEvent => eventTags.has(update._tag)
+
+/**
+ * The events that a parent's consumers get for one update of a child. The child's own turn and queue are left out. So is
+ * whatever a wrapped agent sent in the client's protocol, because those frames would not show the child as a subagent.
+ */
+export function eventsOf(update: Update): ReadonlyArray<SessionEvent> {
+  if (update._tag === "Replayed") return update.updates.flatMap(eventsOf)
+  if (!isEvent(update) || update._tag === "Relayed") return []
+  if ("native" in update) {
+    const { native: _, ...event } = update
+    return [event]
+  }
+  if (update._tag !== "ToolStarted") return [update]
+  const { isRelayed: _, ...event } = update
+  return [event]
+}
+
+/** The event that comes before all of a child's own. */
+export const startOf = (parentId: string, { sessionId, title }: ChildEntry): Of<"ChildStarted"> => ({
+  _tag: "ChildStarted",
+  sessionId: parentId,
+  childId: sessionId,
+  title,
+})
+
+/** A child with all its events so far, beginning with its `ChildStarted`. */
+export interface ChildSoFar {
+  readonly entry: ChildEntry
+  readonly events: ReadonlyArray<SessionEvent>
+}
+
+/** The index before which a child belongs in a replay. It is `undefined` if the replay does not have the child's turn. */
+function placeOf(
+  parentId: string,
+  updates: ReadonlyArray<Update>,
+  { turnId, afterMark }: ChildEntry,
+): number | undefined {
+  const start = updates.findIndex((update) => update._tag === "TurnStarted" && update.turnId === turnId)
+  if (start < 0) return undefined
+  const next = updates.findIndex(
+    (update, index) =>
+      index > start &&
+      (update._tag === "TurnEnded" ||
+        update._tag === "TurnStarted" ||
+        (update._tag === "CycleStarted" && update.sessionId === parentId && update.at > afterMark)),
+  )
+  return next < 0 ? updates.length : next
+}
+
+/** Puts each child inside its turn. A child whose turn is not in the replay goes last if it is at work, and is otherwise left out. */
+export function withChildren(parentId: string, updates: Updates, children: ReadonlyArray<ChildSoFar>): Updates {
+  const inserted = new Map<number, ReadonlyArray<SessionEvent>>()
+  for (const { entry, events } of children) {
+    const place = placeOf(parentId, updates, entry) ?? (entry.isOver ? undefined : updates.length)
+    if (place !== undefined) inserted.set(place, [...(inserted.get(place) ?? []), ...events])
+  }
+  // The replay already ends with the text that a child is streaming, and the child's own events have that text too.
+  const childIds = new Set(children.flatMap(({ events }) => events.map(({ sessionId }) => sessionId)))
+  childIds.delete(parentId)
+  const isChilds = (update: Updates[number]): boolean => "sessionId" in update && childIds.has(update.sessionId)
+  return [
+    ...updates.flatMap((update, index) => [...(inserted.get(index) ?? []), ...(isChilds(update) ? [] : [update])]),
+    ...(inserted.get(updates.length) ?? []),
+  ]
+}
