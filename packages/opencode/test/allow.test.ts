@@ -1,12 +1,13 @@
-/** The options of `Sessions.create` on the real OpenCode, which `OpenCodeServer` starts. */
+/** The options of `Sessions.create`, and the wait for a goal, on the real OpenCode, which `OpenCodeServer` starts. */
 import { execFileSync } from "node:child_process"
-import { existsSync, mkdirSync, symlinkSync } from "node:fs"
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { Backend, History, Lifetime, Sessions } from "@acp-lifetime/core"
 import { createSandbox, type Reply, type Sandbox, type ScriptedModel, startModel, startServer } from "@acp-lifetime/e2e"
 import { OpenCodeBackend, OpenCodeServer } from "@acp-lifetime/opencode"
+import { Goals } from "@acp-lifetime/unattended"
 import { afterAll, beforeAll, expect, it } from "@effect/vitest"
-import { Effect, Layer, ManagedRuntime, Redacted } from "effect"
+import { Effect, Layer, ManagedRuntime, Redacted, Result } from "effect"
 import { FetchHttpClient } from "effect/http"
 
 let model: ScriptedModel
@@ -144,6 +145,39 @@ it("keeps the title, the model and the level after a restart and in a fork", asy
   for (const each of [id, fork.id]) expect(await askedFor(each, write("f.txt"))).toEqual(["edit f.txt"])
   const { session } = await host.runPromise(Backend.Backend.use(({ snapshot }) => snapshot(id, { after: 0 })))
   expect(session).toMatchObject({ title: "Mine", allow: "read" })
+})
+
+it("waits for OpenCode's own goal through its rounds", async () => {
+  const { id } = await create({})
+  const { marker, requests } = model.script(["One.", "Two."])
+  const reviews = ["continue", "done"].map((verdict) =>
+    JSON.stringify({ verdict, reason: verdict, next_step: "Go on" }),
+  )
+  model.script(reviews, { when: ({ last }) => last.includes('"verdict"') })
+  const goal = await Effect.gen(function* () {
+    yield* (yield* Sessions.Sessions).attach(id)
+    const goals = yield* Goals.Goals
+    yield* goals.control(id, { action: "set", objective: marker })
+    return yield* goals.wait(id)
+  }).pipe(Effect.scoped, Effect.provide(Goals.layer()), host.runPromise)
+  expect([goal?.status, requests.length]).toEqual(["complete", 2])
+})
+
+it("starts the server again after a crash, and ends it with the Layer", async () => {
+  const { id } = await create({ allow: "all" })
+  const isAlive = (pid: number) => Result.isSuccess(Result.try(() => process.kill(pid, 0)))
+  const serverPid = async () => {
+    await askedFor(id, shell("echo $PPID > pid"))
+    return Number(readFileSync(join(directory, "pid"), "utf8"))
+  }
+  const first = await serverPid()
+  process.kill(first, "SIGKILL")
+  await expect.poll(() => isAlive(first), { timeout: 20_000 }).toBe(false)
+  const second = await serverPid()
+  expect(isAlive(second)).toBe(true)
+  await host.dispose()
+  host = startHost()
+  expect(isAlive(second)).toBe(false)
 })
 
 it("a server without the companion refuses a level, and the prompts of a session that has one", async () => {
