@@ -33,6 +33,23 @@ export const startOf = (parentId: string, { sessionId, title }: ChildEntry): Of<
   title,
 })
 
+/** The start or the end of a cycle. */
+export type CycleEvent = Of<"CycleStarted" | "CycleEnded">
+
+/** Whether an event starts or ends a cycle of this session. */
+export const isCycleEventOf = (sessionId: string, event: SessionEvent): event is CycleEvent =>
+  event.sessionId === sessionId && (event._tag === "CycleStarted" || event._tag === "CycleEnded")
+
+/**
+ * The event that ends a subagent whose child is over, if the backend has reported no such end. That happens when the
+ * child's prompt was never sent, or when its stop was not confirmed in time.
+ */
+export const missingEnd = (
+  { sessionId, outcome }: ChildEntry,
+  latest: CycleEvent | undefined,
+): ReadonlyArray<SessionEvent> =>
+  outcome && latest?._tag !== "CycleEnded" ? [{ _tag: "CycleEnded", sessionId, at: latest?.at ?? 0, outcome }] : []
+
 /** A child with all its events so far, beginning with its `ChildStarted`. */
 export interface ChildSoFar {
   readonly entry: ChildEntry
@@ -61,7 +78,7 @@ function placeOf(
 export function withChildren(parentId: string, updates: Updates, children: ReadonlyArray<ChildSoFar>): Updates {
   const inserted = new Map<number, ReadonlyArray<SessionEvent>>()
   for (const { entry, events } of children) {
-    const place = placeOf(parentId, updates, entry) ?? (entry.isOver ? undefined : updates.length)
+    const place = placeOf(parentId, updates, entry) ?? (entry.outcome ? undefined : updates.length)
     if (place !== undefined) inserted.set(place, [...(inserted.get(place) ?? []), ...events])
   }
   // The replay already ends with the text that a child is streaming, and the child's own events have that text too.

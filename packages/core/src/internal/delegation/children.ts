@@ -13,7 +13,7 @@ import { within } from "../calls.ts"
 import type { Services } from "../runtime/services.ts"
 import type { Attachment } from "../sessionApi.ts"
 import { type SessionAccess, sessionsOf } from "./access.ts"
-import { eventsOf, startOf, withChildren } from "./childEvents.ts"
+import { eventsOf, isCycleEventOf, missingEnd, startOf, withChildren } from "./childEvents.ts"
 import { type ChildEntry, type DelegationRecord, writeDelegation } from "./record.ts"
 
 type Updates = UpdateOf<"Replayed">["updates"]
@@ -71,10 +71,10 @@ export class Children {
     return this.#write((children) => [...children.slice(1 - childrenKept), entry])
   }
 
-  markOver(childId: string): Effect.Effect<void, JournalError> {
-    return this.#write((children) =>
-      children.map((entry) => (entry.sessionId === childId ? { ...entry, isOver: true } : entry)),
-    )
+  /** Replaces a child's entry, unless the child has been deleted. A failure to store it is logged. */
+  update(entry: ChildEntry): Effect.Effect<void> {
+    const write = this.#write((children) => children.map((each) => (each.sessionId === entry.sessionId ? entry : each)))
+    return Effect.ignore(write, { log: "Warn" })
   }
 
   /** Deletes the children, which no list shows, and this session's record. A child that cannot be deleted is logged. */
@@ -136,7 +136,7 @@ export class Children {
       const reading: Reading = { history, events: new Map(), isComplete: false }
       const release = (): void => void this.#readings.delete(reading)
       this.#readings.add(reading)
-      const wanted = this.entries.filter(({ isOver }) => history || !isOver)
+      const wanted = this.entries.filter(({ outcome }) => history || !outcome)
       return Effect.forEach(wanted, (entry) => this.#read(entry, reading), { concurrency: 4, discard: true }).pipe(
         Effect.tap(() => Effect.sync(() => (reading.isComplete = true))),
         Effect.onError(() => Effect.sync(release)),
@@ -179,8 +179,10 @@ export class Children {
     const reading = [...this.#readings].find((each) => each.isComplete && (each.history || !history))
     if (!reading || reading.events.size === 0) return updates
     const children = this.entries.flatMap((entry) => {
-      const events = history || !entry.isOver ? reading.events.get(entry.sessionId) : undefined
-      return events ? [{ entry, events: [startOf(this.#sessionId, entry), ...events] }] : []
+      const events = history || !entry.outcome ? reading.events.get(entry.sessionId) : undefined
+      if (!events) return []
+      const latest = events.findLast((event) => isCycleEventOf(entry.sessionId, event))
+      return [{ entry, events: [startOf(this.#sessionId, entry), ...events, ...missingEnd(entry, latest)] }]
     })
     return withChildren(this.#sessionId, updates, children)
   }

@@ -8,6 +8,7 @@ import type { BackendError } from "../../Backend.ts"
 import type { Invocation } from "../../CommandExecutor.ts"
 import * as Content from "../../Content.ts"
 import type { Intent, UserIntent } from "../../InterruptionIntent.ts"
+import type { CycleOutcome } from "../../SessionEvent.ts"
 import { Refused, type Request, type Result } from "../../Turn.ts"
 import { notStored } from "../runtime/fromConsumers/attachment.ts"
 import { type ExecutorTurn, findOpenTurn } from "../runtime/fromConsumers/cycle.ts"
@@ -43,15 +44,22 @@ const stoppedWith = ({ request }: Call, intent: Intent): Result => ({
   outcome: { _tag: "Stopped", intent },
 })
 
+const failedWith = ({ reason: code, message }: Refused | BackendError): CycleOutcome => ({
+  _tag: "Failed",
+  failure: { code, message },
+})
+
 /** Runs a child from its creation until it is over. Only the end of the parent's runtime interrupts this. */
 const runChild = Effect.fnUntraced(function* ({ runtime, turn, signal }: ExecutorTurn, call: Call) {
   const { stop } = call
   const afterMark = runtime.machine.state.latestStart
   yield* watchForStop(runtime, stop)
   const { id: sessionId, title } = yield* createChild(runtime, call.options)
-  const entry = { sessionId, title, turnId: turn.id, afterMark, isOver: false }
+  const entry = { sessionId, title, turnId: turn.id, afterMark }
   yield* Effect.mapError(runtime.children.add(entry), notStored)
-  const { attachment, finish } = yield* follow(runtime, entry)
+  const { attachment, finish } = yield* Effect.tapError(follow(runtime, entry), (error) =>
+    runtime.children.update({ ...entry, outcome: failedWith(error) }),
+  )
 
   const prompt = Effect.gen(function* () {
     if (yield* Deferred.isDone(stop)) return stoppedWith(call, yield* Deferred.await(stop))
@@ -64,7 +72,7 @@ const runChild = Effect.fnUntraced(function* ({ runtime, turn, signal }: Executo
     return yield* Effect.raceFirst(handle.result, Effect.andThen(passOnStop, Effect.never))
   })
   return yield* prompt.pipe(
-    Effect.tapError(({ reason: code, message }) => finish({ _tag: "Failed", failure: { code, message } })),
+    Effect.tapError((error) => finish(failedWith(error))),
     Effect.tap(({ outcome }) => finish(outcome)),
   )
 }, Effect.scoped)

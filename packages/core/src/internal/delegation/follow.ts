@@ -13,7 +13,7 @@ import type { Outcome, Refused, Update } from "../../Turn.ts"
 import type { Runtime } from "../runtime/runtime.ts"
 import type { Attachment } from "../sessionApi.ts"
 import { sessionsOf } from "./access.ts"
-import { eventsOf, startOf } from "./childEvents.ts"
+import { type CycleEvent, eventsOf, isCycleEventOf, missingEnd, startOf } from "./childEvents.ts"
 import type { ChildEntry } from "./record.ts"
 
 /** A child to which its parent is attached. */
@@ -49,16 +49,12 @@ export const follow = Effect.fnUntraced(function* (
   /** The sessions that have asked each open request, by the request's id. */
   const askers = new Map<string, string>()
   let isAnnounced = false
-  let latestMark = 0
-  let hasCycleEnded = false
+  let latest: CycleEvent | undefined
 
   const show = (event: SessionEvent): void => {
     if (event._tag === "PermissionAsked" || event._tag === "QuestionAsked") askers.set(event.requestId, event.sessionId)
     else if (event._tag === "RequestSettled") askers.delete(event.requestId)
-    else if (event.sessionId === childId && (event._tag === "CycleStarted" || event._tag === "CycleEnded")) {
-      latestMark = event.at
-      hasCycleEnded = event._tag === "CycleEnded"
-    }
+    else if (isCycleEventOf(childId, event)) latest = event
     requests.track(event, answer)
     audience.publish(event)
   }
@@ -91,11 +87,10 @@ export const follow = Effect.fnUntraced(function* (
   const finish = Effect.fnUntraced(function* (outcome: Outcome) {
     yield* attachment.stop("close")
     yield* attachment.caughtUp
-    // A turn can end without the end of a cycle, as after a failed send, and the subagent must not stay open then.
+    const ended = { ...entry, outcome: asCycleOutcome(outcome) }
     for (const [requestId, sessionId] of askers) show({ _tag: "RequestSettled", sessionId, requestId })
-    if (!hasCycleEnded)
-      show({ _tag: "CycleEnded", sessionId: childId, at: latestMark, outcome: asCycleOutcome(outcome) })
-    yield* Effect.ignore(children.markOver(childId), { log: "Warn" })
+    missingEnd(ended, latest).forEach(show)
+    yield* children.update(ended)
   })
   return { attachment, turnEnded: Deferred.await(turnEnded), finish }
 })
@@ -113,15 +108,16 @@ const followAgain = Effect.fnUntraced(function* (runtime: Runtime, entry: ChildE
     Effect.andThen(attachment.stop(intent === "request-cancel" ? "cancel" : intent), turnEnded),
   )
   const end = (outcome: Outcome): Effect.Effect<void> => Effect.andThen(finish(outcome), Scope.close(scope, Exit.void))
-  // The parent has no consumer yet, so nobody is told of a child that has finished meanwhile.
-  if ((yield* attachment.state)._tag === "Idle") return yield* end({ _tag: "Completed" })
+  // The parent has no consumer yet, so nobody is told of a child that has finished meanwhile. A replay shows how
+  // its last cycle ended, and uses this outcome only if the child never ran.
+  if ((yield* attachment.state)._tag === "Idle") return yield* end({ _tag: "Stopped", intent: "disconnect" })
   runtime.fork(Effect.flatMap(Effect.raceFirst(turnEnded, passOnStop), end))
 })
 
 /** Makes a runtime that is starting follow the children that its journal does not know to be over. */
 export const followLeftChildren = (runtime: Runtime): Effect.Effect<void> =>
   Effect.forEach(
-    runtime.children.entries.filter(({ isOver }) => !isOver),
+    runtime.children.entries.filter(({ outcome }) => !outcome),
     (entry) =>
       Effect.catch(followAgain(runtime, entry), ({ message }) =>
         Effect.logWarning(`Could not open the child session ${entry.sessionId}. ${message}`),

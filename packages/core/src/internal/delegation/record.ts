@@ -5,6 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Journal, JournalError } from "../../Journal.ts"
+import { CycleOutcome } from "../../SessionEvent.ts"
 import { decode } from "../journal/records.ts"
 
 const ChildEntry = Schema.Struct({
@@ -14,8 +15,8 @@ const ChildEntry = Schema.Struct({
   turnId: Schema.String,
   /** The mark of the parent's latest cycle when the child began. A replay shows the child after that cycle. */
   afterMark: Schema.Number,
-  /** False while the backend may still be running the child. */
-  isOver: Schema.Boolean,
+  /** This is absent while the backend may still be running the child. */
+  outcome: Schema.optional(CycleOutcome),
 })
 
 /** One child, as its parent remembers it. */
