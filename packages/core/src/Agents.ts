@@ -1,6 +1,6 @@
 /**
- * Lets one `Sessions` serve sessions on any number of agents. An agent is started at its first use, is shared by its
- * sessions, and is ended when it has been unused for a while. The journal remembers which session is on which agent.
+ * Lets one `Sessions` serve sessions on any number of agents. An agent is started at its first use, and is shared by its
+ * sessions. The journal remembers which session is on which agent.
  *
  * @example
  * ```ts

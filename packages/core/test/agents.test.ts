@@ -125,10 +125,22 @@ describe("an agent", () => {
     }),
   )
 
-  it.effect("ends ten minutes after its last runtime, and starts again for its session", () =>
+  it.effect("keeps the sessions that it has only in memory, however long it is unused", () =>
+    Effect.gen(function* () {
+      const { create, ask, turnIds } = yield* startHost(counting)
+      const id = yield* create("a")
+      yield* ask(id, "first")
+      yield* TestClock.adjust("30 days")
+      expect(yield* turnIds(id)).toEqual(["first"])
+    }),
+  )
+
+  it.effect("ends `idleTime` after its last runtime, and starts again for its session", () =>
     Effect.gen(function* () {
       const store = yield* memory
-      const { sessions, create, ask, turnIds, log } = yield* startHost((agent) => counting(agent, { store }))
+      const { sessions, create, ask, turnIds, log } = yield* startHost((agent) => counting(agent, { store }), {
+        idleTime: "10 minutes",
+      })
       const id = yield* create("a")
       yield* ask(id, "first")
       yield* Effect.scoped(Effect.andThen(sessions.attach(id), TestClock.adjust("1 hour")))

@@ -65,7 +65,7 @@ export const makeLaunch = Effect.fnUntraced(function* (setup: Setup): Effect.fn.
 
   const running: RcMap.RcMap<string, AgentServices, BackendError> = yield* RcMap.make({
     lookup: start,
-    idleTimeToLive: setup.idleTime ?? "10 minutes",
+    idleTimeToLive: setup.idleTime ?? Infinity,
   })
   return (agent) => RcMap.get(running, keyOf(agent))
 })

@@ -14,8 +14,8 @@ export interface Options {
   /** The agent of a session that is created without one, and of a session for which the journal has none. */
   readonly default?: Agent | undefined
   /**
-   * How long an agent stays after the last runtime of its sessions has ended. The default is 10 minutes. Give `Infinity` to
-   * keep a backend that has its sessions only in memory.
+   * Ends an agent this long after the last runtime of its sessions has ended. By default an agent lasts as long as the Layer,
+   * because ending a backend that has its sessions only in memory would lose them.
    */
   readonly idleTime?: Duration.Input | undefined
 }
