@@ -135,11 +135,11 @@ describe("a consumer that joins in mid-reply", () => {
         const joiner = yield* host.attach(id, { history })
         const before = history ? "Earlier. " : ""
         expect(joiner.text()).toBe(`${before}So far`)
-        expect(yield* joiner.seen("TurnStarted")).toMatchObject({ turnId: "now" })
+        expect(yield* joiner.seen("TurnStarted", history ? 3 : 1)).toMatchObject({ turnId: "now" })
         expect((yield* joiner.seen("QueueChanged")).queue).toMatchObject([{ turnId: "next" }])
         yield* Effect.all([one.open, two.reached, settle])
         expect([first.text(), joiner.text()]).toEqual(["Earlier. So far, more", `${before}So far, more`])
-        yield* Effect.all([two.open, turn.result, joiner.seen("TurnEnded", 2)])
+        yield* Effect.all([two.open, turn.result, joiner.seen("TurnEnded", history ? 3 : 2)])
         expect(joiner.text()).toBe(`${before}So far, more.ok`)
         expect(first.all("Replayed")).toEqual([])
       }).pipe(scripted),
@@ -208,7 +208,12 @@ describe("a stalled consumer", () => {
       })
       const turn = yield* slow.send("one")
       yield* settle
-      yield* Effect.repeat(slow.remark("again"), { times: 100_000 })
+      let report = Effect.void
+      yield* host.sessions.observe(
+        (session) => Effect.sync(() => void (report = session.report({ _tag: "GoalChanged", sessionId: id }))),
+        { only: [] },
+      )
+      yield* Effect.repeat(report, { times: 100_000 })
       yield* Effect.all([reading.open, turn.result])
       expect(slow.updates.map(({ _tag }) => _tag)).toEqual(["Replayed", "TurnStarted", "Replayed"])
       expect(slow.text()).toBe("ok")

@@ -68,5 +68,5 @@ it("keeps a turn that died between two steps out of the next reply, when a secon
   await response
   await second.waitForText(sessionId, "the rest.")
   expect(shown(first, sessionId, from)).toEqual(["message: So far and the rest."])
-  expect(second.text(sessionId)).toBe("Dead text.So far and the rest.")
+  expect(second.text(sessionId)).toMatch(/^Dead text\.The turn failed\. OpenCode stopped.*\n\nSo far and the rest\.$/)
 }, 120_000)

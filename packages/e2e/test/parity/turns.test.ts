@@ -138,6 +138,15 @@ describe("the end of a turn", () => {
     expect(ours.result).toMatchObject({ answer: { stopReason: "refusal" }, replay: [] })
   })
 
+  differs("A failed turn on load", async () => {
+    const { stock, ours } = await pair.each(async (side) => {
+      const { sessionId } = await turn(side, [{ status: 402, body: { error: { message: "Pay up" } } }])
+      return said((await reload(side.editor, sessionId)).items)
+    })
+    expect(stock.result).toEqual(["script#1"])
+    expect(ours.result).toEqual(["script#1", "The turn failed. Pay up\n\n"])
+  })
+
   differs("Output limit", async () => {
     const { stock, ours } = await pair.each(answering(() => ["More", { finish: "length" }]))
     expect(stock.result).toMatchObject({ code: -32603, message: expect.stringContaining("truncated") })

@@ -83,7 +83,8 @@ describe("on stdio", () => {
     ])
     const before = client.updates(id).length
     await client.resume(id, "replay")
-    expect(shown(before)).toEqual(live)
+    const [chat, ...calls] = live
+    expect(shown(before)).toEqual([[...chat, expect.stringMatching(/^The turn failed.*No such model/)], ...calls])
   })
 
   it("lists shells and subagents in the background, spares them in a Cancel, stops one at a time, and the rest on close", async () => {

@@ -188,7 +188,7 @@ it("replays the same frames at a load, also after a restart, and no state that h
 
   const isState = /^(current_mode|config_option|usage|session_info|available_commands)_update$/
   const shown = editor.updates(sessionId).filter(({ sessionUpdate }) => !isState.test(sessionUpdate))
-  const [typed, reply] = [shown.slice(0, prompt.length), shown.slice(prompt.length, -2)]
+  const [typed, reply] = [shown.slice(0, prompt.length), shown.slice(prompt.length, -3)]
   expect(typed).toMatchObject([{ content: { text: "Look" } }, ...prompt.slice(1).map((content) => ({ content }))])
   expect(reply).toEqual(
     [...updates.filter(({ sessionUpdate }) => !isState.test(String(sessionUpdate))), chunkOf(" Three.")].slice(
@@ -196,8 +196,8 @@ it("replays the same frames at a load, also after a restart, and no state that h
       reply.length,
     ),
   )
-  expect(editor.text(sessionId)).toBe("One two. Three.")
-  expect(shown.at(-1)).toMatchObject({ sessionUpdate: "user_message_chunk", content: { text: "/review this" } })
+  expect(editor.text(sessionId)).toMatch(/^One two\. Three\.The turn failed\. .*Slow down.*\n\n$/)
+  expect(shown.at(-2)).toMatchObject({ sessionUpdate: "user_message_chunk", content: { text: "/review this" } })
 })
 
 it("withdraws a request in either direction when its sender does", async () => {

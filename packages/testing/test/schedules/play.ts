@@ -9,12 +9,15 @@ import type { Version } from "./editor.ts"
 import { makePlan } from "./plan.ts"
 import { Referee, stopDeadline } from "./referee.ts"
 import type { Time } from "./time.ts"
+import { Transcripts } from "./transcripts.ts"
 import { makeUser } from "./user.ts"
 import { Weather } from "./weather.ts"
 
 const play = Effect.fnUntraced(function* (stage: Stage, time: Time, weather: Weather) {
   const { dice, plan, referee } = stage
   yield* registerCommands(stage)
+  const transcripts = new Transcripts(referee)
+  yield* transcripts.observe
   const user = yield* makeUser(stage, time, weather)
   yield* time.settle
   weather.active = true
@@ -45,6 +48,7 @@ const play = Effect.fnUntraced(function* (stage: Stage, time: Time, weather: Wea
   referee.hold(6, !events.some(({ _tag }) => _tag.endsWith("Asked")), "the backend still waits for an answer")
   referee.hold(2, !running && events.length === 0, "the backend is not at rest")
   referee.hold(7, !staged, "a rollback is still staged")
+  yield* transcripts.compare(user.sessionId)
   yield* user.client().verify
 })
 

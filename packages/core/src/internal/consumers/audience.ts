@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Replayed } from "../../SessionEvents.ts"
-import type { Kind, Update, UpdateOf } from "../../Turn.ts"
+import type { Update, UpdateOf } from "../../Turn.ts"
 import { trackSubagents } from "@acp-lifetime/shared/subagents"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
@@ -25,7 +25,9 @@ export interface SessionView {
   readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
   /** Adds the children that the session has delegated to, of which the backend knows nothing. */
   readonly addChildren: (updates: UpdateOf<"Replayed">["updates"], history: boolean) => UpdateOf<"Replayed">["updates"]
-  readonly runningTurn: () => { readonly id: string; readonly kind: Kind } | undefined
+  /** Is given each update before the consumers are, and keeps what later replays need. */
+  readonly onPublish: (update: Update) => void
+  readonly runningTurn: () => UpdateOf<"TurnStarted"> | undefined
 }
 
 /** No consumer can hold up another, because each has its own mailbox. */
@@ -62,6 +64,12 @@ export class Audience {
    * of them. `beforeConsumersRun` is called between those two steps.
    */
   publish(update: Update, beforeConsumersRun?: () => void): void {
+    this.#session.onPublish(update)
+    this.repeat(update, beforeConsumersRun)
+  }
+
+  /** Sends an update as `publish` does, when replays have that update already. */
+  repeat(update: Update, beforeConsumersRun?: () => void): void {
     this.reply.track(update)
     if (update._tag !== "TextDelta") trackSubagents(this.#session.id, this.#subagents, update)
     if (update._tag === "Boundary") this.#shownTurnIds.add(update.turnId)
@@ -128,7 +136,7 @@ export class Audience {
   #add(mailbox: Mailbox): void {
     this.#listening.add(mailbox)
     const turn = this.#session.runningTurn()
-    if (turn) mailbox.push({ _tag: "TurnStarted", turnId: turn.id, kind: turn.kind })
+    if (turn) mailbox.push(turn)
     if (this.#queue.length > 0) mailbox.push({ _tag: "QueueChanged", queue: this.#queue })
   }
 }

@@ -23,7 +23,9 @@ import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
 import { isDisconnect, type Queued } from "../machine/state.ts"
 import type { Recorded, State } from "../sessionApi.ts"
-import { annotateHistory } from "../consumers/annotateHistory.ts"
+import { annotateHistory } from "../annotations/annotateHistory.ts"
+import type { AnnotationLog } from "../annotations/annotationLog.ts"
+import { Annotator } from "../annotations/annotator.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
 import { OpenRequests } from "./state/openRequests.ts"
 import { PendingCuts } from "./state/pendingCuts.ts"
@@ -39,6 +41,9 @@ export interface RuntimeOptions {
   readonly services: Services
   readonly info: SessionInfo
   readonly journal: SessionJournal
+  readonly annotations: AnnotationLog
+  /** The mark of the session's latest cycle that has ended. */
+  readonly latestEnd: number
   readonly children: Children
   /** This scope closes when the runtime ends. */
   readonly scope: Scope.Scope
@@ -56,6 +61,7 @@ export class Runtime {
   readonly scope: Scope.Scope
   readonly fork: Fork
   readonly machine: MachineDriver
+  readonly annotator: Annotator
   readonly audience: Audience
   readonly requests: OpenRequests
   readonly commands: CommandList
@@ -71,7 +77,18 @@ export class Runtime {
   #info: SessionInfo
   #turn: RunningTurn | undefined
 
-  constructor({ services, info, journal, children, scope, fork, perform, afterTransitions }: RuntimeOptions) {
+  constructor({
+    services,
+    info,
+    journal,
+    annotations,
+    latestEnd,
+    children,
+    scope,
+    fork,
+    perform,
+    afterTransitions,
+  }: RuntimeOptions) {
     this.services = services
     this.#info = info
     this.journal = journal
@@ -85,11 +102,16 @@ export class Runtime {
     })
     this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
     this.commands = new CommandList(services, () => this.info)
+    this.annotator = new Annotator(info.id, annotations, latestEnd, () => annotations.storeSoon(fork))
     this.audience = new Audience({
       id: info.id,
-      annotate: (events) => annotateHistory(info.id, events, journal.record.ended),
+      annotate: (events) => {
+        const wake = this.#turn?.kind === "wake" ? [{ turnId: this.#turn.id }] : []
+        return annotateHistory(info.id, events, { annotations: annotations.all, recorded: [...this.recorded, ...wake] })
+      },
+      onPublish: (update) => this.annotator.track(update),
       addChildren: (updates, history) => children.addTo(updates, history),
-      runningTurn: () => this.#turn,
+      runningTurn: () => this.#turn?.started,
     })
   }
 
@@ -208,6 +230,12 @@ export class Runtime {
     this.recent.forgetDeliveries()
     this.journal.forgetEnded(turnIds)
     this.audience.publish({ _tag: "RolledBack", turnIds })
+  }
+
+  /** Removes the annotations of a session that is being deleted. */
+  eraseAnnotations(): void {
+    this.annotator.log.erase()
+    this.annotator.log.storeSoon(this.fork)
   }
 
   /** Waits until the journal has stored all that the machine has been told so far. */

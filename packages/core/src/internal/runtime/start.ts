@@ -6,6 +6,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { BackendError, Snapshot } from "../../Backend.ts"
 import type { Refused, Update } from "../../Turn.ts"
+import { readAnnotationLog } from "../annotations/annotationLog.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { Children } from "../delegation/children.ts"
 import { followLeftChildren } from "../delegation/follow.ts"
@@ -62,6 +63,7 @@ export const startRuntime = Effect.fnUntraced(function* (
     Effect.catchTag("JournalError", (error) => notStored(error)),
   )
   const { journal } = recovered
+  const annotations = yield* readAnnotationLog(services.journal, sessionId)
   const delegation = yield* Effect.mapError(readDelegation(services.journal, sessionId), notStored)
   const children = new Children(services, sessionId, delegation)
   // Finalizers run in reverse, so the session's MCP servers end after all its work has.
@@ -76,6 +78,8 @@ export const startRuntime = Effect.fnUntraced(function* (
     services,
     info: delegation.parent ? { ...snapshot.session, parentId: delegation.parent.sessionId } : snapshot.session,
     journal,
+    annotations,
+    latestEnd: snapshot.ended,
     children,
     scope,
     fork,
@@ -90,6 +94,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   ]) {
     if (turnId !== undefined) runtime.recent.noteOwnTurn(turnId)
   }
+  for (const event of first.replayed.events) runtime.annotator.passOver(event)
   const pump = new EventPump(runtime, first)
   yield* Effect.addFinalizer(shutDown(runtime))
   yield* followLeftChildren(runtime)
@@ -100,7 +105,7 @@ export const startRuntime = Effect.fnUntraced(function* (
     releaseChildren()
     // A history has this remark in it already.
     const remark = !history && recovered.cutOff && cutOffMessageOf(recovered.cutOff.outcome)
-    if (remark) runtime.audience.publish({ _tag: "Remark", sessionId, text: remark })
+    if (remark) runtime.audience.repeat({ _tag: "Remark", sessionId, text: remark })
     pump.begin(first)
   }
   return [{ ...serving(runtime, pump), wasUnused: snapshot.started + snapshot.ended === 0 }, begin]
@@ -108,13 +113,14 @@ export const startRuntime = Effect.fnUntraced(function* (
 
 /** A runtime with work in it ends only because its layer does. The journal keeps that work for the next start. */
 const shutDown =
-  ({ journal, machine }: Runtime) =>
+  ({ journal, annotator, machine }: Runtime) =>
   (): Effect.Effect<void> =>
     Effect.suspend(() => {
       journal.freeze()
+      annotator.log.freeze()
       machine.dispatch({ _tag: "Disconnected", turnContinues: false })
       const flush = Effect.catch(journal.flush, ({ message }) => Effect.logWarning(message))
-      return Effect.andThen(machine.until(stopsAreAnswered), flush)
+      return Effect.andThen(machine.until(stopsAreAnswered), Effect.andThen(flush, annotator.log.flush))
     })
 
 const everySecond = Schedule.spaced("1 second")

@@ -53,9 +53,13 @@ export function addPrompt(transcript: Transcript, prompted: UpdateOf<"Prompted">
   return { ...transcript, turns: transcript.turns.with(index, withItem(turn, { ...prompted, _tag: "Prompt" })) }
 }
 
+/** Whether nothing of a turn reached the model, as with a command that sent no input. No cut names such a turn. */
+const sentNothing = ({ items }: Turn): boolean =>
+  items.every((item) => item._tag === "Remark" || (item._tag === "Prompt" && item.inputId === undefined))
+
 /**
- * Splits off the turns that a cut names, each with the wakes that follow it. Another client's prompt is shown in a wake,
- * and a cut names it by the prompt's own turn id.
+ * Splits off the turns that a cut names, each with the wakes and the turns with no input that follow it. Another
+ * client's prompt is shown in a wake, and a cut names it by the prompt's own turn id.
  */
 function split(turns: ReadonlyArray<Turn>, turnIds: ReadonlyArray<string>): Record<"named" | "others", Array<Turn>> {
   const ids = new Set(turnIds)
@@ -63,7 +67,7 @@ function split(turns: ReadonlyArray<Turn>, turnIds: ReadonlyArray<string>): Reco
   let isNamed = false
   for (const turn of turns) {
     const prompts = turn.items.filter((item) => item._tag === "Prompt")
-    const followsNamed: boolean = isNamed && turn.kind === "wake" && turn.outcome !== undefined
+    const followsNamed: boolean = isNamed && turn.outcome !== undefined && (turn.kind === "wake" || sentNothing(turn))
     isNamed = followsNamed || [turn, ...prompts].some(({ turnId }) => ids.has(turnId))
     parts[isNamed ? "named" : "others"].push(turn)
   }

@@ -2,6 +2,7 @@
 import { Sessions, type Turn } from "@acp-lifetime/core"
 import { Effect, Latch } from "effect"
 import { tokensOf } from "../log.ts"
+import { Transcripts } from "../transcripts.ts"
 import type { Referee } from "./referee.ts"
 
 const compared = ["_tag", "sessionId", "turnId", "inputId", "partId", "callId", "requestId", "text", "name"]
@@ -17,16 +18,19 @@ export class Observers {
   readonly reading = Latch.makeUnsafe(true)
   /** The witness's hold on the present runtime. */
   session: Sessions.Observed | undefined
+  readonly transcripts: Transcripts
   readonly #referee: Referee
   readonly #runtimes = new Map<object, { readonly witness: Array<string>; readonly laggard: Array<string> }>()
 
   constructor(referee: Referee) {
     this.#referee = referee
+    this.transcripts = new Transcripts(referee)
   }
 
   /** Follows every runtime of the host that is in the context. */
   readonly observe = Effect.gen({ self: this }, function* () {
     const sessions = yield* Sessions.Sessions
+    yield* this.transcripts.observe
     let seen = { witness: new Array<string>(), laggard: new Array<string>() }
     const record = (lines: Array<string>) => (update: Turn.Update) =>
       Effect.sync(() => void lines.push(...linesOf(update)))

@@ -49,6 +49,7 @@ const play = Effect.fnUntraced(function* (stage: Stage) {
   referee.nothingIsLost(history)
   referee.reportsAreRead()
   observers.compare()
+  yield* observers.transcripts.compare(sessionId)
   for (const { name, client } of seats) {
     referee.text(name, client.text(sessionId), "all")
     if (!referee.breach) yield* client.verify

@@ -197,6 +197,7 @@ export class EventReader {
       case "SessionDeleted":
         audience.publish(event)
         runtime.journal.erase()
+        runtime.eraseAnnotations()
         return machine.state.activity._tag === "Running"
           ? machine.dispatch({ _tag: "Stop", intent: "delete" })
           : undefined

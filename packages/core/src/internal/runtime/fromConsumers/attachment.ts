@@ -194,7 +194,10 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   machine.dispatch({ _tag: "Stop", intent, background: options?.background, cause: options?.cause })
   yield* machine.until(stopsAreAnswered)
   // The deletion itself may come after the runtime has ended, so the outcomes are forgotten now.
-  if (intent === "delete") runtime.journal.forgetEnded("all")
+  if (intent === "delete") {
+    runtime.journal.forgetEnded("all")
+    runtime.eraseAnnotations()
+  }
   if (intent === "delete") yield* runtime.children.deleteAll
   yield* Effect.ignore(runtime.stored)
 })
