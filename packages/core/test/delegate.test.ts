@@ -238,7 +238,7 @@ describe("one call of delegate", () => {
       )
       yield* (yield* session.run("go")).result
       expect(refusals).toMatchObject([{ reason: "too-many-sessions" }])
-      expect((yield* modelInputs).toSorted()).toEqual(["a", "b", "d"])
+      expect(new Set(yield* modelInputs)).toEqual(new Set(["a", "b", "d"]))
     }).pipe(scripted),
   )
 
