@@ -119,6 +119,17 @@ it.effect("an undo hides a turn's lines and outcome, and a redo brings them back
   }).pipe(scripted),
 )
 
+it.effect("a rollback leaves a replay with the goal's latest status", () =>
+  Effect.gen(function* () {
+    const { id, host, session, observed } = yield* setUp()
+    const report = (status: "active" | "complete") =>
+      observed.report({ _tag: "GoalChanged", sessionId: id, goal: { objective: "Ship", status } })
+    yield* Effect.all([report("active"), session.say("one"), report("complete")])
+    yield* host.history.rollback(id, { last: 1 })
+    expect(yield* reload(host, id)).toMatchObject([{ goal: { status: "active" } }, { goal: { status: "complete" } }])
+  }).pipe(scripted),
+)
+
 it.effect("a message that is sent again after a rollback does not get its earlier outcome", () =>
   Effect.gen(function* () {
     const { backend, id, host, session } = yield* setUp()

@@ -145,7 +145,7 @@ export interface Attachment extends Session {
   readonly caughtUp: Effect.Effect<void>
   /** Waits until every attachment has its updates and results so far, as before the host exits. Give it a deadline. */
   readonly allCaughtUp: Effect.Effect<void>
-  /** Sends every consumer a `Remark`. It is not stored, and the model never reads it. */
+  /** Sends every consumer a `Remark`. A replay has it too, and the model never reads it. */
   readonly remark: (text: string) => Effect.Effect<void>
 }
 

@@ -103,5 +103,9 @@ export function place(
     const last = turnHasEnd ? placed.at(-1) : undefined
     return placed.map((each) => ({ each, rank: 2 * each.index + (last && last.index > each.index ? 1 : 0) }))
   })
-  return ranked.toSorted((a, b) => a.rank - b.rank).map(({ each }) => each)
+  const sorted = ranked.toSorted((a, b) => a.rank - b.rank).map(({ each }) => each)
+  // A rollback does not change the goal, so its latest status comes last even if its place is gone.
+  const goal = annotations.findLast(({ update }) => update._tag === "GoalChanged")?.update
+  const isGoalInPlace = goal === sorted.findLast(({ update }) => update._tag === "GoalChanged")?.update
+  return goal && !isGoalInPlace ? [...sorted, { index: events.length, update: goal, turnHasEnd: false }] : sorted
 }

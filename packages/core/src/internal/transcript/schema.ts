@@ -112,7 +112,7 @@ export type State = typeof State.Type
 export const Transcript = Schema.Struct({
   /** It is absent until an update has named the session. */
   sessionId: optionalString,
-  /** The title and the goal are known only once they have changed, because a replay has neither. */
+  /** A replay has no title, so that is known only once it has changed. */
   title: optionalString,
   goal: Schema.optional(Goal),
   /** What came before the first turn here, such as a remark, or a subagent that a turn outside this transcript started. */
