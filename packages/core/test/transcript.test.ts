@@ -64,7 +64,7 @@ describe("on a session", () => {
     }).pipe(Effect.provide(layer())),
   )
 
-  it.effect("the request, the queue and the state are the same for a consumer that joins", () =>
+  it.effect("the request, the queue and the state are the same for a consumer that joins or reloads", () =>
     Effect.gen(function* () {
       const first = yield* open()
       const permission = { action: "write", resources: ["a.txt"] }
@@ -73,9 +73,10 @@ describe("on a session", () => {
       const { requestId } = yield* first.seen("PermissionAsked")
       const queued = yield* first.session.submit({ messageId: "two", content: "Two" })
       const joiner = yield* open({ sessionId: first.id })
-      yield* first.session.allCaughtUp
+      const reloader = yield* open({ sessionId: first.id })
+      yield* Effect.andThen(reloader.session.replay, first.session.allCaughtUp)
 
-      for (const { updates } of [first, joiner]) {
+      for (const { updates } of [first, joiner, reloader]) {
         expect(fold(updates)).toMatchObject({
           state: { _tag: "Waiting", turnId: "one" },
           queue: [{ turnId: "two" }],
