@@ -82,7 +82,7 @@ describe("a host's change takes effect in", () => {
       Journal: [
         decorate(Journal.Journal, (it) => ({ read: (id, name) => note(name, it.read(id, name)) })),
         "ok",
-        ["turns", "delegation"],
+        ["turns", "annotations", "delegation"],
       ],
       Turns: [
         decorate(Turns.Turns, (it) => ({ cycle: (...args) => note("cycle", it.cycle(...args)) })),

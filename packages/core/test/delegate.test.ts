@@ -1,4 +1,4 @@
-import { Backend, type CommandExecutor, InterruptionIntent, type Turn } from "@acp-lifetime/core"
+import { Backend, type CommandExecutor, InterruptionIntent, Transcript, type Turn } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
@@ -262,6 +262,68 @@ describe("one call of delegate", () => {
       expect(asked.sessionId).toBe(grandchild)
       yield* session.stop("cancel")
       expect(yield* isRunning(grandchild!)).toBe(false)
+    }).pipe(scripted),
+  )
+})
+
+describe("after a restart", () => {
+  it.effect("a history has each child in its place in the turn", () =>
+    Effect.gen(function* () {
+      const { backend, id, host, session } = yield* setUp(
+        Effect.fnUntraced(function* (turns, invocation) {
+          yield* turns.delegate(invocation, "plan")
+          yield* turns.cycle(invocation, "write")
+          yield* turns.delegate(invocation, "review")
+          yield* turns.cycle(invocation, "mend")
+        }),
+      )
+      yield* backend.reply("0", "1", "2", "3", "4", "5")
+      yield* session.say("before")
+      yield* (yield* session.run("go")).result
+      yield* session.say("after")
+
+      const next = yield* startHost({ disk: yield* host.crash })
+      const loaded = yield* next.attach(id, { history: true })
+      expect(loaded.text()).toBe("012345")
+      const turnsOf = ({ updates }: typeof session) => updates.reduce(Transcript.reduce, Transcript.empty).turns
+      expect(turnsOf(loaded)).toEqual(turnsOf(session))
+      expect(loaded.all("ChildStarted")).toEqual(session.all("ChildStarted"))
+      expect(yield* next.sessions.parentOf(childIds(loaded)[0]!)).toBe(id)
+
+      yield* next.history.rollback(id, { last: 2 })
+      expect((yield* next.attach(id, { history: true })).text()).toBe("0")
+    }).pipe(scripted),
+  )
+
+  it.effect("a child whose prompt was never sent is not shown as at work", () =>
+    Effect.gen(function* () {
+      const { backend, id, host, session } = yield* setUp(one)
+      yield* backend.fail("admit")
+      yield* (yield* session.run("go")).result
+      const next = yield* startHost({ disk: yield* host.crash })
+      const loaded = yield* next.attach(id, { history: true })
+      expect(loaded.all("CycleEnded")).toMatchObject([{ sessionId: childIds(session)[0], outcome: { _tag: "Failed" } }])
+    }).pipe(scripted),
+  )
+
+  it.effect("version 1 of the record is read", () =>
+    Effect.gen(function* () {
+      const { backend, id, host, session } = yield* setUp(one)
+      const childId = yield* newSession
+      yield* backend.reply("parent, ", "child")
+      yield* session.say("turn")
+      yield* (yield* host.attach(childId)).say("work")
+      const disk = yield* host.crash
+      const children = `[{"sessionId":"${childId}","title":"Helper","turnId":"turn","afterMark":9e15,"outcome":{"_tag":"Completed"}}]`
+      disk.set(`acp-lifetime.journal.delegation.${id}`, `{"version":1,"children":${children}}`)
+      disk.set(
+        `acp-lifetime.journal.delegation.${childId}`,
+        `{"version":1,"parent":{"sessionId":"${id}","depth":1},"children":[]}`,
+      )
+
+      const next = yield* startHost({ disk })
+      expect((yield* next.attach(id, { history: true })).text()).toBe("parent, child")
+      expect((yield* next.attach(childId)).info.parentId).toBe(id)
     }).pipe(scripted),
   )
 })
