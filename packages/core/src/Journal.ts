@@ -24,8 +24,9 @@ import { mustBeUsed } from "./internal/wiring.ts"
 export class JournalError extends Schema.TaggedError<JournalError>()("JournalError", { message: Schema.String }) {}
 
 /**
- * Named JSON records for each session. The runtime uses the names `agent`, `turns` and `request-N`, and those that begin with `annotations`. A Layer of your own may keep
- * records under other names that have no dot in them, and should give each record a version.
+ * Named JSON records for each session. The runtime uses the names `agent`, `turns`, `request-N`, `annotations` and
+ * `annotations-N`. A Layer of your own may keep records under other names that have no dot in them, and should give each
+ * record a version.
  */
 export class Journal extends Context.Service<
   Journal,

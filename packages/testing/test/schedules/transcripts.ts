@@ -45,7 +45,7 @@ export class Transcripts {
         if (state._tag !== "Idle") this.#partlySeen.add(state.turnId)
         this.#live = { ...this.#live, state: { _tag: "Idle" } }
         this.#hasSeenCycleStart = false
-        return (update: Turn.Update) => Effect.sync(() => void (runtime === this.#runtimes && this.#take(update)))
+        return (update: Turn.Update) => Effect.sync(() => (runtime === this.#runtimes ? this.#take(update) : undefined))
       }),
     )
   })
