@@ -9,7 +9,7 @@ const ownCodeOnly = { onlyBundle: [] }
 export default [
   // One file for each module, so that all entry points share one copy of core.
   {
-    entry: entries.map(({ source }) => source),
+    entry: entries.flatMap(({ source, browserSource }) => [source, browserSource ?? []].flat()),
     outDir: "dist/lib",
     unbundle: true,
     root: "packages",

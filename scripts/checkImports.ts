@@ -26,6 +26,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   rpc: [effect],
   acp: [effect, node, workspace("shared", "core", "unattended"), sdk],
   host: [effect, node, workspace("shared", "core", "unattended", "acp"), sdk, /^ws$/],
+  client: [effect, node, workspace("shared", "core", "unattended", "wrap", "host", "opencode"), /^ws$/],
   opencode: [
     effect,
     node,

@@ -26,6 +26,7 @@ import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Host } from "./Host.ts"
+import { parseOrigin } from "./internal/socket/guards.ts"
 import { isLoopback } from "./internal/socket/loopback.ts"
 import { faultOfToken } from "./internal/socket/token.ts"
 import { makeUpgradeListener, path } from "./internal/socket/upgrades.ts"
@@ -68,14 +69,6 @@ export class ListenError extends Schema.TaggedError<ListenError>()("ListenError"
 /** A client has this long to send its request. */
 const handshakeMillis = 10_000
 
-/** An origin as a browser sends it, whatever letter case, default port or final slash it was written with. */
-const parseOrigin = (typed: string): Effect.Effect<string, ListenError> => {
-  const url = URL.canParse(typed) ? new URL(typed) : undefined
-  if (url?.host && !url.host.includes("*")) return Effect.succeed(`${url.protocol}//${url.host}`)
-  const message = `"${typed}" is not an origin. Give one like https://app.example.com or http://localhost:5173.`
-  return Effect.fail(new ListenError({ reason: "origin", message }))
-}
-
 const createServer = (tls: Options["tls"]): Effect.Effect<Http.Server, ListenError> => {
   const options = { headersTimeout: handshakeMillis, connectionsCheckingInterval: handshakeMillis / 2 }
   const askForUpgrade: Http.RequestListener = (_, response) =>
@@ -104,7 +97,9 @@ export const listen = Effect.fnUntraced(function* (
     const message = `${hostname} is beyond loopback, where the token and all messages would travel unencrypted.`
     return yield* new ListenError({ reason: "unencrypted", message })
   }
-  const origins = yield* Effect.forEach(options.origins ?? [], parseOrigin)
+  const origins = yield* Effect.forEach(options.origins ?? [], parseOrigin).pipe(
+    Effect.mapError((message) => new ListenError({ reason: "origin", message })),
+  )
 
   const server = yield* Effect.acquireRelease(createServer(tls), (each) =>
     Effect.sync(() => each.close().closeAllConnections()),

@@ -1,5 +1,7 @@
 export * as Bridge from "./Bridge.ts"
 export * as FileStore from "./FileStore.ts"
 export * as Host from "./Host.ts"
+export * as SessionRpc from "./SessionRpc.ts"
+export * as SessionServer from "./SessionServer.ts"
 export * as WebSocketClient from "./WebSocketClient.ts"
 export * as WebSocketServer from "./WebSocketServer.ts"

@@ -2,6 +2,7 @@
 import { Buffer } from "node:buffer"
 import { createHash, timingSafeEqual } from "node:crypto"
 import type { IncomingMessage } from "node:http"
+import * as Effect from "effect/Effect"
 
 /** An HTTP answer in place of the upgrade. */
 export interface Refusal {
@@ -30,7 +31,15 @@ const digest = (text: string): Buffer => createHash("sha256").update(text).diges
 export const protocolsOf = ({ headers }: IncomingMessage): ReadonlyArray<string> =>
   (headers["sec-websocket-protocol"] ?? "").split(",").map((protocol) => protocol.trim())
 
-const tokenOf = (request: IncomingMessage): string => {
+/** An origin as a browser sends it, whatever letter case, default port or final slash it was written with. */
+export const parseOrigin = (typed: string): Effect.Effect<string, string> => {
+  const url = URL.canParse(typed) ? new URL(typed) : undefined
+  if (url?.host && !url.host.includes("*")) return Effect.succeed(`${url.protocol}//${url.host}`)
+  const message = `"${typed}" is not an origin. Give one like https://app.example.com or http://localhost:5173.`
+  return Effect.fail(message)
+}
+
+export const tokenOf = (request: IncomingMessage): string => {
   const bearer = /^bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1]
   const offered = protocolsOf(request).find((protocol) => protocol.startsWith(tokenProtocolPrefix)) ?? ""
   return bearer ?? Buffer.from(offered.slice(tokenProtocolPrefix.length), "base64url").toString()

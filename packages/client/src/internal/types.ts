@@ -1,0 +1,118 @@
+/** The client's interface. It is made of Promises and plain JSON only. */
+import type { Backend, History, Transcript as Transcripts, Turn } from "@acp-lifetime/core"
+import type * as SessionRpc from "@acp-lifetime/host/SessionRpc"
+import type { Job } from "@acp-lifetime/unattended"
+
+/** A session as plain data, with all that a UI draws. */
+export type Transcript = Transcripts.Transcript
+/** A permission request or a question. */
+export type Request = Transcripts.Request
+/** A decision on a permission request, or any answer in full, such as `{ _tag: "Reply", values }` for a question. */
+export type Answer = "once" | "session" | "always" | "reject" | Backend.Answer
+/** A text, or a message with blocks of content or a `messageId`. Sending one id again adds nothing. */
+export type Message = string | Turn.Message
+/** How a turn ended, with its `reply`. */
+export type TurnResult = Turn.Result
+/** The options of a new session. A relative `directory` starts from the host's working directory. */
+export type CreateOptions = SessionRpc.Creation
+/** A session that is open or at work. */
+export type Status = SessionRpc.Status
+/** How a `run` ended. */
+export type RunResult = Job.Result
+
+/** A turn that has been accepted. */
+export interface Submitted {
+  readonly _tag: "Submitted"
+  readonly turnId: string
+  readonly result: Promise<TurnResult>
+  /** Takes the turn out of the queue, or stops it. */
+  readonly cancel: () => Promise<void>
+}
+
+/** The options of an undo or a rollback. */
+export interface CutOptions {
+  readonly restoreFiles?: boolean | undefined
+}
+
+/** One session. Other clients may use it at the same time. */
+export interface Session extends SessionRpc.Info {
+  /** Runs a turn, after those in the queue, and gives its result. */
+  readonly prompt: (message: Message | Turn.Request) => Promise<TurnResult>
+  /** The same as `prompt`, but it returns as soon as the turn is accepted. */
+  readonly submit: (message: Message | Turn.Request) => Promise<Submitted>
+  /** Sends a line as a user has typed it, which may be a slash command. Some commands answer at once. */
+  readonly send: (message: Message) => Promise<Submitted | { readonly _tag: "Answered"; readonly text: string }>
+  /** Adds a message to the running turn. `NoTurn` means that it was not sent. */
+  readonly steer: (
+    message: Message,
+  ) => Promise<{ readonly _tag: "Injected"; readonly turnId: string } | { readonly _tag: "NoTurn" }>
+  readonly steerOrSubmit: (
+    message: Message | Turn.Request,
+  ) => Promise<Submitted | { readonly _tag: "Steered"; readonly turnId: string }>
+  /**
+   * Gives the transcript now, and again whenever it has changed. It ends when you leave the loop, when `signal` aborts,
+   * or when the client closes.
+   */
+  readonly watch: (options?: { readonly signal?: AbortSignal | undefined }) => AsyncIterable<Transcript>
+  /** Answers a request of the transcript. The first answer of any client wins. */
+  readonly answer: (requestId: string, answer: Answer) => Promise<"Answered" | "AlreadySettled">
+  /** Cancels the running turn and the queue. `close` stops background work too. */
+  readonly stop: (intent?: "cancel" | "close") => Promise<void>
+  readonly state: () => Promise<Status["state"]>
+  readonly queue: {
+    readonly list: () => Promise<Status["queue"]>
+    readonly cancel: (turnId: string) => Promise<void>
+    readonly edit: (turnId: string, message: string | Omit<Turn.Request, "messageId">) => Promise<void>
+    readonly move: (turnId: string, index: number) => Promise<void>
+  }
+  readonly commands: { readonly list: () => Promise<ReadonlyArray<Omit<Backend.CommandInfo, "native">>> }
+  /** Shows a line to every client. The model never reads it. */
+  readonly remark: (text: string) => Promise<void>
+  /** Copies the session, whole or up to a cut. */
+  readonly fork: (at?: History.Cut) => Promise<Session>
+  /** Removes all that follows the cut, for good. */
+  readonly rollback: (at: History.Cut, options?: CutOptions) => Promise<SessionRpc.HistoryChange>
+  /** A rollback that `redo` can take back until the next prompt. */
+  readonly undo: (at: History.Cut, options?: CutOptions) => Promise<SessionRpc.HistoryChange>
+  readonly redo: () => Promise<SessionRpc.HistoryChange>
+  /** Lets the host free the session once its work is over. A later call opens it again. */
+  readonly detach: () => Promise<void>
+}
+
+/** What `run` is to do. The `signal` that a callback gets aborts when the run is over. */
+export interface RunOptions extends CreateOptions {
+  /** A prompt, or a slash command. */
+  readonly prompt: Turn.Message["content"]
+  /** Runs after each round, until it gives `true`. A string says what is still wrong, and the agent is sent it. */
+  readonly until?: ((round: Job.Round, signal: AbortSignal) => Job.Finding | Promise<Job.Finding>) | undefined
+  /** How many rounds may fail the check. The default is 10. */
+  readonly maxRounds?: number | undefined
+  /** Answers what `allow` does not cover. Without it, permissions are rejected and questions are dismissed. */
+  readonly onRequest?: ((request: Request, signal: AbortSignal) => Answer | Promise<Answer>) | undefined
+  /** Aborting it is a user's Cancel, and the result's outcome is then `cancelled`. */
+  readonly signal?: AbortSignal | undefined
+}
+
+/** A client of one host. A call that fails rejects with a `ClientError`. */
+export interface Client extends AsyncDisposable {
+  readonly create: (options: CreateOptions) => Promise<Session>
+  readonly open: (sessionId: string) => Promise<Session>
+  /** The sessions that are open or at work. */
+  readonly list: () => Promise<ReadonlyArray<Status>>
+  /** Runs a whole job in a new session. If a callback throws, the job is cancelled and this rejects with that error. */
+  readonly run: (options: RunOptions) => Promise<RunResult>
+  /** Leaves the host, which is no Cancel. The host of `embed` ends, and so do its agents. */
+  readonly close: () => Promise<void>
+}
+
+/** Why a call failed. `message` is meant for the user. */
+export class ClientError extends Error {
+  override readonly name = "ClientError"
+  /** `uncertain` means that the call may have taken effect. `unauthorized` is a host that has turned the client away. */
+  readonly reason: Extract<SessionRpc.CallError, { reason: string }>["reason"] | "files-edited" | "unauthorized"
+
+  constructor(reason: ClientError["reason"], message: string) {
+    super(message)
+    this.reason = reason
+  }
+}

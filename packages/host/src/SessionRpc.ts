@@ -1,0 +1,178 @@
+/**
+ * The calls between `acp-lifetime/client` and a host, as one `effect/rpc` group. This module runs in a browser too.
+ *
+ * A client first opens a link, which outlives its socket. The host runs each call of a link once, and keeps the answer
+ * until the client says that it has arrived. So after a cut the client simply repeats the calls that are unanswered.
+ *
+ * @experimental
+ */
+import { Agent } from "@acp-lifetime/core/Agents"
+import { Answer, BackendError } from "@acp-lifetime/core/Backend"
+import { Cut, FilesEdited, NoSuchCut } from "@acp-lifetime/core/History"
+import { Request as UserRequest } from "@acp-lifetime/core/Transcript"
+import * as Turn from "@acp-lifetime/core/Turn"
+import * as Job from "@acp-lifetime/unattended/Job"
+import * as Rpc from "effect/rpc/Rpc"
+import * as RpcGroup from "effect/rpc/RpcGroup"
+import * as Schema from "effect/Schema"
+
+/** A WebSocket client offers this subprotocol, and its token as `bearer.<token in base64url>`. */
+export const protocol = "acp-lifetime.sessions.1"
+
+/** The WebSocket close code with which a host turns a client away. A browser cannot read an HTTP status there. */
+export const notAdmittedCode = 4403
+
+/** The most that a client puts in one call, as JSON. A host cuts the socket of a far larger one. */
+export const callBytes: number = 32 * 1024 * 1024
+
+const optionalString = Schema.optional(Schema.String)
+
+/** An agent's own data may hold `undefined`, which only `JSON.stringify` leaves out. */
+const asJson = Schema.fromJsonString
+
+/** Names one call of a link. `received` has the ids of earlier calls whose answers the host may forget. */
+export const CallId = Schema.Struct({ linkId: Schema.String, id: Schema.Int, received: Schema.Array(Schema.Int) })
+export type CallId = typeof CallId.Type
+
+/** Why a call failed. */
+export const CallError = Schema.Union([BackendError, Turn.Refused, Turn.Busy, NoSuchCut, FilesEdited])
+export type CallError = typeof CallError.Type
+
+/** The options of a new session. Each of `caps` is written as for `/budget`, such as `$2`, `200k tokens` or `30m`. */
+export const Creation = Schema.Struct({
+  directory: Schema.String,
+  agent: Schema.optional(Agent),
+  title: optionalString,
+  options: Schema.optional(Schema.Record(Schema.String, Schema.String)),
+  caps: Schema.optional(Schema.Array(Schema.String)),
+  allow: Schema.optional(Schema.Literals(["read", "edit", "all"])),
+})
+export type Creation = typeof Creation.Type
+
+/** What names a session to a user. */
+export const Info = Schema.Struct({
+  id: Schema.String,
+  directory: Schema.String,
+  title: optionalString,
+  agent: Schema.optional(Agent),
+})
+export type Info = typeof Info.Type
+
+const State = Schema.Union([
+  Schema.TaggedStruct("Idle", {}),
+  Schema.Struct({ _tag: Schema.Literals(["Running", "Waiting", "Stopping"]), turnId: Schema.String, kind: Turn.Kind }),
+])
+
+const Queue = Schema.Array(Schema.Struct({ turnId: Schema.String, request: Turn.Request }))
+
+/** A session that is open or at work. */
+export const Status = Schema.Struct({
+  ...Info.fields,
+  state: State,
+  queue: Queue,
+  requests: Schema.Array(UserRequest),
+  working: Schema.Boolean,
+})
+export type Status = typeof Status.Type
+
+/** The turns that an undo, a redo or a rollback has removed or put back, and what it did to files. */
+export const HistoryChange = Schema.Struct({
+  turnIds: Schema.Array(Schema.String),
+  changedFiles: Schema.Array(Schema.String),
+  notRestored: Schema.Array(Schema.String),
+})
+export type HistoryChange = typeof HistoryChange.Type
+
+/** What a job needs of its client next. */
+export const JobEvent = Schema.Union([
+  Schema.TaggedStruct("Request", { askId: Schema.Int, request: UserRequest }),
+  Schema.TaggedStruct("Check", { askId: Schema.Int, round: Job.Round }),
+  Schema.TaggedStruct("Ended", { result: Job.Result }),
+])
+export type JobEvent = typeof JobEvent.Type
+
+const call = <const Tag extends string, const Fields extends Schema.Struct.Fields, Success extends Schema.Top>(
+  tag: Tag,
+  fields: Fields,
+  success: Success,
+) => Rpc.make(tag, { payload: Schema.Struct({ call: CallId, ...fields }), success, error: CallError })
+
+const session = { sessionId: Schema.String }
+const turn = { ...session, turnId: Schema.String }
+const cut = { ...session, at: Cut, restoreFiles: Schema.optional(Schema.Boolean) }
+const job = { jobId: Schema.Int }
+const Submitted = Schema.TaggedStruct("Submitted", { turnId: Schema.String })
+
+/** The group. A call about a session means what the attachment's or `History`'s member of that name does. */
+export const group = RpcGroup.make(
+  /** Gives the link's id, which is a new one if the host does not know `resume`. The link is in use while this stream is open. */
+  Rpc.make("link", { payload: { resume: optionalString }, success: Schema.String, stream: true }),
+  call("unlink", {}, Schema.Void),
+  call("create", Creation.fields, Info),
+  call("open", session, Info),
+  call("list", {}, asJson(Schema.Array(Status))),
+
+  /** The session's updates, beginning with its whole history. They are undecoded, so that a client can skip unknown kinds. */
+  Rpc.make("updates", { payload: session, success: asJson(Schema.Unknown), error: CallError, stream: true }),
+  call("detach", session, Schema.Void),
+  call("state", session, State),
+  call("submit", { ...session, request: Turn.Request }, Submitted),
+  call(
+    "send",
+    { ...session, message: Turn.Message },
+    Schema.Union([Submitted, Schema.TaggedStruct("Answered", { text: Schema.String })]),
+  ),
+  call(
+    "steer",
+    { ...session, message: Turn.Message },
+    Schema.Union([Schema.TaggedStruct("Injected", { turnId: Schema.String }), Schema.TaggedStruct("NoTurn", {})]),
+  ),
+  call(
+    "steerOrSubmit",
+    { ...session, request: Turn.Request },
+    Schema.Union([Submitted, Schema.TaggedStruct("Steered", { turnId: Schema.String })]),
+  ),
+  /** Waits for a turn that this link has submitted. */
+  call("result", turn, asJson(Turn.Result)),
+  call("cancelTurn", turn, Schema.Void),
+  call("stop", { ...session, intent: Schema.Literals(["cancel", "close"]) }, Schema.Void),
+  call(
+    "answer",
+    { ...session, requestId: Schema.String, answer: asJson(Answer) },
+    Schema.Literals(["Answered", "AlreadySettled"]),
+  ),
+  call("remark", { ...session, text: Schema.String }, Schema.Void),
+  call(
+    "commands",
+    session,
+    Schema.Array(Schema.Struct({ name: Schema.String, description: optionalString, hint: optionalString })),
+  ),
+  call("queueList", session, Queue),
+  call("queueCancel", turn, Schema.Void),
+  call("queueEdit", { ...turn, request: Turn.Request }, Schema.Void),
+  call("queueMove", { ...turn, index: Schema.Int }, Schema.Void),
+  call("fork", { ...session, at: Schema.optional(Cut) }, Info),
+  call("rollback", cut, HistoryChange),
+  call("undo", cut, HistoryChange),
+  call("redo", session, HistoryChange),
+
+  /** Starts `Job.run`, and gives the job's id. The client then calls `nextOfJob` until the job has ended. */
+  call(
+    "startJob",
+    {
+      ...Creation.fields,
+      prompt: Turn.Message.fields.content,
+      maxRounds: Schema.optional(Schema.Int),
+      hasCheck: Schema.Boolean,
+      answersRequests: Schema.Boolean,
+    },
+    Schema.Int,
+  ),
+  call("nextOfJob", job, asJson(JobEvent)),
+  call("answerJob", { ...job, askId: Schema.Int, answer: asJson(Answer) }, Schema.Void),
+  call("checkJob", { ...job, askId: Schema.Int, finding: Schema.Union([Schema.Boolean, Schema.String]) }, Schema.Void),
+  call("cancelJob", job, Schema.Void),
+)
+
+/** Any call of the group. */
+export type Call = RpcGroup.Rpcs<typeof group>

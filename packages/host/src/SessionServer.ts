@@ -1,0 +1,141 @@
+/**
+ * Serves sessions to `connect` of `acp-lifetime/client`, on an HTTP server of your own. Whoever is admitted can reach every
+ * session, and can run commands as the host's user.
+ *
+ * @example
+ * ```ts
+ * import { createServer } from "node:http"
+ * import { SessionServer } from "acp-lifetime/host"
+ *
+ * declare const isSignedIn: (token: string | undefined) => Promise<boolean>
+ *
+ * // This needs `Lifetime.layer` and a backend, and serves until its scope closes.
+ * const serve = SessionServer.mount({
+ *   server: createServer().listen(8080, "127.0.0.1"),
+ *   authorize: ({ token }) => isSignedIn(token),
+ * })
+ * ```
+ */
+import type { IncomingMessage, Server } from "node:http"
+import type { Duplex } from "node:stream"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import type * as Layer from "effect/Layer"
+import * as NetAddress from "effect/net/NetAddress"
+import * as Queue from "effect/Queue"
+import type * as Rpc from "effect/rpc/Rpc"
+import * as RpcSerialization from "effect/rpc/RpcSerialization"
+import * as RpcServer from "effect/rpc/RpcServer"
+import type * as Scope from "effect/Scope"
+import * as Socket from "effect/socket/Socket"
+import { SocketServer } from "effect/socket/SocketServer"
+import { type WebSocket, WebSocketServer } from "ws"
+import { makeHandlers, type Requirements } from "./internal/rpc/handlers.ts"
+import { parseOrigin, tokenOf } from "./internal/socket/guards.ts"
+import { makeHeartbeat } from "./internal/socket/heartbeat.ts"
+import { type Call, callBytes, group, notAdmittedCode, protocol } from "./SessionRpc.ts"
+
+export type { Requirements }
+
+/** Where to serve, and whom to let in. */
+export interface Options {
+  /** A server of `node:http` or `node:https`. Its requests, and its upgrades at other paths, stay yours. */
+  readonly server: Server
+  /** The default is `/sessions`. */
+  readonly path?: string | undefined
+  /** Runs for each socket, also after a cut. `token` is the one given to `connect`. Only `true` lets the client in. */
+  readonly authorize: (client: {
+    readonly token: string | undefined
+    readonly request: IncomingMessage
+  }) => boolean | Promise<boolean>
+  /** The web pages that may connect, such as `https://app.example.com`. Any other page is turned away. */
+  readonly origins?: ReadonlyArray<string> | undefined
+}
+
+/** Parts of a call are JSON inside JSON, which at most doubles their size. */
+const frameBytes = 2 * callBytes + 1024
+const pingInterval = "15 seconds"
+
+/**
+ * The handlers of `SessionRpc.group`, for a transport of your own. A client that has lost its socket keeps its
+ * attachments and its calls for `linkLifetime`.
+ */
+export const layerHandlers = (
+  linkLifetime: Duration.Input = "10 minutes",
+): Layer.Layer<Rpc.ToHandler<Call>, never, Requirements> => group.toLayer(makeHandlers(linkLifetime))
+
+/** Serves over WebSocket until the scope closes, and leaves the server running. An invalid origin is a defect. */
+export const mount = Effect.fnUntraced(function* (
+  options: Options,
+): Effect.fn.Return<void, never, Requirements | Scope.Scope> {
+  const { server, path = "/sessions" } = options
+  const origins = yield* Effect.forEach(options.origins ?? [], (typed) =>
+    Effect.orDie(Effect.mapError(parseOrigin(typed), (message) => new TypeError(message))),
+  )
+  const admitted = yield* Queue.make<{ readonly webSocket: WebSocket; readonly beat: () => void }>()
+
+  const serveSockets: SocketServer["Service"]["run"] = (handler) =>
+    Effect.gen(function* () {
+      const { webSocket, beat } = yield* Queue.take(admitted)
+      const socket = yield* Socket.fromWebSocket(Effect.succeed(webSocket as Socket.WebSocketLike))
+      yield* Effect.raceFirst(handler(socket), Effect.forever(Effect.delay(Effect.sync(beat), pingInterval))).pipe(
+        Effect.ignoreCause,
+        Effect.ensuring(Effect.sync(() => webSocket.terminate())),
+        Effect.forkChild,
+      )
+    }).pipe(Effect.forever)
+
+  yield* RpcServer.make(group, { disableFatalDefects: true }).pipe(
+    Effect.provide([RpcServer.layerProtocolSocketServer, layerHandlers()]),
+    Effect.provide(RpcSerialization.layerJson),
+    // The RPC server never reads the address.
+    Effect.provideService(SocketServer, { address: NetAddress.unixPathAddress(path), run: serveSockets }),
+    Effect.forkScoped,
+  )
+
+  const webSocketServer = (maxPayload: number): WebSocketServer =>
+    new WebSocketServer({ noServer: true, maxPayload, handleProtocols: (offered) => offered.has(protocol) && protocol })
+  const [welcoming, refusing] = [webSocketServer(frameBytes), webSocketServer(1024)]
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => [...welcoming.clients, ...refusing.clients].forEach((client) => client.terminate())),
+  )
+
+  const whyNotAdmitted = Effect.fnUntraced(function* (request: IncomingMessage) {
+    const { origin } = request.headers
+    if (origin !== undefined && !origins.includes(origin)) return "This origin is not allowed."
+    const token = tokenOf(request) || undefined
+    const isAuthorized: unknown = yield* Effect.promise(async () => options.authorize({ token, request }))
+    return isAuthorized === true ? undefined : "The host has not authorized this client."
+  })
+
+  const upgrade = Effect.fnUntraced(function* (request: IncomingMessage, socket: Duplex, head: Buffer) {
+    const refusal = yield* whyNotAdmitted(request)
+    ;(refusal ? refusing : welcoming).handleUpgrade(request, socket, head, (webSocket) => {
+      webSocket.on("error", () => webSocket.terminate())
+      if (refusal) return webSocket.close(notAdmittedCode, refusal)
+      // The socket's reader resumes it, so no message comes before there is a listener.
+      webSocket.pause()
+      Queue.offerUnsafe(admitted, { webSocket, beat: makeHeartbeat(webSocket, request.socket) })
+    })
+  })
+
+  const run = yield* FiberSet.makeRuntime()
+  const onUpgrade = (request: IncomingMessage, socket: Duplex, head: Buffer): void => {
+    if (request.url?.split("?", 1)[0]?.replace(/\/$/, "") !== path.replace(/\/$/, "")) {
+      // Node closes an upgrade by itself only while the server has no listener for them.
+      if (server.listenerCount("upgrade") === 1) socket.destroy()
+      return
+    }
+    socket.on("error", () => socket.destroy())
+    // A check that throws has not said no, so the client is only cut off, and tries again.
+    run(
+      upgrade(request, socket, head).pipe(
+        Effect.tapDefect((defect) => Effect.logError("`authorize` has thrown.", defect)),
+        Effect.onError(() => Effect.sync(() => socket.destroy())),
+      ),
+    )
+  }
+  server.on("upgrade", onUpgrade)
+  yield* Effect.addFinalizer(() => Effect.sync(() => server.off("upgrade", onUpgrade)))
+})
