@@ -71,7 +71,7 @@ export const mount = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, never, Requirements | Scope.Scope> {
   const { server, path = "/sessions" } = options
   const origins = yield* Effect.forEach(options.origins ?? [], (typed) =>
-    Effect.orDie(Effect.mapError(parseOrigin(typed), (message) => new TypeError(message))),
+    Effect.catch(parseOrigin(typed), (message) => Effect.die(new TypeError(message))),
   )
   const admitted = yield* Queue.make<{ readonly webSocket: WebSocket; readonly beat: () => void }>()
 
