@@ -30,7 +30,7 @@ export default [
     treeshake: {
       moduleSideEffects: [
         {
-          test: /packages[\\/](shared|core|model|unattended|acp|wrap|host|opencode|rpc)[\\/]src[\\/]/,
+          test: /packages[\\/](shared|core|model|unattended|acp|wrap|bridge|host|opencode|rpc)[\\/]src[\\/]/,
           sideEffects: false,
         },
       ],

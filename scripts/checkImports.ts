@@ -25,8 +25,9 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   published: [workspace("core", "model", "unattended", "acp", "wrap")],
   rpc: [effect],
   acp: [effect, node, workspace("shared", "core", "unattended"), sdk],
-  host: [effect, node, workspace("shared", "core", "unattended", "acp"), sdk, /^ws$/],
-  client: [effect, node, workspace("shared", "core", "unattended", "wrap", "host", "opencode"), /^ws$/],
+  bridge: [node, workspace("shared"), /^ws$/],
+  host: [effect, node, workspace("shared", "bridge", "core", "unattended", "acp"), sdk, /^ws$/],
+  client: [effect, node, workspace("shared", "bridge", "core", "unattended", "wrap", "host", "opencode"), /^ws$/],
   opencode: [
     effect,
     node,
@@ -36,7 +37,10 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   ],
   plugin: [effectWithoutHttp, node, workspace("shared", "core", "rpc"), /^@opencode\/plugin(\/|$)/],
   testing: [effect, node, workspace("shared", "core", "model", "acp", "rpc"), sdk, /^@opencode\/plugin\//],
-  cli: [thirdParty, workspace("shared", "core", "unattended", "acp", "wrap", "host", "opencode", "rpc")],
+  cli: [
+    thirdParty,
+    workspace("shared", "bridge", "client", "core", "unattended", "acp", "wrap", "host", "opencode", "rpc"),
+  ],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty, workspace("testing")],
   bench: [thirdParty, published, workspace("e2e")],
@@ -59,7 +63,18 @@ function problem(file: string, specifier: string): string | undefined {
 }
 
 /** The packages whose `src/` holds public modules, which are PascalCase. */
-const withPublicModules = ["core", "model", "unattended", "acp", "wrap", "host", "opencode", "plugin", "testing"]
+const withPublicModules = [
+  "core",
+  "model",
+  "unattended",
+  "acp",
+  "wrap",
+  "bridge",
+  "host",
+  "opencode",
+  "plugin",
+  "testing",
+]
 /** The only other files at the top of such a `src/`. */
 const entryFiles = ["index.ts", "companion.ts"]
 

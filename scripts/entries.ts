@@ -30,6 +30,6 @@ export const entries: ReadonlyArray<Entry> = Object.entries(manifest.exports).fl
 
 /** The folders of the packages whose code the entry points hold. */
 export const libraryPackages: ReadonlyArray<string> =
-  "shared core model unattended acp wrap host client opencode rpc plugin testing"
+  "shared core model unattended acp wrap bridge host client opencode rpc plugin testing"
     .split(" ")
     .map((name) => join(root, "packages", name))

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import module from "node:module"
-import { launchOf, loginFlag, splitArguments } from "./commandLine/arguments.ts"
+import { launchOf, loginFlag, splitArguments } from "@acp-lifetime/bridge/command/arguments"
 
 // The cache serves only modules that are loaded after this call. Node 20 has none.
 module.enableCompileCache?.()
@@ -15,7 +15,7 @@ if (launch?.args?.includes(loginFlag)) {
   const { runLogin } = await import("./wrap/login.ts")
   runLogin(launch)
 } else if ((command === "opencode" || launch) && args.includes("--persist") && !needsParser) {
-  await (await import("./bridge/persist.ts")).runPersistBridge()
+  await (await import("@acp-lifetime/bridge/command/persist")).runPersistBridge()
 } else if (command === "connect" && args.length === 1 && args[0]?.startsWith("-") === false) {
-  await (await import("./bridge/connect.ts")).runConnectBridge(args[0], false)
+  await (await import("@acp-lifetime/bridge/command/connect")).runConnectBridge(args[0], false)
 } else await import("./main.ts")

@@ -22,11 +22,11 @@ import { runProgram } from "./process/program.ts"
 import { openServer } from "./opencode/server.ts"
 import { targetOf } from "./opencode/target.ts"
 import { usageErrorsLayer } from "./commandLine/usageErrors.ts"
-import { launchOf, loginFlag, splitArguments } from "./commandLine/arguments.ts"
+import { launchOf, loginFlag, splitArguments } from "@acp-lifetime/bridge/command/arguments"
 
 const { own, agent: agentWords } = splitArguments()
 
-const runBridge = Effect.promise(async () => (await import("./bridge/persist.ts")).runPersistBridge())
+const runBridge = Effect.promise(async () => (await import("@acp-lifetime/bridge/command/persist")).runPersistBridge())
 
 const serve = Effect.fnUntraced(function* <R>(agent: Agent<R>, role: Exclude<Role, { _tag: "Bridge" }>) {
   if (role._tag === "Stdio")

@@ -5,13 +5,13 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { Result } from "effect"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { parseListenAddress, parseUrl } from "../src/commandLine/address.ts"
+import { parseListenAddress, parseUrl } from "@acp-lifetime/bridge/command/address"
 import { compare, profileOf } from "../src/host/differences.ts"
-import { findHost } from "../src/host/election.ts"
-import { logFile, prepareDirectory, rotateLog } from "../src/host/files.ts"
+import { findHost } from "@acp-lifetime/bridge/local/election"
+import { logFile, prepareDirectory, rotateLog } from "@acp-lifetime/bridge/local/files"
 import { type HostFlags, roleOf } from "../src/commandLine/hostFlags.ts"
 import { table } from "../src/host/manage.ts"
-import { type Launch, readLine } from "../src/host/controlProtocol.ts"
+import { type Launch, readLine } from "@acp-lifetime/bridge/local/controlProtocol"
 
 function scratch() {
   const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "acp-lifetime-host-")))
@@ -27,7 +27,7 @@ describe("the election", () => {
   /** Each candidate stands whenever it is sent a line, and prints whether it has won. */
   function candidates(directory: string, count: number) {
     const script = `
-      import { becomeHost } from "../src/host/election.ts"
+      import { becomeHost } from "@acp-lifetime/bridge/local/election"
       console.log("waiting")
       for await (const _ of process.stdin) {
         console.log(await becomeHost(process.argv[1], (socket) => socket.end(process.pid + "\\n")))

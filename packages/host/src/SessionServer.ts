@@ -33,7 +33,7 @@ import { SocketServer } from "effect/socket/SocketServer"
 import { type WebSocket, WebSocketServer } from "ws"
 import { makeHandlers, type Requirements } from "./internal/rpc/handlers.ts"
 import { parseOrigin, tokenOf } from "./internal/socket/guards.ts"
-import { makeHeartbeat } from "./internal/socket/heartbeat.ts"
+import { makeHeartbeat } from "@acp-lifetime/bridge/webSocket/heartbeat"
 import { type Call, callBytes, group, notAdmittedCode, protocol } from "./SessionRpc.ts"
 
 export type { Requirements }

@@ -27,8 +27,8 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { Host } from "./Host.ts"
 import { parseOrigin } from "./internal/socket/guards.ts"
-import { isLoopback } from "./internal/socket/loopback.ts"
-import { faultOfToken } from "./internal/socket/token.ts"
+import { isLoopback } from "@acp-lifetime/bridge/webSocket/loopback"
+import { faultOfToken } from "@acp-lifetime/bridge/webSocket/token"
 import { makeUpgradeListener, path } from "./internal/socket/upgrades.ts"
 
 /** Where to listen, and whom to let in. */

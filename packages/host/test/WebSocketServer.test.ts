@@ -5,7 +5,7 @@ import * as Acp from "@agentclientprotocol/sdk/unstable"
 import { Effect, Layer, Redacted } from "effect"
 import { expect, it } from "vitest"
 import { WebSocket } from "ws"
-import { isLoopback } from "../src/internal/socket/loopback.ts"
+import { isLoopback } from "@acp-lifetime/bridge/webSocket/loopback"
 import { bearer, eventually, initializeOn, startStage, token } from "./support.ts"
 
 it("serves the SDK's own WebSocket client", async () => {

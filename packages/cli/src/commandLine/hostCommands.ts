@@ -25,7 +25,9 @@ const connect = Command.make(
   ({ url, insecure, login }) =>
     login
       ? abort('The login belongs to the host. Run "opencode auth login", or its agent\'s login, on its machine.')
-      : Effect.promise(async () => (await import("../bridge/connect.ts")).runConnectBridge(url, insecure)),
+      : Effect.promise(async () =>
+          (await import("@acp-lifetime/bridge/command/connect")).runConnectBridge(url, insecure),
+        ),
 ).pipe(Command.withDescription("Serve a listening host on stdin and stdout, with its token in ACP_LIFETIME_TOKEN"))
 
 const ps = Command.make(

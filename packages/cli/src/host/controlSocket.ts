@@ -11,7 +11,7 @@ import * as Schema from "effect/Schema"
 import * as Sink from "effect/Sink"
 import * as Stdio from "effect/Stdio"
 import { compare, type Profile, profileOf } from "./differences.ts"
-import { shutdownLine, readLine, type Reply, type Request } from "./controlProtocol.ts"
+import { shutdownLine, readLine, type Reply, type Request } from "@acp-lifetime/bridge/local/controlProtocol"
 
 /** Why a host exits. After `unused`, a bridge that connected at the last moment starts a new host. */
 export type ExitReason = "shutdown" | "unused"

@@ -7,8 +7,8 @@ import { basename, delimiter, join, resolve } from "node:path"
 import { resolvePath } from "@acp-lifetime/shared/paths"
 import * as Result from "effect/Result"
 import { parseTarget } from "../opencode/target.ts"
-import { splitArguments } from "../commandLine/arguments.ts"
-import type { Launch } from "./controlProtocol.ts"
+import { splitArguments } from "@acp-lifetime/bridge/command/arguments"
+import type { Launch } from "@acp-lifetime/bridge/local/controlProtocol"
 
 /** A launch in a form that can be compared. Each map has a value for each flag or variable. */
 export interface Profile {

@@ -3,9 +3,15 @@
  * or throws.
  */
 import type { Host } from "@acp-lifetime/host"
-import { findHost } from "./election.ts"
-import { allHostDirectories, directoryOf, type Kind, logFile, type HostDirectory } from "./files.ts"
-import { ask, closed, type Reply, type Request, type Status } from "./controlProtocol.ts"
+import { findHost } from "@acp-lifetime/bridge/local/election"
+import {
+  allHostDirectories,
+  directoryOf,
+  type Kind,
+  logFile,
+  type HostDirectory,
+} from "@acp-lifetime/bridge/local/files"
+import { ask, closed, type Reply, type Request, type Status } from "@acp-lifetime/bridge/local/controlProtocol"
 
 type Row = Host.Summary & { readonly host: Kind }
 
@@ -27,7 +33,7 @@ async function runningHosts(): Promise<Array<Status & HostDirectory>> {
 }
 
 const rowsOf = (hosts: Awaited<ReturnType<typeof runningHosts>>): Array<Row> =>
-  hosts.flatMap(({ kind, sessions }) => sessions.map((session) => ({ ...session, host: kind })))
+  hosts.flatMap(({ kind, sessions }) => sessions.map((session) => ({ ...(session as Host.Summary), host: kind })))
 
 /** A title or a command is a model's text, so it must not bring line breaks or escape codes to the terminal. */
 const plain = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, " ").trim()

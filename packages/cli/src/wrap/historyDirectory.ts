@@ -1,6 +1,6 @@
 /** Where the sessions of wrapped agents are kept. */
 import * as Effect from "effect/Effect"
-import { prepareHistoryDirectory } from "../host/files.ts"
+import { prepareHistoryDirectory } from "@acp-lifetime/bridge/local/files"
 import { type Problem, problem } from "../process/problem.ts"
 
 /** Makes the directory if need be, and gives its path. */

@@ -1,7 +1,7 @@
 /** Runs a wrapped agent's terminal login, with nothing between the agent and the terminal. */
 import type { AgentProcess } from "@acp-lifetime/wrap"
 import crossSpawn from "cross-spawn"
-import { loginFlag } from "../commandLine/arguments.ts"
+import { loginFlag } from "@acp-lifetime/bridge/command/arguments"
 
 /** Ends the process with the agent's exit code. */
 export function runLogin({ command, args = [] }: AgentProcess.Launch): never {

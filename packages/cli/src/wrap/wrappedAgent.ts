@@ -13,7 +13,7 @@ import { version } from "../../../../package.json" with { type: "json" }
 import type { Agent } from "../host/runHost.ts"
 import { endStartUp } from "../process/startUp.ts"
 import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
-import { loginFlag } from "../commandLine/arguments.ts"
+import { loginFlag } from "@acp-lifetime/bridge/command/arguments"
 import { historyDirectory } from "./historyDirectory.ts"
 
 type Platform = HttpClient | FileSystem | Path

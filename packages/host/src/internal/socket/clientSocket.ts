@@ -2,7 +2,7 @@
 import type { Buffer } from "node:buffer"
 import { EventEmitter } from "node:events"
 import type { WebSocket } from "ws"
-import { Link } from "./link.ts"
+import { Link } from "@acp-lifetime/bridge/webSocket/link"
 
 /**
  * The SDK has one limit, of 64 MiB, for both directions. Input needs that much, for a message of the largest size.

@@ -7,7 +7,7 @@ import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
 import type { WebSocket } from "ws"
 import { LinkSocket } from "./clientSocket.ts"
-import { normalClosure } from "./link.ts"
+import { normalClosure } from "@acp-lifetime/bridge/webSocket/link"
 
 export interface LinkRegistry {
   readonly has: (id: string) => boolean

@@ -11,8 +11,8 @@ import type * as Scope from "effect/Scope"
 import { type WebSocket, WebSocketServer } from "ws"
 import { PlainSocket } from "./clientSocket.ts"
 import { makeGuard, protocolsOf, type Refusal, type Rules, tokenProtocolPrefix } from "./guards.ts"
-import { makeHeartbeat } from "./heartbeat.ts"
-import { linkGone, linkProtocol, resumeHeader, startHeader } from "./link.ts"
+import { makeHeartbeat } from "@acp-lifetime/bridge/webSocket/heartbeat"
+import { linkGone, linkProtocol, resumeHeader, startHeader } from "@acp-lifetime/bridge/webSocket/link"
 import { makeLinkRegistry } from "./linkRegistry.ts"
 
 export interface Settings extends Rules {

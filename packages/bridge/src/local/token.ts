@@ -1,4 +1,4 @@
-/** Reads and creates the token of `--listen` and `connect`. A bridge loads this file, so it must not import Effect. */
+/** Reads and creates the token of `--listen` and `connect`. */
 import { randomBytes } from "node:crypto"
 import { chmodSync, existsSync, readFileSync, writeFileSync } from "node:fs"
 import { dirname } from "node:path"

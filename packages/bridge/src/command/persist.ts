@@ -1,12 +1,12 @@
-/** `--persist`: a bridge to the user's background host, which it starts if none runs. It loads no part of Effect. */
+/** `--persist`: a bridge to the user's background host, which it starts if none runs. */
 import { closeSync, fstatSync, openSync, readFileSync } from "node:fs"
 import type { Socket } from "node:net"
-import type { Connection, Ending, Receiver } from "@acp-lifetime/host/Bridge"
+import type { Connection, Ending, Receiver } from "../Bridge.ts"
 import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import { log, runBridge } from "./runBridge.ts"
-import { findHost } from "../host/election.ts"
-import { logFile, prepareDirectory, rotateLog } from "../host/files.ts"
-import { ask, closed, currentLaunch, shutdownLine, hostFlag, type Launch } from "../host/controlProtocol.ts"
+import { findHost } from "../local/election.ts"
+import { logFile, prepareDirectory, rotateLog } from "../local/files.ts"
+import { ask, closed, currentLaunch, shutdownLine, hostFlag, type Launch } from "../local/controlProtocol.ts"
 
 /** Several attempts are needed, because one fails if it reaches a host that is about to exit. */
 const tries = 6

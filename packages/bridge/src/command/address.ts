@@ -1,4 +1,4 @@
-/** Parses a host's address as people type it. A bridge loads this file, so it must not import Effect. */
+/** Parses a host's address as people type it. */
 
 /** A bare port means 127.0.0.1, and an address without a scheme means `ws://`. */
 const toUrl = (typed: string): URL | undefined => {

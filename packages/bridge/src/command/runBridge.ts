@@ -1,5 +1,5 @@
 /** Runs a bridge on this process's stdio. */
-import { type Connect, run } from "@acp-lifetime/host/Bridge"
+import { type Connect, run } from "../Bridge.ts"
 
 export const log = (line: string): void => void process.stderr.write(`acp-lifetime: ${line}\n`)
 

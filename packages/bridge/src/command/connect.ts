@@ -1,8 +1,8 @@
-/** `acp-lifetime connect URL`: a bridge to a host that listens on a WebSocket. It loads no part of Effect. */
-import { connect } from "@acp-lifetime/host/WebSocketClient"
-import { parseUrl } from "../commandLine/address.ts"
+/** `acp-lifetime connect URL`: a bridge to a host that listens on a WebSocket. */
+import { connect } from "../WebSocketClient.ts"
+import { parseUrl } from "./address.ts"
 import { log, runBridge } from "./runBridge.ts"
-import { readTokenFile, takeTokenVariable } from "../host/token.ts"
+import { readTokenFile, takeTokenVariable } from "../local/token.ts"
 
 const thisMachine = ["127.0.0.1", "localhost", "[::1]"]
 

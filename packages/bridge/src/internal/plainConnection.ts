@@ -1,9 +1,9 @@
 /** A bridge's connection to an ACP server that keeps no links. It has one message in each text frame, and ends with its socket. */
 import type { Buffer } from "node:buffer"
 import type { WebSocket } from "ws"
-import type { Connection, Receiver } from "../bridge/connection.ts"
-import { format, isRequest, parse } from "../bridge/messages.ts"
-import { normalClosure } from "./link.ts"
+import type { Connection, Receiver } from "./connection.ts"
+import { format, isRequest, parse } from "./messages.ts"
+import { normalClosure } from "../webSocket/link.ts"
 
 const closingMillis = 2000
 

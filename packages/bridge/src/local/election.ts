@@ -1,5 +1,5 @@
 /**
- * Elects one host for a directory, and finds that host. A bridge loads this file, so it must not import Effect.
+ * Elects one host for a directory, and finds that host.
  *
  * The host is the process that listens on the `host-N.sock` with the highest N. A candidate that finds that socket dead
  * makes a hard link from its own socket, which is already listening, to the next name. Only one candidate can create that

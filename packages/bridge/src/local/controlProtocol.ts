@@ -1,12 +1,12 @@
 /**
  * The protocol of a host's Unix socket. The caller sends one line of JSON, and the host answers with one line. After
- * `Attached`, each further line is an ACP message. A bridge loads this file, so it must not import Effect.
+ * `Attached`, each further line is an ACP message.
  *
  * After an upgrade, an old host may get requests from a new command, and the reverse. So never remove or rename a field.
  */
 import { readFileSync } from "node:fs"
 import type { Socket } from "node:net"
-import type { Host } from "@acp-lifetime/host"
+
 import { version } from "../../../../package.json" with { type: "json" }
 
 /** How a process was started. */
@@ -26,12 +26,18 @@ export type Request =
   | { readonly _tag: "Stop"; readonly sessionId: string }
   | { readonly _tag: "Shutdown"; readonly force: boolean }
 
+/** The fields of a listed session that every release has. */
+export interface Session {
+  readonly sessionId: string
+  readonly state: string
+}
+
 export interface Status {
   readonly _tag: "Status"
   readonly pid: number
   readonly version: string
   readonly clients: number
-  readonly sessions: ReadonlyArray<Host.Summary>
+  readonly sessions: ReadonlyArray<Session>
 }
 
 export type Reply =

@@ -1,8 +1,8 @@
-/** Where a host keeps its socket, journal, log and token. A bridge loads this file, so it must not import Effect. */
+/** Where a host keeps its socket, journal, log and token. */
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync, truncateSync } from "node:fs"
 import { join } from "node:path"
 import { stateDirectory } from "@acp-lifetime/shared/paths"
-import { splitArguments } from "../commandLine/arguments.ts"
+import { splitArguments } from "../command/arguments.ts"
 
 /** The host of `--persist`, or that of `--listen`. A user has at most one of each for OpenCode, and for each wrapped command. */
 export type Kind = "background" | "listening"

@@ -14,10 +14,10 @@
  */
 import type { Readable, Writable } from "node:stream"
 import { readLines } from "@acp-lifetime/shared/lineSplitter"
-import type { Connect } from "./internal/bridge/connection.ts"
-import { Forwarder } from "./internal/bridge/forwarder.ts"
+import type { Connect } from "./internal/connection.ts"
+import { Forwarder } from "./internal/forwarder.ts"
 
-export type { Connect, Connection, Ending, Receiver } from "./internal/bridge/connection.ts"
+export type { Connect, Connection, Ending, Receiver } from "./internal/connection.ts"
 
 /** The editor's two pipes, and the function that connects to the host. */
 export interface Options {

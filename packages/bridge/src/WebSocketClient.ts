@@ -8,11 +8,11 @@ import type { Socket } from "node:net"
 import { setTimeout as sleep } from "node:timers/promises"
 import { WebSocket } from "ws"
 import type { Connect, Connection, Receiver } from "./Bridge.ts"
-import { makeHeartbeat } from "./internal/socket/heartbeat.ts"
-import { Link, linkGone, linkProtocol, normalClosure, resumeHeader, startHeader } from "./internal/socket/link.ts"
-import { isLoopback } from "./internal/socket/loopback.ts"
-import { plainConnection } from "./internal/socket/plainConnection.ts"
-import { faultOfToken } from "./internal/socket/token.ts"
+import { makeHeartbeat } from "./webSocket/heartbeat.ts"
+import { Link, linkGone, linkProtocol, normalClosure, resumeHeader, startHeader } from "./webSocket/link.ts"
+import { isLoopback } from "./webSocket/loopback.ts"
+import { plainConnection } from "./internal/plainConnection.ts"
+import { faultOfToken } from "./webSocket/token.ts"
 
 /** Where to connect, and how long to keep trying. */
 export interface Options {

@@ -1,6 +1,5 @@
-/** Splits a command line at `--`, where a wrapped agent's command starts. A bridge loads this file, so it must not import Effect. */
+/** Splits a command line at `--`, where a wrapped agent's command starts. */
 import { expandHome } from "@acp-lifetime/shared/paths"
-import type { AgentProcess } from "@acp-lifetime/wrap"
 
 /** An editor adds the arguments of a terminal login to the whole command line. This flag comes first among them. */
 export const loginFlag = "--acp-lifetime-login"
@@ -9,6 +8,13 @@ export const loginFlag = "--acp-lifetime-login"
 export interface SplitArguments {
   readonly own: ReadonlyArray<string>
   readonly agent: ReadonlyArray<string> | undefined
+}
+
+/** How to start a wrapped agent. */
+export interface AgentCommand {
+  readonly command: string
+  readonly args: ReadonlyArray<string>
+  readonly cwd: string
 }
 
 /** `args` begins with the subcommand. Only `wrap` and `doctor` take an agent. */
@@ -22,7 +28,7 @@ export function splitArguments(args: ReadonlyArray<string> = process.argv.slice(
  * Describes how to start the agent, or returns `undefined` if the words name no program. The working directory is recorded
  * here, because a background host changes its own.
  */
-export function launchOf([typed = "", ...args]: ReadonlyArray<string> = []): AgentProcess.Launch | undefined {
+export function launchOf([typed = "", ...args]: ReadonlyArray<string> = []): AgentCommand | undefined {
   const command = expandHome(typed.trim())
   return command === "" ? undefined : { command, args, cwd: process.cwd() }
 }
