@@ -182,6 +182,11 @@ export interface CommandInfo {
   readonly description?: string | undefined
   /** Shown in place of the arguments until the user types some. */
   readonly hint?: string | undefined
+  /**
+   * A second name for a backend's command. With one, the command leaves its first name to any command of the host's, and is
+   * then listed and run under this one.
+   */
+  readonly alias?: string | undefined
   /** The command as the backend lists it in the client's own protocol. */
   readonly native?: Readonly<Record<string, unknown>> | undefined
 }

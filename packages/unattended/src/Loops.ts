@@ -18,10 +18,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import type { CommandExecutor, Invocation, RespondOptions } from "@acp-lifetime/core/CommandExecutor"
-import { quote, registerResponding, requestFor } from "./internal/commands.ts"
-import { followStored } from "./internal/follow.ts"
-import { parseLoopLine } from "./internal/loopLine.ts"
-import { describeLoop, type Loop, makeSessionLoops, StoredLoops } from "./internal/loops.ts"
+import { quote, registerResponding, requestFor, withLifespan } from "./internal/commands.ts"
+import { type Find, followStored } from "./internal/follow.ts"
+import { parseLoopLine, parseLoopsToEnd } from "./internal/loopLine.ts"
+import { describeLoop, type Loop, makeSessionLoops, type SessionLoops, StoredLoops } from "./internal/loops.ts"
 import { counted, formatTime, type Parsed } from "@acp-lifetime/shared/quantities"
 import { roundUpdates } from "./internal/rounds.ts"
 import type { History } from "@acp-lifetime/core/History"
@@ -50,6 +50,8 @@ export class Loops extends Context.Service<
     /** Starts a loop, whose first round is due now. Settings outside their bounds are a defect. */
     readonly start: (sessionId: string, settings: Settings) => Effect.Effect<Loop, Refused>
     readonly list: (sessionId: string) => Effect.Effect<ReadonlyArray<Loop>, Refused>
+    /** Ends the loop with this `number`, and returns it if there was one. A round that is running goes on. */
+    readonly end: (sessionId: string, number: number) => Effect.Effect<Loop | undefined, Refused>
     /** Ends the session's loops, and returns them. A round that is running goes on. */
     readonly endAll: (sessionId: string) => Effect.Effect<ReadonlyArray<Loop>, Refused>
   }
@@ -72,7 +74,23 @@ const settingsOf = (invocation: Invocation, options: RespondOptions): Parsed<Set
     return yield* checked({ request: yield* requestFor(text, invocation, options), interval, times })
   })
 
-const respond = Effect.fnUntraced(function* (loops: Loops["Service"], invocation: Invocation, options: RespondOptions) {
+const endLoops = Effect.fnUntraced(function* (loops: Loops["Service"], sessionId: string, which: number | "all") {
+  if (which === "all") {
+    const { length } = yield* loops.endAll(sessionId)
+    return length > 0 ? `Ended ${counted(length, "loop")}.` : "No loop is scheduled."
+  }
+  const ended = yield* loops.end(sessionId, which)
+  return ended
+    ? `Ended loop ${which}, ${quote(ended.request)}.`
+    : `There is no loop ${which}. \`/loop\` lists the loops.`
+})
+
+const respond = Effect.fnUntraced(function* (
+  loops: Loops["Service"],
+  find: Find<SessionLoops>,
+  invocation: Invocation,
+  options: RespondOptions,
+) {
   const { sessionId } = invocation
   const text = invocation.text.trim()
   if (/^(|list|status)$/i.test(text)) {
@@ -80,15 +98,18 @@ const respond = Effect.fnUntraced(function* (loops: Loops["Service"], invocation
     const lines = (yield* loops.list(sessionId)).map((loop) => `- ${describeLoop(loop, now)}`)
     return lines.join("\n") || `No loop is scheduled. ${usage}`
   }
-  if (/^(off|stop|cancel|clear)$/i.test(text)) {
-    const { length } = yield* loops.endAll(sessionId)
-    return length > 0 ? `Ended ${counted(length, "loop")}.` : "No loop is scheduled."
+  const toEnd = parseLoopsToEnd(text)
+  if (toEnd) {
+    return Result.isFailure(toEnd)
+      ? `No loop was ended. ${toEnd.failure}`
+      : yield* endLoops(loops, sessionId, toEnd.success)
   }
   const settings = settingsOf(invocation, options)
   if (Result.isFailure(settings)) return `No loop was started. ${settings.failure}`
-  const { request, intervalMillis, times } = yield* loops.start(sessionId, settings.success)
+  const { number, request, intervalMillis, times } = yield* loops.start(sessionId, settings.success)
   const limit = times === undefined ? "" : `, for ${counted(times, "round")}`
-  return `Repeating ${quote(request)} every ${formatTime(intervalMillis)}${limit}. \`/stop\` ends the loop.`
+  const reply = `Repeating ${quote(request)} every ${formatTime(intervalMillis)}${limit}. \`/loop off ${number}\` or \`/stop\` ends it.`
+  return withLifespan((yield* find(sessionId)).session, "The loop", reply)
 })
 
 const make = Effect.gen(function* () {
@@ -100,13 +121,14 @@ const make = Effect.gen(function* () {
       return yield* (yield* find(sessionId)).start({ request, intervalMillis: Duration.toMillis(interval), times })
     }),
     list: (sessionId) => Effect.map(find(sessionId), ({ list }) => list()),
+    end: (sessionId, number) => Effect.flatMap(find(sessionId), ({ end }) => end(number)),
     endAll: (sessionId) => Effect.flatMap(find(sessionId), ({ endAll }) => endAll),
   })
   yield* registerResponding({
     name: "loop",
     description: "Repeat a prompt or command at an interval",
-    hint: "10m [--times N] prompt",
-    respond: (invocation, options) => respond(loops, invocation, options),
+    hint: "10m [--times N] prompt | off [N]",
+    respond: (invocation, options) => respond(loops, find, invocation, options),
   })
   return yield* shareWithSiblings(Loops, loops)
 })

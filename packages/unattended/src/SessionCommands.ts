@@ -8,7 +8,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type { CommandExecutor, Invocation, RespondOptions } from "@acp-lifetime/core/CommandExecutor"
-import { quote, registerResponding, requestFor } from "./internal/commands.ts"
+import { quote, registerResponding, requestFor, withLifespan } from "./internal/commands.ts"
 import { followSessions } from "./internal/follow.ts"
 import { causeOf } from "./internal/rounds.ts"
 import { makeStatus, watch, type Watched, watchedUpdates } from "./internal/status.ts"
@@ -35,7 +35,8 @@ const background = Effect.fnUntraced(function* (watched: Watched, invocation: In
   if (Result.isFailure(request)) return `Nothing was started. ${request.failure}`
   const isIdle = (yield* watched.session.state)._tag === "Idle"
   yield* submitUnwatched(watched, request.success)
-  return `${isIdle ? "Running" : "Queued to run"} in the background. \`/steer\` adds to it, and \`/stop\` stops it.`
+  const reply = `${isIdle ? "Running" : "Queued to run"} in the background. \`/steer\` adds to it, and \`/stop\` stops it.`
+  return withLifespan(watched.session, "The work", reply)
 })
 
 /** Gives the effect's answer if it comes soon. Otherwise it gives `meanwhile`, and a late error becomes a remark. */

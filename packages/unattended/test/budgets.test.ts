@@ -16,7 +16,7 @@ scenario(
   function* () {
     const { backend, client, id, type, inputs, text, hooks } = yield* start()
     yield* type("before the cap")
-    expect(yield* type("/budget 40 Tokens")).toBe("The budget is 40 tokens from now on.")
+    expect(yield* type("/budget 40 Tokens")).toBe("The budget is 40 tokens from now on. The cap ends with the editor.")
     const step = [spend, ScriptedBackend.tool("read")]
     yield* backend.reply(step, step, step, Effect.never)
     const running = yield* client.submit(id, "work")

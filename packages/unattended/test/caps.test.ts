@@ -20,7 +20,9 @@ scenario(
   function* () {
     const { type, busy, pass, text } = yield* start({ budgets: { price } })
     yield* type("/budget $1")
-    expect(yield* type("/budget 10m")).toBe("The budget is 10m from now on. The cap of $1.00 still holds.")
+    expect(yield* type("/budget 10m")).toBe(
+      "The budget is 10m from now on. The cap ends with the editor. The cap of $1.00 still holds.",
+    )
     yield* type("work")
     expect(yield* type("/budget")).toBe("Budget: $0.25 of $1.00 spent, and 0s of 10m spent.")
     expect(yield* type("/status")).toMatch(/Budget: \$0.25 of \$1.00 spent.\n- Budget: 0s of 10m spent./)

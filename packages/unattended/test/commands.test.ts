@@ -129,7 +129,7 @@ scenario(
       '- Running: "clean up".',
       "- Waiting for your answer: shell rm -r out",
       '- Queued: "then build".',
-      '- Loop: "check CI" every 10m. Round 2 of 3 is due in 6m.',
+      '- Loop 1: "check CI" every 10m. Round 2 of 3 is due in 6m.',
       "- Budget: 120 tokens of 1,000 tokens spent.",
       "- Used: 120 tokens since the session was opened.",
       "- Cost: $0.25.",
@@ -164,3 +164,15 @@ scenario("a host that submits one as a turn gets the answer as a remark", functi
   yield* settle
   expect(text()).toContain("The budget is 5 tokens")
 })
+
+for (const whenUnattended of [undefined, "continue"] as const) {
+  scenario(
+    `/bg, /loop and /budget say ${whenUnattended ? "nothing of" : "that they end with"} the editor`,
+    function* () {
+      const { type } = yield* start(whenUnattended && { whenUnattended })
+      for (const line of ["/bg work", "/loop 1m tick", "/budget 30m"]) {
+        expect((yield* type(line)).includes("ends with the editor."), line).toBe(!whenUnattended)
+      }
+    },
+  )
+}

@@ -48,7 +48,7 @@ for (const [name, layers] of Object.entries(orders)) {
         const { type } = yield* open
         yield* type("/budget 10s")
         yield* type("/loop 1h tick")
-        expect(yield* type("/status")).toMatch(/Loop: "tick".*\n- Budget: /)
+        expect(yield* type("/status")).toMatch(/Loop 1: "tick".*\n- Budget: /)
         yield* Effect.andThen(TestClock.adjust("10 seconds"), settle)
         expect(yield* type("/loop")).toContain("No loop is scheduled")
       }).pipe(provide),

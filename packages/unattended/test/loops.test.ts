@@ -160,7 +160,7 @@ scenario("the records of version 1 are read", function* () {
     yield* store.set(`acp-lifetime.journal.${name}.${id}`, JSON.stringify(record))
   }
   const status = yield* (yield* start({ id })).type("/status")
-  expect(status).toContain('Loop: "/review main" every 10m. Round 3 of 5 is due in 5m.')
+  expect(status).toContain('Loop 1: "/review main" every 10m. Round 3 of 5 is due in 5m.')
   expect(status).toContain('Goal: "Make the tests pass" is blocked (It needs a key).')
   expect(status).toContain("Budget: $0.75 of $2.00 spent.")
 })
@@ -179,4 +179,24 @@ scenario("a Cancel just behind a session's first loop ends it, however slowly th
   yield* client.cancel(id)
   yield* pass("1 minute", 3)
   expect((yield* inputs).length).toBeLessThanOrEqual(1)
+})
+
+scenario("`/loop off N` ends one loop, and the others keep their numbers through a restart", function* () {
+  const first = yield* start()
+  const { id } = first
+  for (const word of ["a", "b"]) yield* first.type(`/loop 1m ${word}`)
+  expect(yield* first.type("/loop 1m c")).toContain("`/loop off 3`")
+  expect(yield* first.type("/loop off 1")).toBe('Ended loop 1, "a".')
+  expect(yield* first.type("/loop off 1")).toContain("There is no loop 1.")
+  expect(yield* first.type("/loop off 0")).toContain("There is no loop 0.")
+  expect(yield* first.type("/loop off 2 3")).toMatch(/^No loop was ended\..*got "2 3"/)
+  yield* first.pass("1 minute")
+  expect((yield* first.inputs).slice(3).toSorted()).toEqual(["b", "c"])
+  yield* first.quit
+
+  const next = yield* start({ id })
+  expect(yield* next.type("/loop")).toMatch(/^- Loop 2: "b".*\n- Loop 3: "c".*$/)
+  expect(yield* next.type("/loop  Stop #3 ")).toBe('Ended loop 3, "c".')
+  yield* next.pass("1 minute")
+  expect((yield* next.inputs).slice(5)).toEqual(["b"])
 })

@@ -153,6 +153,8 @@ export interface Attachment extends Session {
 export interface Observed extends Attachment {
   /** True if the session had never run a cycle when the observer began to follow it. */
   readonly isUnused: boolean
+  /** What becomes of the session's work when its last attachment goes. It is the host's `WhenUnattended`. */
+  readonly whenUnattended: "disconnect" | "continue"
   /** The ids of the subagents that are in a cycle now. One that began before the runtime did shows at its next step. */
   readonly subagents: ReadonlySet<string>
   /** The permission requests and questions that wait for an answer. */

@@ -126,7 +126,7 @@ it("runs a terminal login with the agent on the terminal", async () => {
   expect(outcome).toMatchObject({ code: 3, stdout: "acp,login\n" })
 })
 
-it("runs the built-in commands, and leaves the agent those of its own that have the same name", async () => {
+it("runs the built-in commands, and the agent's own of the same name as /agent:NAME", async () => {
   const world = await startWorld()
   const { agent } = world
   const { editor, id } = await world.open()
@@ -149,7 +149,7 @@ it("runs the built-in commands, and leaves the agent those of its own that have 
   await editor.waitForUpdate(id, "available_commands_update", (update) =>
     JSON.stringify(update).includes("The agent's"),
   )
-  expect((await world.turn(editor, id, " /Status now")).text).toBe("/status now")
+  expect((await world.turn(editor, id, " /Agent:Status now")).text).toBe("/status now")
 })
 
 it("makes up for Zed's habits behind the wrapper too", async () => {

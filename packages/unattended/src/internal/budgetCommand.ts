@@ -5,6 +5,7 @@ import type { BackendError } from "@acp-lifetime/core/Backend"
 import type { JournalError } from "@acp-lifetime/core/Journal"
 import type { SessionBudget } from "./budget.ts"
 import { allUnits, type Budget, describeSpending, describeUsedUp, type Unit, unitNames } from "./caps.ts"
+import { withLifespan } from "./commands.ts"
 import { type Amount, formatAmount, parseAmount, plainCharacters } from "@acp-lifetime/shared/quantities"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 
@@ -62,7 +63,7 @@ const lift = (budget: SessionBudget, word: string): Effect.Effect<string> => {
 const add = (budget: SessionBudget, cap: Amount): Effect.Effect<string> => {
   const before = capOn(budget, cap.unit)
   const replaced = before ? ` It replaces the cap of ${formatAmount(before)}.` : ""
-  const done = `The budget is ${formatAmount(cap)} from now on.${replaced}`
+  const done = withLifespan(budget.session, "The cap", `The budget is ${formatAmount(cap)} from now on.${replaced}`)
   return report(budget.change([], [cap]), done, otherThan(budget, cap.unit))
 }
 

@@ -11,6 +11,7 @@ import {
   type RespondOptions,
 } from "@acp-lifetime/core/CommandExecutor"
 import * as Content from "@acp-lifetime/core/Content"
+import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Request } from "@acp-lifetime/core/Turn"
 import type { Parsed } from "@acp-lifetime/shared/quantities"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
@@ -51,6 +52,10 @@ export const requestFor = (
   if (respondsAtOnce) return Result.fail(`\`/${name}\` answers at once, so send it by itself.`)
   return Result.succeed({ content: attachments, command: { name, text: found.text } })
 }
+
+/** Adds to a reply that `what` ends with the editor, unless the session's work goes on without one. */
+export const withLifespan = ({ whenUnattended }: Observed, what: string, reply: string): string =>
+  whenUnattended === "disconnect" ? `${reply} ${what} ends with the editor.` : reply
 
 /** The start of a prompt or command, in quotes. */
 export const quote = ({ content, command }: Pick<Request, "content" | "command">): string => {

@@ -38,3 +38,15 @@ export const parseLoopLine = (line: string): Parsed<LoopLine> =>
     }
     return { milliseconds, times: after.times, text }
   })
+
+/** Reads `off [N]`, which names one loop or all of them. A line that does not ask to end a loop gives `undefined`. */
+export const parseLoopsToEnd = (line: string): Parsed<number | "all"> | undefined => {
+  const [off, which = "all"] = /^(?:off|stop|cancel|clear)(?:\s+(.+))?$/is.exec(plainCharacters(line).trim()) ?? []
+  if (off === undefined) return undefined
+  if (/^all$/i.test(which)) return Result.succeed("all")
+  const [, number] = /^(?:loop\s*)?#?(\d{1,9})\.?$/i.exec(which) ?? []
+  if (number !== undefined) return Result.succeed(Number(number))
+  return Result.fail(
+    `\`/loop off\` takes the number of one loop, and got "${excerpt(which)}". \`/loop\` lists the loops.`,
+  )
+}

@@ -14,6 +14,8 @@ import { causeOf, makeRounds } from "./rounds.ts"
 
 const Loop = Schema.Struct({
   id: Schema.String,
+  /** The first release stored none. */
+  number: Schema.optional(Schema.Int),
   request: Request,
   intervalMillis: Schema.Finite,
   times: Schema.optional(Schema.Int),
@@ -25,6 +27,8 @@ const Loop = Schema.Struct({
 /** A prompt or command that is repeated. */
 export interface Loop {
   readonly id: string
+  /** The number by which a user names it. It stays the same when other loops of the session end. */
+  readonly number: number
   readonly request: Request
   /** The time from the start of one round to the start of the next. */
   readonly intervalMillis: number
@@ -47,6 +51,7 @@ export const StoredLoops = Schema.Struct({ version: Schema.Literal(1), loops: Sc
 export interface SessionLoops extends Follower {
   readonly start: (loop: Pick<Loop, "request" | "intervalMillis" | "times">) => Effect.Effect<Loop, Refused>
   readonly list: () => ReadonlyArray<Loop>
+  readonly end: (number: number) => Effect.Effect<Loop | undefined>
   readonly endAll: Effect.Effect<ReadonlyArray<Loop>>
 }
 
@@ -54,10 +59,10 @@ const mostLoops = 10
 const mostFailuresInARow = 3
 
 /** A loop in a sentence of its own, as of the time `now`. */
-export const describeLoop = ({ request, intervalMillis, times, rounds, nextAt }: Loop, now: number): string => {
+export const describeLoop = ({ number, request, intervalMillis, times, rounds, nextAt }: Loop, now: number): string => {
   const round = `Round ${rounds + 1}${times === undefined ? "" : ` of ${times}`}`
   const due = nextAt > now ? `is due in ${formatTime(nextAt - now)}` : "is running, or waits for its turn"
-  return `${quote(request)} every ${formatTime(intervalMillis)}. ${round} ${due}.`
+  return `Loop ${number}: ${quote(request)} every ${formatTime(intervalMillis)}. ${round} ${due}.`
 }
 
 /** Why a round counts as failed, if it does. */
@@ -80,7 +85,7 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
   const scope = yield* Effect.scope
   const { submitWhenIdle, onUpdate } = yield* makeRounds(session)
   const loops = new Map<string, Loop>()
-  const fibers = new Set<Fiber.Fiber<void>>()
+  const fibers = new Map<string, Fiber.Fiber<void>>()
 
   const save = record.write(() => (loops.size > 0 ? { version: 1, loops: [...loops.values()] } : undefined))
   const saveEnd = Effect.catch(save, ({ message }) =>
@@ -136,16 +141,17 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
       Effect.scoped,
       Effect.forkIn(scope, { startImmediately: true }),
     )
-    fibers.add(fiber)
-    fiber.addObserver(() => fibers.delete(fiber))
+    fibers.set(loop.id, fiber)
+    fiber.addObserver(() => fibers.delete(loop.id))
   })
 
   /** `tell` runs before anything here waits, so that a remark precedes the end of the turn that is being stopped. */
-  const endAll = Effect.fnUntraced(function* (tell: (loop: Loop) => Effect.Effect<void>) {
-    const ended = [...loops.values()]
+  const end = Effect.fnUntraced(function* (tell: (loop: Loop) => Effect.Effect<void>, only?: number) {
+    const ended = [...loops.values()].filter(({ number }) => only === undefined || number === only)
     if (ended.length === 0) return ended
-    loops.clear()
-    yield* Effect.forkIn(Fiber.interruptAll([...fibers]), scope, { startImmediately: true })
+    for (const { id } of ended) loops.delete(id)
+    const running = ended.flatMap(({ id }) => fibers.get(id) ?? [])
+    yield* Effect.forkIn(Fiber.interruptAll(running), scope, { startImmediately: true })
     yield* Effect.forEach(ended, tell)
     yield* saveEnd
     return ended
@@ -153,25 +159,31 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
 
   const tellOfStop = ({ request }: Loop): Effect.Effect<void> =>
     session.remark(`The loop ${quote(request)} was stopped.`)
-  yield* onEveryStop(session, () => endAll(tellOfStop))
+  yield* onEveryStop(session, () => end(tellOfStop))
   const stored = yield* Effect.catch(record.read, (error) => Effect.as(Effect.logWarning(error.message), undefined))
-  yield* Effect.forEach(stored?.loops ?? [], launch)
+  yield* Effect.forEach(stored?.loops ?? [], (loop, index) => launch({ ...loop, number: loop.number ?? index + 1 }))
 
   return {
     session,
     onUpdate: (update) =>
       update._tag === "SessionDeleted" && update.sessionId === session.info.id
-        ? Effect.asVoid(endAll(() => Effect.void))
+        ? Effect.asVoid(end(() => Effect.void))
         : onUpdate(update),
     list: () => [...loops.values()],
-    endAll: endAll(() => Effect.void),
+    end: (number) =>
+      Effect.map(
+        end(() => Effect.void, number),
+        ([loop]) => loop,
+      ),
+    endAll: end(() => Effect.void),
     start: Effect.fnUntraced(function* (settings) {
       if (loops.size >= mostLoops) {
         const message = `This session already has ${mostLoops} loops. \`/loop off\` ends them.`
         return yield* new Refused({ reason: "queue-full", message })
       }
       const nextAt = yield* Clock.currentTimeMillis
-      const loop: Loop = { ...settings, id: crypto.randomUUID(), rounds: 0, failuresInARow: 0, nextAt }
+      const number = Math.max(0, ...Array.from(loops.values(), (each) => each.number)) + 1
+      const loop: Loop = { ...settings, id: crypto.randomUUID(), number, rounds: 0, failuresInARow: 0, nextAt }
       yield* launch(loop)
       return loop
     }),

@@ -93,7 +93,7 @@ export const makeStatus: Effect.Effect<(watched: Watched) => Effect.Effect<strin
         ...(subagents.size > 0 ? [`At work: ${counted(subagents.size, "subagent")}.`] : []),
         ...requests.map((request) => `Waiting for your answer: ${describeRequest(request)}`),
         ...(yield* session.queue.list).map(({ request }) => `Queued: ${quote(request)}.`),
-        ...scheduled.map((loop) => `Loop: ${describeLoop(loop, now)}`),
+        ...scheduled.map((loop) => describeLoop(loop, now)),
         ...(goal ? [`Goal: ${describeGoal(goal)}`] : []),
         ...caps.map((budget) => `Budget: ${describeSpending(budget)} spent.`),
         spent?.usage

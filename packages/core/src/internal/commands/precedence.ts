@@ -3,9 +3,10 @@
  * precedence, they are:
  *
  * 1. a command of the host's that is no fallback,
- * 2. a command of the backend's,
+ * 2. a command of the backend's that has no `alias`,
  * 3. a command of the host's with `fallback: true`, such as `/status`,
- * 4. a command of the host's with `fallback: "last"`, such as `/undo`.
+ * 4. a command of the host's with `fallback: "last"`, such as `/undo`,
+ * 5. a command of the backend's with an `alias`, under which it is listed if it loses its name.
  *
  * Among the host's commands of one rank, the one that was registered last wins.
  */
@@ -32,13 +33,16 @@ export function amongRegistered<Registered extends Ranked>(commands: ReadonlyArr
 
 /** Whether a registered command is hidden by one of the backend's commands. */
 export const givesWay = ({ name, fallback }: Ranked, ofBackend: ReadonlyArray<CommandInfo>): boolean =>
-  !!fallback && ofBackend.some((other) => other.name === name)
+  !!fallback && ofBackend.some((other) => other.name === name && other.alias === undefined)
 
 /** The backend's commands and then the host's, with one command for each name. */
 export function withBackend<Registered extends Ranked>(
   ofHost: ReadonlyArray<Registered>,
   ofBackend: ReadonlyArray<CommandInfo>,
 ): Array<Registered | CommandInfo> {
-  const all = [...ofBackend, ...ofHost.filter((command) => !givesWay(command, ofBackend))]
+  const kept = ofHost.filter((command) => !givesWay(command, ofBackend))
+  const underFreeName = (command: CommandInfo): CommandInfo =>
+    command.alias && kept.some(({ name }) => name === command.name) ? { ...command, name: command.alias } : command
+  const all = [...ofBackend.map(underFreeName), ...kept]
   return [...new Map(all.map((command) => [command.name, command])).values()]
 }

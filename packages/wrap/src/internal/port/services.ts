@@ -122,7 +122,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
     }),
     announced: ({ id }) => knownCommands(launcher.latest(), registry.find(id)),
     run: Effect.fnUntraced(function* (session, { name, text, attachments, turnId }) {
-      if (!(yield* commands.list(session)).some((command) => command.name === name)) {
+      if (!(yield* commands.list(session)).some((command) => command.name === name || command.alias === name)) {
         return yield* new Backend.BackendError({ reason: "not-found", message: `The agent has no command /${name}.` })
       }
       const command = { name, text }

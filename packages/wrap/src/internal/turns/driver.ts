@@ -16,6 +16,7 @@ import { promptOf } from "./blocks.ts"
 import type { CallError } from "../process/connection.ts"
 import { promptMemo } from "./cursors.ts"
 import { stringAt } from "@acp-lifetime/shared/json"
+import { withoutAlias } from "./commandAlias.ts"
 import { sendGoalStop } from "./goal.ts"
 import type { WrappedSession, Live } from "../sessions/wrappedSession.ts"
 import type { Registry } from "../sessions/registry.ts"
@@ -219,7 +220,8 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
     })
 
   /** Notes what a prompt means for the session, and returns its content with whatever has to be retold before it. */
-  const prepare = (wrapped: WrappedSession, said: ReadonlyArray<Content.Content>, inputIds: ReadonlyArray<string>) => {
+  const prepare = (wrapped: WrappedSession, typed: ReadonlyArray<Content.Content>, inputIds: ReadonlyArray<string>) => {
+    const said = withoutAlias(typed, wrapped)
     const text = Content.textOf(said).trim()
     if (/^\/goal\s+\S/.test(text)) wrapped.amend({ goal: /^\/goal\s+(pause|clear)$/.test(text) ? undefined : "set" })
     if (wrapped.note.progress === "unprompted") wrapped.amend({ progress: "prompted" })

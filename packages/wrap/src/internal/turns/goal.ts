@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import { at, listOf, stringAt } from "@acp-lifetime/shared/json"
 import type { WrappedSession } from "../sessions/wrappedSession.ts"
 import type { Agent } from "../process/launcher.ts"
+import { aliasOf } from "./commandAlias.ts"
 
 /** The request with which Codex and Claude have their goals controlled. */
 export const goalMethod = "_session/goal"
@@ -27,6 +28,7 @@ export const knownCommands = (
   const assumed = hasOwnGoal(agent, wrapped) ? [{ name: "goal", description: "Work towards a goal" }] : []
   return listOf(wrapped?.commands?.availableCommands ?? assumed).map((command) => ({
     name: String(command.name),
+    alias: aliasOf(String(command.name)),
     description: stringAt(command, "description"),
     hint: stringAt(command, "input", "hint"),
     native: command,

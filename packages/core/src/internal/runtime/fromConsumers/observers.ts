@@ -17,6 +17,7 @@ function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
   return {
     ...makeAttachment(started, { mailbox }),
     isUnused: started.wasUnused && runtime.machine.state.latestStart === 0,
+    whenUnattended: runtime.services.whenUnattended,
     subagents: runtime.audience.subagents,
     requests: Effect.sync(() => runtime.requests.all),
     report: (event) => Effect.sync(() => runtime.audience.publish(event)),
