@@ -24,6 +24,7 @@ export type {
   Client,
   CreateOptions,
   CutOptions,
+  LinkState,
   Message,
   Request,
   RunOptions,

@@ -66,6 +66,7 @@ export async function makeClient(open: Effect.Effect<Link, ClientError, Scope.Sc
     open: async (sessionId) => makeSession(link, await Effect.runPromise(link.call("open", { sessionId }))),
     list: () => Effect.runPromise(link.call("list", {})),
     run: (options) => run(link, options),
+    reconnect: () => void Effect.runFork(link.reconnect),
     close,
     [Symbol.asyncDispose]: close,
   }

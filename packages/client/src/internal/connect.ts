@@ -7,7 +7,7 @@ import * as Schedule from "effect/Schedule"
 import * as Socket from "effect/socket/Socket"
 import { makeClient } from "./client.ts"
 import { makeLink } from "./link.ts"
-import { type Client, ClientError } from "./types.ts"
+import { type Client, ClientError, type LinkState } from "./types.ts"
 
 /** The options of `connect`. */
 export interface ConnectOptions {
@@ -15,6 +15,8 @@ export interface ConnectOptions {
   readonly token?: string | (() => string | Promise<string>) | undefined
   /** How long to keep trying after a cut, before every call fails. The default is ten minutes. */
   readonly reconnectMillis?: number | undefined
+  /** Is told of each change after the first connection, so that a UI can say that it is offline. */
+  readonly onLinkState?: ((state: LinkState) => void) | undefined
 }
 
 /** Opens a WebSocket in the way of the platform. */
@@ -42,7 +44,7 @@ function parseAddress(address: string | URL | undefined): URL {
 export async function connectWith(
   openSocket: OpenSocket,
   address: string | URL | undefined,
-  { token, reconnectMillis = 600_000 }: ConnectOptions = {},
+  { token, reconnectMillis = 600_000, onLinkState }: ConnectOptions = {},
 ): Promise<Client> {
   const url = parseAddress(address)
   const dial = Effect.gen(function* () {
@@ -61,5 +63,7 @@ export async function connectWith(
     )
     return yield* Effect.provideService(RpcClient.make(group, { flatten: true }), RpcClient.Protocol, wire)
   })
-  return makeClient(makeLink({ dial, address: url.origin + url.pathname, reconnectFor: reconnectMillis }))
+  return makeClient(
+    makeLink({ dial, address: url.origin + url.pathname, reconnectFor: reconnectMillis, onState: onLinkState }),
+  )
 }

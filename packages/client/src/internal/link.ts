@@ -7,6 +7,7 @@ import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Predicate from "effect/Predicate"
 import * as Queue from "effect/Queue"
 import type * as Rpc from "effect/rpc/Rpc"
@@ -15,7 +16,7 @@ import { RpcClientError } from "effect/rpc/RpcClientError"
 import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { ClientError } from "./types.ts"
+import { ClientError, type LinkState } from "./types.ts"
 
 /** The calls of the group on one socket, or in memory. */
 export type Transport = RpcClient.RpcClient.Flat<Call, RpcClientError>
@@ -28,6 +29,8 @@ export interface Link {
   readonly call: <T extends Tag>(tag: T, payload: Payload<T>) => Effect.Effect<Success<T>, ClientError>
   /** After a cut, the updates start again with the whole history. */
   readonly updates: (sessionId: string) => Stream.Stream<unknown, ClientError>
+  /** Tries at once if the link is cut, and otherwise replaces a socket on which the host no longer answers. */
+  readonly reconnect: Effect.Effect<void>
 }
 
 export interface Options {
@@ -36,6 +39,7 @@ export interface Options {
   /** Names the host in messages. */
   readonly address: string
   readonly reconnectFor: Duration.Input
+  readonly onState?: ((state: LinkState) => void) | undefined
 }
 
 interface Connection {
@@ -54,6 +58,7 @@ type Failure = CallError | RpcClientError
 type Send = <T extends Tag>(tag: T, payload: unknown) => Effect.Effect<Success<T>, Failure>
 
 const connectDeadline = "15 seconds"
+const probeDeadline = "3 seconds"
 const unlinkDeadline = "1 second"
 
 const clientClosed = (): ClientError => new ClientError("closed", "The client has been closed.")
@@ -103,6 +108,7 @@ export const makeLink = Effect.fnUntraced(function* ({
   dial,
   address,
   reconnectFor,
+  onState,
 }: Options): Effect.fn.Return<Link, ClientError, Scope.Scope> {
   const scope = yield* Effect.scope
   const sockets = yield* Scope.fork(scope)
@@ -129,21 +135,38 @@ export const makeLink = Effect.fnUntraced(function* ({
   const current = Effect.suspend(() => (isConnected ? Effect.succeed(latest) : Deferred.await(latest.next)))
 
   const gaveUp = new ClientError("uncertain", `The host at ${address} has been lost. A call may have taken effect.`)
+  /** A listener that throws must not end the link. */
+  const report = (state: LinkState): Effect.Effect<void> => Effect.sync(() => queueMicrotask(() => onState?.(state)))
+  const isHurried = yield* Latch.make()
+  const hurried = Effect.andThen(isHurried.await, isHurried.close)
+  /** A socket of a device that has slept may look open for long. This returns once one has failed to answer in time. */
+  const foundSilent = Effect.andThen(hurried, () =>
+    Stream.runHead(latest.transport("link", { resume: latest.linkId })).pipe(Effect.timeout(probeDeadline)),
+  ).pipe(Effect.forever, Effect.ignoreCause)
+
+  /** When it is hurried, this drops the attempt that is under way, and starts its pauses anew. */
+  const connectAgain: Effect.Effect<Connection, ClientError> = Effect.suspend(() => connect(latest.linkId)).pipe(
+    Effect.retry({ schedule: doubling("100 millis", "5 seconds"), while: ({ reason }) => reason !== "unauthorized" }),
+    Effect.raceFirst(Effect.as(hurried, undefined)),
+    Effect.flatMap((connection) => (connection ? Effect.succeed(connection) : connectAgain)),
+  )
+
   yield* Effect.gen(function* () {
-    yield* latest.lost
+    yield* Effect.raceFirst(latest.lost, foundSilent)
     isConnected = false
+    yield* report({ _tag: "Offline" })
     yield* latest.close
-    const replacement = yield* connect(latest.linkId).pipe(
-      Effect.retry({ schedule: doubling("100 millis", "5 seconds"), while: ({ reason }) => reason !== "unauthorized" }),
+    const replacement = yield* connectAgain.pipe(
       Effect.timeoutOrElse({ duration: reconnectFor, orElse: () => Effect.fail(gaveUp) }),
     )
     const { next } = latest
     latest = replacement
     isConnected = true
+    yield* report({ _tag: "Online" })
     yield* Deferred.succeed(next, replacement)
   }).pipe(
     Effect.forever,
-    Effect.catch((error) => Deferred.fail(latest.next, error)),
+    Effect.catch((error) => Effect.andThen(report({ _tag: "Lost", error }), Deferred.fail(latest.next, error))),
     Effect.forkScoped,
   )
 
@@ -187,6 +210,7 @@ export const makeLink = Effect.fnUntraced(function* ({
 
   return {
     call,
+    reconnect: Effect.asVoid(isHurried.open),
     updates: (sessionId) => Stream.unwrap(Effect.map(current, (connection) => updatesOn(connection, sessionId))),
   }
 })

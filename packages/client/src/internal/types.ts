@@ -93,6 +93,9 @@ export interface RunOptions extends CreateOptions {
   readonly signal?: AbortSignal | undefined
 }
 
+/** `Offline` is a cut link that the client is mending, and calls wait meanwhile. After `Lost`, every call fails. */
+export type LinkState = { readonly _tag: "Online" | "Offline" } | { readonly _tag: "Lost"; readonly error: ClientError }
+
 /** A client of one host. A call that fails rejects with a `ClientError`. */
 export interface Client extends AsyncDisposable {
   readonly create: (options: CreateOptions) => Promise<Session>
@@ -101,6 +104,11 @@ export interface Client extends AsyncDisposable {
   readonly list: () => Promise<ReadonlyArray<Status>>
   /** Runs a whole job in a new session. If a callback throws, the job is cancelled and this rejects with that error. */
   readonly run: (options: RunOptions) => Promise<RunResult>
+  /**
+   * Tries at once if the link is cut, and otherwise checks that the host still answers. Call it when the device wakes or
+   * its network changes.
+   */
+  readonly reconnect: () => void
   /** Leaves the host, which is no Cancel. The host of `embed` ends, and so do its agents. */
   readonly close: () => Promise<void>
 }

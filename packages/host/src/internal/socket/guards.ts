@@ -45,34 +45,52 @@ export const tokenOf = (request: IncomingMessage): string => {
   return bearer ?? Buffer.from(offered.slice(tokenProtocolPrefix.length), "base64url").toString()
 }
 
-/** The result checks one request. `now` is in milliseconds, on a clock that never steps back. */
-export const makeGuard = (rules: Rules): ((request: IncomingMessage, now: number) => Refusal | undefined) => {
-  const expected = digest(rules.token)
+export const foreignOrigin: Refusal = { status: 403, message: "This origin is not allowed." }
+
+/** The failed logins of each address. `now` is in milliseconds, on a clock that never steps back. */
+export interface FailedLogins {
+  readonly isLockedOut: (request: IncomingMessage, now: number) => boolean
+  /** Counts one more failure, and gives the answer to it. */
+  readonly refuse: (request: IncomingMessage, now: number) => Refusal
+}
+
+/** An address is locked out for the rest of the minute in which it has failed `limit` times. */
+export function makeFailedLogins(limit: number): FailedLogins {
   /** For each address, its failures in the minute that began with the first of them. The oldest minute comes first. */
   const failures = new Map<string | undefined, { readonly since: number; count: number }>()
 
-  const forgetOldFailures = (now: number): void => {
+  const recordOf = ({ socket }: IncomingMessage, now: number): { readonly since: number; count: number } => {
     for (const [address, { since }] of failures) {
-      if (now - since < minuteMillis && failures.size < rememberedAddresses) return
+      if (now - since < minuteMillis && failures.size < rememberedAddresses) break
       failures.delete(address)
     }
+    return failures.get(socket.remoteAddress) ?? { since: now, count: 0 }
   }
 
+  return {
+    isLockedOut: (request, now) => recordOf(request, now).count >= limit,
+    refuse: (request, now) => {
+      const record = recordOf(request, now)
+      if (record.count >= limit) {
+        return { status: 429, message: "There were too many failed logins. Try again in a minute." }
+      }
+      record.count++
+      failures.set(request.socket.remoteAddress, record)
+      return { status: 401, message: "The token is wrong or missing." }
+    },
+  }
+}
+
+/** The result checks one request. `now` is in milliseconds, on a clock that never steps back. */
+export const makeGuard = (rules: Rules): ((request: IncomingMessage, now: number) => Refusal | undefined) => {
+  const expected = digest(rules.token)
+  const failedLogins = makeFailedLogins(rules.failedLogins)
   return (request, now) => {
     // The origin comes first, so that a web page cannot use up the failures of the user's own address.
     const { origin } = request.headers
-    if (origin !== undefined && !rules.origins.includes(origin)) {
-      return { status: 403, message: "This origin is not allowed." }
-    }
-    forgetOldFailures(now)
-    const address = request.socket.remoteAddress
-    const record = failures.get(address) ?? { since: now, count: 0 }
-    const isLockedOut = record.count >= rules.failedLogins
+    if (origin !== undefined && !rules.origins.includes(origin)) return foreignOrigin
     const isRight = timingSafeEqual(digest(tokenOf(request)), expected)
-    if (isRight && (!isLockedOut || rules.token.length >= unguessableLength)) return undefined
-    if (isLockedOut) return { status: 429, message: "There were too many failed logins. Try again in a minute." }
-    record.count++
-    failures.set(address, record)
-    return { status: 401, message: "The token is wrong or missing." }
+    const mayEnter = rules.token.length >= unguessableLength || !failedLogins.isLockedOut(request, now)
+    return isRight && mayEnter ? undefined : failedLogins.refuse(request, now)
   }
 }
