@@ -31,6 +31,7 @@ import { checkCaller, checkInside } from "./internal/runtime/misplacedServices.t
 import { makeRegistry, type Registry, registryKey } from "./internal/runtime/registry.ts"
 import { WhenUnattended } from "./internal/runtime/services.ts"
 import type {
+  Activity,
   Attachment,
   AttachOptions,
   Commands,
@@ -55,6 +56,7 @@ import type { Refused, Update } from "./Turn.ts"
 export { WhenUnattended }
 export type { CapsHook, Commands, CreateOptions, Parsed, Sent }
 export type {
+  Activity,
   Attachment,
   AttachOptions,
   Observation,

@@ -8,6 +8,7 @@ import type * as Content from "../Content.ts"
 import type { UserIntent } from "../InterruptionIntent.ts"
 import type { Failure, Of, TypedCommand } from "../SessionEvent.ts"
 import type * as Turn from "../Turn.ts"
+import type { Conclusion, Work } from "../Work.ts"
 import type { Agent } from "./agents/agent.ts"
 
 /** How a consumer follows a session. */
@@ -161,12 +162,30 @@ export interface Observed extends Attachment {
   readonly requests: Effect.Effect<Status["requests"]>
   /** Counts as work until the scope closes, so that a session under `WhenUnattended` `continue` keeps its runtime. */
   readonly keepAlive: Effect.Effect<void, never, Scope.Scope>
+  /** The same as `keepAlive`, for work that has rounds at known times or a conclusion of its own. */
+  readonly beginWork: Effect.Effect<Work, never, Scope.Scope>
+  /** What the runtime is doing now. It calls no backend. `Supervisor.onActivity` tells when to read it again. */
+  readonly activity: Effect.Effect<Activity>
   /** Adds these hooks until the scope closes. */
   readonly supervise: (supervisor: Supervisor) => Effect.Effect<void, never, Scope.Scope>
   /** The same as `Session.stop`, with options. */
   readonly stop: (intent: StopIntent, options?: StopOptions) => Effect.Effect<void>
   /** Tells every consumer of a change to a goal that the host pursues. It is not stored. */
   readonly report: (event: Of<"GoalChanged">) => Effect.Effect<void>
+}
+
+/** What a runtime knows by itself of its session's work, and of who attends it. */
+export interface Activity extends Pick<Status, "info" | "state" | "queue" | "requests" | "attachments"> {
+  /** Those of `requests` whose answer is not on its way to the backend. */
+  readonly unanswered: Status["requests"]
+  /** Whether a person follows one of the attachments. `Presence` says how an attachment tells that. */
+  readonly isFollowed: boolean
+  /** Whether the running turn is a command that goes on after a restart. */
+  readonly isResumable: boolean
+  /** Whether a `keepAlive` or a `beginWork` is in force. */
+  readonly isKeptAlive: boolean
+  /** The earliest time for which `Work.setNextRound` has been called. */
+  readonly nextRoundAt: number | undefined
 }
 
 /** How an observer stops a session. */
@@ -189,6 +208,14 @@ export interface Supervisor {
   readonly blocks?: (() => string | undefined) | undefined
   /** Runs at the end of each model call of the session or a subagent, before the event that follows it is read. */
   readonly onModelCall?: ((event: Of<"StepEnded" | "CompactionEnded">) => Effect.Effect<void>) | undefined
+  /** Runs when `Observed.activity` may have changed in a way that no update tells of, as when a client leaves. */
+  readonly onActivity?: (() => Effect.Effect<void>) | undefined
+  /** Runs when the whole session is about to be stopped, also if it is idle. `cause` is absent if a user stops it. */
+  readonly onStop?:
+    | ((stop: { readonly intent: StopIntent; readonly cause?: Failure | undefined }) => Effect.Effect<void>)
+    | undefined
+  /** Runs for each call of `Work.conclude`. */
+  readonly onConclusion?: ((conclusion: Conclusion) => Effect.Effect<void>) | undefined
 }
 
 /** How an observer follows its sessions. */

@@ -11,7 +11,7 @@ import type { Update } from "@acp-lifetime/core/Turn"
 import { onEveryStop, type SetUpServices } from "./follow.ts"
 import { type Control, effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
 import { GoalWaiters } from "./goalWait.ts"
-import { causeOf } from "./rounds.ts"
+import { causeOf } from "@acp-lifetime/core/Work"
 
 /** The turn that is to set or resume a goal. It is `settled` once the goal is active, or the turn is over. */
 interface Launch {

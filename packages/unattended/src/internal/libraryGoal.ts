@@ -16,7 +16,8 @@ import { checkPrompt, type Verdict, verdictIn, workPrompt } from "./goalPrompts.
 import { effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
 import { GoalWaiters } from "./goalWait.ts"
 import type { JournalRecord } from "./record.ts"
-import { causeOf, makeRounds, roundUpdates } from "./rounds.ts"
+import { causeOf } from "@acp-lifetime/core/Work"
+import { makeRounds, roundUpdates } from "./rounds.ts"
 
 /** What a host's check is told after each round of work. */
 export interface Round {

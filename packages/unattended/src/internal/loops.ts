@@ -3,14 +3,16 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Schema from "effect/Schema"
+import type { JournalError } from "@acp-lifetime/core/Journal"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import { type Outcome, Refused, Request } from "@acp-lifetime/core/Turn"
 import * as WallClock from "@acp-lifetime/core/WallClock"
+import { causeOf, type Conclusion, conclusionOf, type Work } from "@acp-lifetime/core/Work"
 import { quote } from "./commands.ts"
 import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
 import { counted, formatTime } from "@acp-lifetime/shared/quantities"
 import type { JournalRecord } from "./record.ts"
-import { causeOf, makeRounds } from "./rounds.ts"
+import { makeRounds } from "./rounds.ts"
 
 const Loop = Schema.Struct({
   id: Schema.String,
@@ -77,6 +79,18 @@ const wasStopped = (outcome: Outcome): boolean =>
     ? outcome.intent !== "disconnect"
     : outcome._tag === "Interrupted" && outcome.reason === "user"
 
+/** How a loop has ended by itself. `why` completes a sentence that begins with the loop's name. */
+interface LoopEnd extends Conclusion {
+  readonly why: string
+}
+
+/** A cap that was reached between two rounds refuses the next. */
+const endAfter = (error: Refused | JournalError): LoopEnd => ({
+  outcome: error._tag === "Refused" && error.reason === "blocked" ? "budget" : "failed",
+  reason: error.message,
+  why: `has ended. ${error.message}`,
+})
+
 /** Resumes the loops that are in the journal, and runs the session's loops until the scope closes. */
 export const makeSessionLoops = Effect.fnUntraced(function* (
   session: Observed,
@@ -93,14 +107,19 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
   )
 
   /** Runs rounds until the loop ends, and returns the reason for the end. */
-  const repeat = Effect.fnUntraced(function* (first: Loop) {
+  const repeat = Effect.fnUntraced(function* (
+    first: Loop,
+    work: Work,
+  ): Effect.fn.Return<LoopEnd, Refused | JournalError> {
     let loop = first
     // The clock may have been set back since the record was written, so no wait is longer than the interval.
     let wait = Math.min(loop.nextAt - (yield* Clock.currentTimeMillis), loop.intervalMillis)
     for (;;) {
       loops.set(loop.id, loop)
+      if (wait > 0) yield* work.setNextRound((yield* Clock.currentTimeMillis) + wait)
       yield* save
       if (wait > 0) yield* WallClock.sleep(wait)
+      yield* work.setNextRound(undefined)
       // A round that a restart cut off is submitted again under the same id, which gives its outcome and runs nothing.
       const number = loop.rounds + 1
       const request = {
@@ -111,33 +130,42 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
       const { result } = yield* submitWhenIdle(request, { isRequested: loop.rounds === 0 })
       const elapsed = yield* WallClock.stopwatch
       const { outcome } = yield* result
-      if (wasStopped(outcome)) return "was stopped."
+      if (wasStopped(outcome)) return { ...conclusionOf(outcome), why: "was stopped." }
 
       const failure = failureOf(outcome)
       const rounds = loop.rounds + 1
       const failuresInARow = failure === undefined ? 0 : loop.failuresInARow + 1
       if (failure !== undefined) yield* session.remark(`Round ${rounds} of ${quote(loop.request)} failed. ${failure}`)
-      if (failuresInARow >= mostFailuresInARow) return `has ended, because ${failuresInARow} rounds in a row failed.`
-      if (rounds === loop.times) return `has ended after ${counted(rounds, "round")}.`
+      if (failuresInARow >= mostFailuresInARow) {
+        return {
+          outcome: "failed",
+          reason: failure,
+          why: `has ended, because ${failuresInARow} rounds in a row failed.`,
+        }
+      }
+      if (rounds === loop.times)
+        return { ...conclusionOf(outcome), why: `has ended after ${counted(rounds, "round")}.` }
       wait = loop.intervalMillis - elapsed()
       loop = { ...loop, rounds, failuresInARow, nextAt: (yield* Clock.currentTimeMillis) + wait }
     }
   })
 
-  const finish = Effect.fnUntraced(function* (loop: Loop, why: string) {
+  const finish = Effect.fnUntraced(function* (loop: Loop, work: Work, { why, ...conclusion }: LoopEnd) {
     loops.delete(loop.id)
     yield* session.remark(`The loop ${quote(loop.request)} ${why}`)
     yield* saveEnd
+    yield* work.conclude(conclusion)
   }, Effect.uninterruptible)
 
   const launch = Effect.fnUntraced(function* (loop: Loop) {
     loops.set(loop.id, loop)
-    const fiber = yield* session.keepAlive.pipe(
-      Effect.andThen(repeat(loop)),
-      Effect.matchEffect({
-        onSuccess: (why) => finish(loop, why),
-        onFailure: ({ message }) => finish(loop, `has ended. ${message}`),
-      }),
+    const fiber = yield* session.beginWork.pipe(
+      Effect.flatMap((work) =>
+        Effect.matchEffect(repeat(loop, work), {
+          onSuccess: (ended) => finish(loop, work, ended),
+          onFailure: (error) => finish(loop, work, endAfter(error)),
+        }),
+      ),
       Effect.scoped,
       Effect.forkIn(scope, { startImmediately: true }),
     )

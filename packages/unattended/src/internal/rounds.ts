@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { History } from "@acp-lifetime/core/History"
-import type { Failure } from "@acp-lifetime/core/SessionEvent"
 import type { Observed, Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused, Request, Update } from "@acp-lifetime/core/Turn"
 import type { Handle } from "@acp-lifetime/core/Turns"
@@ -121,7 +120,3 @@ export const makeRounds = Effect.fnUntraced(function* (
       }),
   }
 })
-
-/** A failure's cause for the user. A provider's own words on a bad key tend to quote it, so those are left out. */
-export const causeOf = ({ code, message }: Failure): string =>
-  code === "auth" ? "The provider needs you to log in." : message

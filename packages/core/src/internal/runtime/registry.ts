@@ -7,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { BackendError } from "../../Backend.ts"
+import * as Presence from "../../Presence.ts"
 import { type Busy, Refused } from "../../Turn.ts"
 import { makeRoster, type Roster } from "../agents/roster.ts"
 import type { Mailbox, Recipient } from "../consumers/mailbox.ts"
@@ -136,7 +137,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history)
     const { runtime } = entry
     const mailbox = entry.makeMailbox()
-    runtime.attach(mailbox)
+    runtime.attach(mailbox, yield* Presence.Current)
     const { onUpdate = () => Effect.void } = options
     yield* mailbox.deliverTo({
       // The mailbox runs it in the caller's context, which has the services `R`.

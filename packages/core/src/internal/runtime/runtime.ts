@@ -14,6 +14,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionInfo } from "../../Backend.ts"
 import type { JournalError } from "../../Journal.ts"
+import type { Presence } from "../../Presence.ts"
 import type { Kind, Outcome } from "../../Turn.ts"
 import { CommandList } from "../commands/commandList.ts"
 import { Audience } from "../consumers/audience.ts"
@@ -27,6 +28,7 @@ import { annotateHistory } from "../annotations/annotateHistory.ts"
 import type { AnnotationLog } from "../annotations/annotationLog.ts"
 import { Annotator } from "../annotations/annotator.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
+import { DeclaredWork } from "./state/declaredWork.ts"
 import { OpenRequests } from "./state/openRequests.ts"
 import { PendingCuts } from "./state/pendingCuts.ts"
 import { PendingTurns } from "./state/pendingTurns.ts"
@@ -71,9 +73,10 @@ export class Runtime {
   readonly recent = new RecentIds()
   /** The pauses between the attempts at a stop that has not reached the backend. */
   readonly cleanupBackoff = new Backoff(doubling("250 millis", "4 seconds"))
+  readonly work: DeclaredWork
   readonly #attachments = new Set<Mailbox>()
-  /** The number of `Observed.keepAlive` calls that are in force. */
-  #keepAlives = 0
+  /** The presence of each attachment, with the function that stops listening to it. */
+  readonly #presences = new Map<Mailbox, { readonly presence: Presence; readonly stopListening: () => void }>()
   #info: SessionInfo
   #turn: RunningTurn | undefined
 
@@ -96,6 +99,13 @@ export class Runtime {
     this.scope = scope
     this.fork = fork
     this.supervisors = new Supervisors(fork)
+    this.work = new DeclaredWork({
+      onConclusion: (conclusion) => this.supervisors.tell(({ onConclusion }) => onConclusion?.(conclusion)),
+      onChange: () => {
+        this.#tellOfActivity()
+        this.machine.checkWaiters()
+      },
+    })
     this.machine = new MachineDriver(fork, {
       perform: (action) => perform(this, action),
       afterTransitions: () => afterTransitions(this),
@@ -131,7 +141,12 @@ export class Runtime {
 
   /** Whether an observer has asked that the runtime stay alive. */
   get isKeptAlive(): boolean {
-    return this.#keepAlives > 0
+    return !this.work.isEmpty
+  }
+
+  /** Whether a person follows one of the attachments. */
+  get isFollowed(): boolean {
+    return [...this.#presences.values()].some(({ presence }) => presence.isPresent())
   }
 
   /** What the session is doing, as consumers see it. */
@@ -190,14 +205,23 @@ export class Runtime {
   }
 
   /** Counts a consumer as an attachment. The audience sends it updates from its first `Replayed` on. */
-  attach(mailbox: Mailbox): void {
+  attach(mailbox: Mailbox, presence: Presence): void {
     this.#attachments.add(mailbox)
+    this.#presences.set(mailbox, { presence, stopListening: presence.onChange(() => this.#tellOfActivity()) })
+    this.#tellOfActivity()
   }
 
   /** Removes an attachment, and drops the updates that it has not read. */
   detach(mailbox: Mailbox): void {
     this.audience.remove(mailbox)
     this.#attachments.delete(mailbox)
+    this.#presences.get(mailbox)?.stopListening()
+    this.#presences.delete(mailbox)
+    this.#tellOfActivity()
+  }
+
+  #tellOfActivity(): void {
+    this.supervisors.tell(({ onActivity }) => onActivity?.())
   }
 
   /** Ends a disconnect when a consumer attaches to a running runtime, and queues the suspended command again. */
@@ -210,14 +234,7 @@ export class Runtime {
 
   /** Counts as work until the scope closes. */
   get keepAlive(): Effect.Effect<void, never, Scope.Scope> {
-    return Effect.acquireRelease(
-      Effect.sync(() => void (this.#keepAlives += 1)),
-      () =>
-        Effect.sync(() => {
-          this.#keepAlives -= 1
-          this.machine.checkWaiters()
-        }),
-    )
+    return Effect.asVoid(this.work.begin)
   }
 
   /** Notes that the backend has moved the session to another directory. */

@@ -4,13 +4,27 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import { constTrue } from "effect/Function"
 import * as Scope from "effect/Scope"
 import type { Update } from "../../../Turn.ts"
 import type { Mailbox } from "../../consumers/mailbox.ts"
-import type { Observed, ObserveOptions, Observer } from "../../sessionApi.ts"
+import type { Activity, Observed, ObserveOptions, Observer } from "../../sessionApi.ts"
 import { makeAttachment } from "./attachment.ts"
 import type { Runtime } from "../runtime.ts"
 import type { ServingRuntime } from "../start.ts"
+
+const activityOf = ({ info, state, audience, requests, attachments, isFollowed, turn, work }: Runtime): Activity => ({
+  info,
+  state,
+  queue: audience.queue,
+  requests: requests.all,
+  unanswered: requests.unanswered,
+  attachments: attachments.size,
+  isFollowed,
+  isResumable: turn?.isResumable ?? false,
+  isKeptAlive: !work.isEmpty,
+  nextRoundAt: work.nextRoundAt,
+})
 
 function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
   const { runtime } = started
@@ -23,6 +37,8 @@ function observedBy(mailbox: Mailbox, started: ServingRuntime): Observed {
     report: (event) => Effect.sync(() => runtime.audience.publish(event)),
     supervise: (supervisor) => runtime.supervisors.add(supervisor),
     keepAlive: Effect.suspend(() => runtime.keepAlive),
+    beginWork: Effect.suspend(() => runtime.work.begin),
+    activity: Effect.suspend(() => Effect.map(runtime.machine.until(constTrue), () => activityOf(runtime))),
   }
 }
 

@@ -41,6 +41,11 @@ export class OpenRequests {
     return Array.from(this.#open.values(), ({ request }) => request)
   }
 
+  /** The requests whose answer is not on its way to the backend. */
+  get unanswered(): ReadonlyArray<UserRequest> {
+    return [...this.#open.values()].flatMap(({ request, delivery }) => (delivery ? [] : [request]))
+  }
+
   get isEmpty(): boolean {
     return this.#open.size === 0
   }
