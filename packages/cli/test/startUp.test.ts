@@ -41,7 +41,7 @@ it.each(["v1", "v2"])(
     const code = withLazySchemas(readFileSync(original, "utf8")).replace('"../', `"${dirname(original)}/../`)
     const names = Array.from(code.matchAll(/let (built_\w+)/g), ([, name]) => name)
     const probe = `\nexport const countBuilt = () => [${names.join()}].filter(Boolean).length`
-    await writeFile(join(directory, "lazy.mjs"), code + probe)
+    await writeFile(join(directory, "lazy.mjs"), code.replace(/^\/\/# sourceMappingURL=.*/m, "") + probe)
     const lazy = (await import(join(directory, "lazy.mjs"))) as Record<string, ZodType> & { countBuilt(): number }
 
     expect(lazy.countBuilt()).toBe(0)

@@ -115,7 +115,7 @@ it("works on the standard WebSocket, from a bundle that reaches nothing of Node"
 
   async function outsideImportsOf(file: string) {
     const found = new Set<string>()
-    const external = (id: string) => /^(effect\/|node:|ws$)/.test(id) && Boolean(found.add(id))
+    const external = (id: string) => /^(effect\/|node:|ws$|cross-spawn$)/.test(id) && Boolean(found.add(id))
     await using bundle = await rolldown({ input: join(import.meta.dirname, "..", "src", file), external })
     await bundle.generate()
     return [...found].filter((id) => !id.startsWith("effect/"))

@@ -180,7 +180,8 @@ export const checks: Record<string, (subject: Subject) => Promise<void>> = {
     await subject.restart()
     await subject.editor.loadSession(id)
     expect(subject.editor.text(id, "user_message_chunk")).toBe(typed.join(""))
-    expect(subject.editor.text(id)).toBe("One.First half.")
+    // Only the wrapper adds the line about the stop.
+    expect(subject.editor.text(id)).toMatch(/^One\.First half\.(The turn was stopped\.\n\n)?$/)
     expect(await turn(subject, id, "cherry")).toMatch(/apple script.*One\..*cherry script/s)
   },
 

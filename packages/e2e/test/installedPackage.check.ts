@@ -43,6 +43,11 @@ describe.each(routes)("installed from $route", ({ folder, untyped }) => {
     expect(globSync(consumer("node_modules", "acp-lifetime", "dist", "cli", "THIRD_PARTY_NOTICES.md"))).toHaveLength(1)
   })
 
+  it("has the README, the changelog and every page of the docs", () => {
+    const pagesIn = (cwd: string) => globSync(["README.md", "CHANGELOG.md", "docs/**"], { cwd }).toSorted()
+    expect(pagesIn(consumer("node_modules", "acp-lifetime"))).toEqual(pagesIn(root))
+  })
+
   it("type-checks a consumer", async () => {
     const tsc = join(root, "node_modules", "typescript", "bin", "tsc")
     const files = entries.filter(({ name }) => name !== untyped).map(({ name }) => join("types", `${name}.ts`))

@@ -60,7 +60,7 @@ it("after a kill, loads the finished turns, and forks and rolls them back", asyn
   await using editor = await start(directory)
   expect(await editor.request("session/list", {})).toMatchObject({ sessions: [{ sessionId }] })
   await editor.loadSession(sessionId)
-  expect(editor.text(sessionId)).toBe("AB1B2B3")
+  expect(editor.text(sessionId)).toBe("AB1B2B3The turn failed. The host stopped before this turn had finished.\n\n")
 
   const fork = await editor.request<{ sessionId: string }>("session/fork", { sessionId, cwd: directory })
   // The prompt that was cut off had reached the model, so it is a turn too.

@@ -11,6 +11,7 @@ import * as KeyValueStore from "effect/persistence/KeyValueStore"
 import * as TestClock from "effect/testing/TestClock"
 import { Backend, BackendHistory, BackendSessions } from "../../core/src/Backend.ts"
 import * as InProcessBackend from "../src/InProcessBackend.ts"
+import withLevel from "./fixtures/version-1-allow.json" with { type: "json" }
 import rare from "./fixtures/version-1-rare.json" with { type: "json" }
 import version1 from "./fixtures/version-1.json" with { type: "json" }
 import { count, create, only, send, settled, snapshot, turn, turnsOf } from "./support.ts"
@@ -116,6 +117,12 @@ it.effect("reads every field of version 1's rarer events, and a session's rules"
     expect((yield* boot()(snapshot(id))).events).toEqual(stored)
     const { outcome } = yield* boot({ step: ({ permission }) => permission({ action: "edit" }) })(turn(id, "two"))
     expect(outcome).toMatchObject({ failure: { code: "denied" } })
+  }),
+)
+
+it.effect("reads a session's level of `allow` in version 1", () =>
+  Effect.gen(function* () {
+    expect((yield* diskOf(withLevel).boot()(snapshot("ses_1"))).session.allow).toBe("edit")
   }),
 )
 

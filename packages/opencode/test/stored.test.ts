@@ -88,6 +88,16 @@ describe("a session stored by version 1", () => {
   )
 })
 
+it.effect.each([
+  ["edit", "edit"],
+  ["a later level", "read"],
+])("a session whose stored level is %s is held to %s", ([stored, level]) =>
+  Effect.gen(function* () {
+    const snapshot = yield* (yield* Backend.Backend).snapshot(id, { after: Infinity })
+    expect(snapshot.session.allow).toBe(level)
+  }).pipe(serving({ "acp-lifetime.allow": stored }).provide),
+)
+
 describe("a range with the command as it was typed", () => {
   /** The stored form of a command with two inputs, and of a later one with none. Never change these either. */
   const rounds = { turn: "turn-2", from: 1798232542901, name: "rounds", text: "go", after: 1798232542901 }

@@ -66,3 +66,19 @@ scenario("a load shows why a prompt and a command failed, and hides what a provi
   expect(typed(next)).toEqual(["one", "/lint src", "two"])
   expect([next.text(), (yield* joinInV2(next)).text(id)]).toEqual([lines.join(""), lines.join("")])
 })
+
+scenario("a load shows that a turn was stopped or declined, so that it does not look finished", function* () {
+  const first = yield* start()
+  const { id, backend, client } = first
+  const cancelled = yield* first.busy("Half")
+  yield* Effect.andThen(client.cancel(id), cancelled.response)
+  yield* backend.reply(ScriptedBackend.tool("shell", { permission: { action: "shell" } }))
+  const declined = yield* client.submit(id, "two")
+  yield* Effect.andThen((yield* client.asked()).choose("reject_once"), declined.response)
+  yield* first.type("three")
+  yield* first.quit
+
+  const next = yield* start({ id })
+  const story = "HalfThe turn was stopped.\n\nThe turn ended, because a request was declined.\n\nok"
+  expect([next.text(), (yield* joinInV2(next)).text(id)]).toEqual([story, story])
+})

@@ -1,4 +1,4 @@
-/** What the client is shown of a turn beside its messages: that it is a round, and in a history its command and its failure. */
+/** What the client is shown of a turn beside its messages: that it is a round, and in a history its command and its outcome. */
 import type { Turn } from "@acp-lifetime/core"
 import * as Size from "../transport/frameSize.ts"
 import { userMessage } from "./inputs.ts"
@@ -14,11 +14,24 @@ const showCommand = (state: SessionState): Transition => {
   return [next, state.shownCommand === prompted.turnId ? [] : userMessage(state, prompted.turnId, prompted)]
 }
 
-/** No prompt is open to carry the failure of a turn in a history, so a line of text does. A cut-off turn has its remark. */
-const showFailure = (state: SessionState, { outcome }: Turn.UpdateOf<"TurnEnded">): Transition => {
-  if (outcome._tag !== "Failed" || outcome.failure.code === "cut-off") return [state, []]
-  const text = `The turn failed. ${Size.label(outcome.failure.message)}`
-  return remark(state, { _tag: "Remark", sessionId: sessionIdOf(state), text })
+const lineOf = (outcome: Turn.Outcome): string | undefined => {
+  switch (outcome._tag) {
+    case "Completed":
+      return undefined
+    case "Failed":
+      // A turn that was cut off has a remark of its own.
+      return outcome.failure.code === "cut-off" ? undefined : `The turn failed. ${Size.label(outcome.failure.message)}`
+    case "Interrupted":
+      return outcome.reason === "declined" ? "The turn ended, because a request was declined." : "The turn was stopped."
+    case "Stopped":
+      return outcome.intent === "disconnect" ? "The turn ended with its editor." : "The turn was stopped."
+  }
+}
+
+/** No prompt is open to carry the outcome of a turn in a history, so a line of text tells of one that did not complete. */
+const showOutcome = (state: SessionState, { outcome }: Turn.UpdateOf<"TurnEnded">): Transition => {
+  const text = lineOf(outcome)
+  return text ? remark(state, { _tag: "Remark", sessionId: sessionIdOf(state), text }) : [state, []]
 }
 
 /** Follows the turns of a history. Its outputs go before those that the input itself has. */
@@ -32,8 +45,8 @@ export const inHistory = (state: SessionState, input: Input): Transition => {
       return [{ ...state, round: undefined, unshownCommand: input }, []]
     case "TurnEnded": {
       const [shown, command] = showCommand(state)
-      const [next, failure] = showFailure(shown, input)
-      return [next, [...command, ...failure]]
+      const [next, outcome] = showOutcome(shown, input)
+      return [next, [...command, ...outcome]]
     }
     case "CommandRan":
     case "StepStarted":

@@ -1,11 +1,17 @@
 /** Runs a program for as long as a scope lasts. It needs no platform package, because `effect` is the library's only peer. */
 import spawn from "cross-spawn"
+import * as Data from "effect/Data"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { ChildProcessWithoutNullStreams } from "node:child_process"
 import { PassThrough, type Readable } from "node:stream"
+
+/** Why a program could not be started, with Node's code for the cause. */
+export class NotStarted extends Data.TaggedError("NotStarted")<Pick<NodeJS.ErrnoException, "code" | "message">> {}
+
+const notStarted = ({ code, message }: NodeJS.ErrnoException): NotStarted => new NotStarted({ code, message })
 
 /** A running program. */
 export interface Child {
@@ -42,16 +48,18 @@ export const startChild = Effect.fnUntraced(function* (
   program: string,
   args: ReadonlyArray<string>,
   env: Readonly<Record<string, string | undefined>> = {},
-): Effect.fn.Return<Child, NodeJS.ErrnoException, Scope.Scope> {
+): Effect.fn.Return<Child, NotStarted, Scope.Scope> {
   const options = { env: { ...process.env, ...env }, detached: !isWindows, windowsHide: true }
   // Node throws some failures to start, such as a loop of symbolic links, and emits the others.
   const child = yield* Effect.try({
     try: () => spawn(program, args, options) as ChildProcessWithoutNullStreams,
-    catch: (error) => error as NodeJS.ErrnoException,
+    catch: (error) => notStarted(error as NodeJS.ErrnoException),
   })
   const { pid } = child
   if (pid === undefined) {
-    return yield* Effect.callback<never, Error>((resume) => void child.once("error", (e) => resume(Effect.fail(e))))
+    return yield* Effect.callback<never, NotStarted>(
+      (resume) => void child.once("error", (e) => resume(Effect.fail(notStarted(e)))),
+    )
   }
   const ended = Deferred.makeUnsafe<string>()
   const end = (how: string): void => void Deferred.doneUnsafe(ended, Effect.succeed(how))
