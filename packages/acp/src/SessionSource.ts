@@ -15,7 +15,7 @@ import type { NativeFrames } from "./internal/translation/types.ts"
 
 export { ProtocolError } from "./internal/connection/errors.ts"
 export { RequestId } from "./internal/connection/requestId.ts"
-export type { NativeFrames, Workspace }
+export type { AgentError, NativeFrames, Workspace }
 
 /** An operation whose failure the client is sent as a JSON-RPC error. */
 export type Call<A, R = never> = Effect.Effect<A, AgentError, R>

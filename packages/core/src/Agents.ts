@@ -11,14 +11,39 @@
  * const services = Lifetime.layer.pipe(Layer.provide(agents))
  * ```
  */
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Backend } from "./Backend.ts"
-import { Agent } from "./internal/agents/agent.ts"
-import { type Options, placeholderFor } from "./internal/agents/placeholder.ts"
+import { Backend, BackendError } from "./Backend.ts"
+import { Agent, keyOf } from "./internal/agents/agent.ts"
+import type { Chooser } from "./internal/agents/chooser.ts"
+import { placeholderFor } from "./internal/agents/placeholder.ts"
 
 export { Agent }
-export type { Options }
+
+/** The options of `layer`. */
+export interface Options {
+  /** The agent of a session that is created without one, and of a session for which the journal has none. */
+  readonly default?: Agent | undefined
+  /**
+   * Ends an agent this long after the last runtime of its sessions has ended. By default an agent lasts as long as the Layer,
+   * because ending a backend that has its sessions only in memory would lose them.
+   */
+  readonly idleTime?: Duration.Input | undefined
+}
+
+function chooseByName(backendFor: (agent: Agent) => Layer.Layer<Backend, unknown>, options: Options): Chooser {
+  const choose = (agent: Agent | undefined, reason: BackendError["reason"], message: string) =>
+    agent === undefined
+      ? Effect.fail(new BackendError({ reason, message }))
+      : Effect.succeed({ agent, id: keyOf(agent), revision: "", layer: Layer.suspend(() => backendFor(agent)) })
+  return {
+    forNewSession: (agent) =>
+      choose(agent ?? options.default, "invalid", "Name the session's agent, or give Agents.layer a default one."),
+    forSession: (sessionId, owner) =>
+      choose(owner?.agent ?? options.default, "not-found", `The journal has no agent for the session ${sessionId}.`),
+  }
+}
 
 /**
  * Provide it beneath `Lifetime.layer`, in the place of a single backend. `backendFor` gives the Layer of an agent's backend,
@@ -36,10 +61,10 @@ export const layer = <E, R = never>(
     Backend,
     Effect.map(Effect.context<R>(), (context) =>
       placeholderFor({
-        ...options,
+        idleTime: options.idleTime,
         context,
         // The launcher builds each backend in `context`, which has the services `R`.
-        backendFor: backendFor as (agent: Agent) => Layer.Layer<Backend, E>,
+        chooser: chooseByName(backendFor as (agent: Agent) => Layer.Layer<Backend, E>, options),
       }),
     ),
   )

@@ -1,6 +1,7 @@
 /**
  * A long-lived host: any number of ACP clients on one set of Layers, a view of the sessions that are at work, and a way
- * to wait until the host is no longer needed. A client's `session/close` only detaches it.
+ * to wait until the host is no longer needed. By default a client's `session/close` only detaches it. On `Launches.layer`
+ * each client brings a launch, and gets an agent with its own variables.
  *
  * @example
  * ```ts
@@ -24,32 +25,41 @@ import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
 import { Stdio } from "effect/Stdio"
 import { makeActivity } from "./internal/activity.ts"
+import { type Client, serveEditor } from "./internal/routing/editor.ts"
+import { makeHandover } from "./internal/routing/handover.ts"
 import { makeOverview, Summary } from "./internal/overview.ts"
 
 export { Summary }
+export type { Client }
 
 /** Serves clients, and oversees their sessions. */
 export class Host extends Context.Service<
   Host,
   {
-    /** Serves one client until its connection closes. */
-    readonly serve: (stream: Acp.Stream) => Effect.Effect<void>
+    /** Serves one client until its connection closes. A host on `Launches.layer` needs `client`, and no other takes it. */
+    readonly serve: (stream: Acp.Stream, client?: Client) => Effect.Effect<void>
     /** Like `serve`, for a client that sends one message per line, as over a pipe or a socket. */
-    readonly serveStdio: (stdio: Stdio) => Effect.Effect<void>
+    readonly serveStdio: (stdio: Stdio, client?: Client) => Effect.Effect<void>
     /** How many clients are being served. */
     readonly clients: Effect.Effect<number>
     /** The sessions that are open or at work, and then the last 20 whose work has ended. */
     readonly sessions: Effect.Effect<ReadonlyArray<Summary>>
-    /** Cancels a session's turn and queue, as a client's Cancel would. */
+    /** Cancels a session's turn and queue, as a client's Cancel would. Stored work is ended without being started. */
     readonly cancel: (sessionId: string) => Effect.Effect<void, Backend.BackendError | Turn.Refused>
+    /** Keeps the host from being idle until the scope closes. */
+    readonly hold: Effect.Effect<void, never, Scope.Scope>
     /** Waits until the host has had no client and no work for this long without a break. */
     readonly awaitIdle: (duration: Duration.Input) => Effect.Effect<void>
   }
 >()("acp-lifetime/Host") {}
 
 type Requirements = AcpAgent.Requirements
+
+const needsLaunches =
+  "A client has a launch exactly if its host is built on Launches.layer, which must be provided with Layer.provideMerge."
 
 const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
   const options: AcpAgent.Options = { onClose: "detach", ...given }
@@ -66,19 +76,34 @@ const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
       () => Effect.sync(() => clients--),
     ).pipe(Effect.andThen(activity.hold), Effect.andThen(Effect.provideContext(serve, context)), Effect.scoped)
 
+  const handover = yield* makeHandover
+  const scope = yield* Effect.scope
+
+  const serve = (stream: Acp.Stream, client: Client | undefined): Effect.Effect<void, never, Requirements> => {
+    if (!handover && !client) return AcpAgent.serve(stream, options)
+    if (!handover || !client) return Effect.die(new Error(needsLaunches))
+    const onClose = client.options?.onClose ?? given.onClose
+    const parts = { handover, context, fork: Effect.forkIn(scope) }
+    return serveEditor(parts, stream, { ...client, options: { ...given, ...client.options, onClose } })
+  }
+
+  const stopLive = (sessionId: string) =>
+    Effect.scoped(Effect.flatMap(sessions.attach(sessionId), ({ stop }) => stop("cancel")))
+
   return Host.of({
-    serve: (stream) => asClient(AcpAgent.serve(stream, options)),
+    serve: (stream, client) => asClient(serve(stream, client)),
     // `AcpAgent.serveStdio` would take over the console, though this client is not on the process's standard output.
-    serveStdio: (stdio) =>
+    serveStdio: (stdio, client) =>
       StdioStream.stream.pipe(
         Effect.provideService(Stdio, stdio),
-        Effect.flatMap((stream) => AcpAgent.serve(stream, options)),
+        Effect.flatMap((stream) => serve(stream, client)),
         Effect.scoped,
         asClient,
       ),
     clients: Effect.sync(() => clients),
     sessions: yield* makeOverview,
-    cancel: (sessionId) => Effect.scoped(Effect.flatMap(sessions.attach(sessionId), ({ stop }) => stop("cancel"))),
+    cancel: (sessionId) => (handover ? handover.stop(sessionId, stopLive(sessionId)) : stopLive(sessionId)),
+    hold: activity.hold,
     awaitIdle: activity.awaitIdle,
   })
 })

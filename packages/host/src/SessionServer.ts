@@ -18,11 +18,14 @@
  */
 import type { IncomingMessage, Server } from "node:http"
 import type { Duplex } from "node:stream"
+import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import type * as Layer from "effect/Layer"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
 import * as NetAddress from "effect/net/NetAddress"
+import * as Option from "effect/Option"
 import * as Queue from "effect/Queue"
 import type * as Rpc from "effect/rpc/Rpc"
 import * as RpcSerialization from "effect/rpc/RpcSerialization"
@@ -31,6 +34,9 @@ import type * as Scope from "effect/Scope"
 import * as Socket from "effect/socket/Socket"
 import { SocketServer } from "effect/socket/SocketServer"
 import { type WebSocket, WebSocketServer } from "ws"
+import { Host } from "./Host.ts"
+import { CurrentPlace, type Place } from "./internal/launches/launch.ts"
+import { duplexSocket } from "./internal/rpc/duplexSocket.ts"
 import { makeHandlers, type Requirements } from "./internal/rpc/handlers.ts"
 import { parseOrigin, tokenOf } from "./internal/socket/guards.ts"
 import { makeHeartbeat } from "@acp-lifetime/bridge/webSocket/heartbeat"
@@ -65,10 +71,25 @@ export const layerHandlers = (
   linkLifetime: Duration.Input = "10 minutes",
 ): Layer.Layer<Rpc.ToHandler<Call>, never, Requirements> => group.toLayer(makeHandlers(linkLifetime))
 
-/** Serves over WebSocket until the scope closes, and leaves the server running. An invalid origin is a defect. */
-export const mount = Effect.fnUntraced(function* (
+type Handlers = Context.Context<Rpc.ToHandler<Call>>
+
+/** Answers the calls on each socket that `run` hands over. */
+const serveCalls = (
+  handlers: Handlers,
+  serialization: Layer.Layer<RpcSerialization.RpcSerialization>,
+  run: SocketServer["Service"]["run"],
+): Effect.Effect<never> =>
+  RpcServer.make(group, { disableFatalDefects: true }).pipe(
+    Effect.provide(RpcServer.layerProtocolSocketServer.pipe(Layer.provide(serialization)), { local: true }),
+    Effect.provideContext(handlers),
+    // The RPC server never reads the address.
+    Effect.provideService(SocketServer, { address: NetAddress.unixPathAddress(""), run }),
+  )
+
+const mountOn = Effect.fnUntraced(function* (
+  handlers: Handlers,
   options: Options,
-): Effect.fn.Return<void, never, Requirements | Scope.Scope> {
+): Effect.fn.Return<void, never, Scope.Scope> {
   const { server, path = "/sessions" } = options
   const origins = yield* Effect.forEach(options.origins ?? [], (typed) =>
     Effect.catch(parseOrigin(typed), (message) => Effect.die(new TypeError(message))),
@@ -86,13 +107,7 @@ export const mount = Effect.fnUntraced(function* (
       )
     }).pipe(Effect.forever)
 
-  yield* RpcServer.make(group, { disableFatalDefects: true }).pipe(
-    Effect.provide([RpcServer.layerProtocolSocketServer, layerHandlers()]),
-    Effect.provide(RpcSerialization.layerJson),
-    // The RPC server never reads the address.
-    Effect.provideService(SocketServer, { address: NetAddress.unixPathAddress(path), run: serveSockets }),
-    Effect.forkScoped,
-  )
+  yield* Effect.forkScoped(serveCalls(handlers, RpcSerialization.layerJson, serveSockets))
 
   const webSocketServer = (maxPayload: number): WebSocketServer =>
     new WebSocketServer({ noServer: true, maxPayload, handleProtocols: (offered) => offered.has(protocol) && protocol })
@@ -139,3 +154,39 @@ export const mount = Effect.fnUntraced(function* (
   server.on("upgrade", onUpgrade)
   yield* Effect.addFinalizer(() => Effect.sync(() => server.off("upgrade", onUpgrade)))
 })
+
+const serveSocketOn = Effect.fnUntraced(function* (handlers: Handlers, duplex: Duplex, place: Place) {
+  yield* Effect.addFinalizer(() => Effect.sync(() => duplex.destroy()))
+  const socket = yield* duplexSocket(duplex)
+  const closed = yield* Latch.make()
+  const run: SocketServer["Service"]["run"] = (handler) =>
+    handler(socket).pipe(Effect.ignoreCause, Effect.andThen(closed.open), Effect.andThen(Effect.never))
+  const serve = Effect.provideService(serveCalls(handlers, RpcSerialization.layerNdjson, run), CurrentPlace, place)
+  yield* Effect.raceFirst(serve, closed.await)
+}, Effect.scoped)
+
+/** Serves the same links on any number of transports. */
+export interface SessionServer {
+  /**
+   * Serves one local client, with one message on each line, until its socket closes. On `Launches.layer`, the sessions that
+   * it creates get the variables of `place`. It counts as activity of the `Host`, if there is one.
+   */
+  readonly serveSocket: (duplex: Duplex, place: Place) => Effect.Effect<void>
+  /** Does what the function `mount` does. */
+  readonly mount: (options: Options) => Effect.Effect<void, never, Scope.Scope>
+}
+
+/** Makes a server, whose links last until the scope closes. */
+export const make: Effect.Effect<SessionServer, never, Requirements | Scope.Scope> = Effect.gen(function* () {
+  const handlers = yield* Layer.build(layerHandlers())
+  const host = Option.getOrUndefined(yield* Effect.serviceOption(Host))
+  return {
+    serveSocket: (duplex, place) =>
+      Effect.scoped(Effect.andThen(host?.hold ?? Effect.void, serveSocketOn(handlers, duplex, place))),
+    mount: (options) => mountOn(handlers, options),
+  }
+})
+
+/** Serves over WebSocket until the scope closes, and leaves the server running. An invalid origin is a defect. */
+export const mount = (options: Options): Effect.Effect<void, never, Requirements | Scope.Scope> =>
+  Effect.flatMap(make, (server) => server.mount(options))

@@ -20,7 +20,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-import { Host } from "./Host.ts"
+import { type Client, Host } from "./Host.ts"
 import { parseOrigin } from "./internal/socket/guards.ts"
 import { faultOfToken } from "@acp-lifetime/bridge/webSocket/token"
 import { type Address, inUrl, ListenError, makeHttpServer } from "./internal/socket/httpServer.ts"
@@ -32,6 +32,8 @@ export { ListenError }
 export interface Options extends Address {
   /** A client sends it as `Authorization: Bearer`, and a browser as the subprotocol `bearer.<token in base64url>`. */
   readonly token: Redacted.Redacted<string>
+  /** On a host with `Launches`, what every client is served as. Such a client counts as remote by default. */
+  readonly client?: Client | undefined
   /** The web pages that may connect, such as `https://app.example.com`. */
   readonly origins?: ReadonlyArray<string> | undefined
   /**
@@ -63,7 +65,9 @@ export const listen = Effect.fnUntraced(function* (
 
   // Sockets that have not logged in yet are bounded too.
   const { server, start } = yield* makeHttpServer(options, connections * 4)
-  const onUpgrade = yield* makeUpgradeListener((yield* Host).serve, {
+  const { serve } = yield* Host
+  const client = options.client && { isRemote: true, ...options.client }
+  const onUpgrade = yield* makeUpgradeListener((stream) => serve(stream, client), {
     token,
     origins,
     connections,

@@ -70,6 +70,8 @@ export class Budgets extends Context.Service<
     readonly set: (sessionId: string, caps: Caps) => Change
     /** Sets the cap of one unit, which counts from now on. The caps of other units stay as they are. */
     readonly add: (sessionId: string, cap: Amount) => Change
+    /** Gives these caps to a session that has never had any, as `Options.default` does for all sessions. */
+    readonly setDefault: (sessionId: string, caps: Caps) => Change
     /** Lifts the cap of one unit. */
     readonly lift: (sessionId: string, unit: Amount["unit"]) => Change
   }
@@ -174,6 +176,11 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
     get: (sessionId) => Effect.map(list(sessionId), (all) => all.toSorted((a, b) => shareSpent(b) - shareSpent(a))[0]),
     set: (sessionId, caps) => change(sessionId, allUnits, caps),
     add: (sessionId, cap) => change(sessionId, [], cap),
+    setDefault: Effect.fnUntraced(function* (sessionId, caps) {
+      // A record that cannot be read blocks the session's work, with a message that says what to do.
+      const stored = yield* Effect.orElseSucceed(journal.read(sessionId, recordName), () => null)
+      if (stored === undefined) yield* (yield* find(sessionId)).setDefault(listOf(caps))
+    }),
     lift: (sessionId, unit) => change(sessionId, [unit], undefined),
   })
 })

@@ -10,14 +10,17 @@
  * const services = Unattended.layer().pipe(Layer.provideMerge(Lifetime.layer))
  * ```
  */
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Budgets from "./Budgets.ts"
 import type { CommandExecutor } from "@acp-lifetime/core/CommandExecutor"
 import * as Goals from "./Goals.ts"
 import type { History } from "@acp-lifetime/core/History"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
-import type { Journal } from "@acp-lifetime/core/Journal"
+import { Journal, type JournalError } from "@acp-lifetime/core/Journal"
+import { StoredGoal } from "./internal/libraryGoal.ts"
 import * as Loops from "./Loops.ts"
 import * as SessionCommands from "./SessionCommands.ts"
 import type { Sessions } from "@acp-lifetime/core/Sessions"
@@ -41,3 +44,15 @@ export const layer = <R = never>(
     Layer.provideMerge(Budgets.layer(options.budgets)),
     Layer.provideMerge(Loops.layer),
   )
+
+/** Does to the journal of a session that has no runtime what a stop would do: it ends the loops, and pauses the goal. */
+export const stopStored = Effect.fnUntraced(function* (
+  sessionId: string,
+): Effect.fn.Return<void, JournalError, Journal> {
+  const journal = yield* Journal
+  yield* journal.write(sessionId, "loops", undefined)
+  const stored = yield* journal.read(sessionId, "goal")
+  if (Schema.is(StoredGoal)(stored) && stored.goal.status === "active") {
+    yield* journal.write(sessionId, "goal", { ...stored, goal: { ...stored.goal, status: "paused" } })
+  }
+})

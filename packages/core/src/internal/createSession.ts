@@ -45,7 +45,7 @@ export const createSession = Effect.fnUntraced(function* (
   if (caps.length > 0 && !applyCaps)
     return yield* invalid("Caps need budgets. Provide Budgets.layer or Unattended.layer.")
 
-  const ofAgent = yield* agents.forAgent(agent)
+  const ofAgent = yield* agents.forAgent(agent, directory)
   const { backend } = ofAgent
   const backendOptions = Context.getOrUndefined(ofAgent.port, BackendOptions)
   if (options.length > 0 && !backendOptions) return yield* invalid("This backend has no options to set.")

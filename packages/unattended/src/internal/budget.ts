@@ -22,6 +22,8 @@ export interface SessionBudget extends Follower {
     lift: ReadonlyArray<Unit>,
     caps: ReadonlyArray<Amount>,
   ) => Effect.Effect<void, BackendError | JournalError>
+  /** Sets caps as default ones are set: a cap that cannot be kept blocks the work, and is not refused. */
+  readonly setDefault: (caps: ReadonlyArray<Amount>) => Effect.Effect<void, JournalError>
   /** Brings the journal up to date with what has been spent. */
   readonly flush: Effect.Effect<void, JournalError>
 }
@@ -258,6 +260,8 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     onUpdate,
     list,
     flush,
+    setDefault: (caps) =>
+      Effect.forEach(caps, (cap) => install({ cap, spent: 0 })).pipe(Effect.andThen(checkCaps), Effect.andThen(save)),
     change: Effect.fnUntraced(function* (lift, caps) {
       for (const { unit } of caps) {
         const reason = yield* whyUnenforceable(unit)

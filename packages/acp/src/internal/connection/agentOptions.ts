@@ -15,8 +15,9 @@ export interface Options {
   /** Advertised as `agentCapabilities._meta`, for the extensions of a decorated translation. */
   readonly capabilitiesMeta?: Readonly<Record<string, unknown>> | undefined
   /**
-   * By default `session/close` stops the session's work, unless another client has the session open. With `detach` it
-   * never does: the client's prompts are answered `cancelled`, and `Sessions.WhenUnattended` decides about their turns.
+   * By default `session/close` stops the session's work, unless another client has the session open. Where work outlives its
+   * clients, it also goes on after the close of an editor that sends one whenever it drops a view, as Zed does. With `detach`
+   * a close never stops work: the client's prompts are answered `cancelled`, and `Sessions.WhenUnattended` decides about their turns.
    */
   readonly onClose?: "stop" | "detach" | undefined
 }

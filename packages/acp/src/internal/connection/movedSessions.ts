@@ -19,12 +19,14 @@ const directoriesIn = (events: Events): ReadonlyArray<string> =>
 const hasBeenIn = (events: Events, cwd: string): boolean =>
   directoriesIn(events).some((directory) => isSameDirectory(directory, cwd))
 
-const readHistory = ({ backend, call }: Services, sessionId: string): Effect.Effect<Events, Backend.BackendError> =>
+type Reader = Pick<Services, "backend" | "call">
+
+const readHistory = ({ backend, call }: Reader, sessionId: string): Effect.Effect<Events, Backend.BackendError> =>
   Effect.map(call(backend.snapshot(sessionId, { after: 0 })), ({ events }) => events)
 
 /** Fails unless the session is in `cwd` or has been there, however the directory is spelled. */
 export const checkOwner = Effect.fnUntraced(function* (
-  services: Services,
+  services: Reader,
   { id: sessionId, directory }: Backend.SessionInfo,
   cwd: string,
 ): Effect.fn.Return<void, InvalidParams | Backend.BackendError> {

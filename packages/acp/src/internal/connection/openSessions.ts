@@ -1,5 +1,5 @@
 /** The sessions of one connection: opening, finding and releasing them. */
-import type { Backend } from "@acp-lifetime/core"
+import { type Backend, Sessions as CoreSessions } from "@acp-lifetime/core"
 import { Groups } from "@acp-lifetime/shared/groups"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
@@ -8,6 +8,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { editorOf } from "../editors/editors.ts"
 import { type AgentError, InvalidParams, sessionNotFound, type SessionNotFound } from "./errors.ts"
 import { checkOwner } from "./movedSessions.ts"
 import type { Options } from "./agentOptions.ts"
@@ -50,6 +51,7 @@ export const make = Effect.fnUntraced(function* (
   openProtocol: Session.OpenProtocol,
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
   const { backend, call, source } = services
+  const workGoesOn = (yield* CoreSessions.WhenUnattended) === "continue"
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
   const entries = new Map<string, { readonly session: Session.OpenSession; readonly scope: Scope.Closeable }>()
   /** Lets one request at a time open or close a session. */
@@ -70,8 +72,9 @@ export const make = Effect.fnUntraced(function* (
     if (!entry) return
     entries.delete(sessionId)
     entry.session.goLive()
+    const onlyDetaches = onClose === "detach" || (workGoesOn && editorOf(peer.clientInfo()).closesDroppedViews)
     // Closing a session that other clients have open leaves its work to them.
-    const leavesWork = intent === "close" && (onClose === "detach" || entry.session.attachment.isShared?.())
+    const leavesWork = intent === "close" && (onlyDetaches || entry.session.attachment.isShared?.())
     if (leavesWork) entry.session.abandonPrompts()
     else if (intent) yield* entry.session.stop(intent)
     const answered = Effect.andThen(Fiber.awaitAll([...entry.session.prompts]), entry.session.beforeClose)

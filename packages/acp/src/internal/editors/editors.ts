@@ -16,6 +16,8 @@ export interface Editor {
   readonly sendsPickedCommand?: boolean
   /** It drops a command list that it handles before it has built the session's view, and then refuses every command. */
   readonly dropsEarlyCommands?: boolean
+  /** It sends `session/close` when it only drops a view, as on New Thread, so its user does not mean a stop. */
+  readonly closesDroppedViews?: boolean
   /** It shows each option of a permission request under its own name, so the options can be a question's choices. */
   readonly namesOptions?: boolean
   /**
@@ -41,6 +43,7 @@ const table = new Map<string | undefined, Editor>([
       expectsFileLocations: true,
       sendsPickedCommand: true,
       dropsEarlyCommands: true,
+      closesDroppedViews: true,
       namesOptions: true,
     },
   ],

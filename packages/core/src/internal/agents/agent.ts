@@ -1,5 +1,6 @@
 /** The name of an agent, and the services that a session gets from its agent. */
 import * as Context from "effect/Context"
+import type * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Port from "../../Backend.ts"
 import type { SessionEvents } from "../../SessionEvents.ts"
@@ -14,6 +15,28 @@ export type Agent = typeof Agent.Type
 /** Gives the same text for equal names, and different texts for different ones. */
 export const keyOf = (agent: Agent): string => JSON.stringify(agent)
 
+/** What a host has started an agent from. `digest` stands for all of that, the variables included, and reveals none. */
+export const StoredLaunch = Schema.Struct({ flags: Schema.Record(Schema.String, Schema.String), cwd: Schema.String, digest: Schema.String })
+
+/** An agent that can be started. Choices with the same `id` and `revision` share one running agent. */
+export interface Choice {
+  readonly agent: Agent
+  readonly id: string
+  /** Once another revision of the same `id` has been started, this one ends as soon as it is unused. */
+  readonly revision: string
+  /** What the journal keeps with each of the agent's sessions. */
+  readonly launch?: typeof StoredLaunch.Type | undefined
+  readonly layer: Layer.Layer<Port.Backend, unknown>
+}
+
+/** Gives the same text for choices that share a running agent. */
+export const keyOfChoice = ({ id, revision }: Choice): string => `${revision} ${id}`
+
+/** The agent on whose behalf a fiber runs. A runtime's fibers and an attachment's `services` have their session's. */
+export const CurrentChoice = Context.Reference<Choice | undefined>("acp-lifetime/Agents/CurrentChoice", {
+  defaultValue: () => undefined,
+})
+
 /** The keys of `Backend` and of all its optional services. */
 export const portKeys: ReadonlyArray<Context.Key<unknown, unknown>> = Object.values<unknown>(Port).filter(Context.isKey)
 
@@ -21,8 +44,11 @@ export const portKeys: ReadonlyArray<Context.Key<unknown, unknown>> = Object.val
 export interface AgentServices {
   /** It is undefined if the sessions have a single backend. */
   readonly agent: Agent | undefined
-  /** `Backend` and its optional services, and nothing else. */
+  readonly choice: Choice | undefined
+  /** `Backend`, its optional services and `CurrentChoice`, and nothing else. */
   readonly port: Context.Context<Port.Backend>
+  /** All that the backend's Layer provides. */
+  readonly provided: Context.Context<Port.Backend>
   readonly backend: Port.Backend["Service"]
   readonly commands: Port.BackendCommands["Service"] | undefined
   readonly history: Port.BackendHistory["Service"] | undefined
@@ -32,12 +58,14 @@ export interface AgentServices {
 
 /** Takes an agent's services from the context that its backend provides. */
 export const agentServices = (
-  agent: Agent | undefined,
+  choice: Choice | undefined,
   context: Context.Context<Port.Backend>,
   events: SessionEvents["Service"],
 ): AgentServices => ({
-  agent,
-  port: Context.pick(Port.Backend, ...portKeys)(context),
+  agent: choice?.agent,
+  choice,
+  port: Context.add(Context.pick(Port.Backend, ...portKeys)(context), CurrentChoice, choice),
+  provided: context,
   backend: Context.get(context, Port.Backend),
   commands: Context.getOrUndefined(context, Port.BackendCommands),
   history: Context.getOrUndefined(context, Port.BackendHistory),

@@ -6,15 +6,19 @@
  */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { SessionInfo } from "../../Backend.ts"
 import type { Journal, JournalError } from "../../Journal.ts"
 import { agentName, decode, turnsName } from "../journal/records.ts"
-import { Agent, keyOf } from "./agent.ts"
+import { Agent, type Choice, keyOf, StoredLaunch } from "./agent.ts"
 
 const Owner = Schema.Struct({
   version: Schema.Literal(1),
   agent: Agent,
   /** The id by which the agent knows the session. It is null once the agent has given that id to a newer session. */
   idInAgent: Schema.NullOr(Schema.String),
+  launch: Schema.optional(StoredLaunch),
+  /** The session's directory when it was given that launch. */
+  directory: Schema.optional(Schema.String),
 })
 
 /** The agent that a session is on. */
@@ -29,25 +33,49 @@ export const readOwner = (
     decode(Schema.UndefinedOr(Owner), sessionId, agentName, stored),
   )
 
-/**
- * Records a session that `agent` has just made, and gives it an id that no other session has. Calls must not overlap. A
- * session of the default agent may have no such record, so an id is also taken if it has turns or `isOpen` is true for it.
- */
+/** Records that a session is on this agent, which knows it as `inAgent`. */
+export const writeOwner = (
+  journal: Journal["Service"],
+  sessionId: string,
+  { agent, launch }: Choice,
+  { id: idInAgent, directory }: Pick<SessionInfo, "id" | "directory">,
+): Effect.Effect<void, JournalError> =>
+  journal.write(sessionId, agentName, {
+    version: 1,
+    agent,
+    idInAgent,
+    ...(launch && { launch, directory }),
+  } satisfies Owner)
+
+/** Whether the journal knows a session of this id. A session of the default agent may have turns and no owner. */
+export const isRecorded = Effect.fnUntraced(function* (
+  journal: Journal["Service"],
+  sessionId: string,
+): Effect.fn.Return<boolean, JournalError> {
+  return (
+    (yield* journal.read(sessionId, agentName)) !== undefined ||
+    (yield* journal.read(sessionId, turnsName)) !== undefined
+  )
+})
+
+/** Records a session that an agent has just made, and gives it an id that no other session has. Calls must not overlap. */
 export const recordOwner = Effect.fnUntraced(function* (
   journal: Journal["Service"],
-  agent: Agent,
-  idInAgent: string,
+  choice: Choice,
+  session: SessionInfo,
   isOpen: (sessionId: string) => boolean,
 ): Effect.fn.Return<string, JournalError> {
   for (let count = 1; ; count += 1) {
-    const sessionId = count === 1 ? idInAgent : `${idInAgent}~${count}`
-    const earlier = yield* readOwner(journal, sessionId)
-    if (!earlier && (yield* journal.read(sessionId, turnsName)) === undefined && !isOpen(sessionId)) {
-      yield* journal.write(sessionId, agentName, { version: 1, agent, idInAgent } satisfies Owner)
+    const sessionId = count === 1 ? session.id : `${session.id}~${count}`
+    if (!(yield* isRecorded(journal, sessionId)) && !isOpen(sessionId)) {
+      yield* writeOwner(journal, sessionId, choice, session)
       return sessionId
     }
+    const earlier = yield* readOwner(journal, sessionId)
+    const isSameAgent =
+      earlier && keyOf(earlier.agent) === keyOf(choice.agent) && earlier.launch?.digest === choice.launch?.digest
     // An agent that gives an id out again has forgotten the earlier session, whose id must not lead to the new one.
-    if (earlier?.idInAgent === idInAgent && keyOf(earlier.agent) === keyOf(agent)) {
+    if (isSameAgent && earlier.idInAgent === session.id) {
       yield* journal.write(sessionId, agentName, { ...earlier, idInAgent: null } satisfies Owner)
     }
   }

@@ -5,25 +5,15 @@
 import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
 import { type Backend, BackendError } from "../../Backend.ts"
-import type { Agent } from "./agent.ts"
+import type { Chooser } from "./chooser.ts"
 
-/** The options of `Agents.layer`. */
-export interface Options {
-  /** The agent of a session that is created without one, and of a session for which the journal has none. */
-  readonly default?: Agent | undefined
-  /**
-   * Ends an agent this long after the last runtime of its sessions has ended. By default an agent lasts as long as the Layer,
-   * because ending a backend that has its sessions only in memory would lose them.
-   */
+/** How the sessions start their agents. */
+export interface Setup {
+  readonly chooser: Chooser
+  /** How long an unused agent is kept. By default it lasts as long as the sessions. */
   readonly idleTime?: Duration.Input | undefined
-}
-
-/** All that `Agents.layer` was given. */
-export interface Setup extends Options {
-  readonly backendFor: (agent: Agent) => Layer.Layer<Backend, unknown>
-  /** The services beneath `Agents.layer`. */
+  /** The services in which each choice's Layer is built. */
   readonly context: Context.Context<never>
 }
 

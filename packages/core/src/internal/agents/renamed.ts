@@ -33,7 +33,7 @@ export function renamed(services: AgentServices, sessionId: string, idInAgent: s
   const toAgent = replacing(sessionId, idInAgent)
   const fromAgent = replacing(idInAgent, sessionId)
 
-  let port = services.port
+  let port = services.provided
   for (const key of portKeys) {
     const service = Context.getOrUndefined(port, key)
     if (service) port = Context.add(port, key, withFirstArgument(service, toAgent))
@@ -74,5 +74,5 @@ export function renamed(services: AgentServices, sessionId: string, idInAgent: s
         listen: (listener) => subscription.listen((items) => listener(items.map(inItem))),
       })),
   }
-  return agentServices(services.agent, port, events)
+  return agentServices(services.choice, port, events)
 }

@@ -37,6 +37,8 @@ export interface Registry {
     options?: AttachOptions<R>,
   ) => Effect.Effect<Attachment, BackendError | Refused, R | Scope.Scope>
   readonly list: Effect.Effect<ReadonlyArray<Status>>
+  /** It is undefined if the session has no runtime. */
+  readonly status: (sessionId: string) => Effect.Effect<Status | undefined>
   readonly observe: (observer: Observer, options?: ObserveOptions) => Effect.Effect<Observation, never, Scope.Scope>
   /** Runs `cut` behind the session's gate, whether or not the session has a runtime. No turn starts meanwhile. */
   readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
@@ -189,6 +191,11 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     attach,
     exclusive,
     list: Effect.suspend(() => Effect.forEach([...entries.values()], statusOf, { concurrency: "unbounded" })),
+    status: (sessionId) =>
+      Effect.suspend(() => {
+        const entry = entries.get(sessionId)
+        return entry ? statusOf(entry) : Effect.undefined
+      }),
     observe: Effect.fnUntraced(function* (observer, options = {}) {
       const registration = new Registration(observer, options, yield* Effect.context())
       registrations.add(registration)

@@ -136,7 +136,8 @@ export const make = (
         progress: id === undefined ? "unprompted" : progress,
       }
       const { info, title } = wrapped.session
-      return (yield* engine.copy(sessionId, before, { id, directory: directory ?? info.directory, title, note })).info
+      const header = { id: yield* registry.ifFree(id), directory: directory ?? info.directory, title, note }
+      return (yield* engine.copy(sessionId, before, header)).info
     }),
     stage,
     commit: (sessionId, options) => Effect.flatMap(registry.get(sessionId), (wrapped) => commit(wrapped, options)),

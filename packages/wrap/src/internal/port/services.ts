@@ -185,7 +185,8 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
         const wrapped = registry.find(sessionId)
         // Closing a session between two cycles of a goal would leave that goal to run unseen.
         const isAtWork = wrapped?.session.isRunning || (outlivesClients && wrapped?.note.goal === "set")
-        if (!wrapped || isAtWork) return Effect.void
+        if (!wrapped) return Effect.sync(() => parts.engine.release(sessionId))
+        if (isAtWork) return Effect.void
         return Effect.asVoid(Effect.forkIn(registry.forget(wrapped), scope, { startImmediately: true }))
       }),
   }

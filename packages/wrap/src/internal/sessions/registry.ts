@@ -1,5 +1,6 @@
 /** Holds the sessions that are in use. It opens each in the agent, opens it again after a crash, and closes it. */
 import { Backend } from "@acp-lifetime/core"
+import { ClaimSessionId } from "@acp-lifetime/core/AgentChoice"
 import { type CycleEngine } from "@acp-lifetime/model"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
@@ -46,6 +47,8 @@ export interface Registry {
   readonly close: (wrapped: WrappedSession) => Effect.Effect<void>
   /** Closes the session, and removes it from the registry. */
   readonly forget: (wrapped: WrappedSession) => Effect.Effect<void>
+  /** Gives the agent's id for a new session, or `undefined` if a session of another agent has that id. */
+  readonly ifFree: (agentSessionId: string | undefined) => Effect.Effect<string | undefined>
   /** The name under which the agent's sessions are stored. */
   readonly nameOf: (agent: Agent) => string
   readonly access: Access
@@ -94,6 +97,10 @@ export const make = Effect.fnUntraced(function* ({
   const run = yield* FiberSet.makeRuntime()
   const inUse = new Map<string, WrappedSession>()
   const access = new Access()
+
+  const claim = yield* ClaimSessionId
+  const ifFree: Registry["ifFree"] = (id) =>
+    id === undefined || !claim ? Effect.succeed(id) : Effect.map(claim(id), (isFree) => (isFree ? id : undefined))
 
   const nameOf = (agent: Agent): string => stringAt(agent.introduction, "agentInfo", "name") ?? fallbackName
 
@@ -284,6 +291,7 @@ export const make = Effect.fnUntraced(function* ({
 
   return {
     access,
+    ifFree,
     nameOf,
     close,
     store,
@@ -303,7 +311,7 @@ export const make = Effect.fnUntraced(function* ({
         const { sessionId, answer } = yield* newSession(agent, opening)
         const note = { ...noteFor(agent, sessionId, "unprompted"), ...(chosen.title && { hasOwnTitle: true }) }
         const wrapped = wrappedFor(
-          yield* engine.add({ ...chosen, id: sessionId, directory: String(opening.cwd), note }),
+          yield* engine.add({ ...chosen, id: yield* ifFree(sessionId), directory: String(opening.cwd), note }),
         )
         wrapped.openWith(opening)
         if (hold) wrapped.hold()

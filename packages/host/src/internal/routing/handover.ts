@@ -1,0 +1,164 @@
+/** Gives a session to another launch, and serves a session whose launch the host has lost. */
+import { Backend, Journal, Presence, Sessions } from "@acp-lifetime/core"
+import { type Choice, type Control, controlOf, type StoredSession } from "@acp-lifetime/core/AgentChoice"
+import { Unattended } from "@acp-lifetime/unattended"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import { Launches } from "../../Launches.ts"
+import { CurrentPlace, isInside, type Place } from "../launches/launch.ts"
+import { type State, stateKey } from "../launches/state.ts"
+import { howToGoOn, type LaunchTable } from "../launches/table.ts"
+
+type Call<A = void, R = never> = Effect.Effect<A, Backend.BackendError, R>
+
+/** A runtime that has no attachment and no work ends at once, unless its agent is slow to say that it is idle. */
+const runtimeEndDeadline = "2 seconds"
+
+export class Handover {
+  readonly control: Control
+  readonly table: LaunchTable
+  /** The sessions whose stored work has no runtime. */
+  readonly storedWork: Effect.Effect<ReadonlyArray<string>> = Effect.succeed([])
+  readonly #state: State
+  readonly #sessions: Sessions.Sessions["Service"]
+
+  constructor(state: State, sessions: Sessions.Sessions["Service"]) {
+    this.control = controlOf(sessions)!
+    this.table = state.table
+    this.#state = state
+    this.#sessions = sessions
+  }
+
+  /** Runs `effect` while the session is given to no other launch. */
+  locked<A, E, R>(sessionId: string, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> {
+    return this.#state.locked(sessionId, effect)
+  }
+
+  /** Whether the caller cannot attach to the session, because neither the host nor the caller has its launch. */
+  isLost(sessionId: string): Call<boolean> {
+    return Effect.gen({ self: this }, function* () {
+      if (this.control.inUseOn(sessionId)) return false
+      return !(yield* this.table.find(yield* this.control.ownerOf(sessionId)))
+    })
+  }
+
+  /**
+   * Until the scope closes, one of the session's attachments counts as a watcher. A watcher does not keep a session on its
+   * launch: `leave` is run to end the attachment, and the watcher can attach again once `locked` lets it.
+   */
+  watch(sessionId: string, leave: Effect.Effect<void>): Effect.Effect<void, never, Scope.Scope> {
+    return Effect.asVoid(
+      Effect.acquireRelease(
+        Effect.sync(() => this.#state.watchers.add(sessionId, leave)),
+        (remove) => Effect.sync(remove),
+      ),
+    )
+  }
+
+  /** Whether the session has no work, and no attachment but watchers. */
+  isAtRest(sessionId: string): Effect.Effect<boolean> {
+    return Effect.map(
+      this.control.statusOf(sessionId),
+      (status) => !status || (!status.working && status.attachments <= this.#state.watchers.get(sessionId).size),
+    )
+  }
+
+  /** Gives a session at rest to this agent, and says whether that has worked. Call it inside `locked`. */
+  give(session: Pick<Backend.SessionInfo, "id" | "directory">, choice: Choice): Call<boolean> {
+    return Effect.gen({ self: this }, function* () {
+      if (yield* this.control.assign(session, choice)) return true
+      if (!(yield* this.isAtRest(session.id))) return false
+      yield* Effect.all([...this.#state.watchers.get(session.id)], { concurrency: "unbounded", discard: true })
+      yield* Effect.timeoutOption(this.control.untilUnused(session.id), runtimeEndDeadline)
+      return yield* this.control.assign(session, choice)
+    })
+  }
+
+  /** Reads a session whose launch is lost. */
+  read(sessionId: string): Call<StoredSession> {
+    return Effect.gen({ self: this }, function* () {
+      const owner = yield* this.control.ownerOf(sessionId)
+      return yield* Effect.mapError(
+        this.control.read(sessionId, this.table.readerFor(owner, yield* CurrentPlace)),
+        (error) =>
+          owner || error.reason === "not-found"
+            ? error
+            : new Backend.BackendError({
+                reason: "not-found",
+                message: `The host has no session ${sessionId}, and could not look for it in OpenCode. ${error.message}`,
+              }),
+      )
+    })
+  }
+
+  /** Gives a session whose launch is lost the variables of `place`, if that is inside its directory. Call it inside `locked`. */
+  revive(sessionId: string, place: Place | undefined): Call {
+    return Effect.gen({ self: this }, function* () {
+      if (!(yield* this.isLost(sessionId))) return
+      const owner = yield* this.control.ownerOf(sessionId)
+      const directory = owner?.directory ?? (yield* this.read(sessionId)).info.directory
+      const refusal = (message: string) => new Backend.BackendError({ reason: "unavailable", message })
+      if (!place || !isInside(directory, place.cwd)) return yield* refusal(howToGoOn(directory))
+      const launch = this.table.withVariablesOf(place, owner, directory)
+      if (!launch) {
+        return yield* refusal(
+          "The host cannot start this session's agent by itself, because its command had a secret in it or its program " +
+            "is gone. Open the session in your editor.",
+        )
+      }
+      const choice = this.table.learn(launch)
+      if (yield* this.control.assign({ id: sessionId, directory }, choice)) this.table.noteProject(choice, directory)
+    })
+  }
+
+  /** Lets the stored work go on whose launch the host or the caller has. */
+  resume(): Effect.Effect<void> {
+    const resumeOne = Effect.fnUntraced(
+      { self: this },
+      function* (this: Handover, sessionId: string) {
+        // Work that has no recorded launch is nobody's until a client asks for that session.
+        if (!(yield* this.control.ownerOf(sessionId))?.launch || (yield* this.isLost(sessionId))) return
+        yield* this.locked(sessionId, this.#sessions.attach(sessionId))
+      },
+      Effect.scoped,
+      Effect.provideService(Presence.Current, Presence.absent),
+      Effect.catch(({ message }) => Effect.logWarning(`Stored work could not go on. ${message}`)),
+    )
+    return Effect.flatMap(this.storedWork, (sessionIds) =>
+      Effect.forEach(sessionIds, resumeOne, { concurrency: "unbounded", discard: true }),
+    )
+  }
+
+  /** Ends the stored work of a session that is not in use, and starts no agent. Call it inside `locked`. */
+  stopStored(sessionId: string): Call {
+    return Unattended.stopStored(sessionId).pipe(
+      Effect.provideService(Journal.Journal, this.control.journal),
+      Effect.mapError(({ message }) => new Backend.BackendError({ reason: "failed", message })),
+      Effect.andThen(this.control.stopStored(sessionId)),
+    )
+  }
+
+  /** Stops a session with `stopLive`, unless attaching to it is impossible, or would first let its stored work go on. */
+  stop<E, R>(sessionId: string, stopLive: Effect.Effect<void, E, R>): Effect.Effect<void, E | Backend.BackendError, R> {
+    const stopIfStored = Effect.gen({ self: this }, function* () {
+      if (this.control.inUseOn(sessionId)) return false
+      if (!(yield* this.control.ownerOf(sessionId)) && !(yield* this.storedWork).includes(sessionId)) {
+        return yield* new Backend.BackendError({
+          reason: "not-found",
+          message: `The host has no session ${sessionId}.`,
+        })
+      }
+      yield* this.stopStored(sessionId)
+      return yield* this.isLost(sessionId)
+    })
+    return Effect.flatMap(this.locked(sessionId, stopIfStored), (isDone) => (isDone ? Effect.void : stopLive))
+  }
+}
+
+/** Gives `undefined` for a host that is not built on `Launches.layer`. */
+export const makeHandover: Effect.Effect<Handover | undefined, never, Sessions.Sessions> = Effect.gen(function* () {
+  const launches = yield* Effect.serviceOption(Launches)
+  if (Option.isNone(launches)) return undefined
+  return new Handover(launches.value[stateKey], yield* Sessions.Sessions)
+})
