@@ -16,7 +16,11 @@ export type Agent = typeof Agent.Type
 export const keyOf = (agent: Agent): string => JSON.stringify(agent)
 
 /** What a host has started an agent from. `digest` stands for all of that, the variables included, and reveals none. */
-export const StoredLaunch = Schema.Struct({ flags: Schema.Record(Schema.String, Schema.String), cwd: Schema.String, digest: Schema.String })
+export const StoredLaunch = Schema.Struct({
+  flags: Schema.Record(Schema.String, Schema.String),
+  cwd: Schema.String,
+  digest: Schema.String,
+})
 
 /** An agent that can be started. Choices with the same `id` and `revision` share one running agent. */
 export interface Choice {

@@ -10,7 +10,15 @@ import { BackendError } from "../../Backend.ts"
 import { Limits } from "../../Limits.ts"
 import * as SessionEvents from "../../SessionEvents.ts"
 import { within } from "../calls.ts"
-import { type Agent, type AgentServices, agentServices, type Choice, CurrentChoice, keyOfChoice, portKeys } from "./agent.ts"
+import {
+  type Agent,
+  type AgentServices,
+  agentServices,
+  type Choice,
+  CurrentChoice,
+  keyOfChoice,
+  portKeys,
+} from "./agent.ts"
 import type { Setup } from "./placeholder.ts"
 
 /** Gives an agent's services, and keeps the agent running until the scope closes. */
