@@ -22,9 +22,16 @@ export type Usage = typeof Usage.Type
 /**
  * Why work failed, in words that are safe to show. Codes with a meaning to the library are `auth`, `output-limit`,
  * `content-filter`, `command` (the executor failed), `unavailable` (the backend went away), `cut-off` (the host died
- * during the turn), `not-stored` (the journal could not be written) and `aborted` (a compaction was stopped).
+ * during the turn), `not-stored` (the journal could not be written), `aborted` (a compaction was stopped) and
+ * `usage-limit` (the provider's quota or rate limit, which pauses the session).
  */
-export const Failure = Schema.Struct({ code: Schema.String, message: Schema.String, details: Schema.optional(Fields) })
+export const Failure = Schema.Struct({
+  code: Schema.String,
+  message: Schema.String,
+  details: Schema.optional(Fields),
+  /** When a `usage-limit` is lifted, in milliseconds since the epoch, if the provider has said so. */
+  resetsAt: Schema.optional(Schema.Finite),
+})
 export type Failure = typeof Failure.Type
 
 /** How a cycle ended. `declined` means that the user rejected a permission or dismissed a question. */

@@ -14,7 +14,15 @@
  */
 import { Item, Plan, Request, State, Subagent, ToolCall, Transcript, Turn } from "./internal/transcript/schema.ts"
 import { withSessionEvent } from "./internal/transcript/sections.ts"
-import { addPrompt, emptySection, endTurn, restore, rollBack, startTurn } from "./internal/transcript/turns.ts"
+import {
+  addPrompt,
+  emptySection,
+  endTurn,
+  restore,
+  rollBack,
+  startTurn,
+  withPause,
+} from "./internal/transcript/turns.ts"
 import type { SessionEvent } from "./SessionEvent.ts"
 import type { Update, UpdateOf } from "./Turn.ts"
 
@@ -35,7 +43,9 @@ export function reduce(transcript: Transcript, update: Update): Transcript {
   const next = apply(transcript, update)
   const { state, requests } = next
   const _tag = requests.length > 0 ? "Waiting" : "Running"
-  return state._tag === "Idle" || state._tag === _tag ? next : { ...next, state: { ...state, _tag } }
+  return state._tag === "Idle" || state._tag === "Paused" || state._tag === _tag
+    ? next
+    : { ...next, state: { ...state, _tag } }
 }
 
 function apply(transcript: Transcript, update: Update): Transcript {
@@ -50,6 +60,8 @@ function apply(transcript: Transcript, update: Update): Transcript {
       return addPrompt(transcript, update)
     case "QueueChanged":
       return { ...transcript, queue: update.queue }
+    case "PauseChanged":
+      return withPause(transcript, update.pause)
     case "RolledBack":
       return rollBack(transcript, update)
     case "Restored":
@@ -83,8 +95,8 @@ function applyEvent(transcript: Transcript, event: SessionEvent): Transcript {
 }
 
 /** Starts again from a replay, and keeps only what no replay has. */
-function replay(transcript: Transcript, { updates, queue = [] }: UpdateOf<"Replayed">): Transcript {
-  const replayed = updates.reduce(apply, { ...transcript, ...empty, queue })
+function replay(transcript: Transcript, { updates, queue = [], pause }: UpdateOf<"Replayed">): Transcript {
+  const replayed = withPause(updates.reduce(apply, { ...transcript, ...empty, queue }), pause)
   const shown = new Set(replayed.turns.map(({ turnId }) => turnId))
   return { ...replayed, removed: transcript.removed.filter(({ turnId }) => !shown.has(turnId)) }
 }

@@ -64,8 +64,29 @@ export const Request = Schema.Struct({
   /** Runs this command, from `CommandExecutor` or else from the backend, in place of prompting. */
   command: Schema.optional(TypedCommand),
   round: Schema.optional(Round),
+  /** Says that the user has left the turn to run. At a usage limit it then waits for the reset, and does not fail. */
+  unattended: Schema.optional(Schema.Boolean),
 })
 export type Request = typeof Request.Type
+
+/** Why a session's work is kept and may not run now. Times are in milliseconds since the epoch. */
+export const Pause = Schema.Struct({
+  /** `launch` means that the host has lost what the session's agent is started from. */
+  reason: Schema.Literals(["usage-limit", "launch"]),
+  /** Why, in whole sentences for the user. */
+  message: Schema.String,
+  /** When the work goes on by itself. Without this, the pause waits for the user. */
+  until: Schema.optional(Schema.Finite),
+  /** The turn that was cut short, if that is still open. */
+  turnId: Schema.optional(Schema.String),
+  /** True if an attempt to go on has only met the same limit again, so that the user need not be called once more. */
+  isRepeat: Schema.optional(Schema.Boolean),
+})
+export type Pause = typeof Pause.Type
+
+/** The state of a session that is paused. */
+export const Paused = Schema.TaggedStruct("Paused", Pause.fields)
+export type Paused = typeof Paused.Type
 
 /** The place where a turn can be cut. It comes just before the `InputDelivered` of the turn's first message. */
 export const Boundary = Schema.TaggedStruct("Boundary", { turnId: Schema.String, inputId: Schema.String })
@@ -110,6 +131,7 @@ export const Update = Schema.Union([
     history: Schema.Boolean,
     /** The prompts that wait for their turn. It is absent if there are none. */
     queue: Schema.optional(Queue),
+    pause: Schema.optional(Pause),
     updates: Schema.Array(Schema.Union([...SessionEvent.members, Boundary, TurnStarted, Prompted, TurnEnded])),
   }),
   TurnStarted,
@@ -117,6 +139,8 @@ export const Update = Schema.Union([
   Prompted,
   /** The prompts that now wait for their turn, in order. */
   Schema.TaggedStruct("QueueChanged", { queue: Queue }),
+  /** The session is paused from now on. With no `pause`, it no longer is. */
+  Schema.TaggedStruct("PauseChanged", { pause: Schema.optional(Pause) }),
   /** These turns have been removed from the history, oldest first. */
   Schema.TaggedStruct("RolledBack", { turnIds: Schema.Array(Schema.String) }),
   /** A redo has put these turns back at the end of the history, oldest first. Their events are not sent again. */

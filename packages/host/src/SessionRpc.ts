@@ -61,6 +61,7 @@ export type Info = typeof Info.Type
 const State = Schema.Union([
   Schema.TaggedStruct("Idle", {}),
   Schema.Struct({ _tag: Schema.Literals(["Running", "Waiting", "Stopping"]), turnId: Schema.String, kind: Turn.Kind }),
+  Turn.Paused,
 ])
 
 const Queue = Schema.Array(Schema.Struct({ turnId: Schema.String, request: Turn.Request }))
@@ -119,7 +120,7 @@ export const group = RpcGroup.make(
   call("submit", { ...session, request: Turn.Request }, Submitted),
   call(
     "send",
-    { ...session, message: Turn.Message },
+    { ...session, message: Schema.Struct({ ...Turn.Message.fields, unattended: Turn.Request.fields.unattended }) },
     Schema.Union([Submitted, Schema.TaggedStruct("Answered", { text: Schema.String })]),
   ),
   call(
@@ -136,6 +137,7 @@ export const group = RpcGroup.make(
   call("result", turn, asJson(Turn.Result)),
   call("cancelTurn", turn, Schema.Void),
   call("stop", { ...session, intent: Schema.Literals(["cancel", "close"]) }, Schema.Void),
+  call("resume", session, Schema.Boolean),
   call(
     "answer",
     { ...session, requestId: Schema.String, answer: asJson(Answer) },

@@ -34,7 +34,7 @@ const background = Effect.fnUntraced(function* (watched: Watched, invocation: In
   const request = requestFor(text, invocation, options)
   if (Result.isFailure(request)) return `Nothing was started. ${request.failure}`
   const isIdle = (yield* watched.session.state)._tag === "Idle"
-  yield* submitUnwatched(watched, request.success)
+  yield* submitUnwatched(watched, { ...request.success, unattended: true })
   const reply = `${isIdle ? "Running" : "Queued to run"} in the background. \`/steer\` adds to it, and \`/stop\` stops it.`
   return withLifespan(watched.session, "The work", reply)
 })

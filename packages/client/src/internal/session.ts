@@ -82,6 +82,7 @@ export function makeSession(link: Link, info: Info): Session {
     answer: (requestId, answer) =>
       Effect.runPromise(call("answer", { sessionId, requestId, answer: fullAnswer(answer) })),
     stop: (intent = "cancel") => Effect.runPromise(call("stop", { sessionId, intent })),
+    resume: () => Effect.runPromise(call("resume", { sessionId })),
     state: () => Effect.runPromise(call("state", { sessionId })),
     queue: {
       list: () => Effect.runPromise(call("queueList", { sessionId })),

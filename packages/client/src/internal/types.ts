@@ -41,7 +41,9 @@ export interface Session extends SessionRpc.Info {
   /** The same as `prompt`, but it returns as soon as the turn is accepted. */
   readonly submit: (message: Message | Turn.Request) => Promise<Submitted>
   /** Sends a line as a user has typed it, which may be a slash command. Some commands answer at once. */
-  readonly send: (message: Message) => Promise<Submitted | { readonly _tag: "Answered"; readonly text: string }>
+  readonly send: (
+    message: Message | Omit<Turn.Request, "command" | "round">,
+  ) => Promise<Submitted | { readonly _tag: "Answered"; readonly text: string }>
   /** Adds a message to the running turn. `NoTurn` means that it was not sent. */
   readonly steer: (
     message: Message,
@@ -58,6 +60,8 @@ export interface Session extends SessionRpc.Info {
   readonly answer: (requestId: string, answer: Answer) => Promise<"Answered" | "AlreadySettled">
   /** Cancels the running turn and the queue. `close` stops background work too. */
   readonly stop: (intent?: "cancel" | "close") => Promise<void>
+  /** Ends a pause now, so that its work is tried at once. It gives false if the session was not paused. */
+  readonly resume: () => Promise<boolean>
   readonly state: () => Promise<Status["state"]>
   readonly queue: {
     readonly list: () => Promise<Status["queue"]>

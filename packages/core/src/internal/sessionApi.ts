@@ -52,10 +52,11 @@ export interface Queue {
   readonly move: (turnId: string, index: number) => Effect.Effect<void, Turn.Refused>
 }
 
-/** `Waiting` is a turn that needs the user's answer. A command's idle gap is `Running`. */
+/** `Waiting` is a turn that needs the user's answer. A command's idle gap is `Running`. `Paused` keeps work for later. */
 export type State =
   | { readonly _tag: "Idle" }
   | { readonly _tag: "Running" | "Waiting" | "Stopping"; readonly turnId: string; readonly kind: Turn.Kind }
+  | Turn.Paused
 
 /** The calls of an attachment that start, change and stop turns. They take effect in the order in which they are started. */
 export interface Session {
@@ -122,12 +123,14 @@ export interface Attachment extends Session {
    * answered at once. Any other command, and any other text, is submitted as a turn. The first line that begins with a
    * slash waits for the backend's commands, unless `commands.list` has been run.
    */
-  readonly send: (message: Turn.Message) => Effect.Effect<Sent, Turn.Refused | BackendError>
+  readonly send: (message: Omit<Turn.Request, "command" | "round">) => Effect.Effect<Sent, Turn.Refused | BackendError>
   /**
    * Steers the running turn if it can take the message, and otherwise does what `submit` does. A command is always
    * submitted. So is the retry of a turn, and a message that would overtake one which this attachment has queued.
    */
   readonly steerOrSubmit: (request: Turn.Request) => Effect.Effect<Placement, Turn.Refused>
+  /** Ends a pause now, so that its work is tried at once. It gives false if the session was not paused. */
+  readonly resume: Effect.Effect<boolean>
   /** Answers a permission request or a question. The first answer wins, and every consumer gets `RequestSettled`. */
   readonly answer: (requestId: string, answer: Answer) => Effect.Effect<"Answered" | "AlreadySettled", BackendError>
   /**

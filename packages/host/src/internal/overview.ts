@@ -47,7 +47,7 @@ const describePrompt = ({ command, content }: Turn.Request): string =>
   label(command ? `/${command.name} ${command.text}`.trim() : Content.textOf(Content.from(content)))
 
 const stateOf = ({ state, requests, working, isWorkUnknown }: Sessions.Status): Summary["state"] => {
-  if (state._tag !== "Idle") return states[state._tag]
+  if (state._tag !== "Idle" && state._tag !== "Paused") return states[state._tag]
   if (requests.length > 0) return "waiting"
   if (isWorkUnknown) return "unknown"
   return working ? "background" : "idle"

@@ -166,7 +166,7 @@ const onGoalChanged = Effect.fnUntraced(function* (followed: Followed, goal: Goa
   const corrected = yield* withBudget(followed, goal)
   if (corrected !== goal) return yield* report(followed, corrected)
   const state = yield* followed.session.state
-  if (goal?.status !== "active" || state._tag === "Idle") return
+  if (goal?.status !== "active" || state._tag === "Idle" || state._tag === "Paused") return
   if (state.turnId === followed.launch?.turnId) yield* Deferred.succeed(followed.launch.settled, undefined)
   if (state._tag === "Stopping") yield* fork(followed, pauseIfActive(followed))
 })

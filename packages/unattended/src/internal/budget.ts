@@ -74,6 +74,7 @@ export const budgetUpdates = [
   ...subagentUpdates,
   "TurnStarted",
   "TurnEnded",
+  "PauseChanged",
   "Remark",
   "OptionsChanged",
   "CatalogChanged",
@@ -146,7 +147,8 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
   })
 
   const isWorking = Effect.gen(function* () {
-    return (yield* session.state)._tag !== "Idle" || subagents.size > 0 || (yield* hasLoops)
+    const { _tag } = yield* session.state
+    return subagents.size > 0 || (_tag !== "Paused" && (_tag !== "Idle" || (yield* hasLoops)))
   })
 
   const countTime = Effect.fnUntraced(function* (meter: Meter) {
@@ -222,6 +224,8 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     switch (update._tag) {
       case "TurnStarted":
         return onWorkStarted
+      case "PauseChanged":
+        return Effect.flatMap(session.state, ({ _tag }) => (_tag === "Running" ? onWorkStarted : activity.notify))
       case "CycleStarted":
       case "StepStarted":
         return subagents.size > subagentsBefore ? onWorkStarted : Effect.void

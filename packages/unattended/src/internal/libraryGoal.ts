@@ -17,7 +17,7 @@ import { effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
 import { GoalWaiters } from "./goalWait.ts"
 import type { JournalRecord } from "./record.ts"
 import { causeOf } from "@acp-lifetime/core/Work"
-import { makeRounds, roundUpdates } from "./rounds.ts"
+import { cancelPausedRound, makeRounds, roundUpdates } from "./rounds.ts"
 
 /** What a host's check is told after each round of work. */
 export interface Round {
@@ -48,6 +48,7 @@ interface Transcript {
   readonly calls: Set<number>
 }
 
+const roundPrefix = "goal-"
 const mostRounds = 50
 const mostRoundsWithoutProgress = 3
 /** A check may return all the output of a test run, whose end says the most. */
@@ -113,7 +114,7 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
 
   const runTurn: (content: ReadonlyArray<Content>) => Effect.Effect<Transcript, Halt> = Effect.fnUntraced(
     function* (content) {
-      const own: Transcript = { turnId: crypto.randomUUID(), reply: "", calls: new Set() }
+      const own: Transcript = { turnId: roundPrefix + crypto.randomUUID(), reply: "", calls: new Set() }
       transcript = own
       const round = { of: "goal", number: (goal?.rounds ?? 0) + 1 } as const
       const { result } = yield* Effect.mapError(
@@ -213,12 +214,14 @@ export const makeLibraryGoal = Effect.fnUntraced(function* (
       if (effect === "none") return
       if (effect !== "change") return yield* effect
       yield* abandon
+      yield* cancelPausedRound(session, roundPrefix)
       if (control.action === "clear") yield* change(undefined)
       else if (control.action === "pause") yield* halt({ status: "paused" })
       else {
         const next = control.action === "set" ? { objective: control.objective, rounds: 0 } : goal
         yield* change(next && { objective: next.objective, rounds: next.rounds, status: "active" })
         isRequested = true
+        yield* session.resume
         if (goal) yield* launch(goal)
       }
       yield* save

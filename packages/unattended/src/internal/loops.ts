@@ -12,7 +12,7 @@ import { quote } from "./commands.ts"
 import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
 import { counted, formatTime } from "@acp-lifetime/shared/quantities"
 import type { JournalRecord } from "./record.ts"
-import { makeRounds } from "./rounds.ts"
+import { cancelPausedRound, makeRounds } from "./rounds.ts"
 
 const Loop = Schema.Struct({
   id: Schema.String,
@@ -67,9 +67,9 @@ export const describeLoop = ({ number, request, intervalMillis, times, rounds, n
   return `Loop ${number}: ${quote(request)} every ${formatTime(intervalMillis)}. ${round} ${due}.`
 }
 
-/** Why a round counts as failed, if it does. */
+/** Why a round counts as failed, if it does. A usage limit only pauses the loop. */
 const failureOf = (outcome: Outcome): string | undefined => {
-  if (outcome._tag === "Failed") return causeOf(outcome.failure)
+  if (outcome._tag === "Failed") return outcome.failure.code === "usage-limit" ? undefined : causeOf(outcome.failure)
   return outcome._tag === "Interrupted" && outcome.reason === "declined" ? "A request was declined." : undefined
 }
 
@@ -185,6 +185,12 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
     return ended
   }, Effect.uninterruptible)
 
+  const endByUser = (only?: number): Effect.Effect<ReadonlyArray<Loop>> =>
+    Effect.tap(
+      end(() => Effect.void, only),
+      Effect.forEach(({ id }) => cancelPausedRound(session, `loop-${id}-`)),
+    )
+
   const tellOfStop = ({ request }: Loop): Effect.Effect<void> =>
     session.remark(`The loop ${quote(request)} was stopped.`)
   yield* onEveryStop(session, () => end(tellOfStop))
@@ -198,12 +204,8 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
         ? Effect.asVoid(end(() => Effect.void))
         : onUpdate(update),
     list: () => [...loops.values()],
-    end: (number) =>
-      Effect.map(
-        end(() => Effect.void, number),
-        ([loop]) => loop,
-      ),
-    endAll: end(() => Effect.void),
+    end: (number) => Effect.map(endByUser(number), ([loop]) => loop),
+    endAll: endByUser(),
     start: Effect.fnUntraced(function* (settings) {
       if (loops.size >= mostLoops) {
         const message = `This session already has ${mostLoops} loops. \`/loop off\` ends them.`
@@ -212,6 +214,7 @@ export const makeSessionLoops = Effect.fnUntraced(function* (
       const nextAt = yield* Clock.currentTimeMillis
       const number = Math.max(0, ...Array.from(loops.values(), (each) => each.number)) + 1
       const loop: Loop = { ...settings, id: crypto.randomUUID(), number, rounds: 0, failuresInARow: 0, nextAt }
+      yield* session.resume
       yield* launch(loop)
       return loop
     }),

@@ -41,7 +41,7 @@ export const makeChanges: Effect.Effect<Changes> = Effect.sync(() => {
 /** Starts rounds in one session. */
 export interface Rounds {
   /**
-   * Waits until no turn runs or waits, and then submits. A round thus never stands in the queue before a user's prompt.
+   * Waits until no turn runs or waits and the session is not paused, and then submits. A round thus never stands in the queue before a user's prompt.
    * A round would make an undo final, so it also waits while one can be taken back, unless it `isRequested`, as the first
    * round after a user's command is.
    */
@@ -53,7 +53,7 @@ export interface Rounds {
 }
 
 /** The kinds of update after which a round may be able to start. */
-export const roundUpdates = ["TurnEnded", "QueueChanged", "RolledBack", "Restored"] as const
+export const roundUpdates = ["TurnEnded", "QueueChanged", "PauseChanged", "RolledBack", "Restored"] as const
 
 const isRoundUpdate = new Set<Update["_tag"]>(roundUpdates)
 
@@ -62,6 +62,18 @@ const undoPollInterval = "1 minute"
 
 const waitsForUndo =
   "The next round waits, so that the undo can still be taken back. It starts after `/redo` or your next prompt."
+
+/** Cancels a round that a pause holds, if its id has this prefix. It would otherwise go on hours after the user ended it. */
+export const cancelPausedRound = Effect.fnUntraced(
+  function* (session: Observed, prefix: string) {
+    const state = yield* session.state
+    if (state._tag !== "Paused") return
+    const messageId = state.turnId ?? (yield* session.queue.list)[0]?.turnId
+    // Submitting the id of a turn that is not over adds nothing, and gives that turn's handle.
+    if (messageId?.startsWith(prefix)) yield* (yield* session.submit({ messageId, content: [] })).cancel
+  },
+  (effect) => Effect.ignore(effect),
+)
 
 /** Makes a `Rounds`. Its `onUpdate` must be given the session's updates of the kinds in `roundUpdates`. */
 export const makeRounds = Effect.fnUntraced(function* (

@@ -17,6 +17,7 @@ import type { Follower } from "./follow.ts"
 import { describeGoal } from "./goal.ts"
 import { describeLoop } from "./loops.ts"
 import { counted, formatAmount } from "@acp-lifetime/shared/quantities"
+import { describePause } from "@acp-lifetime/shared/describePause"
 import { excerpt } from "@acp-lifetime/shared/excerpt"
 import { sibling } from "./siblings.ts"
 
@@ -49,6 +50,7 @@ export const watch = (session: Observed): Effect.Effect<Watched, never, Scope.Sc
 
 const describeState = (state: State, { prompted }: Watched): string => {
   if (state._tag === "Idle") return "No turn is running."
+  if (state._tag === "Paused") return describePause(state)
   const unnamed = state.kind === "wake" ? "a turn that began in the background" : `a ${state.kind}`
   const what = prompted?.turnId === state.turnId ? prompted.quoted : unnamed
   return `${state._tag === "Stopping" ? "Stopping" : "Running"}: ${what}.`

@@ -100,8 +100,7 @@ export const make = ({ backend, call }: Services, attachment: Sessions.Attachmen
     /** A command may go on for hours after a cycle has failed. Any other turn is about to end, and will say why. */
     const commandGoesOn = Effect.map(
       attachment.state,
-      (state) =>
-        state._tag !== "Idle" && state._tag !== "Stopping" && state.turnId === turnId && state.kind === "command",
+      (state) => "kind" in state && state._tag !== "Stopping" && state.turnId === turnId && state.kind === "command",
     )
     yield* accepted.pipe(
       // The message may have arrived despite the error, or may have failed together with the turn's own prompt. The end
@@ -134,7 +133,7 @@ export const make = ({ backend, call }: Services, attachment: Sessions.Attachmen
   const send = Effect.fnUntraced(function* (message: Pending, isAgain: boolean): Effect.fn.Return<string, AgentError> {
     const state = yield* attachment.state
     // The running turn may report on the message before `steerOrSubmit` has returned, so the watch begins first.
-    const turnId = state._tag === "Idle" ? message.turnId : state.turnId
+    const turnId = "kind" in state ? state.turnId : message.turnId
     const steer: Steer = { turnId, unread: Deferred.makeUnsafe(), ended: Deferred.makeUnsafe() }
     message.steer = steer
     const placed = yield* attachment.steerOrSubmit({ ...message.request, messageId: message.turnId })

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { SessionEvent } from "../../SessionEvent.ts"
 import type { Replayed } from "../../SessionEvents.ts"
-import type { Update, UpdateOf } from "../../Turn.ts"
+import type { Pause, Update, UpdateOf } from "../../Turn.ts"
 import { trackSubagents } from "@acp-lifetime/shared/subagents"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
@@ -39,6 +39,7 @@ export class Audience {
   readonly #listening = new Set<Mailbox>()
   readonly #replayRequests = new Map<ReplayRequest, Mailbox>()
   #queue: UpdateOf<"QueueChanged">["queue"] = []
+  #pause: Pause | undefined
 
   constructor(session: SessionView) {
     this.#session = session
@@ -59,6 +60,11 @@ export class Audience {
     return this.#queue
   }
 
+  /** The pause as the consumers were last told it. */
+  get pause(): Pause | undefined {
+    return this.#pause
+  }
+
   /**
    * Gives the update to every mailbox before any consumer runs, so whatever a consumer causes follows the update for all
    * of them. `beforeConsumersRun` is called between those two steps.
@@ -74,6 +80,7 @@ export class Audience {
     if (update._tag !== "TextDelta") trackSubagents(this.#session.id, this.#subagents, update)
     if (update._tag === "Boundary") this.#shownTurnIds.add(update.turnId)
     else if (update._tag === "QueueChanged") this.#queue = update.queue
+    else if (update._tag === "PauseChanged") this.#pause = update.pause
     else if (update._tag === "RolledBack") for (const turnId of update.turnIds) this.#shownTurnIds.delete(turnId)
     else if (update._tag === "Restored") for (const turnId of update.turnIds) this.#shownTurnIds.add(turnId)
     for (const mailbox of this.#listening) mailbox.push(update)
@@ -125,19 +132,26 @@ export class Audience {
       this.#replayRequests.delete(asked)
       const queue = this.#queue.length > 0 && { queue: this.#queue }
       const updates = this.#session.addChildren(asked.history ? whole : present, asked.history)
-      mailbox.push({ _tag: "Replayed", history: asked.history, updates, ...queue })
+      mailbox.push({
+        _tag: "Replayed",
+        history: asked.history,
+        updates,
+        ...queue,
+        ...(this.#pause && { pause: this.#pause }),
+      })
       mailbox.addCallback(asked.done)
       if (asked.joining) this.#add(mailbox)
     }
     for (const [, mailbox] of served) mailbox.startDelivery()
   }
 
-  /** Adds a listening consumer, and tells it of the running turn and the queue. */
+  /** Adds a listening consumer, and tells it of the running turn, the queue and the pause. */
   #add(mailbox: Mailbox): void {
     this.#listening.add(mailbox)
     const turn = this.#session.runningTurn()
     if (turn) mailbox.push(turn)
     if (this.#queue.length > 0) mailbox.push({ _tag: "QueueChanged", queue: this.#queue })
+    if (this.#pause) mailbox.push({ _tag: "PauseChanged", pause: this.#pause })
   }
 }
 

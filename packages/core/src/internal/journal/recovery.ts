@@ -6,11 +6,12 @@ import type { Journal, JournalError } from "../../Journal.ts"
 import type { Failure, SessionEvent } from "../../SessionEvent.ts"
 import type { Outcome, Request } from "../../Turn.ts"
 import { entries, lineOf } from "../history/boundaries.ts"
+import { limitIn } from "../machine/pause.ts"
 import type { Recorded } from "../sessionApi.ts"
 import { type Ended, readRequest, readTurns, type TurnsRecord } from "./records.ts"
 import { SessionJournal } from "./sessionJournal.ts"
 
-/** A turn that goes back into the queue. With `resumed` it is a command that had started. */
+/** A turn that goes back into the queue. With `resumed` it is a command that had started, or a prompt that a usage limit cut short. */
 export interface Requeued {
   readonly turnId: string
   readonly request: Request
@@ -55,7 +56,9 @@ export const backendDied = (outcome: Outcome): boolean =>
 type Running = NonNullable<TurnsRecord["running"]>
 
 /** `Left` is a turn that the backend is still running. The runtime shows the rest of it as work that it did not start. */
-type Fate = { readonly _tag: "Requeued" | "Left" | "CutOff" } | { readonly _tag: "Ended"; readonly outcome: Outcome }
+type Fate =
+  | { readonly _tag: "Requeued" | "CutShort" | "Left" | "CutOff" }
+  | { readonly _tag: "Ended"; readonly outcome: Outcome }
 
 const fateOf = Effect.fnUntraced(function* (
   running: Running,
@@ -66,6 +69,8 @@ const fateOf = Effect.fnUntraced(function* (
   if (request.command) return { _tag: running.resumable ? "Requeued" : "CutOff" }
   const entry = entries(snapshot.session.id, yield* readHistory).find(({ turnId }) => turnId === running.turnId)
   if (!entry) return { _tag: running.inHistory ? "CutOff" : "Requeued" }
+  const waitsAtLimit = running.resumable || (limitIn(entry.outcome) && (request.unattended || request.round))
+  if (waitsAtLimit && entry.outcome) return { _tag: "CutShort" }
   if (entry.outcome && !backendDied(entry.outcome)) return { _tag: "Ended", outcome: entry.outcome }
   return { _tag: snapshot.running && !entry.outcome ? "Left" : "CutOff" }
 })
@@ -96,8 +101,8 @@ export const recover = Effect.fnUntraced(function* (
   const fate: Fate = record.stopIsUnconfirmed
     ? { _tag: "Ended", outcome: { _tag: "Stopped", intent: "cancel" } }
     : yield* fateOf(running, request, found)
-  if (fate._tag === "Requeued") {
-    const resumed = request.command && { inHistory }
+  if (fate._tag === "Requeued" || fate._tag === "CutShort") {
+    const resumed = fate._tag === "CutShort" ? { inHistory: true } : request.command && { inHistory }
     return { journal, queue: [{ turnId, request, resumed }, ...queue], cutOff: undefined }
   }
   journal.update({ running: undefined, leftRunning: turnId })

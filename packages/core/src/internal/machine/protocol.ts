@@ -24,6 +24,12 @@ type FromConsumer =
   | { readonly _tag: "CancelRequest"; readonly id: string }
   /** The journal could not store this queued turn, so it must not run. */
   | { readonly _tag: "NotStored"; readonly id: string; readonly failure: Failure }
+  /** This queued turn was sent during a pause, and the attempt that it caused has met the limit again. */
+  | { readonly _tag: "StillAtLimit"; readonly id: string; readonly failure: Failure }
+  /** A child that the running turn waits for has met a usage limit. */
+  | { readonly _tag: "ChildAtLimit"; readonly failure: Failure }
+  /** The time of the pause is up, or the user wants to try at once. */
+  | { readonly _tag: "Resume" }
   | { readonly _tag: "CutOver"; readonly id: string; readonly staged: boolean }
   /** The last attachment has gone. With `turnContinues` the running turn goes on without it. */
   | { readonly _tag: "Disconnected"; readonly turnContinues: boolean }
@@ -44,6 +50,8 @@ type FromStream =
       readonly queue: ReadonlyArray<Queued>
       /** True if the journal holds a stop that the backend never confirmed, and no user has sent a message since. */
       readonly stopIsUnconfirmed: boolean
+      /** True if the journal holds a pause. */
+      readonly isPaused?: boolean | undefined
     }
   | {
       readonly _tag: "Admitted"
@@ -66,6 +74,8 @@ type FromStream =
 /** How an action went. The runtime drops the results that concern an ended turn, or a barrier or timer it replaced. */
 type FromAction =
   | { readonly _tag: "Sent" }
+  /** The message that `Continue` has asked for is ready to be sent. */
+  | { readonly _tag: "Continued"; readonly inputId: string }
   | { readonly _tag: "SendFailed"; readonly failure: Failure; readonly uncertain: boolean }
   /** `earlierOutcome` is set if the turn proved to be the retry of one that is in the history. */
   | { readonly _tag: "StrandedWithdrawn"; readonly earlierOutcome: Outcome | undefined }
@@ -125,6 +135,11 @@ export type Action =
   | { readonly _tag: "CleanUp"; readonly cleanup: Cleanup }
   /** Starts the timer whose reply is `CleanupIsDue`. */
   | { readonly _tag: "RetryCleanupLater" }
+  /** A pause begins, or gets a new end. This starts the timer whose reply is `Resume`. */
+  | { readonly _tag: "Pause"; readonly failure: Failure }
+  | { readonly _tag: "EndPause" }
+  /** Asks for the message that makes the model go on with a turn that was cut short. */
+  | { readonly _tag: "Continue" }
   | { readonly _tag: "GrantCut"; readonly id: string }
   | { readonly _tag: "RefuseCut"; readonly id: string; readonly reason: "turn" | "wake" }
 

@@ -68,14 +68,17 @@ export function startQueued(draft: Draft, next: Exclude<Queued, { readonly _tag:
   draft.streamMayLag = draft.commandIsFenced = draft.resumptionIsFenced = false
   draft.stoppedInputs = []
   draft.latestTurnIsForeign = next._tag === "Command" && next.begunBy === "another host"
-  if (next._tag === "Prompt")
-    startTurn(draft, next.id, { kind: "prompt", inputId: next.inputId, phase: "unseen" }, false)
-  else startTurn(draft, next.id, { kind: "command", phase: "running" }, next.begunBy !== undefined)
+  if (next._tag === "Command") {
+    return startTurn(draft, next.id, { kind: "command", phase: "running" }, next.begunBy !== undefined, next)
+  }
+  const isRead = next.isCutShort === true
+  startTurn(draft, next.id, { kind: "prompt", inputId: next.inputId, phase: isRead ? "read" : "unseen" }, isRead, next)
 }
 
 /** Starts the next cut, cleanup or turn in an idle session whose gate is open. */
 export function advanceQueue(draft: Draft): void {
-  const [next, ...rest] = draft.queue
+  const [first, ...rest] = draft.queue
+  const next = draft.isPaused && first?._tag !== "Cut" ? undefined : first
   const { cleanup } = draft
   if (next?._tag === "Cut") {
     draft.queue = rest

@@ -56,6 +56,13 @@ export interface Turn {
   readonly latestCycle: CycleOutcome | undefined
   /** An outcome that wins over the latest cycle's: a failed executor or send, a death of the backend, or the outcome of a retried turn. */
   readonly verdict: Outcome | undefined
+  /** True if the user has left the turn to run, so that it waits at a usage limit, and does not fail. */
+  readonly isLeftToRun: boolean
+  /**
+   * A turn that a usage limit has cut short stays open, and `owes` the model a message that makes it go on. That message
+   * is `asked` for between the `Continue` action and its reply.
+   */
+  readonly continuation: "none" | "owes" | "asked"
 }
 
 /** A stop that the backend has not confirmed yet. */
@@ -86,7 +93,14 @@ export type Activity = { readonly _tag: "Idle" } | { readonly _tag: "Running"; r
 
 /** An entry of the queue. */
 export type Queued =
-  | { readonly _tag: "Prompt"; readonly id: string; readonly inputId: string }
+  | {
+      readonly _tag: "Prompt"
+      readonly id: string
+      readonly inputId: string
+      readonly isLeftToRun?: boolean | undefined
+      /** True if the model has read the prompt, and a usage limit cut it short, before this runtime began. */
+      readonly isCutShort?: boolean | undefined
+    }
   | {
       readonly _tag: "Command"
       readonly id: string
@@ -94,6 +108,7 @@ export type Queued =
       readonly begunBy?: "this host" | "another host" | undefined
       /** True if its executor is running inside the backend already. Its turn then starts without waiting for anything. */
       readonly isRunning?: boolean | undefined
+      readonly isLeftToRun?: boolean | undefined
     }
   | { readonly _tag: "Cut"; readonly id: string }
 
@@ -155,6 +170,8 @@ export interface State {
   readonly latestTurnIsForeign: boolean
   /** True from a disconnect until the next attachment. No wake starts meanwhile. */
   readonly disconnected: boolean
+  /** True from a usage limit until its reset. No turn leaves the queue meanwhile, and one that was cut short sends nothing. */
+  readonly isPaused: boolean
 }
 
 /** The activity of a session that does nothing. */
@@ -182,6 +199,7 @@ export const initial: State = {
   stoppedInputs: [],
   latestTurnIsForeign: false,
   disconnected: false,
+  isPaused: false,
 }
 
 /** The turn that is running or being stopped. */
@@ -189,6 +207,10 @@ export const turnOf = ({ activity }: State): Turn | undefined => (activity._tag 
 
 /** Whether the stream shows a cycle that has not ended. */
 export const cycleRuns = ({ cycle }: State): boolean => cycle !== "none" && cycle !== "backend-died"
+
+/** Whether the running turn waits for the end of a pause. */
+export const isHeld = ({ activity, isPaused }: State): boolean =>
+  isPaused && activity._tag === "Running" && activity.turn.continuation !== "none"
 
 /** The failure of the turn's previous cycle, while a new cycle has started in that turn and has done no work yet. */
 export function failureBeingPassedOver(state: State): Failure | undefined {

@@ -18,6 +18,7 @@ import {
   streamHasCaughtUp,
   updateInputs,
 } from "./draft.ts"
+import { endPause } from "./pause.ts"
 import type { FactOf } from "./protocol.ts"
 import { cycleRuns, idle, stopped, type Stopping, turnOf } from "./state.ts"
 import { executorIsBusy, finishTurn } from "./turn.ts"
@@ -76,6 +77,7 @@ export function stop(draft: Draft, { intent, cause, ...fact }: FactOf<"Stop">): 
   const { activity } = draft
   const background = intent !== "cancel" || fact.background === true
   dropQueued(draft, stopped(intent, cause))
+  endPause(draft)
   // Closing a view of another host's turn is no reason to stop that turn.
   if (intent === "close" && draft.latestTurnIsForeign) return
   if (draft.cycle === "backend-died") draft.resumptionIsFenced = true

@@ -2,6 +2,7 @@
  * The rules for facts from the event stream. They track each input and the running cycle, and stop work that is fenced.
  */
 import { type Draft, noteLeftInbox, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
+import { limitIn, limitReached } from "./pause.ts"
 import type { FactOf } from "./protocol.ts"
 import { startQueued } from "./queue.ts"
 import { failed, failureBeingPassedOver, owesStop, turnOf } from "./state.ts"
@@ -14,6 +15,7 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.cycle = fact.cycle
   draft.queue = [...draft.queue, ...fact.queue]
   draft.latestTurnIsForeign = fact.cycleIsForeign
+  draft.isPaused = fact.isPaused === true
   draft.cleanup = { ...draft.cleanup, withdraw: fact.leftInInbox, clearStage: fact.staged }
   const [first, ...rest] = draft.queue
   if (first?._tag === "Command" && first.isRunning) {
@@ -90,7 +92,11 @@ export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
     draft.actions.push({ _tag: "EnteredHistory", id: turn.id, inputId })
   }
   if (turn && unreadPromptOf(turn) === inputId) {
-    updateTurn(draft, () => ({ purpose: { kind: "prompt", inputId, phase: "read" }, verdict: undefined }))
+    updateTurn(draft, () => ({
+      purpose: { kind: "prompt", inputId, phase: "read" },
+      verdict: undefined,
+      continuation: "none",
+    }))
   }
   const isOfStoppedTurn = sender !== "another host" && draft.stoppedInputs.includes(inputId)
   draft.stoppedInputs = draft.stoppedInputs.filter((id) => id !== inputId)
@@ -141,6 +147,8 @@ export function worked(draft: Draft): void {
 
 /** The backend's cycle is over. */
 export function cycleEnded(draft: Draft, { outcome }: FactOf<"CycleEnded">): void {
+  const limit = limitIn(outcome)
+  if (limit) limitReached(draft, limit)
   const counts = draft.cycle === "working" || outcome._tag !== "Completed"
   updateTurn(draft, ({ latestCycle }) => ({ latestCycle: counts ? outcome : (latestCycle ?? outcome) }))
   updateInputs(draft, ({ unread }) => ({ mayBeStranded: unread.length > 0 }))

@@ -1,9 +1,10 @@
 /**
  * The turn machine: the rules of a session's turns, as a pure function. A transition first records what has happened,
- * and then does whatever has become possible. The rules themselves are in `turn`, `stop`, `queue` and `stream`.
+ * and then does whatever has become possible. The rules themselves are in `turn`, `stop`, `queue`, `pause` and `stream`.
  */
 import { wakePrefix } from "../turnIds.ts"
 import { type Draft, dropQueued, endTurn, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
+import * as Pause from "./pause.ts"
 import type { Action, Fact, FactOf } from "./protocol.ts"
 import * as Queue from "./queue.ts"
 import { cycleRuns, failed, owesStop, type State, stopped, takesSteers, turnOf } from "./state.ts"
@@ -52,7 +53,12 @@ function record(draft: Draft, fact: Fact): void {
     case "CancelRequest":
       return Stop.cancelRequest(draft, fact.id)
     case "NotStored":
+    case "StillAtLimit":
       return dropQueued(draft, failed(fact.failure), ({ id }) => id === fact.id)
+    case "ChildAtLimit":
+      return Pause.childAtLimit(draft, fact)
+    case "Resume":
+      return Pause.endPause(draft)
     case "CutOver":
       return Queue.cutOver(draft, fact)
     case "Disconnected":
@@ -78,12 +84,16 @@ function record(draft: Draft, fact: Fact): void {
     case "Resynced":
       return Stream.resynced(draft, fact)
     case "Unavailable":
+      // Paused work needs no backend yet, and that may be back by the reset.
+      if (Pause.isAtRest(draft)) return
       dropQueued(draft, failed(fact.failure))
       return Stop.backendIsLost(draft, failed(fact.failure))
 
     case "Sent":
       updateInputs(draft, () => ({ sending: undefined }))
       return Stop.haltAgain(draft)
+    case "Continued":
+      return Pause.continued(draft, fact)
     case "SendFailed":
       sendFailed(draft, fact)
       return fact.uncertain ? Stop.haltAgain(draft) : undefined
@@ -115,6 +125,8 @@ function record(draft: Draft, fact: Fact): void {
 }
 
 function advance(draft: Draft): void {
+  // Work that the backend has begun by itself tries the provider anyway, and its end shows whether the limit still holds.
+  if (draft.cycle === "working") Pause.endPause(draft)
   if (draft.activity._tag === "Running") advanceTurn(draft, draft.activity.turn)
   else if (draft.activity._tag === "Stopping") Stop.advanceStop(draft, draft.activity)
   if (draft.activity._tag === "Idle" && draft.cycle === "working" && !draft.disconnected) {

@@ -11,7 +11,7 @@ import {
   withdrawLater,
 } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
-import { cycleRuns, failed, type Purpose, type Turn, turnOf } from "./state.ts"
+import { cycleRuns, failed, isHeld, type Purpose, type Turn, turnOf } from "./state.ts"
 
 /** Whether the code of a command's executor, or of its finalizers, is running and so may send more. */
 export const executorIsBusy = ({ purpose }: Turn): boolean =>
@@ -48,11 +48,17 @@ function sendNext(draft: Draft, inputId: string): void {
   draft.actions.push({ _tag: "Send", inputId })
 }
 
+function askToContinue(draft: Draft, { continuation }: Turn): void {
+  if (draft.isPaused || continuation === "asked") return
+  updateTurn(draft, () => ({ continuation: "asked" }))
+  draft.actions.push({ _tag: "Continue" })
+}
+
 /** Sends the turn's next input, or ends the turn if nothing is left to wait for. */
 export function advanceTurn(draft: Draft, turn: Turn): void {
   const { purpose, inputs } = turn
   if (inputs.sending !== undefined || inputs.withdrawal === "running") return
-  if (inputs.unsent[0] !== undefined) return sendNext(draft, inputs.unsent[0])
+  if (inputs.unsent[0] !== undefined && !isHeld(draft)) return sendNext(draft, inputs.unsent[0])
   if (cycleRuns(draft)) return
 
   // Only a barrier tells what an executor has started in the backend, or whether a cycle is coming for an unread input.
@@ -67,19 +73,27 @@ export function advanceTurn(draft: Draft, turn: Turn): void {
     draft.actions.push({ _tag: "WithdrawStranded", inputIds: inputs.unread, mayBeRetry })
     return
   }
+  if (turn.continuation !== "none" && !turn.verdict && !executorIsBusy(turn)) return askToContinue(draft, turn)
   if (!executorIsBusy(turn)) return finishTurn(draft, turn, outcomeOf(turn))
   withdrawLater(draft, inputs.unread)
   goOnWithout(draft, inputs.unread)
   updateInputs(draft, () => ({ unread: [], mayBeStranded: false }))
 }
 
-/** Starts a turn in an idle session. */
-export function startTurn(draft: Draft, id: string, purpose: Purpose, inHistory: boolean): void {
+/** Starts a turn in an idle session. A prompt that has been read already is one that a usage limit has cut short. */
+export function startTurn(
+  draft: Draft,
+  id: string,
+  purpose: Purpose,
+  inHistory: boolean,
+  { isLeftToRun = false }: { readonly isLeftToRun?: boolean | undefined } = {},
+): void {
+  const isCutShort = purpose.kind === "prompt" && purpose.phase === "read"
   const turn: Turn = {
     id,
     purpose,
     inputs: {
-      unsent: purpose.kind === "prompt" ? [purpose.inputId] : [],
+      unsent: purpose.kind === "prompt" && !isCutShort ? [purpose.inputId] : [],
       sending: undefined,
       unread: [],
       unseen: [],
@@ -90,6 +104,8 @@ export function startTurn(draft: Draft, id: string, purpose: Purpose, inHistory:
     inHistory,
     latestCycle: undefined,
     verdict: undefined,
+    isLeftToRun,
+    continuation: isCutShort ? "owes" : "none",
   }
   draft.activity = { _tag: "Running", turn }
   draft.barrier = "none"

@@ -17,7 +17,7 @@ export type Fork = <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
  * The machine awaits at most one reply of each of these kinds. Starting another task in a slot, or cancelling the slot,
  * discards the earlier task's reply.
  */
-export type Slot = "send" | "barrier" | "deadline" | "cleanup retry"
+export type Slot = "send" | "barrier" | "deadline" | "cleanup retry" | "pause"
 
 /** Work whose result is a fact. */
 export interface Task {

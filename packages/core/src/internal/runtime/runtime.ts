@@ -10,6 +10,7 @@
  * connects the parts, and `registry.ts` decides when a runtime starts and when it ends.
  */
 import { Backoff, doubling } from "@acp-lifetime/shared/backoff"
+import { describePause } from "@acp-lifetime/shared/describePause"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SessionInfo } from "../../Backend.ts"
@@ -22,13 +23,14 @@ import type { Mailbox } from "../consumers/mailbox.ts"
 import type { Children } from "../delegation/children.ts"
 import type { SessionJournal } from "../journal/sessionJournal.ts"
 import type { Action } from "../machine/protocol.ts"
-import { isDisconnect, type Queued } from "../machine/state.ts"
+import { isDisconnect, isHeld, type Queued } from "../machine/state.ts"
 import type { Recorded, State } from "../sessionApi.ts"
 import { annotateHistory } from "../annotations/annotateHistory.ts"
 import type { AnnotationLog } from "../annotations/annotationLog.ts"
 import { Annotator } from "../annotations/annotator.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
 import { DeclaredWork } from "./state/declaredWork.ts"
+import type { LimitPause } from "./state/limitPause.ts"
 import { OpenRequests } from "./state/openRequests.ts"
 import { PendingCuts } from "./state/pendingCuts.ts"
 import { PendingTurns } from "./state/pendingTurns.ts"
@@ -47,6 +49,7 @@ export interface RuntimeOptions {
   /** The mark of the session's latest cycle that has ended. */
   readonly latestEnd: number
   readonly children: Children
+  readonly pause: LimitPause
   /** This scope closes when the runtime ends. */
   readonly scope: Scope.Scope
   readonly fork: Fork
@@ -60,6 +63,7 @@ export class Runtime {
   readonly services: Services
   readonly journal: SessionJournal
   readonly children: Children
+  readonly pause: LimitPause
   readonly scope: Scope.Scope
   readonly fork: Fork
   readonly machine: MachineDriver
@@ -87,6 +91,7 @@ export class Runtime {
     annotations,
     latestEnd,
     children,
+    pause,
     scope,
     fork,
     perform,
@@ -96,12 +101,14 @@ export class Runtime {
     this.#info = info
     this.journal = journal
     this.children = children
+    this.pause = pause
     this.scope = scope
     this.fork = fork
     this.supervisors = new Supervisors(fork)
     this.work = new DeclaredWork({
       onConclusion: (conclusion) => this.supervisors.tell(({ onConclusion }) => onConclusion?.(conclusion)),
       onChange: () => {
+        this.showPause()
         this.#tellOfActivity()
         this.machine.checkWaiters()
       },
@@ -152,6 +159,7 @@ export class Runtime {
   /** What the session is doing, as consumers see it. */
   get state(): State {
     const { turn } = this
+    if (this.audience.pause) return { _tag: "Paused", ...this.audience.pause }
     if (!turn) return { _tag: "Idle" }
     const working = this.requests.isEmpty ? "Running" : "Waiting"
     return { _tag: turn.isStopped ? "Stopping" : working, turnId: turn.id, kind: turn.kind }
@@ -171,12 +179,15 @@ export class Runtime {
   }
 
   /** The machine's entry for a submission. */
-  queueEntryOf({ turnId: id, request, arrival }: Submission): Queued {
-    if (!request.command) return { _tag: "Prompt", id, inputId: this.services.backend.inputId(this.info.id, id) }
+  queueEntryOf({ turnId: id, request, arrival, isLeftToRun }: Submission): Queued {
+    if (!request.command) {
+      const isCutShort = arrival._tag === "Resumed" && arrival.inHistory
+      return { _tag: "Prompt", id, inputId: this.services.backend.inputId(this.info.id, id), isLeftToRun, isCutShort }
+    }
     if (arrival._tag === "Followed") return { _tag: "Command", id, begunBy: arrival.begunBy, isRunning: true }
     return arrival._tag === "Resumed" && arrival.inHistory
-      ? { _tag: "Command", id, begunBy: "this host" }
-      : { _tag: "Command", id }
+      ? { _tag: "Command", id, begunBy: "this host", isLeftToRun }
+      : { _tag: "Command", id, isLeftToRun }
   }
 
   /** Puts a submission at the end of the queue. */
@@ -234,7 +245,24 @@ export class Runtime {
 
   /** Counts as work until the scope closes. */
   get keepAlive(): Effect.Effect<void, never, Scope.Scope> {
-    return Effect.asVoid(this.work.begin)
+    return Effect.flatMap(this.work.begin, (work) => work.setNextRound(undefined))
+  }
+
+  /**
+   * Tells the consumers and the journal if the pause has changed. A pause that holds nothing back, as after a plain prompt
+   * that has failed, is not shown. It appears if a loop or a goal asks for its next round before the reset.
+   */
+  showPause(): void {
+    const { pause, audience, turn, machine } = this
+    const { state } = machine
+    const holdsWork = (): boolean =>
+      turn ? isHeld(state) : !state.disconnected && (this.work.hasRounds || this.queued.length > 0)
+    const shown = state.isPaused && holdsWork() ? pause.current : undefined
+    const isNews = shown !== undefined && pause.tell()
+    if (pause.hasChanges) this.fork(pause.flush)
+    if (isNews) audience.publish({ _tag: "Remark", sessionId: this.#info.id, text: describePause(shown) })
+    if (!isNews && (shown === undefined) === (audience.pause === undefined)) return
+    audience.publish({ _tag: "PauseChanged", ...(shown && { pause: { ...shown, ...(turn && { turnId: turn.id }) } }) })
   }
 
   /** Notes that the backend has moved the session to another directory. */

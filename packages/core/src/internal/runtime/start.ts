@@ -16,6 +16,8 @@ import { stopsAreAnswered } from "../machine/state.ts"
 import { notStored, type ReplayableRuntime } from "./fromConsumers/attachment.ts"
 import { readHistory } from "./actions/backendTasks.ts"
 import { afterTransitions, perform } from "./actions/perform.ts"
+import { startPauseTimer } from "./actions/pause.ts"
+import { readLimitPause } from "./state/limitPause.ts"
 import { Runtime } from "./runtime.ts"
 import type { Services } from "./services.ts"
 import { Submission } from "./state/submission.ts"
@@ -33,7 +35,7 @@ function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queu
   const submissions = queue.map(({ turnId, request, resumed }): Submission => {
     const arrival = resumed
       ? { _tag: "Resumed" as const, ...resumed }
-      : { _tag: "Submitted" as const, parentSpan: undefined }
+      : { _tag: "Submitted" as const, parentSpan: undefined, standing: "waits" as const }
     return new Submission(turnId, request, arrival)
   })
   if (!runningCommand) return submissions
@@ -65,6 +67,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   const { journal } = recovered
   const annotations = yield* readAnnotationLog(services.journal, sessionId)
   const delegation = yield* Effect.mapError(readDelegation(services.journal, sessionId), notStored)
+  const pause = yield* readLimitPause(services.journal, sessionId)
   const children = new Children(services, sessionId, delegation)
   // Finalizers run in reverse, so the session's MCP servers end after all its work has.
   yield* Effect.addFinalizer(() => services.workspace?.detach?.(sessionId) ?? Effect.void)
@@ -81,6 +84,7 @@ export const startRuntime = Effect.fnUntraced(function* (
     annotations,
     latestEnd: snapshot.ended,
     children,
+    pause,
     scope,
     fork,
     perform,
@@ -107,20 +111,24 @@ export const startRuntime = Effect.fnUntraced(function* (
     const remark = !history && recovered.cutOff && cutOffMessageOf(recovered.cutOff.outcome)
     if (remark) runtime.audience.repeat({ _tag: "Remark", sessionId, text: remark })
     pump.begin(first)
+    startPauseTimer(runtime)
   }
   return [{ ...serving(runtime, pump), wasUnused: snapshot.started + snapshot.ended === 0 }, begin]
 })
 
 /** A runtime with work in it ends only because its layer does. The journal keeps that work for the next start. */
 const shutDown =
-  ({ journal, annotator, machine }: Runtime) =>
+  ({ journal, annotator, machine, pause }: Runtime) =>
   (): Effect.Effect<void> =>
     Effect.suspend(() => {
       journal.freeze()
       annotator.log.freeze()
       machine.dispatch({ _tag: "Disconnected", turnContinues: false })
       const flush = Effect.catch(journal.flush, ({ message }) => Effect.logWarning(message))
-      return Effect.andThen(machine.until(stopsAreAnswered), Effect.andThen(flush, annotator.log.flush))
+      return Effect.andThen(
+        machine.until(stopsAreAnswered),
+        Effect.all([flush, annotator.log.flush, pause.flush], { discard: true }),
+      )
     })
 
 const everySecond = Schedule.spaced("1 second")

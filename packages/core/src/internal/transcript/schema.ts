@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import { Content } from "../../Content.ts"
 import { CycleOutcome, Failure, Goal, SessionEvent, ToolSummary, Usage } from "../../SessionEvent.ts"
-import { Kind, Outcome, Update } from "../../Turn.ts"
+import { Kind, Outcome, Paused, Update } from "../../Turn.ts"
 
 const optionalString = Schema.optional(Schema.String)
 const events = Schema.toTaggedUnion("_tag")(SessionEvent).cases
@@ -105,6 +105,7 @@ export type Request = typeof Request.Type
 export const State = Schema.Union([
   Schema.TaggedStruct("Idle", {}),
   Schema.Struct({ _tag: Schema.Literals(["Running", "Waiting"]), turnId: Schema.String, kind: Kind }),
+  Paused,
 ])
 export type State = typeof State.Type
 

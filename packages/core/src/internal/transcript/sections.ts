@@ -20,7 +20,9 @@ function changeSection(
 
 /** The index of the running turn, or else of the last one. It is -1 if there is no turn. */
 export const currentIndex = ({ turns, state }: Transcript): number =>
-  state._tag === "Idle" ? turns.length - 1 : turns.findLastIndex(({ turnId }) => turnId === state.turnId)
+  state._tag === "Idle" || state._tag === "Paused"
+    ? turns.length - 1
+    : turns.findLastIndex(({ turnId }) => turnId === state.turnId)
 
 /** The index of the turn that holds a subagent. It is -1 for the preamble, and `undefined` for an unknown subagent. */
 function indexOfHolder({ turns, preamble }: Transcript, sessionId: string): number | undefined {

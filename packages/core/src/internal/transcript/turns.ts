@@ -1,5 +1,5 @@
 /** Folds in the updates that begin, end, remove and restore turns. */
-import type { UpdateOf } from "../../Turn.ts"
+import type { Pause, UpdateOf } from "../../Turn.ts"
 import { withItem, withNothingRunning } from "./output.ts"
 import type { Item, Section, Transcript, Turn } from "./schema.ts"
 import { currentIndex } from "./sections.ts"
@@ -21,7 +21,8 @@ function turnsWith({ turns }: Transcript, started: Turn): ReadonlyArray<Turn> {
 
 /** Makes a turn the running one. */
 export function startTurn(transcript: Transcript, { turnId, kind }: UpdateOf<"TurnStarted">): Transcript {
-  const state = { _tag: "Running", turnId, kind } as const
+  const isCutShort = transcript.state._tag === "Paused" && transcript.state.turnId === turnId
+  const state = isCutShort ? transcript.state : ({ _tag: "Running", turnId, kind } as const)
   const { preamble, turns } = transcript
   // A consumer that joins a running turn may be sent the output so far before it is told of the turn.
   if (turns.length === 0 && preamble.items.some(({ _tag }) => _tag !== "Remark")) {
@@ -41,6 +42,15 @@ export function endTurn(transcript: Transcript, { turnId, outcome }: UpdateOf<"T
     turns: turns.with(index, { ...withNothingRunning(turn), outcome }),
     state: state._tag !== "Idle" && state.turnId === turnId ? { _tag: "Idle" } : state,
   }
+}
+
+/** Begins a pause, or ends it. The turn that was cut short is then the running one again. */
+export function withPause(transcript: Transcript, pause: Pause | undefined): Transcript {
+  const { turns, state } = transcript
+  if (pause) return { ...transcript, state: { _tag: "Paused", ...pause } }
+  if (state._tag !== "Paused") return transcript
+  const turn = turns.findLast(({ turnId, outcome }) => turnId === state.turnId && !outcome)
+  return { ...transcript, state: turn ? { _tag: "Running", turnId: turn.turnId, kind: turn.kind } : { _tag: "Idle" } }
 }
 
 /** Adds what a user has said to the running turn, once. */

@@ -163,6 +163,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     cancelTurn: (call) =>
       onLink(call, ({ turns }) => turns.get(keyOf(call.sessionId, call.turnId))?.at(-1)?.cancel ?? Effect.void),
     stop: (call) => onSession(call, (session) => session.stop(call.intent)),
+    resume: (call) => onSession(call, (session) => session.resume),
     answer: (call) => onSession(call, (session) => session.answer(call.requestId, call.answer)),
     remark: (call) => onSession(call, (session) => session.remark(call.text)),
     commands: (call) =>

@@ -8,9 +8,10 @@ import * as Content from "../../../Content.ts"
 import type { Ending, Outcome } from "../../../Turn.ts"
 import { cutOffMessageOf } from "../../journal/recovery.ts"
 import type { Action, ActionOf, Fact } from "../../machine/protocol.ts"
-import { isDisconnect } from "../../machine/state.ts"
+import { isDisconnect, turnOf } from "../../machine/state.ts"
 import * as BackendTasks from "./backendTasks.ts"
 import { runCommand } from "./command.ts"
+import { beginPause, continueTurn, endPause } from "./pause.ts"
 import type { Slot, Task } from "../machineDriver.ts"
 import { recordEnded, recordUnfinished, storeSoon } from "./recordWork.ts"
 import type { RunningTurn } from "../state/runningTurn.ts"
@@ -31,6 +32,7 @@ function startTurn(runtime: Runtime, { id, kind }: ActionOf<"Start">): void {
 
   const { command, round } = submission.request
   const content = Content.from(submission.request.content)
+  if (!command && turn.inHistory) return
   if (!command) return void turn.addMessage(services.backend.inputId(info.id, id), content, "user")
   if (submission.arrival._tag === "Submitted") {
     audience.publish({
@@ -121,6 +123,12 @@ export function perform(runtime: Runtime, action: Action): void {
       return start(BackendTasks.cleanUp(runtime, action.cleanup))
     case "RetryCleanupLater":
       return start(timer(runtime.cleanupBackoff.sleep, { _tag: "CleanupIsDue" }), "cleanup retry")
+    case "Pause":
+      return beginPause(runtime, action.failure)
+    case "EndPause":
+      return endPause(runtime)
+    case "Continue":
+      return turn && continueTurn(runtime, turn)
     case "GrantCut":
       return runtime.cuts.grant(action.id)
     case "RefuseCut":
@@ -128,7 +136,7 @@ export function perform(runtime: Runtime, action: Action): void {
   }
 }
 
-/** Runs after a chain of transitions: brings the journal up to date, and tells the consumers if the queue has changed. */
+/** Runs after a chain of transitions: brings the journal up to date, and tells the consumers if the queue or the pause has changed. */
 export function afterTransitions(runtime: Runtime): void {
   const before = runtime.audience.queue
   const queue = runtime.queued.map(({ turnId, request }) => ({ turnId, request }))
@@ -138,6 +146,8 @@ export function afterTransitions(runtime: Runtime): void {
     runtime.services.telemetry.queued(queue.length - before.length)
     runtime.audience.publish({ _tag: "QueueChanged", queue })
   }
+  runtime.showPause()
+  runtime.turn?.setCutShort(turnOf(runtime.machine.state)?.continuation === "owes")
   recordUnfinished(runtime)
   storeSoon(runtime)
 }

@@ -5,6 +5,7 @@
 import type { Snapshot } from "../../../Backend.ts"
 import type { Of, SessionEvent } from "../../../SessionEvent.ts"
 import type { Item } from "../../../SessionEvents.ts"
+import { limitIn } from "../../machine/pause.ts"
 import type { Sender } from "../../machine/protocol.ts"
 import { cycleRuns, failureBeingPassedOver, type Queued, stopped } from "../../machine/state.ts"
 import { checkForRollback } from "../../history/foreignRollback.ts"
@@ -27,7 +28,7 @@ export class EventReader {
   /** Tells the machine how the session was found. `events` is the first `Replayed` of a subscription. */
   open(snapshot: Omit<Snapshot, "events">, events: ReadonlyArray<SessionEvent>, queue: ReadonlyArray<Queued>): void {
     const { running, started, staged } = snapshot
-    const { info, machine, requests, journal } = this.#runtime
+    const { info, machine, requests, journal, pause } = this.#runtime
     let worked = false
     let latestSpeaker: Admitted | undefined
     for (const event of events) {
@@ -55,6 +56,7 @@ export class EventReader {
       staged,
       queue,
       stopIsUnconfirmed: journal.record.stopIsUnconfirmed && sender === "this host",
+      isPaused: pause.current !== undefined,
     })
     if (!running) return
     if (worked) this.#noteOutput()
@@ -166,12 +168,16 @@ export class EventReader {
   }
 
   #cycleEnded(event: Of<"CycleEnded">): void {
-    const { turn, machine, audience } = this.#runtime
-    const { activity } = machine.state
+    const { turn, machine, audience, pause } = this.#runtime
+    const { activity, cycle } = machine.state
     audience.publish(event)
     turn?.endCycleSpan(activity._tag === "Stopping" ? stopped(activity.intent) : event.outcome)
+    if (event.outcome._tag === "Completed" && cycle === "working") pause.startAfresh()
+    // The machine hears of a usage limit first, so that an executor finds its turn paused when it gets the outcome.
+    const isLimit = limitIn(event.outcome) !== undefined
+    if (isLimit) machine.dispatch(event)
     turn?.cycleEnded(event.outcome)
-    machine.dispatch(event)
+    if (!isLimit) machine.dispatch(event)
   }
 
   /** Reads an event of the session itself, as opposed to one of its children. */
@@ -198,7 +204,7 @@ export class EventReader {
         audience.publish(event)
         runtime.journal.erase()
         runtime.eraseAnnotations()
-        return machine.state.activity._tag === "Running"
+        return machine.state.activity._tag === "Running" || machine.state.isPaused
           ? machine.dispatch({ _tag: "Stop", intent: "delete" })
           : undefined
       case "PermissionAsked":
@@ -225,6 +231,7 @@ export class EventReader {
         // The output of a cycle that outlived its stop belongs to no turn, and is not shown.
         if (!this.#noteOutput()) return
         if (event._tag === "StepEnded" && event.usage) runtime.turn?.addUsage(event.usage)
+        if (event._tag === "ToolCalled") runtime.pause.startAfresh()
         runtime.turn?.reply.track(event)
         audience.publish(event)
     }

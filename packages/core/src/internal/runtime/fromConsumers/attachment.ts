@@ -13,14 +13,14 @@ import { type Message, Refused, type Request, type Result } from "../../../Turn.
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import { commandsOf, send, type Sender } from "../../commands/sending.ts"
 import type { Mailbox } from "../../consumers/mailbox.ts"
-import { stopsAreAnswered, takesSteers } from "../../machine/state.ts"
+import { isHeld, stopsAreAnswered, takesSteers } from "../../machine/state.ts"
 import type { Attachment, Handle, Observed, Placement, Steered, StopIntent, StopOptions } from "../../sessionApi.ts"
 import { isReserved } from "../../turnIds.ts"
 import { withReply } from "../actions/backendTasks.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
 import type { Runtime } from "../runtime.ts"
 import { idsRemembered } from "../state/recentIds.ts"
-import { Submission } from "../state/submission.ts"
+import { isUnattended, Submission } from "../state/submission.ts"
 
 /** The consumer behind an attachment. */
 export interface Consumer {
@@ -88,6 +88,21 @@ const editQueued = Effect.fnUntraced(function* (caller: Caller, id: string, requ
   })
 })
 
+/** Where a new turn stands with regard to a usage limit. */
+function standingOf({ machine: { state }, queued }: Runtime, request: Request): "waits" | "tries now" | undefined {
+  if (state.isPaused) return isUnattended(request) ? "waits" : "tries now"
+  return state.activity._tag === "Running" || queued.length > 0 ? "waits" : undefined
+}
+
+/** Ends the pause at the user's wish, and returns whether the session was shown as paused. */
+function resume({ machine, pause, audience }: Runtime): boolean {
+  if (!machine.state.isPaused) return false
+  const wasShown = audience.pause !== undefined
+  pause.forgetAttempts()
+  machine.dispatch({ _tag: "Resume" })
+  return wasShown
+}
+
 const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): Effect.fn.Return<Handle, Refused> {
   const { runtime, mailbox } = caller
   const { info, services, machine } = runtime
@@ -111,7 +126,9 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   }
 
   const earlier = runtime.pending.get(turnId)
-  const submission = earlier ?? new Submission(turnId, request, { _tag: "Submitted", parentSpan })
+  const submission =
+    earlier ??
+    new Submission(turnId, request, { _tag: "Submitted", parentSpan, standing: standingOf(runtime, request) })
   submission.onResult((result, hasUpdates) => {
     const answer = (): void => void Deferred.doneUnsafe(answered, Effect.succeed(result))
     if (hasUpdates) mailbox.afterUpdates(answer)
@@ -119,6 +136,7 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   })
   noteOwnId(caller, request.command ? turnId : services.backend.inputId(info.id, turnId))
   if (!earlier) runtime.enqueue(submission)
+  if (!earlier && !request.round) resume(runtime)
   yield* Effect.catch(runtime.stored, (error) => {
     // The turn stays if an earlier `submit` of it was acknowledged, or if a later write has stored it after all.
     if (earlier || (runtime.turn?.id === turnId && !runtime.journal.hasChanges)) return Effect.void
@@ -147,7 +165,7 @@ const addSteer = Effect.fnUntraced(function* (
   if (!runtime.turn?.messages.has(inputId))
     yield* checkRoom(runtime, message, { ahead: unreadInputsOf(runtime).length })
   const { turn } = runtime
-  if (!turn || !takesSteers(machine.state)) return undefined
+  if (!turn || !takesSteers(machine.state) || isHeld(machine.state)) return undefined
   noteOwnId(caller, inputId)
   let sent = turn.messages.get(inputId)
   if (!sent) {
@@ -192,6 +210,7 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   runtime.supervisors.tell(({ onStop }) => onStop?.({ intent, cause: options?.cause }))
   // This call is how loops, budgets and goals hear of the stop. It comes first, before the session can become idle.
   yield* runtime.services.intents.stopRequested({ sessionId: runtime.info.id, intent })
+  runtime.pause.startAfresh()
   machine.dispatch({ _tag: "Stop", intent, background: options?.background, cause: options?.cause })
   yield* machine.until(stopsAreAnswered)
   // The deletion itself may come after the runtime has ended, so the outcomes are forgotten now.
@@ -234,6 +253,7 @@ export function makeAttachment(
     steer: (message) => steer(caller, message),
     steerOrSubmit: (request) => steerOrSubmit(caller, request),
     stop: (intent: StopIntent, options?: StopOptions) => stop(caller, intent, options),
+    resume: Effect.sync(() => !isClosed(caller) && resume(runtime)),
     queue: {
       list: Effect.sync(() => runtime.queued.map(({ turnId, request }) => ({ turnId, request }))),
       cancel: (id) => changeQueued(runtime, id, () => cancelTurn(runtime, id)),

@@ -10,9 +10,11 @@ import type { Signal } from "../../../InterruptionIntent.ts"
 import type { CycleOutcome } from "../../../SessionEvent.ts"
 import { Refused } from "../../../Turn.ts"
 import { backendDied } from "../../journal/recovery.ts"
+import { limitIn } from "../../machine/pause.ts"
 import { turnOf } from "../../machine/state.ts"
 import { executorIsBusy } from "../../machine/turn.ts"
 import type { CycleOptions } from "../../sessionApi.ts"
+import { continuation, waitOutPause } from "../actions/pause.ts"
 import type { RunningTurn } from "../state/runningTurn.ts"
 import type { Runtime } from "../runtime.ts"
 
@@ -37,12 +39,20 @@ export const CurrentTurn = Context.Reference<ExecutorTurn | undefined>("acp-life
 /** A Promise executor has no context, so its turn is found by the invocation that it was given. */
 export const turnsByInvocation: WeakMap<Invocation, ExecutorTurn> = new WeakMap()
 
-/** A key always gives the same input id, so the history tells whether its cycle has run. A cycle that was cut off is sent again. */
-function inputIdFor({ runtime, turn, earlierCycles }: ExecutorTurn, key: string | number): string {
-  for (let attempt = 0; ; attempt++) {
+/**
+ * A key always gives the same input id, so the history tells whether its cycle has run. A cycle that was cut off is sent
+ * again, and one that a usage limit has cut short is continued.
+ */
+function attemptFor(
+  { runtime, turn, earlierCycles }: ExecutorTurn,
+  key: string | number,
+): { readonly inputId: string; readonly isContinued: boolean } {
+  for (let attempt = 0, isContinued = false; ; attempt++) {
     const inputId = runtime.services.backend.inputId(runtime.info.id, JSON.stringify([turn.id, key, attempt]))
     const outcome = earlierCycles.get(inputId)
-    if (!earlierCycles.has(inputId) || (outcome && !backendDied(outcome))) return inputId
+    const isOver = outcome && !backendDied(outcome) && !limitIn(outcome)
+    if (!earlierCycles.has(inputId) || isOver) return { inputId, isContinued }
+    isContinued ||= limitIn(outcome) !== undefined
   }
 }
 
@@ -65,25 +75,26 @@ export const findOpenTurn = Effect.fnUntraced(function* (
   return found
 })
 
-/** Sends a message in the executor's turn, and gives the outcome of the cycle that reads it. */
-export const cycle = Effect.fnUntraced(function* (
-  invocation: Invocation,
+/** Sends one message in the executor's turn, and gives the outcome of the cycle that reads it. */
+const attempt = Effect.fnUntraced(function* (
+  found: ExecutorTurn,
   content: Content.Input,
-  options?: CycleOptions,
+  key: string | number | undefined,
 ): Effect.fn.Return<CycleOutcome, Refused | BackendError> {
-  const found = yield* findOpenTurn(invocation)
   const { runtime, turn, earlierCycles } = found
   const isOpen = (): boolean => runtime.turn === turn && !turn.isStopped
+  if (!isOpen()) return yield* refuse(over)
 
-  const key = options?.key ?? found.nextDefaultKey()
-  const inputId =
-    key === undefined ? runtime.services.backend.inputId(runtime.info.id, crypto.randomUUID()) : inputIdFor(found, key)
+  const { inputId, isContinued } =
+    key === undefined
+      ? { inputId: runtime.services.backend.inputId(runtime.info.id, crypto.randomUUID()), isContinued: false }
+      : attemptFor(found, key)
   const earlier = earlierCycles.get(inputId)
   if (earlier) return earlier
 
   let message = turn.messages.get(inputId)
   if (!message) {
-    message = turn.addMessage(inputId, Content.from(content), "executor")
+    message = turn.addMessage(inputId, isContinued ? continuation : Content.from(content), "executor")
     runtime.machine.dispatch({ _tag: "AddInput", inputId })
   }
   yield* Effect.catchIf(Deferred.await(message.accepted), isOpen, Effect.fail, () => Effect.void)
@@ -91,4 +102,20 @@ export const cycle = Effect.fnUntraced(function* (
   if (outcome && key !== undefined) earlierCycles.set(inputId, outcome)
   if (outcome) return outcome
   return isOpen() ? { _tag: "Interrupted", reason: "user" } : yield* refuse(over)
+})
+
+/**
+ * Sends a message in the executor's turn, and gives the outcome of the cycle that reads it. In a turn that is left to run,
+ * a cycle that meets a usage limit goes on at the reset, and the executor gets only its last outcome.
+ */
+export const cycle = Effect.fnUntraced(function* (
+  invocation: Invocation,
+  content: Content.Input,
+  options?: CycleOptions,
+): Effect.fn.Return<CycleOutcome, Refused | BackendError> {
+  const found = yield* findOpenTurn(invocation)
+  const key = options?.key ?? found.nextDefaultKey()
+  let outcome = yield* attempt(found, content, key)
+  while (limitIn(outcome) && (yield* waitOutPause(found.runtime))) outcome = yield* attempt(found, continuation, key)
+  return outcome
 })

@@ -4,6 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { Conclusion, Work } from "../../../Work.ts"
 
 interface Declared {
+  hasRounds?: boolean
   nextRoundAt?: number | undefined
 }
 
@@ -26,6 +27,11 @@ export class DeclaredWork {
     return this.#all.size === 0
   }
 
+  /** Whether any of the work starts turns by itself, as a loop or a goal does. Such work has called `setNextRound`. */
+  get hasRounds(): boolean {
+    return [...this.#all].some(({ hasRounds }) => hasRounds)
+  }
+
   /** The earliest time at which any of the work has a round due. */
   get nextRoundAt(): number | undefined {
     const times = [...this.#all].flatMap(({ nextRoundAt }) => nextRoundAt ?? [])
@@ -42,7 +48,7 @@ export class DeclaredWork {
           this.#hooks.onChange()
         })
       const work: Work = {
-        setNextRound: (at) => change(() => (declared.nextRoundAt = at)),
+        setNextRound: (at) => change(() => Object.assign(declared, { hasRounds: true, nextRoundAt: at })),
         conclude: (conclusion) => Effect.sync(() => this.#hooks.onConclusion(conclusion)),
       }
       const add = change(() => this.#all.add(declared))

@@ -56,6 +56,7 @@ export class RunningTurn {
   #usage: Usage | undefined
   #inHistory: boolean
   #stopped = false
+  #isCutShort = false
 
   constructor({ id, kind, sessionId, submission, telemetry }: TurnOptions) {
     const arrival = submission?.arrival
@@ -107,8 +108,9 @@ export class RunningTurn {
     return this.#executor !== undefined && !this.#executorHasReturned
   }
 
-  /** Whether the turn is a host's command that asked to be resumed. */
+  /** Whether the turn is a host's command that asked to be resumed, or a prompt that a usage limit has cut short. */
   get isResumable(): boolean {
+    if (this.kind === "prompt") return this.#isCutShort
     const executor = this.#executor
     return executor?._tag === "Host" ? executor.command.resumable === true : this.submission?.arrival._tag === "Resumed"
   }
@@ -146,6 +148,11 @@ export class RunningTurn {
 
   executorReturned(): void {
     this.#executorHasReturned = true
+  }
+
+  /** Notes whether the turn waits for the message that makes it go on after a usage limit. */
+  setCutShort(isCutShort: boolean): void {
+    this.#isCutShort = isCutShort
   }
 
   enterHistory(): void {

@@ -3,13 +3,22 @@ import type * as Tracer from "effect/Tracer"
 import type { Request, Result } from "../../../Turn.ts"
 
 /**
- * How a turn comes to run. `Resumed` is a host's command that an earlier runtime had started. `Followed` is a command
- * whose executor was already running inside the backend, so the runtime only waits for it.
+ * How a turn comes to run. `Resumed` is a host's command that an earlier runtime had started, or a prompt of that runtime
+ * that a usage limit cut short. `Followed` is a command whose executor was already running inside the backend, so the
+ * runtime only waits for it.
  */
 export type Arrival =
-  | { readonly _tag: "Submitted"; readonly parentSpan: Tracer.AnySpan | undefined }
+  | {
+      readonly _tag: "Submitted"
+      readonly parentSpan: Tracer.AnySpan | undefined
+      /** A turn that `waits` behind others is left to run. One that `tries now` is a plain prompt sent during a pause. */
+      readonly standing?: "waits" | "tries now" | undefined
+    }
   | { readonly _tag: "Resumed"; readonly inHistory: boolean }
   | { readonly _tag: "Followed"; readonly begunBy: "this host" | "another host" }
+
+/** Whether a request says by itself that nobody waits for it. */
+export const isUnattended = ({ unattended, round }: Request): boolean => unattended === true || round !== undefined
 
 /** Receives a turn's result. `hasUpdates` is false for a turn that never started. */
 type ResultCallback = (result: Result, hasUpdates: boolean) => void
@@ -31,9 +40,17 @@ export class Submission {
     return this.#request
   }
 
-  /** Replaces the content and the command of a queued turn. The message id stays. */
+  /** Whether the turn waits at a usage limit, and does not fail. */
+  get isLeftToRun(): boolean {
+    const { arrival } = this
+    if (arrival._tag !== "Submitted") return arrival._tag === "Resumed"
+    return isUnattended(this.#request) || arrival.standing === "waits"
+  }
+
+  /** Replaces the content and the command of a queued turn. The message id and `unattended` stay. */
   edit(request: Omit<Request, "messageId">): void {
-    this.#request = { ...request, messageId: this.#request.messageId }
+    const { messageId, unattended } = this.#request
+    this.#request = { ...(unattended && { unattended }), ...request, messageId }
   }
 
   /** Adds a caller that waits for the result. A retried `submit` adds another. */

@@ -1,0 +1,70 @@
+/** Carries out the machine's actions for a pause, and lets an executor wait for its end. */
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Content from "../../../Content.ts"
+import type { Failure } from "../../../SessionEvent.ts"
+import * as WallClock from "../../../WallClock.ts"
+import type { Fact } from "../../machine/protocol.ts"
+import { isHeld } from "../../machine/state.ts"
+import type { Runtime } from "../runtime.ts"
+import { longestWait } from "../state/limitPause.ts"
+import type { RunningTurn } from "../state/runningTurn.ts"
+
+/** What the model is sent in place of a message that it has read already. */
+export const continuation: ReadonlyArray<Content.Content> = Content.from(
+  "A usage limit interrupted your work on my last request. Continue from where you stopped, and do not repeat what is done.",
+)
+
+const now = ({ services }: Runtime): number => Context.get(services.context, Clock.Clock).currentTimeMillisUnsafe()
+
+/** Starts the timer that ends the current pause, unless that waits for the user. */
+export function startPauseTimer(runtime: Runtime): void {
+  const { machine, pause } = runtime
+  const until = pause.current?.until
+  if (until === undefined) return machine.cancel("pause")
+  const resume: Fact = { _tag: "Resume" }
+  // The clock may have been set back since the record was written.
+  const run = Effect.map(WallClock.sleep(Math.min(until - now(runtime), longestWait)), () => {
+    pause.countAttempt()
+    return resume
+  })
+  machine.start({ run, ifItDies: () => resume }, "pause")
+}
+
+/** Performs `Pause`. A plain prompt that was sent to try at once fails, so that its user does not wait for hours. */
+export function beginPause(runtime: Runtime, failure: Failure): void {
+  const { pause, machine, queued } = runtime
+  for (const { turnId: id, arrival } of pause.hasMadeNoProgress ? queued : []) {
+    if (arrival._tag === "Submitted" && arrival.standing === "tries now") {
+      machine.dispatch({ _tag: "StillAtLimit", id, failure })
+    }
+  }
+  pause.begin(failure, now(runtime))
+  startPauseTimer(runtime)
+}
+
+/** Performs `EndPause`. */
+export function endPause(runtime: Runtime): void {
+  runtime.machine.cancel("pause")
+  runtime.pause.end()
+  runtime.showPause()
+}
+
+/** Performs `Continue`. A prompt that the model never read is sent as it was. */
+export function continueTurn(runtime: Runtime, turn: RunningTurn): void {
+  const { services, info, machine } = runtime
+  const inputId = services.backend.inputId(info.id, crypto.randomUUID())
+  const unread = turn.kind === "prompt" && !turn.inHistory ? turn.submission?.request.content : undefined
+  const content = unread === undefined ? continuation : Content.from(unread)
+  turn.addMessage(inputId, content, turn.kind === "command" ? "executor" : "user")
+  machine.dispatch({ _tag: "Continued", inputId }, () => runtime.turn === turn)
+}
+
+/** Waits while a pause holds the running turn, and returns whether one did. */
+export const waitOutPause = Effect.fnUntraced(function* ({ machine }: Runtime): Effect.fn.Return<boolean> {
+  yield* machine.until(() => true)
+  if (!isHeld(machine.state)) return false
+  yield* machine.until((state) => !isHeld(state))
+  return true
+})

@@ -1,0 +1,21 @@
+/** The words in which a thread and `/status` tell of a pause. */
+
+/** A time in the local zone, as in "Jan 2, 17:05 UTC". It has the date, so it stays true in a thread that is read later. */
+export const formatMoment = (at: number): string =>
+  new Intl.DateTimeFormat("en-US", {
+    month: "short",
+    day: "numeric",
+    hour: "2-digit",
+    minute: "2-digit",
+    hourCycle: "h23",
+    timeZoneName: "short",
+  }).format(at)
+
+/** Says until when a session is paused, and why. */
+export const describePause = ({
+  message,
+  until,
+}: {
+  readonly message: string
+  readonly until?: number | undefined
+}): string => `Paused until ${until === undefined ? "you resume it or send a prompt" : formatMoment(until)}. ${message}`
