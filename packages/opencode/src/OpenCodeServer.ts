@@ -27,13 +27,22 @@ export interface Options {
   readonly binary?: string | undefined
   /** Variables that the server gets on top of this process's. `undefined` removes one. */
   readonly env?: Readonly<Record<string, string | undefined>> | undefined
+  /** The variables that the server gets in the place of this process's. `env` is added to them. */
+  readonly wholeEnv?: Readonly<Record<string, string | undefined>> | undefined
+  /** The directory of the server's process. The default is this process's. Each session has a directory of its own. */
+  readonly cwd?: string | undefined
 }
 
 const unfenced = `The companion plugin is not in ${companion}. Reinstall acp-lifetime, and keep it out of your bundle.`
 
 /** Provides `Backend` and every optional ability. If the server cannot be started, each call fails with the cause. */
-export const layer = ({ binary = "opencode", env }: Options = {}): Layer.Layer<OpenCodeBackend.Services> =>
-  privateServer({ path: binary, setting: 'the option "binary"' }, env).pipe(
+export const layer = ({
+  binary = "opencode",
+  env,
+  wholeEnv,
+  cwd,
+}: Options = {}): Layer.Layer<OpenCodeBackend.Services> =>
+  privateServer({ path: binary, setting: 'the option "binary"', wholeEnv, cwd }, env).pipe(
     Effect.map((server) =>
       OpenCodeBackend.layer({ server: existsSync(companion) ? server : Effect.fail(problem(unfenced)) }),
     ),

@@ -1,11 +1,11 @@
 /** Asks the OpenCode binary for its version, and explains a failure to start it. */
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { startChild } from "./child.ts"
+import { startChild, type Surroundings } from "./child.ts"
 import { type Problem, problem } from "./problem.ts"
 
 /** An OpenCode binary, and the name of the flag or option with which the user can choose another. */
-export interface Binary {
+export interface Binary extends Surroundings {
   readonly path: string
   readonly setting: string
 }
@@ -22,7 +22,7 @@ export const cannotRun = (binary: Binary, { code, message }: NodeJS.ErrnoExcepti
 
 /** Fails unless the binary runs and is OpenCode 2 or later. */
 export const binaryVersion = Effect.fnUntraced(function* (binary: Binary): Effect.fn.Return<string, Problem> {
-  const output = yield* startChild(binary.path, ["--version"]).pipe(
+  const output = yield* startChild(binary, ["--version"]).pipe(
     Effect.tap(({ closeStdin }) => closeStdin),
     Effect.flatMap(({ stdout }) => Stream.mkString(stdout)),
     Effect.scoped,

@@ -43,13 +43,19 @@ const signalGroup = (pid: number, signal: NodeJS.Signals): Effect.Effect<void> =
     ),
   )
 
-/** Starts the program in a process group of its own, with `env` added to this process's variables. The scope ends the group. */
+/** Where a program runs. The defaults are this process's. */
+export interface Surroundings {
+  readonly cwd?: string | undefined
+  readonly wholeEnv?: Readonly<Record<string, string | undefined>> | undefined
+}
+
+/** Starts the program in a process group of its own, with `env` added to the variables of its surroundings. The scope ends the group. */
 export const startChild = Effect.fnUntraced(function* (
-  program: string,
+  { path: program, cwd, wholeEnv = process.env }: Surroundings & { readonly path: string },
   args: ReadonlyArray<string>,
   env: Readonly<Record<string, string | undefined>> = {},
 ): Effect.fn.Return<Child, NotStarted, Scope.Scope> {
-  const options = { env: { ...process.env, ...env }, detached: !isWindows, windowsHide: true }
+  const options = { cwd, env: { ...wholeEnv, ...env }, detached: !isWindows, windowsHide: true }
   // Node throws some failures to start, such as a loop of symbolic links, and emits the others.
   const child = yield* Effect.try({
     try: () => spawn(program, args, options) as ChildProcessWithoutNullStreams,

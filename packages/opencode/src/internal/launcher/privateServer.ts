@@ -30,11 +30,11 @@ const start = Effect.fnUntraced(function* (
   binary: Binary,
   env: Variables,
 ): Effect.fn.Return<Started<Server>, Problem, HttpClient | Scope.Scope> {
-  const content = { ...process.env, ...env }[configVariable] ?? ""
+  const content = { ...(binary.wholeEnv ?? process.env), ...env }[configVariable] ?? ""
   const config = yield* Effect.fromResult(withPlugin(content, companion))
   const password = Redacted.make(randomBytes(32).toString("base64url"))
   // With `--stdio` the server exits when its stdin closes, which also happens if this process is killed.
-  const child = yield* startChild(binary.path, ["serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0"], {
+  const child = yield* startChild(binary, ["serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0"], {
     ...env,
     OPENCODE_CLIENT: "acp",
     OPENCODE_PASSWORD: Redacted.value(password),
