@@ -27,12 +27,12 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { Stdio } from "effect/Stdio"
+import { Entry, findOrMake, Inbox } from "./Inbox.ts"
 import { makeActivity } from "./internal/activity.ts"
 import { type Client, serveEditor } from "./internal/routing/editor.ts"
 import { makeHandover } from "./internal/routing/handover.ts"
-import { makeOverview, Summary } from "./internal/overview.ts"
 
-export { Summary }
+export { Entry as Summary }
 export type { Client }
 
 /** Serves clients, and oversees their sessions. */
@@ -45,8 +45,8 @@ export class Host extends Context.Service<
     readonly serveStdio: (stdio: Stdio, client?: Client) => Effect.Effect<void>
     /** How many clients are being served. */
     readonly clients: Effect.Effect<number>
-    /** The sessions that are open or at work, and then the last 20 whose work has ended. */
-    readonly sessions: Effect.Effect<ReadonlyArray<Summary>>
+    /** The list of the `Inbox` beneath this host. Without one, the host keeps its own, in memory. */
+    readonly sessions: Effect.Effect<ReadonlyArray<Entry>>
     /** Cancels a session's turn and queue, as a client's Cancel would. Stored work is ended without being started. */
     readonly cancel: (sessionId: string) => Effect.Effect<void, Backend.BackendError | Turn.Refused>
     /** Keeps the host from being idle until the scope closes. */
@@ -76,7 +76,8 @@ const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
       () => Effect.sync(() => clients--),
     ).pipe(Effect.andThen(activity.hold), Effect.andThen(Effect.provideContext(serve, context)), Effect.scoped)
 
-  const handover = yield* makeHandover
+  const inbox = yield* findOrMake
+  const handover = yield* Effect.provideService(makeHandover, Inbox, inbox)
   const scope = yield* Effect.scope
 
   const serve = (stream: Acp.Stream, client: Client | undefined): Effect.Effect<void, never, Requirements> => {
@@ -101,7 +102,7 @@ const make = Effect.fnUntraced(function* (given: AcpAgent.Options) {
         asClient,
       ),
     clients: Effect.sync(() => clients),
-    sessions: yield* makeOverview,
+    sessions: inbox.list,
     cancel: (sessionId) => (handover ? handover.stop(sessionId, stopLive(sessionId)) : stopLive(sessionId)),
     hold: activity.hold,
     awaitIdle: activity.awaitIdle,

@@ -1,0 +1,80 @@
+/** The entry of a session that has no runtime. */
+import { type StoredTurns, type Turn, Work } from "@acp-lifetime/core"
+import type * as StoredWork from "@acp-lifetime/unattended/StoredWork"
+import type { Entry } from "../../InboxEntry.ts"
+import type { Remembered } from "../../InboxFile.ts"
+import { describePrompt, label, nameOfAgent } from "./labels.ts"
+
+const cutOff: Work.Conclusion = { outcome: "failed", reason: "It was cut off when its host stopped." }
+const notRunning = "Its work is kept, and has not been resumed."
+
+const unattended = (entry: Entry): Entry => ({
+  ...entry,
+  outcome: undefined,
+  reason: undefined,
+  waitingFor: [],
+  clients: 0,
+  nextRoundAt: undefined,
+  pausedUntil: undefined,
+})
+
+/** The entry of work that is over. */
+export const asEnded = (entry: Entry, conclusion: Work.Conclusion | undefined): Entry => ({
+  ...unattended(entry),
+  state: "idle",
+  outcome: conclusion?.outcome,
+  reason: conclusion?.reason && label(conclusion.reason),
+  queue: [],
+})
+
+/** The entry of work that the journal keeps. With no runtime, even a pause with a known end does not end by itself. */
+const asPaused = (entry: Entry, pause: Turn.Pause | undefined): Entry => ({
+  ...unattended(entry),
+  state: "paused",
+  reason: pause ? label(pause.message) : notRunning,
+})
+
+/** What a runtime knows of what would become of its work. */
+export interface Prospect {
+  readonly isStored: boolean
+  readonly isInTurn: boolean
+  readonly pause: Turn.Pause | undefined
+  readonly conclusion: Work.Conclusion | undefined
+}
+
+/** What the entry of a session with a runtime becomes if its host ends now. */
+export function ifHostEnds(entry: Entry, { isStored, isInTurn, pause, conclusion }: Prospect): Entry {
+  if (entry.state === "stopping") return asEnded(entry, conclusion ?? { outcome: "cancelled" })
+  return isStored ? asPaused(entry, pause) : asEnded(entry, isInTurn ? cutOff : conclusion)
+}
+
+/**
+ * Corrects what is remembered of a session by what its journal says. Work that was paused and is now gone ends with
+ * `ifGone`, or else as its last turn did.
+ */
+export function byJournal(
+  sessionId: string,
+  remembered: Remembered | undefined,
+  stored: StoredWork.StoredWork & Partial<StoredTurns.Circumstances>,
+  ifGone?: Work.Conclusion,
+): Entry | undefined {
+  if (stored.isChild) return undefined
+  const entry: Entry = remembered?.entry ?? {
+    sessionId,
+    title: stored.prompt && describePrompt(stored.prompt),
+    directory: stored.directory ?? "",
+    agent: stored.agent && nameOfAgent(stored.agent),
+    state: "idle",
+    waitingFor: [],
+    queue: [],
+    clients: 0,
+  }
+  if (stored.goesOn) return asPaused({ ...entry, queue: stored.queue.map(describePrompt) }, stored.pause)
+  if (stored.running) return asEnded(entry, cutOff)
+  if (!remembered) return undefined
+  const latest = stored.ended.at(-1)
+  const conclusion: Work.Conclusion = latest ? Work.conclusionOf(latest.outcome) : { outcome: "cancelled" }
+  if (entry.state === "paused") return asEnded(entry, ifGone ?? conclusion)
+  // The file is not flushed, so after a power cut it may not have the end of a turn that the journal has.
+  return stored.ended.some(({ turnId }) => turnId === remembered.turnId) ? asEnded(entry, conclusion) : entry
+}
