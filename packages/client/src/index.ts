@@ -25,6 +25,7 @@ export type {
   CreateOptions,
   CutOptions,
   LinkState,
+  JobOptions,
   Message,
   Request,
   RunOptions,
@@ -34,6 +35,8 @@ export type {
   Submitted,
   Transcript,
   TurnResult,
+  WaitOptions,
+  WatchOptions,
 } from "./internal/types.ts"
 
 /** Reaches a host over WebSocket. It rejects if the host cannot be reached now. After that it rides out a cut link. */

@@ -84,14 +84,6 @@ export const HistoryChange = Schema.Struct({
 })
 export type HistoryChange = typeof HistoryChange.Type
 
-/** What a job needs of its client next. */
-export const JobEvent = Schema.Union([
-  Schema.TaggedStruct("Request", { askId: Schema.Int, request: UserRequest }),
-  Schema.TaggedStruct("Check", { askId: Schema.Int, round: Job.Round }),
-  Schema.TaggedStruct("Ended", { result: Job.Result }),
-])
-export type JobEvent = typeof JobEvent.Type
-
 const call = <const Tag extends string, const Fields extends Schema.Struct.Fields, Success extends Schema.Top>(
   tag: Tag,
   fields: Fields,
@@ -101,7 +93,6 @@ const call = <const Tag extends string, const Fields extends Schema.Struct.Field
 const session = { sessionId: Schema.String }
 const turn = { ...session, turnId: Schema.String }
 const cut = { ...session, at: Cut, restoreFiles: Schema.optional(Schema.Boolean) }
-const job = { jobId: Schema.Int }
 const Submitted = Schema.TaggedStruct("Submitted", { turnId: Schema.String })
 
 /** The group. A call about a session means what the attachment's or `History`'s member of that name does. */
@@ -114,7 +105,12 @@ export const group = RpcGroup.make(
   call("list", {}, asJson(Schema.Array(Status))),
 
   /** The session's updates, beginning with its whole history. They are undecoded, so that a client can skip unknown kinds. */
-  Rpc.make("updates", { payload: session, success: asJson(Schema.Unknown), error: CallError, stream: true }),
+  Rpc.make("updates", {
+    payload: { ...session, lastTurns: Schema.optional(Schema.Int) },
+    success: asJson(Schema.Unknown),
+    error: CallError,
+    stream: true,
+  }),
   call("detach", session, Schema.Void),
   call("state", session, State),
   call("submit", { ...session, request: Turn.Request }, Submitted),
@@ -158,22 +154,22 @@ export const group = RpcGroup.make(
   call("undo", cut, HistoryChange),
   call("redo", session, HistoryChange),
 
-  /** Starts `Job.run`, and gives the job's id. The client then calls `nextOfJob` until the job has ended. */
+  /** Starts a job in a new session. `until` is a shell command, or `true` if the client judges the rounds. */
   call(
     "startJob",
     {
       ...Creation.fields,
       prompt: Turn.Message.fields.content,
+      until: Schema.optional(Schema.Union([Schema.String, Schema.Literal(true)])),
       maxRounds: Schema.optional(Schema.Int),
-      hasCheck: Schema.Boolean,
-      answersRequests: Schema.Boolean,
+      unattended: Schema.optional(Schema.Boolean),
     },
-    Schema.Int,
+    Info,
   ),
-  call("nextOfJob", job, asJson(JobEvent)),
-  call("answerJob", { ...job, askId: Schema.Int, answer: asJson(Answer) }, Schema.Void),
-  call("checkJob", { ...job, askId: Schema.Int, finding: Schema.Union([Schema.Boolean, Schema.String]) }, Schema.Void),
-  call("cancelJob", job, Schema.Void),
+  /** Waits for a round that the client is to judge. It gives `null` once the job has ended. */
+  call("nextRound", session, Schema.NullOr(Job.Round)),
+  call("judgeRound", { ...session, finding: Schema.Union([Schema.Boolean, Schema.String]) }, Schema.Void),
+  call("wait", { ...session, ignoring: Schema.Array(Schema.String) }, asJson(Job.Result)),
 )
 
 /** Any call of the group. */

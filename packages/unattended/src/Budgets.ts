@@ -31,7 +31,7 @@ import { Loops } from "./Loops.ts"
 import type { Usage } from "@acp-lifetime/core/SessionEvent"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
-import { BudgetInForce } from "./internal/rounds.ts"
+import { BudgetInForce, JobIsChecking } from "./internal/rounds.ts"
 import { shareWithSiblings, sibling } from "./internal/siblings.ts"
 import { type CapsHook, type Observed, Sessions } from "@acp-lifetime/core/Sessions"
 import type { Refused } from "@acp-lifetime/core/Turn"
@@ -88,6 +88,7 @@ const shareSpent = ({ cap, spent, reached }: Budget): number => (reached ? 1 : s
 const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options) {
   const backendUsage = yield* backendService(BackendUsage)
   const loops = yield* sibling(Loops)
+  const isChecking = yield* sibling(JobIsChecking)
   const history = yield* History
   const journal = yield* Journal
   const call = within((yield* Limits).callDeadline, "say what the model costs")
@@ -123,7 +124,7 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
       defaultCaps,
       price,
       whyUnenforceable: (unit) => whyUnenforceable(session, unit),
-      hasLoops: hasLoops(session.info),
+      isBetweenRounds: Effect.map(hasLoops(session.info), (has) => has || (isChecking()?.(session.info.id) ?? false)),
     }),
   )
 

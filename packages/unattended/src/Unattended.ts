@@ -1,5 +1,5 @@
 /**
- * All that lets a user walk away from a session: loops, budgets, goals, and the commands that reach them from any editor.
+ * All that lets a user walk away from a session: loops, budgets, goals, jobs, and the commands that reach them from any editor.
  *
  * @example
  * ```ts
@@ -20,7 +20,9 @@ import * as Goals from "./Goals.ts"
 import type { History } from "@acp-lifetime/core/History"
 import type { InterruptionIntent } from "@acp-lifetime/core/InterruptionIntent"
 import { Journal, type JournalError } from "@acp-lifetime/core/Journal"
+import { cancelStoredJob } from "./internal/jobs/stored.ts"
 import { StoredGoal } from "./internal/libraryGoal.ts"
+import * as Jobs from "./Jobs.ts"
 import * as Loops from "./Loops.ts"
 import * as SessionCommands from "./SessionCommands.ts"
 import type { Sessions } from "@acp-lifetime/core/Sessions"
@@ -29,28 +31,31 @@ import type { Sessions } from "@acp-lifetime/core/Sessions"
 export interface Options<R = never> {
   readonly budgets?: Budgets.Options | undefined
   readonly goals?: Goals.Options<R> | undefined
+  readonly jobs?: Jobs.Options<Exclude<R, Scope.Scope>> | undefined
 }
 
-/** `Loops`, `Budgets`, `Goals` and `SessionCommands` together. */
+/** `Loops`, `Budgets`, `Goals`, `Jobs` and `SessionCommands` together. */
 export const layer = <R = never>(
   options: Options<R> = {},
 ): Layer.Layer<
-  Loops.Loops | Budgets.Budgets | Goals.Goals,
+  Loops.Loops | Budgets.Budgets | Goals.Goals | Jobs.Jobs,
   never,
   Sessions | History | Journal | CommandExecutor | InterruptionIntent | Exclude<R, Scope.Scope>
 > =>
   SessionCommands.layer.pipe(
+    Layer.provideMerge(Jobs.layer(options.jobs)),
     Layer.provideMerge(Goals.layer(options.goals)),
     Layer.provideMerge(Budgets.layer(options.budgets)),
     Layer.provideMerge(Loops.layer),
   )
 
-/** Does to the journal of a session that has no runtime what a stop would do: it ends the loops, and pauses the goal. */
+/** Does to the journal of a session that has no runtime what a stop would do: it ends the loops and the job, and pauses the goal. */
 export const stopStored = Effect.fnUntraced(function* (
   sessionId: string,
 ): Effect.fn.Return<void, JournalError, Journal> {
   const journal = yield* Journal
   yield* journal.write(sessionId, "loops", undefined)
+  yield* cancelStoredJob(sessionId)
   const stored = yield* journal.read(sessionId, "goal")
   if (Schema.is(StoredGoal)(stored) && stored.goal.status === "active") {
     yield* journal.write(sessionId, "goal", { ...stored, goal: { ...stored.goal, status: "paused" } })

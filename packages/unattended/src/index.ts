@@ -1,6 +1,7 @@
 export * as Budgets from "./Budgets.ts"
 export * as Goals from "./Goals.ts"
 export * as Job from "./Job.ts"
+export * as Jobs from "./Jobs.ts"
 export * as Loops from "./Loops.ts"
 export * as SessionCommands from "./SessionCommands.ts"
 export * as Unattended from "./Unattended.ts"

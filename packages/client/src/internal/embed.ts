@@ -1,7 +1,7 @@
 /** A client of a host that runs in this process. */
 import { resolve } from "node:path"
 import { Agents, Backend, Journal, Lifetime, Sessions } from "@acp-lifetime/core"
-import { FileStore, SessionRpc, SessionServer } from "@acp-lifetime/host"
+import { FileStore, SessionRpc, SessionServer, ShellCheck } from "@acp-lifetime/host"
 import { OpenCodeServer } from "@acp-lifetime/opencode"
 import { Unattended } from "@acp-lifetime/unattended"
 import { AcpBackend } from "@acp-lifetime/wrap"
@@ -41,7 +41,12 @@ function backendFor(
 }
 
 const hostLayer = (options: EmbedOptions): Layer.Layer<SessionServer.Requirements> =>
-  Unattended.layer().pipe(
+  Unattended.layer({
+    jobs: {
+      shell: (command, { directory }) =>
+        ShellCheck.run(command, { cwd: directory, env: { ...process.env, ...options.env } }),
+    },
+  }).pipe(
     Layer.provideMerge(Lifetime.layer),
     Layer.provide([Agents.layer((agent) => backendFor(agent, options), { default: "opencode" }), Journal.layer]),
     Layer.provide([

@@ -28,7 +28,7 @@ export type Success<T extends Tag> = Rpc.Success<Rpc.ExtractTag<Call, T>>
 export interface Link {
   readonly call: <T extends Tag>(tag: T, payload: Payload<T>) => Effect.Effect<Success<T>, ClientError>
   /** After a cut, the updates start again with the whole history. */
-  readonly updates: (sessionId: string) => Stream.Stream<unknown, ClientError>
+  readonly updates: (sessionId: string, lastTurns: number | undefined) => Stream.Stream<unknown, ClientError>
   /** Tries at once if the link is cut, and otherwise replaces a socket on which the host no longer answers. */
   readonly reconnect: Effect.Effect<void>
 }
@@ -52,6 +52,7 @@ interface Connection {
   readonly next: Deferred.Deferred<Connection, ClientError>
 }
 
+type Watched = Rpc.Payload<Rpc.ExtractTag<Call, "updates">>
 type Failure = CallError | RpcClientError
 
 /** The compiler cannot match a payload with a tag that is itself a type parameter. */
@@ -192,10 +193,10 @@ export const makeLink = Effect.fnUntraced(function* ({
     }
   })
 
-  const updatesOn = (connection: Connection, sessionId: string): Stream.Stream<unknown, ClientError> =>
-    Stream.catchCause(connection.transport("updates", { sessionId }), (cause) =>
+  const updatesOn = (connection: Connection, watched: Watched): Stream.Stream<unknown, ClientError> =>
+    Stream.catchCause(connection.transport("updates", watched), (cause) =>
       isCut(cause)
-        ? Stream.unwrap(Effect.map(Deferred.await(connection.next), (next) => updatesOn(next, sessionId)))
+        ? Stream.unwrap(Effect.map(Deferred.await(connection.next), (next) => updatesOn(next, watched)))
         : Stream.fail(asClientError(cause)),
     )
 
@@ -211,6 +212,7 @@ export const makeLink = Effect.fnUntraced(function* ({
   return {
     call,
     reconnect: Effect.asVoid(isHurried.open),
-    updates: (sessionId) => Stream.unwrap(Effect.map(current, (connection) => updatesOn(connection, sessionId))),
+    updates: (sessionId, lastTurns) =>
+      Stream.unwrap(Effect.map(current, (connection) => updatesOn(connection, { sessionId, lastTurns }))),
   }
 })

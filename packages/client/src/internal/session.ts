@@ -1,33 +1,23 @@
 /** A session's verbs, each of which is one call of the link. */
 import * as Transcript from "@acp-lifetime/core/Transcript"
 import * as Turn from "@acp-lifetime/core/Turn"
-import type { Answer as FullAnswer } from "@acp-lifetime/core/Backend"
 import type { Info } from "@acp-lifetime/host/SessionRpc"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Link } from "./link.ts"
-import { type Answer, ClientError, type Session, type Submitted } from "./types.ts"
-
-export const fullAnswer = (answer: Answer): FullAnswer =>
-  typeof answer === "string" ? { _tag: "Permission", decision: answer } : answer
+import { ClientError, type Session, type Submitted, type WatchOptions } from "./types.ts"
+import { aborted, awaitResult, fullAnswer, runWithCallbacks } from "./waiting.ts"
 
 const fullMessage = <M>(message: string | M): M | Turn.Message =>
   typeof message === "string" ? { content: message } : message
-
-/** Returns when the signal aborts, and never if there is none. */
-export const aborted = (signal: AbortSignal | undefined): Effect.Effect<void> =>
-  Effect.callback((resume, interrupted) => {
-    if (signal?.aborted) resume(Effect.void)
-    else signal?.addEventListener("abort", () => resume(Effect.void), { signal: interrupted })
-  })
 
 /** A slow reader skips to the latest transcript. It must not hold up the updates, which share a socket with its calls. */
 const transcripts = (
   link: Link,
   sessionId: string,
-  signal: AbortSignal | undefined,
+  { signal, lastTurns }: WatchOptions,
 ): Stream.Stream<Transcript.Transcript, ClientError> =>
-  link.updates(sessionId).pipe(
+  link.updates(sessionId, lastTurns).pipe(
     Stream.chunks,
     Stream.mapEffect((batch) =>
       Effect.mapError(
@@ -78,7 +68,8 @@ export function makeSession(link: Link, info: Info): Session {
       const placed = await Effect.runPromise(call("steerOrSubmit", { sessionId, request: fullMessage(message) }))
       return placed._tag === "Submitted" ? submitted(placed) : placed
     },
-    watch: ({ signal } = {}) => Stream.toAsyncIterable(transcripts(link, sessionId, signal)),
+    watch: (options = {}) => Stream.toAsyncIterable(transcripts(link, sessionId, options)),
+    wait: ({ onRequest, signal } = {}) => runWithCallbacks(awaitResult(link, sessionId, onRequest), signal),
     answer: (requestId, answer) =>
       Effect.runPromise(call("answer", { sessionId, requestId, answer: fullAnswer(answer) })),
     stop: (intent = "cancel") => Effect.runPromise(call("stop", { sessionId, intent })),

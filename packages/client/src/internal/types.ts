@@ -17,7 +17,7 @@ export type TurnResult = Turn.Result
 export type CreateOptions = SessionRpc.Creation
 /** A session that is open or at work. */
 export type Status = SessionRpc.Status
-/** How a `run` ended. */
+/** How a job or other work has ended, or why it cannot go on by itself. */
 export type RunResult = Job.Result
 
 /** A turn that has been accepted. */
@@ -32,6 +32,21 @@ export interface Submitted {
 /** The options of an undo or a rollback. */
 export interface CutOptions {
   readonly restoreFiles?: boolean | undefined
+}
+
+/** The options of `watch`. */
+export interface WatchOptions {
+  readonly signal?: AbortSignal | undefined
+  /** Begins with only this many of the latest turns, and at least one. The transcript's `earlierTurns` counts the others. */
+  readonly lastTurns?: number | undefined
+}
+
+/** The options of `wait`. */
+export interface WaitOptions {
+  /** Answers each request, so that the wait goes on. Without it, a request ends the wait with the outcome `waiting`. */
+  readonly onRequest?: ((request: Request, signal: AbortSignal) => Answer | Promise<Answer>) | undefined
+  /** Aborting it ends only the wait, which rejects. */
+  readonly signal?: AbortSignal | undefined
 }
 
 /** One session. Other clients may use it at the same time. */
@@ -55,7 +70,9 @@ export interface Session extends SessionRpc.Info {
    * Gives the transcript now, and again whenever it has changed. It ends when you leave the loop, when `signal` aborts,
    * or when the client closes.
    */
-  readonly watch: (options?: { readonly signal?: AbortSignal | undefined }) => AsyncIterable<Transcript>
+  readonly watch: (options?: WatchOptions) => AsyncIterable<Transcript>
+  /** Waits until the session is at rest or needs the user. If the session's latest work was a job, it gives that job's result. */
+  readonly wait: (options?: WaitOptions) => Promise<RunResult>
   /** Answers a request of the transcript. The first answer of any client wins. */
   readonly answer: (requestId: string, answer: Answer) => Promise<"Answered" | "AlreadySettled">
   /** Cancels the running turn and the queue. `close` stops background work too. */
@@ -83,14 +100,22 @@ export interface Session extends SessionRpc.Info {
   readonly detach: () => Promise<void>
 }
 
-/** What `run` is to do. The `signal` that a callback gets aborts when the run is over. */
-export interface RunOptions extends CreateOptions {
+/** What a job is to do. */
+export interface JobOptions extends CreateOptions {
   /** A prompt, or a slash command. */
   readonly prompt: Turn.Message["content"]
-  /** Runs after each round, until it gives `true`. A string says what is still wrong, and the agent is sent it. */
-  readonly until?: ((round: Job.Round, signal: AbortSignal) => Job.Finding | Promise<Job.Finding>) | undefined
+  /** A shell command that the host runs after each round, until it passes. The agent is sent its output. */
+  readonly until?: string | undefined
   /** How many rounds may fail the check. The default is 10. */
   readonly maxRounds?: number | undefined
+}
+
+/** What `run` is to do. The `signal` that a callback gets aborts when the run is over. */
+export interface RunOptions extends Omit<JobOptions, "until"> {
+  /** A shell command, or a function that gives `true` once the work is done, and else a text that the agent is sent. */
+  readonly until?: string | ((round: Job.Round, signal: AbortSignal) => Job.Finding | Promise<Job.Finding>) | undefined
+  /** Is given the job's session once the prompt has been accepted, for instance to watch it. */
+  readonly onStart?: ((session: Session) => unknown) | undefined
   /** Answers what `allow` does not cover. Without it, permissions are rejected and questions are dismissed. */
   readonly onRequest?: ((request: Request, signal: AbortSignal) => Answer | Promise<Answer>) | undefined
   /** Aborting it is a user's Cancel, and the result's outcome is then `cancelled`. */
@@ -108,6 +133,8 @@ export interface Client extends AsyncDisposable {
   readonly list: () => Promise<ReadonlyArray<Status>>
   /** Runs a whole job in a new session. If a callback throws, the job is cancelled and this rejects with that error. */
   readonly run: (options: RunOptions) => Promise<RunResult>
+  /** Starts a job and leaves it to run. Its requests wait for an answer, and it outlasts a usage limit. */
+  readonly start: (options: JobOptions) => Promise<Session>
   /**
    * Tries at once if the link is cut, and otherwise checks that the host still answers. Call it when the device wakes or
    * its network changes.

@@ -36,7 +36,8 @@ export interface Surroundings {
   readonly whyUnenforceable: (unit: Unit) => Effect.Effect<string | undefined, BackendError>
   /** The cost of a model call for which the backend reports none. */
   readonly price: ((usage: Usage) => number) | undefined
-  readonly hasLoops: Effect.Effect<boolean>
+  /** Whether a loop waits for its next round, or a job's check runs. */
+  readonly isBetweenRounds: Effect.Effect<boolean>
 }
 
 /** A cap that is in force. */
@@ -83,7 +84,7 @@ export const budgetUpdates = [
 /** Enforces the caps that are in the journal, or else the default caps, until the scope closes. */
 export const makeSessionBudget = Effect.fnUntraced(function* (
   session: Observed,
-  { record, defaultCaps, whyUnenforceable, price, hasLoops }: Surroundings,
+  { record, defaultCaps, whyUnenforceable, price, isBetweenRounds }: Surroundings,
 ): Effect.fn.Return<SessionBudget, never, SetUpServices> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const activity = yield* makeChanges
@@ -148,7 +149,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
 
   const isWorking = Effect.gen(function* () {
     const { _tag } = yield* session.state
-    return subagents.size > 0 || (_tag !== "Paused" && (_tag !== "Idle" || (yield* hasLoops)))
+    return subagents.size > 0 || (_tag !== "Paused" && (_tag !== "Idle" || (yield* isBetweenRounds)))
   })
 
   const countTime = Effect.fnUntraced(function* (meter: Meter) {

@@ -13,6 +13,11 @@ export class BudgetInForce extends Context.Service<BudgetInForce, (sessionId: st
   "acp-lifetime/Budgets/InForce",
 ) {}
 
+/** Says whether a session's job is running its check. `Jobs` shares this, so that a cap on time counts the check. */
+export class JobIsChecking extends Context.Service<JobIsChecking, (sessionId: string) => boolean>()(
+  "acp-lifetime/Jobs/IsChecking",
+) {}
+
 /** Lets fibers wait until something about a session changes. */
 export interface Changes {
   /**

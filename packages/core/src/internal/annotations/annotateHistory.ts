@@ -8,7 +8,7 @@ import { turnIdOf } from "../history/boundaries.ts"
 import { cutOffMessageOf } from "../journal/recovery.ts"
 import type { Recorded } from "../sessionApi.ts"
 import { wakePrefix } from "../turnIds.ts"
-import { sumOf } from "../usage.ts"
+import { sumOf } from "@acp-lifetime/shared/usage"
 import type { Annotation } from "./annotation.ts"
 import { place, type Placed } from "./placement.ts"
 

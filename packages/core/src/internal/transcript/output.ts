@@ -4,7 +4,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Of, SessionEvent } from "../../SessionEvent.ts"
 import { plainSummary } from "../toolSummary.ts"
-import { sumOf } from "../usage.ts"
+import { sumOf } from "@acp-lifetime/shared/usage"
 import { type Item, type Output, Plan, type ToolCall } from "./schema.ts"
 
 type ItemOf<Tag extends Item["_tag"]> = Extract<Item, { readonly _tag: Tag }>

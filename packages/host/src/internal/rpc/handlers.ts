@@ -1,7 +1,7 @@
 /** Answers the calls of `SessionRpc.group` with the services of a host. */
 import { resolve } from "node:path"
 import { Backend, History, Sessions, type Turn, type Turns } from "@acp-lifetime/core"
-import { Budgets } from "@acp-lifetime/unattended"
+import { Budgets, Jobs } from "@acp-lifetime/unattended"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -10,8 +10,9 @@ import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type CallError, type CallId, type Creation, group, type HistoryChange, type Info } from "../../SessionRpc.ts"
+import { startJob, withJobs } from "./jobs.ts"
+import { withLastTurns } from "./lastTurns.ts"
 import { type Link, linkLost, makeLink } from "./link.ts"
-import { type RemoteJob, startRemoteJob } from "./remoteJob.ts"
 
 export type Requirements = Sessions.Sessions | History.History
 
@@ -65,6 +66,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
   const context = Context.omit(Scope.Scope)(yield* Effect.context<Requirements>())
   const sessions = yield* Sessions.Sessions
   const history = yield* History.History
+  const jobs = Context.getOrUndefined(context, Jobs.Jobs)
   const links = new Map<string, Link>()
   const linksInUse = yield* RcMap.make({
     idleTimeToLive: linkLifetime,
@@ -93,15 +95,11 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
   ): Effect.Effect<A, CallError> =>
     onLink(payload, (link) => Effect.flatMap(link.attach(payload.sessionId), (session) => work(session, link)))
 
-  /** A job that has ended needs no reply any more. */
-  const onJob = (
-    payload: { readonly call: CallId; readonly jobId: number },
-    work: (job: RemoteJob) => Effect.Effect<void>,
-  ): Effect.Effect<void, CallError> =>
-    onLink(payload, ({ jobs }) => {
-      const job = jobs.get(payload.jobId)
-      return job ? work(job) : Effect.void
-    })
+  const create = (link: Link, creation: Creation): Work<Sessions.Attachment> =>
+    parseCreation(creation).pipe(
+      Effect.flatMap(sessions.create),
+      Effect.flatMap(({ id }) => link.attach(id)),
+    )
 
   return group.of({
     link: ({ resume }) => {
@@ -109,14 +107,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       return Stream.unwrap(Effect.as(RcMap.get(linksInUse, linkId), Stream.concat(Stream.make(linkId), Stream.never)))
     },
     unlink: ({ call }) => RcMap.invalidate(linksInUse, call.linkId),
-    create: (call) =>
-      onLink(call, (link) =>
-        parseCreation(call).pipe(
-          Effect.flatMap(sessions.create),
-          Effect.flatMap(({ id }) => link.attach(id)),
-          Effect.map(infoOf),
-        ),
-      ),
+    create: (call) => onLink(call, (link) => Effect.map(create(link, call), infoOf)),
     open: (call) => onSession(call, (session) => Effect.succeed(infoOf(session))),
     list: (call) =>
       onLink(call, () =>
@@ -128,11 +119,14 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
         ),
       ),
 
-    updates: ({ sessionId }) =>
+    updates: ({ sessionId, lastTurns }) =>
       Stream.callback<Turn.Update, CallError>(
         (queue) =>
           sessions
-            .attach(sessionId, { history: true, onUpdate: (update) => Effect.asVoid(Queue.offer(queue, update)) })
+            .attach(sessionId, {
+              history: true,
+              onUpdate: (update) => Effect.asVoid(Queue.offer(queue, withLastTurns(update, lastTurns))),
+            })
             .pipe(Effect.catchCause((cause) => Queue.failCause(queue, cause))),
         { bufferSize: bufferedUpdates },
       ),
@@ -164,7 +158,12 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       onLink(call, ({ turns }) => turns.get(keyOf(call.sessionId, call.turnId))?.at(-1)?.cancel ?? Effect.void),
     stop: (call) => onSession(call, (session) => session.stop(call.intent)),
     resume: (call) => onSession(call, (session) => session.resume),
-    answer: (call) => onSession(call, (session) => session.answer(call.requestId, call.answer)),
+    answer: (call) =>
+      onSession(
+        call,
+        (session) =>
+          jobs?.answer(call.sessionId, call.requestId, call.answer) ?? session.answer(call.requestId, call.answer),
+      ),
     remark: (call) => onSession(call, (session) => session.remark(call.text)),
     commands: (call) =>
       onSession(call, ({ commands }) =>
@@ -192,25 +191,9 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     redo: (call) =>
       onLink(call, () => Effect.map(history.redo(call.sessionId), (done) => changeOf(done?.restored, done?.files))),
 
-    startJob: (call) =>
-      onLink(
-        call,
-        Effect.fnUntraced(function* ({ jobs, scope }) {
-          const options = { ...(yield* parseCreation(call)), prompt: call.prompt, maxRounds: call.maxRounds }
-          jobs.set(call.call.id, yield* Scope.provide(startRemoteJob(options, call), scope))
-          return call.call.id
-        }),
-      ),
-    nextOfJob: (call) =>
-      onLink(call, ({ jobs }) =>
-        Effect.onExit(jobs.get(call.jobId)?.next ?? Effect.fail(linkLost()), (exit) =>
-          Effect.sync(() => {
-            if (exit._tag === "Failure" || exit.value._tag === "Ended") jobs.delete(call.jobId)
-          }),
-        ),
-      ),
-    answerJob: (call) => onJob(call, (job) => job.answer(call.askId, call.answer)),
-    checkJob: (call) => onJob(call, (job) => job.check(call.askId, call.finding)),
-    cancelJob: (call) => onJob(call, (job) => job.cancel),
+    startJob: (call) => onLink(call, (link) => Effect.map(startJob(link, call, create(link, call)), infoOf)),
+    nextRound: (call) => onLink(call, ({ checks }) => checks.get(call.sessionId)?.nextRound ?? Effect.succeed(null)),
+    judgeRound: (call) => onLink(call, ({ checks }) => checks.get(call.sessionId)?.judge(call.finding) ?? Effect.void),
+    wait: (call) => onSession(call, () => withJobs(({ wait }) => wait(call.sessionId, call))),
   })
 })

@@ -1,4 +1,4 @@
-/** What a host keeps for one client across cut sockets: its calls, attachments, turns and jobs. */
+/** What a host keeps for one client across cut sockets: its calls, attachments, turns and checks. */
 import { Backend, Sessions, type Turns } from "@acp-lifetime/core"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import * as Cause from "effect/Cause"
@@ -8,7 +8,7 @@ import * as Fiber from "effect/Fiber"
 import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import type { CallError, CallId } from "../../SessionRpc.ts"
-import type { RemoteJob } from "./remoteJob.ts"
+import type { RemoteCheck } from "./remoteCheck.ts"
 
 export interface Link {
   readonly scope: Scope.Scope
@@ -19,7 +19,8 @@ export interface Link {
   readonly detach: (sessionId: string) => Effect.Effect<void>
   /** The submitted turns whose results the client has yet to get, by session and turn. One id may be submitted twice. */
   readonly turns: Map<string, Array<Turns.Handle>>
-  readonly jobs: Map<number, RemoteJob>
+  /** The checks that the client runs for its jobs, by session. */
+  readonly checks: Map<string, RemoteCheck>
 }
 
 export const linkLost = (): Backend.BackendError =>
@@ -68,5 +69,5 @@ export const makeLink: Effect.Effect<Link, never, Sessions.Sessions | Scope.Scop
     if (hold) yield* Scope.close(hold, Exit.void)
   })
 
-  return { scope, once, attach, detach, turns: new Map(), jobs: new Map() }
+  return { scope, once, attach, detach, turns: new Map(), checks: new Map() }
 })

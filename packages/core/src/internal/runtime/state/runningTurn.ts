@@ -8,7 +8,7 @@ import type { Content } from "../../../Content.ts"
 import type { CycleOutcome, Usage } from "../../../SessionEvent.ts"
 import type { Kind, Outcome, UpdateOf } from "../../../Turn.ts"
 import { LastMessage } from "../../lastMessage.ts"
-import { sumOf } from "../../usage.ts"
+import { sumOf } from "@acp-lifetime/shared/usage"
 import type { Telemetry } from "../telemetry.ts"
 import type { Submission } from "./submission.ts"
 

@@ -1,5 +1,7 @@
 /** Arithmetic on tokens. */
-import type { Usage } from "../SessionEvent.ts"
+
+/** The fields of `SessionEvent.Usage`. */
+type Usage = Readonly<Record<"input" | "output" | "reasoning" | "cacheRead" | "cacheWrite", number>>
 
 /** Adds one model call to the sum so far, if there is one. */
 export const sumOf = (sum: Usage | undefined, step: Usage): Usage =>

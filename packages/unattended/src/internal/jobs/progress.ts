@@ -1,0 +1,132 @@
+/** Follows one session, in order to say when its work has come to rest and how that work has ended. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { type BackendError, BackendHistory } from "@acp-lifetime/core/Backend"
+import { Limits, within } from "@acp-lifetime/core/Limits"
+import type { Goal } from "@acp-lifetime/core/SessionEvent"
+import type { Observed } from "@acp-lifetime/core/Sessions"
+import type { Refused, Update } from "@acp-lifetime/core/Turn"
+import { Goals } from "../../Goals.ts"
+import { type Ending, endingOf } from "../../Job.ts"
+import { Loops } from "../../Loops.ts"
+import { makeChanges } from "../rounds.ts"
+import { sibling } from "../siblings.ts"
+import { count, emptyTally, type Tally, tallyUpdates } from "./tally.ts"
+
+const wakingUpdates = [
+  "TurnStarted",
+  "TurnEnded",
+  "QueueChanged",
+  "GoalChanged",
+  "Remark",
+  "PauseChanged",
+  "PermissionAsked",
+  "QuestionAsked",
+] as const
+
+/** The kinds of update that a `Progress` reads. */
+export const progressUpdates = [...tallyUpdates, ...wakingUpdates] as const
+
+const isWaking = new Set<Update["_tag"]>(wakingUpdates)
+
+/** A backend sends no event when its background work ends without a report. */
+const backgroundPoll = "1 second"
+
+const cutOff: Ending = { outcome: "failed", reason: "The work was cut off before its turn had ended." }
+
+type Failure = BackendError | Refused
+
+export interface Progress {
+  readonly tally: () => Tally
+  readonly onUpdate: (update: Update) => Effect.Effect<void>
+  /** Makes `until` look again. */
+  readonly notify: Effect.Effect<void>
+  /** Runs `look` now and after each change, until it gives a value. */
+  readonly until: <A>(look: Effect.Effect<A | undefined, Failure>) => Effect.Effect<A, Failure>
+  /** Makes the tally cover the whole session. */
+  readonly readHistory: Effect.Effect<void, BackendError>
+  /** Says that no history needs to be read, because the session has had no turn. */
+  readonly beginEmpty: () => void
+  /** How the work has ended, or `undefined` while there is a turn, a queue, a loop, a goal or work in the background. */
+  readonly endingAtRest: Effect.Effect<Ending | undefined, Failure>
+  /** Waits until the running turn has ended, and the tally has all of it. */
+  readonly turnIsOver: Effect.Effect<void, Failure>
+}
+
+export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
+  const { id } = session.info
+  const changes = yield* makeChanges
+  const [goals, loops] = [yield* sibling(Goals), yield* sibling(Loops)]
+  const call = within((yield* Limits).callDeadline, "say what is running")
+  let tally: Tally = { ...emptyTally, isWhole: false }
+  let awaitsBackground = false
+
+  const until: Progress["until"] = Effect.fnUntraced(function* (look) {
+    for (;;) {
+      const changed = yield* changes.next
+      const found = yield* look
+      if (found !== undefined) return found
+      yield* awaitsBackground ? Effect.timeoutOption(changed, backgroundPoll) : changed
+    }
+  })
+
+  const readHistory = Effect.suspend(() => (tally.isWhole ? Effect.void : session.replay))
+
+  const openTurnId = Effect.map(session.state, (state) => (state._tag === "Idle" ? undefined : state.turnId))
+
+  const hasTurns = Effect.gen(function* () {
+    return (yield* openTurnId) !== undefined || (yield* session.queue.list).length > 0
+  })
+
+  const hasBackgroundWork = Effect.suspend(() => {
+    const history = Context.getOrUndefined(session.services, BackendHistory)
+    if (!history || !tally.hasActed) return Effect.succeed(false)
+    return Effect.match(call(history.activity(id)), {
+      onSuccess: ({ running, background }) => running || background,
+      onFailure: () => false,
+    })
+  })
+
+  const endingOfWork = (goal: Goal | undefined): Ending => {
+    if (!tally.outcome) return tally.hasTurns ? cutOff : { outcome: "done" }
+    const ending = endingOf(tally.outcome)
+    if (ending.outcome !== "done" || !goal || goal.status === "complete") return ending
+    return { outcome: "unmet", reason: goal.reason ?? `The goal is ${goal.status}.` }
+  }
+
+  const endingAtRest = Effect.gen(function* () {
+    awaitsBackground = false
+    if (yield* hasTurns) return undefined
+    yield* Effect.andThen(session.caughtUp, readHistory)
+    const before = tally
+    const goal = yield* goals()?.get(id) ?? Effect.undefined
+    if (goal?.status === "active" || (yield* loops()?.list(id) ?? Effect.succeed([])).length > 0) return undefined
+    const ending = endingOfWork(goal)
+    // What a failed or cancelled turn has left in the background is not waited for.
+    awaitsBackground = ending.outcome === "done" && (yield* hasBackgroundWork)
+    if (awaitsBackground || (yield* hasTurns)) return undefined
+    yield* session.caughtUp
+    return tally.outcome === before.outcome ? ending : undefined
+  })
+
+  const turnIsOver = Effect.gen(function* () {
+    const turnId = yield* openTurnId
+    if (turnId !== undefined) yield* until(Effect.map(openTurnId, (now) => (now === turnId ? undefined : true)))
+    yield* Effect.andThen(session.caughtUp, readHistory)
+  })
+
+  return {
+    tally: () => tally,
+    onUpdate: (update) =>
+      Effect.suspend(() => {
+        tally = count(id, tally, update)
+        return isWaking.has(update._tag) ? changes.notify : Effect.void
+      }),
+    notify: changes.notify,
+    until,
+    readHistory,
+    endingAtRest,
+    turnIsOver,
+    beginEmpty: () => void (tally = { ...tally, isWhole: true }),
+  } satisfies Progress as Progress
+})

@@ -1,0 +1,71 @@
+/** Keeps what a result needs from a session's updates. Unlike a transcript, it does not grow with the work. */
+import type { Usage } from "@acp-lifetime/core/SessionEvent"
+import type { Outcome, Update } from "@acp-lifetime/core/Turn"
+import { sumOf } from "@acp-lifetime/shared/usage"
+
+export interface Tally {
+  /** Whether the tally covers the session from its start. */
+  readonly isWhole: boolean
+  readonly hasTurns: boolean
+  /** How the latest turn ended. */
+  readonly outcome?: Outcome | undefined
+  readonly reply: string
+  /** The message that `reply` is the text of. */
+  readonly partId?: string | undefined
+  readonly usage?: Usage | undefined
+  readonly cost?: number | undefined
+  /** Whether the session has run a tool or a command, without which it has no work in the background. */
+  readonly hasActed: boolean
+}
+
+/** The tally of a session in which nothing has happened. */
+export const emptyTally: Tally = { isWhole: true, hasTurns: false, reply: "", hasActed: false }
+
+/** The kinds of update that a tally reads. */
+export const tallyUpdates = [
+  "Replayed",
+  "TurnStarted",
+  "TurnEnded",
+  "TextDelta",
+  "TextEnded",
+  "ToolStarted",
+  "StepEnded",
+  "RolledBack",
+  "Restored",
+] as const
+
+/** Gives the tally after an update. */
+export function count(sessionId: string, tally: Tally, update: Update): Tally {
+  switch (update._tag) {
+    case "Replayed":
+      return update.history ? update.updates.reduce((soFar, each) => count(sessionId, soFar, each), emptyTally) : tally
+    case "TurnStarted": {
+      // The reply stays through a wake in which the model writes nothing.
+      const reply = update.kind === "wake" ? tally.reply : ""
+      const hasActed = tally.hasActed || update.kind !== "prompt"
+      return { ...tally, hasTurns: true, outcome: undefined, reply, partId: undefined, hasActed }
+    }
+    case "TurnEnded":
+      return { ...tally, outcome: update.outcome }
+    case "TextDelta":
+    case "TextEnded": {
+      const { partId, text } = update
+      if (update.sessionId !== sessionId || update.kind !== "text" || text === "") return tally
+      const continues = update._tag === "TextDelta" && partId === tally.partId
+      return { ...tally, partId, reply: continues ? tally.reply + text : text }
+    }
+    case "ToolStarted":
+      return { ...tally, hasActed: true }
+    case "StepEnded":
+      return {
+        ...tally,
+        usage: update.usage ? sumOf(tally.usage, update.usage) : tally.usage,
+        cost: update.cost === undefined ? tally.cost : (tally.cost ?? 0) + update.cost,
+      }
+    case "RolledBack":
+    case "Restored":
+      return { ...tally, isWhole: false }
+    default:
+      return tally
+  }
+}

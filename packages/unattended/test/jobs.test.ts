@@ -1,0 +1,99 @@
+import { Journal, Lifetime, Sessions } from "@acp-lifetime/core"
+import { InProcessBackend } from "@acp-lifetime/model"
+import { ScriptedBackend } from "@acp-lifetime/testing"
+import { type Job, Jobs, Unattended } from "@acp-lifetime/unattended"
+import { Context, Effect, Exit, Fiber, Layer, Queue, Scope } from "effect"
+import { TestClock } from "effect/testing"
+import { expect } from "vitest"
+import stored from "./job-version-1.json" with { type: "json" }
+import { scenario, settle } from "./support.ts"
+
+/** A host whose shell checks wait for the test's finding. */
+const startHost = Effect.gen(function* () {
+  const scope = yield* Scope.fork(yield* Effect.scope)
+  const findings = yield* Queue.make<Job.Finding>()
+  const checks = { running: 0 }
+  const shell = () =>
+    Effect.suspend(() => ((checks.running += 1), Queue.take(findings))).pipe(
+      Effect.ensuring(Effect.sync(() => (checks.running -= 1))),
+    )
+  const layer = Unattended.layer({ jobs: { shell } }).pipe(
+    Layer.provideMerge(Lifetime.layer),
+    Layer.provide([Journal.layer, Layer.succeed(Sessions.WhenUnattended, "continue")]),
+  )
+  const context = yield* Layer.buildWithScope(Layer.fresh(layer), scope)
+  const [sessions, jobs] = [Context.get(context, Sessions.Sessions), Context.get(context, Jobs.Jobs)]
+  const attached = <A, E>(id: string, use: (session: Sessions.Attachment) => Effect.Effect<A, E>) =>
+    Effect.scoped(Effect.flatMap(sessions.attach(id), use))
+  return {
+    backend: yield* ScriptedBackend.ScriptedBackend,
+    context,
+    checks,
+    attached,
+    /** Starts a job, and leaves. */
+    detach: Effect.fnUntraced(function* (settings: Partial<Jobs.Settings & Sessions.CreateOptions> = {}) {
+      const { id } = yield* sessions.create({ directory: "/project", caps: settings.caps })
+      yield* attached(id, () => jobs.start(id, { prompt: "Go", until: "npm test", unattended: true, ...settings }))
+      return yield* Effect.as(settle, id)
+    }),
+    find: (finding: Job.Finding) => Effect.andThen(Queue.offer(findings, finding), settle),
+    wait: (id: string) => attached(id, () => jobs.wait(id)),
+    quit: Effect.andThen(Scope.close(scope, Exit.void), settle),
+  }
+})
+
+const limit = (resetsAt: number): ScriptedBackend.Reply => [
+  Effect.fail(new InProcessBackend.StepFailed({ code: "usage-limit", message: "No quota.", resetsAt })),
+]
+
+scenario("goes through its rounds with no client, and keeps its result until the next prompt", function* () {
+  const first = yield* startHost
+  yield* first.backend.reply(["a", ScriptedBackend.usage({ output: 2 })], ["b", ScriptedBackend.usage({ output: 3 })])
+  const id = yield* first.detach({ maxRounds: 2 })
+  yield* Effect.andThen(first.find("Red"), first.find("Still red"))
+  yield* first.quit
+  const host = yield* startHost
+  const unmet = { outcome: "unmet", reason: "Still red", reply: "b", rounds: 2, usage: { output: 5 } }
+  expect(yield* host.wait(id)).toMatchObject(unmet)
+  yield* host.attached(id, (session) => session.submit({ content: "More" }))
+  expect(yield* host.wait(id)).toMatchObject({ outcome: "done", reply: "ok", rounds: 0 })
+})
+
+scenario("counts the time of its check, and ends the check at the cap", function* () {
+  const host = yield* startHost
+  const id = yield* host.detach({ caps: { unit: "milliseconds", value: 10_000 } })
+  expect(host.checks.running).toBe(1)
+  yield* TestClock.adjust("11 seconds")
+  expect(yield* host.wait(id)).toMatchObject({ outcome: "budget" })
+  expect(host.checks.running).toBe(0)
+})
+
+scenario("runs its check again if its host ends during the check", function* () {
+  const first = yield* startHost
+  const id = yield* first.detach({ maxRounds: 3 })
+  yield* first.find("Red")
+  expect(yield* Context.get(first.context, Journal.Journal).read(id, "job")).toEqual(stored)
+  yield* first.quit
+  const host = yield* startHost
+  const waiting = yield* Effect.forkScoped(host.wait(id))
+  yield* Effect.andThen(host.find("Red"), host.find(true))
+  expect(yield* Fiber.join(waiting)).toMatchObject({ outcome: "done", rounds: 3 })
+})
+
+scenario("outlasts a usage limit only if it was left to run", function* () {
+  const host = yield* startHost
+  yield* host.backend.reply(limit(3_600_000), limit(3_600_000), "After the reset")
+  expect(yield* host.wait(yield* host.detach({ unattended: false }))).toMatchObject({ outcome: "paused" })
+  const waiting = yield* Effect.forkScoped(host.wait(yield* host.detach()))
+  yield* host.find(true)
+  expect(waiting.pollUnsafe()).toBeUndefined()
+  yield* TestClock.adjust("2 hours")
+  expect(yield* Fiber.join(waiting)).toMatchObject({ outcome: "done", reply: "After the reset" })
+})
+
+scenario("refuses a request in Jobs.run", function* () {
+  const { backend, context } = yield* startHost
+  yield* backend.reply([ScriptedBackend.tool("shell", { permission: { action: "shell", resources: ["ls"] } })])
+  const result = yield* Effect.provideContext(Jobs.run({ directory: "/project", prompt: "Go" }), context)
+  expect(result).toMatchObject({ outcome: "refused", reason: "This was refused: shell ls" })
+})
