@@ -1,7 +1,5 @@
 /** A new thread on a background host that is already running. */
-import { execFile } from "node:child_process"
 import { setTimeout } from "node:timers/promises"
-import { promisify } from "node:util"
 import * as E2e from "@acp-lifetime/e2e"
 import { Agent } from "./agent.ts"
 import { chunk } from "./pace.ts"
@@ -10,11 +8,8 @@ import type { Sizes } from "./sizes.ts"
 
 export async function measureHost(model: E2e.ScriptedModel, sizes: Sizes, samples: Samples): Promise<void> {
   await using sandbox = await E2e.createSandbox({ model })
-  const launch = E2e.lifetimeAgent(sandbox, { args: ["--persist"] })
+  const launch = E2e.lifetimeAgent(sandbox)
   await using running = new AsyncDisposableStack()
-  running.defer(async () => {
-    await promisify(execFile)(process.execPath, [E2e.builtCommand, "shutdown", "--force"], { env: sandbox.env })
-  })
 
   // The first bridge starts the host. A new server goes on working for a moment, which would count against the next.
   const first = running.use(new Agent(launch))

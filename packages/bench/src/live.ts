@@ -76,7 +76,7 @@ function tasksOn(model: E2e.ScriptedModel, sizes: Sizes, chosen: ReadonlyArray<T
 async function start(home: Home, samples: Samples, stack: AsyncDisposableStack): Promise<Contestant> {
   const { name, sandbox } = home
   const spawned = performance.now()
-  const launch = name === "ours" ? E2e.lifetimeAgent(sandbox) : E2e.stockAgent(sandbox)
+  const launch = name === "ours" ? E2e.ephemeralAgent(sandbox) : E2e.stockAgent(sandbox)
   const client = stack.use(new Agent(launch))
   await client.initialize()
   await client.newSession()

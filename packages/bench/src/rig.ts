@@ -20,7 +20,7 @@ export interface Rig extends AsyncDisposable {
 export async function rigOf({ sandbox, server, recording }: Setup): Promise<Rig> {
   const stack = new AsyncDisposableStack()
   const source = stack.use(await startSource(server.url, recording))
-  const launch = E2e.lifetimeAgent(sandbox, { server: source })
+  const launch = E2e.ephemeralAgent(sandbox, { server: source })
   const probe = ["--expose-gc", "--import", join(import.meta.dirname, "heap.ts")]
   const agent = stack.use(new Agent({ ...launch, args: [...probe, ...launch.args] }))
   await agent.initialize()

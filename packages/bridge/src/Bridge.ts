@@ -16,8 +16,10 @@ import type { Readable, Writable } from "node:stream"
 import { readLines } from "@acp-lifetime/shared/lineSplitter"
 import type { Connect } from "./internal/connection.ts"
 import { Forwarder } from "./internal/forwarder.ts"
+import type { StopKeeper } from "./internal/unconfirmedStops.ts"
 
 export type { Connect, Connection, Ending, Receiver } from "./internal/connection.ts"
+export type { StopKeeper }
 
 /** The editor's two pipes, and the function that connects to the host. */
 export interface Options {
@@ -26,14 +28,16 @@ export interface Options {
   readonly connect: Connect
   /** Is called with the reason why a connection failed or ended. */
   readonly log?: ((line: string) => void) | undefined
+  /** Is told of each Cancel until a host has read it. */
+  readonly stops?: StopKeeper | undefined
 }
 
 /** Forwards messages until the editor closes either pipe. Resolves with false if the last attempt to connect failed. */
-export async function run({ input, output, connect, log = () => {} }: Options): Promise<boolean> {
+export async function run({ input, output, connect, log = () => {}, stops }: Options): Promise<boolean> {
   const write = (line: string): void => {
     if (!output.write(`${line}\n`)) forwarder.connection?.pause()
   }
-  const forwarder: Forwarder = new Forwarder(connect, write, log)
+  const forwarder: Forwarder = new Forwarder(connect, write, log, stops)
   output.on("drain", () => forwarder.connection?.resume())
   forwarder.connect()
   readLines(input, (line) => forwarder.fromEditor(line))

@@ -6,12 +6,12 @@ import { join } from "node:path"
 import { Result } from "effect"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
 import { parseListenAddress, parseUrl } from "@acp-lifetime/bridge/command/address"
-import { compare, profileOf } from "../src/host/differences.ts"
 import { findHost } from "@acp-lifetime/bridge/local/election"
-import { logFile, prepareDirectory, rotateLog } from "@acp-lifetime/bridge/local/files"
+import { logFile, prepareHostDirectory } from "@acp-lifetime/bridge/local/files"
+import { appendToLog } from "@acp-lifetime/bridge/local/log"
 import { type HostFlags, roleOf } from "../src/commandLine/hostFlags.ts"
 import { table } from "../src/host/manage.ts"
-import { type Launch, readLine } from "@acp-lifetime/bridge/local/controlProtocol"
+import { readLine } from "@acp-lifetime/bridge/local/controlProtocol"
 
 function scratch() {
   const root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "acp-lifetime-host-")))
@@ -30,7 +30,7 @@ describe("the election", () => {
       import { becomeHost } from "@acp-lifetime/bridge/local/election"
       console.log("waiting")
       for await (const _ of process.stdin) {
-        console.log(await becomeHost(process.argv[1], (socket) => socket.end(process.pid + "\\n")))
+        console.log(!!await becomeHost(process.argv[1], (socket) => socket.end(process.pid + "\\n")))
       }`
     return Array.from({ length: count }, () => {
       const child = spawn(process.execPath, ["--input-type=module", "-e", script, directory], {
@@ -67,69 +67,23 @@ describe("the election", () => {
 describe("a host's files", () => {
   it("are closed to others even if the directory was open, and a place that cannot be used is named", () => {
     const root = scratch()
-    fs.mkdirSync(join(root, "background"), { mode: 0o755 })
-    expect(fs.statSync(prepareDirectory("background")).mode & 0o777).toBe(0o700)
-    fs.writeFileSync(join(root, "listening"), "")
-    expect(() => prepareDirectory("listening")).toThrow(/Cannot use .*listening \(EEXIST\)/)
+    fs.mkdirSync(join(root, "host"), { mode: 0o755 })
+    expect(fs.statSync(prepareHostDirectory()).mode & 0o777).toBe(0o700)
+    fs.rmdirSync(join(root, "host"))
+    fs.writeFileSync(join(root, "host"), "")
+    expect(prepareHostDirectory).toThrow(/Cannot use .*host \(EEXIST\)/)
   })
 
   it("hold a log of bounded size, which goes on through an open descriptor", () => {
     scratch()
-    prepareDirectory("background")
+    prepareHostDirectory()
     const descriptor = fs.openSync(logFile(), "a", 0o600)
     for (let line = 0; line < 500; line++) {
-      rotateLog()
-      fs.writeSync(descriptor, `${line}\n`.padStart(8000))
+      appendToLog(logFile(), descriptor, `${line}\n`.padStart(line === 498 ? 3_000_000 : 8000))
     }
     fs.closeSync(descriptor)
-    for (const file of [logFile(), `${logFile()}.1`]) expect(fs.statSync(file).size).toBeLessThan(2 ** 20 + 8000)
+    for (const file of [logFile(), `${logFile()}.1`]) expect(fs.statSync(file).size).toBeLessThanOrEqual(2 ** 20)
     expect(fs.readFileSync(logFile(), "utf8")).toMatch(/499\n$/)
-  })
-})
-
-describe("a bridge differs from the host", () => {
-  const launch = (args: string, env: Launch["env"] = {}, rest: Partial<Launch> = {}): Launch => ({
-    version: "1.0.0",
-    build: "a",
-    cwd: "/project",
-    args: `opencode ${args}`.split(" "),
-    env: { HOME: "/home/a", ...env },
-    ...rest,
-  })
-  const between = (host: Launch, bridge: Launch) => compare(profileOf(host), profileOf(bridge))
-  const none = { code: false, settings: [], hostOnlyFlags: [] }
-
-  it("not by the order or spelling of flags, its folder, its window, or the way to the same binary", () => {
-    const root = scratch()
-    fs.writeFileSync(join(root, "opencode"), "")
-    fs.symlinkSync(join(root, "opencode"), join(root, "link"))
-    const host = launch("--persist --budget $2", { PATH: root, PWD: "/a", STARSHIP_SESSION_KEY: "1" })
-    const env = { PATH: root, PWD: "/b", XDG_CONFIG_HOME: "/home/a/.config", OPENAI_API_KEY: "" }
-    expect(between(host, launch("--budget=$2 --opencode-bin ./link --persist", env, { cwd: root }))).toEqual(none)
-    expect(between(launch("--persist --server 4096"), launch("--server=http://127.0.0.1:4096/ --persist"))).toEqual(
-      none,
-    )
-  })
-
-  it("in its settings by a flag, or by any variable that is not a window's", () => {
-    const host = launch("--persist", { DATABASE_URL: "a", GROQ_API_KEY: "a", PATH: "/a", STRIPE_PUBLIC_KEY: "a" })
-    const bridge = launch("--persist --service --log-level debug", { DATABASE_URL: "b", "app.mode": "b" })
-    expect(between(host, bridge)).toEqual({
-      code: false,
-      settings: ["--service", "DATABASE_URL", "GROQ_API_KEY", "PATH", "STRIPE_PUBLIC_KEY", "app.mode"],
-      hostOnlyFlags: ["--log-level"],
-    })
-  })
-
-  it("in its code by the version, the build, or a newly installed OpenCode", () => {
-    for (const other of [{ version: "1.0.1" }, { build: "b" }]) {
-      expect(between(launch("--persist"), launch("--persist", {}, other))).toEqual({ ...none, code: true })
-    }
-    const root = scratch()
-    fs.writeFileSync(join(root, "opencode"), "")
-    const host = profileOf(launch("--persist", { PATH: root }))
-    fs.utimesSync(join(root, "opencode"), 1, 1)
-    expect(compare(host, profileOf(launch("--persist", { PATH: root })))).toEqual({ ...none, code: true })
   })
 })
 
@@ -157,7 +111,7 @@ describe("as people type them", () => {
   const flags: HostFlags = {
     persist: false,
     idleTimeout: undefined,
-    isBackgroundHost: true,
+    ephemeral: false,
     listen: undefined,
     origins: [],
     tlsCert: undefined,
@@ -167,16 +121,23 @@ describe("as people type them", () => {
 
   it("idle timeouts", () => {
     const millisOf = (idleTimeout: string | undefined) =>
-      Object(Result.getOrUndefined(roleOf({ ...flags, persist: true, idleTimeout }))).idleMillis
-    expect([undefined, "90s", " 1.5H", "2 minutes"].map(millisOf)).toEqual([600_000, 90_000, 5_400_000, 120_000])
+      Object(Result.getOrUndefined(roleOf({ ...flags, idleTimeout }))).idleMillis
+    expect([undefined, "90s", " 1.5H", "2 minutes"].map(millisOf)).toEqual([undefined, 90_000, 5_400_000, 120_000])
     expect(["1h30m", "1,5 h"].map(millisOf)).toEqual([5_400_000, 5_400_000])
     for (const typed of ["", "10", "10m later", "0s", "500ms", "-1m", "soon"]) expect(millisOf(typed)).toBeUndefined()
+  })
+
+  it("no flag means a bridge, except on Windows", () => {
+    const tagOn = (platform: string) => Result.getOrThrow(roleOf(flags, platform))._tag
+    expect(["linux", "darwin", "win32"].map(tagOn)).toEqual(["Bridge", "Bridge", "Ephemeral"])
   })
 
   it("flags that do not go together", () => {
     for (const given of [
       { persist: true, listen: "0" },
-      { idleTimeout: "1m" },
+      { ephemeral: true, idleTimeout: "1m" },
+{ ephemeral: true, persist: true },
+{ ephemeral: true, listen: "0" },
       { insecure: true },
       { origins: ["x"] },
     ]) {

@@ -21,7 +21,7 @@ function loadedBy(entry: string): { readonly files: Array<string>; readonly pack
   return { files: [...files], packages: [...packages] }
 }
 
-it.each(["persist", "connect"])("the %s bridge loads no part of Effect or of the SDK", (name) => {
+it.each(["localBridge", "connect"])("the %s bridge loads no part of Effect or of the SDK", (name) => {
   const { files, packages } = loadedBy(`../../bridge/src/command/${name}.ts`)
   expect(files.filter((file) => file.endsWith("forwarder.ts"))).toHaveLength(1)
   expect(packages).toEqual(name === "connect" ? ["ws"] : [])

@@ -13,10 +13,11 @@
  */
 import type * as Socket from "effect/socket/Socket"
 import { WebSocket } from "ws"
-import { type ConnectOptions, connectWith } from "./internal/connect.ts"
+import { connectLocal, type LocalOptions } from "./connectLocal.ts"
+import { type ConnectOptions, connectWith, type OpenSocket } from "./internal/connect.ts"
 import type { Client } from "./internal/types.ts"
 
-export type { ConnectOptions }
+export type { ConnectOptions, LocalOptions }
 export { embed, type EmbedOptions } from "./internal/embed.ts"
 export { ClientError } from "./internal/types.ts"
 export type {
@@ -39,10 +40,12 @@ export type {
   WatchOptions,
 } from "./internal/types.ts"
 
-/** Reaches a host over WebSocket. It rejects if the host cannot be reached now. After that it rides out a cut link. */
-export const connect = (url?: string | URL, options?: ConnectOptions): Promise<Client> =>
-  connectWith(
-    (address, protocols) => new WebSocket(address, protocols, { maxPayload: 0 }) as Socket.WebSocketLike,
-    url,
-    options,
-  )
+const openSocket: OpenSocket = (address, protocols) =>
+  new WebSocket(address, protocols, { maxPayload: 0 }) as Socket.WebSocketLike
+
+/**
+ * With no address, reaches the user's own host, and starts it if none runs. With one, reaches a host over WebSocket. It
+ * rejects if the host cannot be reached now. After that it rides out a cut link or a restart.
+ */
+export const connect = (url?: string | URL, options?: ConnectOptions & LocalOptions): Promise<Client> =>
+  url === undefined ? connectLocal(options) : connectWith(openSocket, url, options)

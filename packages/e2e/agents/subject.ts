@@ -32,7 +32,7 @@ function childOf(parent: number): number {
 export async function startSubject(name: AgentName, isWrapped: boolean) {
   const model = await startModel()
   const agent = await prepareAgent(name, model)
-  const launch = { ...(isWrapped ? wrapped(agent.launch) : agent.launch), detached: true }
+  const launch = { ...(isWrapped ? wrapped(agent.launch, ["--ephemeral"]) : agent.launch), detached: true }
 
   async function connect() {
     const editor = new Editor(launch)

@@ -14,7 +14,6 @@ import {
   startModel,
   startServer,
 } from "../src/index.ts"
-import { runCommand } from "../test/cliSupport.ts"
 
 /** A frame that passed between the editor and the agent. */
 export interface Tapped extends Message {
@@ -72,9 +71,8 @@ export async function startRig(
     }),
   )
   const flags = persist
-    ? ["--persist", "--opencode-bin", sandbox.binary]
-    : ["--server", resources.use(await startServer(sandbox)).url]
-  if (persist) resources.defer(() => runCommand(sandbox, ["shutdown", "--force"]).then(() => {}))
+    ? ["--opencode-bin", sandbox.binary]
+    : ["--ephemeral", "--server", resources.use(await startServer(sandbox)).url]
   const log = await sandbox.write("../frames.jsonl", "")
   const words = [process.execPath, join(import.meta.dirname, "tap.ts"), log, process.execPath, builtCommand]
   const script = `#!/bin/sh\nexec ${words.map(quoted).join(" ")} "$@" ${flags.map(quoted).join(" ")}\n`

@@ -1,10 +1,7 @@
 /** How to launch each of the two agents in a sandbox. */
-import { join } from "node:path"
+import { builtCommand } from "./hosts.ts"
 import type { Launch } from "./process.ts"
 import type { Sandbox } from "./sandbox.ts"
-
-/** The built `acp-lifetime` command. */
-export const builtCommand = join(import.meta.dirname, "..", "..", "..", "dist", "cli", "bin.mjs")
 
 /** OpenCode's own `opencode acp`. */
 export function stockAgent(sandbox: Sandbox): Launch {
@@ -18,7 +15,7 @@ export interface LifetimeAgentOptions {
   readonly env?: Readonly<Record<string, string>>
 }
 
-/** `acp-lifetime opencode`. */
+/** `acp-lifetime opencode`, which is a bridge to the sandbox's host. */
 export function lifetimeAgent(sandbox: Sandbox, { server, args = [], env }: LifetimeAgentOptions = {}): Launch {
   const joined = server ? ["--server", server.url] : []
   return {
@@ -28,3 +25,7 @@ export function lifetimeAgent(sandbox: Sandbox, { server, args = [], env }: Life
     env: { ...sandbox.env, ...env },
   }
 }
+
+/** `acp-lifetime opencode --ephemeral`, for a test of the agent's own process, or of a quit that is a disconnect. */
+export const ephemeralAgent = (sandbox: Sandbox, options: LifetimeAgentOptions = {}): Launch =>
+  lifetimeAgent(sandbox, { ...options, args: ["--ephemeral", ...(options.args ?? [])] })

@@ -2,6 +2,7 @@ export { installOpenCode, opencodeVersion } from "../../../scripts/installOpenco
 export * from "./agents.ts"
 export * from "./connection.ts"
 export * from "./editor.ts"
+export * from "./hosts.ts"
 export * from "./latch.ts"
 export * from "./log.ts"
 export * from "./model.ts"

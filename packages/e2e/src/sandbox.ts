@@ -4,6 +4,7 @@ import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { dirname, join, resolve } from "node:path"
 import { installOpenCode } from "../../../scripts/installOpencode.ts"
+import { endHosts } from "./hosts.ts"
 
 export interface PermissionRule {
   readonly action: string
@@ -35,7 +36,7 @@ export interface Sandbox extends AsyncDisposable {
   readonly env: Readonly<Record<string, string>>
   /** Writes a file, relative to the project, and returns its absolute path. */
   write(path: string, content: string | Uint8Array): Promise<string>
-  /** Removes the sandbox. Stop the processes that use it first. */
+  /** Ends any host that has been started in the sandbox, and removes the sandbox. Stop the other processes that use it first. */
   close(): Promise<void>
 }
 
@@ -62,7 +63,7 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
     },
     ...options.config,
   }
-  const close = () => rm(root, { recursive: true, force: true, maxRetries: 5 })
+  const close = () => endHosts(root).finally(() => rm(root, { recursive: true, force: true, maxRetries: 5 }))
 
   return {
     binary,

@@ -133,7 +133,7 @@ describe("acpx", () => {
   beforeAll(async () => void (acpx = await installAcpx()))
 
   function exec(prompt: string, ...flags: Array<string>) {
-    const agent = `'${process.execPath}' '${builtCommand}' opencode --server ${server.url}`
+    const agent = `'${process.execPath}' '${builtCommand}' opencode --ephemeral --server ${server.url}`
     return runNode(sandbox, [acpx, "--agent", agent, ...flags, "exec", prompt])
   }
 

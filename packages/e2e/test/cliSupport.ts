@@ -32,9 +32,9 @@ export function runCommand(sandbox: Sandbox, args: ReadonlyArray<string>, env?: 
   return runNode(sandbox, [builtCommand, ...args], env)
 }
 
-/** An initialized editor on `acp-lifetime opencode` with exactly these flags. */
+/** An initialized editor on `acp-lifetime opencode --ephemeral` with exactly these flags. */
 export async function connect(sandbox: Sandbox, flags: ReadonlyArray<string>, env: Env = {}): Promise<Editor> {
-  const args = [builtCommand, "opencode", ...flags]
+  const args = [builtCommand, "opencode", "--ephemeral", ...flags]
   const editor = new Editor({ command: process.execPath, args, cwd: sandbox.project, env: { ...sandbox.env, ...env } })
   await editor.initialize()
   return editor

@@ -9,7 +9,7 @@ import {
 import { type AgentProcess, spawnAgent, type Wire } from "../../acp/test/wire.ts"
 import {
   createSandbox,
-  lifetimeAgent,
+  ephemeralAgent,
   type OpenCodeServer,
   type Sandbox,
   type ScriptedModel,
@@ -30,7 +30,7 @@ beforeAll(async () => {
   model = await startModel()
   sandbox = await createSandbox({ model, permissions: [{ action: "*", resource: "*", effect: "allow" }] })
   server = await startServer(sandbox)
-  agent = await spawnAgent(lifetimeAgent(sandbox, { server }), 256)
+  agent = await spawnAgent(ephemeralAgent(sandbox, { server }), 256)
   wire = agent.wire
 })
 

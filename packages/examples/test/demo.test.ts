@@ -15,7 +15,7 @@ it("prints the timelines of both agents", async () => {
   expect(count(finish, /is called/)).toEqual({ stock: 4, ours: 4 })
   expect(count(finish, /streams/)).toEqual({ stock: 0, ours: 4 })
   expect(count(cancel, /answers cancelled/).ours).toBe(1)
-  const quit = stdout.slice(stdout.indexOf("With --persist"))
+  const quit = stdout.slice(stdout.indexOf("With acp-lifetime"))
   expect(quit).toMatch(
     /is killed.*called \(4\).*loads the thread.*Round 1 done\. Round 2 done\. Round 3 done\. Round 4 done\."\n$/s,
   )

@@ -1,5 +1,5 @@
 /** What a new connection has to be told in order to take the place of a lost one. */
-import { format, type Id, isRequest, type Message, type Params, type Request } from "./messages.ts"
+import { format, isRequest, type Message, type Params, type Request } from "./messages.ts"
 
 /** Sending one of these again does no harm. A prompt is among them because of its message id. */
 const repeatable = new Set([
@@ -89,11 +89,11 @@ export class EditorState {
     return sessionId
   }
 
-  /** Gives up the open requests that cannot be sent again, or else all of them, and returns their ids. */
-  abandon(which: "unrepeatable" | "all"): ReadonlyArray<Id> {
+  /** Gives up the open requests that cannot be sent again, or else all of them, and returns them. */
+  abandon(which: "unrepeatable" | "all"): ReadonlyArray<Request> {
     const lost = this.#outstanding.filter(isRequest).filter((request) => which === "all" || !isRepeatable(request))
     this.#keep((each) => !(isRequest(each) && lost.includes(each)))
-    return lost.map(({ id }) => id)
+    return lost
   }
 
   /** The messages to send again, of the sessions that `matches` picks. */

@@ -14,6 +14,7 @@ import {
   parse,
   sessionUpdate,
 } from "./messages.ts"
+import { type StopKeeper, UnconfirmedStops } from "./unconfirmedStops.ts"
 
 type State =
   | { readonly _tag: "Down" }
@@ -27,7 +28,12 @@ const reconnectsPerMinute = 5
 
 const resumedRemark = "The connection to the host was lost, and is back. Reopen this thread if anything is missing."
 const notResumedRemark = "The connection to the host was lost, and this thread could not be opened again."
+const promptIsKept =
+  "If the host had queued this prompt, it is kept, and runs when the session goes on. Cancel in this thread to drop it."
 const otherVersion = "The host now speaks another version of ACP. Start the agent again from your editor."
+
+const cancelledSession = ({ method, params }: Message): string | undefined =>
+  method === "session/cancel" && typeof params?.sessionId === "string" ? params.sessionId : undefined
 
 /** The bridge's state: the current connection, and what is needed to restore the editor's sessions on the next one. */
 export class Forwarder {
@@ -37,6 +43,7 @@ export class Forwarder {
   readonly #editor = new EditorState()
   readonly #active = new ActiveSessions()
   readonly #hostRequests = new HostRequests()
+  readonly #stops: UnconfirmedStops
   /** The requests that the bridge has made itself, by id. */
   readonly #own = new Map<Id | undefined, { resolve(response: Message): void; reject(error: Error): void }>()
   #state: State = { _tag: "Down" }
@@ -48,7 +55,8 @@ export class Forwarder {
   /** Why the latest attempt to connect failed. A successful attempt clears it. */
   failure: string | undefined
 
-  constructor(connect: Connect, write: (line: string) => void, log: (line: string) => void) {
+  constructor(connect: Connect, write: (line: string) => void, log: (line: string) => void, stops?: StopKeeper) {
+    this.#stops = new UnconfirmedStops(stops)
     this.#connect = connect
     this.#write = write
     this.#log = log
@@ -72,8 +80,14 @@ export class Forwarder {
   }
 
   fromEditor(line: string): void {
-    if (this.#state._tag === "Connecting") return void this.#state.held.push(line)
     const message = parse(line)
+    const cancelled = cancelledSession(message)
+    if (cancelled !== undefined && this.#editor.sessions.has(cancelled)) this.#stops.add(cancelled)
+    this.#forward(line, message)
+  }
+
+  #forward(line: string, message: Message): void {
+    if (this.#state._tag === "Connecting") return void this.#state.held.push(line)
     const isResponse = message.method === undefined && message.id !== undefined
     if (this.#state._tag === "Down") {
       // A response or a cancellation belongs to the closed connection. Connecting for it would restart a host that the
@@ -83,7 +97,10 @@ export class Forwarder {
     const sent = isResponse ? this.#hostRequests.answer(message) : (this.#editor.sent(message) ?? line)
     if (sent === undefined) return
     const bytes = Buffer.byteLength(sent)
-    if (bytes <= maxLineBytes) return this.#state.connection.send(sent)
+    if (bytes <= maxLineBytes) {
+      this.#state.connection.send(sent)
+      return this.#confirmStop(this.#state.connection, cancelledSession(message))
+    }
     // The bridge refuses the message itself, because the host would close a WebSocket that carried it.
     const text = `The message has ${bytes} bytes, and the limit is ${maxLineBytes}. Send less at once.`
     const error = { code: -32602, message: text, data: { reason: "too-large" } }
@@ -112,7 +129,13 @@ export class Forwarder {
     this.failure = undefined
     this.#state = { _tag: "Up", connection }
     for (const line of this.#editor.repeats((sessionId) => !resumed.has(sessionId))) connection.send(line)
-    for (const line of state.held) this.fromEditor(line)
+    for (const line of state.held) this.#forward(line, parse(line))
+  }
+
+  /** A Cancel has no answer. A host reads its messages in order, so the answer to a later request confirms it. */
+  #confirmStop(connection: Connection, sessionId: string | undefined): void {
+    if (sessionId === undefined || !this.#stops.has(sessionId)) return
+    this.#stops.confirmBy(sessionId, this.#request(connection, "_acp-lifetime/ping", {}))
   }
 
   /**
@@ -138,6 +161,8 @@ export class Forwarder {
       }
       if (this.#mayHaveMissedUpdates) this.#remark(sessionId, resumedRemark)
       // The session's queue is already moving, so its prompts and Cancels do not wait for the other sessions.
+      if (this.#stops.has(sessionId)) connection.send(format({ method: "session/cancel", params: { sessionId } }))
+      this.#confirmStop(connection, sessionId)
       for (const line of this.#editor.repeats((id) => id === sessionId)) connection.send(line)
       resumed.add(sessionId)
     }
@@ -197,16 +222,16 @@ export class Forwarder {
     this.#reconnectTimes = [...this.#reconnectTimes.filter((time) => now - time < 60_000), now]
     if (!reconnect || this.#reconnectTimes.length > reconnectsPerMinute) return this.#giveUp(held, reason)
     const unknown = `${reason} It is not known whether this request took effect.`
-    for (const id of this.#editor.abandon("unrepeatable")) this.#write(errorResponse(id, unknown))
+    for (const { id } of this.#editor.abandon("unrepeatable")) this.#write(errorResponse(id, unknown))
     this.connect(held)
   }
 
   /** Answers each of the editor's open requests with an error. */
   #giveUp(held: ReadonlyArray<string>, reason: string): void {
     this.#state = { _tag: "Down" }
-    const unsent = held.map(parse).filter(isRequest)
-    for (const id of [...this.#editor.abandon("all"), ...unsent.map((request) => request.id)]) {
-      this.#write(errorResponse(id, reason))
+    for (const { id, method } of this.#editor.abandon("all")) {
+      this.#write(errorResponse(id, method === "session/prompt" ? `${reason} ${promptIsKept}` : reason))
     }
+    for (const { id } of held.map(parse).filter(isRequest)) this.#write(errorResponse(id, reason))
   }
 }

@@ -6,7 +6,7 @@
  * name, and the highest name is never removed. So no lock can go stale, and a live host never looks dead.
  */
 import { once } from "node:events"
-import { chmodSync, existsSync, linkSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs"
+import { chmodSync, existsSync, linkSync, mkdtempSync, readdirSync, rmSync, statSync, symlinkSync } from "node:fs"
 import { connect, createServer, type Socket } from "node:net"
 import { join } from "node:path"
 
@@ -75,8 +75,19 @@ async function claimNextName(directory: string, ownName: string): Promise<boolea
   }
 }
 
-/** Makes this process the directory's host for the rest of its life, and returns false if another is. */
-export async function becomeHost(directory: string, onConnection: (socket: Socket) => void): Promise<boolean> {
+/** The socket of the process that has been elected. */
+export interface HostSocket {
+  /** Is false once the socket's file has been removed, so that callers can no longer find this host. */
+  readonly isReachable: () => boolean
+}
+
+const isInPlace = (directory: string, inode: number): boolean =>
+  generationsIn(directory).some(
+    (generation) => statSync(join(directory, nameOf(generation)), { throwIfNoEntry: false })?.ino === inode,
+  )
+
+/** Makes this process the directory's host for the rest of its life, and returns `undefined` if another is. */
+export async function becomeHost(directory: string, onConnection: (socket: Socket) => void): Promise<HostSocket | undefined> {
   const ownName = `new-${Math.random().toString(36).slice(2, 10)}.sock`
   const ownPath = join(directory, ownName)
   const server = createServer({ allowHalfOpen: true }, (socket) => onConnection(socket.on("error", () => {})))
@@ -85,9 +96,10 @@ export async function becomeHost(directory: string, onConnection: (socket: Socke
   server.on("error", () => {})
   try {
     chmodSync(ownPath, 0o600)
-    const won = await claimNextName(directory, ownName)
-    if (!won) server.close()
-    return won
+    const { ino } = statSync(ownPath)
+    if (await claimNextName(directory, ownName)) return { isReachable: () => isInPlace(directory, ino) }
+    server.close()
+    return undefined
   } finally {
     rmSync(ownPath, { force: true })
   }

@@ -1,46 +1,31 @@
-/** Where a host keeps its socket, journal, log and token. */
-import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, statSync, truncateSync } from "node:fs"
+/** Where the host keeps its socket, its store, its log and its token. */
+import { chmodSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { stateDirectory } from "@acp-lifetime/shared/paths"
-import { splitArguments } from "../command/arguments.ts"
 
-/** The host of `--persist`, or that of `--listen`. A user has at most one of each for OpenCode, and for each wrapped command. */
-export type Kind = "background" | "listening"
-
-/** A directory in which a host may be running. */
+/** A directory in which a host may be running. The first release had several hosts, of the two other kinds. */
 export interface HostDirectory {
-  readonly kind: Kind
+  readonly kind: "current" | "background" | "listening"
   readonly directory: string
 }
 
-const logBytes = 1024 * 1024
+export const hostDirectory = (): string => join(stateDirectory(), "host")
+export const storeDirectory = (): string => join(stateDirectory(), "store")
+export const logFile = (directory: string = hostDirectory()): string => join(directory, "host.log")
+export const tokenFile = (): string => join(stateDirectory(), "listening", "token")
 
-/** The directory of the host that serves this process's agent. A wrapped agent's is named after its command line. */
-export function directoryOf(kind: Kind): string {
-  const { agent } = splitArguments()
-  const hash = agent && process.getBuiltinModule("node:crypto").hash("sha256", JSON.stringify(agent))
-  return join(stateDirectory(), hash ? `${kind}-${hash.slice(0, 12)}` : kind)
-}
-
-/** The directories of all the user's hosts, running or not. */
-export const allHostDirectories = (): ReadonlyArray<HostDirectory> =>
+/** The directories of the first release's hosts, running or not. */
+export const earlierHostDirectories = (): ReadonlyArray<HostDirectory> =>
   (existsSync(stateDirectory()) ? readdirSync(stateDirectory()) : []).flatMap((name) => {
-    const kind = /^(background|listening)(-[\da-f]+)?$/.exec(name)?.[1] as Kind | undefined
+    const kind = /^(background|listening)(-[\da-f]+)?$/.exec(name)?.[1] as HostDirectory["kind"] | undefined
     return kind ? [{ kind, directory: join(stateDirectory(), name) }] : []
   })
 
-export const logFile = (directory: string = directoryOf("background")): string => join(directory, "host.log")
-/** All listening hosts have the same token, so that `connect` does not need to know the agent. */
-export const tokenFile = (): string => join(stateDirectory(), "listening", "token")
-
-/** Creates a host's directory, closes it to other users, and returns its path. */
-export function prepareDirectory(kind: Kind): string {
+/** Creates the host's directory, closes it to other users, and returns its path. */
+export function prepareHostDirectory(): string {
   if (process.platform === "win32") throw new Error("A host needs Unix sockets, and so does not run on Windows.")
-  return makePrivate(directoryOf(kind))
+  return makePrivate(hostDirectory())
 }
-
-/** Creates the directory for the sessions of wrapped agents, closes it to other users, and returns its path. */
-export const prepareHistoryDirectory = (): string => makePrivate(join(stateDirectory(), "sessions"))
 
 /** Makes a directory if necessary, closes it to other users, and returns its path. */
 export function makePrivate(directory: string): string {
@@ -56,14 +41,3 @@ export function makePrivate(directory: string): string {
   }
 }
 
-/** Moves a full log's lines to `host.log.1`. The file itself stays, because it is the host's standard error. */
-export function rotateLog(): void {
-  const file = logFile()
-  if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) < logBytes) return
-  try {
-    copyFileSync(file, `${file}.1`)
-  } catch {
-    // On a full disk the old lines are lost, but the log still stays within its size limit.
-  }
-  truncateSync(file)
-}

@@ -1,5 +1,5 @@
 /** Declares and parses the flag `--budget`. */
-import type { Budgets } from "@acp-lifetime/unattended"
+import { type Amount, parseAmount } from "@acp-lifetime/shared/quantities"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 
@@ -10,15 +10,14 @@ export const budgetFlag: Flag.Flag<ReadonlyArray<string>> = Flag.String("budget"
   Flag.atLeast(0),
 )
 
-/** Reads the flag's values, or fails with a message. The library is loaded only if there is a value. */
+/** Reads the flag's values, or fails with a message. */
 export const parseBudget = Effect.fnUntraced(function* (
   texts: ReadonlyArray<string>,
-): Effect.fn.Return<ReadonlyArray<Budgets.Amount>, string> {
-  const caps: Array<Budgets.Amount> = []
+): Effect.fn.Return<ReadonlyArray<Amount>, string> {
+  const caps: Array<Amount> = []
   for (const text of texts) {
     if (text.trim() === "")
       return yield* Effect.fail(`--budget is empty. A shell expands $2, so write '$2' or "2 USD".`)
-    const { parseAmount } = yield* Effect.promise(() => import("../opencode/openCodeAgent.ts"))
     const cap = yield* Effect.mapError(Effect.fromResult(parseAmount(text)), (cause) => `--budget: ${cause}`)
     const rival = texts[caps.findIndex(({ unit }) => unit === cap.unit)]
     if (rival !== undefined)

@@ -46,6 +46,6 @@ const shutdown = Command.make(
   "shutdown",
   { force: Flag.Boolean("force").pipe(Flag.withDescription("Cancel running work first"), Flag.withDefault(false)) },
   ({ force }) => print((manage) => manage.shutdown(force)),
-).pipe(Command.withDescription("End your background hosts, unless work is running"))
+).pipe(Command.withDescription("End the background host, unless work is running or scheduled"))
 
 export const hostCommands = [connect, ps, stop, shutdown] as const

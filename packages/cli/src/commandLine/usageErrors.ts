@@ -1,7 +1,7 @@
 /** Reports a mistake in the command line in one line, and keeps it off stdout, which belongs to ACP. */
 import * as CliOutput from "effect/cli/CliOutput"
-import * as Console from "effect/Console"
 import * as Layer from "effect/Layer"
+import { printError } from "../process/exit.ts"
 
 /** Hides the credentials in an address, which the parser quotes as an unexpected argument after a mistyped flag. */
 const withoutCredentials = (text: string): string => text.replace(/[^\s"]+@/g, "<redacted>@")
@@ -10,7 +10,7 @@ const presenter: CliOutput.Presenter = {
   present: (event) => {
     if (event._tag !== "InvalidInvocation") return CliOutput.defaultPresenter.present(event)
     const errors = event.errors.map(({ message }) => withoutCredentials(message).replace(/\s+/g, " ")).join("; ")
-    return Console.error(`acp-lifetime: error: ${errors} (see "${event.commandPath.join(" ")} --help")`)
+    return printError(`${errors} (see "${event.commandPath.join(" ")} --help")`)
   },
 }
 

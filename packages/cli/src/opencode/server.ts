@@ -8,7 +8,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { fromFlag } from "./binary.ts"
 import { type Problem, problem } from "../process/problem.ts"
-import type { Endpoint, Target } from "./target.ts"
+import type { Endpoint, Surroundings, Target } from "./target.ts"
 
 export interface Server {
   /** Starts or joins the server if need be, and waits until it is ready. The address may differ from one run to the next. */
@@ -19,10 +19,11 @@ export interface Server {
 /** A server that this starts lives as long as the scope, unless it is the background service. */
 export const openServer = Effect.fnUntraced(function* (
   target: Target,
+  place?: Surroundings,
 ): Effect.fn.Return<Server, never, ChildProcessSpawner | HttpClient.HttpClient | Scope.Scope> {
   const client = yield* HttpClient.HttpClient
   if (target._tag === "Private") {
-    return { client, endpoint: yield* privateServer(fromFlag(target.binary)) }
+    return { client, endpoint: yield* privateServer({ ...fromFlag(target.binary), cwd: place?.cwd, wholeEnv: place?.env }) }
   }
 
   // The exit of a server that is not our child process cannot be observed, so a refused call is taken to mean that it is gone.
@@ -32,7 +33,7 @@ export const openServer = Effect.fnUntraced(function* (
       ? Effect.as(probe(target.endpoint), target.endpoint)
       : Effect.flatMap(
           Effect.promise(() => import("./service.ts")),
-          ({ joinService }) => joinService(target.binary),
+          ({ joinService }) => joinService(target.binary, place),
         )
   const start = Effect.map(Effect.tap(join, refused.close), (value) => ({
     value,

@@ -7,15 +7,21 @@ import * as Effect from "effect/Effect"
 import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
+import { homedir } from "node:os"
+import { join } from "node:path"
 import { binaryVersion, cannotRun } from "./binary.ts"
 import { type Problem, problem } from "../process/problem.ts"
 import { spawn } from "../process/spawn.ts"
-import type { Endpoint } from "./target.ts"
+import type { Endpoint, Surroundings } from "./target.ts"
 
 const remedy = 'Check it with "opencode service status", or leave out --service.'
 
-const find: Effect.Effect<Endpoint, Problem> = Effect.flatMap(
-  Effect.promise(() => discover()),
+/** Where the service of a user with these variables registers itself. */
+const registrationIn = (env: Readonly<Record<string, string | undefined>>): string =>
+  join(env.XDG_STATE_HOME || join(env.HOME || homedir(), ".local", "state"), "opencode", "service.json")
+
+const findIn = (place: Surroundings | undefined): Effect.Effect<Endpoint, Problem> => Effect.flatMap(
+  Effect.promise(() => discover(place && { file: registrationIn(place.env) })),
   (found) =>
     found === undefined
       ? Effect.fail(problem(`OpenCode's background service does not answer. ${remedy}`))
@@ -26,8 +32,10 @@ const find: Effect.Effect<Endpoint, Problem> = Effect.flatMap(
 )
 
 /** The service has a fixed port, so a second service exits if one is already running. */
-const start = Effect.fnUntraced(function* (binary: string) {
+const start = Effect.fnUntraced(function* (binary: string, place: Surroundings | undefined) {
+  const find = findIn(place)
   const child = yield* spawn(binary, ["serve", "--service"], {
+    ...place,
     stdin: "ignore",
     stdout: "ignore",
     stderr: "ignore",
@@ -52,5 +60,5 @@ const start = Effect.fnUntraced(function* (binary: string) {
   )
 }, Effect.scoped)
 
-export const joinService = (binary: string): Effect.Effect<Endpoint, Problem, ChildProcessSpawner> =>
-  Effect.catch(find, () => start(binary))
+export const joinService = (binary: string, place?: Surroundings): Effect.Effect<Endpoint, Problem, ChildProcessSpawner> =>
+  Effect.catch(findIn(place), () => start(binary, place))

@@ -1,10 +1,9 @@
 /** Decides which OpenCode server to use, from the flags as people type them. */
-import { expandHome } from "@acp-lifetime/shared/paths"
-import * as Config from "effect/Config"
+import { binaryOf, openCodeLaunch } from "@acp-lifetime/bridge/command/plainEditor"
+import type { Editor, Place } from "@acp-lifetime/bridge/local/controlProtocol"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
-import { basename, resolve } from "node:path"
 import { abort, type Exit } from "../process/exit.ts"
 
 export interface Endpoint {
@@ -18,6 +17,12 @@ export type Target =
   | { readonly _tag: "Service"; readonly binary: string }
   | { readonly _tag: "Joined"; readonly binary: string; readonly endpoint: Endpoint }
 
+/** The directory and the whole environment in which a server is started. */
+export interface Surroundings {
+  readonly cwd: string
+  readonly env: Readonly<Record<string, string>>
+}
+
 export interface Input {
   readonly binary?: string | undefined
   readonly server?: string | undefined
@@ -25,12 +30,10 @@ export interface Input {
   readonly password?: Redacted.Redacted<string> | undefined
 }
 
-/** A path is made absolute. A bare name stays as it is, to be looked up in `PATH`. */
-const parseBinary = (typed: string): Result.Result<string, string> => {
-  const path = expandHome(typed.trim())
-  if (path === "") return Result.fail("--opencode-bin is empty. Give the path of the OpenCode binary, or leave it out.")
-  return Result.succeed(basename(path) === path ? path : resolve(path))
-}
+const parseBinary = (typed: string): Result.Result<string, string> =>
+  typed.trim() === ""
+    ? Result.fail("--opencode-bin is empty. Give the path of the OpenCode binary, or leave it out.")
+    : Result.succeed(binaryOf(typed))
 
 const withScheme = (address: string): string => {
   if (/^:?\d+\/?$/.test(address)) return `http://127.0.0.1:${address.replace(":", "")}`
@@ -69,13 +72,33 @@ export const parseTarget = (input: Input): Result.Result<Target, string> =>
     return Result.map(parseEndpoint(input.server, input.password), (endpoint) => ({ _tag: "Joined", binary, endpoint }))
   })
 
+/** OpenCode reads the same two variables, in this order. */
+const passwordIn = (env: Readonly<Record<string, string | undefined>>): Input["password"] => {
+  const password = env.OPENCODE_PASSWORD || env.OPENCODE_SERVER_PASSWORD
+  return password ? Redacted.make(password) : undefined
+}
+
 /** The target that the flags and the environment name. A mistake in them ends the command. */
 export const targetOf = (flags: Input): Effect.Effect<Target, Exit> =>
-  Config.Redacted("OPENCODE_PASSWORD").pipe(
-    // OpenCode reads the same two variables, in this order.
-    Config.orElse(() => Config.Redacted("OPENCODE_SERVER_PASSWORD")),
-    Config.withDefault(undefined),
-    Effect.orDie,
-    Effect.flatMap((password) => Effect.fromResult(parseTarget({ ...flags, password }))),
-    Effect.catch(abort),
-  )
+  Effect.catch(Effect.fromResult(parseTarget({ ...flags, password: passwordIn(process.env) })), abort)
+
+/** The launch that has the host start or join this target. A password travels in the variables, which are never stored. */
+export function launchFor(target: Target): Editor["launch"] {
+  const endpoint = target._tag === "Joined" ? target.endpoint : undefined
+  const launch = openCodeLaunch({
+    ...(target.binary !== "opencode" && { "opencode-bin": target.binary }),
+    ...(target._tag === "Service" && { service: "true" }),
+    ...(endpoint && { server: endpoint.url }),
+  })
+  if (!endpoint?.password) return launch
+  return { ...launch, env: { ...launch.env, OPENCODE_PASSWORD: Redacted.value(endpoint.password) } }
+}
+
+/** The reverse of `launchFor`. */
+export const targetOfLaunch = ({ flags, env }: Place): Result.Result<Target, string> =>
+  parseTarget({
+    binary: flags["opencode-bin"],
+    server: flags.server,
+    service: flags.service !== undefined,
+    password: passwordIn(env),
+  })

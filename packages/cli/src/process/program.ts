@@ -18,8 +18,10 @@ const platform = Layer.mergeAll(
   outputLayer,
 )
 
+export type Platform = Layer.Success<typeof platform>
+
 /** The process exits when the program ends. A signal interrupts the program. */
-export function runProgram<E>(program: Effect.Effect<void, E, Layer.Success<typeof platform>>): void {
+export function runProgram<E>(program: Effect.Effect<void, E, Platform>): void {
   // `runMain` knows only SIGINT and SIGTERM.
   process.on("SIGHUP", () => process.emit("SIGTERM"))
   program.pipe(

@@ -1,10 +1,10 @@
 /** Where the sessions of wrapped agents are kept. */
 import * as Effect from "effect/Effect"
-import { prepareHistoryDirectory } from "@acp-lifetime/bridge/local/files"
+import { makePrivate, storeDirectory } from "@acp-lifetime/bridge/local/files"
 import { type Problem, problem } from "../process/problem.ts"
 
 /** Makes the directory if need be, and gives its path. */
 export const historyDirectory: Effect.Effect<string, Problem> = Effect.try({
-  try: prepareHistoryDirectory,
+  try: () => makePrivate(storeDirectory()),
   catch: (error) => problem((error as Error).message),
 })

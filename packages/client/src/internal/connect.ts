@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import * as RpcClient from "effect/rpc/RpcClient"
 import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
 import * as Socket from "effect/socket/Socket"
 import { makeClient } from "./client.ts"
-import { makeLink } from "./link.ts"
+import { makeLink, type Transport } from "./link.ts"
 import { type Client, ClientError, type LinkState } from "./types.ts"
 
 /** The options of `connect`. */
@@ -41,6 +42,19 @@ function parseAddress(address: string | URL | undefined): URL {
   return url
 }
 
+/** The calls of the group on one socket. */
+export const transportOver = Effect.fnUntraced(function* (
+  socket: Socket.Socket,
+  serialization: RpcSerialization.RpcSerialization["Service"],
+): Effect.fn.Return<Transport, never, Scope.Scope> {
+  // The link makes a new transport after a cut, so this one must not connect again by itself.
+  const wire = yield* RpcClient.makeProtocolSocket({ retryPolicy: Schedule.recurs(0), pingTimeout: "30 seconds" }).pipe(
+    Effect.provideService(Socket.Socket, socket),
+    Effect.provideService(RpcSerialization.RpcSerialization, serialization),
+  )
+  return yield* Effect.provideService(RpcClient.make(group, { flatten: true }), RpcClient.Protocol, wire)
+})
+
 export async function connectWith(
   openSocket: OpenSocket,
   address: string | URL | undefined,
@@ -53,15 +67,7 @@ export async function connectWith(
     const socket = yield* Socket.makeWebSocket(url.href).pipe(
       Effect.provideService(Socket.WebSocketConstructor, () => openSocket(url.href, protocols)),
     )
-    // The link makes a new transport after a cut, so this one must not connect again by itself.
-    const wire = yield* RpcClient.makeProtocolSocket({
-      retryPolicy: Schedule.recurs(0),
-      pingTimeout: "30 seconds",
-    }).pipe(
-      Effect.provideService(Socket.Socket, socket),
-      Effect.provideService(RpcSerialization.RpcSerialization, RpcSerialization.json),
-    )
-    return yield* Effect.provideService(RpcClient.make(group, { flatten: true }), RpcClient.Protocol, wire)
+    return yield* transportOver(socket, RpcSerialization.json)
   })
   return makeClient(
     makeLink({ dial, address: url.origin + url.pathname, reconnectFor: reconnectMillis, onState: onLinkState }),

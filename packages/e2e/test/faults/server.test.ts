@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it } from "vitest"
-import { createSandbox, Editor, lifetimeAgent, type Sandbox, type ScriptedModel } from "../../src/index.ts"
+import { createSandbox, Editor, ephemeralAgent, type Sandbox, type ScriptedModel } from "../../src/index.ts"
 import { startModel, startServer, unanswered } from "../../src/index.ts"
 import { recordedBinary } from "../cliSupport.ts"
 import { writePlugin } from "./plugin.ts"
@@ -61,7 +61,7 @@ async function startWork(editor: Editor) {
 
 it("restarts a private server that was killed or stopped, and the same sessions work again", async () => {
   const binary = await recordedBinary(sandbox, "bin/opencode")
-  await using editor = new Editor(lifetimeAgent({ ...sandbox, binary: binary.path }))
+  await using editor = new Editor(ephemeralAgent({ ...sandbox, binary: binary.path }))
   await editor.initialize()
   for (const [index, signal] of (["SIGKILL", "SIGTERM"] as const).entries()) {
     const work = await startWork(editor)

@@ -1,6 +1,6 @@
 /** A stop that meets an outage, and two agent processes that have one session open. */
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
-import { Editor, Latch, lifetimeAgent } from "../../src/index.ts"
+import { Editor, Latch, ephemeralAgent } from "../../src/index.ts"
 import { heard, writePlugin } from "./plugin.ts"
 import { expectWorking, first, nth, question, shown, startHeld, useRig } from "./support.ts"
 
@@ -39,7 +39,7 @@ describe("a second agent on the same session", () => {
   /** It has no forms. */
   let second: Editor
   beforeAll(async () => {
-    second = new Editor(lifetimeAgent(rig.sandbox, { server: rig.server }))
+    second = new Editor(ephemeralAgent(rig.sandbox, { server: rig.server }))
     await second.initialize()
   })
   afterAll(() => second[Symbol.asyncDispose]())

@@ -6,7 +6,7 @@ import {
   createSandbox,
   Editor,
   Latch,
-  lifetimeAgent,
+  ephemeralAgent,
   type Log,
   type OpenCodeServer,
   type PermissionRule,
@@ -46,7 +46,7 @@ export function agree(editor: Editor): void {
 }
 
 export async function connect(sandbox: Sandbox, server?: { readonly url: string }): Promise<Editor> {
-  const editor = new Editor(lifetimeAgent(sandbox, server ? { server } : {}))
+  const editor = new Editor(ephemeralAgent(sandbox, server ? { server } : {}))
   await editor.initialize({ elicitation: { form: {} }, session: { compaction: {} } })
   agree(editor)
   return editor

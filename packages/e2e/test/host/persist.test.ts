@@ -13,7 +13,7 @@ beforeAll(async () => {
 afterEach(() => world.closeEditors())
 afterAll(() => world.close())
 
-const file = (...path: Array<string>) => join(world.stateDirectory, "background", ...path)
+const file = (...path: Array<string>) => join(world.stateDirectory, "host", ...path)
 const hostPids = () => [...fs.readFileSync(file("host.log"), "utf8").matchAll(/process (\d+)/g)].map(([, pid]) => +pid!)
 const row = async (id: string) => (await world.ps()).find(({ sessionId }) => sessionId === id)
 

@@ -29,6 +29,7 @@ it("loads the code of v2, and the SDK's, only when a client asks for that versio
     `data:text/javascript,${encodeURIComponent(hook)}`,
     builtCommand,
     "opencode",
+    "--ephemeral",
     "--server",
     server.url,
   ]

@@ -6,7 +6,7 @@ import { listen } from "../cliSupport.ts"
 it("answers each request under its id and no notification, outlives bad lines, and exits when its input ends", async () => {
   await using server = await listen(() => {})
   const answers = new Log<unknown>()
-  const args = [builtCommand, "opencode", "--server", server.url]
+  const args = [builtCommand, "opencode", "--ephemeral", "--server", server.url]
   const agent = spawnLines({ command: process.execPath, args, cwd: import.meta.dirname, env: {} }, (line) =>
     answers.push(JSON.parse(line)),
   )

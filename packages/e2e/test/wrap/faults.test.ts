@@ -139,7 +139,7 @@ it("finds a program by a relative path, through a link, and under ~", async () =
   await writeFile(join(world.root, "my agent"), `#!/bin/sh\nexec '${process.execPath}' "$@"\n`)
   await chmod(join(world.root, "my agent"), 0o755)
   await symlink(join(world.root, "my agent"), join(world.project, "link"))
-  for (const command of ["./link", " ~/my agent "]) await world.open([], { ...world.agent.command(), command })
+  for (const command of ["./link", " ~/my agent "]) await world.open(undefined, { ...world.agent.command(), command })
   await world.open(["--persist"], { ...world.agent.command(), command: "./link" })
   expect(world.agent.runs.entries).toHaveLength(3)
 })

@@ -31,14 +31,14 @@ it.each([
   const world = await startWorld()
   await writeFile(join(world.root, "script"), "#!/bin/sh\r\n", { mode: 0o755 })
   await symlink("loop", join(world.root, "loop"))
-  const editor = world.editor([], { command: join(world.root, name), args: [] })
+  const editor = world.editor(undefined, { command: join(world.root, name), args: [] })
   await expect(editor.initialize()).rejects.toThrow(cause)
   await expect(editor.initialize()).rejects.toThrow(cause)
 })
 
 it("gives the editor the cause for an OpenCode binary under a file", async () => {
   const world = await startWorld()
-  const args = [builtCommand, "opencode", "--opencode-bin", join(builtCommand, "opencode")]
+  const args = [builtCommand, "opencode", "--ephemeral", "--opencode-bin", join(builtCommand, "opencode")]
   const editor = world.editorOn(world.launchOf({ command: process.execPath, args }))
   await editor.initialize()
   await expect(editor.newSession()).rejects.toThrow(/The OpenCode binary .* cannot be run: .*ENOTDIR/)

@@ -8,7 +8,7 @@ import { startWorld } from "./support.ts"
 it("has stored Node's compile cache by the time it answers initialize", async () => {
   const world = await startWorld()
   const cache = join(world.root, "compile-cache")
-  const launch = wrapped(world.launchOf(world.agent.command()))
+  const launch = wrapped(world.launchOf(world.agent.command()), ["--ephemeral"])
   // The scripted agent inherits the variable, but writes its own cache only when it exits.
   await world.editorOn({ ...launch, env: { ...launch.env, NODE_COMPILE_CACHE: cache } }).initialize()
   const entries = await readdir(cache, { recursive: true, withFileTypes: true })

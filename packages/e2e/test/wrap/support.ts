@@ -3,7 +3,7 @@ import { mkdir, mkdtemp, readdir, readFile, realpath, rm } from "node:fs/promise
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { expect, onTestFinished } from "vitest"
-import { Editor, type Launch, type Sandbox, ScriptedAgent, wrapped } from "../../src/index.ts"
+import { Editor, endHosts, type Launch, type Sandbox, ScriptedAgent, wrapped } from "../../src/index.ts"
 import { eventually, isRunning, runCommand } from "../cliSupport.ts"
 
 export const endTurn = { stopReason: "end_turn" }
@@ -33,19 +33,17 @@ export async function startWorld() {
     detached: true,
   })
   const editorOn = (launch: Launch) => editors[editors.push(new Editor(launch)) - 1]!
-  let hasHost = false
 
   onTestFinished(async () => {
     await Promise.all(editors.map((editor) => editor.close())).finally(async () => {
-      if (hasHost) await command("shutdown", "--force")
+      await endHosts(root)
       await agent[Symbol.asyncDispose]()
       await rm(root, { recursive: true, force: true, maxRetries: 5 })
     })
   })
 
-  /** An editor on the wrapper, which is not yet initialized. */
-  function editor(flags: ReadonlyArray<string> = [], words = agent.command()) {
-    hasHost ||= flags.includes("--persist")
+  /** An editor on the wrapper, which is not yet initialized. With `[]` for its flags it is a bridge to the host. */
+  function editor(flags: ReadonlyArray<string> = ["--ephemeral"], words = agent.command()) {
     return editorOn(wrapped(launchOf(words), flags))
   }
 

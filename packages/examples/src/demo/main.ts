@@ -53,5 +53,5 @@ const ours = await record(E2e.lifetimeAgent)
 print("The command runs to its end", stock.finish, ours.finish)
 print(`Cancel after the first cycle, then ${watchMillis / 1000} s of watching`, stock.cancel, ours.cancel)
 
-console.log("\nWith --persist: the editor is killed after the first cycle, and comes back\n")
+console.log("\nWith acp-lifetime: the editor is killed after the first cycle, and comes back\n")
 for (const line of await playQuit(model)) console.log(`  ${line}`)

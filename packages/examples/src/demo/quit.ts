@@ -1,4 +1,4 @@
-/** The scene that stock has no part in: with `--persist`, a command outlives its editor. */
+/** The scene that stock has no part in: a command outlives its editor. */
 import { execFile } from "node:child_process"
 import { join } from "node:path"
 import { promisify } from "node:util"
@@ -13,7 +13,7 @@ export async function playQuit(model: E2e.ScriptedModel): Promise<Array<string>>
   cleanup.defer(async () => {
     await command("shutdown", "--force")
   })
-  const launch = E2e.lifetimeAgent(sandbox, { args: ["--persist"] })
+  const launch = E2e.lifetimeAgent(sandbox)
   const entries: Array<Entry> = []
   const note = (text: string): void => void entries.push({ time: performance.now(), text })
 

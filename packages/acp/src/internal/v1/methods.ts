@@ -49,6 +49,7 @@ export const app = (parts: AppOptions, orderOf: (attachment: Sessions.Attachment
     .onRequest("session/list", ({ params, requestId }) => handle(forRequest(requestId, source.list(params))))
     .onRequest("session/close", ({ params }) => handlePastDisconnect(sessions.close(params.sessionId)))
     .onRequest("session/delete", ({ params }) => handlePastDisconnect(sessions.remove(params.sessionId)))
+    .onRequest("_acp-lifetime/ping", unparsed, () => ({}))
     .onRequest("_session/steering", unparsed, ({ params }) => handle(steer(params)))
     .onRequest("_session/goal", unparsed, ({ params }) => controlGoal(params))
     .onRequest("_session/rewind", unparsed, ({ params }) => handle(rewind(params)))

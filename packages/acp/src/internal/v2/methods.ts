@@ -215,6 +215,7 @@ export const app = (
     .onRequest("session/set_config_option", ({ params }) => handle(setOption(params)))
     .onRequest("terminal/cancel", ({ params }) => handlePastDisconnect(cancelTerminal(params)))
     .onRequest("tool_call/cancel", ({ params }) => handle(cancelToolCall(params)))
+    .onRequest("_acp-lifetime/ping", Operations.unparsed, () => ({}))
     .onRequest("_session/goal", Operations.unparsed, ({ params }) => operations.controlGoal(params))
     .onRequest("_session/rewind", Operations.unparsed, ({ params }) => handle(operations.rewind(params)))
 }

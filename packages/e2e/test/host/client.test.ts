@@ -1,0 +1,34 @@
+/** `connect()` with no address, on the built command and the scripted ACP agent. */
+import { existsSync } from "node:fs"
+import { join } from "node:path"
+import { connect } from "acp-lifetime/client"
+import { expect, it, onTestFinished, vi } from "vitest"
+import { killHost, startWorld } from "../wrap/support.ts"
+
+it("starts the user's host, shares its sessions with editors, and goes on after the host is killed", async () => {
+  const world = await startWorld()
+  const state = join(world.root, "state")
+  vi.stubEnv("HOME", world.root)
+  vi.stubEnv("ACP_LIFETIME_STATE_DIR", state)
+  onTestFinished(() => void vi.unstubAllEnvs())
+  await expect(connect(undefined, { start: false })).rejects.toMatchObject({ reason: "unavailable" })
+  expect(existsSync(join(state, "host", "host.log"))).toBe(false)
+
+  await using client = await connect()
+  const { command, args } = world.agent.command()
+  const session = await client.create({ agent: [command, ...args], directory: world.project })
+  const turn = async (reply: string) => {
+    const result = session.prompt("Hello")
+    const prompt = await world.agent.nextPrompt()
+    prompt.say(reply)
+    prompt.end()
+    expect((await result).reply).toBe(reply)
+  }
+  await turn("One.")
+  const { id } = await world.open([])
+  expect((await client.list()).map((each) => each.id)).toEqual(expect.arrayContaining([id, session.id]))
+
+  await killHost(world.root)
+  await expect.poll(() => client.list(), { timeout: 30_000 }).toBeDefined()
+  await turn("Two.")
+})
