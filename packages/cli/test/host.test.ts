@@ -136,8 +136,8 @@ describe("as people type them", () => {
     for (const given of [
       { persist: true, listen: "0" },
       { ephemeral: true, idleTimeout: "1m" },
-{ ephemeral: true, persist: true },
-{ ephemeral: true, listen: "0" },
+      { ephemeral: true, persist: true },
+      { ephemeral: true, listen: "0" },
       { insecure: true },
       { origins: ["x"] },
     ]) {

@@ -24,7 +24,9 @@ export async function connectLocal(options: LocalOptions = {}): Promise<Client> 
   const place = currentPlace(options.flags)
   const reach = (replace: boolean) => reachHost((caller) => ({ _tag: "Sessions", caller, place }), { start, replace })
   // The first attempt is made here, so that its error reaches the caller as it is. Only that one replaces a host.
-  const first = await reach(start).catch(({ message }: Error) => Promise.reject(new ClientError("unavailable", message)))
+  const first = await reach(start).catch(({ message }: Error) =>
+    Promise.reject(new ClientError("unavailable", message)),
+  )
   const unused = [first]
   const dial = Effect.gen(function* () {
     const { socket } = yield* Effect.acquireRelease(

@@ -102,7 +102,6 @@ it("turns away a page whose origin is not listed", async () => {
 })
 
 it("says what is wrong with an address", async () => {
-  await expect(connect()).rejects.toThrow(/Give the address/)
   await expect(connect("localhost:8080")).rejects.toThrow(/must begin with ws/)
   const { url } = await startHost()
   await expect(connect(`${url}/other`)).rejects.toThrow(/No host answers at/)

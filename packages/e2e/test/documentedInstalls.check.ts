@@ -5,7 +5,7 @@ import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { root } from "../../../scripts/entries.ts"
-import { createSandbox, Editor, ephemeralAgent, startModel } from "../src/index.ts"
+import { createSandbox, Editor, lifetimeAgent, startModel } from "../src/index.ts"
 import { repository, run, tarball } from "./consumer.ts"
 
 let temp: string
@@ -58,7 +58,7 @@ describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
     await copyFile(join(folder, "recipe-0.js"), join(folder, "later", "index.js"))
     await using model = await startModel()
     await using sandbox = await createSandbox({ model, plugins: [folder, join(folder, "later")] })
-    await using editor = new Editor(ephemeralAgent(sandbox))
+    await using editor = new Editor(lifetimeAgent(sandbox))
     await editor.initialize()
     const { sessionId } = await editor.newSession()
     for (const command of ["twice", "later"]) {
@@ -81,7 +81,7 @@ describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
     await using model = await startModel()
     await using sandbox = await createSandbox({ model })
     const args = ["opencode", "--opencode-bin", sandbox.binary]
-    await using editor = new Editor({ ...ephemeralAgent(sandbox), command: join(prefix, "bin", "acp-lifetime"), args })
+    await using editor = new Editor({ ...lifetimeAgent(sandbox), command: join(prefix, "bin", "acp-lifetime"), args })
     await editor.initialize()
     const { sessionId } = await editor.newSession()
     await editor.prompt(sessionId, model.script(["Installed."]).marker)

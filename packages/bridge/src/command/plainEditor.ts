@@ -33,6 +33,9 @@ function launchOf(args: ReadonlyArray<string>, agent: AgentCommand | undefined):
  * `--opencode-bin`. The parser then reads them, and reports any mistake.
  */
 export function plainEditor(args: ReadonlyArray<string>, agent: AgentCommand | undefined): Editor | undefined {
-  const launch = launchOf(args.filter((arg) => arg !== "--persist"), agent)
+  const launch = launchOf(
+    args.filter((arg) => arg !== "--persist"),
+    agent,
+  )
   return launch && { launch, caps: [], onClose: args.includes("--persist") ? "detach" : "stop" }
 }

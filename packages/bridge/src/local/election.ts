@@ -87,7 +87,10 @@ const isInPlace = (directory: string, inode: number): boolean =>
   )
 
 /** Makes this process the directory's host for the rest of its life, and returns `undefined` if another is. */
-export async function becomeHost(directory: string, onConnection: (socket: Socket) => void): Promise<HostSocket | undefined> {
+export async function becomeHost(
+  directory: string,
+  onConnection: (socket: Socket) => void,
+): Promise<HostSocket | undefined> {
   const ownName = `new-${Math.random().toString(36).slice(2, 10)}.sock`
   const ownPath = join(directory, ownName)
   const server = createServer({ allowHalfOpen: true }, (socket) => onConnection(socket.on("error", () => {})))

@@ -40,4 +40,3 @@ export function makePrivate(directory: string): string {
     throw new Error(`Cannot use ${directory} (${cause}). Mend it, or name another place in ACP_LIFETIME_STATE_DIR.`)
   }
 }
-

@@ -16,7 +16,11 @@ export const currentHost = (): HostDirectory => ({ kind: "current", directory: h
 export const allHostDirectories = (): ReadonlyArray<HostDirectory> => [currentHost(), ...earlierHostDirectories()]
 
 /** Resolves with `undefined` if no such host runs, and rejects if it refuses. After `Exiting` it waits until the host has gone. */
-export async function askHost({ directory }: HostDirectory, request: Request, deadlineMillis?: number): Promise<Reply | undefined> {
+export async function askHost(
+  { directory }: HostDirectory,
+  request: Request,
+  deadlineMillis?: number,
+): Promise<Reply | undefined> {
   const socket = await findHost(directory)
   if (!socket) return undefined
   const reply = await ask(socket, request, deadlineMillis)

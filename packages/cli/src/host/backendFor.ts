@@ -19,7 +19,9 @@ const load = Effect.fnUntraced(function* (launch: Launches.Launch): Effect.fn.Re
   }
   const [command, ...args] = typeof agent === "string" ? [] : agent
   if (command === undefined) {
-    return yield* problem('An agent is "opencode", or the command of an ACP agent as an array, such as ["gemini", "--acp"].')
+    return yield* problem(
+      'An agent is "opencode", or the command of an ACP agent as an array, such as ["gemini", "--acp"].',
+    )
   }
   const { wrappedBackend } = yield* Effect.promise(() => import("../wrap/backend.ts"))
   return wrappedBackend({ command, args, cwd, env })

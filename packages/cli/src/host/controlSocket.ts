@@ -99,7 +99,10 @@ const answer = Effect.fnUntraced(function* (control: Control, socket: Socket, re
       const notifyOfShutdown = Effect.gen(function* () {
         if ((yield* Deferred.await(control.exit)) === "shutdown") socket.end(`${shutdownLine}\n`)
       })
-      return yield* Effect.onInterrupt(host.serveStdio(stdioOf(socket), clientOf(editor, false)), () => notifyOfShutdown)
+      return yield* Effect.onInterrupt(
+        host.serveStdio(stdioOf(socket), clientOf(editor, false)),
+        () => notifyOfShutdown,
+      )
     }
     case "Sessions":
       control.localClients.add(socket)
@@ -123,7 +126,9 @@ const answer = Effect.fnUntraced(function* (control: Control, socket: Socket, re
     case "Shutdown": {
       const working = yield* workingSessions
       if (working.length > 0 && !request.force) {
-        return yield* Effect.fail(`Work is running in ${working.join(", ")}. Wait for it, stop it, or add --force to cancel it.`)
+        return yield* Effect.fail(
+          `Work is running in ${working.join(", ")}. Wait for it, stop it, or add --force to cancel it.`,
+        )
       }
       yield* cancelAllWork
       return yield* exit(control, socket, "shutdown")

@@ -24,4 +24,6 @@ export const listen = (
     token: Redacted.make(token),
     tls: tls && { cert: tls.cert, key: Redacted.make(tls.key) },
     client,
-  }).pipe(Effect.mapBoth({ onSuccess: ({ url }) => url, onFailure: ({ reason, message }) => message + remedies[reason] }))
+  }).pipe(
+    Effect.mapBoth({ onSuccess: ({ url }) => url, onFailure: ({ reason, message }) => message + remedies[reason] }),
+  )

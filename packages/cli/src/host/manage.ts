@@ -8,7 +8,12 @@ import type { Host } from "@acp-lifetime/host"
 import { resolveId } from "@acp-lifetime/host/InboxText"
 
 const rowsOf = (hosts: ReadonlyArray<RunningHost>) =>
-  hosts.flatMap(({ kind, status }) => (status?.sessions ?? []).map((session) => ({ ...(session as Host.Summary), host: kind === "listening" ? kind : "background" })))
+  hosts.flatMap(({ kind, status }) =>
+    (status?.sessions ?? []).map((session) => ({
+      ...(session as Host.Summary),
+      host: kind === "listening" ? kind : "background",
+    })),
+  )
 
 /** A title or a command is a model's text, so it must not bring line breaks or escape codes to the terminal. */
 const plain = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, " ").trim()
@@ -48,7 +53,10 @@ export async function ps(json: boolean): Promise<string> {
 /** `typed` is a session's id, or the start of just one. */
 export async function stop(typed: string): Promise<string> {
   const hosts = await statusOfHosts()
-  const resolution = resolveId(typed, rowsOf(hosts).map(({ sessionId }) => sessionId))
+  const resolution = resolveId(
+    typed,
+    rowsOf(hosts).map(({ sessionId }) => sessionId),
+  )
   if (resolution._tag !== "Found") throw new Error(resolution.message)
   const { sessionId } = resolution
   const working = hosts.filter(({ status }) =>

@@ -13,7 +13,9 @@ export type Caller = typeof Caller.Type
 
 const Editor = Schema.Struct({
   launch: Launches.Launch,
-  caps: Schema.Array(Schema.Struct({ unit: Schema.Literals(["tokens", "dollars", "milliseconds"]), value: Schema.Number })),
+  caps: Schema.Array(
+    Schema.Struct({ unit: Schema.Literals(["tokens", "dollars", "milliseconds"]), value: Schema.Number }),
+  ),
   onClose: Schema.Literals(["stop", "detach"]),
 })
 export type Editor = typeof Editor.Type

@@ -23,7 +23,10 @@ export const openServer = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Server, never, ChildProcessSpawner | HttpClient.HttpClient | Scope.Scope> {
   const client = yield* HttpClient.HttpClient
   if (target._tag === "Private") {
-    return { client, endpoint: yield* privateServer({ ...fromFlag(target.binary), cwd: place?.cwd, wholeEnv: place?.env }) }
+    return {
+      client,
+      endpoint: yield* privateServer({ ...fromFlag(target.binary), cwd: place?.cwd, wholeEnv: place?.env }),
+    }
   }
 
   // The exit of a server that is not our child process cannot be observed, so a refused call is taken to mean that it is gone.

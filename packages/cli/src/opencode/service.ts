@@ -20,16 +20,17 @@ const remedy = 'Check it with "opencode service status", or leave out --service.
 const registrationIn = (env: Readonly<Record<string, string | undefined>>): string =>
   join(env.XDG_STATE_HOME || join(env.HOME || homedir(), ".local", "state"), "opencode", "service.json")
 
-const findIn = (place: Surroundings | undefined): Effect.Effect<Endpoint, Problem> => Effect.flatMap(
-  Effect.promise(() => discover(place && { file: registrationIn(place.env) })),
-  (found) =>
-    found === undefined
-      ? Effect.fail(problem(`OpenCode's background service does not answer. ${remedy}`))
-      : Effect.succeed({
-          url: found.url.replace(/\/$/, ""),
-          password: found.auth && Redacted.make(found.auth.password),
-        }),
-)
+const findIn = (place: Surroundings | undefined): Effect.Effect<Endpoint, Problem> =>
+  Effect.flatMap(
+    Effect.promise(() => discover(place && { file: registrationIn(place.env) })),
+    (found) =>
+      found === undefined
+        ? Effect.fail(problem(`OpenCode's background service does not answer. ${remedy}`))
+        : Effect.succeed({
+            url: found.url.replace(/\/$/, ""),
+            password: found.auth && Redacted.make(found.auth.password),
+          }),
+  )
 
 /** The service has a fixed port, so a second service exits if one is already running. */
 const start = Effect.fnUntraced(function* (binary: string, place: Surroundings | undefined) {
@@ -60,5 +61,7 @@ const start = Effect.fnUntraced(function* (binary: string, place: Surroundings |
   )
 }, Effect.scoped)
 
-export const joinService = (binary: string, place?: Surroundings): Effect.Effect<Endpoint, Problem, ChildProcessSpawner> =>
-  Effect.catch(findIn(place), () => start(binary, place))
+export const joinService = (
+  binary: string,
+  place?: Surroundings,
+): Effect.Effect<Endpoint, Problem, ChildProcessSpawner> => Effect.catch(findIn(place), () => start(binary, place))

@@ -51,7 +51,7 @@ it("keeps a turn that died between two steps out of the next reply, when a secon
     agree(editor)
     return editor
   }
-  const doomed = await open()
+  const doomed = await open("--ephemeral")
   const { sessionId } = await doomed.newSession()
   const script = world.model.script([["Dead text.", shell("echo hi")], [{ hold: new Latch() }]])
   void doomed.prompt(sessionId, script.marker)
