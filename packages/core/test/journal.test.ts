@@ -287,6 +287,28 @@ describe("the store", () => {
     }).pipe(scripted),
   )
 
+  it.effect("never runs a command that it refused, though the disk has room a moment later", () =>
+    Effect.gen(function* () {
+      let full = false
+      const { backend, id, host, session } = yield* setUp({
+        beforeWrite: () => (full ? Effect.fail(diskFull) : Effect.void),
+      })
+      yield* registerSteps(host)
+      // The turn has begun when it is refused, and is still looking for an earlier run of its message id.
+      const lookUp = yield* backend.hold("snapshot")
+      full = true
+      const refused = yield* Effect.flip(session.run("steps"))
+      expect(refused.reason).toBe("not-stored")
+      yield* lookUp.reached
+      full = false
+      yield* Effect.andThen(TestClock.adjust("1 second"), settle)
+      const next = yield* startHost({ disk: new Map(host.disk) })
+      yield* Effect.all([registerSteps(next), lookUp.open, settle, next.attach(id), settle])
+      expect(yield* modelInputs).toEqual([])
+      expect((yield* session.say("next")).outcome).toEqual(completed)
+    }).pipe(scripted),
+  )
+
   it.effect("is left as it is if a record is damaged or from a newer release", () =>
     Effect.gen(function* () {
       const id = yield* newSession

@@ -1,5 +1,5 @@
 /** The checks that a plant is put to. Each is imported only when it runs, so that a plant can edit its source first. */
-export type Checker = "search" | "solo" | "shared"
+export type Checker = "search" | "solo" | "shared" | "agents"
 
 export interface Finding {
   readonly check: string
@@ -19,10 +19,10 @@ async function searched(only: string | undefined): Promise<Finding | undefined> 
   return undefined
 }
 
-async function scheduled(seeds: ReadonlyArray<number>): Promise<Finding | undefined> {
+async function scheduled(seeds: ReadonlyArray<number>, kind: 1 | "agents"): Promise<Finding | undefined> {
   const { runSchedule } = await import("../schedules/schedule.ts")
   for (const seed of seeds) {
-    const { breach } = await runSchedule(seed)
+    const { breach } = await runSchedule(seed, kind)
     if (breach) return { ...breach, where: String(seed) }
   }
   return undefined
@@ -32,5 +32,5 @@ async function scheduled(seeds: ReadonlyArray<number>): Promise<Finding | undefi
 export function runChecker(checker: Checker, only?: string): Promise<Finding | undefined> {
   if (checker === "search") return searched(only)
   const seeds = Array.from({ length: seedsOfEachKind }, (_, index) => 2 * index + (checker === "shared" ? 1 : 0))
-  return scheduled(only === undefined ? seeds : [Number(only)])
+  return scheduled(only === undefined ? seeds : [Number(only)], checker === "agents" ? "agents" : 1)
 }

@@ -13,7 +13,7 @@ const clean = new Set<string>()
 async function verdict(checker: Checker, finding: Finding | null): Promise<readonly [caught: boolean, text: string]> {
   if (!finding) return [false, "SURVIVED"]
   const { check, message, where } = finding
-  const place = checker === "search" ? where : `seed ${where}`
+  const place = checker === "search" ? where : `${checker} seed ${where}`
   if (check === "no defect") return [false, `CRASHED, which shows nothing (${place}): ${message}`]
   if (!clean.has(place) && (await runChecker(checker, where))) return [false, `FAILS WITHOUT THE PLANT (${place})`]
   clean.add(place)

@@ -1,5 +1,6 @@
-/** One seeded run of the real Layers and the ACP agent, on the scripted backend. An odd seed is a shared schedule. */
+/** One seeded run of the real Layers on scripted backends. */
 import { Cause, Deferred, Effect, Layer, Logger, type Scope } from "effect"
+import { agentsSchedule } from "./agents/play.ts"
 import { Dice } from "./dice.ts"
 import type { Version } from "./editor.ts"
 import type { Breach, Log } from "./log.ts"
@@ -8,9 +9,16 @@ import { plannedDefect } from "./shared/host.ts"
 import { sharedSchedule } from "./shared/play.ts"
 import { makeTime, type Time } from "./time.ts"
 
+/**
+ * A version of ACP gives a schedule on one session, which is solo for an even seed and shared for an odd one. `agents` gives
+ * a schedule on two agents, whose users call `Sessions` directly.
+ */
+export type Kind = Version | "agents"
+
 export interface Result {
   readonly seed: number
-  readonly plan: { readonly version: Version }
+  readonly kind: Kind
+  readonly plan: object
   readonly trace: ReadonlyArray<string>
   readonly breach: Breach | undefined
 }
@@ -34,7 +42,11 @@ function blame(referee: Log, cause: Cause.Cause<unknown>): void {
   referee.hold(check, false, rule)
 }
 
-const run = Effect.fnUntraced(function* <R>(seed: number, time: Time, { plan, referee, play, layer }: Schedule<R>) {
+const run = Effect.fnUntraced(function* <R>(
+  name: Pick<Result, "seed" | "kind">,
+  time: Time,
+  { plan, referee, play, layer }: Schedule<R>,
+) {
   const logger = Logger.make(({ logLevel, message, cause }) => {
     referee.note(`${logLevel}: ${String(message)}`)
     const details = `${String(message)} ${Cause.pretty(cause)}`
@@ -43,7 +55,9 @@ const run = Effect.fnUntraced(function* <R>(seed: number, time: Time, { plan, re
   const result = yield* Deferred.make<Result>()
   const fiber = yield* play.pipe(
     Effect.catchCause((cause) => Effect.sync(() => blame(referee, cause))),
-    Effect.andThen(() => Deferred.succeed(result, { seed, plan, trace: [...referee.trace], breach: referee.breach })),
+    Effect.andThen(() =>
+      Deferred.succeed(result, { ...name, plan, trace: [...referee.trace], breach: referee.breach }),
+    ),
     Effect.andThen(Effect.never),
     Effect.scoped,
     Effect.provide(layer.pipe(Layer.provideMerge(Logger.layer([logger])))),
@@ -57,14 +71,15 @@ const run = Effect.fnUntraced(function* <R>(seed: number, time: Time, { plan, re
   )
 })
 
-export const runSchedule = (seed: number, version: Version = 1): Promise<Result> =>
+export const runSchedule = (seed: number, kind: Kind = 1): Promise<Result> =>
   Effect.flatMap(makeTime, (time) => {
     const dice = new Dice(seed)
+    if (kind === "agents") return run({ seed, kind }, time, agentsSchedule(dice, time))
     return seed % 2 === 0
-      ? run(seed, time, soloSchedule(dice, time, version))
-      : run(seed, time, sharedSchedule(dice, time, version))
+      ? run({ seed, kind }, time, soloSchedule(dice, time, kind))
+      : run({ seed, kind }, time, sharedSchedule(dice, time, kind))
   }).pipe(Effect.scoped, Effect.runPromise)
 
-export const describeBreach = ({ seed, plan, breach }: Result): string =>
-  `Seed ${seed} breaks ${breach?.check} in v${plan.version}: ${breach?.message}\n` +
-  `Replay it with: npm run schedules -- --seed ${seed} --acp ${plan.version}`
+export const describeBreach = ({ seed, kind, breach }: Result): string =>
+  `Seed ${seed} breaks ${breach?.check}: ${breach?.message}\n` +
+  `Replay it with: npm run schedules -- --seed ${seed} --kind ${kind}`

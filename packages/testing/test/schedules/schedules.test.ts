@@ -18,6 +18,13 @@ for (const { from, version } of batches) {
   })
 }
 
+it("sessions on two agents stay apart, and keep their promises on a journal that fails, in schedules 0 to 299", async () => {
+  for (let seed = 0; seed < 300; seed++) {
+    const result = await runSchedule(seed, "agents")
+    expect(result.breach && describeBreach(result)).toBeUndefined()
+  }
+})
+
 it("in v2, a steer that is read during an outage or a stop is echoed, and not refused", async () => {
   for (const seed of [770, 1134, 1212]) {
     const result = await runSchedule(seed, 2)

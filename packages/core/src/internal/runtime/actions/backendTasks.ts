@@ -77,6 +77,7 @@ export function send(runtime: Runtime, turn: RunningTurn, inputId: string): Task
     })
   return {
     run: (turn.historyCheck ? Effect.andThen(turn.historyCheck, runtime.stored) : runtime.stored).pipe(
+      Effect.andThen(turn.submission?.confirmStored ?? Effect.void),
       Effect.andThen(within(limits.callDeadline, "accept the message")(admit)),
       Effect.andThen(message ? Deferred.succeed(message.accepted, undefined) : Effect.void),
       Effect.as<Fact>({ _tag: "Sent" }),

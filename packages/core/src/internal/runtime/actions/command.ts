@@ -87,7 +87,7 @@ const runExecutor = Effect.fnUntraced(function* (
     nextDefaultKey: () => (command.resumable ? position++ : undefined),
   }
   recordStarted(runtime, turn)
-  yield* runtime.stored
+  yield* Effect.andThen(runtime.stored, submission.confirmStored)
 
   const execute: Command["execute"] = (invocation, options) => {
     // A decorated `CommandExecutor` may have waited before it passed the run on, and a stop may have come meanwhile.

@@ -9,7 +9,7 @@ import type { Runtime } from "../runtime.ts"
 
 /** The turn that has started and is not over. A command that waits to be resumed counts as started. */
 function startedTurn({ turn, pending, queued }: Runtime): Unfinished["running"] {
-  if (turn?.submission && turn.submission.arrival._tag !== "Followed") {
+  if (turn?.submission && turn.submission.arrival._tag !== "Followed" && !turn.submission.isRefused) {
     const { turnId, request } = turn.submission
     return { turnId, request, inHistory: turn.inHistory, resumable: turn.isResumable }
   }
@@ -24,8 +24,8 @@ export function recordUnfinished(runtime: Runtime): void {
   // A command that is still checking the history has done nothing, so after a crash it can simply be run.
   const notBegun = turn?.historyCheck && !turn.isStopped ? turn.submission : undefined
   runtime.journal.setUnfinished({
-    queue: (notBegun ? [notBegun, ...queued] : queued).flatMap(({ turnId, request, arrival }) =>
-      arrival._tag === "Submitted" ? [{ turnId, request }] : [],
+    queue: (notBegun ? [notBegun, ...queued] : queued).flatMap(({ turnId, request, arrival, isRefused }) =>
+      arrival._tag === "Submitted" && !isRefused ? [{ turnId, request }] : [],
     ),
     running: notBegun ? undefined : startedTurn(runtime),
     stopIsUnconfirmed: stopIsUnconfirmed(runtime.machine.state),

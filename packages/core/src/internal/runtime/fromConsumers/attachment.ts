@@ -137,11 +137,13 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   noteOwnId(caller, request.command ? turnId : services.backend.inputId(info.id, turnId))
   if (!earlier) runtime.enqueue(submission)
   if (!earlier && !request.round) resume(runtime)
-  yield* Effect.catch(runtime.stored, (error) => {
+  yield* Effect.catch(Effect.andThen(runtime.stored, submission.confirmStored), (error) => {
     // The turn stays if an earlier `submit` of it was acknowledged, or if a later write has stored it after all.
-    if (earlier || (runtime.turn?.id === turnId && !runtime.journal.hasChanges)) return Effect.void
+    if (!earlier) submission.refuse(error)
+    if (!submission.isRefused) return Effect.void
     machine.dispatch({ _tag: "NotStored", id: turnId, failure: { code: "not-stored", message: error.message } })
-    return Effect.fail(notStored(error))
+    // A write that failed may have been stored in part, so its removal comes before the refusal.
+    return Effect.andThen(Effect.ignore(runtime.stored), Effect.fail(notStored(error)))
   })
   const cancel = Effect.sync(() => {
     if (runtime.pending.get(turnId) === submission) cancelTurn(runtime, turnId)

@@ -1,5 +1,7 @@
 /** A prompt or a command that the runtime has accepted, and that has no result yet. */
+import * as Effect from "effect/Effect"
 import type * as Tracer from "effect/Tracer"
+import type { JournalError } from "../../../Journal.ts"
 import type { Request, Result } from "../../../Turn.ts"
 
 /**
@@ -29,6 +31,8 @@ export class Submission {
   readonly arrival: Arrival
   readonly #callbacks: Array<ResultCallback> = []
   #request: Request
+  /** A turn may start while its `submit` still waits for the journal. Whichever of them first hears from it decides for both. */
+  #verdict: "stored" | JournalError | undefined
 
   constructor(turnId: string, request: Request, arrival: Arrival) {
     this.turnId = turnId
@@ -51,6 +55,24 @@ export class Submission {
   edit(request: Omit<Request, "messageId">): void {
     const { messageId, unattended } = this.#request
     this.#request = { ...(unattended && { unattended }), ...request, messageId }
+  }
+
+  /** Whether its sender has been told that it could not be stored. Such a turn must never run. */
+  get isRefused(): boolean {
+    return typeof this.#verdict === "object"
+  }
+
+  /** Notes that the journal has the turn. It fails if the turn has been refused meanwhile. */
+  get confirmStored(): Effect.Effect<void, JournalError> {
+    return Effect.suspend(() => {
+      const verdict = (this.#verdict ??= "stored")
+      return verdict === "stored" ? Effect.void : Effect.fail(verdict)
+    })
+  }
+
+  /** Refuses the turn, unless another write has stored it. */
+  refuse(error: JournalError): void {
+    this.#verdict ??= error
   }
 
   /** Adds a caller that waits for the result. A retried `submit` adds another. */
