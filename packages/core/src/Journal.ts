@@ -1,6 +1,7 @@
 /**
  * What a session must not forget when its host dies: accepted prompts, the running turn, a stop that the backend has not
- * confirmed, and outcomes. It is kept in memory unless you provide `Journal.layer`. One process at a time may use a store.
+ * confirmed, and outcomes. It is kept in memory unless you provide `Journal.layer`. Processes may share a `FileStore`,
+ * and any other store is for one process at a time.
  *
  * @example
  * ```ts
@@ -16,9 +17,13 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { journalInMemory } from "./internal/journal/inMemory.ts"
+import { turnsName } from "./internal/journal/names.ts"
 import { retryingWrites } from "./internal/journal/retryingWrites.ts"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { mustBeUsed } from "./internal/wiring.ts"
+import * as SessionFiles from "./SessionFiles.ts"
 
 /** The journal could not be read or written. `message` is shown to users. */
 export class JournalError extends Schema.TaggedError<JournalError>()("JournalError", { message: Schema.String }) {}
@@ -35,47 +40,98 @@ export class Journal extends Context.Service<
     readonly read: (sessionId: string, name: string) => Effect.Effect<unknown, JournalError>
     /**
      * Replaces the record as a whole, and returns once it is stored. Writing `undefined` removes it. After a failure,
-     * `Journal.layer` gives the new record to `read`, and stores it as soon as it can.
+     * `Journal.layer` gives the new record to `read`, and stores it as soon as it can. With `flush: false` the
+     * record survives the death of the process, but a power cut may lose it until a later write of the session is flushed.
      */
-    readonly write: (sessionId: string, name: string, record: unknown) => Effect.Effect<void, JournalError>
+    readonly write: (sessionId: string, name: string, record: unknown, options?: SessionFiles.WriteOptions) => Effect.Effect<void, JournalError>
+    /** The ids of the sessions that have records, in no order. It is absent if the store cannot list its keys. */
+    readonly sessions?: Effect.Effect<ReadonlyArray<string>, JournalError> | undefined
+    /** It is present if the records are in a `FileStore`, and is for the runtime's own use. */
+    readonly files?: SessionFiles.SessionFiles | undefined
   }
 >()("acp-lifetime/Journal") {}
 
-const keyOf = (sessionId: string, name: string): string => `acp-lifetime.journal.${name}.${sessionId}`
+const keyPrefix = "acp-lifetime.journal."
+const keyOf = (sessionId: string, name: string): string => `${keyPrefix}${name}.${sessionId}`
+
+const sessionsIn = (keys: ReadonlyArray<string>): ReadonlyArray<string> => [
+  ...new Set(keys.flatMap((key) => (key.startsWith(keyPrefix) ? key.slice(key.indexOf(".", keyPrefix.length) + 1) : []))),
+]
 
 const Json = Schema.fromJsonString(Schema.Unknown)
 
-const failing = (verb: string, key: string) =>
-  Effect.mapError(
-    (error: unknown) =>
-      new JournalError({ message: `Could not ${verb} the journal's record ${key}. ${messageOf(error)}` }),
+const failing = (doing: string) =>
+  Effect.mapError((error: unknown) => new JournalError({ message: `Could not ${doing}. ${messageOf(error)}` }))
+
+const asJournalError = Effect.mapError(({ message }: SessionFiles.StoreError) => new JournalError({ message }))
+
+const onKeys = Effect.fnUntraced(function* (
+  store: KeyValueStore,
+): Effect.fn.Return<Journal["Service"], never, Scope.Scope> {
+  const records = yield* retryingWrites({
+    read: (sessionId, name) =>
+      store.get(keyOf(sessionId, name)).pipe(
+        Effect.flatMap((text) => (text === undefined ? Effect.undefined : Schema.decodeEffect(Json)(text))),
+        failing(`read the journal's record ${keyOf(sessionId, name)}`),
+      ),
+    write: (sessionId, name, record) => {
+      const key = keyOf(sessionId, name)
+      const change = record === undefined ? store.remove(key) : store.set(key, JSON.stringify(record))
+      return failing(`write the journal's record ${key}`)(change)
+    },
+  })
+  // The `KeyValueStore` of Effect 4.0 has no `keys`.
+  const { keys } = store as { readonly keys?: Effect.Effect<ReadonlyArray<string>, unknown> }
+  return { ...records, sessions: keys && failing("list the journal's sessions")(Effect.map(keys, sessionsIn)) }
+})
+
+const onFiles = Effect.fnUntraced(function* (
+  files: SessionFiles.SessionFiles,
+): Effect.fn.Return<Journal["Service"], never, Scope.Scope> {
+  const records = yield* retryingWrites(
+    {
+      read: (sessionId, name) => asJournalError(files.journal.read(sessionId, name)),
+      write: (...change) => asJournalError(files.journal.write(...change)),
+    },
+    (sessionId) => asJournalError(files.owners.claim(sessionId)),
   )
+  return { ...records, sessions: asJournalError(files.journal.sessions), files }
+})
 
 const inStore = Layer.effect(
   Journal,
-  Effect.gen(function* () {
-    const store = yield* KeyValueStore
-    const texts = yield* retryingWrites({
-      read: (key) => store.get(key),
-      write: (key, text) => (text === undefined ? store.remove(key) : store.set(key, text)),
-    })
-    return Journal.of({
-      read: (sessionId, name) =>
-        texts.read(keyOf(sessionId, name)).pipe(
-          Effect.flatMap((text) => (text === undefined ? Effect.undefined : Schema.decodeEffect(Json)(text))),
-          failing("read", keyOf(sessionId, name)),
-        ),
-      write: (sessionId, name, record) => {
-        const key = keyOf(sessionId, name)
-        return failing("write", key)(texts.write(key, record === undefined ? undefined : JSON.stringify(record)))
-      },
-    })
+  KeyValueStore.use((store) => {
+    const files = SessionFiles.of(store)
+    return files ? onFiles(files) : onKeys(store)
   }),
 )
 
-/** Keeps the journal in the `KeyValueStore`, whose `set` must be atomic. Provide it beneath `Lifetime.layer`. */
-export const layer: Layer.Layer<Journal, never, KeyValueStore> = mustBeUsed(
-  "Journal.layer",
-  inStore,
-  (beneathSessions) => Context.getOrUndefined(beneathSessions, Journal) !== undefined,
+const inMemoryWithClaims = Layer.effect(
+  Journal,
+  KeyValueStore.useSync((store): Journal["Service"] => {
+    const files = SessionFiles.of(store)
+    const memory = journalInMemory()
+    if (!files) return memory
+    const { claim, noteVisit } = files.owners
+    const write: Journal["Service"]["write"] = (sessionId, name, record) =>
+      claim(sessionId).pipe(
+        Effect.andThen(name === turnsName ? Effect.ignore(noteVisit(sessionId)) : Effect.void),
+        Effect.scoped,
+        asJournalError,
+        Effect.andThen(memory.write(sessionId, name, record)),
+      )
+    return { ...memory, write, files }
+  }),
 )
+
+const beneathSessions = (name: string, layer: typeof inStore): Layer.Layer<Journal, never, KeyValueStore> =>
+  mustBeUsed(name, layer, (beneath) => Context.getOrUndefined(beneath, Journal) !== undefined)
+
+/** Keeps the journal in the `KeyValueStore`, whose `set` must be atomic. Provide it beneath `Lifetime.layer`. */
+export const layer: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions("Journal.layer", inStore)
+
+/**
+ * Keeps the journal in memory, for a process whose work ends with it. On a `FileStore` it still takes turns with the other
+ * processes, so that a session has one owner. It never waits for the disk.
+ */
+export const layerEphemeral: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions("Journal.layerEphemeral", inMemoryWithClaims)

@@ -180,6 +180,7 @@ export class Refused extends Schema.TaggedError<Refused>()("Refused", {
     "not-queued",
     "reserved-id",
     "not-stored",
+    "owned",
     "blocked",
   ]),
   message: Schema.String,

@@ -24,7 +24,6 @@ import * as Effect from "effect/Effect"
 import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import type * as Scope from "effect/Scope"
 import * as Engines from "./internal/engine/backend.ts"
-import * as Store from "./internal/engine/store.ts"
 import type { Cycle, Driver, Engine, NewSession, PastTurn, Session, Step } from "./internal/engine/types.ts"
 
 export type { Cycle, Driver, Engine, NewSession, PastTurn, Session, Step }
@@ -32,6 +31,6 @@ export type { Cycle, Driver, Engine, NewSession, PastTurn, Session, Step }
 /** Runs cycles until the scope closes. With a `store`, each is stored before its end is reported. */
 export const make = (driver: Driver, store?: KeyValueStore): Effect.Effect<Engine, never, Scope.Scope> =>
   Effect.map(
-    Engines.make((cycle) => driver(cycle), store ? Store.make(store) : Store.none),
+    Engines.make((cycle) => driver(cycle), store),
     ({ engine }) => engine,
   )

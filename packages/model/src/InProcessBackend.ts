@@ -18,7 +18,6 @@ import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Scope from "effect/Scope"
 import { Backend, BackendHistory, BackendSessions } from "@acp-lifetime/core/Backend"
 import { StepFailed } from "./internal/engine/failure.ts"
-import * as Store from "./internal/engine/store.ts"
 import { make } from "./internal/inProcess/backend.ts"
 import type {
   Asker,
@@ -47,7 +46,7 @@ export interface Options<R = never> {
 /** The services that the layers of this backend provide. */
 export type Services = Backend | BackendHistory | BackendSessions | InProcessBackend
 
-const build = Effect.fnUntraced(function* <R>({ step }: Options<R>, store: Store.Store) {
+const build = Effect.fnUntraced(function* <R>({ step }: Options<R>, store?: KeyValueStore) {
   const context = Context.omit(Scope.Scope)(yield* Effect.context<Exclude<R, Scope.Scope>>())
   const provided = ((input) => Effect.provideContext(step(input), context)) as Step
   const { engine, host } = yield* make(provided, store)
@@ -61,10 +60,10 @@ const build = Effect.fnUntraced(function* <R>({ step }: Options<R>, store: Store
 
 /** Keeps history in memory. */
 export const layer = <R = never>(options: Options<R>): Layer.Layer<Services, never, Exclude<R, Scope.Scope>> =>
-  Layer.effectContext(build(options, Store.none))
+  Layer.effectContext(build(options))
 
 /** Also keeps history in the `KeyValueStore`. A cycle is stored before its end is reported. */
 export const layerDurable = <R = never>(
   options: Options<R>,
 ): Layer.Layer<Services, never, Exclude<R, Scope.Scope> | KeyValueStore> =>
-  Layer.effectContext(KeyValueStore.use((store) => build(options, Store.make(store))))
+  Layer.effectContext(KeyValueStore.use((store) => build(options, store)))

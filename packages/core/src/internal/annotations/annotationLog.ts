@@ -91,12 +91,12 @@ export class AnnotationLog {
     this.#isFrozen = true
   }
 
-  /** Stores the changes so far. If that fails, it logs why, and the changes stay outstanding. */
+  /** Stores the changes so far. No work depends on them, so it does not wait for the disk. If it fails, it logs why, and the changes stay outstanding. */
   get flush(): Effect.Effect<void> {
     const store = Effect.gen({ self: this }, function* () {
       this.#isFlushDue = false
       for (const [name, page] of this.#unstored) {
-        yield* this.#journal?.write(this.#sessionId, name, page) ?? Effect.void
+        yield* this.#journal?.write(this.#sessionId, name, page, { flush: false }) ?? Effect.void
         if (this.#unstored.get(name) === page) this.#unstored.delete(name)
       }
     })

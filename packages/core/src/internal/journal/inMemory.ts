@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Journal } from "../../Journal.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
-import { agentName } from "./records.ts"
+import { agentName } from "./names.ts"
 
 /** Past this many records, the journal forgets the one that was written longest ago. */
 const mostRecords = 10_000
@@ -16,7 +16,9 @@ export function journalInMemory(): Journal["Service"] {
   // A session cannot be opened without the small record of its agent, so those are never forgotten.
   const agents = new Map<string, unknown>()
   const recordsFor = (name: string) => (name === agentName ? agents : bounded)
+  const sessionOf = (key: string): string => key.slice(key.indexOf(".") + 1)
   return {
+    sessions: Effect.sync(() => [...new Set([...agents.keys(), ...bounded.keys()].map(sessionOf))]),
     read: (sessionId, name) => Effect.sync(() => recordsFor(name).get(keyOf(sessionId, name))),
     write: (sessionId, name, record) =>
       Effect.sync(() => {

@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import { type Journal, JournalError } from "../../Journal.ts"
 import { TypedCommand } from "../../SessionEvent.ts"
 import { Ending, Request } from "../../Turn.ts"
+import { agentName, turnsName } from "./names.ts"
 
 const Accepted = Schema.Struct({ turnId: Schema.String, requestNumber: Schema.Int })
 
@@ -26,6 +27,8 @@ const TurnsRecord = Schema.Struct({
       inHistory: Schema.Boolean,
       /** True for a command that asked to be resumed. */
       resumable: Schema.Boolean,
+      /** When the machine started, for a prompt whose later progress is stored without a flush. */
+      bootedAt: Schema.optional(Schema.Finite),
     }),
   ),
   /** The latest turn of this host, if it ended here while the backend may have gone on with it. */
@@ -47,11 +50,7 @@ const RequestRecord = Schema.Struct({ version: Schema.Literal(1), request: Reque
 /** The record of a session that has nothing in the journal. */
 export const emptyRecord: TurnsRecord = { version: 1, queue: [], stopIsUnconfirmed: false, ended: [] }
 
-/** The name of a session's `TurnsRecord`. */
-export const turnsName = "turns"
-
-/** The name of the record that says which agent a session is on. `../agents/owners.ts` has its format. */
-export const agentName = "agent"
+export { agentName, turnsName }
 
 /** The name of the record that holds an accepted request. */
 export const requestName = (requestNumber: number): string => `request-${requestNumber}`
@@ -66,10 +65,25 @@ export const decode = <A>(schema: Schema.Decoder<A>, sessionId: string, name: st
     return new JournalError({ message: `${what} is damaged, or is from a newer release. It has been left as it is.` })
   })
 
+/** The clock may be corrected by this much while the machine runs. No machine restarts more quickly. */
+const sameBootMillis = 2000
+
+/** A power cut may have lost every sign that a prompt was read, so after a restart of the machine it counts as read. */
+function asFoundAfterBoot(record: TurnsRecord, bootedAt: number | undefined): TurnsRecord {
+  const { running } = record
+  if (running?.bootedAt === undefined || bootedAt === undefined) return record
+  const isSameBoot = Math.abs(running.bootedAt - bootedAt) <= sameBootMillis
+  return isSameBoot ? record : { ...record, running: { ...running, inHistory: true } }
+}
+
 /** Reads the state of a session's turns. */
 export const readTurns = (journal: Journal["Service"], sessionId: string): Effect.Effect<TurnsRecord, JournalError> =>
   Effect.flatMap(journal.read(sessionId, turnsName), (stored) =>
-    stored === undefined ? Effect.succeed(emptyRecord) : decode(TurnsRecord, sessionId, turnsName, stored),
+    stored === undefined
+      ? Effect.succeed(emptyRecord)
+      : Effect.map(decode(TurnsRecord, sessionId, turnsName, stored), (record) =>
+          asFoundAfterBoot(record, journal.files?.bootedAt),
+        ),
   )
 
 /** Reads the prompt or command of an accepted turn. It gives `undefined` if the turn is over. */

@@ -36,6 +36,20 @@ const requestNumbersOf = ({ queue, running }: TurnsRecord): ReadonlyArray<number
 const summaryOf = ({ queue, running, stopIsUnconfirmed }: Omit<TurnsRecord, "version" | "ended">): string =>
   JSON.stringify([queue, running, stopIsUnconfirmed])
 
+/**
+ * Whether recovery finds the new state in the backend's history, if a power cut loses this change. That holds for a prompt
+ * that is read, and for one that completes. Such a change needs no flush.
+ */
+function isInHistory(before: TurnsRecord, after: TurnsRecord): boolean {
+  const { running } = before
+  const added = after.ended === before.ended ? undefined : after.ended.at(-1)
+  const others = (record: TurnsRecord): string =>
+    JSON.stringify([record.queue, record.leftRunning, record.stopIsUnconfirmed])
+  if (running?.bootedAt === undefined || others(before) !== others(after)) return false
+  if (after.ended !== before.ended) return added?.turnId === running.turnId && added.outcome._tag === "Completed"
+  return after.running ? after.running.requestNumber === running.requestNumber : running.inHistory
+}
+
 /** The runtime of a session is its only writer. */
 export class SessionJournal {
   readonly #journal: Journal["Service"]
@@ -52,6 +66,8 @@ export class SessionJournal {
   #storedRecord: TurnsRecord
   #latestNumber: number
   #frozen = false
+  /** True if an outstanding change has to survive a power cut. */
+  #needsDisk = false
 
   constructor(journal: Journal["Service"], sessionId: string, stored: TurnsRecord) {
     this.#journal = journal
@@ -73,7 +89,10 @@ export class SessionJournal {
   }
 
   update(change: Partial<TurnsRecord>): void {
-    if (!this.#frozen) this.#record = { ...this.#record, ...change }
+    if (this.#frozen) return
+    const record = { ...this.#record, ...change }
+    this.#needsDisk ||= !isInHistory(this.#record, record)
+    this.#record = record
   }
 
   /** Reads the request of a turn that the stored record names. */
@@ -93,7 +112,12 @@ export class SessionJournal {
     }
     if (this.#frozen) return
     this.#requests = new Map()
-    const change = { queue: queue.map(numbered), running: running && numbered(running), stopIsUnconfirmed }
+    const bootedAt = running?.request.command ? undefined : this.#journal.files?.bootedAt
+    const change = {
+      queue: queue.map(numbered),
+      running: running && { ...numbered(running), bootedAt },
+      stopIsUnconfirmed,
+    }
     if (summaryOf(change) !== summaryOf(this.#record)) this.update(change)
   }
 
@@ -131,40 +155,45 @@ export class SessionJournal {
 
   /**
    * Writes new requests before the record that names them, and removes old requests after it, so that a crash at any
-   * point is safe.
+   * point is safe. The flush of the record covers the requests too.
    */
   #store(): Effect.Effect<void, JournalError> {
     return Effect.gen({ self: this }, function* () {
       if (!this.hasChanges) return
       const record = this.#record
-      const stored = yield* Effect.exit(this.#write(record, this.#requests))
+      const flush = this.#needsDisk
+      this.#needsDisk = false
+      const stored = yield* Effect.exit(this.#write(record, this.#requests, flush))
+      const hasFailed = Exit.isFailure(stored)
+      this.#needsDisk ||= hasFailed
       // A full disk still allows a removal. Without its request, a turn that has been stopped or is over cannot run again.
-      const isStopUnstored = Exit.isFailure(stored) && record.stopIsUnconfirmed
-      yield* this.#removeRequestsExcept(requestNumbersOf(isStopUnstored ? { ...record, running: undefined } : record))
+      const isStopUnstored = hasFailed && record.stopIsUnconfirmed
+      const kept = requestNumbersOf(isStopUnstored ? { ...record, running: undefined } : record)
+      yield* this.#removeRequestsExcept(kept, hasFailed)
       return yield* stored
     })
   }
 
-  #write(record: TurnsRecord, requests: ReadonlyMap<number, Request>): Effect.Effect<void, JournalError> {
+  #write(record: TurnsRecord, requests: ReadonlyMap<number, Request>, flush: boolean): Effect.Effect<void, JournalError> {
     return Effect.gen({ self: this }, function* () {
       for (const [number, request] of requests) {
         if (this.#storedRequests.has(number)) continue
         this.#writtenRequests.add(number)
-        yield* this.#journal.write(this.#sessionId, requestName(number), requestRecord(request))
+        yield* this.#journal.write(this.#sessionId, requestName(number), requestRecord(request), { flush: false })
         this.#storedRequests.add(number)
       }
-      yield* this.#journal.write(this.#sessionId, turnsName, isEmpty(record) ? undefined : record)
+      yield* this.#journal.write(this.#sessionId, turnsName, isEmpty(record) ? undefined : record, { flush })
       this.#storedRecord = record
     })
   }
 
   /** The next flush tries again to remove a request that cannot be removed now. */
-  #removeRequestsExcept(kept: ReadonlyArray<number>): Effect.Effect<void> {
+  #removeRequestsExcept(kept: ReadonlyArray<number>, flush: boolean): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       const named = new Set(kept)
       for (const number of [...this.#writtenRequests].filter((written) => !named.has(written))) {
         this.#storedRequests.delete(number)
-        const removal = this.#journal.write(this.#sessionId, requestName(number), undefined)
+        const removal = this.#journal.write(this.#sessionId, requestName(number), undefined, { flush })
         if (yield* Effect.isSuccess(removal)) this.#writtenRequests.delete(number)
       }
     })

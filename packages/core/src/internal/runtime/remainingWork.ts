@@ -41,15 +41,22 @@ export const hasBackgroundWork = (
     )
   })
 
-/** Waits until the runtime has an attachment again, or has nothing left to do. */
-export const attendedOrDone = Effect.fnUntraced(function* (runtime: Runtime): Effect.fn.Return<void> {
-  const { machine, attachments, services } = runtime
+/** Waits until the runtime has nothing left to do, in the background or otherwise, or until `isOver` is true. */
+export const untilAtRest = Effect.fnUntraced(function* (
+  runtime: Runtime,
+  isOver: () => boolean = () => false,
+): Effect.fn.Return<void> {
+  const { machine, services } = runtime
   while (true) {
-    yield* machine.until(() => attachments.size > 0 || !hasWork(runtime))
-    if (attachments.size > 0 || !(yield* hasBackgroundWork(runtime, services.limits.callDeadline))) return
+    yield* machine.until(() => isOver() || !hasWork(runtime))
+    if (isOver() || !(yield* hasBackgroundWork(runtime, services.limits.callDeadline))) return
     yield* Effect.timeoutOption(
-      machine.until(() => attachments.size > 0 || hasWork(runtime)),
+      machine.until(() => isOver() || hasWork(runtime)),
       backgroundCheck,
     )
   }
 })
+
+/** Waits until the runtime has an attachment again, or has nothing left to do. */
+export const attendedOrDone = (runtime: Runtime): Effect.Effect<void> =>
+  untilAtRest(runtime, () => runtime.attachments.size > 0)

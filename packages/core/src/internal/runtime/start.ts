@@ -11,6 +11,7 @@ import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
 import { Children } from "../delegation/children.ts"
 import { followLeftChildren } from "../delegation/follow.ts"
 import { readDelegation } from "../delegation/record.ts"
+import { claimWhileAtWork, openInStore } from "../journal/ownership.ts"
 import { cutOffMessageOf, recover, type Recovered } from "../journal/recovery.ts"
 import { stopsAreAnswered } from "../machine/state.ts"
 import { notStored, type ReplayableRuntime } from "./fromConsumers/attachment.ts"
@@ -27,6 +28,8 @@ import { EventPump, readBack, subscribe } from "./fromBackend/eventPump.ts"
 export interface ServingRuntime extends ReplayableRuntime {
   /** True if the session had never run a cycle when the runtime started. */
   readonly wasUnused: boolean
+  /** Whether another process has worked on the session since the runtime started. */
+  readonly isOutdated: Effect.Effect<boolean>
   readonly makeMailbox: (only?: ReadonlySet<Update["_tag"]>) => Mailbox
 }
 
@@ -59,6 +62,7 @@ export const startRuntime = Effect.fnUntraced(function* (
   sessionId: string,
   history: boolean,
 ): Effect.fn.Return<readonly [ServingRuntime, begin: () => void], BackendError | Refused, Scope.Scope> {
+  const isOutdated = yield* openInStore(services.journal, sessionId)
   const first = yield* subscribe(services, sessionId, history)
   const { snapshot } = first
   const recovered = yield* recover(services.journal, { snapshot, readHistory: readHistory(services, sessionId) }).pipe(
@@ -110,10 +114,11 @@ export const startRuntime = Effect.fnUntraced(function* (
     // A history has this remark in it already.
     const remark = !history && recovered.cutOff && cutOffMessageOf(recovered.cutOff.outcome)
     if (remark) runtime.audience.repeat({ _tag: "Remark", sessionId, text: remark })
+    claimWhileAtWork(runtime)
     pump.begin(first)
     startPauseTimer(runtime)
   }
-  return [{ ...serving(runtime, pump), wasUnused: snapshot.started + snapshot.ended === 0 }, begin]
+  return [{ ...serving(runtime, pump), isOutdated, wasUnused: snapshot.started + snapshot.ended === 0 }, begin]
 })
 
 /** A runtime with work in it ends only because its layer does. The journal keeps that work for the next start. */
@@ -133,7 +138,7 @@ const shutDown =
 
 const everySecond = Schedule.spaced("1 second")
 
-function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused"> {
+function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused" | "isOutdated"> {
   const { services, info, audience, children } = runtime
   const requestReplay: ServingRuntime["requestReplay"] = (history) =>
     Effect.flatMap(children.readForReplay(history), (release) =>

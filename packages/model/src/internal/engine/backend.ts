@@ -2,22 +2,28 @@
 import type * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 import type { Backend } from "@acp-lifetime/core/Backend"
 import type { CatalogChanged, SessionEvent } from "@acp-lifetime/core/SessionEvent"
+import * as SessionFiles from "@acp-lifetime/core/SessionFiles"
 import * as Cycles from "./cycles.ts"
+import * as FileStore from "./fileStore.ts"
 import * as History from "./history.ts"
+import * as KeyStore from "./keyStore.ts"
 import { appendPastTurns, cycleOfPastTurn } from "./past.ts"
 import { infoOf, type Session } from "./session.ts"
 import * as Sessions from "./sessions.ts"
-import type { Store } from "./store.ts"
+import { none } from "./store.ts"
 import type { Engine } from "./types.ts"
 
 type Event = SessionEvent | CatalogChanged
 
 /** Builds the engine over one store. It also returns the parts on which the in-process backend builds its own service. */
-export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, store: Store) {
+export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, keyValues: KeyValueStore | undefined) {
+  const files = keyValues && SessionFiles.of(keyValues)
+  const store = files ? FileStore.make(files.history) : keyValues ? KeyStore.make(keyValues) : none
   const clock = yield* Clock.Clock
   // A PubSub would run a waiting subscriber at once, and that subscriber could call the engine in the middle of a
   // change.
@@ -28,6 +34,9 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, sto
   const mark = (floor: number): number => (latest = Math.max(clock.currentTimeMillisUnsafe(), latest + 1, floor + 1))
   const sessions = Sessions.make({ store, publish, mark })
   const cycles = yield* Cycles.make(driver)
+
+  /** Another process may have changed a session since this one read it. */
+  const current: Sessions.Sessions["get"] = (sessionId) => Effect.tap(sessions.get(sessionId), (session) => session.refresh)
 
   const remove = Effect.fnUntraced(function* (session: Session) {
     session.removed = true
@@ -59,7 +68,7 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, sto
             () => Effect.void,
           ),
         ),
-    snapshot: (sessionId, { after }) => Effect.map(sessions.get(sessionId), (session) => session.snapshot(after)),
+    snapshot: (sessionId, { after }) => Effect.map(current(sessionId), (session) => session.snapshot(after)),
     inputId: (sessionId, messageId) => `${sessionId}:${messageId}`,
     admit: ({ sessionId, inputId, turnId, content, command }) =>
       sessions.locked(sessionId, (session) =>
@@ -86,7 +95,7 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, sto
     history: History.make(sessions, cycles),
     list: sessions.list,
     all: Effect.map(sessions.headers, (all) => all.map((header) => ({ info: infoOf(header), note: header.note }))),
-    get: sessions.get,
+    get: current,
     release: sessions.release,
     add: (given, past = []) =>
       Effect.suspend(() =>

@@ -58,6 +58,6 @@ export const makeCycle = (session: Session, running: Running): Cycle => {
           entries: [...(text ? entries.with(text.index, textSoFar(text)) : entries), ...closing(), end],
           settled: text?.index ?? entries.length,
         }
-      }),
+      }, { isCheckpoint: true }),
   }
 }

@@ -67,7 +67,7 @@ const finish = Effect.fnUntraced(function* (session: Session, running: Running, 
     entries: [...running.entries, endOf(outcome)],
   })
   const state = () => ({ header: headerAtEnd(), entries: cycleOf(outcome).entries, settled: 0 })
-  const final = yield* session.saveRunning(running, state).pipe(
+  const final = yield* session.saveRunning(running, state, { isCheckpoint: false }).pipe(
     Effect.as(outcome),
     Effect.catchCause((cause) =>
       Effect.succeed<CycleOutcome>({ _tag: "Failed", failure: { ...failureOf(cause), code: "storage" } }),

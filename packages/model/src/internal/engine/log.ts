@@ -8,6 +8,7 @@ import * as Effect from "effect/Effect"
 import type { KeyValueStore, KeyValueStoreError } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
 import { BackendError } from "@acp-lifetime/core/Backend"
+import { unstorable } from "./store.ts"
 
 const version = 1
 const Versioned = Schema.fromJsonString(Schema.Struct({ version: Schema.Int, data: Schema.optional(Schema.Unknown) }))
@@ -31,8 +32,6 @@ const unreachable = (error: KeyValueStoreError): BackendError => failed(`The his
 const damaged = (key: string): BackendError =>
   failed(`The stored record "${key}" is damaged or missing. It was left as it is: restore it from a backup.`)
 
-const unstorable = failed("The history holds a value that cannot be stored as JSON.")
-
 const decode = Effect.fnUntraced(function* <A>(schema: Schema.Codec<A, unknown>, key: string, text?: string) {
   const record = yield* Effect.mapError(Schema.decodeUnknownEffect(Versioned)(text), () => damaged(key))
   if (record.version > version)
@@ -48,7 +47,7 @@ export const make = <A>(store: KeyValueStore, name: string, schema: Schema.Codec
   const keyOf = (index: number) => `${name}.${index}`
   const get = (key: string) => Effect.mapError(store.get(key), unreachable)
   const remove = (key: string) => Effect.mapError(store.remove(key), unreachable)
-  const encode = (data: unknown) => Effect.mapError(Schema.encodeEffect(Versioned)({ version, data }), () => unstorable)
+  const encode = (data: unknown) => Effect.mapError(Schema.encodeEffect(Versioned)({ version, data }), unstorable)
   const set = (key: string, text: string) => Effect.mapError(store.set(key, text), unreachable)
   const setHead = (length: number) => Effect.flatMap(encode({ length }), (text) => set(headKey, text))
 
@@ -65,8 +64,7 @@ export const make = <A>(store: KeyValueStore, name: string, schema: Schema.Codec
     read: (index) => Effect.flatMap(get(keyOf(index)), (text) => decode(schema, keyOf(index), text)),
     append: Effect.fnUntraced(function* (record, at) {
       const text = yield* encode(record)
-      // One record that cannot be read back would make the whole log unreadable.
-      yield* Effect.mapError(decode(schema, name, text), () => unstorable)
+      yield* Effect.mapError(decode(schema, name, text), unstorable)
       const { length, written } = yield* head
       if (at !== undefined && at !== length)
         return yield* failed("Another process has changed this session. Restart this one to load the change.")

@@ -117,8 +117,29 @@ export class Session {
 
   /** Whether the store has all that there is to know of the session. */
   get isWhollyStored(): boolean {
-    const isAtWork = this.isRunning || this.inbox.size > 0 || this.background.size > 0 || this.staged !== undefined
-    return !isAtWork && this.#savedCycles === this.cycles.length
+    return !this.#isAtWork && this.#savedCycles === this.cycles.length
+  }
+
+  get #isAtWork(): boolean {
+    return this.isRunning || this.inbox.size > 0 || this.background.size > 0 || this.staged !== undefined
+  }
+
+  /** Reads a session that is at rest again, if another process has changed it. */
+  get refresh(): Effect.Effect<void, BackendError> {
+    const { hasChanged, load } = this.shared.store
+    if (!hasChanged || this.#isAtWork) return Effect.void
+    return this.#inTurn(() =>
+      Effect.gen({ self: this }, function* () {
+        const stored = (yield* hasChanged(this.id, this.#revision)) ? yield* load(this.id) : undefined
+        if (!stored || this.#isAtWork) return
+        this.header = stored.header
+        this.cycles = stored.cycles
+        this.undone = []
+        this.#revision = stored.revision
+        this.#savedCycles = stored.cycles.length
+        this.reindex()
+      }),
+    )
   }
 
   reindex(): void {
@@ -157,27 +178,26 @@ export class Session {
 
   /** Stores the first `keep` cycles followed by `added`. That includes any cycle that an earlier write failed to store. */
   save(header: Header, keep: number, added: ReadonlyArray<Cycle>): Effect.Effect<void, BackendError> {
-    return this.#inTurn(() => this.#write(header, keep, added, 0))
+    return this.#inTurn(() => this.#write(header, keep, added))
   }
 
   /** Stores the header, and keeps the checkpoint of a running cycle. */
   saveHeader(): Effect.Effect<void, BackendError> {
     return this.#inTurn(() => {
-      if (!this.running) return this.#write(this.header, this.cycles.length, [], 0)
+      if (!this.running) return this.#write(this.header, this.cycles.length, [])
       const session = { ...this.header, ended: this.header.started }
-      const write = this.shared.store.save({ session, keep: this.#savedCycles, cycles: [] }, this.#revision)
-      return Effect.map(write, () => {
-        this.#revision++
-      })
+      const change = { session, keep: this.#savedCycles, cycles: [] }
+      const write = this.shared.store.save(change, this.#revision, { isCheckpoint: false })
+      return Effect.map(write, (revision) => void (this.#revision = revision))
     })
   }
 
   /** Stores the running cycle in place of its last checkpoint. The entries that were settled then are not written again. */
-  saveRunning(running: Running, state: () => RunningState): Effect.Effect<void, BackendError> {
+  saveRunning(running: Running, state: () => RunningState, { isCheckpoint }: { readonly isCheckpoint: boolean }): Effect.Effect<void, BackendError> {
     return this.#inTurn(() => {
       const { header, entries, settled } = state()
       const rest = { started: header.started, ended: header.ended, entries: entries.slice(running.stored) }
-      const write = this.#write(header, this.cycles.length, [rest], running.stored)
+      const write = this.#write(header, this.cycles.length, [rest], { continues: running.stored, isCheckpoint })
       return Effect.map(write, () => void (running.stored = settled))
     })
   }
@@ -190,14 +210,14 @@ export class Session {
     session: Header,
     keep: number,
     added: ReadonlyArray<Cycle>,
-    continues: number,
+    { continues = 0, isCheckpoint = false } = {},
   ): Effect.Effect<void, BackendError> {
     const saved = Math.min(keep, this.#savedCycles)
     const cycles = [...this.cycles.slice(saved, keep), ...added]
     const change = { session, keep: saved, cycles, ...(continues > 0 && { continues }) }
-    return this.shared.store.save(change, this.#revision).pipe(
-      Effect.map(() => {
-        this.#revision++
+    return this.shared.store.save(change, this.#revision, { isCheckpoint }).pipe(
+      Effect.map((revision) => {
+        this.#revision = revision
         this.#savedCycles = keep + added.length
       }),
       // A checkpoint that this write failed to replace is not the cycle, so the next write has to store that again.

@@ -3,10 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
 import { BackendError, type BackendSessions } from "@acp-lifetime/core/Backend"
 import { infoOf, Session, type Shared } from "./session.ts"
-import { type Header, newSessionId, none } from "./store.ts"
+import { type Header, idIsTaken, newSessionId, none } from "./store.ts"
 import { copyTo, type Cycle } from "./transcript.ts"
 
 type Call<A = void> = Effect.Effect<A, BackendError>
+
+type NewHeader = Pick<Header, "directory" | "title" | "permissions" | "allow" | "note"> & {
+  readonly id?: string | undefined
+}
 
 /** All sessions, whether they are in memory or only in the store. */
 export interface Sessions {
@@ -14,12 +18,7 @@ export interface Sessions {
   /** Runs `change` under the session's lock. Once begun, it is not interrupted. */
   readonly locked: <A>(sessionId: string, change: (session: Session) => Call<A>) => Call<A>
   /** The session gets the `id` if that is free. The cycles are copied under ids of its own. */
-  readonly add: (
-    header: Pick<Header, "directory" | "title" | "permissions" | "allow" | "note"> & {
-      readonly id?: string | undefined
-    },
-    cycles: ReadonlyArray<Cycle>,
-  ) => Call<Session>
+  readonly add: (header: NewHeader, cycles: ReadonlyArray<Cycle>) => Call<Session>
   readonly release: (sessionId: string) => void
   readonly headers: Call<ReadonlyArray<Header>>
   readonly forget: (session: Session) => Call
@@ -58,8 +57,15 @@ export const make = (shared: Shared): Sessions => {
       return session ? Effect.succeed(session) : load(sessionId)
     })
 
-  const isFree = (id: string): Call<boolean> =>
-    loaded.has(id) ? Effect.succeed(false) : Effect.map(shared.store.load(id), (stored) => !stored)
+  const create = Effect.fnUntraced(function* (id: string, given: NewHeader, cycles: ReadonlyArray<Cycle>) {
+    if (loaded.has(id)) return yield* idIsTaken(id)
+    const { started = 0, ended = 0 } = cycles.at(-1) ?? {}
+    const header = { ...given, id, started, ended, updatedAt: shared.mark(ended) }
+    const session = new Session(shared, { header, cycles: copyTo(id, cycles), revision: 0 })
+    yield* session.save(header, cycles.length, [])
+    loaded.set(id, session)
+    return session
+  })
 
   const headers = Effect.map(shared.store.headers, (stored) => {
     const all = [...stored, ...Array.from(loaded.values(), (session) => session.header)]
@@ -79,15 +85,14 @@ export const make = (shared: Shared): Sessions => {
           session.lock.withPermits(1),
         ),
       ),
-    add: Effect.fnUntraced(function* (given, cycles) {
-      const id = given.id !== undefined && (yield* isFree(given.id)) ? given.id : newSessionId()
-      const { started = 0, ended = 0 } = cycles.at(-1) ?? {}
-      const header = { ...given, id, started, ended, updatedAt: shared.mark(ended) }
-      const session = new Session(shared, { header, cycles: copyTo(id, cycles), revision: 0 })
-      yield* session.save(header, cycles.length, [])
-      loaded.set(id, session)
-      return session
-    }, Effect.uninterruptible),
+    add: (given, cycles) =>
+      create(given.id ?? newSessionId(), given, cycles).pipe(
+        Effect.catchIf(
+          ({ reason }) => reason === "busy",
+          () => create(newSessionId(), given, cycles),
+        ),
+        Effect.uninterruptible,
+      ),
     forget: (session) => Effect.map(shared.store.remove(session.id), () => void loaded.delete(session.id)),
     list: Effect.fnUntraced(function* ({ directory, cursor }) {
       if (cursor !== undefined && !/^\d{16}\./.test(cursor))

@@ -1,12 +1,12 @@
 /** The engine with a driver that calls the host's step until the model has nothing more to read or do. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Content from "@acp-lifetime/core/Content"
 import * as Engine from "../engine/backend.ts"
 import type { InnerDriver } from "../engine/cycles.ts"
 import * as History from "../engine/history.ts"
 import type { Session } from "../engine/session.ts"
-import type { Store } from "../engine/store.ts"
 import { messagesOf } from "./messages.ts"
 import { runStep } from "./step.ts"
 import type { Host, Message, Step } from "./types.ts"
@@ -35,7 +35,7 @@ const driverFor = (step: Step): InnerDriver =>
   })
 
 /** Builds the engine and the host's service over one store. */
-export const make = Effect.fnUntraced(function* (step: Step, store: Store) {
+export const make = Effect.fnUntraced(function* (step: Step, store: KeyValueStore | undefined) {
   const { engine, sessions, cycles } = yield* Engine.make(driverFor(step), store)
   const host: Host = {
     post: (sessionId, content, { origin = "synthetic", wake = true, ...sender } = {}) =>
