@@ -21,41 +21,20 @@ import type * as Scope from "effect/Scope"
 import { journalInMemory } from "./internal/journal/inMemory.ts"
 import { turnsName } from "./internal/journal/names.ts"
 import { retryingWrites } from "./internal/journal/retryingWrites.ts"
+import { Journal, JournalError } from "./internal/journal/service.ts"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { mustBeUsed } from "./internal/wiring.ts"
 import * as SessionFiles from "./SessionFiles.ts"
 
-/** The journal could not be read or written. `message` is shown to users. */
-export class JournalError extends Schema.TaggedError<JournalError>()("JournalError", { message: Schema.String }) {}
-
-/**
- * Named JSON records for each session. The runtime uses the names `agent`, `turns`, `request-N`, `annotations` and
- * `annotations-N`. A Layer of your own may keep records under other names that have no dot in them, and should give each
- * record a version.
- */
-export class Journal extends Context.Service<
-  Journal,
-  {
-    /** Gives `undefined` if there is no such record. */
-    readonly read: (sessionId: string, name: string) => Effect.Effect<unknown, JournalError>
-    /**
-     * Replaces the record as a whole, and returns once it is stored. Writing `undefined` removes it. After a failure,
-     * `Journal.layer` gives the new record to `read`, and stores it as soon as it can. With `flush: false` the
-     * record survives the death of the process, but a power cut may lose it until a later write of the session is flushed.
-     */
-    readonly write: (sessionId: string, name: string, record: unknown, options?: SessionFiles.WriteOptions) => Effect.Effect<void, JournalError>
-    /** The ids of the sessions that have records, in no order. It is absent if the store cannot list its keys. */
-    readonly sessions?: Effect.Effect<ReadonlyArray<string>, JournalError> | undefined
-    /** It is present if the records are in a `FileStore`, and is for the runtime's own use. */
-    readonly files?: SessionFiles.SessionFiles | undefined
-  }
->()("acp-lifetime/Journal") {}
+export { Journal, JournalError }
 
 const keyPrefix = "acp-lifetime.journal."
 const keyOf = (sessionId: string, name: string): string => `${keyPrefix}${name}.${sessionId}`
 
 const sessionsIn = (keys: ReadonlyArray<string>): ReadonlyArray<string> => [
-  ...new Set(keys.flatMap((key) => (key.startsWith(keyPrefix) ? key.slice(key.indexOf(".", keyPrefix.length) + 1) : []))),
+  ...new Set(
+    keys.flatMap((key) => (key.startsWith(keyPrefix) ? key.slice(key.indexOf(".", keyPrefix.length) + 1) : [])),
+  ),
 ]
 
 const Json = Schema.fromJsonString(Schema.Unknown)
@@ -134,4 +113,7 @@ export const layer: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions
  * Keeps the journal in memory, for a process whose work ends with it. On a `FileStore` it still takes turns with the other
  * processes, so that a session has one owner. It never waits for the disk.
  */
-export const layerEphemeral: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions("Journal.layerEphemeral", inMemoryWithClaims)
+export const layerEphemeral: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions(
+  "Journal.layerEphemeral",
+  inMemoryWithClaims,
+)

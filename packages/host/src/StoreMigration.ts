@@ -8,14 +8,13 @@ import { migrateHistories, migrateJournal } from "./internal/store/migration.ts"
 import { fileSystemDirectory, keyDirectory } from "./internal/store/oldDirectory.ts"
 
 const logFailures = (from: string, migrate: () => Promise<ReadonlyArray<unknown>>): Effect.Effect<void> =>
-  Effect.flatMap(
-    Effect.uninterruptible(Effect.promise(() => migrate().catch((error: unknown) => [error]))),
-    (errors) =>
-      Effect.forEach(
-        new Set(errors.map(messageOf)),
-        (message) => Effect.logWarning(`Not all sessions in ${from} could be moved. The next start tries again. ${message}`),
-        { discard: true },
-      ),
+  Effect.flatMap(Effect.uninterruptible(Effect.promise(() => migrate().catch((error: unknown) => [error]))), (errors) =>
+    Effect.forEach(
+      new Set(errors.map(messageOf)),
+      (message) =>
+        Effect.logWarning(`Not all sessions in ${from} could be moved. The next start tries again. ${message}`),
+      { discard: true },
+    ),
   )
 
 /** Moves the journal of a host that is not running. `agent` is the agent of its sessions, if that is known. */

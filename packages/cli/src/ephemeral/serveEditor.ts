@@ -1,6 +1,6 @@
 /** Serves one editor on this process's stdio, with no host. All work ends when the editor goes. */
 import { AcpAgent, type AcpTranslation } from "@acp-lifetime/acp"
-import { type Backend, Lifetime } from "@acp-lifetime/core"
+import { type Backend, Journal, Lifetime } from "@acp-lifetime/core"
 import { type Budgets, Unattended } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -21,6 +21,7 @@ export const serveEditor = (
     Unattended.layer({ budgets: { default: budget } }).pipe(
       Layer.provideMerge(Lifetime.layer),
       Layer.provideMerge(backend),
+      Layer.provide(Journal.layerEphemeral),
       Layer.provide(userStore("ephemeral")),
       Layer.provideMerge(telemetryIfWanted(version)),
     ),

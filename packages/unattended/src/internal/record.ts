@@ -27,7 +27,9 @@ export const journalRecords = <A>(
         read: Effect.flatMap(journal.read(sessionId, name), (json) => Effect.mapError(decode(json), unknownFormat)),
         // A write finishes even if the runtime ends. Otherwise a stop just before a quit could be forgotten.
         write: (current, options) =>
-          Effect.uninterruptible(lock.withPermit(Effect.suspend(() => journal.write(sessionId, name, current(), options)))),
+          Effect.uninterruptible(
+            lock.withPermit(Effect.suspend(() => journal.write(sessionId, name, current(), options))),
+          ),
       })),
   )
 }

@@ -1,6 +1,6 @@
 /** The journal of a host that provides none. It lasts as long as the process. */
 import * as Effect from "effect/Effect"
-import type { Journal } from "../../Journal.ts"
+import type { Journal } from "./service.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import { agentName } from "./names.ts"
 

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
-import type { Journal, JournalError } from "../../Journal.ts"
+import type { Journal, JournalError } from "./service.ts"
 
 type Records = Pick<Journal["Service"], "read" | "write">
 

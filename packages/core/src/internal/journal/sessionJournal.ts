@@ -174,7 +174,11 @@ export class SessionJournal {
     })
   }
 
-  #write(record: TurnsRecord, requests: ReadonlyMap<number, Request>, flush: boolean): Effect.Effect<void, JournalError> {
+  #write(
+    record: TurnsRecord,
+    requests: ReadonlyMap<number, Request>,
+    flush: boolean,
+  ): Effect.Effect<void, JournalError> {
     return Effect.gen({ self: this }, function* () {
       for (const [number, request] of requests) {
         if (this.#storedRequests.has(number)) continue

@@ -48,7 +48,7 @@ export class LineReader {
 
   /** The reader may keep the chunk, so the caller must not use its memory again. */
   read(chunk: Buffer): void {
-    for (let at = 0; at < chunk.length; ) {
+    for (let at = 0; at < chunk.length;) {
       if (this.#start === undefined) {
         // After a power cut, a file system may show zeros in the place of a write that was not flushed.
         if (chunk[at] !== separator && chunk[at] !== 0) throw damaged(this.#path, this.size + at)

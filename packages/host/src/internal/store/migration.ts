@@ -214,7 +214,8 @@ export async function migrateHistories(old: OldDirectory, storeDirectory: string
       const isWhole = await copy(sessionId, lines)
       makeDirectory(notes)
       // A damaged log is read again each time, in case it has been restored.
-      if (!isDamaged) writeFileSync(notePath, JSON.stringify({ version: 1, sessionId, length, isWhole }), { mode: 0o600 })
+      if (!isDamaged)
+        writeFileSync(notePath, JSON.stringify({ version: 1, sessionId, length, isWhole }), { mode: 0o600 })
     })
   })
 }

@@ -36,7 +36,8 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, key
   const cycles = yield* Cycles.make(driver)
 
   /** Another process may have changed a session since this one read it. */
-  const current: Sessions.Sessions["get"] = (sessionId) => Effect.tap(sessions.get(sessionId), (session) => session.refresh)
+  const current: Sessions.Sessions["get"] = (sessionId) =>
+    Effect.tap(sessions.get(sessionId), (session) => session.refresh)
 
   const remove = Effect.fnUntraced(function* (session: Session) {
     session.removed = true

@@ -49,15 +49,19 @@ export const makeCycle = (session: Session, running: Running): Cycle => {
       ),
     stop: (outcome) => void Deferred.doneUnsafe(running.stop, Effect.succeed(outcome)),
     checkpoint: (closing) =>
-      session.saveRunning(running, () => {
-        const { entries, text } = running
-        const { started } = session.header
-        const end = { _tag: "CycleEnded", sessionId, at: started, outcome: died } as const
-        return {
-          header: { ...session.header, ended: started },
-          entries: [...(text ? entries.with(text.index, textSoFar(text)) : entries), ...closing(), end],
-          settled: text?.index ?? entries.length,
-        }
-      }, { isCheckpoint: true }),
+      session.saveRunning(
+        running,
+        () => {
+          const { entries, text } = running
+          const { started } = session.header
+          const end = { _tag: "CycleEnded", sessionId, at: started, outcome: died } as const
+          return {
+            header: { ...session.header, ended: started },
+            entries: [...(text ? entries.with(text.index, textSoFar(text)) : entries), ...closing(), end],
+            settled: text?.index ?? entries.length,
+          }
+        },
+        { isCheckpoint: true },
+      ),
   }
 }

@@ -44,20 +44,23 @@ export function make(files: HistoryFiles): Store {
   const running = new BoundedMap<string, Checkpoints>(cyclesRemembered)
 
   return {
-    load: Effect.fnUntraced(function* (sessionId) {
-      const unpacker = new Unpacker(decodeBody)
-      const all: Array<Cycle> = []
-      let latestSummary: string | undefined
-      const revision = yield* files.read(sessionId, ({ body, summary }) => {
-        applyChange(all, unpacker.unpack(body))
-        latestSummary = summary ?? latestSummary
-      })
-      if (latestSummary === undefined) return undefined
-      const header = Schema.decodeOption(HeaderText)(latestSummary)
-      if (Option.isSome(header)) return { header: header.value, cycles: all, revision }
-      const message = `The stored history of session ${sessionId} is damaged. It has been left as it is.`
-      return yield* new BackendError({ reason: "failed", message })
-    }, Effect.catchTag("StoreError", (error) => Effect.fail(failed(error)))),
+    load: Effect.fnUntraced(
+      function* (sessionId) {
+        const unpacker = new Unpacker(decodeBody)
+        const all: Array<Cycle> = []
+        let latestSummary: string | undefined
+        const revision = yield* files.read(sessionId, ({ body, summary }) => {
+          applyChange(all, unpacker.unpack(body))
+          latestSummary = summary ?? latestSummary
+        })
+        if (latestSummary === undefined) return undefined
+        const header = Schema.decodeOption(HeaderText)(latestSummary)
+        if (Option.isSome(header)) return { header: header.value, cycles: all, revision }
+        const message = `The stored history of session ${sessionId} is damaged. It has been left as it is.`
+        return yield* new BackendError({ reason: "failed", message })
+      },
+      Effect.catchTag("StoreError", (error) => Effect.fail(failed(error))),
+    ),
 
     save: Effect.fnUntraced(function* (change, size, { isCheckpoint }) {
       const { id } = change.session

@@ -116,7 +116,8 @@ export class Unpacker<A> {
     } else if (Array.isArray(parsed)) {
       const [count, texts, change] = parsed as [number, ReadonlyArray<ReadonlyArray<Piece>>, unknown]
       this.#texts.length = count
-      for (const pieces of texts) this.#texts.push(pieces.reduce<string>((text, piece) => text + this.#textOf(piece), ""))
+      for (const pieces of texts)
+        this.#texts.push(pieces.reduce<string>((text, piece) => text + this.#textOf(piece), ""))
       this.#previous = this.#decode(change)
     } else {
       this.#previous = undefined

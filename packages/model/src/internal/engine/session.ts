@@ -193,7 +193,11 @@ export class Session {
   }
 
   /** Stores the running cycle in place of its last checkpoint. The entries that were settled then are not written again. */
-  saveRunning(running: Running, state: () => RunningState, { isCheckpoint }: { readonly isCheckpoint: boolean }): Effect.Effect<void, BackendError> {
+  saveRunning(
+    running: Running,
+    state: () => RunningState,
+    { isCheckpoint }: { readonly isCheckpoint: boolean },
+  ): Effect.Effect<void, BackendError> {
     return this.#inTurn(() => {
       const { header, entries, settled } = state()
       const rest = { started: header.started, ended: header.ended, entries: entries.slice(running.stored) }
