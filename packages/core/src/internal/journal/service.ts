@@ -34,4 +34,3 @@ export class Journal extends Context.Service<
     readonly files?: SessionFiles.SessionFiles | undefined
   }
 >()("acp-lifetime/Journal") {}
-
