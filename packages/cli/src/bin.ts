@@ -3,6 +3,7 @@ import module from "node:module"
 import { launchOf, loginFlag, splitArguments } from "@acp-lifetime/bridge/command/arguments"
 import { plainEditor } from "@acp-lifetime/bridge/command/plainEditor"
 import { hostCommand } from "@acp-lifetime/bridge/local/controlProtocol"
+import { asksForHelp, terminalNames } from "./terminal/names.ts"
 
 // The cache serves only modules that are loaded after this call. Node 20 has none.
 module.enableCompileCache?.()
@@ -14,7 +15,12 @@ const [command, ...args] = own
 const wrapped = command === "wrap" ? launchOf(agent) : undefined
 const mayBeBridge = (command === "opencode" || wrapped) && process.platform !== "win32"
 const editor = mayBeBridge ? plainEditor(args, wrapped) : undefined
-if (wrapped?.args.includes(loginFlag)) {
+// `--log-level` may come before a subcommand. The terminal's subcommands take it as one of their own flags.
+const leading = own[0] === "--log-level" ? 2 : Number(own[0]?.startsWith("--log-level=") ?? false)
+const inTerminal = terminalNames.find((name) => name === own[leading])
+if (inTerminal && !asksForHelp(own)) {
+  await (await import("./terminal/main.ts")).runSubcommand(inTerminal, process.argv.slice(2).toSpliced(leading, 1))
+} else if (wrapped?.args.includes(loginFlag)) {
   const { runLogin } = await import("./wrap/login.ts")
   runLogin(wrapped)
 } else if (editor) {

@@ -14,10 +14,12 @@ import { agentCommand, misplacedWords, opencode, wrap } from "./commandLine/agen
 import { hostCommands } from "./commandLine/hostCommands.ts"
 import { persistFlag } from "./commandLine/hostFlags.ts"
 import { serverFlags } from "./commandLine/serverFlags.ts"
+import { terminalCommands } from "./commandLine/terminalCommands.ts"
 import { usageErrorsLayer } from "./commandLine/usageErrors.ts"
 import { targetOf } from "./opencode/target.ts"
 import { Exit } from "./process/exit.ts"
 import { runProgram } from "./process/program.ts"
+import { slashCommands } from "./terminal/syntax.ts"
 
 const { own, agent: agentWords } = splitArguments()
 
@@ -40,12 +42,22 @@ const doctor = Command.make(
 const parser = Layer.mergeAll(
   NodeTerminal.layer,
   usageErrorsLayer,
-  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.LogLevel] }),
+  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.Completions, GlobalFlag.LogLevel] }),
 )
 
 Command.make("acp-lifetime").pipe(
-  Command.withDescription("An ACP agent whose long-running commands stream every cycle and can be cancelled"),
-  Command.withSubcommands([opencode, wrap, ...hostCommands, doctor]),
+  Command.withDescription(
+    `Runs coding agents for your editor and your terminal, in work that you can walk away from\n\n  ${slashCommands}`,
+  ),
+  Command.withExamples([
+    { description: "Check your set-up, and get the setting for your editor", command: "acp-lifetime doctor" },
+    {
+      description: "Start a job, and walk away",
+      command: `acp-lifetime run --detach --until 'npm test' "Fix the tests"`,
+    },
+    { description: "See what runs, and what waits for you", command: "acp-lifetime ps" },
+  ]),
+  Command.withSubcommands([opencode, wrap, ...terminalCommands, ...hostCommands, doctor]),
   // A remote host's login is refused in one way, whichever agent it serves.
   (command) =>
     Command.runWith(command, { version })(

@@ -78,7 +78,8 @@ describe("doctor", () => {
   it("passes a private server, and prints a setting that starts the agent without PATH", async () => {
     const PATH = `${sandbox.home}${delimiter}${dirname(sandbox.binary)}`
     const { code, stdout, stderr } = await runCommand(sandbox, ["doctor"], { PATH })
-    expect(stdout).toMatch(/^ok +binary .*\nok +server .*a private server\.\nok +fence +Active\.\nnote +kit /)
+    expect(stdout).toMatch(/^ok +binary .*\nok +server .*a private server\.\nok +fence .*\nnote +kit .*\nok +model /)
+    expect(stdout).toContain("acp-lifetime run 'What does this project do?'")
     expect([code, stderr]).toEqual([0, ""])
 
     const setting = JSON.parse(stdout.slice(stdout.indexOf("\n{"))) as {
@@ -95,13 +96,16 @@ describe("doctor", () => {
 
   it("fails on a missing binary", async () => {
     const outcome = await runCommand(sandbox, ["doctor", "--opencode-bin", "./none"])
-    expect(outcome).toMatchObject({ code: 1, stdout: expect.stringMatching(/^FAIL +binary .*was not found.*\n$/) })
+    expect(outcome).toMatchObject({ code: 1, stdout: expect.stringMatching(/^FAIL +binary .*was not found.*\n\nMend/) })
   })
 
   it("fails on OpenCode 1.x", async () => {
     const binary = await writeScript(sandbox, "old/opencode", "echo 1.19.6")
     const outcome = await runCommand(sandbox, ["doctor", "--opencode-bin", binary])
-    expect(outcome).toMatchObject({ code: 1, stdout: expect.stringMatching(/^FAIL +binary .*1\.19\.6.*too old.*\n$/) })
+    expect(outcome).toMatchObject({
+      code: 1,
+      stdout: expect.stringMatching(/^FAIL +binary .*1\.19\.6.*too old.*\n\nMend/),
+    })
   })
 
   // The companion must not displace a plugin of the user's, wherever that is listed.

@@ -1,9 +1,10 @@
-/** Finds the work that the journal keeps for a session with no runtime: turns, loops and a goal. It runs none of that work. */
+/** Finds the work that the journal keeps for a session with no runtime: turns, loops, a goal and a job. It runs none of that work. */
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type { Journal, JournalError } from "@acp-lifetime/core/Journal"
 import * as StoredTurns from "@acp-lifetime/core/StoredTurns"
 import type { Request } from "@acp-lifetime/core/Turn"
+import { recordName, StoredJob } from "./internal/jobs/stored.ts"
 import { StoredGoal } from "./internal/libraryGoal.ts"
 import { StoredLoops } from "./internal/loops.ts"
 import { journalRecords } from "./internal/record.ts"
@@ -35,9 +36,11 @@ export const read = Effect.fnUntraced(function* (
   const goal = (yield* readRecord(sessionId, "goal", StoredGoal))?.goal
   const repeated = loop?.request ?? (goal?.status === "active" ? { content: goal.objective } : undefined)
   const { running, queue } = turns
+  // A job goes on from its check, but fails with a turn that was cut off.
+  const jobGoesOn = !running && (yield* readRecord(sessionId, recordName, StoredJob))?.status._tag === "Running"
   return {
     ...turns,
-    goesOn: repeated !== undefined || queue.length > 0 || running?.goesOn === true,
+    goesOn: jobGoesOn || repeated !== undefined || queue.length > 0 || running?.goesOn === true,
     prompt: repeated ?? running?.request ?? queue[0],
   }
 })

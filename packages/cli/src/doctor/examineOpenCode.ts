@@ -1,6 +1,7 @@
 /** `acp-lifetime doctor`: reaches the OpenCode server in the same way as the agent, and reports each step. */
 import { authorize, companion, probe } from "@acp-lifetime/opencode/Launcher"
 import { methods, outdatedKitError, outdatedKitMessage, rpcId, versionProbe } from "@acp-lifetime/rpc"
+import { counted } from "@acp-lifetime/shared/quantities"
 import * as Effect from "effect/Effect"
 import * as HttpBody from "effect/http/HttpBody"
 import * as HttpClient from "effect/http/HttpClient"
@@ -9,7 +10,7 @@ import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import * as Schema from "effect/Schema"
 import { binaryVersion } from "../opencode/binary.ts"
 import { type Problem, problem } from "../process/problem.ts"
-import { type Finding, locate, printReport, type Report } from "./report.ts"
+import { type Finding, firstPrompt, locate, printReport, type Report } from "./report.ts"
 import { openServer } from "../opencode/server.ts"
 import type { Endpoint, Target } from "../opencode/target.ts"
 import { noteIfUntested } from "../opencode/testedVersions.ts"
@@ -31,19 +32,35 @@ const Plugins = Schema.Struct({
   ),
 })
 
+const Models = Schema.Struct({ data: Schema.Array(Schema.Unknown) })
+
+/** It is no failure to have no model yet, because an editor offers the login too. */
+const modelsFound = (count: number): Finding =>
+  count > 0
+    ? { status: "ok", subject: "model", text: `OpenCode offers ${counted(count, "model")}.` }
+    : {
+        status: "note",
+        subject: "model",
+        text: 'OpenCode has no model yet. Run "opencode auth login" before your first prompt.',
+      }
+
 const fenceOff = (target: Target): Finding =>
   target._tag === "Private"
     ? { status: "FAIL", subject: "fence", text: `The plugin in ${companion} is not active. Reinstall acp-lifetime.` }
     : {
         status: "note",
         subject: "fence",
-        text: `Off: after Cancel, a plugin without the kit may still reach the model. Add ${JSON.stringify(companion)} to the server's "plugins".`,
+        text: `Off: after Cancel, a plugin's command may still reach the model. To prevent that, add ${JSON.stringify(companion)} to the server's "plugins".`,
       }
 
 const kitUsers = (plugins: ReadonlyArray<string>, directory: string): Finding =>
   plugins.length > 0
-    ? { status: "ok", subject: "kit", text: `Used by ${plugins.join(", ")}.` }
-    : { status: "note", subject: "kit", text: `No plugin in ${directory} uses it.` }
+    ? { status: "ok", subject: "kit", text: `Used by ${plugins.join(", ")}. These plugins hear of a Cancel at once.` }
+    : {
+        status: "note",
+        subject: "kit",
+        text: `No plugin in ${directory} uses our kit. That matters only if you write plugins.`,
+      }
 
 const checkPlugins = Effect.fnUntraced(
   function* (target: Target, endpoint: Endpoint, directory: string) {
@@ -62,13 +79,17 @@ const checkPlugins = Effect.fnUntraced(
     const { data } = yield* client
       .get(`${endpoint.url}/api/plugin`, { urlParams })
       .pipe(Effect.flatMap(HttpClientResponse.schemaBodyJson(Plugins)))
+    const models = yield* client
+      .get(`${endpoint.url}/api/model`, { urlParams })
+      .pipe(Effect.flatMap(HttpClientResponse.schemaBodyJson(Models)))
     const { fence, plugins } = "output" in hello ? hello.output : { fence: false, plugins: [] }
 
     const findings: Array<Finding> = [
-      fence ? { status: "ok", subject: "fence", text: "Active." } : fenceOff(target),
+      fence ? { status: "ok", subject: "fence", text: "Cancel also stops the commands of plugins." } : fenceOff(target),
       probed.type === outdatedKitError
         ? { status: "FAIL", subject: "kit", text: outdatedKitMessage(plugins) }
         : kitUsers(plugins, directory),
+      modelsFound(models.data.length),
     ]
     for (const { id, source, state } of data) {
       if (state.status !== "failed") continue
@@ -129,6 +150,7 @@ export const examine = (
   persist: boolean,
 ): Effect.Effect<boolean, never, ChildProcessSpawner | HttpClient.HttpClient> =>
   printReport((report) => checkOpenCode(target, report), {
+    firstRun: [...(target._tag === "Private" && target.binary === "opencode" ? [] : serverFlags(target)), firstPrompt],
     args: ["opencode", ...serverFlags(target), ...(persist ? ["--persist"] : [])],
     env: target._tag === "Joined" && target.endpoint.password ? { OPENCODE_PASSWORD: "<password>" } : undefined,
   })

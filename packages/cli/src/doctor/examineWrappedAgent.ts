@@ -2,7 +2,7 @@
 import { AcpBackend, type AgentProcess } from "@acp-lifetime/wrap"
 import { Backend } from "@acp-lifetime/core"
 import * as Effect from "effect/Effect"
-import { type Finding, locate, printReport, type Report } from "./report.ts"
+import { type Finding, firstPrompt, locate, printReport, type Report } from "./report.ts"
 import { historyDirectory } from "../wrap/historyDirectory.ts"
 
 const either = (subject: string, hasIt: boolean, ifSo: string, ifNot: string): Finding =>
@@ -14,7 +14,12 @@ const describe = ({ name, version, steers, reopens, forks, cuts }: AcpBackend.Ab
     subject: "agent",
     text: `${[name ?? "An agent with no name", version].join(" ").trim()} speaks ACP 1.`,
   },
-  either("steer", steers, "The agent takes a steer while it works.", "A steer waits until the agent has answered."),
+  either(
+    "steer",
+    steers,
+    "You can add a message while the agent works.",
+    "A message that you add waits until the agent has answered.",
+  ),
   either(
     "restart",
     reopens,
@@ -24,8 +29,10 @@ const describe = ({ name, version, steers, reopens, forks, cuts }: AcpBackend.Ab
   either(
     "fork",
     cuts,
-    "It can fork at a turn, and roll back.",
-    forks ? "It can copy a whole session, but cannot roll back." : "It can neither fork nor roll back.",
+    "You can copy a session at any turn, and take turns back.",
+    forks
+      ? "You can copy a whole session, but not take turns back."
+      : "You can neither copy a session nor take turns back.",
   ),
 ]
 
@@ -62,5 +69,8 @@ export const examine = (launch: AgentProcess.Launch, persist: boolean): Effect.E
         Effect.ignore,
         Effect.andThen(Effect.flatMap(checkHistory, report.add)),
       ),
-    { args: ["wrap", ...(persist ? ["--persist"] : []), "--", locate(launch.command), ...(launch.args ?? [])] },
+    {
+      firstRun: [firstPrompt, "--", launch.command, ...(launch.args ?? [])],
+      args: ["wrap", ...(persist ? ["--persist"] : []), "--", locate(launch.command), ...(launch.args ?? [])],
+    },
   )

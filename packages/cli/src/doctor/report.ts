@@ -18,8 +18,11 @@ export interface Report {
   readonly hasPassed: () => boolean
 }
 
-/** The arguments and the environment with which an editor should start this command. */
+/** How the user should start this command. */
 export interface Setting {
+  /** The arguments of a first `run`, which must not hold a secret. */
+  readonly firstRun: ReadonlyArray<string>
+  /** The arguments and the environment for an editor. */
   readonly args: ReadonlyArray<string>
   readonly env?: Readonly<Record<string, string>> | undefined
 }
@@ -38,10 +41,18 @@ const checkHosts: Effect.Effect<ReadonlyArray<Finding>> = Effect.promise(() =>
   ),
 )
 
-const showSetting = ({ args, env }: Setting): Effect.Effect<void> => {
+const quoted = (word: string): string => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)
+
+/** The prompt of the `run` that the report suggests. */
+export const firstPrompt = "What does this project do?"
+
+const showSetting = ({ firstRun, args, env }: Setting): Effect.Effect<void> => {
   const agent = { type: "custom", command: process.execPath, args: [resolve(process.argv[1] ?? ""), ...args], env }
   const json = JSON.stringify({ agent_servers: { "acp-lifetime": agent } }, null, 2)
-  return Console.log(`\nFor Zed's settings.json, or without "type" for JetBrains' acp.json:\n${json}`)
+  return Console.log(
+    `\nNothing is broken. To try it from this terminal:\n  acp-lifetime run ${firstRun.map(quoted).join(" ")}\n\n` +
+      `To use it in an editor, add this to Zed's settings.json, or without "type" to JetBrains' acp.json:\n${json}`,
+  )
 }
 
 /** Runs the checks. If they pass, the report ends with the hosts and the editor's setting. Returns whether all passed. */
@@ -57,7 +68,7 @@ export const printReport = <R>(
     }
     yield* check({ add, hasPassed: () => hasPassed })
     if (hasPassed) yield* Effect.forEach(yield* checkHosts, add)
-    if (hasPassed) yield* showSetting(setting)
+    yield* hasPassed ? showSetting(setting) : Console.log("\nMend what is marked FAIL, and run this command again.")
     return hasPassed
   }).pipe(
     // A failure is part of the report, so it is not logged as well, unless the user asked for debug logs.

@@ -11,7 +11,7 @@ import * as Runtime from "effect/Runtime"
 import { httpLayer } from "../opencode/httpClient.ts"
 import { outputLayer } from "./output.ts"
 
-const platform = Layer.mergeAll(
+export const platform = Layer.mergeAll(
   NodeChildProcessSpawner.layer.pipe(Layer.provideMerge([NodeFileSystem.layer, NodePath.layer])),
   NodeStdio.layer,
   httpLayer,

@@ -2,6 +2,7 @@
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import * as E2e from "@acp-lifetime/e2e"
+import { playJob } from "./job.ts"
 import { playQuit } from "./quit.ts"
 import { timeline } from "./timeline.ts"
 
@@ -55,3 +56,6 @@ print(`Cancel after the first cycle, then ${watchMillis / 1000} s of watching`, 
 
 console.log("\nWith acp-lifetime: the editor is killed after the first cycle, and comes back\n")
 for (const line of await playQuit(model)) console.log(`  ${line}`)
+
+console.log("\nWith no editor: a job asks, calls you, and is answered from the terminal\n")
+await playJob(model, (line) => console.log(`  ${line}`))

@@ -1,0 +1,42 @@
+/** Serves `run --ephemeral` from this process, with the parts of the user's host that a job needs. */
+import { duplexPair } from "node:stream"
+import { currentPlace } from "@acp-lifetime/bridge/local/place"
+import type { Client } from "@acp-lifetime/client"
+import { connectOver } from "@acp-lifetime/client/connectOver"
+import { Journal, Lifetime } from "@acp-lifetime/core"
+import { Launches, SessionServer, ShellCheck } from "@acp-lifetime/host"
+import { Unattended } from "@acp-lifetime/unattended"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as LogLevel from "effect/LogLevel"
+import * as ManagedRuntime from "effect/ManagedRuntime"
+import * as References from "effect/References"
+import { version } from "../../../../package.json" with { type: "json" }
+import { backendFor } from "../host/backendFor.ts"
+import { platform } from "../process/program.ts"
+import { userStore } from "../store/userStore.ts"
+import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
+import { beforeExit } from "./leaving.ts"
+
+/** The result says what has failed, so by default nothing less than an error is logged. */
+export async function embedHost(flags: Readonly<Record<string, string>>, logLevel = "error"): Promise<Client> {
+  const level = LogLevel.values.find((each) => logLevel.startsWith(each.toLowerCase())) ?? "Error"
+  const runtime = Unattended.layer({ jobs: { shell: ShellCheck.inLaunch } }).pipe(
+    Layer.provideMerge(Lifetime.layer),
+    Layer.provideMerge(Launches.layer({ backendFor })),
+    Layer.provide(Journal.layer),
+    Layer.provide(userStore("ephemeral")),
+    Layer.provideMerge(telemetryIfWanted(version)),
+    Layer.provideMerge([platform, Layer.succeed(References.MinimumLogLevel, level)]),
+    ManagedRuntime.make,
+  )
+  beforeExit(() => runtime.dispose())
+  const [clientEnd, hostEnd] = duplexPair()
+  await runtime.context()
+  runtime.runFork(
+    Effect.scoped(Effect.flatMap(SessionServer.make, (server) => server.serveSocket(hostEnd, currentPlace(flags)))),
+  )
+  const client = await connectOver(clientEnd)
+  beforeExit(client.close)
+  return client
+}

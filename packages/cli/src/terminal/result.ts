@@ -1,0 +1,46 @@
+/** Prints how work has ended, for `run` and `wait`. */
+import type { RunResult } from "@acp-lifetime/client"
+import { safeText } from "@acp-lifetime/shared/terminalText"
+import { howToAnswer, showRequest } from "./view/requests.ts"
+import { commandFor, styleOf } from "./view/style.ts"
+
+const exitCodes: Readonly<Record<RunResult["outcome"], number>> = {
+  done: 0,
+  failed: 1,
+  unmet: 1,
+  budget: 3,
+  paused: 3,
+  refused: 4,
+  waiting: 4,
+  cancelled: 130,
+}
+
+/** JSON may hold these characters as they are, and a terminal would obey them. */
+const escaped = (json: string): string =>
+  json.replaceAll(/[\p{Cc}\p{Bidi_Control}]/gu, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+export const printJson = (value: object): void => void process.stdout.write(`${escaped(JSON.stringify(value))}\n`)
+
+/** A pipe gets the text as it is. */
+export function printReply(text: string): void {
+  const shown = process.stdout.isTTY ? safeText(text) : text
+  if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`)
+}
+
+function explain({ sessionId, outcome, reason = "", requests, rounds }: RunResult): string {
+  const style = styleOf(process.stderr)
+  if (requests.length > 0) {
+    return requests.map((each) => showRequest(each, style) + howToAnswer(sessionId, each, style)).join("\n")
+  }
+  const opening = outcome === "unmet" && rounds > 1 ? `The check still fails after ${rounds} rounds. ` : ""
+  const next = outcome === "paused" ? `\nTo try again: ${commandFor("resume", sessionId)}` : ""
+  return `acp-lifetime: ${outcome}: ${safeText(opening + reason)}${next}\n`
+}
+
+/** Gives the exit code. `isReplyShown` says that the live view has put the reply on the screen. */
+export function printResult(result: RunResult, { json = false, isReplyShown = false }): number {
+  if (json) printJson({ ...result, usage: result.usage ?? null, cost: result.cost ?? null })
+  else if (!(isReplyShown && process.stdout.isTTY)) printReply(result.reply)
+  if (result.outcome !== "done") process.stderr.write(explain(result))
+  return exitCodes[result.outcome]
+}

@@ -1,0 +1,43 @@
+/** `run` on the real OpenCode. */
+import { afterAll, expect, it } from "vitest"
+import { createSandbox, startModel } from "../../src/index.ts"
+import { start } from "./support.ts"
+
+const model = await startModel()
+const sandbox = await createSandbox({
+  model,
+  models: { other: { cost: { input: 1000, output: 1000 } } },
+  permissions: [{ action: "shell", resource: "*", effect: "ask" }],
+  env: { ACP_LIFETIME_NOTIFY: "off" },
+})
+const cli = (...args: Array<string>) => start(sandbox, args).ended
+const run = (...args: Array<string>) => cli("run", "--opencode-bin", sandbox.binary, ...args)
+
+afterAll(async () => {
+  await cli("shutdown", "--force")
+  await Promise.all([sandbox.close(), model.close()])
+})
+
+it("uses the model that is named, and tells a wrong one from a failure", async () => {
+  const script = model.script(["Hello"])
+  const { code, stdout } = await run("--json", "--model", "fake/other", script.marker)
+  expect([code, JSON.parse(stdout)]).toMatchObject([0, { reply: "Hello", usage: { output: expect.any(Number) } }])
+  expect(script.requests[0]?.body).toMatchObject({ model: "other" })
+  expect(await run("--model", "fake/none", "Go")).toMatchObject({ code: 2, stdout: "" })
+  expect(await run("No script has this")).toMatchObject({ code: 1, stderr: expect.stringContaining("No script") })
+})
+
+it("leaves a detached job's request waiting, and goes on after the answer", async () => {
+  const script = model.script([{ tool: "shell", input: { command: "touch made" } }, "Made it"])
+  const id = (await run("--detach", "--until", "test -f made", script.marker)).stdout.trim()
+  expect(await cli("wait", id)).toMatchObject({ code: 4, stderr: expect.stringContaining("touch made") })
+  expect(await cli("answer", id, "session")).toMatchObject({ code: 0, stdout: expect.stringContaining("this session") })
+  expect(await cli("wait", id)).toEqual({ code: 0, stdout: "Made it\n", stderr: "" })
+  expect((await cli("log", id)).stdout).toMatch(/✓ .*touch made\nMade it\n.*test -f made\n• The check passed\.\n$/)
+})
+
+it("waits for work in the background, and for the cycle that it starts", async () => {
+  const shell = { tool: "shell", input: { command: "sleep 1", background: true } }
+  const script = model.script([shell, "Started", "It has ended"])
+  expect(await run("--allow", "all", script.marker)).toEqual({ code: 0, stdout: "It has ended\n", stderr: "" })
+})

@@ -1,0 +1,159 @@
+/** `run` and `wait` with no terminal, as in CI. */
+import { mkdir, writeFile } from "node:fs/promises"
+import { join } from "node:path"
+import { expect, it } from "vitest"
+import { eventually, isRunning, linesOf } from "../cliSupport.ts"
+import { killHost } from "../wrap/support.ts"
+import { askPermission, hostile, shareHost, start } from "./support.ts"
+
+const world = await shareHost()
+const { agent, cli, onAgent, project, reply } = world
+const run = (...args: Array<string>) => start(world, ["run", ...args, ...onAgent])
+
+/** A check that never ends, and the id of a process that it has started. */
+function endlessCheck(name: string) {
+  const pid = async () => {
+    await expect.poll(() => linesOf(join(project, name)), eventually).toHaveLength(1)
+    return Number(linesOf(join(project, name))[0])
+  }
+  return { command: `sleep 600 & echo $! > ${name}; wait`, pid }
+}
+
+it("prints the reply alone and unchanged, for a prompt from stdin in another folder", async () => {
+  await mkdir(join(project, "sub"))
+  const { ended } = start(world, ["run", "--cwd", "sub", "-", ...onAgent], "\uFEFFFirst\r\nsecond\r\n")
+  expect((await reply(hostile)).text).toBe("First\nsecond")
+  expect(await ended).toEqual({ code: 0, stdout: `${hostile}\n`, stderr: "" })
+  expect(agent.all("session/new").at(-1)?.params).toMatchObject({ cwd: join(project, "sub") })
+})
+
+it("prints one JSON object with the usage, also with no host", async () => {
+  const { ended } = run("--ephemeral", "--json", "- a list")
+  const prompt = await agent.nextPrompt()
+  prompt.say("Done")
+  prompt.end("end_turn", { usage: { inputTokens: 7, outputTokens: 3, totalTokens: 10 } })
+  const { code, stdout, stderr } = await ended
+  expect({ code, stderr, text: prompt.text }).toEqual({ code: 0, stderr: "", text: "- a list" })
+  const usage = { input: 7, output: 3 }
+  expect(JSON.parse(stdout)).toMatchObject({ sessionId: expect.any(String), outcome: "done", reply: "Done", usage })
+})
+
+it("runs the check with its own variables, and gives the model a bounded part of the output", async () => {
+  const until = 'test -f fixed || { echo "$COLOUR is wrong"; seq 100000; exit 7; }'
+  const { ended } = start({ project, env: { ...world.env, COLOUR: "Mauve" } }, [
+    "run",
+    "--until",
+    until,
+    "Go",
+    ...onAgent,
+  ])
+  await reply("Tried")
+  const second = await agent.nextPrompt()
+  expect(second.text).toMatch(/exited with code 7\.\n\nMauve is wrong\n1\n[^]*left out[^]*\n100000$/)
+  expect(second.text.length).toBeLessThan(17_000)
+  await writeFile(join(project, "fixed"), "")
+  second.say("Fixed")
+  second.end()
+  expect(await ended).toEqual({ code: 0, stdout: "Fixed\n", stderr: "" })
+})
+
+it("fails if the check never passes, and says so in wait and ps too", async () => {
+  const { ended } = run("--json", "--until", "false", "--max-rounds", "1", "Go")
+  await reply("Tried")
+  const { code, stdout } = await ended
+  const { sessionId } = JSON.parse(stdout) as { sessionId: string }
+  expect([code, JSON.parse(stdout)]).toMatchObject([1, { outcome: "unmet" }])
+  expect(await cli("wait", "--json", sessionId)).toMatchObject({ code: 1, stdout })
+  expect(JSON.parse((await cli("ps", "--json")).stdout)).toContainEqual(
+    expect.objectContaining({ sessionId, outcome: "failed" }),
+  )
+})
+
+it("refuses a request, and exits with 4", async () => {
+  const { ended } = run("Go")
+  const prompt = await agent.nextPrompt()
+  expect(await askPermission(prompt, "rm -r build")).not.toMatch(/^allow/)
+  prompt.end("cancelled")
+  expect(await ended).toMatchObject({ code: 4, stdout: "", stderr: expect.stringMatching(/rm -r build[^]*--allow/) })
+})
+
+it("cancels on SIGTERM", async () => {
+  const { child, ended } = run("Go")
+  const prompt = await agent.nextPrompt()
+  child.kill("SIGTERM")
+  await world.yieldToCancel(prompt)
+  expect(await ended).toMatchObject({ code: 130 })
+})
+
+it("ends a check at a cap on time", async () => {
+  const check = endlessCheck("capped")
+  const { ended } = run("--budget", "4s", "--until", check.command, "Go")
+  await reply("Tried")
+  const pid = await check.pid()
+  expect(await ended).toMatchObject({ code: 3, stdout: "Tried\n" })
+  expect(isRunning(pid)).toBe(false)
+})
+
+it("ends a detached job during its check when it is stopped from elsewhere", async () => {
+  const check = endlessCheck("stopped")
+  const { id, prompt } = await world.detach("--until", check.command, "Go")
+  prompt.end()
+  const pid = await check.pid()
+  expect(await cli("stop", id)).toMatchObject({ code: 0 })
+  expect(await cli("wait", id)).toMatchObject({ code: 130 })
+  expect(isRunning(pid)).toBe(false)
+})
+
+it("goes on after a hang-up, with its rounds and its requests, and calls once at the end", async () => {
+  const { child, ended } = run("--until", "test -f hung", "Hang up")
+  const first = await agent.nextPrompt()
+  child.kill("SIGHUP")
+  expect(await ended).toMatchObject({ code: 129 })
+  first.end()
+  const second = await agent.nextPrompt()
+  const chosen = askPermission(second, "touch hung")
+  const notices = () => linesOf(join(world.root, "notices")).map((line) => JSON.parse(line) as Record<string, string>)
+  await expect.poll(() => notices().at(-1)?.event, eventually).toBe("waiting")
+  const id = notices().at(-1)!.sessionId!
+  expect(await cli("wait", id)).toMatchObject({ code: 4, stderr: expect.stringContaining("touch hung") })
+  expect(await cli("answer", id, "once")).toMatchObject({ code: 0 })
+  expect(await chosen).toBe("allow_once")
+  await writeFile(join(project, "hung"), "")
+  second.say("Made it")
+  second.end()
+  const events = () => notices().flatMap(({ sessionId, event }) => (sessionId === id ? event : []))
+  await expect.poll(events, eventually).toEqual(["waiting", "done"])
+  expect(await cli("wait", id)).toEqual({ code: 0, stdout: "Made it\n", stderr: "" })
+})
+
+it.each([
+  [["run"], "Give a prompt"],
+  [["run", "--alow", "edit", "Go"], "no flag --alow"],
+  [["run", "--allow", "write", "Go"], "read, edit, all"],
+  [["run", "--budget", "", "Go"], "A shell expands"],
+  [["run", "--budget", "5", "Go"], "no unit"],
+  [["run", "--budget", "1m", "--budget", "2m", "Go"], "the same thing"],
+  [["run", "--until", "--json", "Go"], "needs a value"],
+  [["run", "Go", "codex-acp"], "after --"],
+  [["run", "--cwd", "missing", "Go"], "not a folder"],
+  [["run", "--detach", "--ephemeral", "Go"], "only one"],
+  [["run", "-"], "Stdin is empty"],
+  [["--log-level", "debug", "wait"], "Give a session"],
+  [["wait", "zzz"], "acp-lifetime ps"],
+  [["attach", "zzz"], "needs a terminal"],
+])("exits with 2 for %j", async (args, message) => {
+  expect(await cli(...args)).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(message) })
+})
+
+it("has examples and the slash commands in its help, and completions", async () => {
+  expect((await cli("run", "--help")).stdout).toMatch(/\/loop[^]*--until[^]*-- codex-acp/)
+  expect((await cli("--completions", "bash")).stdout).toMatch(/--max-rounds/)
+})
+
+it("never calls a job done whose host was killed", async () => {
+  const { id } = await world.detach("--until", "true", "Go")
+  await killHost(world.root)
+  const { code, stdout } = await cli("wait", "--json", id)
+  expect(code).not.toBe(0)
+  expect(JSON.parse(stdout)).toMatchObject({ outcome: "failed" })
+})
