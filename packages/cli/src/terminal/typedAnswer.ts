@@ -91,7 +91,9 @@ export function replyWith(fields: ReadonlyArray<Field>, values: ReadonlyArray<un
   const given = fields.flatMap((field, index) => (values[index] === undefined ? [] : { field, value: values[index] }))
   return {
     answer: { _tag: "Reply", values: Object.fromEntries(given.map(({ field, value }) => [field.key, value])) },
-    label: given.map(({ field, value }) => `${nameOf(field)} = ${[value].flat().map(String).join(", ")}`).join("; ") || "No values",
+    label:
+      given.map(({ field, value }) => `${nameOf(field)} = ${[value].flat().map(String).join(", ")}`).join("; ") ||
+      "No values",
   }
 }
 
