@@ -32,7 +32,8 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { Launch, Place } from "./internal/launches/launch.ts"
 import { type State, stateKey } from "./internal/launches/state.ts"
-import { LaunchTable, type Project } from "./internal/launches/table.ts"
+import { LaunchTable } from "./internal/launches/table.ts"
+import type { Project } from "./SessionRpc.ts"
 
 export { Launch, Place }
 export type { Project }

@@ -58,6 +58,10 @@ export const Info = Schema.Struct({
 })
 export type Info = typeof Info.Type
 
+/** A directory in which the host knows how to start an agent. */
+export const Project = Schema.Struct({ agent: Agent, directory: Schema.String })
+export type Project = typeof Project.Type
+
 const State = Schema.Union([
   Schema.TaggedStruct("Idle", {}),
   Schema.Struct({ _tag: Schema.Literals(["Running", "Waiting", "Stopping"]), turnId: Schema.String, kind: Turn.Kind }),
@@ -102,6 +106,8 @@ export const group = RpcGroup.make(
   call("unlink", {}, Schema.Void),
   call("create", Creation.fields, Info),
   call("open", session, Info),
+  /** The agents and directories for which the host knows a launch, so that a remote client can create sessions there. */
+  call("projects", {}, Schema.Array(Project)),
   call("list", {}, asJson(Schema.Array(Status))),
 
   /** The session's updates, beginning with its whole history. They are undecoded, so that a client can skip unknown kinds. */

@@ -45,6 +45,7 @@ export async function makeClient(open: Effect.Effect<Link, ClientError, Scope.Sc
   return {
     create: async (options) => makeSession(link, await Effect.runPromise(link.call("create", options))),
     open: async (sessionId) => makeSession(link, await Effect.runPromise(link.call("open", { sessionId }))),
+    projects: () => Effect.runPromise(link.call("projects", {})),
     list: () => Effect.runPromise(link.call("list", {})),
     run: (options) => run(link, options),
     start: async (options) =>

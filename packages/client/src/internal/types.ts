@@ -129,6 +129,8 @@ export type LinkState = { readonly _tag: "Online" | "Offline" } | { readonly _ta
 export interface Client extends AsyncDisposable {
   readonly create: (options: CreateOptions) => Promise<Session>
   readonly open: (sessionId: string) => Promise<Session>
+  /** Where the host can start an agent for a remote client, the latest first. `create` takes each as it is. */
+  readonly projects: () => Promise<ReadonlyArray<SessionRpc.Project>>
   /** The sessions that are open or at work. */
   readonly list: () => Promise<ReadonlyArray<Status>>
   /** Runs a whole job in a new session. If a callback throws, the job is cancelled and this rejects with that error. */

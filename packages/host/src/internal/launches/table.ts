@@ -8,16 +8,11 @@ import * as Equal from "effect/Equal"
 import * as Layer from "effect/Layer"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
+import type { Project } from "../../SessionRpc.ts"
 import { canRun, kindOf, nameOf, withAbsolutePaths } from "./command.ts"
 import { CurrentPlace, digestOf, homeOf, type Launch, normalize, type Place, realPath } from "./launch.ts"
 import { isKnownAgent, stampOf } from "./stamp.ts"
 import { forReading } from "./variables.ts"
-
-/** A directory in which the host knows how to start an agent. */
-export interface Project {
-  readonly agent: Agents.Agent
-  readonly directory: string
-}
 
 /** The agent of a session that has no record of one, and of a new session that names none. */
 export const defaultAgent = "opencode"

@@ -5,6 +5,7 @@ import { Unattended } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
+import { findOrMake, type Inbox } from "../../Inbox.ts"
 import { Launches } from "../../Launches.ts"
 import { CurrentPlace, isInside, type Place } from "../launches/launch.ts"
 import { type State, stateKey } from "../launches/state.ts"
@@ -19,11 +20,14 @@ export class Handover {
   readonly control: Control
   readonly table: LaunchTable
   /** The sessions whose stored work has no runtime. */
-  readonly storedWork: Effect.Effect<ReadonlyArray<string>> = Effect.succeed([])
+  readonly storedWork: Effect.Effect<ReadonlyArray<string>>
+  readonly #inbox: Inbox["Service"]
   readonly #state: State
   readonly #sessions: Sessions.Sessions["Service"]
 
-  constructor(state: State, sessions: Sessions.Sessions["Service"]) {
+  constructor(state: State, sessions: Sessions.Sessions["Service"], inbox: Inbox["Service"]) {
+    this.storedWork = inbox.storedWork
+    this.#inbox = inbox
     this.control = controlOf(sessions)!
     this.table = state.table
     this.#state = state
@@ -56,6 +60,10 @@ export class Handover {
     )
   }
 
+  #dismissWatchers(sessionId: string): Effect.Effect<void> {
+    return Effect.all([...this.#state.watchers.get(sessionId)], { concurrency: "unbounded", discard: true })
+  }
+
   /** Whether the session has no work, and no attachment but watchers. */
   isAtRest(sessionId: string): Effect.Effect<boolean> {
     return Effect.map(
@@ -69,9 +77,17 @@ export class Handover {
     return Effect.gen({ self: this }, function* () {
       if (yield* this.control.assign(session, choice)) return true
       if (!(yield* this.isAtRest(session.id))) return false
-      yield* Effect.all([...this.#state.watchers.get(session.id)], { concurrency: "unbounded", discard: true })
+      yield* this.#dismissWatchers(session.id)
       yield* Effect.timeoutOption(this.control.untilUnused(session.id), runtimeEndDeadline)
       return yield* this.control.assign(session, choice)
+    })
+  }
+
+  /** Describes a session whose launch is lost. It starts an agent only if the inbox no longer lists the session. */
+  describe(sessionId: string): Call<Pick<Backend.SessionInfo, "directory" | "title">> {
+    return Effect.flatMap(this.#inbox.list, (entries): ReturnType<Handover["describe"]> => {
+      const entry = entries.find((each) => each.sessionId === sessionId && each.directory !== "")
+      return entry ? Effect.succeed(entry) : Effect.map(this.read(sessionId), ({ info }) => info)
     })
   }
 
@@ -97,7 +113,7 @@ export class Handover {
     return Effect.gen({ self: this }, function* () {
       if (!(yield* this.isLost(sessionId))) return
       const owner = yield* this.control.ownerOf(sessionId)
-      const directory = owner?.directory ?? (yield* this.read(sessionId)).info.directory
+      const directory = owner?.directory ?? (yield* this.describe(sessionId)).directory
       const refusal = (message: string) => new Backend.BackendError({ reason: "unavailable", message })
       if (!place || !isInside(directory, place.cwd)) return yield* refusal(howToGoOn(directory))
       const launch = this.table.withVariablesOf(place, owner, directory)
@@ -136,6 +152,8 @@ export class Handover {
       Effect.provideService(Journal.Journal, this.control.journal),
       Effect.mapError(({ message }) => new Backend.BackendError({ reason: "failed", message })),
       Effect.andThen(this.control.stopStored(sessionId)),
+      Effect.andThen(this.#inbox.reread(sessionId)),
+      Effect.andThen(() => this.#dismissWatchers(sessionId)),
     )
   }
 
@@ -157,8 +175,8 @@ export class Handover {
 }
 
 /** Gives `undefined` for a host that is not built on `Launches.layer`. */
-export const makeHandover: Effect.Effect<Handover | undefined, never, Sessions.Sessions> = Effect.gen(function* () {
+export const makeHandover: Effect.Effect<Handover | undefined, never, Sessions.Sessions | Scope.Scope> = Effect.gen(function* () {
   const launches = yield* Effect.serviceOption(Launches)
   if (Option.isNone(launches)) return undefined
-  return new Handover(launches.value[stateKey], yield* Sessions.Sessions)
+  return new Handover(launches.value[stateKey], yield* Sessions.Sessions, yield* findOrMake)
 })

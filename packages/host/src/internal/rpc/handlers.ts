@@ -1,15 +1,16 @@
 /** Answers the calls of `SessionRpc.group` with the services of a host. */
-import { resolve } from "node:path"
-import { Backend, History, Sessions, type Turn, type Turns } from "@acp-lifetime/core"
+import { Backend, History, Sessions, type Turns } from "@acp-lifetime/core"
 import { Budgets, Jobs } from "@acp-lifetime/unattended"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Queue from "effect/Queue"
 import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type CallError, type CallId, type Creation, group, type HistoryChange, type Info } from "../../SessionRpc.ts"
+import { Launches } from "../../Launches.ts"
+import { CurrentPlace, resolveAt } from "../launches/launch.ts"
+import { makeAccess, type Stored } from "./access.ts"
 import { startJob, withJobs } from "./jobs.ts"
 import { withLastTurns } from "./lastTurns.ts"
 import { type Link, linkLost, makeLink } from "./link.ts"
@@ -18,8 +19,12 @@ export type Requirements = Sessions.Sessions | History.History
 
 type Work<A> = Effect.Effect<A, CallError, Requirements | Scope.Scope>
 
-/** How many updates wait for a slow client here. Any more wait in the attachment's own bounded buffer. */
-const bufferedUpdates = 256
+/** A local socket is cut only when its process ends, and that client must not go on counting as one that has sessions open. */
+const localLinkLifetime = "1 second"
+const localPrefix = "local-"
+
+/** A session can be opened while its agent hangs, so the wait for its title is short. */
+const titleDeadline = "1250 millis"
 
 const invalid = (message: string): Backend.BackendError => new Backend.BackendError({ reason: "invalid", message })
 
@@ -30,6 +35,16 @@ const infoOf = ({ info: { id, directory, title }, agent }: Pick<Sessions.Status,
   ...(agent !== undefined && { agent }),
 })
 
+/** An attachment has the title and the directory from when its runtime started. */
+const presentInfoOf = (session: Sessions.Attachment): Effect.Effect<Info> =>
+  Context.get(session.services, Backend.Backend)
+    .snapshot(session.info.id, { after: Infinity })
+    .pipe(
+      Effect.timeout(titleDeadline),
+      Effect.match({ onSuccess: (snapshot) => snapshot.session, onFailure: () => session.info }),
+      Effect.map((info) => infoOf({ info, agent: session.agent })),
+    )
+
 const changeOf = (turns: ReadonlyArray<History.Entry> = [], files?: Backend.FileChanges): HistoryChange => ({
   turnIds: turns.map(({ turnId }) => turnId),
   changedFiles: files?.changed.map(({ path }) => path) ?? [],
@@ -39,7 +54,8 @@ const changeOf = (turns: ReadonlyArray<History.Entry> = [], files?: Backend.File
 const parseCreation = Effect.fnUntraced(function* ({ directory, agent, title, options, caps, allow }: Creation) {
   const parseCap = (cap: string) => Effect.mapError(Effect.fromResult(Budgets.parse(cap)), invalid)
   const amounts = caps && (yield* Effect.forEach(caps, parseCap))
-  return { directory: resolve(directory), agent, title, options, caps: amounts, allow } satisfies Sessions.CreateOptions
+  const place = (yield* CurrentPlace) ?? { cwd: process.cwd(), env: {} }
+  return { directory: resolveAt(place, directory), agent, title, options, caps: amounts, allow } satisfies Sessions.CreateOptions
 })
 
 const keyOf = (sessionId: string, turnId: string): string => JSON.stringify([sessionId, turnId])
@@ -67,11 +83,13 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
   const sessions = yield* Sessions.Sessions
   const history = yield* History.History
   const jobs = Context.getOrUndefined(context, Jobs.Jobs)
+  const launches = Context.getOrUndefined(context, Launches)
+  const access = yield* makeAccess
   const links = new Map<string, Link>()
   const linksInUse = yield* RcMap.make({
-    idleTimeToLive: linkLifetime,
+    idleTimeToLive: (linkId: string) => (linkId.startsWith(localPrefix) ? localLinkLifetime : linkLifetime),
     lookup: Effect.fnUntraced(function* (linkId: string) {
-      links.set(linkId, yield* makeLink)
+      links.set(linkId, yield* makeLink(access))
       yield* Effect.addFinalizer(() => Effect.sync(() => links.delete(linkId)))
     }),
   })
@@ -95,6 +113,27 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
   ): Effect.Effect<A, CallError> =>
     onLink(payload, (link) => Effect.flatMap(link.attach(payload.sessionId), (session) => work(session, link)))
 
+  /** A call that only reads, and that a session whose launch is lost answers from what is stored. */
+  const onRead = <A>(
+    payload: { readonly call: CallId; readonly sessionId: string },
+    ofStored: (stored: Stored) => Work<A>,
+    ofSession: (session: Sessions.Attachment) => Work<A>,
+  ): Effect.Effect<A, CallError> =>
+    onLink(payload, (link) =>
+      Effect.flatMap(access.stored(payload.sessionId), (stored) =>
+        stored ? ofStored(stored) : Effect.flatMap(link.attach(payload.sessionId), ofSession),
+      ),
+    )
+
+  /** A call that asks for work, and so may give a session whose launch is lost the client's variables. */
+  const onInput: typeof onSession = (payload, work) =>
+    onLink(payload, (link) =>
+      access.revive(payload.sessionId).pipe(
+        Effect.andThen(link.attach(payload.sessionId)),
+        Effect.flatMap((session) => work(session, link)),
+      ),
+    )
+
   const create = (link: Link, creation: Creation): Work<Sessions.Attachment> =>
     parseCreation(creation).pipe(
       Effect.flatMap(sessions.create),
@@ -102,13 +141,17 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     )
 
   return group.of({
-    link: ({ resume }) => {
-      const linkId = resume !== undefined && links.has(resume) ? resume : crypto.randomUUID()
-      return Stream.unwrap(Effect.as(RcMap.get(linksInUse, linkId), Stream.concat(Stream.make(linkId), Stream.never)))
-    },
+    link: ({ resume }) =>
+      Effect.gen(function* () {
+        const prefix = (yield* CurrentPlace) ? localPrefix : ""
+        const linkId = resume !== undefined && links.has(resume) ? resume : prefix + crypto.randomUUID()
+        yield* RcMap.get(linksInUse, linkId)
+        return Stream.concat(Stream.make(linkId), Stream.never)
+      }).pipe(Stream.unwrap),
     unlink: ({ call }) => RcMap.invalidate(linksInUse, call.linkId),
     create: (call) => onLink(call, (link) => Effect.map(create(link, call), infoOf)),
-    open: (call) => onSession(call, (session) => Effect.succeed(infoOf(session))),
+    open: (call) => onRead(call, ({ info }) => info, presentInfoOf),
+    projects: (call) => onLink(call, () => launches?.projects ?? Effect.succeed([])),
     list: (call) =>
       onLink(call, () =>
         Effect.map(sessions.list, (all) =>
@@ -120,31 +163,22 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       ),
 
     updates: ({ sessionId, lastTurns }) =>
-      Stream.callback<Turn.Update, CallError>(
-        (queue) =>
-          sessions
-            .attach(sessionId, {
-              history: true,
-              onUpdate: (update) => Effect.asVoid(Queue.offer(queue, withLastTurns(update, lastTurns))),
-            })
-            .pipe(Effect.catchCause((cause) => Queue.failCause(queue, cause))),
-        { bufferSize: bufferedUpdates },
-      ),
+      Stream.map(access.updates(sessionId), (update) => withLastTurns(update, lastTurns)),
     detach: (call) => onLink(call, (link) => link.detach(call.sessionId)),
-    state: (call) => onSession(call, (session) => session.state),
+    state: (call) => onRead<Sessions.Status["state"]>(call, ({ state }) => state, (session) => session.state),
     submit: (call) =>
-      onSession(call, (session, link) =>
+      onInput(call, (session, link) =>
         Effect.map(session.submit(call.request), (handle) => keepTurn(link, call.sessionId, handle)),
       ),
     send: (call) =>
-      onSession(call, (session, link) =>
+      onInput(call, (session, link) =>
         Effect.map(session.send(call.message), (sent) =>
           sent._tag === "Submitted" ? keepTurn(link, call.sessionId, sent) : sent,
         ),
       ),
     steer: (call) => onSession(call, (session) => session.steer(call.message)),
     steerOrSubmit: (call) =>
-      onSession(
+      onInput(
         call,
         Effect.fnUntraced(function* (session, link) {
           const placed = yield* session.steerOrSubmit(call.request)
@@ -156,8 +190,14 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     result: (call) => onSession(call, (_, link) => awaitTurn(link, call.sessionId, call.turnId)),
     cancelTurn: (call) =>
       onLink(call, ({ turns }) => turns.get(keyOf(call.sessionId, call.turnId))?.at(-1)?.cancel ?? Effect.void),
-    stop: (call) => onSession(call, (session) => session.stop(call.intent)),
-    resume: (call) => onSession(call, (session) => session.resume),
+    stop: (call) =>
+      onLink(call, (link) =>
+        access.stop(call.sessionId, Effect.flatMap(link.attach(call.sessionId), (session) => session.stop(call.intent))),
+      ),
+    resume: (call) =>
+      onInput(call, (session, link) =>
+        Effect.zipWith(session.resume, link.foundStored, (wasPaused, stored) => stored.delete(call.sessionId) || wasPaused),
+      ),
     answer: (call) =>
       onSession(
         call,
@@ -169,7 +209,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       onSession(call, ({ commands }) =>
         Effect.map(commands.list, (all) => all.map(({ name, description, hint }) => ({ name, description, hint }))),
       ),
-    queueList: (call) => onSession(call, ({ queue }) => queue.list),
+    queueList: (call) => onRead(call, ({ queue }) => queue, ({ queue }) => queue.list),
     queueCancel: (call) => onSession(call, ({ queue }) => queue.cancel(call.turnId)),
     queueEdit: (call) => onSession(call, ({ queue }) => queue.edit(call.turnId, call.request)),
     queueMove: (call) => onSession(call, ({ queue }) => queue.move(call.turnId, call.index)),

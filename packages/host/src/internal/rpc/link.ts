@@ -1,5 +1,5 @@
 /** What a host keeps for one client across cut sockets: its calls, attachments, turns and checks. */
-import { Backend, Sessions, type Turns } from "@acp-lifetime/core"
+import { Backend, type Sessions, type Turns } from "@acp-lifetime/core"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -8,6 +8,7 @@ import * as Fiber from "effect/Fiber"
 import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import type { CallError, CallId } from "../../SessionRpc.ts"
+import type { Access } from "./access.ts"
 import type { RemoteCheck } from "./remoteCheck.ts"
 
 export interface Link {
@@ -17,6 +18,8 @@ export interface Link {
   /** The link's attachment to a session. It lasts until `detach`, and at least as long as the caller's scope. */
   readonly attach: (sessionId: string) => Effect.Effect<Sessions.Attachment, CallError, Scope.Scope>
   readonly detach: (sessionId: string) => Effect.Effect<void>
+  /** The sessions that had stored work when the link was opened, which may have made that work go on. */
+  readonly foundStored: Effect.Effect<Set<string>>
   /** The submitted turns whose results the client has yet to get, by session and turn. One id may be submitted twice. */
   readonly turns: Map<string, Array<Turns.Handle>>
   /** The checks that the client runs for its jobs, by session. */
@@ -39,10 +42,9 @@ const asCallError = (cause: Cause.Cause<CallError>): Effect.Effect<never, CallEr
   return Effect.andThen(Effect.logError("A client's call died.", cause), Effect.fail(error))
 }
 
-export const makeLink: Effect.Effect<Link, never, Sessions.Sessions | Scope.Scope> = Effect.gen(function* () {
-  const sessions = yield* Sessions.Sessions
+export const makeLink = Effect.fnUntraced(function* (access: Access): Effect.fn.Return<Link, never, Scope.Scope> {
   const scope = yield* Effect.scope
-  const attachments = yield* RcMap.make({ lookup: (sessionId: string) => sessions.attach(sessionId) })
+  const attachments = yield* RcMap.make({ lookup: (sessionId: string) => access.attach(sessionId, detach(sessionId)) })
   const holds = new Map<string, Scope.Closeable>()
   const calls = new Map<number, Fiber.Fiber<unknown, CallError>>()
 
@@ -63,11 +65,13 @@ export const makeLink: Effect.Effect<Link, never, Sessions.Sessions | Scope.Scop
     return attachment
   })
 
-  const detach = Effect.fnUntraced(function* (sessionId: string) {
+  const detach: Link["detach"] = Effect.fnUntraced(function* (sessionId: string) {
     const hold = holds.get(sessionId)
     holds.delete(sessionId)
     if (hold) yield* Scope.close(hold, Exit.void)
   })
 
-  return { scope, once, attach, detach, turns: new Map(), checks: new Map() }
+  const foundStored = Fiber.join(yield* Effect.forkScoped(Effect.map(access.resume, (ids) => new Set(ids))))
+
+  return { scope, once, attach, detach, foundStored, turns: new Map(), checks: new Map() }
 })
