@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Backend, Sessions } from "@acp-lifetime/core"
-import { ScriptedAgent } from "@acp-lifetime/e2e"
+import { type Received, ScriptedAgent } from "@acp-lifetime/e2e"
 import { type Host, Launches } from "@acp-lifetime/host"
 import type { TestClient } from "@acp-lifetime/testing"
 import { AcpBackend } from "@acp-lifetime/wrap"
@@ -36,11 +36,18 @@ async function start(options: Partial<Options> = {}) {
   const editor = (project: string, client: Partial<Host.Client> = {}, editorOptions?: TestClient.Options) =>
     stage.editor({ launch: launchOf(project), ...client }, editorOptions)
 
+  /** The next prompt that any process gets. The agent ends it when it is cancelled. */
+  async function nextWork() {
+    const prompt = await agent.nextPrompt()
+    const isCancel = ({ method, run, params }: Received) =>
+      method === "session/cancel" && run === prompt.run && params?.sessionId === prompt.sessionId
+    void agent.received.waitFor(isCancel).then(() => prompt.end("cancelled"))
+    return { ...prompt, project: prompt.run.args.at(-1) }
+  }
   /** Sends a prompt, and gives it as the agent has got it. */
   async function begin(from: TestClient.TestClient, sessionId: string, text = "Work") {
     const call = await run(from.submit(sessionId, text))
-    const prompt = await agent.nextPrompt()
-    return { ...prompt, call, project: prompt.run.args.at(-1) }
+    return { ...(await nextWork()), call }
   }
   async function turn(from: TestClient.TestClient, sessionId: string, text?: string) {
     const prompt = await begin(from, sessionId, text)
@@ -69,10 +76,6 @@ async function start(options: Partial<Options> = {}) {
     await stage.restart()
     return id
   }
-  const nextWork = async () => {
-    const prompt = await agent.nextPrompt()
-    return { ...prompt, project: prompt.run.args.at(-1) }
-  }
   const paused = () => run(stage.service(Inbox.Inbox).storedWork)
   return { agent, stage, launches, cwd, launchOf, editor, begin, turn, session, leave, storedWork, nextWork, paused }
 }
@@ -83,7 +86,11 @@ describe("agents by launch", () => {
     const shop = await session("shop", { launch: launchOf("shop", { TMUX_PANE: "%1", ACP_LIFETIME_TOKEN: "t" }) })
     const blog = await session("blog")
     const again = await session("shop", { launch: launchOf("shop", { TMUX_PANE: "%2" }) })
-    const turns = [await turn(shop.opened, shop.id), await turn(blog.opened, blog.id), await turn(again.opened, again.id)]
+    const turns = [
+      await turn(shop.opened, shop.id),
+      await turn(blog.opened, blog.id),
+      await turn(again.opened, again.id),
+    ]
     expect(turns.map(({ project }) => project)).toEqual(["shop", "blog", "shop"])
     expect(agent.runs.entries).toHaveLength(2)
     expect(launches[0]?.env).toEqual({ PATH: process.env.PATH, PROJECT: "shop", TMUX_PANE: "%1" })
@@ -92,7 +99,11 @@ describe("agents by launch", () => {
 
   it("stores no variable's value, and no secret of the command", async () => {
     const { stage, launchOf, session, turn } = await start()
-    const launch = launchOf("shop", { DATABASE_URL: "postgres://private", MY_KEY: "from-a-variable" }, ...secretArguments)
+    const launch = launchOf(
+      "shop",
+      { DATABASE_URL: "postgres://private", MY_KEY: "from-a-variable" },
+      ...secretArguments,
+    )
     const { opened, id } = await session("shop", { launch })
     await turn(opened, id)
     const all = [...stage.stored.values()].join("\n")
@@ -158,12 +169,10 @@ describe("agents by launch", () => {
     const [shop, blog] = [await session("shop"), await session("blog")]
     const frozen = await begin(shop.opened, shop.id)
     process.kill(frozen.run.pid, "SIGSTOP")
-    onTestFinished(() => void process.kill(frozen.run.pid, "SIGKILL"))
+    onTestFinished(() => void process.kill(frozen.run.pid, "SIGCONT"))
     const working = await begin(blog.opened, blog.id)
-    const stopped = run(stage.host().cancel(blog.id))
-    working.end("cancelled")
-    await stopped
-    expect((await run(working.call.response)).stopReason).toMatch(/cancelled/)
+    await run(stage.host().cancel(blog.id))
+    expect((await run(working.call.response)).stopReason).toBe("cancelled")
     expect(frozen.call.answered()).toBe(false)
   })
 
@@ -206,7 +215,9 @@ describe("a session that another editor opens", () => {
     const other = await editor("new")
     await run(other.loadSession(id, { cwd }))
     expect((await turn(other, id, "Second")).project).toBe("new")
-    await expect.poll(() => transcript()?.turns.map(({ outcome }) => outcome?._tag), eventually).toEqual(["Completed", "Completed"])
+    await expect
+      .poll(() => transcript()?.turns.map(({ outcome }) => outcome?._tag), eventually)
+      .toEqual(["Completed", "Completed"])
     expect(await watched.state()).toEqual({ _tag: "Idle" })
   })
 
@@ -234,9 +245,16 @@ describe("a session that another editor opens", () => {
     const own = await agent.nextPrompt()
     await run(other.request("session/resume", { sessionId: id, cwd, mcpServers: [] }))
 
-    const options = [{ optionId: "yes", name: "Yes", kind: "allow_once" }, { optionId: "no", name: "No", kind: "reject_once" }]
+    const options = [
+      { optionId: "yes", name: "Yes", kind: "allow_once" },
+      { optionId: "no", name: "No", kind: "reject_once" },
+    ]
     const ask = (prompt: typeof own) =>
-      prompt.run.request("session/request_permission", { sessionId: prompt.sessionId, toolCall: { toolCallId: "t" }, options })
+      prompt.run.request("session/request_permission", {
+        sessionId: prompt.sessionId,
+        toolCall: { toolCallId: "t" },
+        options,
+      })
     const ownAnswer = ask(own)
     const first = await run(other.asked(1))
     const routedAnswer = ask(working)
@@ -251,7 +269,6 @@ describe("a session that another editor opens", () => {
     await expect.poll(third.state, eventually).toBe("withdrawn")
     await run(other.cancel(id))
     expect((await agent.nth("session/cancel")).run).toBe(working.run)
-    working.end("cancelled")
     own.end()
   })
 
@@ -293,8 +310,7 @@ describe("session/close", () => {
   ] as const)("%s", async (_, client, editorOptions, stops) => {
     const { agent, stage, session, begin } = await start()
     const { opened, id } = await session("shop", client, editorOptions)
-    const working = await begin(opened, id)
-    void agent.nth("session/cancel").then(() => working.end("cancelled"))
+    await begin(opened, id)
     await run(opened.request("session/close", { sessionId: id }))
     expect(agent.all("session/cancel")).toHaveLength(Number(stops))
     const running = (await run(stage.service(Sessions.Sessions).list)).filter(({ state }) => state._tag === "Running")

@@ -16,7 +16,7 @@ import { makeClient } from "../../client/src/internal/client.ts"
 import { makeLink } from "../../client/src/internal/link.ts"
 import type { Session } from "../../client/src/internal/types.ts"
 import * as Inbox from "../src/Inbox.ts"
-import { duplexSocket } from "../src/internal/rpc/duplexSocket.ts"
+import { duplexSocket } from "@acp-lifetime/shared/duplexSocket"
 
 export const run = Effect.runPromise
 

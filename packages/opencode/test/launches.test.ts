@@ -56,7 +56,10 @@ it("gives the shell, subagents and MCP servers of each project that project's va
     expect(await resultOf(session, echo)).toContain(`[${project}|]`)
     expect(await resultOf(session, execute("tools.own.who({})"))).toContain(`secret ${project} of`)
     const child = model.script([echo, "Done"])
-    await resultOf(session, { tool: "subagent", input: { agent: "general", description: "Look", prompt: child.marker } })
+    await resultOf(session, {
+      tool: "subagent",
+      input: { agent: "general", description: "Look", prompt: child.marker },
+    })
     expect(toolResult(child.requests[1])).toContain(`[${project}|]`)
   }
   expect(started.map(({ cwd }) => cwd)).toEqual([sandbox.home, sandbox.home])
@@ -66,7 +69,9 @@ it("shares a server between projects with equal variables, and gives a new threa
   const commandsOf = async () => {
     const { editor, id } = await open("docs", "shop")
     const update = await run(
-      editor.waitForUpdate(id, "available_commands_update", (each) => each.availableCommands.some(({ name }) => name === "init")),
+      editor.waitForUpdate(id, "available_commands_update", (each) =>
+        each.availableCommands.some(({ name }) => name === "init"),
+      ),
     )
     return update.availableCommands.map(({ name }) => name)
   }
@@ -74,7 +79,10 @@ it("shares a server between projects with equal variables, and gives a new threa
   const global = join(sandbox.env.XDG_CONFIG_HOME!, "opencode")
   mkdirSync(global, { recursive: true })
   writeFileSync(join(global, "opencode.json"), JSON.stringify({ commands: { mine: { template: "Mine" } } }))
-  writeFileSync(join(stage.folder("docs"), "opencode.json"), JSON.stringify({ commands: { ours: { template: "Ours" } } }))
+  writeFileSync(
+    join(stage.folder("docs"), "opencode.json"),
+    JSON.stringify({ commands: { ours: { template: "Ours" } } }),
+  )
   // OpenCode watches its files, so it takes a moment to see the change.
   await expect.poll(commandsOf, { timeout: 10_000, interval: 200 }).toEqual(expect.arrayContaining(["mine", "ours"]))
   expect(started).toHaveLength(2)

@@ -175,8 +175,10 @@ export class Handover {
 }
 
 /** Gives `undefined` for a host that is not built on `Launches.layer`. */
-export const makeHandover: Effect.Effect<Handover | undefined, never, Sessions.Sessions | Scope.Scope> = Effect.gen(function* () {
-  const launches = yield* Effect.serviceOption(Launches)
-  if (Option.isNone(launches)) return undefined
-  return new Handover(launches.value[stateKey], yield* Sessions.Sessions, yield* findOrMake)
-})
+export const makeHandover: Effect.Effect<Handover | undefined, never, Sessions.Sessions | Scope.Scope> = Effect.gen(
+  function* () {
+    const launches = yield* Effect.serviceOption(Launches)
+    if (Option.isNone(launches)) return undefined
+    return new Handover(launches.value[stateKey], yield* Sessions.Sessions, yield* findOrMake)
+  },
+)

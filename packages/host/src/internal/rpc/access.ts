@@ -59,7 +59,10 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
   })
 
   /** Passes updates on until the session's agent changes, and then gives true. It gives false once the session is deleted. */
-  const follow = Effect.fnUntraced(function* (sessionId: string, send: (update: Turn.Update) => Effect.Effect<unknown>) {
+  const follow = Effect.fnUntraced(function* (
+    sessionId: string,
+    send: (update: Turn.Update) => Effect.Effect<unknown>,
+  ) {
     const changed = yield* Latch.make()
     const watch = handover.watch(sessionId, Effect.asVoid(changed.open))
     const isLost = yield* handover.locked(sessionId, Effect.andThen(watch, handover.isLost(sessionId)))
@@ -67,7 +70,8 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
       const live = Stream.runForEach(sessions.updates(sessionId, { history: true }), send)
       return yield* Effect.raceFirst(Effect.as(live, false), Effect.as(changed.await, true))
     }
-    const noticeRuntime = ({ id }: Backend.SessionInfo) => Effect.as(id === sessionId ? changed.open : Effect.void, false)
+    const noticeRuntime = ({ id }: Backend.SessionInfo) =>
+      Effect.as(id === sessionId ? changed.open : Effect.void, false)
     yield* sessions.observe(() => Effect.void, { when: noticeRuntime })
     yield* Effect.flatMap(replayOf(sessionId), send)
     yield* changed.await
@@ -91,7 +95,9 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
         isLost
           ? {
               info: infoOf(sessionId),
-              state: Effect.map(pauseOf(sessionId), (pause) => (pause ? { _tag: "Paused", ...pause } : { _tag: "Idle" })),
+              state: Effect.map(pauseOf(sessionId), (pause) =>
+                pause ? { _tag: "Paused", ...pause } : { _tag: "Idle" },
+              ),
               queue: control.storedQueue(sessionId),
             }
           : undefined,
@@ -118,7 +124,8 @@ export const makeAccess: Effect.Effect<Access, never, Sessions.Sessions | Scope.
   if (handover) return onLaunches(sessions, handover, yield* Effect.scope)
   return {
     attach: (sessionId) => sessions.attach(sessionId),
-    updates: (sessionId) => Stream.buffer(sessions.updates(sessionId, { history: true }), { capacity: bufferedUpdates }),
+    updates: (sessionId) =>
+      Stream.buffer(sessions.updates(sessionId, { history: true }), { capacity: bufferedUpdates }),
     stored: () => Effect.undefined,
     revive: () => Effect.void,
     stop: (_, stopLive) => stopLive,

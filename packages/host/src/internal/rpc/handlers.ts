@@ -55,7 +55,14 @@ const parseCreation = Effect.fnUntraced(function* ({ directory, agent, title, op
   const parseCap = (cap: string) => Effect.mapError(Effect.fromResult(Budgets.parse(cap)), invalid)
   const amounts = caps && (yield* Effect.forEach(caps, parseCap))
   const place = (yield* CurrentPlace) ?? { cwd: process.cwd(), env: {} }
-  return { directory: resolveAt(place, directory), agent, title, options, caps: amounts, allow } satisfies Sessions.CreateOptions
+  return {
+    directory: resolveAt(place, directory),
+    agent,
+    title,
+    options,
+    caps: amounts,
+    allow,
+  } satisfies Sessions.CreateOptions
 })
 
 const keyOf = (sessionId: string, turnId: string): string => JSON.stringify([sessionId, turnId])
@@ -165,7 +172,12 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     updates: ({ sessionId, lastTurns }) =>
       Stream.map(access.updates(sessionId), (update) => withLastTurns(update, lastTurns)),
     detach: (call) => onLink(call, (link) => link.detach(call.sessionId)),
-    state: (call) => onRead<Sessions.Status["state"]>(call, ({ state }) => state, (session) => session.state),
+    state: (call) =>
+      onRead<Sessions.Status["state"]>(
+        call,
+        ({ state }) => state,
+        (session) => session.state,
+      ),
     submit: (call) =>
       onInput(call, (session, link) =>
         Effect.map(session.submit(call.request), (handle) => keepTurn(link, call.sessionId, handle)),
@@ -192,11 +204,18 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       onLink(call, ({ turns }) => turns.get(keyOf(call.sessionId, call.turnId))?.at(-1)?.cancel ?? Effect.void),
     stop: (call) =>
       onLink(call, (link) =>
-        access.stop(call.sessionId, Effect.flatMap(link.attach(call.sessionId), (session) => session.stop(call.intent))),
+        access.stop(
+          call.sessionId,
+          Effect.flatMap(link.attach(call.sessionId), (session) => session.stop(call.intent)),
+        ),
       ),
     resume: (call) =>
       onInput(call, (session, link) =>
-        Effect.zipWith(session.resume, link.foundStored, (wasPaused, stored) => stored.delete(call.sessionId) || wasPaused),
+        Effect.zipWith(
+          session.resume,
+          link.foundStored,
+          (wasPaused, stored) => stored.delete(call.sessionId) || wasPaused,
+        ),
       ),
     answer: (call) =>
       onSession(
@@ -209,7 +228,12 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       onSession(call, ({ commands }) =>
         Effect.map(commands.list, (all) => all.map(({ name, description, hint }) => ({ name, description, hint }))),
       ),
-    queueList: (call) => onRead(call, ({ queue }) => queue, ({ queue }) => queue.list),
+    queueList: (call) =>
+      onRead(
+        call,
+        ({ queue }) => queue,
+        ({ queue }) => queue.list,
+      ),
     queueCancel: (call) => onSession(call, ({ queue }) => queue.cancel(call.turnId)),
     queueEdit: (call) => onSession(call, ({ queue }) => queue.edit(call.turnId, call.request)),
     queueMove: (call) => onSession(call, ({ queue }) => queue.move(call.turnId, call.index)),
