@@ -41,8 +41,13 @@ async function start(options: Partial<Options> = {}) {
     const prompt = await agent.nextPrompt()
     const isCancel = ({ method, run, params }: Received) =>
       method === "session/cancel" && run === prompt.run && params?.sessionId === prompt.sessionId
-    void agent.received.waitFor(isCancel).then(() => prompt.end("cancelled"))
-    return { ...prompt, project: prompt.run.args.at(-1) }
+    let isOpen = true
+    const end = (stopReason?: string): void => {
+      if (isOpen) prompt.end(stopReason)
+      isOpen = false
+    }
+    void agent.received.waitFor(isCancel).then(() => end("cancelled"))
+    return { ...prompt, end, project: prompt.run.args.at(-1) }
   }
   /** Sends a prompt, and gives it as the agent has got it. */
   async function begin(from: TestClient.TestClient, sessionId: string, text = "Work") {
@@ -110,10 +115,10 @@ describe("agents by launch", () => {
     expect(all).toContain("--model")
     expect(all).not.toMatch(/private|from-a-variable|hunter/)
   })
-  const secretArguments = [
-    ...["--model", "big", "--api-key", "hunter1", "--token=hunter2", "STRIPE=hunter3", "--use", "from-a-variable"],
-    ...["https://me:hunter4@example.com", "https://example.com/?access_token=hunter5", "sk-hunter6hunter6hunter6"],
-  ]
+  const secretArguments = (
+    "--model big --api-key hunter1 --token=hunter2 STRIPE=hunter3 --use from-a-variable sk-hunter4hunter4hunter4 " +
+    "https://me:hunter5@example.com https://example.com/?access_token=hunter6"
+  ).split(" ")
 
   it("starts an unknown agent anew for the next window, and ends the old process", async () => {
     const { session, turn, leave } = await start()
@@ -249,7 +254,7 @@ describe("a session that another editor opens", () => {
       { optionId: "yes", name: "Yes", kind: "allow_once" },
       { optionId: "no", name: "No", kind: "reject_once" },
     ]
-    const ask = (prompt: typeof own) =>
+    const ask = (prompt: Pick<typeof own, "run" | "sessionId">) =>
       prompt.run.request("session/request_permission", {
         sessionId: prompt.sessionId,
         toolCall: { toolCallId: "t" },

@@ -40,8 +40,8 @@ export async function startStage(options: Options) {
     let isDead = false
     const store = KeyValueStore.makeStringOnly({
       get: (key) => Effect.sync(() => stored.get(key)),
-      set: (key, value) => Effect.sync(() => void (isDead || stored.set(key, value))),
-      remove: (key) => Effect.sync(() => void (isDead || stored.delete(key))),
+      set: (key, value) => Effect.sync(() => isDead || stored.set(key, value)),
+      remove: (key) => Effect.sync(() => isDead || stored.delete(key)),
       clear: Effect.sync(() => stored.clear()),
       size: Effect.sync(() => stored.size),
     })

@@ -95,7 +95,9 @@ it("lets an editor with other variables answer a session at work, and then take 
   await run(editor.asked())
   await run(editor.disconnect)
 
-  const other = await stage.editor({ launch: launchOf("shop", "blog") })
+  const other = await stage.editor({ launch: launchOf("shop", "other") })
+  // This starts a further server while the call waits.
+  await run(other.newSession({ cwd }))
   await run(other.loadSession(id, { cwd }))
   await run((await run(other.asked())).choose("allow_once"))
   await run(other.waitForText(id, "Finished"))
@@ -104,7 +106,7 @@ it("lets an editor with other variables answer a session at work, and then take 
 
   await run(other.request("session/close", { sessionId: id }))
   await run(other.loadSession(id, { cwd }))
-  expect(await resultOf({ editor: other, id }, echo)).toContain("[blog|]")
+  expect(await resultOf({ editor: other, id }, echo)).toContain("[other|]")
 })
 
 it("reads paused work after a restart with no project's variables, and runs none of it", async () => {
