@@ -6,7 +6,7 @@ import type { Launches } from "@acp-lifetime/host"
 import { OpenCodeServer } from "@acp-lifetime/opencode"
 import type { TestClient } from "@acp-lifetime/testing"
 import { afterAll, expect, it, vi } from "vitest"
-import { run, startStage, watching } from "../../host/test/launchStage.ts"
+import { run, startStage, watching } from "../../client/test/launchStage.ts"
 import { execute, mcpServer, toolResult } from "./mcp.ts"
 
 const eventually = { timeout: 60_000, interval: 50 }

@@ -7,7 +7,7 @@ import type { TestClient } from "@acp-lifetime/testing"
 import { AcpBackend } from "@acp-lifetime/wrap"
 import { Effect, Layer } from "effect"
 import { describe, expect, it, onTestFinished } from "vitest"
-import * as Inbox from "../src/Inbox.ts"
+import * as Inbox from "../../host/src/Inbox.ts"
 import { type Options, run, startStage, watching } from "./launchStage.ts"
 
 const eventually = { timeout: 15_000, interval: 10 }
