@@ -95,8 +95,12 @@ function applyEvent(transcript: Transcript, event: SessionEvent): Transcript {
 }
 
 /** Starts again from a replay, and keeps only what no replay has. */
-function replay(transcript: Transcript, { updates, queue = [], pause }: UpdateOf<"Replayed">): Transcript {
-  const replayed = withPause(updates.reduce(apply, { ...transcript, ...empty, queue }), pause)
+function replay({ earlierTurns: _, ...transcript }: Transcript, update: UpdateOf<"Replayed">): Transcript {
+  const { updates, queue = [], pause, earlierTurns } = update
+  const replayed = withPause(
+    updates.reduce(apply, { ...transcript, ...empty, queue, ...(earlierTurns && { earlierTurns }) }),
+    pause,
+  )
   const shown = new Set(replayed.turns.map(({ turnId }) => turnId))
   return { ...replayed, removed: transcript.removed.filter(({ turnId }) => !shown.has(turnId)) }
 }

@@ -24,7 +24,7 @@ export async function embedHost(flags: Readonly<Record<string, string>>, logLeve
   const runtime = Unattended.layer({ jobs: { shell: ShellCheck.inLaunch } }).pipe(
     Layer.provideMerge(Lifetime.layer),
     Layer.provideMerge(Launches.layer({ backendFor })),
-    Layer.provide(Journal.layer),
+    Layer.provide(Journal.layerEphemeral),
     Layer.provide(userStore("ephemeral")),
     Layer.provideMerge(telemetryIfWanted(version)),
     Layer.provideMerge([platform, Layer.succeed(References.MinimumLogLevel, level)]),

@@ -11,5 +11,5 @@ export function withLastTurns(update: Turn.Update, count: number | undefined): T
   const cut = starts[earlierTurns]
   const settled = new Set(updates.flatMap((each) => (each._tag === "RequestSettled" ? each.requestId : [])))
   const open = updates.slice(0, cut).filter((each) => "requestId" in each && !settled.has(each.requestId))
-  return { ...update, updates: [...open, ...updates.slice(cut)] }
+  return { ...update, earlierTurns, updates: [...open, ...updates.slice(cut)] }
 }

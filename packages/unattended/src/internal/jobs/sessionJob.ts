@@ -99,10 +99,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
   /** The next stop completes this, and replaces it. */
   let nextStop = Deferred.makeUnsafe<Ending>()
 
-  /** Where work ends with its client, no later host may take up the check. */
-  const forJournal = (job: Status): Status =>
-    job._tag === "Running" && job.until && session.whenUnattended === "disconnect" ? { ...job, until: true } : job
-  const save = record.write(() => (status && !isDeleted ? { version: 1, status: forJournal(status) } : undefined))
+  const save = record.write(() => (status && !isDeleted ? { version: 1, status } : undefined))
   const saveOrWarn = Effect.ignore(save, { log: "Warn" })
   const setStatus = (next: Status | undefined): Effect.Effect<void> =>
     Effect.suspend(() => {
