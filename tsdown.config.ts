@@ -1,7 +1,9 @@
+import { join } from "node:path"
 import type { UserConfig } from "tsdown"
-import { entries } from "./scripts/entries.ts"
+import { entries, root } from "./scripts/entries.ts"
 import { lazySchemas } from "./scripts/lazySchemas.ts"
 import { notices } from "./scripts/notices.ts"
+import { staticFiles } from "./scripts/staticFiles.ts"
 
 /** Dependencies and peers stay external by default. This makes inlining any other package an error. */
 const ownCodeOnly = { onlyBundle: [] }
@@ -41,6 +43,23 @@ export default [
     // The main file of this package loads its parts in a way that no bundler can follow.
     alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
     plugins: [lazySchemas(), notices()],
+  },
+  // The page is one script, so that it needs nothing more from the host once it has loaded.
+  {
+    entry: { page: "packages/web/src/main.tsx" },
+    outDir: "dist/web",
+    platform: "browser",
+    target: "es2023",
+    // The `paths` of a tsconfig would win over the alias, and lead to the client for Node.
+    tsconfig: false,
+    inputOptions: { transform: { jsx: { runtime: "automatic", importSource: "preact" } } },
+    dts: false,
+    minify: true,
+    fixedExtension: false,
+    deps: { alwaysBundle: [/./], onlyBundle: false },
+    treeshake: { moduleSideEffects: [{ test: /packages[\\/](?!web)\w+[\\/]src[\\/]/, sideEffects: false }] },
+    alias: { "acp-lifetime/client": join(root, "packages/client/src/browser.ts") },
+    plugins: [staticFiles("packages/web/static"), notices()],
   },
   // OpenCode loads a plugin directory's `index.js`, and supplies `effect` and `@opencode/plugin` itself.
   {

@@ -41,6 +41,11 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
     thirdParty,
     workspace("shared", "bridge", "client", "core", "unattended", "acp", "wrap", "host", "opencode", "rpc"),
   ],
+  web: [
+    /^acp-lifetime\/client$/,
+    workspace("shared", "unattended/Job", "host/InboxEntry", "host/InboxText"),
+    /^(preact(\/|$)|markdown-it$|effect\/TextDiff$)/,
+  ],
   examples: [thirdParty, published, workspace("e2e")],
   e2e: [thirdParty, workspace("testing")],
   bench: [thirdParty, published, workspace("e2e")],
@@ -87,14 +92,14 @@ function problemWithName(file: string): string | undefined {
       ? undefined
       : "a public module must be PascalCase, and any other file belongs in internal/"
   }
-  const isCamelCase = path.every((part) => /^[a-z][A-Za-z0-9]*(\.ts)?$/.test(part))
+  const isCamelCase = path.every((part) => /^[a-z][A-Za-z0-9]*(\.tsx?)?$/.test(part))
   return isCamelCase ? undefined : "a folder, or a file that is no public module, must be camelCase"
 }
 
 /** The files of its own package that each source file imports, types included. */
 const localImports = new Map<string, Array<string>>()
 
-for (const path of globSync("packages/*/**/*.{ts,mts,js,mjs}", { cwd: root, exclude: ["**/node_modules"] })) {
+for (const path of globSync("packages/*/**/*.{ts,tsx,mts,js,mjs}", { cwd: root, exclude: ["**/node_modules"] })) {
   const file = path.replaceAll(sep, "/")
   const imports = importsOf(`${root}/${file}`)
   if (file.split("/")[2] === "src") {

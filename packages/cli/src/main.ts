@@ -12,6 +12,7 @@ import * as Layer from "effect/Layer"
 import { version } from "../../../package.json" with { type: "json" }
 import { agentCommand, misplacedWords, opencode, wrap } from "./commandLine/agentCommands.ts"
 import { hostCommands } from "./commandLine/hostCommands.ts"
+import { web } from "./web/command.ts"
 import { persistFlag } from "./commandLine/hostFlags.ts"
 import { serverFlags } from "./commandLine/serverFlags.ts"
 import { terminalCommands } from "./commandLine/terminalCommands.ts"
@@ -57,7 +58,7 @@ Command.make("acp-lifetime").pipe(
     },
     { description: "See what runs, and what waits for you", command: "acp-lifetime ps" },
   ]),
-  Command.withSubcommands([opencode, wrap, ...terminalCommands, ...hostCommands, doctor]),
+  Command.withSubcommands([opencode, wrap, ...terminalCommands, ...hostCommands, web, doctor]),
   // A remote host's login is refused in one way, whichever agent it serves.
   (command) =>
     Command.runWith(command, { version })(

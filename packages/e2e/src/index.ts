@@ -1,5 +1,6 @@
 export { installOpenCode, opencodeVersion } from "../../../scripts/installOpencode.ts"
 export * from "./agents.ts"
+export * from "./browser.ts"
 export * from "./connection.ts"
 export * from "./editor.ts"
 export * from "./hosts.ts"

@@ -15,10 +15,10 @@
  * ```
  */
 import { createHash, randomBytes } from "node:crypto"
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
-import { dirname } from "node:path"
+import { existsSync, readFileSync } from "node:fs"
 import type { Duplex } from "node:stream"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
+import { writePrivateJson } from "@acp-lifetime/shared/privateFile"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -76,10 +76,7 @@ export function make(file: string): Pairings {
   const read = (): ReadonlyArray<Stored> => (existsSync(file) ? decodeFile(readFileSync(file, "utf8")).browsers : [])
 
   function write(browsers: ReadonlyArray<Stored>): void {
-    const draft = `${file}.${process.pid}`
-    mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
-    writeFileSync(draft, `${JSON.stringify({ version: 1, browsers }, null, 2)}\n`, { mode: 0o600, flush: true })
-    renameSync(draft, file)
+    writePrivateJson(file, { version: 1, browsers })
     for (const [socket, id] of sockets) if (!browsers.some((browser) => browser.id === id)) socket.destroy()
   }
 

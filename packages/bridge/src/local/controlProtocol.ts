@@ -49,6 +49,8 @@ export type Request =
   | { readonly _tag: "Sessions"; readonly caller: Caller; readonly place: Place }
   /** After `Listening`, the host listens until the caller closes the socket. */
   | { readonly _tag: "Listen"; readonly caller: Caller; readonly editor: Editor; readonly listener: Listener }
+  /** Serves the page, turns it off, or revokes a browser. `web/order.ts` in `packages/cli` describes the `order`. */
+  | { readonly _tag: "Web"; readonly caller: Caller; readonly order: object }
   | { readonly _tag: "Status" }
   | { readonly _tag: "Stop"; readonly sessionId: string }
   | { readonly _tag: "Shutdown"; readonly force: boolean }
@@ -71,6 +73,7 @@ export type Reply =
   /** The user is shown the `notice`, and the `note` goes to the bridge's log. */
   | { readonly _tag: "Attached"; readonly notice?: string | undefined; readonly note?: string | undefined }
   | { readonly _tag: "Listening"; readonly url: string; readonly notice?: string | undefined }
+  | { readonly _tag: "Web"; readonly link?: string | undefined }
   | Status
   | { readonly _tag: "Stopped" }
   /** The socket closes when the host's process has ended. */

@@ -4,10 +4,10 @@ import { takeInterval } from "@acp-lifetime/shared/quantities"
 import * as Flag from "effect/cli/Flag"
 import * as Result from "effect/Result"
 
-const optionalText = (name: string, metavar: string, description: string): Flag.Flag<string | undefined> =>
+export const optionalText = (name: string, metavar: string, description: string): Flag.Flag<string | undefined> =>
   Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(description), Flag.withDefault(undefined))
 
-const toggle = (name: string, description: string): Flag.Flag<boolean> =>
+export const toggle = (name: string, description: string): Flag.Flag<boolean> =>
   Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
 
 export const persistFlag = toggle("persist", "Keep a thread's work going even when the editor closes that thread")

@@ -1,7 +1,6 @@
 /** The host's side of its Unix socket. It serves bridges and clients, listens for `--listen`, and answers `ps`, `stop` and `shutdown`. */
 import type { Socket } from "node:net"
 import { readLine, type Reply, shutdownLine } from "@acp-lifetime/bridge/local/controlProtocol"
-import type { Sessions } from "@acp-lifetime/core"
 import { Host, type SessionServer } from "@acp-lifetime/host"
 import * as NodeSink from "@effect/platform-node-shared/NodeSink"
 import * as NodeStream from "@effect/platform-node-shared/NodeStream"
@@ -12,6 +11,7 @@ import * as Sink from "effect/Sink"
 import * as Stdio from "effect/Stdio"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { version } from "../../../../package.json" with { type: "json" }
+import type { HostPage } from "../web/hostPage.ts"
 import { agentOptions } from "./agentOptions.ts"
 import { type Caller, decodeRequest, type Editor, type Request } from "./requests.ts"
 import { cancelAllWork, workingSessions } from "./stops.ts"
@@ -28,11 +28,12 @@ export interface Control {
   readonly sessionServer: SessionServer.SessionServer
   /** The sockets of the clients that `sessionServer` is serving. */
   readonly localClients: Set<Socket>
+  readonly page: HostPage
   /** The host exits when this is completed. */
   readonly exit: Deferred.Deferred<ExitReason>
 }
 
-type Services = Host.Host | Sessions.Sessions
+type Services = Host.Host | SessionServer.Requirements
 
 const otherBuild =
   `The background host runs acp-lifetime ${version}, and this editor has started another build of it. ` +
@@ -116,6 +117,8 @@ const answer = Effect.fnUntraced(function* (control: Control, socket: Socket, re
       yield* reply(socket, { _tag: "Listening", url, notice: noticeFor(control, request.caller) })
       return yield* hangUp(socket)
     }
+    case "Web":
+      return yield* reply(socket, { _tag: "Web", link: yield* control.page(request.order) })
     case "Status": {
       const [clients, sessions] = [yield* host.clients, yield* host.sessions]
       return yield* reply(socket, { _tag: "Status", pid: process.pid, version, clients, sessions })

@@ -4,14 +4,7 @@ import { type Host, WebSocketServer } from "@acp-lifetime/host"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-
-const remedies = {
-  token: " Correct ACP_LIFETIME_TOKEN.",
-  origin: "",
-  unencrypted: " Use an SSH tunnel, give --tls-cert and --tls-key, or accept the risk with --insecure.",
-  tls: "",
-  address: " Give --listen another address, or port 0 for a free port.",
-}
+import { withRemedy } from "./listenErrors.ts"
 
 /** Listens until the scope closes, and returns the URL. Each error names the flag or variable that corrects it. */
 export const listen = (
@@ -24,6 +17,4 @@ export const listen = (
     token: Redacted.make(token),
     tls: tls && { cert: tls.cert, key: Redacted.make(tls.key) },
     client,
-  }).pipe(
-    Effect.mapBoth({ onSuccess: ({ url }) => url, onFailure: ({ reason, message }) => message + remedies[reason] }),
-  )
+  }).pipe(Effect.mapBoth({ onSuccess: ({ url }) => url, onFailure: withRemedy }))

@@ -2,6 +2,7 @@
 import { Launches } from "@acp-lifetime/host"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { Order } from "../web/order.ts"
 
 const Caller = Schema.Struct({
   build: Schema.String,
@@ -34,6 +35,7 @@ const Request = Schema.Union([
   Schema.TaggedStruct("Attach", { caller: Caller, editor: Editor }),
   Schema.TaggedStruct("Sessions", { caller: Caller, place: Launches.Place }),
   Schema.TaggedStruct("Listen", { caller: Caller, editor: Editor, listener: Listener }),
+  Schema.TaggedStruct("Web", { caller: Caller, order: Order }),
   Schema.TaggedStruct("Status", {}),
   Schema.TaggedStruct("Stop", { sessionId: Schema.String }),
   Schema.TaggedStruct("Shutdown", { force: Schema.Boolean }),

@@ -14,6 +14,7 @@ import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { logLine } from "../process/output.ts"
 import { runProgram } from "../process/program.ts"
+import { makeHostPage } from "../web/hostPage.ts"
 import { type Control, type ExitReason, serveCaller } from "./controlSocket.ts"
 import { hostLayer } from "./hostLayer.ts"
 import { cancelAllWork, carryOutKeptStops } from "./stops.ts"
@@ -48,6 +49,7 @@ const serve = Effect.fnUntraced(function* (elected: Elected) {
     idleMillis: yield* SubscriptionRef.make(defaultIdleMillis),
     sessionServer: yield* SessionServer.make,
     localClients: new Set(),
+    page: yield* makeHostPage,
     exit: yield* Deferred.make<ExitReason>(),
   }
   yield* carryOutKeptStops
