@@ -25,7 +25,9 @@ async function stayConnected(show: (host: Host) => void, signal: AbortSignal): P
     onLinkState: ({ _tag }) =>
       _tag === "Lost" ? onEnd() : show({ _tag: "Connected", client, isOnline: _tag === "Online" }),
   })
-  const wake = (): void => { if (!document.hidden) client.reconnect() }
+  const wake = (): void => {
+    if (!document.hidden) client.reconnect()
+  }
   const events = ["visibilitychange", "online", "offline"]
   for (const event of events) addEventListener(event, wake)
   show({ _tag: "Connected", client, isOnline: true })

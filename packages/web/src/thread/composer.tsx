@@ -51,7 +51,9 @@ export function Composer({ session, transcript, isOnline, onSend }: Props): VNod
   // After a reload, the transcript is the only word that a message has arrived.
   const hasArrived =
     !isBusy && attempt !== undefined && [...turns, ...queue].some(({ turnId }) => turnId === attempt.messageId)
-  useEffect(() => { if (hasArrived) writeDraft(session.id, { text: "" }) }, [hasArrived])
+  useEffect(() => {
+    if (hasArrived) writeDraft(session.id, { text: "" })
+  }, [hasArrived])
 
   function send(verb: Verb): void {
     if (isEmpty) return
