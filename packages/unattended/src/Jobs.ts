@@ -24,11 +24,13 @@ import { followStored } from "./internal/follow.ts"
 import { progressUpdates } from "./internal/jobs/progress.ts"
 import { type Check, makeSessionJob, problemWith, type SessionJob, type Settings } from "./internal/jobs/sessionJob.ts"
 import { recordName, type Status, StoredJob } from "./internal/jobs/stored.ts"
+import { bareResult, resultOfHistory } from "./internal/jobs/tally.ts"
 import { journalRecords } from "./internal/record.ts"
 import { JobIsChecking } from "./internal/rounds.ts"
 import { shareWithSiblings } from "./internal/siblings.ts"
 import { type Finding, refusalOf, type Result } from "./Job.ts"
 
+export { bareResult, resultOfHistory }
 export type { Check, Settings, Status }
 
 /** The settings of `layer`. */

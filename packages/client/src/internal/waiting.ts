@@ -37,8 +37,8 @@ export const awaitResult = Effect.fnUntraced(function* (
   const answering = yield* FiberSet.make<unknown, CallbackFailure>()
   const waitFor = (ignoring: ReadonlyArray<string>): Effect.Effect<RunResult, ClientError> =>
     call("wait", { sessionId, ignoring }).pipe(
-      // Waiting changes nothing, so it is safe to ask a host that has restarted.
-      Effect.retry({ times: 2, while: ({ reason }) => reason === "uncertain" }),
+      // Waiting changes nothing, so it is safe to ask a host that has restarted, or has moved the session to another agent.
+      Effect.retry({ times: 2, while: ({ reason }) => reason === "uncertain" || reason === "closed" }),
       Effect.flatMap((result) => {
         const { requests } = result
         if (!onRequest || requests.length === 0) return Effect.succeed(result)

@@ -21,6 +21,7 @@ export interface Stored {
   readonly info: Call<Info>
   readonly state: Call<Turn.Paused | { readonly _tag: "Idle" }>
   readonly queue: Call<Sessions.Status["queue"]>
+  readonly replay: Call<Turn.UpdateOf<"Replayed">>
 }
 
 export interface Access {
@@ -99,6 +100,7 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
                 pause ? { _tag: "Paused", ...pause } : { _tag: "Idle" },
               ),
               queue: control.storedQueue(sessionId),
+              replay: replayOf(sessionId),
             }
           : undefined,
       ),

@@ -11,7 +11,7 @@ import { type CallError, type CallId, type Creation, group, type HistoryChange, 
 import { Launches } from "../../Launches.ts"
 import { CurrentPlace, resolveAt } from "../launches/launch.ts"
 import { makeAccess, type Stored } from "./access.ts"
-import { startJob, withJobs } from "./jobs.ts"
+import { resultOfStored, startJob, withJobs } from "./jobs.ts"
 import { withLastTurns } from "./lastTurns.ts"
 import { type Link, linkLost, makeLink } from "./link.ts"
 
@@ -258,6 +258,11 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     startJob: (call) => onLink(call, (link) => Effect.map(startJob(link, call, create(link, call)), infoOf)),
     nextRound: (call) => onLink(call, ({ checks }) => checks.get(call.sessionId)?.nextRound ?? Effect.succeed(null)),
     judgeRound: (call) => onLink(call, ({ checks }) => checks.get(call.sessionId)?.judge(call.finding) ?? Effect.void),
-    wait: (call) => onSession(call, () => withJobs(({ wait }) => wait(call.sessionId, call))),
+    wait: (call) =>
+      onRead(
+        call,
+        (stored) => resultOfStored(call.sessionId, stored),
+        () => withJobs(({ wait }) => wait(call.sessionId, call)),
+      ),
   })
 })

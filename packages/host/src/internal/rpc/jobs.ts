@@ -1,9 +1,10 @@
 /** Starts a client's job. The job belongs to the host, and only a check that is the client's function ends with the link. */
 import { Backend, type Sessions } from "@acp-lifetime/core"
-import { Jobs } from "@acp-lifetime/unattended"
+import { type Job, Jobs } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { CallError } from "../../SessionRpc.ts"
+import type { Stored } from "./access.ts"
 import type { Link } from "./link.ts"
 import { makeRemoteCheck } from "./remoteCheck.ts"
 
@@ -14,6 +15,19 @@ export const withJobs = <A, R>(
   use: (jobs: Jobs.Jobs["Service"]) => Effect.Effect<A, CallError, R>,
 ): Effect.Effect<A, CallError, R> =>
   Effect.flatMap(Effect.serviceOption(Jobs.Jobs), Option.match({ onSome: use, onNone: noJobs }))
+
+/** What `wait` gives for a session whose launch is lost. It starts an agent only if it has to read the history. */
+export const resultOfStored = (sessionId: string, stored: Stored): Effect.Effect<Job.Result, CallError> =>
+  withJobs(
+    Effect.fnUntraced(function* (jobs) {
+      const [state, job] = [yield* stored.state, yield* jobs.get(sessionId)]
+      if (state._tag === "Paused") return Jobs.bareResult(sessionId, { outcome: "waiting", reason: state.message })
+      if (job?._tag === "Ended") return job.result
+      const result = Jobs.resultOfHistory(sessionId, yield* stored.replay)
+      const isUnchecked = job !== undefined && result.outcome === "done"
+      return isUnchecked ? { ...result, outcome: "failed", reason: "The host ended during the job." } : result
+    }),
+  )
 
 /** `create` makes the job's session, and attaches the link to it. */
 export const startJob = <R>(

@@ -5,13 +5,13 @@ import { type BackendError, BackendHistory } from "@acp-lifetime/core/Backend"
 import { Limits, within } from "@acp-lifetime/core/Limits"
 import type { Goal } from "@acp-lifetime/core/SessionEvent"
 import type { Observed } from "@acp-lifetime/core/Sessions"
-import type { Refused, Update } from "@acp-lifetime/core/Turn"
+import { Refused, type Update } from "@acp-lifetime/core/Turn"
 import { Goals } from "../../Goals.ts"
-import { type Ending, endingOf } from "../../Job.ts"
+import type { Ending } from "../../Job.ts"
 import { Loops } from "../../Loops.ts"
 import { makeChanges } from "../rounds.ts"
 import { sibling } from "../siblings.ts"
-import { count, emptyTally, type Tally, tallyUpdates } from "./tally.ts"
+import { count, emptyTally, endingOfTally, type Tally, tallyUpdates } from "./tally.ts"
 
 const wakingUpdates = [
   "TurnStarted",
@@ -31,8 +31,6 @@ const isWaking = new Set<Update["_tag"]>(wakingUpdates)
 
 /** A backend sends no event when its background work ends without a report. */
 const backgroundPoll = "1 second"
-
-const cutOff: Ending = { outcome: "failed", reason: "The work was cut off before its turn had ended." }
 
 type Failure = BackendError | Refused
 
@@ -60,10 +58,13 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
   const call = within((yield* Limits).callDeadline, "say what is running")
   let tally: Tally = { ...emptyTally, isWhole: false }
   let awaitsBackground = false
+  let isClosed = false
+  yield* Effect.addFinalizer(() => Effect.suspend(() => ((isClosed = true), changes.notify)))
 
   const until: Progress["until"] = Effect.fnUntraced(function* (look) {
     for (;;) {
       const changed = yield* changes.next
+      if (isClosed) return yield* new Refused({ reason: "closed", message: "The session has been closed." })
       const found = yield* look
       if (found !== undefined) return found
       yield* awaitsBackground ? Effect.timeoutOption(changed, backgroundPoll) : changed
@@ -88,8 +89,7 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
   })
 
   const endingOfWork = (goal: Goal | undefined): Ending => {
-    if (!tally.outcome) return tally.hasTurns ? cutOff : { outcome: "done" }
-    const ending = endingOf(tally.outcome)
+    const ending = endingOfTally(tally)
     if (ending.outcome !== "done" || !goal || goal.status === "complete") return ending
     return { outcome: "unmet", reason: goal.reason ?? `The goal is ${goal.status}.` }
   }

@@ -15,6 +15,7 @@ import type { Follower, SetUpServices } from "../follow.ts"
 import type { JournalRecord } from "../record.ts"
 import { makeProgress } from "./progress.ts"
 import { endedWith, type Running, type Status, type StoredJob } from "./stored.ts"
+import { resultOfTally } from "./tally.ts"
 
 /** Judges a round. If it fails, so does the job. */
 export type Check = (round: Round) => Effect.Effect<Finding, { readonly message: string }>
@@ -108,10 +109,9 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     })
 
   const resultOf = (ending: Ending, requests: ReadonlyArray<Request> = []): Result => {
-    const { hasTurns, reply, usage, cost } = progress.tally()
-    const job = status?._tag === "Running" ? { refused, rounds: status.rounds } : { refused: [], rounds: 0 }
-    const spent = { ...(usage && { usage }), ...(cost !== undefined && { cost }) }
-    return { sessionId, ...ending, reply: hasTurns ? reply : answered, ...spent, requests, ...job }
+    const tally = progress.tally()
+    const job = status?._tag === "Running" && { refused, rounds: status.rounds }
+    return { ...resultOfTally(sessionId, tally, ending), ...(!tally.hasTurns && { reply: answered }), requests, ...job }
   }
 
   const endingOfRefusal = (): Ending => ({ outcome: "refused", reason: `This was refused: ${describe(refused)}` })

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Journal, type JournalError } from "@acp-lifetime/core/Journal"
 import { type Ending, endingFrom, Result } from "../../Job.ts"
+import { bareResult } from "./tally.ts"
 
 export const recordName = "job"
 
@@ -25,7 +26,7 @@ export const StoredJob = Schema.Struct({ version: Schema.Literal(1), status: Sta
 /** The status of a job of which nothing is known but its ending. */
 export const endedWith = (sessionId: string, ending: Ending, rounds = 0): Status => ({
   _tag: "Ended",
-  result: { sessionId, ...ending, reply: "", requests: [], refused: [], rounds },
+  result: { ...bareResult(sessionId, ending), rounds },
 })
 
 /** Ends the job of a session that has no runtime, if that job had not ended. */

@@ -2,6 +2,7 @@
 import type { Usage } from "@acp-lifetime/core/SessionEvent"
 import type { Outcome, Update } from "@acp-lifetime/core/Turn"
 import { sumOf } from "@acp-lifetime/shared/usage"
+import { type Ending, endingOf, type Result } from "../../Job.ts"
 
 export interface Tally {
   /** Whether the tally covers the session from its start. */
@@ -33,6 +34,36 @@ export const tallyUpdates = [
   "RolledBack",
   "Restored",
 ] as const
+
+const cutOff: Ending = { outcome: "failed", reason: "The work was cut off before its turn had ended." }
+
+/** How the latest turn ended, in a session where none runs. */
+export const endingOfTally = ({ outcome, hasTurns }: Tally): Ending =>
+  outcome ? endingOf(outcome) : hasTurns ? cutOff : { outcome: "done" }
+
+/** The result of work of which nothing is known but its ending. */
+export const bareResult = (sessionId: string, ending: Ending): Result => ({
+  sessionId,
+  ...ending,
+  reply: "",
+  requests: [],
+  refused: [],
+  rounds: 0,
+})
+
+/** The result of work that is no job. */
+export const resultOfTally = (sessionId: string, { reply, usage, cost }: Tally, ending: Ending): Result => ({
+  ...bareResult(sessionId, ending),
+  reply,
+  ...(usage && { usage }),
+  ...(cost !== undefined && { cost }),
+})
+
+/** The result of a session that is at rest, from a `Replayed` with its whole history. */
+export function resultOfHistory(sessionId: string, replayed: Update): Result {
+  const tally = count(sessionId, emptyTally, replayed)
+  return resultOfTally(sessionId, tally, endingOfTally(tally))
+}
 
 /** Gives the tally after an update. */
 export function count(sessionId: string, tally: Tally, update: Update): Tally {

@@ -50,6 +50,8 @@ const fieldTypes: Readonly<Record<string, SessionEvent.Field["type"]>> = {
   array: "multiselect",
 }
 
+const constraintNames = ["default", "minimum", "maximum", "minLength", "maxLength", "pattern", "format"]
+
 const choicesOf = (schema: Fields): NonNullable<SessionEvent.Field["options"]> => {
   const plain = Array.isArray(schema.enum) ? schema.enum.map((value: unknown) => ({ const: value })) : []
   return listOf(schema.oneOf ?? schema.anyOf ?? plain).map((choice) => ({
@@ -62,6 +64,7 @@ const choicesOf = (schema: Fields): NonNullable<SessionEvent.Field["options"]> =
 const fieldsIn = (schema: unknown): ReadonlyArray<SessionEvent.Field> =>
   Object.entries(fieldsOf(at(schema, "properties"))).map(([key, property]) => {
     const options = choicesOf(fieldsOf(at(property, "items") ?? property))
+    const constraints = Object.entries(fieldsOf(property)).filter(([name]) => constraintNames.includes(name))
     return {
       key,
       type: fieldTypes[stringAt(property, "type") ?? ""] ?? "string",
@@ -69,6 +72,7 @@ const fieldsIn = (schema: unknown): ReadonlyArray<SessionEvent.Field> =>
       description: stringAt(property, "description"),
       required: [at(schema, "required")].flat().includes(key),
       ...(options.length > 0 && { options }),
+      ...(constraints.length > 0 && { constraints: Object.fromEntries(constraints) }),
     }
   })
 
