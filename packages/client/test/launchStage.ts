@@ -72,9 +72,10 @@ export async function startStage(options: Options) {
 
   return {
     root,
+    scoped,
     stored,
     host: () => current.host,
-    service: <I extends Inbox.Inbox | Launches.Launches | Sessions.Sessions, S>(key: Context.Key<I, S>): S =>
+    service: <I extends Inbox.Inbox | Launches.Launches | Lifetime.Services, S>(key: Context.Key<I, S>): S =>
       Context.getUnsafe(current.services, key),
     folder(name: string): string {
       mkdirSync(join(root, name), { recursive: true })

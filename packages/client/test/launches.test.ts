@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
-import { Backend, Sessions } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, Sessions, Turns } from "@acp-lifetime/core"
 import { type Received, ScriptedAgent } from "@acp-lifetime/e2e"
 import { type Host, Launches } from "@acp-lifetime/host"
 import type { TestClient } from "@acp-lifetime/testing"
@@ -189,6 +189,39 @@ describe("agents by launch", () => {
     expect(await turn(shop.opened, shop.id)).toMatchObject({ project: "shop", sessionId: "s1" })
     expect(await turn(blog.opened, blog.id)).toMatchObject({ project: "blog", sessionId: "s1" })
     expect([shop.opened.text(shop.id), blog.opened.text(blog.id)]).toEqual(["Done.", "Done."])
+  })
+
+  it("runs a delegated child with its parent's variables, and shows it when the parent has another launch", async () => {
+    const { stage, cwd, launchOf, editor, session, nextWork } = await start()
+    const { delegate } = stage.service(Turns.Turns)
+    await stage.scoped(
+      stage.service(CommandExecutor.CommandExecutor).register({
+        name: "go",
+        execute: (invocation) => delegate(invocation, "Review"),
+      }),
+    )
+    const { agent, env } = launchOf("shop")
+    const parent = await (await stage.local({ cwd, env })).create({ agent, directory: cwd, allow: "all" })
+    await session("blog")
+    const { result } = await parent.submit({ content: [], command: { name: "go", text: "" } })
+    const child = await nextWork()
+    expect(child).toMatchObject({ project: "shop", text: "Review" })
+    child.say("Looks good.")
+    child.end()
+    await result
+    await stage.restart()
+    const other = await editor("new")
+    await run(other.loadSession(parent.id, { cwd }))
+    expect(JSON.stringify(other.frames)).toContain("Looks good.")
+  })
+
+  it("forgets whose a session was once it is deleted, also by an editor that never had its launch", async () => {
+    const { stage, editor, storedWork, paused, agent } = await start()
+    const id = await storedWork()
+    const prompts = agent.all("session/prompt").length
+    await run((await editor("new")).request("session/delete", { sessionId: id }))
+    expect(stage.stored.has(`acp-lifetime.journal.agent.${id}`)).toBe(false)
+    expect([await paused(), agent.all("session/prompt").length]).toEqual([[], prompts])
   })
 
   it("gives an editor's caps only to its own sessions, and does not bring back a lifted cap", async () => {

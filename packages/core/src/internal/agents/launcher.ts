@@ -6,7 +6,7 @@ import * as Layer from "effect/Layer"
 import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
-import { BackendError } from "../../Backend.ts"
+import { Backend, BackendError } from "../../Backend.ts"
 import { Limits } from "../../Limits.ts"
 import * as SessionEvents from "../../SessionEvents.ts"
 import { within } from "../calls.ts"
@@ -39,7 +39,7 @@ function notStarted(agent: Agent, { reason, message }: BackendError): BackendErr
 }
 
 /** Makes a `Start` for which no agent runs yet. When the scope closes, all its agents end. */
-export const makeStart = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return<Start, never, Scope.Scope> {
+export const makeStart = Effect.fnUntraced(function* (setup: Setup, onRemoved: (choice: Choice, idInAgent: string) => Effect.Effect<void>): Effect.fn.Return<Start, never, Scope.Scope> {
   const layerScope = yield* Effect.scope
   const limits = yield* Limits
   // An agent gets the settings of the sessions, nothing from the caller that happens to start it, and no other backend.
@@ -54,7 +54,9 @@ export const makeStart = Effect.fnUntraced(function* (setup: Setup): Effect.fn.R
         yield* Effect.provideContext(Layer.build(Layer.fresh(SessionEvents.layer)), built),
         SessionEvents.SessionEvents,
       )
-    return agentServices(choice, built, events)
+    const backend = Context.get(built, Backend)
+    const remove: typeof backend.remove = (id) => Effect.andThen(backend.remove(id), onRemoved(choice, id))
+    return agentServices(choice, Context.add(built, Backend, { ...backend, remove }), events)
   })
 
   /** Another fiber removes the agent, so that nobody waits for its end, and so that it cannot interrupt the caller. */

@@ -47,6 +47,28 @@ export const writeOwner = (
     ...(launch && { launch, directory }),
   } satisfies Owner)
 
+const nthId = (idInAgent: string, count: number): string => (count === 1 ? idInAgent : `${idInAgent}~${count}`)
+
+const isOn = (owner: Owner, { agent, launch }: Choice): boolean =>
+  keyOf(owner.agent) === keyOf(agent) && owner.launch?.digest === launch?.digest
+
+/** Removes the record of a session that this agent has deleted. */
+export const forgetOwner = Effect.fnUntraced(function* (
+  journal: Journal["Service"],
+  choice: Choice,
+  idInAgent: string,
+): Effect.fn.Return<void, JournalError> {
+  for (let count = 1; ; count += 1) {
+    const sessionId = nthId(idInAgent, count)
+    const owner = yield* readOwner(journal, sessionId)
+    if (!owner) return
+    if (owner.idInAgent !== idInAgent || !isOn(owner, choice)) continue
+    // The records with a suffix are found by counting, so one that has a successor must stay.
+    const hasSuccessor = (yield* readOwner(journal, nthId(idInAgent, count + 1))) !== undefined
+    return yield* journal.write(sessionId, agentName, hasSuccessor ? { ...owner, idInAgent: null } : undefined)
+  }
+})
+
 /** Whether the journal knows a session of this id. A session of the default agent may have turns and no owner. */
 export const isRecorded = Effect.fnUntraced(function* (
   journal: Journal["Service"],
@@ -66,16 +88,14 @@ export const recordOwner = Effect.fnUntraced(function* (
   isOpen: (sessionId: string) => boolean,
 ): Effect.fn.Return<string, JournalError> {
   for (let count = 1; ; count += 1) {
-    const sessionId = count === 1 ? session.id : `${session.id}~${count}`
+    const sessionId = nthId(session.id, count)
     if (!(yield* isRecorded(journal, sessionId)) && !isOpen(sessionId)) {
       yield* writeOwner(journal, sessionId, choice, session)
       return sessionId
     }
     const earlier = yield* readOwner(journal, sessionId)
-    const isSameAgent =
-      earlier && keyOf(earlier.agent) === keyOf(choice.agent) && earlier.launch?.digest === choice.launch?.digest
     // An agent that gives an id out again has forgotten the earlier session, whose id must not lead to the new one.
-    if (isSameAgent && earlier.idInAgent === session.id) {
+    if (earlier?.idInAgent === session.id && isOn(earlier, choice)) {
       yield* journal.write(sessionId, agentName, { ...earlier, idInAgent: null } satisfies Owner)
     }
   }

@@ -12,7 +12,7 @@ import { within } from "../calls.ts"
 import { type Agent, type AgentServices, agentServices, type Choice, keyOfChoice } from "./agent.ts"
 import { ClaimSessionId } from "./chooser.ts"
 import { makeStart } from "./launcher.ts"
-import { isRecorded, readOwner, recordOwner, writeOwner } from "./owners.ts"
+import { forgetOwner, isRecorded, readOwner, recordOwner, writeOwner } from "./owners.ts"
 import { type Setup, setupOf } from "./placeholder.ts"
 import { renamed } from "./renamed.ts"
 
@@ -99,7 +99,7 @@ const ofAgents = Effect.fnUntraced(function* (
       return Effect.match(isRecorded(journal, sessionId), { onSuccess: (isTaken) => !isTaken, onFailure: () => false })
     })
 
-  const start = yield* makeStart({ ...setup, context: Context.add(setup.context, ClaimSessionId, claimSessionId) })
+  const start = yield* makeStart({ ...setup, context: Context.add(setup.context, ClaimSessionId, claimSessionId) }, (choice, id) => Effect.ignore(forgetOwner(journal, choice, id), { log: "Warn" }))
 
   const startAs = (sessionId: string, idInAgent: string, choice: Choice): Held =>
     Effect.map(start(choice), (agent) => (idInAgent === sessionId ? agent : renamed(agent, sessionId, idInAgent)))

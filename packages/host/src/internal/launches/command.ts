@@ -8,7 +8,7 @@ import type { Launch, Place } from "./launch.ts"
 /** Takes the place of a secret in a stored command. */
 const hidden = "<hidden>"
 
-const secretName = /key|token|secret|passw|credential|auth|bearer|cookie|header/i
+const secretName = /key|token(?!s)|secret|passw|credential|auth|bearer|cookie|header/i
 const secretValue = /^(sk|pk|rk|gh[a-z]|github_pat|glpat|xox[a-z]|hf)[-_][\w-]{12,}$|^(AKIA|AIza|eyJ)[\w.-]{12,}$/
 /** A secret inside a longer argument, as in a URL's query, a line of JSON or a shell's command. */
 const secretSetting = /((?:key|token|secret|password|authorization)["']?\s*[=:]).+/is

@@ -132,10 +132,15 @@ export class LaunchTable implements Chooser {
     })
   }
 
+  /**
+   * An agent of the same kind stands in for a lost launch while the caller uses the session, and the record stays as it is.
+   * So a session that has a new launch still shows its delegated children, and an editor can fork a session of another project.
+   */
   readonly forSession: Chooser["forSession"] = (_, owner) =>
-    Effect.flatMap(this.find(owner), (choice) =>
-      choice ? Effect.succeed(choice) : refuse("unavailable", howToGoOn(owner?.directory)),
-    )
+    Effect.flatMap(Effect.all([this.find(owner), CurrentChoice]), ([found, current]) => {
+      const choice = found ?? (owner && current && kindOf(current.agent) === kindOf(owner.agent) ? current : undefined)
+      return choice ? Effect.succeed(choice) : refuse("unavailable", howToGoOn(owner?.directory))
+    })
 
   readonly forNewSession: Chooser["forNewSession"] = (named, directory) =>
     Effect.flatMap(this.#caller, ({ current, place }) => {

@@ -145,6 +145,7 @@ function makeChooser({ handover, context }: Parts, { launch, isRemote }: Client,
 
     if (action === "delete") yield* handover.stopStored(sessionId)
     const revive = handover.revive(sessionId, { cwd: cwd ?? owner.directory ?? launch.cwd, env: launch.env })
+    if (isSameKind && action === "fork" && !isWrapped(own)) return own
     if (isSameKind && (cwd !== undefined || action === "delete")) yield* take(request, owner.directory)
     // The editor's command may be the same agent under a name that the host cannot match with the stored one.
     else if (isWrapped(own) && isWrapped(owner) && cwd !== undefined) {

@@ -16,6 +16,15 @@ type Call<A = void, R = never> = Effect.Effect<A, Backend.BackendError, R>
 /** A runtime that has no attachment and no work ends at once, unless its agent is slow to say that it is idle. */
 const runtimeEndDeadline = "2 seconds"
 
+/** An earlier release did not record which wrapped agent a session is on, and only that session's editor knows. */
+const notRecorded = (sessionId: string, { reason, message }: Backend.BackendError): Backend.BackendError =>
+  new Backend.BackendError({
+    reason: "not-found",
+    message:
+      `The host has no agent for the session ${sessionId}. If the id is right, open the session in your editor once.` +
+      (reason === "not-found" ? "" : ` OpenCode could not be asked for it. ${message}`),
+  })
+
 export class Handover {
   readonly control: Control
   readonly table: LaunchTable
@@ -95,16 +104,8 @@ export class Handover {
   read(sessionId: string): Call<StoredSession> {
     return Effect.gen({ self: this }, function* () {
       const owner = yield* this.control.ownerOf(sessionId)
-      return yield* Effect.mapError(
-        this.control.read(sessionId, this.table.readerFor(owner, yield* CurrentPlace)),
-        (error) =>
-          owner || error.reason === "not-found"
-            ? error
-            : new Backend.BackendError({
-                reason: "not-found",
-                message: `The host has no session ${sessionId}, and could not look for it in OpenCode. ${error.message}`,
-              }),
-      )
+      const reading = this.control.read(sessionId, this.table.readerFor(owner, yield* CurrentPlace))
+      return yield* owner ? reading : Effect.mapError(reading, (error) => notRecorded(sessionId, error))
     })
   }
 
@@ -113,7 +114,7 @@ export class Handover {
     return Effect.gen({ self: this }, function* () {
       if (!(yield* this.isLost(sessionId))) return
       const owner = yield* this.control.ownerOf(sessionId)
-      const directory = owner?.directory ?? (yield* this.describe(sessionId)).directory
+      const directory = owner?.directory ?? (yield* this.read(sessionId)).info.directory
       const refusal = (message: string) => new Backend.BackendError({ reason: "unavailable", message })
       if (!place || !isInside(directory, place.cwd)) return yield* refusal(howToGoOn(directory))
       const launch = this.table.withVariablesOf(place, owner, directory)
