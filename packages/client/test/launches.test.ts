@@ -3,11 +3,12 @@ import { join } from "node:path"
 import { Backend, CommandExecutor, Sessions, Turns } from "@acp-lifetime/core"
 import { type Received, ScriptedAgent } from "@acp-lifetime/e2e"
 import { type Host, Launches } from "@acp-lifetime/host"
-import type { TestClient } from "@acp-lifetime/testing"
+import { ScriptedBackend, type TestClient } from "@acp-lifetime/testing"
 import { AcpBackend } from "@acp-lifetime/wrap"
 import { Effect, Layer } from "effect"
 import { describe, expect, it, onTestFinished } from "vitest"
 import * as Inbox from "../../host/src/Inbox.ts"
+import fixture from "./fixtures/launches-version-1.json" with { type: "json" }
 import { type Options, run, startStage, watching } from "./launchStage.ts"
 
 const eventually = { timeout: 15_000, interval: 10 }
@@ -375,6 +376,17 @@ describe("stored work after a restart", () => {
     await editor("shop")
     expect(await nextWork()).toMatchObject({ project: "shop", text: expect.stringContaining("Queued") })
     await expect.poll(() => transcript()?.state._tag, eventually).toBe("Running")
+  })
+
+  it("is matched with its launch by the records of version 1", async () => {
+    const { stage } = await start({ backendFor: () => ScriptedBackend.layer() })
+    for (const [key, value] of Object.entries(fixture)) stage.stored.set(key, value)
+    await stage.restart()
+    const env = { HOME: "/home/ann", DATABASE_URL: "shop" }
+    const launchOfSession = () => run(stage.service(Launches.Launches).of("ses_1"))
+    expect(await launchOfSession()).toBeUndefined()
+    await stage.editor({ launch: { agent: "opencode", flags: { "opencode-bin": "/opt/opencode" }, cwd: "/shop", env } })
+    expect((await launchOfSession())?.env).toEqual(env)
   })
 
   it("goes on when a terminal with the same variables connects", async () => {

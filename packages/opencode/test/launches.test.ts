@@ -109,6 +109,16 @@ it("lets an editor with other variables answer a session at work, and then take 
   expect(await resultOf({ editor: other, id }, echo)).toContain("[other|]")
 })
 
+it("shows a watcher a redone turn that was undone before the watch began", async () => {
+  const session = await (await stage.local(launchOf("shop"))).create({ directory: "." })
+  for (const reply of ["One", "Two"]) await session.prompt(model.script([reply]).marker)
+  await session.undo({ last: 1 })
+  const transcript = watching(session)
+  await expect.poll(() => transcript()?.turns.length, eventually).toBe(1)
+  await session.redo()
+  await expect.poll(() => JSON.stringify(transcript()?.turns), eventually).toContain("Two")
+})
+
 it("reads paused work after a restart with no project's variables, and runs none of it", async () => {
   const { editor, id } = await open("shop")
   const script = model.script(() => "Checked")

@@ -39,7 +39,10 @@ function notStarted(agent: Agent, { reason, message }: BackendError): BackendErr
 }
 
 /** Makes a `Start` for which no agent runs yet. When the scope closes, all its agents end. */
-export const makeStart = Effect.fnUntraced(function* (setup: Setup, onRemoved: (choice: Choice, idInAgent: string) => Effect.Effect<void>): Effect.fn.Return<Start, never, Scope.Scope> {
+export const makeStart = Effect.fnUntraced(function* (
+  setup: Setup,
+  onRemoved: (choice: Choice, idInAgent: string) => Effect.Effect<void>,
+): Effect.fn.Return<Start, never, Scope.Scope> {
   const layerScope = yield* Effect.scope
   const limits = yield* Limits
   // An agent gets the settings of the sessions, nothing from the caller that happens to start it, and no other backend.

@@ -99,7 +99,10 @@ const ofAgents = Effect.fnUntraced(function* (
       return Effect.match(isRecorded(journal, sessionId), { onSuccess: (isTaken) => !isTaken, onFailure: () => false })
     })
 
-  const start = yield* makeStart({ ...setup, context: Context.add(setup.context, ClaimSessionId, claimSessionId) }, (choice, id) => Effect.ignore(forgetOwner(journal, choice, id), { log: "Warn" }))
+  const start = yield* makeStart(
+    { ...setup, context: Context.add(setup.context, ClaimSessionId, claimSessionId) },
+    (choice, id) => Effect.ignore(forgetOwner(journal, choice, id), { log: "Warn" }),
+  )
 
   const startAs = (sessionId: string, idInAgent: string, choice: Choice): Held =>
     Effect.map(start(choice), (agent) => (idInAgent === sessionId ? agent : renamed(agent, sessionId, idInAgent)))
