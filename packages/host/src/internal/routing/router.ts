@@ -48,7 +48,7 @@ type Message = Acp.AnyMessage
 
 const isResponse = (message: Message): boolean => at(message, "method") === undefined
 const sessionIdOf = (message: Message): string | undefined =>
-  Array.isArray(message) ? message.map(sessionIdOf).find(Boolean) : stringAt(message, "params", "sessionId")
+  stringAt(message, "params", "sessionId")
 
 /** The messages that one connection has yet to read. */
 class Input {
