@@ -47,8 +47,7 @@ const lastRequestsDeadline = "1 second"
 type Message = Acp.AnyMessage
 
 const isResponse = (message: Message): boolean => at(message, "method") === undefined
-const sessionIdOf = (message: Message): string | undefined =>
-  stringAt(message, "params", "sessionId")
+const sessionIdOf = (message: Message): string | undefined => stringAt(message, "params", "sessionId")
 
 /** The messages that one connection has yet to read. */
 class Input {
