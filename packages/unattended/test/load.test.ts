@@ -9,7 +9,7 @@ const typed = ({ client, id }: Host) =>
   client.updates(id, "user_message_chunk").map(({ content }) => (content.type === "text" ? content.text : ""))
 
 const joinInV2 = Effect.fnUntraced(function* ({ inHost, id }: Host) {
-  const client = yield* inHost(TestClientV2.make({ checkSchema: true }))
+  const client = yield* inHost(TestClientV2.make())
   yield* client.resumeSession(id, { replayFrom: { type: "start" } })
   return client
 })

@@ -29,7 +29,7 @@ scenario("a load shows rounds, remarks and outcomes, in v1 and v2", function* (w
 
   const v1 = yield* connect()
   yield* v1.loadSession(id)
-  const v2 = yield* TestClientV2.make({ checkSchema: true })
+  const v2 = yield* TestClientV2.make()
   yield* v2.resumeSession(id, { replayFrom: { type: "start" } })
   const story = [
     "The turn failed. No credit",

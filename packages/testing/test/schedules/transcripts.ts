@@ -42,7 +42,7 @@ export class Transcripts {
       Effect.sync(() => {
         const runtime = ++this.#runtimes
         const { state } = this.#live
-        if (state._tag !== "Idle") this.#partlySeen.add(state.turnId)
+        if (state._tag !== "Idle" && state.turnId) this.#partlySeen.add(state.turnId)
         this.#live = { ...this.#live, state: { _tag: "Idle" } }
         this.#hasSeenCycleStart = false
         return (update: Turn.Update) => Effect.sync(() => (runtime === this.#runtimes ? this.#take(update) : undefined))

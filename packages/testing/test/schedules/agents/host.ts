@@ -1,12 +1,12 @@
 /** Two agents and a disk that outlive their hosts, and one life of a host's process on them. */
-import { Agents, Backend, CommandExecutor, Journal, Lifetime, Sessions, Turns } from "@acp-lifetime/core"
+import { Agents, Backend, CommandExecutor, Content, Journal, Lifetime, Sessions, Turns } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Loops } from "@acp-lifetime/unattended"
 import { Context, Effect, Exit, Latch, Layer, Scope } from "effect"
 import { KeyValueStore, KeyValueStoreError } from "effect/persistence/KeyValueStore"
 import type { Dice } from "../dice.ts"
 import { type AgentName, type Disk, otherThan, type Plan } from "./plan.ts"
-import type { Referee } from "./referee.ts"
+import type { Job, Referee } from "./referee.ts"
 
 export interface Stage {
   readonly dice: Dice
@@ -14,13 +14,28 @@ export interface Stage {
   readonly referee: Referee
 }
 
-/** Its model answers each message with that message's text. While it is frozen it takes no call and sends no event. */
+/** Its model answers each job with that job's id, unless its quota is spent. While it is frozen it takes no call and sends no event. */
 export const startAgent = Effect.fnUntraced(function* ({ dice, referee }: Stage, name: AgentName) {
   const awake = Latch.makeUnsafe(true)
-  const otherwise = ({ inputs }: ScriptedBackend.ModelRequest): ScriptedBackend.Reply => {
-    const job = inputs.map((text) => referee.read(name, text)).at(-1)
-    if (!job) return []
-    return [`${job.id} `, Effect.sleep(dice.pick([5, 300, 4000])), Effect.sync(() => referee.answered(job))]
+  const quota = { resetsAt: 0 }
+  const inputsRead = new Map<string, number>()
+  const latestJobs = new Map<string, Job>()
+  const otherwise = ({ sessionId, history }: ScriptedBackend.ModelRequest): ScriptedBackend.Reply => {
+    const inputs = history.flatMap((message) => (message._tag === "Input" ? Content.textOf(message.content) : []))
+    for (const text of inputs.slice(inputsRead.get(sessionId))) {
+      if (referee.jobOf(text)) latestJobs.set(sessionId, referee.read(name, text))
+      else referee.continued(latestJobs.get(sessionId)!)
+    }
+    inputsRead.set(sessionId, inputs.length)
+    const job = latestJobs.get(sessionId)!
+    if (referee.now() < quota.resetsAt) {
+      referee.metLimit(job)
+      return ScriptedBackend.failure("usage-limit", "The quota is spent.")
+    }
+    const work = Effect.onInterrupt(Effect.sleep(dice.pick([5, 300, 4000])), () =>
+      Effect.sync(() => referee.interrupted(job)),
+    )
+    return [`${job.id} `, work, Effect.sync(() => referee.answered(job))]
   }
   const services = yield* Layer.build(Layer.fresh(ScriptedBackend.layer({ otherwise })))
   const { link } = Context.get(services, ScriptedBackend.ScriptedBackend)
@@ -29,7 +44,7 @@ export const startAgent = Effect.fnUntraced(function* ({ dice, referee }: Stage,
     referee.setFaulty(name, isFrozen)
     return isFrozen ? Effect.andThen(awake.close, link.pause) : Effect.andThen(link.resume, awake.open)
   }
-  return { backend: Context.get(services, Backend.Backend), awake, setFrozen }
+  return { backend: Context.get(services, Backend.Backend), awake, quota, setFrozen }
 })
 
 /** All that outlives a host. */

@@ -25,6 +25,8 @@ export const makePlan = (dice: Dice) => ({
   freezes: dice.chance(35),
   /** A command hands its work to a child session on the other agent. */
   delegates: dice.chance(35),
+  /** An agent's quota is spent from time to time. */
+  limits: dice.chance(30),
   loops: dice.chance(35),
   leaves: dice.chance(35),
   creates: dice.chance(25),

@@ -13,11 +13,13 @@ export interface Thread {
 /** What a user has sent. Its id is also its text, and the id of its turn. */
 export interface Job {
   readonly id: string
-  readonly kind: "prompt" | "delegate" | "loop"
+  readonly kind: "prompt" | "unattended" | "delegate" | "loop"
   readonly thread: Thread
   readonly sentAt: number
   answer?: "accepted" | "refused"
   reads: number
+  /** Its latest step has met a usage limit. */
+  isAtLimit?: boolean
   outcome?: Turn.Outcome
   stoppedAt?: number
   /** The stop has returned while the job's agent could hear it. */
@@ -43,7 +45,10 @@ export class Referee extends Log {
   readonly #plan: Plan
   /** When each part was last out of order. It is `Infinity` while the part still is. */
   readonly #faultyUntil = new Map<Part, number>()
+  /** When each job was stopped, was refused or failed, and so was never to run again. */
   readonly #settledAt = new Map<Job, number>()
+  /** The present host's stops that have not returned. */
+  #openStops = 0
 
   constructor(plan: Plan, now: () => number) {
     super(now)
@@ -98,7 +103,9 @@ export class Referee extends Log {
       job.stoppedAt = at
       if (!this.#settledAt.has(job)) this.#settledAt.set(job, at)
     }
+    this.#openStops++
     return () => {
+      this.#openStops--
       const needsOther = this.jobs.some((job) => job.thread === thread && job.kind === "delegate")
       // After a freeze an earlier stop or call may still be waiting for its next attempt.
       const since = at - 30_000
@@ -109,6 +116,7 @@ export class Referee extends Log {
   }
 
   hostEnded(): void {
+    this.#openStops = 0
     for (const job of this.jobs) job.hasLostHost = true
     for (const [job, at] of this.#settledAt) {
       const isOnItsWay = this.#plan.slowStore && this.now() - at < lag && job.answer !== "refused"
@@ -127,6 +135,14 @@ export class Referee extends Log {
     job.outcome = outcome
     if (outcome._tag === "Completed" || job.stoppedAt !== undefined || job.answer === "refused") return
     if (!this.#settledAt.has(job)) this.#settledAt.set(job, this.now())
+    // Work that its user waits for may fail at a limit, and any other must wait for the reset.
+    const isLimit = outcome._tag === "Failed" && (outcome.failure.code === "usage-limit" || job.isAtLimit)
+    if (isLimit)
+      return this.hold(
+        "waits at a limit",
+        job.kind !== "unattended" || outcome.failure.code !== "usage-limit" || this.wasFaulty("writes", job.sentAt),
+        `${job.id} fails at a limit`,
+      )
     const hasCause =
       this.wasFaulty("writes", job.sentAt) || this.#wasFrozen(job, job.sentAt - 30_000) || job.hasLostHost
     this.hold("apart", hasCause, `${job.id} ends as ${outcome._tag}, though nothing has disturbed ${thread.name}`)
@@ -135,6 +151,7 @@ export class Referee extends Log {
   /** A model begins a step for this text. */
   read(agent: AgentName, id: string): Job {
     const job = this.jobOf(id)!
+    job.isAtLimit = false
     this.note(`${agent} reads ${id}`)
     this.hold("own agent", workerOf(job) === agent, `${agent} reads ${id}, which is for ${workerOf(job)}`)
     this.hold("run once", ++job.reads <= (job.kind === "loop" ? loopRounds : 1), `${id} is read ${job.reads} times`)
@@ -146,9 +163,34 @@ export class Referee extends Log {
     return job
   }
 
+  metLimit(job: Job): void {
+    this.note(`the step for ${job.id} meets a usage limit`)
+    job.isAtLimit = true
+  }
+
+  /** A model is told to continue its latest job. */
+  continued(job: Job): void {
+    this.note(`${job.id} is continued`)
+    this.hold("run once", job.isAtLimit, `${job.id} is continued, though no limit has cut it short`)
+    this.hold(
+      "lasting stop",
+      !job.isHalted || job.inDoubt,
+      `${job.id} was stopped at ${job.stoppedAt} ms, and is continued`,
+    )
+    job.isAtLimit = false
+  }
+
   /** A model has got to the end of its step for the job. */
   answered(job: Job): void {
     this.hold("lasting stop", !job.isHalted || job.inDoubt, `the model still works for ${job.id} after its stop`)
+  }
+
+  /** A model's step for the job has been interrupted. */
+  interrupted(job: Job): void {
+    this.note(`the step for ${job.id} is interrupted`)
+    // A stop that a frozen agent did not confirm is repeated, and takes what the session is doing by then.
+    const hasCause = job.stoppedAt !== undefined || this.#wasFrozen(job, job.sentAt - 30_000)
+    this.hold("apart", hasCause, `${job.id} is interrupted, though nobody has stopped ${job.thread.name}`)
   }
 
   /** A session's consumer is shown a model's text, which is the id of a job. */
@@ -160,12 +202,15 @@ export class Referee extends Log {
 
   /** Once all work is over. */
   nothingIsLost(): void {
+    this.hold("progress", this.#openStops <= 0, "a stop never returns")
     for (const job of this.jobs) {
       if (job.answer !== "accepted" || job.stoppedAt !== undefined || job.outcome?._tag === "Failed") continue
       // A loop that cannot be stored ends with a remark, and so does one whose rounds fail.
       const isLoop = job.kind === "loop"
       if (isLoop && (this.wasFaulty("writes", job.sentAt) || this.#wasFrozen(job, job.sentAt))) continue
-      if (job.kind !== "prompt" && job.hasLostHost) continue
+      if ((isLoop || job.kind === "delegate") && job.hasLostHost) continue
+      const isLeftAtLimit = job.kind === "unattended" && job.isAtLimit
+      this.hold("waits at a limit", !isLeftAtLimit, `${job.id} does not go on after the reset`)
       this.hold(
         "nothing lost",
         job.reads === (isLoop ? loopRounds : 1),

@@ -12,9 +12,12 @@ interface Seat {
   readonly scope: Scope.Closeable
 }
 
-const messageOf = ({ id, kind }: Job): Turn.Message => ({
+const messageOf = ({ id, kind }: Job): Turn.Request => ({
   messageId: id,
-  content: { prompt: id, delegate: `/delegate ${id}`, loop: `/loop 2s --times ${loopRounds} ${id}` }[kind],
+  ...(kind === "unattended" && { unattended: true }),
+  content: { prompt: id, unattended: id, delegate: `/delegate ${id}`, loop: `/loop 2s --times ${loopRounds} ${id}` }[
+    kind
+  ],
 })
 
 export const makeUsers = Effect.fnUntraced(function* (stage: Stage, time: Time) {
@@ -95,7 +98,10 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, time: Time) 
     })
     const sending = Effect.forkIn(sent, scope, { startImmediately: true })
     // A slash command is looked up before it is accepted, and a stop does not reach one that has no turn.
-    return Effect.andThen(sending, kind === "prompt" ? Effect.void : time.pass(100, () => job.answer !== undefined))
+    return Effect.andThen(
+      sending,
+      kind === "delegate" || kind === "loop" ? time.pass(100, () => job.answer !== undefined) : Effect.void,
+    )
   }
 
   const stop = (thread: Thread): Effect.Effect<unknown> => {
@@ -120,6 +126,13 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, time: Time) 
       referee.setFaulty("removals", disk === "read-only")
     })
 
+  const spendQuota = (agent: AgentName): Effect.Effect<void> =>
+    Effect.sync(() => {
+      const { quota } = agents[agent]
+      quota.resetsAt = Math.max(quota.resetsAt, time.now() + dice.pick([2000, 20_000, 60_000]))
+      referee.note(`FAULT the quota of ${agent} is spent until ${quota.resetsAt} ms`)
+    })
+
   const restart = Effect.gen(function* () {
     const killed = dice.chance(75)
     referee.note(`FAULT the host ${killed ? "is killed" : "shuts down"}`)
@@ -134,6 +147,15 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, time: Time) 
     for (const thread of threads) if (dice.chance(70)) yield* open(thread)
   })
 
+  /** The worst moments for a stop are when the disk has just failed, and when the other agent has just frozen. */
+  const stopAtWorstMoment = Effect.fnUntraced(function* (thread: Thread) {
+    yield* Effect.all([send(thread, "prompt"), send(thread, "prompt"), pass(150), setDisk(plan.disk)])
+    const other = plan.freezes && [...seats.keys()].find(({ agent }) => agent !== thread.agent)
+    if (other) yield* Effect.all([send(other, "prompt"), pass(150), agents[other.agent].setFrozen(true), stop(other)])
+    yield* Effect.andThen(stop(thread), pass(dice.pick([0, 150, 2000])))
+    if (plan.restarts) yield* restart
+  })
+
   const act = Effect.suspend(() => {
     const thread = dice.pick(threads)
     const agent = dice.pick(agentNames)
@@ -141,13 +163,16 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, time: Time) 
       [plan.disk === "working" ? 0 : 4, () => setDisk(world.disk === "working" ? plan.disk : "working")],
       [plan.restarts ? 3 : 0, () => restart],
       [plan.freezes ? 3 : 0, () => agents[agent].setFrozen(agents[agent].awake.isOpen())],
+      [plan.limits ? 4 : 0, () => spendQuota(agent)],
       [plan.creates ? 2 : 0, () => create(agent)],
     ] as const
     const seated = [
       [8, () => send(thread, "prompt")],
+      [plan.limits ? 8 : 0, () => send(thread, "unattended")],
       [plan.delegates ? 4 : 0, () => send(thread, "delegate")],
       [plan.loops ? 3 : 0, () => send(thread, "loop")],
       [plan.stops ? 4 : 0, () => stop(thread)],
+      [plan.stops ? 2 : 0, () => stopAtWorstMoment(thread)],
       [plan.leaves ? 2 : 0, () => leave(thread)],
     ] as const
     const weighted = [...anyone, ...(seats.has(thread) ? seated : [[12, () => open(thread)] as const])]
@@ -164,11 +189,12 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, time: Time) 
     }
   })
 
-  /** Mends the disk, wakes the agents and opens every session. */
+  /** Mends the disk, wakes the agents opens every session and waits out each pause. */
   const clearSky = Effect.gen(function* () {
     yield* setDisk("working")
     for (const name of agentNames) yield* agents[name].setFrozen(false)
     for (const thread of threads) if (!seats.has(thread)) yield* open(thread)
+    if (plan.limits) yield* pass(patience)
   })
 
   for (const name of agentNames) yield* create(name)
