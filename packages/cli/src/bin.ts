@@ -8,7 +8,7 @@ import { asksForHelp, terminalNames } from "./terminal/names.ts"
 // The cache serves only modules that are loaded after this call. Node 20 has none.
 module.enableCompileCache?.()
 
-// The usual bridges and the host skip the command line parser, which would double their start-up time. Any other form
+// The usual bridges, `ps` and the host skip the command line parser, which would double their start-up time. Any other form
 // of the command line reaches the same code through `main.ts`.
 const { own, agent } = splitArguments()
 const [command, ...args] = own
@@ -28,6 +28,8 @@ if (inTerminal && !asksForHelp(own)) {
 } else if (command === hostCommand) {
   const elected = await (await import("@acp-lifetime/bridge/command/standForHost")).standForHost()
   if (elected) (await import("./host/runHost.ts")).runHost(elected, args[0])
+} else if (command === "ps" && ["", "--json"].includes(args.join(" "))) {
+  await (await import("./ps/ps.ts")).runPs(args.length > 0)
 } else if (command === "connect" && args.length === 1 && args[0]?.startsWith("-") === false) {
   await (await import("@acp-lifetime/bridge/command/connect")).runConnectBridge(args[0], false)
 } else await import("./main.ts")

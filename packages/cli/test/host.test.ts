@@ -10,7 +10,6 @@ import { findHost } from "@acp-lifetime/bridge/local/election"
 import { logFile, prepareHostDirectory } from "@acp-lifetime/bridge/local/files"
 import { appendToLog } from "@acp-lifetime/bridge/local/log"
 import { type HostFlags, roleOf } from "../src/commandLine/hostFlags.ts"
-import { table } from "../src/host/manage.ts"
 import { readLine } from "@acp-lifetime/bridge/local/controlProtocol"
 
 function scratch() {
@@ -144,26 +143,4 @@ describe("as people type them", () => {
       expect(Result.isFailure(roleOf({ ...flags, ...given }))).toBe(true)
     }
   })
-})
-
-it("prints a session on one line, whatever its title holds", () => {
-  const session = {
-    sessionId: "ses_1",
-    directory: "/p",
-    state: "waiting",
-    queue: ["a"],
-    clients: 0,
-    cost: 1.5,
-  } as const
-  expect(table([{ ...session, title: "Two\nlines\u001b[2J", waitingFor: ["permission: shell make"] }])).toBe(
-    "SESSION  STATE    QUEUE  COST   DIRECTORY  TITLE          WAITING FOR\n" +
-      "ses_1    waiting  1      $1.50  /p         Two lines [2J  permission: shell make",
-  )
-  const silent = { ...session, state: "unknown", cost: undefined, waitingFor: [] } as const
-  expect(table([{ ...silent, unknown: ["state", "title", "cost"] }]).split("\n")).toEqual([
-    "SESSION  STATE    QUEUE  COST  DIRECTORY  TITLE  WAITING FOR",
-    "ses_1    unknown  1      ?     /p         ?      -",
-    "",
-    "The backend did not answer in time for 1 of 1 sessions.",
-  ])
 })

@@ -2,6 +2,7 @@
 import { type ConnectOptions, connectWith } from "./internal/connect.ts"
 import type { Client } from "./internal/types.ts"
 
+export * as InboxText from "@acp-lifetime/host/InboxText"
 export { ClientError } from "./internal/types.ts"
 
 /** Reaches a host over the browser's WebSocket. */

@@ -20,7 +20,7 @@ export interface LocalOptions extends Omit<ConnectOptions, "token"> {
 
 /** The agents that this client starts get this process's directory and variables, as they are now. */
 export async function connectLocal(options: LocalOptions = {}): Promise<Client> {
-  const { start = true, reconnectMillis = 600_000, onLinkState } = options
+  const { start = true, reconnectMillis = 600_000, isFollowing, onLinkState } = options
   const place = currentPlace(options.flags)
   const reach = (replace: boolean) => reachHost((caller) => ({ _tag: "Sessions", caller, place }), { start, replace })
   // The first attempt is made here, so that its error reaches the caller as it is. Only that one replaces a host.
@@ -35,5 +35,7 @@ export async function connectLocal(options: LocalOptions = {}): Promise<Client> 
     )
     return yield* transportOver(yield* duplexSocket(socket), RpcSerialization.ndjson)
   })
-  return makeClient(makeLink({ dial, address: hostDirectory(), reconnectFor: reconnectMillis, onState: onLinkState }))
+  return makeClient(
+    makeLink({ dial, address: hostDirectory(), reconnectFor: reconnectMillis, isFollowing, onState: onLinkState }),
+  )
 }

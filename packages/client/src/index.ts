@@ -19,6 +19,7 @@ import type { Client } from "./internal/types.ts"
 
 export type { ConnectOptions, LocalOptions }
 export { embed, type EmbedOptions } from "./internal/embed.ts"
+export * as InboxText from "@acp-lifetime/host/InboxText"
 export { ClientError } from "./internal/types.ts"
 export type {
   Answer,
@@ -27,12 +28,12 @@ export type {
   CutOptions,
   LinkState,
   JobOptions,
+  Entry,
   Message,
   Request,
   RunOptions,
   RunResult,
   Session,
-  Status,
   Submitted,
   Transcript,
   TurnResult,

@@ -14,7 +14,7 @@ describe.each(["embed", "connect"])("a client from %s", (way) => {
     const { backend, client, session } = await start()
     await run(backend.reply(["Hel", "lo"]))
     expect(await session.prompt("Hi")).toMatchObject({ outcome: { _tag: "Completed" }, reply: "Hello" })
-    expect(await client.list()).toMatchObject([{ id: session.id, directory, state: { _tag: "Idle" } }])
+    expect(await client.list()).toMatchObject([{ id: session.id, directory, state: "idle" }])
     expect(messagesOf(await watchUntil(await client.open(session.id), () => true))).toEqual(["Hello"])
   })
 

@@ -72,7 +72,7 @@ describe.each(["embed", "connect"])("run, through %s", (way) => {
     const { job, embedded } = await start([guardedTool], [guardedTool])
     await expect(job({ onRequest: () => Promise.reject(new Error("Mine")) })).rejects.toThrow("Mine")
     await expect(job({ onRequest: () => undefined as never })).rejects.toMatchObject({ reason: "invalid" })
-    expect((await embedded.list()).filter(({ working }) => working)).toEqual([])
+    expect((await embedded.list()).filter(({ state }) => state !== "idle")).toEqual([])
   })
 
   it("reports a failure", async () => {

@@ -76,6 +76,7 @@ export async function createSandbox(options: SandboxOptions): Promise<Sandbox> {
       HOME: home,
       USERPROFILE: home,
       TMPDIR: temp,
+      ACP_LIFETIME_NOTIFY: "off",
       XDG_CONFIG_HOME: join(home, ".config"),
       XDG_DATA_HOME: join(home, ".local", "share"),
       XDG_STATE_HOME: join(home, ".local", "state"),

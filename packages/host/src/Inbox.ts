@@ -14,7 +14,7 @@
  * ```
  */
 import { Journal, Sessions, StoredTurns, type Turn, type Work } from "@acp-lifetime/core"
-import * as StoredWork from "@acp-lifetime/unattended/StoredWork"
+import { StoredWork } from "@acp-lifetime/unattended"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -121,11 +121,15 @@ const make = Effect.fnUntraced(function* ({
   yield* Effect.addFinalizer(() => Effect.sync(() => (isEnding = true)))
 
   const start = yield* Effect.gen(function* () {
-    const stored = yield* Effect.catch(
-      (journal as { sessions?: Effect.Effect<ReadonlyArray<string>, Journal.JournalError> } | undefined)?.sessions ??
-        Effect.succeed([]),
-      ({ message }) => Effect.as(Effect.logWarning(message), []),
+    const stored = yield* Effect.catch(journal?.sessions ?? Effect.succeed([]), ({ message }) =>
+      Effect.as(Effect.logWarning(message), []),
     )
+    // A journal that has never heard of a session, such as one in memory, cannot say that its turn has ended.
+    const inJournal = new Set(stored)
+    for (const { sessionId } of rows.list()) {
+      const entry = rows.get(sessionId)?.entry
+      if (entry && !inJournal.has(sessionId) && !followers.has(sessionId)) rows.set(sessionId, { entry })
+    }
     const sessionIds = new Set([...rows.list().map(({ sessionId }) => sessionId), ...stored])
     yield* Effect.forEach(sessionIds, (id) => readJournal(id), { concurrency: journalsAtOnce, discard: true })
     rows.prune()

@@ -15,7 +15,7 @@ export interface Remembered {
   readonly entry: Entry
   /** The entry as it is once that host has ended, if that differs. */
   readonly withoutHost?: Entry | undefined
-  /** The turn that was running. */
+  /** The turn that was running, if the journal has it. */
   readonly turnId?: string | undefined
 }
 

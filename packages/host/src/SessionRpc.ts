@@ -9,12 +9,12 @@
 import { Agent } from "@acp-lifetime/core/Agents"
 import { Answer, BackendError } from "@acp-lifetime/core/Backend"
 import { Cut, FilesEdited, NoSuchCut } from "@acp-lifetime/core/History"
-import { Request as UserRequest } from "@acp-lifetime/core/Transcript"
 import * as Turn from "@acp-lifetime/core/Turn"
 import * as Job from "@acp-lifetime/unattended/Job"
 import * as Rpc from "effect/rpc/Rpc"
 import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Schema from "effect/Schema"
+import { Entry } from "./InboxEntry.ts"
 
 /** A WebSocket client offers this subprotocol, and its token as `bearer.<token in base64url>`. */
 export const protocol = "acp-lifetime.sessions.1"
@@ -62,23 +62,15 @@ export type Info = typeof Info.Type
 export const Project = Schema.Struct({ agent: Agent, directory: Schema.String })
 export type Project = typeof Project.Type
 
-const State = Schema.Union([
+/** What a session is doing. */
+export const State = Schema.Union([
   Schema.TaggedStruct("Idle", {}),
   Schema.Struct({ _tag: Schema.Literals(["Running", "Waiting", "Stopping"]), turnId: Schema.String, kind: Turn.Kind }),
   Turn.Paused,
 ])
 
-const Queue = Schema.Array(Schema.Struct({ turnId: Schema.String, request: Turn.Request }))
-
-/** A session that is open or at work. */
-export const Status = Schema.Struct({
-  ...Info.fields,
-  state: State,
-  queue: Queue,
-  requests: Schema.Array(UserRequest),
-  working: Schema.Boolean,
-})
-export type Status = typeof Status.Type
+/** The prompts that wait for their turn. */
+export const Queue = Schema.Array(Schema.Struct({ turnId: Schema.String, request: Turn.Request }))
 
 /** The turns that an undo, a redo or a rollback has removed or put back, and what it did to files. */
 export const HistoryChange = Schema.Struct({
@@ -94,6 +86,9 @@ const call = <const Tag extends string, const Fields extends Schema.Struct.Field
   success: Success,
 ) => Rpc.make(tag, { payload: Schema.Struct({ call: CallId, ...fields }), success, error: CallError })
 
+const Entries = asJson(Schema.Array(Entry))
+/** Whether a person follows what the client is sent. The default is true. */
+const following = { isFollowing: Schema.optional(Schema.Boolean) }
 const session = { sessionId: Schema.String }
 const turn = { ...session, turnId: Schema.String }
 const cut = { ...session, at: Cut, restoreFiles: Schema.optional(Schema.Boolean) }
@@ -102,17 +97,19 @@ const Submitted = Schema.TaggedStruct("Submitted", { turnId: Schema.String })
 /** The group. A call about a session means what the attachment's or `History`'s member of that name does. */
 export const group = RpcGroup.make(
   /** Gives the link's id, which is a new one if the host does not know `resume`. The link is in use while this stream is open. */
-  Rpc.make("link", { payload: { resume: optionalString }, success: Schema.String, stream: true }),
+  Rpc.make("link", { payload: { resume: optionalString, ...following }, success: Schema.String, stream: true }),
   call("unlink", {}, Schema.Void),
   call("create", Creation.fields, Info),
   call("open", session, Info),
   /** The agents and directories for which the host knows a launch, so that a remote client can create sessions there. */
   call("projects", {}, Schema.Array(Project)),
-  call("list", {}, asJson(Schema.Array(Status))),
+  call("list", {}, Entries),
+  /** The inbox's list, now and after each change, at most ten times a second. */
+  Rpc.make("lists", { success: Entries, stream: true }),
 
   /** The session's updates, beginning with its whole history. They are undecoded, so that a client can skip unknown kinds. */
   Rpc.make("updates", {
-    payload: { ...session, lastTurns: Schema.optional(Schema.Int) },
+    payload: { ...session, ...following, lastTurns: Schema.optional(Schema.Int) },
     success: asJson(Schema.Unknown),
     error: CallError,
     stream: true,

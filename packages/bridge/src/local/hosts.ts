@@ -30,9 +30,12 @@ export async function askHost(
 }
 
 /** Asks all at once, so that a frozen host hides no other. */
-export async function statusOfHosts(hosts = allHostDirectories()): Promise<Array<RunningHost>> {
+export async function statusOfHosts(
+  hosts = allHostDirectories(),
+  deadlineMillis?: number,
+): Promise<Array<RunningHost>> {
   const answers = hosts.map((host) =>
-    askHost(host, { _tag: "Status" }, statusMillis(host)).then(
+    askHost(host, { _tag: "Status" }, deadlineMillis ?? statusMillis(host)).then(
       (reply): Array<RunningHost> => (reply?._tag === "Status" ? [{ ...host, status: reply }] : []),
       ({ message }: Error) => [{ ...host, failure: message }],
     ),

@@ -33,8 +33,8 @@ const connect = Command.make(
 const ps = Command.make(
   "ps",
   { json: Flag.Boolean("json").pipe(Flag.withDescription("Print JSON"), Flag.withDefault(false)) },
-  ({ json }) => print((manage) => manage.ps(json)),
-).pipe(Command.withDescription("List the sessions of your hosts"))
+  ({ json }) => Effect.promise(async () => (await import("../ps/ps.ts")).runPs(json)),
+).pipe(Command.withDescription("List what waits for you, what is at work or paused, and how recent work ended"))
 
 const stop = Command.make(
   "stop",

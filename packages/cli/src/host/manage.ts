@@ -1,61 +1,17 @@
 /**
- * Implements `ps`, `stop`, `shutdown` and the lines of `doctor` about hosts. Each function returns the text to print,
+ * Implements `stop`, `shutdown` and the lines of `doctor` about hosts. Each function returns the text to print,
  * or throws.
  */
 import { logFile } from "@acp-lifetime/bridge/local/files"
 import { allHostDirectories, askHost, type RunningHost, statusOfHosts } from "@acp-lifetime/bridge/local/hosts"
-import type { Host } from "@acp-lifetime/host"
 import { resolveId } from "@acp-lifetime/host/InboxText"
-
-const rowsOf = (hosts: ReadonlyArray<RunningHost>) =>
-  hosts.flatMap(({ kind, status }) =>
-    (status?.sessions ?? []).map((session) => ({
-      ...(session as Host.Summary),
-      host: kind === "listening" ? kind : "background",
-    })),
-  )
-
-/** A title or a command is a model's text, so it must not bring line breaks or escape codes to the terminal. */
-const plain = (text: string): string => text.replace(/[\p{Cc}\s]+/gu, " ").trim()
-
-const blank = (isUnknown: boolean): string => (isUnknown ? "?" : "-")
-
-export function table(rows: ReadonlyArray<Host.Summary>): string {
-  const cells = [
-    ["SESSION", "STATE", "QUEUE", "COST", "DIRECTORY", "TITLE", "WAITING FOR"],
-    ...rows.map(({ sessionId, state, queue, cost, directory, title, waitingFor, unknown = [] }) =>
-      [
-        sessionId,
-        state,
-        String(queue.length),
-        cost === undefined ? blank(unknown.includes("cost")) : `$${cost.toFixed(2)}`,
-        directory,
-        title ?? blank(unknown.includes("title")),
-        waitingFor.join("; ") || "-",
-      ].map(plain),
-    ),
-  ]
-  const widthOf = (column: number): number => Math.max(...cells.map((line) => line[column]?.length ?? 0))
-  const lines = cells.map((line) => line.map((text, column) => text.padEnd(widthOf(column))).join("  "))
-  const silent = rows.filter(({ unknown }) => unknown).length
-  if (silent > 0) lines.push("", `The backend did not answer in time for ${silent} of ${rows.length} sessions.`)
-  return lines.map((line) => line.trimEnd()).join("\n")
-}
-
-export async function ps(json: boolean): Promise<string> {
-  const hosts = await statusOfHosts()
-  const rows = rowsOf(hosts)
-  if (json) return JSON.stringify(rows, null, 2)
-  if (hosts.length === 0) return "No host is running."
-  return rows.length === 0 ? "The host has no sessions." : table(rows)
-}
 
 /** `typed` is a session's id, or the start of just one. */
 export async function stop(typed: string): Promise<string> {
   const hosts = await statusOfHosts()
   const resolution = resolveId(
     typed,
-    rowsOf(hosts).map(({ sessionId }) => sessionId),
+    hosts.flatMap(({ status }) => status?.sessions.map(({ sessionId }) => sessionId) ?? []),
   )
   if (resolution._tag !== "Found") throw new Error(resolution.message)
   const { sessionId } = resolution

@@ -3,9 +3,11 @@ import { refusalOf } from "@acp-lifetime/unattended/Job"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import type { Link } from "./link.ts"
+import * as Stream from "effect/Stream"
+import { latestOf } from "./latest.ts"
+import type { Link, Success } from "./link.ts"
 import { makeSession } from "./session.ts"
-import type { Client, ClientError, RunOptions, RunResult } from "./types.ts"
+import type { Client, ClientError, Entry, RunOptions, RunResult } from "./types.ts"
 import { aborted, awaitResult, runWithCallbacks, serveChecks } from "./waiting.ts"
 
 /** Runs a job in the host. A callback that fails cancels the job, which would otherwise wait for its reply. */
@@ -35,6 +37,9 @@ async function run(link: Link, options: RunOptions): Promise<RunResult> {
   return runWithCallbacks(runJob(link, options))
 }
 
+const withIds = (entries: Success<"list">): ReadonlyArray<Entry> =>
+  entries.map((entry) => ({ id: entry.sessionId, ...entry }))
+
 /** All that `open` acquires lasts until the client is closed. */
 export async function makeClient(open: Effect.Effect<Link, ClientError, Scope.Scope>): Promise<Client> {
   const scope = Scope.makeUnsafe()
@@ -46,7 +51,8 @@ export async function makeClient(open: Effect.Effect<Link, ClientError, Scope.Sc
     create: async (options) => makeSession(link, await Effect.runPromise(link.call("create", options))),
     open: async (sessionId) => makeSession(link, await Effect.runPromise(link.call("open", { sessionId }))),
     projects: () => Effect.runPromise(link.call("projects", {})),
-    list: () => Effect.runPromise(link.call("list", {})),
+    list: () => Effect.runPromise(Effect.map(link.call("list", {}), withIds)),
+    watch: ({ signal } = {}) => latestOf(Stream.map(link.lists, withIds), signal),
     run: (options) => run(link, options),
     start: async (options) =>
       makeSession(link, await Effect.runPromise(link.call("startJob", { ...options, unattended: true }))),

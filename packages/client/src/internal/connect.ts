@@ -16,6 +16,8 @@ export interface ConnectOptions {
   readonly token?: string | (() => string | Promise<string>) | undefined
   /** How long to keep trying after a cut, before every call fails. The default is ten minutes. */
   readonly reconnectMillis?: number | undefined
+  /** Give `false` if no person is sure to see what this client is sent. The host then sends its notices as if it were away. */
+  readonly isFollowing?: boolean | undefined
   /** Is told of each change after the first connection, so that a UI can say that it is offline. */
   readonly onLinkState?: ((state: LinkState) => void) | undefined
 }
@@ -58,7 +60,7 @@ export const transportOver = Effect.fnUntraced(function* (
 export async function connectWith(
   openSocket: OpenSocket,
   address: string | URL | undefined,
-  { token, reconnectMillis = 600_000, onLinkState }: ConnectOptions = {},
+  { token, reconnectMillis = 600_000, isFollowing, onLinkState }: ConnectOptions = {},
 ): Promise<Client> {
   const url = parseAddress(address)
   const dial = Effect.gen(function* () {
@@ -70,6 +72,12 @@ export async function connectWith(
     return yield* transportOver(socket, RpcSerialization.json)
   })
   return makeClient(
-    makeLink({ dial, address: url.origin + url.pathname, reconnectFor: reconnectMillis, onState: onLinkState }),
+    makeLink({
+      dial,
+      address: url.origin + url.pathname,
+      reconnectFor: reconnectMillis,
+      isFollowing,
+      onState: onLinkState,
+    }),
   )
 }

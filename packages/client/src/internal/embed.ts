@@ -1,7 +1,7 @@
 /** A client of a host that runs in this process. */
 import { resolve } from "node:path"
 import { Agents, Backend, Journal, Lifetime, Sessions } from "@acp-lifetime/core"
-import { FileStore, SessionRpc, SessionServer, ShellCheck } from "@acp-lifetime/host"
+import { FileStore, Inbox, SessionRpc, SessionServer, ShellCheck } from "@acp-lifetime/host"
 import { OpenCodeServer } from "@acp-lifetime/opencode"
 import { Unattended } from "@acp-lifetime/unattended"
 import { AcpBackend } from "@acp-lifetime/wrap"
@@ -41,12 +41,15 @@ function backendFor(
 }
 
 const hostLayer = (options: EmbedOptions): Layer.Layer<SessionServer.Requirements> =>
-  Unattended.layer({
-    jobs: {
-      shell: (command, { directory }) =>
-        ShellCheck.run(command, { cwd: directory, env: { ...process.env, ...options.env } }),
-    },
-  }).pipe(
+  Inbox.layer({ file: options.store === undefined ? undefined : resolve(options.store, "inbox.jsonl") }).pipe(
+    Layer.provideMerge(
+      Unattended.layer({
+        jobs: {
+          shell: (command, { directory }) =>
+            ShellCheck.run(command, { cwd: directory, env: { ...process.env, ...options.env } }),
+        },
+      }),
+    ),
     Layer.provideMerge(Lifetime.layer),
     Layer.provide([Agents.layer((agent) => backendFor(agent, options), { default: "opencode" }), Journal.layer]),
     Layer.provide([

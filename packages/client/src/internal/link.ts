@@ -21,7 +21,7 @@ import { ClientError, type LinkState } from "./types.ts"
 /** The calls of the group on one socket, or in memory. */
 export type Transport = RpcClient.RpcClient.Flat<Call, RpcClientError>
 
-type Tag = Exclude<Call["_tag"], "link" | "updates">
+type Tag = Exclude<Call["_tag"], "link" | "lists" | "updates">
 export type Payload<T extends Tag> = Omit<Rpc.Payload<Rpc.ExtractTag<Call, T>>, "call">
 export type Success<T extends Tag> = Rpc.Success<Rpc.ExtractTag<Call, T>>
 
@@ -29,6 +29,8 @@ export interface Link {
   readonly call: <T extends Tag>(tag: T, payload: Payload<T>) => Effect.Effect<Success<T>, ClientError>
   /** After a cut, the updates start again with the whole history. */
   readonly updates: (sessionId: string, lastTurns: number | undefined) => Stream.Stream<unknown, ClientError>
+  /** After a cut, the lists go on with the latest. */
+  readonly lists: Stream.Stream<Success<"list">, ClientError>
   /** Tries at once if the link is cut, and otherwise replaces a socket on which the host no longer answers. */
   readonly reconnect: Effect.Effect<void>
 }
@@ -39,6 +41,7 @@ export interface Options {
   /** Names the host in messages. */
   readonly address: string
   readonly reconnectFor: Duration.Input
+  readonly isFollowing?: boolean | undefined
   readonly onState?: ((state: LinkState) => void) | undefined
 }
 
@@ -52,7 +55,6 @@ interface Connection {
   readonly next: Deferred.Deferred<Connection, ClientError>
 }
 
-type Watched = Rpc.Payload<Rpc.ExtractTag<Call, "updates">>
 type Failure = CallError | RpcClientError
 
 /** The compiler cannot match a payload with a tag that is itself a type parameter. */
@@ -109,6 +111,7 @@ export const makeLink = Effect.fnUntraced(function* ({
   dial,
   address,
   reconnectFor,
+  isFollowing,
   onState,
 }: Options): Effect.fn.Return<Link, ClientError, Scope.Scope> {
   const scope = yield* Effect.scope
@@ -119,7 +122,7 @@ export const makeLink = Effect.fnUntraced(function* ({
     const close = Scope.close(socket, Exit.void)
     return yield* Effect.gen(function* () {
       const transport = yield* dial
-      const ids = yield* transport("link", { resume }, { asQueue: true })
+      const ids = yield* transport("link", { resume, isFollowing }, { asQueue: true })
       const linkId = yield* Queue.take(ids)
       const lost = Effect.ignoreCause(Queue.take(ids))
       return { transport, linkId, lost, close, next: Deferred.makeUnsafe() } satisfies Connection as Connection
@@ -193,11 +196,17 @@ export const makeLink = Effect.fnUntraced(function* ({
     }
   })
 
-  const updatesOn = (connection: Connection, watched: Watched): Stream.Stream<unknown, ClientError> =>
-    Stream.catchCause(connection.transport("updates", watched), (cause) =>
-      isCut(cause)
-        ? Stream.unwrap(Effect.map(Deferred.await(connection.next), (next) => updatesOn(next, watched)))
-        : Stream.fail(asClientError(cause)),
+  /** Opens a stream, and opens it again after each cut. */
+  const acrossCuts = <A>(
+    open: (transport: Transport) => Stream.Stream<A, Failure>,
+    connected: Effect.Effect<Connection, ClientError> = current,
+  ): Stream.Stream<A, ClientError> =>
+    Stream.unwrap(
+      Effect.map(connected, ({ transport, next }) =>
+        Stream.catchCause(open(transport), (cause) =>
+          isCut(cause) ? acrossCuts(open, Deferred.await(next)) : Stream.fail(asClientError(cause)),
+        ),
+      ),
     )
 
   yield* Effect.addFinalizer(
@@ -213,6 +222,7 @@ export const makeLink = Effect.fnUntraced(function* ({
     call,
     reconnect: Effect.asVoid(isHurried.open),
     updates: (sessionId, lastTurns) =>
-      Stream.unwrap(Effect.map(current, (connection) => updatesOn(connection, { sessionId, lastTurns }))),
+      acrossCuts((transport) => transport("updates", { sessionId, lastTurns, isFollowing })),
+    lists: acrossCuts((transport) => transport("lists", undefined)),
   }
 })

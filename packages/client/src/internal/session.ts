@@ -4,18 +4,18 @@ import * as Turn from "@acp-lifetime/core/Turn"
 import type { Info } from "@acp-lifetime/host/SessionRpc"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { latestOf } from "./latest.ts"
 import type { Link } from "./link.ts"
-import { ClientError, type Session, type Submitted, type WatchOptions } from "./types.ts"
-import { aborted, awaitResult, fullAnswer, runWithCallbacks } from "./waiting.ts"
+import { ClientError, type Session, type Submitted } from "./types.ts"
+import { awaitResult, fullAnswer, runWithCallbacks } from "./waiting.ts"
 
 const fullMessage = <M>(message: string | M): M | Turn.Message =>
   typeof message === "string" ? { content: message } : message
 
-/** A slow reader skips to the latest transcript. It must not hold up the updates, which share a socket with its calls. */
 const transcripts = (
   link: Link,
   sessionId: string,
-  { signal, lastTurns }: WatchOptions,
+  lastTurns: number | undefined,
 ): Stream.Stream<Transcript.Transcript, ClientError> =>
   link.updates(sessionId, lastTurns).pipe(
     Stream.chunks,
@@ -32,9 +32,6 @@ const transcripts = (
         return [after, after === before ? [] : [after]]
       },
     ),
-    Stream.interruptWhen(aborted(signal)),
-    Stream.buffer({ capacity: 1, strategy: "sliding" }),
-    Stream.catch((error) => (error.reason === "closed" ? Stream.empty : Stream.fail(error))),
   )
 
 export function makeSession(link: Link, info: Info): Session {
@@ -68,7 +65,7 @@ export function makeSession(link: Link, info: Info): Session {
       const placed = await Effect.runPromise(call("steerOrSubmit", { sessionId, request: fullMessage(message) }))
       return placed._tag === "Submitted" ? submitted(placed) : placed
     },
-    watch: (options = {}) => Stream.toAsyncIterable(transcripts(link, sessionId, options)),
+    watch: ({ signal, lastTurns } = {}) => latestOf(transcripts(link, sessionId, lastTurns), signal),
     wait: ({ onRequest, signal } = {}) => runWithCallbacks(awaitResult(link, sessionId, onRequest), signal),
     answer: (requestId, answer) =>
       Effect.runPromise(call("answer", { sessionId, requestId, answer: fullAnswer(answer) })),

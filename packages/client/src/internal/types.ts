@@ -1,5 +1,6 @@
 /** The client's interface. It is made of Promises and plain JSON only. */
 import type { Backend, History, Transcript as Transcripts, Turn } from "@acp-lifetime/core"
+import type { Entry as InboxEntry } from "@acp-lifetime/host/InboxEntry"
 import type * as SessionRpc from "@acp-lifetime/host/SessionRpc"
 import type { Job } from "@acp-lifetime/unattended"
 
@@ -15,8 +16,8 @@ export type Message = string | Turn.Message
 export type TurnResult = Turn.Result
 /** The options of a new session. A relative `directory` starts from the host's working directory. */
 export type CreateOptions = SessionRpc.Creation
-/** A session that is open or at work. */
-export type Status = SessionRpc.Status
+/** A session in the host's inbox. `id` is its `sessionId`. */
+export type Entry = InboxEntry & { readonly id: string }
 /** How a job or other work has ended, or why it cannot go on by itself. */
 export type RunResult = Job.Result
 
@@ -79,9 +80,9 @@ export interface Session extends SessionRpc.Info {
   readonly stop: (intent?: "cancel" | "close") => Promise<void>
   /** Ends a pause now, so that its work is tried at once. It gives false if the session was not paused. */
   readonly resume: () => Promise<boolean>
-  readonly state: () => Promise<Status["state"]>
+  readonly state: () => Promise<typeof SessionRpc.State.Type>
   readonly queue: {
-    readonly list: () => Promise<Status["queue"]>
+    readonly list: () => Promise<typeof SessionRpc.Queue.Type>
     readonly cancel: (turnId: string) => Promise<void>
     readonly edit: (turnId: string, message: string | Omit<Turn.Request, "messageId">) => Promise<void>
     readonly move: (turnId: string, index: number) => Promise<void>
@@ -131,8 +132,10 @@ export interface Client extends AsyncDisposable {
   readonly open: (sessionId: string) => Promise<Session>
   /** Where the host can start an agent for a remote client, the latest first. `create` takes each as it is. */
   readonly projects: () => Promise<ReadonlyArray<SessionRpc.Project>>
-  /** The sessions that are open or at work. */
-  readonly list: () => Promise<ReadonlyArray<Status>>
+  /** The sessions that are open, at work, scheduled or paused, and recent finished work. Those that wait come first. */
+  readonly list: () => Promise<ReadonlyArray<Entry>>
+  /** Gives that list now, and again whenever it has changed. It ends as a session's `watch` does. */
+  readonly watch: (options?: Pick<WatchOptions, "signal">) => AsyncIterable<ReadonlyArray<Entry>>
   /** Runs a whole job in a new session. If a callback throws, the job is cancelled and this rejects with that error. */
   readonly run: (options: RunOptions) => Promise<RunResult>
   /** Starts a job and leaves it to run. Its requests wait for an answer, and it outlasts a usage limit. */

@@ -115,7 +115,11 @@ export class Runtime {
     })
     this.machine = new MachineDriver(fork, {
       perform: (action) => perform(this, action),
-      afterTransitions: () => afterTransitions(this),
+      afterTransitions: () => {
+        afterTransitions(this)
+        // No update tells that a stop has begun.
+        if (this.#turn?.isStopped) this.#tellOfActivity()
+      },
     })
     this.requests = new OpenRequests(services, Effect.forkIn(scope, { startImmediately: true }))
     this.commands = new CommandList(services, () => this.info)

@@ -60,6 +60,8 @@ export class Follower {
   #reply: string | undefined
   /** A pause that began in this runtime, and that the user has yet to be told of. */
   #newPause: Turn.Pause | undefined
+  /** A turn is `journaled` from its first cycle on, unless it is a wake. */
+  #turn: "none" | "wake" | "starting" | "journaled" = "none"
   #isAtWork = false
   #hasRunTool = false
   #hasEndedCycle = false
@@ -124,13 +126,18 @@ export class Follower {
   #note(update: Turn.Update): void {
     switch (update._tag) {
       case "TurnStarted":
+        this.#turn = update.kind === "wake" ? "wake" : "starting"
         this.#isAtWork = true
         this.#reply = undefined
         this.#background = "idle"
         this.#backgroundWatch?.interruptUnsafe()
         this.#ending.turnStarted(update)
         return this.#readTotal()
+      case "CycleStarted":
+        if (this.#turn === "starting") this.#turn = "journaled"
+        return
       case "TurnEnded":
+        this.#turn = "none"
         this.#ending.turnEnded(update)
         this.#watchBackground()
         return this.#readTotal()
@@ -163,7 +170,7 @@ export class Follower {
   }
 
   #awaitReport(): void {
-    if (this.#inbox.rows.get(this.#session.info.id)?.turnId !== undefined) return
+    if (this.#turn !== "none") return
     this.#awaitsReport = true
     this.#inbox.fork(
       Effect.map(Effect.sleep(timeToReport), () => {
@@ -241,9 +248,9 @@ export class Follower {
       ...this.#spending.figures,
       unknown: unknown.length > 0 ? unknown : undefined,
     }
-    const turnId = turn._tag === "Idle" ? undefined : turn.turnId
+    const turnId = turn._tag !== "Idle" && this.#turn === "journaled" ? turn.turnId : undefined
     const isStored = queue.length > 0 || activity.isKeptAlive || activity.isResumable || pause !== undefined
-    const isInTurn = turnId !== undefined || this.#ending.isGoalActive
+    const isInTurn = turn._tag !== "Idle" || this.#ending.isGoalActive
     rows.set(info.id, { entry, withoutHost: ifHostEnds(entry, { isStored, isInTurn, pause, conclusion }), turnId })
 
     this.#isAtWork = stateOfWork !== undefined

@@ -1,6 +1,6 @@
 /** The entry of a session that has no runtime. */
 import { type StoredTurns, type Turn, Work } from "@acp-lifetime/core"
-import type * as StoredWork from "@acp-lifetime/unattended/StoredWork"
+import type { StoredWork } from "@acp-lifetime/unattended"
 import type { Entry } from "../../InboxEntry.ts"
 import type { Remembered } from "../../InboxFile.ts"
 import { describePrompt, label, nameOfAgent } from "./labels.ts"
@@ -50,7 +50,7 @@ export function ifHostEnds(entry: Entry, { isStored, isInTurn, pause, conclusion
 
 /**
  * Corrects what is remembered of a session by what its journal says. Work that was paused and is now gone ends with
- * `ifGone`, or else as its last turn did.
+ * `ifGone`. Without that, another process has finished the work, and the session leaves the list.
  */
 export function byJournal(
   sessionId: string,
@@ -72,9 +72,9 @@ export function byJournal(
   if (stored.goesOn) return asPaused({ ...entry, queue: stored.queue.map(describePrompt) }, stored.pause)
   if (stored.running) return asEnded(entry, cutOff)
   if (!remembered) return undefined
-  const latest = stored.ended.at(-1)
-  const conclusion: Work.Conclusion = latest ? Work.conclusionOf(latest.outcome) : { outcome: "cancelled" }
-  if (entry.state === "paused") return asEnded(entry, ifGone ?? conclusion)
-  // The file is not flushed, so after a power cut it may not have the end of a turn that the journal has.
-  return stored.ended.some(({ turnId }) => turnId === remembered.turnId) ? asEnded(entry, conclusion) : entry
+  if (entry.state === "paused") return ifGone && asEnded(entry, ifGone)
+  if (remembered.turnId === undefined) return entry
+  // The file is not flushed, so a power cut can lose the end of a turn. The journal keeps every outcome but a plain success.
+  const ended = stored.ended.find(({ turnId }) => turnId === remembered.turnId)
+  return asEnded(entry, Work.conclusionOf(ended?.outcome ?? { _tag: "Completed" }))
 }

@@ -1,5 +1,5 @@
 /** Answers the calls of `SessionRpc.group` with the services of a host. */
-import { Backend, History, Sessions, type Turns } from "@acp-lifetime/core"
+import { Backend, History, Presence, Sessions, type Turns } from "@acp-lifetime/core"
 import { Budgets, Jobs } from "@acp-lifetime/unattended"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
@@ -8,6 +8,7 @@ import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type CallError, type CallId, type Creation, group, type HistoryChange, type Info } from "../../SessionRpc.ts"
+import * as Inbox from "../../Inbox.ts"
 import { Launches } from "../../Launches.ts"
 import { CurrentPlace, resolveAt } from "../launches/launch.ts"
 import { makeAccess, type Stored } from "./access.ts"
@@ -25,6 +26,9 @@ const localPrefix = "local-"
 
 /** A session can be opened while its agent hangs, so the wait for its title is short. */
 const titleDeadline = "1250 millis"
+
+/** The changes during this pause become one list. */
+const pauseAfterList = Stream.fromEffectDrain(Effect.sleep("100 millis"))
 
 const invalid = (message: string): Backend.BackendError => new Backend.BackendError({ reason: "invalid", message })
 
@@ -91,7 +95,8 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
   const history = yield* History.History
   const jobs = Context.getOrUndefined(context, Jobs.Jobs)
   const launches = Context.getOrUndefined(context, Launches)
-  const access = yield* makeAccess
+  const inbox = yield* Inbox.findOrMake
+  const access = yield* Effect.provideService(makeAccess, Inbox.Inbox, inbox)
   const links = new Map<string, Link>()
   const linksInUse = yield* RcMap.make({
     idleTimeToLive: (linkId: string) => (linkId.startsWith(localPrefix) ? localLinkLifetime : linkLifetime),
@@ -148,29 +153,26 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     )
 
   return group.of({
-    link: ({ resume }) =>
+    link: ({ resume, isFollowing = true }) =>
       Effect.gen(function* () {
         const prefix = (yield* CurrentPlace) ? localPrefix : ""
         const linkId = resume !== undefined && links.has(resume) ? resume : prefix + crypto.randomUUID()
         yield* RcMap.get(linksInUse, linkId)
+        if (isFollowing) yield* links.get(linkId)?.follow ?? Effect.void
         return Stream.concat(Stream.make(linkId), Stream.never)
       }).pipe(Stream.unwrap),
     unlink: ({ call }) => RcMap.invalidate(linksInUse, call.linkId),
     create: (call) => onLink(call, (link) => Effect.map(create(link, call), infoOf)),
     open: (call) => onRead(call, ({ info }) => info, presentInfoOf),
     projects: (call) => onLink(call, () => launches?.projects ?? Effect.succeed([])),
-    list: (call) =>
-      onLink(call, () =>
-        Effect.map(sessions.list, (all) =>
-          all.map((status) => {
-            const { state, queue, requests, working } = status
-            return { ...infoOf(status), state, queue, requests, working }
-          }),
-        ),
-      ),
+    list: (call) => onLink(call, () => inbox.list),
+    lists: () => Stream.flatMap(inbox.changes, (list) => Stream.concat(Stream.make(list), pauseAfterList)),
 
-    updates: ({ sessionId, lastTurns }) =>
-      Stream.map(access.updates(sessionId), (update) => withLastTurns(update, lastTurns)),
+    updates: ({ sessionId, lastTurns, isFollowing = true }) =>
+      access.updates(sessionId).pipe(
+        Stream.map((update) => withLastTurns(update, lastTurns)),
+        Stream.provideService(Presence.Current, Presence.make(isFollowing)),
+      ),
     detach: (call) => onLink(call, (link) => link.detach(call.sessionId)),
     state: (call) =>
       onRead<Sessions.Status["state"]>(

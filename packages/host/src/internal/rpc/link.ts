@@ -1,5 +1,5 @@
 /** What a host keeps for one client across cut sockets: its calls, attachments, turns and checks. */
-import { Backend, type Sessions, type Turns } from "@acp-lifetime/core"
+import { Backend, Presence, type Sessions, type Turns } from "@acp-lifetime/core"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -17,6 +17,8 @@ export interface Link {
   readonly once: <A>(call: CallId, work: Effect.Effect<A, CallError, Scope.Scope>) => Effect.Effect<A, CallError>
   /** The link's attachment to a session. It lasts until `detach`, and at least as long as the caller's scope. */
   readonly attach: (sessionId: string) => Effect.Effect<Sessions.Attachment, CallError, Scope.Scope>
+  /** Until the scope closes, a person follows the link's attachments. A socket holds this, so a link without one has nobody. */
+  readonly follow: Effect.Effect<void, never, Scope.Scope>
   readonly detach: (sessionId: string) => Effect.Effect<void>
   /** The sessions that had stored work when the link was opened, which may have made that work go on. */
   readonly foundStored: Effect.Effect<Set<string>>
@@ -44,7 +46,11 @@ const asCallError = (cause: Cause.Cause<CallError>): Effect.Effect<never, CallEr
 
 export const makeLink = Effect.fnUntraced(function* (access: Access): Effect.fn.Return<Link, never, Scope.Scope> {
   const scope = yield* Effect.scope
-  const attachments = yield* RcMap.make({ lookup: (sessionId: string) => access.attach(sessionId, detach(sessionId)) })
+  const presence = Presence.make(false)
+  const attachments = yield* RcMap.make({
+    lookup: (sessionId: string) =>
+      Effect.provideService(access.attach(sessionId, detach(sessionId)), Presence.Current, presence),
+  })
   const holds = new Map<string, Scope.Closeable>()
   const calls = new Map<number, Fiber.Fiber<unknown, CallError>>()
 
@@ -71,7 +77,12 @@ export const makeLink = Effect.fnUntraced(function* (access: Access): Effect.fn.
     if (hold) yield* Scope.close(hold, Exit.void)
   })
 
+  // A new socket may come before the old one is known to be gone.
+  let followers = 0
+  const count = (change: number): Effect.Effect<void> => Effect.sync(() => presence.set((followers += change) > 0))
+  const follow = Effect.acquireRelease(count(1), () => count(-1))
+
   const foundStored = Fiber.join(yield* Effect.forkScoped(Effect.map(access.resume, (ids) => new Set(ids))))
 
-  return { scope, once, attach, detach, foundStored, turns: new Map(), checks: new Map() }
+  return { scope, once, attach, follow, detach, foundStored, turns: new Map(), checks: new Map() }
 })

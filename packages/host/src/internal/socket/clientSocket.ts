@@ -1,6 +1,7 @@
 /** What the SDK's transport sees of a client: a WebSocket, or a link that outlives several. */
 import type { Buffer } from "node:buffer"
 import { EventEmitter } from "node:events"
+import type { Presence } from "@acp-lifetime/core"
 import type { WebSocket } from "ws"
 import { Link } from "@acp-lifetime/bridge/webSocket/link"
 
@@ -52,6 +53,12 @@ export class PlainSocket extends ClientSocket {
 /** A client on a link. It emits `close` when either side has ended the link. */
 export class LinkSocket extends ClientSocket {
   readonly link: Link = new Link((message) => this.emit("message", message))
+  readonly presence: Presence.Settable
+
+  constructor(presence: Presence.Settable) {
+    super()
+    this.presence = presence
+  }
 
   protected get unsentSize(): number {
     return this.link.unconfirmedSize

@@ -1,6 +1,7 @@
 /**
  * Holds a host's links by their ids. A link whose socket is cut is kept for a while, so that its client can resume it.
  */
+import type { Presence } from "@acp-lifetime/core"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
@@ -11,7 +12,8 @@ import { normalClosure } from "@acp-lifetime/bridge/webSocket/link"
 
 export interface LinkRegistry {
   readonly has: (id: string) => boolean
-  readonly start: (id: string, socket: WebSocket) => LinkSocket
+  /** `presence` is true for as long as the link has a socket. */
+  readonly start: (id: string, socket: WebSocket, presence: Presence.Settable) => LinkSocket
   readonly resume: (id: string, socket: WebSocket) => void
 }
 
@@ -41,6 +43,7 @@ export const makeLinkRegistry = Effect.fnUntraced(function* (
 
   const keep = (id: string): void => {
     cut.add(id)
+    links.get(id)?.presence.set(false)
     setTimer(
       id,
       Effect.delay(
@@ -57,6 +60,7 @@ export const makeLinkRegistry = Effect.fnUntraced(function* (
     if (!client) return socket.terminate()
     cut.delete(id)
     setTimer(id, Effect.void)
+    client.presence.set(true)
     client.link.use(socket)
     const isCurrent = (): boolean => links.get(id) === client && client.link.socket === socket
     // `ws` emits an error only for a protocol violation, such as an oversized frame. A resumed link would send that
@@ -68,9 +72,9 @@ export const makeLinkRegistry = Effect.fnUntraced(function* (
   return {
     has: (id) => links.has(id),
     resume,
-    start: (id, socket) => {
+    start: (id, socket, presence) => {
       end(id)
-      const client = new LinkSocket()
+      const client = new LinkSocket(presence)
       links.set(id, client)
       client.once("close", () => links.get(id) === client && forget(id))
       resume(id, socket)

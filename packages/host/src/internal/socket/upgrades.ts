@@ -1,6 +1,7 @@
 /** Turns an HTTP upgrade into an ACP connection on the SDK's transport, or refuses it. */
 import { type IncomingMessage, STATUS_CODES } from "node:http"
 import type { Duplex } from "node:stream"
+import { Presence } from "@acp-lifetime/core"
 import { AcpServer } from "@agentclientprotocol/sdk/experimental/server"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Clock from "effect/Clock"
@@ -60,11 +61,14 @@ export const makeUpgradeListener = Effect.fnUntraced(function* (
   const links = yield* makeLinkRegistry(settings.linkLifetime, settings.connections)
   const run = yield* FiberSet.makeRuntime()
 
-  const agent = {
+  const agentFor = (presence: Presence.Presence) => ({
     connect: (stream: Acp.Stream) => ({
-      closed: new Promise<void>((resolve) => run(serve(stream)).addObserver(() => resolve())),
+      closed: new Promise<void>((resolve) =>
+        run(Effect.provideService(serve(stream), Presence.Current, presence)).addObserver(() => resolve()),
+      ),
     }),
-  }
+  })
+  const agent = agentFor(Presence.make(true))
   const plainTransport = new AcpServer({ agent })
   // The output of a cut link stalls until its client is back, and `links` decides how long that may take.
   const linkTransport = new AcpServer({ agent, maxOutputStallMs: longestTimerMillis })
@@ -107,13 +111,16 @@ export const makeUpgradeListener = Effect.fnUntraced(function* (
         links.resume(resumed, webSocket)
       })
     }
-    const upgrade = (started === undefined ? plainTransport : linkTransport).prepareWebSocketUpgrade()
+    const presence = Presence.make(true)
+    const upgrade = (started === undefined ? plainTransport : linkTransport).prepareWebSocketUpgrade({
+      agent: agentFor(presence),
+    })
     connectionIds.set(request, upgrade.connectionId)
     // This does nothing once the upgrade has been accepted.
     socket.once("close", () => upgrade.reject())
     webSockets.handleUpgrade(request, socket, head, (webSocket) => {
       watch(webSocket, request)
-      upgrade.accept(started === undefined ? new PlainSocket(webSocket) : links.start(started, webSocket))
+      upgrade.accept(started === undefined ? new PlainSocket(webSocket) : links.start(started, webSocket, presence))
     })
   }
 })
