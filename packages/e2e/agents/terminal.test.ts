@@ -24,6 +24,7 @@ it("has Codex edit files until npm test passes", async () => {
       ...launch.args,
     ]).ended
   }
-  expect(await run("$1", "10m")).toEqual({ code: 0, stdout: "Fixed.\n", stderr: "" })
+  expect(await run("$1", "10m")).toMatchObject({ code: 2, stderr: expect.stringContaining("Cap tokens or time") })
+  expect(await run("500k tokens", "10m")).toEqual({ code: 0, stdout: "Fixed.\n", stderr: "" })
   expect(script.requests[1]?.last).toContain("fixed.txt")
 })

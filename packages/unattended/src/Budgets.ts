@@ -147,7 +147,8 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
     for (const cap of caps) {
       const isAmount = allUnits.includes(cap.unit) && Number.isFinite(cap.value) && cap.value > 0
       const message = isAmount ? yield* whyUnenforceable({ info, services }, cap.unit) : notAnAmount
-      if (message !== undefined) return yield* new BackendError({ reason: "invalid", message })
+      const remedy = isAmount ? ` Cap ${cap.unit === "dollars" ? "tokens or time" : "time"} instead.` : ""
+      if (message !== undefined) return yield* new BackendError({ reason: "invalid", message: message + remedy })
     }
     const byUnit = new Map([...defaultCaps, ...caps].map((cap) => [cap.unit, { cap, spent: 0 }]))
     const record: typeof StoredBudget.Type = { version: 2, caps: [...byUnit.values()] }

@@ -16,6 +16,8 @@ export interface Launch {
   /** The whole environment. It defaults to this process's. */
   readonly env?: Readonly<Record<string, string | undefined>> | undefined
   readonly cwd?: string | undefined
+  /** Gets the agent's standard error, in the place of this process's. */
+  readonly onStderr?: ((text: string) => void) | undefined
 }
 
 /** An agent that has been started. Its standard error also goes to this process's. */
@@ -119,7 +121,8 @@ function watch(child: ChildProcessWithoutNullStreams, launch: Launch): AgentProc
   stdin.on("error", () => {})
   child.stderr.setEncoding("utf8").on("data", (text: string) => {
     stderr = (stderr + text).slice(-stderrLength)
-    if (!process.stderr.writableNeedDrain) process.stderr.write(text)
+    if (launch.onStderr) launch.onStderr(text)
+    else if (!process.stderr.writableNeedDrain) process.stderr.write(text)
   })
 
   const kill = (): void => {

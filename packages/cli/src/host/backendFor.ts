@@ -10,7 +10,10 @@ import type { Platform } from "../process/program.ts"
 
 type BackendLayer = Layer.Layer<Backend.Backend, Problem, Platform | KeyValueStore>
 
-const load = Effect.fnUntraced(function* (launch: Launches.Launch): Effect.fn.Return<BackendLayer, Problem> {
+const load = Effect.fnUntraced(function* (
+  launch: Launches.Launch,
+  onStderr?: (text: string) => void,
+): Effect.fn.Return<BackendLayer, Problem> {
   const { agent, cwd, env } = launch
   if (agent === "opencode") {
     const target = yield* Effect.mapError(Effect.fromResult(targetOfLaunch(launch)), problem)
@@ -24,7 +27,9 @@ const load = Effect.fnUntraced(function* (launch: Launches.Launch): Effect.fn.Re
     )
   }
   const { wrappedBackend } = yield* Effect.promise(() => import("../wrap/backend.ts"))
-  return wrappedBackend({ command, args, cwd, env })
+  return wrappedBackend({ command, args, cwd, env, onStderr })
 })
 
-export const backendFor = (launch: Launches.Launch): BackendLayer => Layer.unwrap(load(launch))
+/** `onStderr` gets a wrapped agent's standard error, which otherwise goes to this process's. */
+export const backendFor = (launch: Launches.Launch, onStderr?: (text: string) => void): BackendLayer =>
+  Layer.unwrap(load(launch, onStderr))

@@ -5,6 +5,7 @@ import type { Client } from "@acp-lifetime/client"
 import { connectOver } from "@acp-lifetime/client/connectOver"
 import { Journal, Lifetime } from "@acp-lifetime/core"
 import { Launches, SessionServer, ShellCheck } from "@acp-lifetime/host"
+import { safeText } from "@acp-lifetime/shared/terminalText"
 import { Unattended } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -18,12 +19,13 @@ import { userStore } from "../store/userStore.ts"
 import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
 import { beforeExit } from "./leaving.ts"
 
-/** The result says what has failed, so by default nothing less than an error is logged. */
+/** The result says what has failed, so by default only errors are logged, and the agent's stderr is left out. */
 export async function embedHost(flags: Readonly<Record<string, string>>, logLevel = "error"): Promise<Client> {
   const level = LogLevel.values.find((each) => logLevel.startsWith(each.toLowerCase())) ?? "Error"
+  const onStderr = (text: string): unknown => LogLevel.isLessThan(level, "Warn") && process.stderr.write(safeText(text))
   const runtime = Unattended.layer({ jobs: { shell: ShellCheck.inLaunch } }).pipe(
     Layer.provideMerge(Lifetime.layer),
-    Layer.provideMerge(Launches.layer({ backendFor })),
+    Layer.provideMerge(Launches.layer({ backendFor: (launch) => backendFor(launch, onStderr) })),
     Layer.provide(Journal.layerEphemeral),
     Layer.provide(userStore("ephemeral")),
     Layer.provideMerge(telemetryIfWanted(version)),

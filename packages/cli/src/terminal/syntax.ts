@@ -71,7 +71,7 @@ export const syntax = {
       ["Ask OpenCode", '"What does this project do?"'],
       [
         "Have Codex edit files until the tests pass",
-        `--allow edit --budget '$1' --budget 10m --until 'npm test' "Make the tests pass" -- codex-acp`,
+        `--allow edit --budget '500k tokens' --budget 10m --until 'npm test' "Make the tests pass" -- codex-acp`,
       ],
       ["Start a loop, and walk away", '--detach "/loop 10m check the build"'],
     ],

@@ -29,6 +29,22 @@ export type CapsHook = (
 
 const invalid = (message: string): BackendError => new BackendError({ reason: "invalid", message })
 
+const mostChoicesNamed = 20
+
+/** Adds to the refusal of an option's value the values that the option takes. */
+const withChoices =
+  (options: BackendOptions["Service"], session: SessionInfo, id: string) =>
+  (refusal: BackendError): Effect.Effect<never, BackendError> =>
+    Effect.flatMap(
+      Effect.orElseSucceed(options.get(session), () => []),
+      (all) => {
+        const values = all.find((option) => option.id === id)?.choices.map(({ value }) => value) ?? []
+        const more = values.length > mostChoicesNamed ? `, and ${values.length - mostChoicesNamed} more` : ""
+        const named = `Choose one of: ${values.slice(0, mostChoicesNamed).join(", ")}${more}.`
+        return values.length === 0 ? refusal : invalid(`${refusal.message.replace(/\.?$/, ".")} ${named}`)
+      },
+    )
+
 const isAllow = Schema.is(Schema.UndefinedOr(Allow))
 
 /** If anything is refused, or the call is interrupted once the backend has made the session, that session is deleted. */
@@ -58,7 +74,10 @@ export const createSession = Effect.fnUntraced(function* (
     if (title && session.title !== title) return yield* invalid("This backend cannot give a session a title.")
     if (backendOptions) {
       for (const [id, value] of options)
-        yield* backendOptions.set(session, id, value).pipe(within(limits.callDeadline, `set the option ${id}`))
+        yield* backendOptions.set(session, id, value).pipe(
+          Effect.catchIf(({ reason }) => reason === "invalid", withChoices(backendOptions, session, id)),
+          within(limits.callDeadline, `set the option ${id}`),
+        )
     }
     const adopted = yield* agents.adopt(ofAgent, session)
     if (applyCaps && caps.length > 0) yield* applyCaps(adopted, caps, (yield* agents.forSession(adopted.id)).port)

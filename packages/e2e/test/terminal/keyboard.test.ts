@@ -12,6 +12,9 @@ it("shows a run live, asks its requests, and leaves a clean screen", async () =>
   const prompt = await agent.nextPrompt()
   prompt.say("Let me see")
   await terminal.shows(/Let me see\n\d+s · working/)
+  // What is typed ahead answers nothing.
+  terminal.type("always\rno")
+  await terminal.shows("always\nno")
   const chosen = askPermission(prompt, "rm -r build")
   await terminal.shows(/continue\?$/)
   terminal.type("onxe\u007F\u007Fce\r")
@@ -26,9 +29,9 @@ it("shows a run live, asks its requests, and leaves a clean screen", async () =>
   prompt.say(`Painted ${hostile}`)
   prompt.end()
   expect(await terminal.ended).toMatchObject({ code: 0, stdout: expect.stringContaining("\u001B[1m") })
-  expect(terminal.screen()).toMatch(/^> Paint it\nLet me see\n\? Permission: execute\n│ rm -r build\n/)
-  expect(terminal.screen()).toMatch(/\ndone · [\d.]+s · \$0\.25 · \S+\n$/)
-  expect(terminal.screen().match(/Painted|working|\?$/gm)).toEqual(["?", "Painted"])
+  expect(terminal.screen()).toContain("? Permission: execute\n│ rm -r build\n")
+  expect(terminal.screen()).toMatch(/\ndone · [\d.]+s · \$0\.25 · .+\n$/)
+  expect(terminal.screen().match(/Painted|waits|\?$/gm)).toEqual(["?", "Painted"])
 })
 
 it("asks on the terminal when the prompt is piped in and the reply is redirected, and cancels on Ctrl-C", async () => {

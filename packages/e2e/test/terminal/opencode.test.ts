@@ -23,7 +23,10 @@ it("uses the model that is named, and tells a wrong one from a failure", async (
   const { code, stdout } = await run("--json", "--model", "fake/other", script.marker)
   expect([code, JSON.parse(stdout)]).toMatchObject([0, { reply: "Hello", usage: { output: expect.any(Number) } }])
   expect(script.requests[0]?.body).toMatchObject({ model: "other" })
-  expect(await run("--model", "fake/none", "Go")).toMatchObject({ code: 2, stdout: "" })
+  expect(await run("--model", "fake/none", "Go")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("fake/other"),
+  })
   expect(await run("No script has this")).toMatchObject({ code: 1, stderr: expect.stringContaining("No script") })
 })
 
@@ -33,7 +36,7 @@ it("leaves a detached job's request waiting, and goes on after the answer", asyn
   expect(await cli("wait", id)).toMatchObject({ code: 4, stderr: expect.stringContaining("touch made") })
   expect(await cli("answer", id, "session")).toMatchObject({ code: 0, stdout: expect.stringContaining("this session") })
   expect(await cli("wait", id)).toEqual({ code: 0, stdout: "Made it\n", stderr: "" })
-  expect((await cli("log", id)).stdout).toMatch(/✓ .*touch made\nMade it\n.*test -f made\n• The check passed\.\n$/)
+  expect((await cli("log", id)).stdout).toMatch(/✓ .*touch made\n[^]*Made it\n.*test -f made\n• The check passed\.\n$/)
 })
 
 it("waits for work in the background, and for the cycle that it starts", async () => {

@@ -14,6 +14,8 @@ export interface Listener {
 export interface Keyboard {
   /** The line so far. */
   readonly typed: () => { readonly text: string; readonly cursor: number }
+  /** Drops the line so far. */
+  readonly clear: () => void
   readonly close: () => void
 }
 
@@ -48,6 +50,10 @@ export function openKeyboard(input: ReadStream, screen: NodeJS.WriteStream, isPl
     typed: () => {
       const above = pasted.length > 0 ? `[${pasted.length} more lines] ` : ""
       return { text: above + (editor.line ?? ""), cursor: above.length + (editor.cursor ?? 0) }
+    },
+    clear: () => {
+      pasted = []
+      if (editor.line) for (const name of ["e", "u"]) editor.write(null, { ctrl: true, name })
     },
     close: () => {
       input.off("keypress", onKey)

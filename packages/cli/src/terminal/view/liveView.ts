@@ -62,28 +62,40 @@ export function showLive(session: Session, { output, input, lastTurns, onMessage
   /** Moves on to the first request that is open, and gives the text that introduces it. */
   function askNext(shown: Transcript): string {
     const open = shown.requests.filter(({ requestId }) => !answered.has(requestId))
-    if (!input || open.some(({ requestId }) => requestId === asking?.request.requestId)) return ""
+    if (!keyboard || open.some(({ requestId }) => requestId === asking?.request.requestId)) return ""
     const settled = asking ? style("dim", "That request needs no answer any more.\n") : ""
     const [request] = open
     asking = request && interview(request)
     if (!request) return settled
+    if (!onMessage) {
+      keyboard?.clear()
+      isLineEmpty = true
+    }
     const choices = request._tag === "PermissionAsked" ? showChoices(request, style) : ""
     return settled + showRequest(request, style, shown) + choices
   }
 
-  function render(lines = ""): void {
-    clearTimeout(frame)
-    frame = undefined
+  function render(lines = "", mayAsk = false): void {
     if (closed.signal.aborted) return
-    const text =
-      printer.lines(lines) + (transcript ? printer.next(transcript) + printer.lines(askNext(transcript)) : "")
-    if (input && (asking || onMessage)) keyboard ??= openKeyboard(input, output, isPlain, { onChange, onLine, onEnd })
+    let text = printer.lines(lines)
+    if (transcript) text += printer.next(transcript) + printer.lines(mayAsk ? askNext(transcript) : "")
     const typed = (asking || onMessage) && keyboard?.typed()
     const typing = typed ? { prompt: asking?.prompt() ?? "> ", ...typed, text: safeText(typed.text) } : undefined
     draw(text, { status: transcript && status(transcript), typing })
   }
 
-  const renderSoon = (): void => void (frame ??= setTimeout(render, frameMillis))
+  /** A request is asked a frame after the keyboard has been opened, when all that was typed ahead has been read. */
+  function onFrame(): void {
+    frame = undefined
+    const opens = input && !keyboard && !closed.signal.aborted && (onMessage ?? transcript?.requests[0])
+    if (opens) {
+      keyboard = openKeyboard(input, output, isPlain, { onChange, onLine, onEnd })
+      renderSoon()
+    }
+    render("", !opens)
+  }
+
+  const renderSoon = (): void => void (frame ??= setTimeout(onFrame, frameMillis))
   const note: LiveView["note"] = (text, colour = "dim") => render(style(colour, withMargin("", safeText(text))))
   const report = (error: unknown): void => note(messageOf(error), "red")
 
@@ -101,6 +113,7 @@ export function showLive(session: Session, { output, input, lastTurns, onMessage
     answered.add(requestId)
     asking = undefined
     note(`→ ${revealLine(decision.label)}`, "cyan")
+    renderSoon()
     try {
       const outcome = await session.answer(requestId, decision.answer)
       if (outcome === "AlreadySettled") note("That request had been settled already, so this answer did not count.")

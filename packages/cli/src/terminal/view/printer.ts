@@ -1,4 +1,5 @@
 /** Turns a changing transcript into text that only ever grows, and that has no control character of the model's. */
+import { basename } from "node:path"
 import type { Transcript } from "@acp-lifetime/client"
 import type * as Transcripts from "@acp-lifetime/core/Transcript"
 import { counted } from "@acp-lifetime/shared/quantities"
@@ -28,8 +29,15 @@ export function textOfPrompt({ content, command }: Transcript["queue"][number]["
   return [...(command ? [`/${command.name} ${command.text}`.trim()] : []), ...parts].join("\n")
 }
 
-function showCall({ status, title, kind, exitCode, error, output }: Transcripts.ToolCall, style: Style): string {
-  const heading = `${style(colours[status], marks[status])} ${safeLine(title)}${exitCode ? ` (exit ${exitCode})` : ""}\n`
+/** Some agents call an edit just "edit", so the files are added to a title that does not name them. */
+export function titleOf({ title, kind, locations }: Transcripts.ToolCall): string {
+  const files = kind === "execute" ? [] : locations.map((path) => basename(path))
+  return safeLine([title, ...files.filter((name) => !title.includes(name))].join(" "))
+}
+
+function showCall(call: Transcripts.ToolCall, style: Style): string {
+  const { status, kind, exitCode, error, output } = call
+  const heading = `${style(colours[status], marks[status])} ${titleOf(call)}${exitCode ? ` (exit ${exitCode})` : ""}\n`
   const detail = (kind === "execute" && output) || (status === "failed" && (error ?? output)) || ""
   const lines = detail.trimEnd().split("\n")
   const shown = lines.slice(-outputLines).map((line) => safeText(line.slice(0, outputLineLength)))

@@ -4,6 +4,7 @@ import type { Usage } from "@acp-lifetime/core/SessionEvent"
 import { describePause } from "@acp-lifetime/shared/describePause"
 import { formatAmount } from "@acp-lifetime/shared/quantities"
 import { safeLine } from "@acp-lifetime/shared/terminalText"
+import { titleOf } from "./printer.ts"
 
 interface Spent {
   readonly usage?: Usage | undefined
@@ -28,6 +29,6 @@ export function describeActivity({ state, turns, requests }: Transcript): string
   if (state._tag === "Paused") return safeLine(describePause(state))
   const items = turns.at(-1)?.items ?? []
   const call = items.findLast((item) => item._tag === "ToolCall" && item.status === "running")
-  if (call?._tag === "ToolCall") return safeLine(call.title.slice(0, 200))
+  if (call?._tag === "ToolCall") return titleOf(call)
   return items.at(-1)?._tag === "Thought" ? "thinking" : "working"
 }
