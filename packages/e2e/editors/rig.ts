@@ -53,13 +53,13 @@ export function documented(heading: string, language: string): string {
 export interface RigOptions {
   readonly plugins?: ReadonlyArray<string>
   /** The agent is a bridge to a background host. Otherwise it joins a server of the rig's. */
-  readonly persist?: boolean
+  readonly usesHost?: boolean
 }
 
 /** Starts the surroundings, and adds their clean-up to `resources`. */
 export async function startRig(
   resources: AsyncDisposableStack,
-  { plugins = [], persist }: RigOptions = {},
+  { plugins = [], usesHost }: RigOptions = {},
 ): Promise<Rig> {
   const model = resources.use(await startModel())
   const sandbox = resources.use(
@@ -70,7 +70,7 @@ export async function startRig(
       permissions: [{ action: "shell", resource: "rm *", effect: "ask" }],
     }),
   )
-  const flags = persist
+  const flags = usesHost
     ? ["--opencode-bin", sandbox.binary]
     : ["--ephemeral", "--server", resources.use(await startServer(sandbox)).url]
   const log = await sandbox.write("../frames.jsonl", "")

@@ -4,7 +4,7 @@ import { once } from "node:events"
 import { mkdir } from "node:fs/promises"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import { expect, vi } from "vitest"
 import { installZed } from "./install.ts"
@@ -67,10 +67,7 @@ function linesOf(tsv: string): ReadonlyArray<Line> {
   })
 }
 
-/**
- * Writes Zed's settings. Call it once for a rig: each call picks a new proxy, Zed hands that to the agent, and a
- * background host with running work refuses an agent whose proxy differs from its own.
- */
+/** Writes Zed's settings. */
 export async function configureZed({ sandbox }: Rig, resources: AsyncDisposableStack): Promise<void> {
   // Zed looks for updates, extensions and an account. This server answers all of that, so nothing leaves the machine.
   const sink = resources.use(createServer((_, response) => response.writeHead(404).end()))
@@ -95,10 +92,16 @@ export async function configureZed({ sandbox }: Rig, resources: AsyncDisposableS
   await sandbox.write("../home/.config/zed/keymap.json", JSON.stringify([{ bindings: { "ctrl-alt-9": newThread } }]))
 }
 
-/** Starts Zed in the rig's project, with this file open. */
-export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: string): Promise<Zed> {
+/** Starts Zed with this file open, and with its folder as the project. `variables` are that project's own. */
+export async function startZed(
+  rig: Rig,
+  resources: AsyncDisposableStack,
+  file: string,
+  variables: Readonly<Record<string, string>> = {},
+): Promise<Zed> {
   const program = installZed()
-  const { root, project } = rig.sandbox
+  const { root } = rig.sandbox
+  const project = dirname(file)
   await mkdir(screenshots, { recursive: true })
 
   // With Composite left on, Zed's window stays black.
@@ -106,6 +109,7 @@ export async function startZed(rig: Rig, resources: AsyncDisposableStack, file: 
   const [display] = (await once(xvfb.stdout!, "data")) as [Buffer]
   const env = {
     ...rig.env,
+    ...variables,
     DISPLAY: `:${display.toString().trim()}`,
     XDG_RUNTIME_DIR: join(root, "tmp"),
     ZED_ALLOW_EMULATED_GPU: "1",

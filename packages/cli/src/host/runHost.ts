@@ -16,6 +16,7 @@ import { logLine } from "../process/output.ts"
 import { runProgram } from "../process/program.ts"
 import { makeHostPage } from "../web/hostPage.ts"
 import { type Control, type ExitReason, serveCaller } from "./controlSocket.ts"
+import { endUnusedEarlierHosts } from "./earlierHosts.ts"
 import { hostLayer } from "./hostLayer.ts"
 import { cancelAllWork, carryOutKeptStops } from "./stops.ts"
 
@@ -65,8 +66,7 @@ const serve = Effect.fnUntraced(function* (elected: Elected) {
 
 /** `logLevel` is that of the caller that has started the host. */
 export const runHost = (elected: Elected, logLevel: string | undefined): void =>
-  serve(elected).pipe(
-    Effect.provide(hostLayer),
+  Effect.andThen(endUnusedEarlierHosts, Effect.provide(serve(elected), hostLayer)).pipe(
     Effect.ensuring(Effect.logInfo("The host has ended.")),
     Effect.provideService(References.MinimumLogLevel, LogLevel.values.find((level) => level === logLevel) ?? "Info"),
     Effect.provide(logger),

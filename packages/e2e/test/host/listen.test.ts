@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
 import { Dice } from "../../../testing/test/schedules/dice.ts"
 import { choose, Latch, type LineProcess, Log, spawnLines, startWire } from "../../src/index.ts"
-import { expectTurn, isRunning, runCommand } from "../cliSupport.ts"
+import { expectTurn } from "../cliSupport.ts"
 import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
 
 let world: World
@@ -47,15 +47,21 @@ it("prints its URL, keeps a random token from other users and from its log, and 
   expect(host.process.stderr()).not.toContain(token)
 })
 
-it("refuses a second host on the same journal, and a port that is taken", async () => {
-  const second = ["opencode", "--listen", new URL(host.url).host]
-  expect(await world.command(...second)).toMatchObject({
-    code: 1,
-    stdout: "",
-    stderr: expect.stringMatching(/Another host/),
-  })
-  const apart = await runCommand(world.sandbox, second, { ACP_LIFETIME_STATE_DIR: "~/other state" })
-  expect(apart).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(/EADDRINUSE.*another address/) })
+it("refuses a port that is taken", async () => {
+  const outcome = await world.command("opencode", "--listen", new URL(host.url).host)
+  expect(outcome).toMatchObject({ code: 1, stdout: "", stderr: expect.stringMatching(/EADDRINUSE.*another address/) })
+})
+
+it("lets a remote editor answer the work of a local one, which has other variables", async () => {
+  const desk = world.editor([], { DATABASE_URL: "at the desk" })
+  await desk.initialize()
+  const { id, job, answer, queuedAnswer } = await begin(world, desk, "asking")
+  const remote = await connect()
+  remote.onPermission(choose("allow_once"))
+  await remote.loadSession(id)
+  expect(await Promise.all([answer, queuedAnswer])).toMatchObject([endTurn, endTurn])
+  await remote.waitForText(id, "Queued.")
+  expect([said(remote, id), job.toolRuns()]).toEqual([`${jobText}Queued.`, 1])
 })
 
 it("hides a cut link from the editor at any stage of a command, and at random bytes afterwards", async () => {
@@ -91,34 +97,30 @@ it("delivers a Cancel that was sent while the link was cut, and shows the turn t
   wire.unplug()
   editor.cancel(id)
   await wire.connections.waitFor((outcome) => outcome === "refused")
-  expect(await world.ps()).toContainEqual(
-    expect.objectContaining({ sessionId: id, state: "running", host: "listening" }),
-  )
+  expect(await world.ps()).toContainEqual(expect.objectContaining({ sessionId: id, state: "running" }))
   wire.plugIn()
   expect(await answer).toMatchObject({ stopReason: "cancelled" })
   await expect.poll(() => job.notes().slice(2).toSorted(), soon).toEqual(["hook cancel", "signal cancel"])
   expect([said(editor, id), said(other, id)]).toEqual(["One a.One b.", "One a.One b."])
 })
 
-it("finds its journal and token on another port after SIGKILL, where a waiting bridge gets its answers", async () => {
-  await using wire = await startWire(host.url)
-  await using editor = await connect(wire.url)
+it("has the next host listen on the same port after SIGKILL, where a waiting bridge gets its answers", async () => {
+  const editor = await connect()
   const { job, answer, queued, queuedAnswer } = await begin(world, editor, "mid-reply")
-  await kill(host)
-  await listen()
-  wire.plugIn(host.url)
+  process.kill(world.hostPids().at(-1)!, "SIGKILL")
   await expect(answer).rejects.toThrow(/was cut off/)
   expect(await queuedAnswer).toMatchObject(endTurn)
   expect([job.calls(), queued.requests.length]).toEqual([1, 1])
 })
 
-it("ends with its server on SIGTERM and keeps its queue, serves TLS, and hides its token from the model", async () => {
+it("closes its port when it is killed and leaves the work running, serves TLS, and hides its token from the model", async () => {
   const before = await connect()
-  const { id, queued } = await begin(world, before, "gap")
+  const { id, job, queued } = await begin(world, before, "gap")
   await before.close()
-  host.process.signal("SIGTERM")
-  await host.process.exited
-  expect(world.binary.starts().filter(({ pid }) => isRunning(pid))).toEqual([])
+  await kill(host)
+  await expect.poll(() => connect().then(String, String), soon).toMatch(/Cannot reach/)
+  job.release()
+  await queued.request()
 
   const [cert, key] = [join(world.sandbox.root, "cert.pem"), join(world.sandbox.root, "key.pem")]
   const request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -132,7 +134,7 @@ it("ends with its server on SIGTERM and keeps its queue, serves TLS, and hides i
   const script = world.model.script([{ tool: "shell", input: { command: "echo token=$ACP_LIFETIME_TOKEN." } }, "Done."])
   await editor.loadSession(id)
   await editor.prompt(id, script.marker)
-  expect(editor.text(id)).toMatch(/One b\..*was cut off.*Queued\..*Done\./s)
+  expect(editor.text(id)).toMatch(/One b\..*Three b\..*Queued\..*Done\./s)
   expect(queued.requests).toHaveLength(1)
   expect(script.requests[1]?.last).toContain("token=.")
 })

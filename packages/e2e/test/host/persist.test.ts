@@ -1,7 +1,6 @@
 import * as fs from "node:fs"
 import { dirname, join } from "node:path"
 import { afterAll, afterEach, beforeAll, expect, it } from "vitest"
-import { Dice } from "../../../testing/test/schedules/dice.ts"
 import { builtCommand, choose, type Editor, Latch, scriptedTitle } from "../../src/index.ts"
 import { expectTurn, isRunning } from "../cliSupport.ts"
 import { begin, endTurn, isAsk, jobText, kill, said, soon, stages, startWorld, type World } from "./support.ts"
@@ -14,31 +13,19 @@ afterEach(() => world.closeEditors())
 afterAll(() => world.close())
 
 const file = (...path: Array<string>) => join(world.stateDirectory, "host", ...path)
-const hostPids = () => [...fs.readFileSync(file("host.log"), "utf8").matchAll(/process (\d+)/g)].map(([, pid]) => +pid!)
 const row = async (id: string) => (await world.ps()).find(({ sessionId }) => sessionId === id)
 
-async function open(env = {}, entry?: string): Promise<Editor> {
-  const editor = world.editor(["--persist"], env, entry)
+async function open(flags: ReadonlyArray<string> = [], entry?: string): Promise<Editor> {
+  const editor = world.editor(flags, {}, entry)
   await editor.initialize()
   return editor
 }
 
 async function killHost(): Promise<void> {
-  const pid = hostPids().at(-1)!
+  const pid = world.hostPids().at(-1)!
   process.kill(pid, "SIGKILL")
   await expect.poll(() => isRunning(pid), soon).toBe(false)
 }
-
-/** Waits until the journal holds this prompt. */
-const accepted = (marker: string) =>
-  expect
-    .poll(() => {
-      const read = (name: string) => (name.endsWith(".json") ? fs.readFileSync(file("journal", name), "utf8") : "")
-      const names = fs.readdirSync(file("journal"))
-      const [, number, session] = /request-(\d+)(.*)/.exec(names.find((name) => read(name).includes(marker))!)!
-      return read(names.find((name) => name.endsWith(`turns${session}`))!).includes(`"requestNumber":${number}`)
-    }, soon)
-    .toBe(true)
 
 it("says so when no host runs, and starts none for a flag that it does not know", async () => {
   expect(await world.command("ps")).toEqual({ code: 0, stdout: "No host is running.\n", stderr: "" })
@@ -52,10 +39,10 @@ it("gives ten editors that start at once one host, past a stale socket, which on
   fs.writeFileSync(file("host-3.sock"), "", { mode: 0o600 })
   const editors = await Promise.all(Array.from({ length: 10 }, () => open()))
   await Promise.all(editors.map((editor) => expectTurn(editor, world.model)))
-  expect([hostPids().length, world.binary.starts().length]).toEqual([1, 1])
-  const names = fs.readdirSync(file(), { recursive: true, encoding: "utf8" })
-  expect(names).toEqual(expect.arrayContaining(["host-4.sock", "host.log", "journal"]))
-  expect([".", ...names].filter((name) => fs.statSync(file(name)).mode & 0o077)).toEqual([])
+  expect([world.hostPids().length, world.binary.starts().length]).toEqual([1, 1])
+  const names = fs.readdirSync(world.stateDirectory, { recursive: true, encoding: "utf8" })
+  expect(names).toEqual(expect.arrayContaining(["host/host-4.sock", "host/host.log", "store"]))
+  expect(names.filter((name) => fs.statSync(file("..", name)).mode & 0o077)).toEqual([])
 })
 
 it("finishes a command and its queue when the editor is killed at any stage, and shows the next editor all of it once", async () => {
@@ -108,11 +95,11 @@ it("keeps a question for the next editor, and a loop for as long as nobody stops
   await first.prompt(looping, `/loop 1h ${world.model.script(() => "Round.").marker}`)
   await latch.reached
   await kill(first)
-  await expect.poll(() => row(looping), soon).toMatchObject({ state: "background", clients: 0 })
+  await expect.poll(() => row(looping), soon).toMatchObject({ state: "scheduled", clients: 0 })
   latch.open()
   await expect.poll(() => row(asking), soon).toMatchObject({ waitingFor: ["question: Which colour?"] })
 
-  const second = world.editor(["--persist"])
+  const second = world.editor([])
   await second.initialize({ elicitation: { form: {} } })
   second.onElicitation((request) => {
     const [key = ""] = Object.keys(Object(request).requestedSchema.properties)
@@ -126,11 +113,22 @@ it("keeps a question for the next editor, and a loop for as long as nobody stops
   await expect.poll(async () => (await row(looping))?.state ?? "idle", soon).toBe("idle")
 })
 
-it("takes session/close for a detach, and lets the next editor's Cancel or `stop` reach the executor", async () => {
-  const first = await open()
+it("stops the work at session/close, unless another editor has the session open", async () => {
+  const [first, second] = await Promise.all([open(), open()])
+  const { id, job, queued } = await begin(world, first, "gap")
+  await second.loadSession(id)
+  await first.request("session/close", { sessionId: id })
+  expect([job.notes(), await row(id)]).toMatchObject([["start", "gap"], { state: "running" }])
+  await second.request("session/close", { sessionId: id })
+  await expect.poll(() => job.notes().slice(2).toSorted(), soon).toEqual(["hook close", "signal close"])
+  expect(queued.requests).toEqual([])
+})
+
+it("with --persist takes session/close for a detach, and lets the next editor's Cancel or `stop` reach the executor", async () => {
+  const first = await open(["--persist"])
   const [cancelled, stopped] = await Promise.all([begin(world, first, "gap"), begin(world, first, "gap")])
   for (const { id } of [cancelled, stopped]) await first.request("session/close", { sessionId: id })
-  expect((await world.command("ps")).stdout).toMatch(RegExp(`^${stopped.id} +running +1 `, "m"))
+  expect(await row(stopped.id)).toMatchObject({ state: "running", queue: [stopped.queued.marker] })
   expect(await world.command("shutdown")).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/Work is running.*--force/),
@@ -155,7 +153,9 @@ it("runs each queued prompt once after SIGKILL of the host at any stage, and sho
   const [staying, leaving] = await Promise.all([open(), open()])
   const beginAll = (editor: Editor) => Promise.all(stages.map((stage) => begin(world, editor, stage)))
   const [watched, alone] = await Promise.all([beginAll(staying), beginAll(leaving)])
-  for (const { job, queued } of [...watched, ...alone]) if (job.stage !== "over") await accepted(queued.marker)
+  for (const { id, job, queued } of [...watched, ...alone]) {
+    if (job.stage !== "over") await expect.poll(() => row(id), soon).toMatchObject({ queue: [queued.marker] })
+  }
   await kill(leaving)
   const calls = [...watched, ...alone].map(({ job }) => job.calls())
   await killHost()
@@ -178,51 +178,6 @@ it("runs each queued prompt once after SIGKILL of the host at any stage, and sho
   }
 })
 
-const seeds = process.env.KILL_SEEDS?.split(",").map(Number) ?? [1]
-
-it.each(seeds)(
-  "runs nothing twice and loses no prompt when editors and the host are killed at random (seed %i)",
-  async (seed) => {
-    const dice = new Dice(seed)
-    const driver = await open()
-    const { sessionId: id } = await driver.newSession()
-    const jobs = [world.job("over"), world.job("over")]
-    const scripts = [0, 1, 2].map((index) => world.model.script(() => `Reply ${index}.`))
-    const prompts = [scripts[0]!.marker, jobs[0]!.prompt, scripts[1]!.marker, jobs[1]!.prompt, scripts[2]!.marker]
-    const answers = Promise.all(
-      prompts.map((text) => driver.prompt(id, text).then((answer) => answer.stopReason, String)),
-    )
-    let isOver = false
-    void answers.then(() => (isOver = true))
-
-    // A kill comes after a random number of further frames.
-    const afterFrames = (count: number) =>
-      Promise.race([answers, driver.waitFor(() => true, driver.frames.length + count)])
-    for (let round = 0; round < 2 && !isOver; round++) {
-      const visitor = await open()
-      visitor.loadSession(id).catch(() => {})
-      await afterFrames(dice.below(3))
-      await kill(visitor)
-      await afterFrames(dice.below(3))
-      await killHost()
-      await driver.request("session/list", {})
-    }
-
-    const outcomes = await answers
-    for (const outcome of outcomes) expect(outcome).toMatch(/^end_turn$|was cut off/)
-    expect(outcomes.filter((outcome) => outcome !== "end_turn").length).toBeLessThanOrEqual(2)
-    for (const [index, script] of scripts.entries()) {
-      const shown = driver.text(id).split(`Reply ${index}.`).length - 1
-      expect(Math.max(script.requests.length, shown)).toBeLessThanOrEqual(1)
-      if (outcomes[index * 2] === "end_turn") expect(script.requests).toHaveLength(1)
-    }
-    for (const [index, job] of jobs.entries()) {
-      expect(job.notes().filter((note) => note === "start").length).toBeLessThanOrEqual(1)
-      if (outcomes[index * 2 + 1] === "end_turn") expect([job.notes().at(-1), job.calls()]).toEqual(["end", 3])
-    }
-  },
-)
-
 it("keeps a loop going with no editor, and takes it and the budget up again after SIGKILL of the host", async () => {
   const first = await open()
   const { sessionId: id } = await first.newSession()
@@ -242,27 +197,17 @@ it("keeps a loop going with no editor, and takes it and the budget up again afte
   expect(said(second, id)).toMatch(/The loop .* was stopped.*Budget: [1-9]\d* tokens of 1,000,000/)
 })
 
-it("gives a clear error for a torn or unwritable journal, and leaves it as it is", async () => {
+it("refuses a prompt with the cause while the store cannot be written, and never runs it", async () => {
   const editor = await open()
-  const [torn, other] = [await expectTurn(editor, world.model), await expectTurn(editor, world.model)]
-  await editor.request("session/close", { sessionId: torn })
-  await expect.poll(() => row(torn), soon).toMatchObject({ state: "idle", clients: 0 })
-  const name = fs.readdirSync(file("journal")).find((each) => decodeURIComponent(each).endsWith(`turns.${torn}.json`))!
-  const whole = fs.readFileSync(file("journal", name), "utf8")
-  expect(JSON.parse(whole)).toMatchObject({ version: 1 })
-  fs.writeFileSync(file("journal", name), whole.slice(0, 20))
-  await expect(editor.loadSession(torn)).rejects.toThrow(/journal/)
-  expect(fs.readFileSync(file("journal", name), "utf8")).toBe(whole.slice(0, 20))
-  fs.writeFileSync(file("journal", name), whole)
-  await editor.loadSession(torn)
-
-  fs.renameSync(file("journal"), file("away"))
-  fs.writeFileSync(file("journal"), "")
+  const { sessionId } = await editor.newSession()
+  const [store, away] = [file("..", "store"), file("..", "away")]
+  fs.renameSync(store, away)
+  fs.writeFileSync(store, "")
   const refused = world.model.script(["Never"])
-  await expect(editor.prompt(other, refused.marker)).rejects.toThrow(/journal.*EEXIST/)
-  fs.rmSync(file("journal"))
-  fs.renameSync(file("away"), file("journal"))
-  await expectTurn(editor, world.model, other)
+  await expect(editor.prompt(sessionId, refused.marker)).rejects.toThrow(/ENOTDIR|EEXIST/)
+  fs.rmSync(store)
+  fs.renameSync(away, store)
+  await expectTurn(editor, world.model, sessionId)
   expect(refused.requests).toEqual([])
 })
 
@@ -271,20 +216,19 @@ it("cancels the work at a forced shutdown, leaves no process, and starts a host 
   const { id, job, answer, queued } = await begin(world, editor, "gap")
   const { stdout } = await world.command("doctor", "--persist", "--opencode-bin", world.sandbox.binary)
   expect(stdout).toContain(
-    `process ${hostPids().at(-1)}. Clients: 1. Sessions at work: 1. Its log is ${file("host.log")}.`,
+    `process ${world.hostPids().at(-1)}. Clients: 1. Sessions at work: 1. Its log is ${file("host.log")}.`,
   )
   expect(stdout).toContain('"--persist"')
 
   expect(await world.command("shutdown", "--force")).toMatchObject({ code: 0 })
   expect(await answer).toMatchObject({ stopReason: "cancelled" })
   expect(job.notes()).toContain("signal cancel")
-  expect((await world.command("ps")).stdout).toBe("No host is running.\n")
-  expect([...hostPids(), ...world.binary.starts().map(({ pid }) => pid)].filter(isRunning)).toEqual([])
+  expect([...world.hostPids(), ...world.binary.starts().map(({ pid }) => pid)].filter(isRunning)).toEqual([])
   await expectTurn(editor, world.model, id)
   expect(queued.requests).toEqual([])
 })
 
-it("refuses other settings and mentions another build while work runs, and makes way once it is unused", async () => {
+it("mentions another build while work runs, and makes way once it is unused", async () => {
   const upgrade = join(world.sandbox.root, "upgrade", "cli", "bin.mjs")
   for (const part of ["cli", "companion"]) {
     fs.cpSync(join(dirname(builtCommand), "..", part), join(dirname(upgrade), "..", part), { recursive: true })
@@ -293,31 +237,28 @@ it("refuses other settings and mentions another build while work runs, and makes
   const old = await open()
   const { id, job } = await begin(world, old, "gap")
   await kill(old)
-  const before = hostPids()
+  const before = world.hostPids()
 
-  const refusal = await open({ GROQ_API_KEY: "a-secret" }).then(String, String)
-  expect(refusal).toMatch(/has work running.*other settings: GROQ_API_KEY\./)
-  expect(refusal).not.toContain("a-secret")
-  const upgraded = await open({}, upgrade)
+  const upgraded = await open([], upgrade)
   await upgraded.loadSession(id)
   job.release()
   await upgraded.waitForText(id, "Queued.")
   expect(upgraded.text(id)).toMatch(/this editor has started another build/)
-  expect([job.notes(), hostPids()]).toEqual([["start", "gap", "end"], before])
+  expect([job.notes(), world.hostPids()]).toEqual([["start", "gap", "end"], before])
 
   await world.closeEditors()
   await expect.poll(() => row(id), soon).toMatchObject({ state: "idle", clients: 0 })
-  const fresh = await open({}, upgrade)
+  const fresh = await open([], upgrade)
   expect(fresh.text(await expectTurn(fresh, world.model))).not.toMatch(/another build/)
-  expect(hostPids()).toHaveLength(before.length + 1)
+  expect(world.hostPids()).toHaveLength(before.length + 1)
   expect(isRunning(before.at(-1)!)).toBe(false)
 })
 
 it("exits by itself when it is unused", async () => {
   await world.command("shutdown")
-  const editor = world.editor(["--persist", "--idle-timeout", "1s"])
+  const editor = world.editor(["--idle-timeout", "1s"])
   await editor.initialize()
   expect(await editor.close()).toMatchObject({ code: 0 })
-  await expect.poll(() => isRunning(hostPids().at(-1)!), soon).toBe(false)
+  await expect.poll(() => isRunning(world.hostPids().at(-1)!), soon).toBe(false)
   expect(fs.readFileSync(file("host.log"), "utf8")).toMatch(/The host has ended\.\n$/)
 })

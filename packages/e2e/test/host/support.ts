@@ -1,6 +1,6 @@
 /** A sandbox for hosts, and a three-cycle job that a test can hold at each of its stages. */
 import { randomUUID } from "node:crypto"
-import { mkdirSync, writeFileSync } from "node:fs"
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
 import * as E2e from "../../src/index.ts"
@@ -29,6 +29,7 @@ export async function startWorld() {
   })
   const binary = await recordedBinary(sandbox, "bin/opencode")
   const command = (...args: Array<string>) => runCommand(sandbox, args)
+  const stateDirectory = join(sandbox.env.XDG_STATE_HOME!, "acp-lifetime")
   const editors: Array<E2e.Editor> = []
 
   function launch(args: ReadonlyArray<string>, env = {}, entry = E2e.builtCommand): E2e.Launch {
@@ -88,7 +89,13 @@ export async function startWorld() {
     command,
     launch,
     job,
-    stateDirectory: join(sandbox.env.XDG_STATE_HOME!, "acp-lifetime"),
+    stateDirectory,
+    /** Each host that has started, in their order. */
+    hostPids: () =>
+      Array.from(
+        readFileSync(join(stateDirectory, "host", "host.log"), "utf8").matchAll(/has started: .* process (\d+)/g),
+        ([, pid]) => Number(pid),
+      ),
     ps: async (): Promise<Array<Record<string, unknown>>> => JSON.parse((await command("ps", "--json")).stdout),
     /** An editor that is not yet initialized. */
     editor(...how: Parameters<typeof launch>) {
@@ -97,8 +104,7 @@ export async function startWorld() {
     },
     closeEditors: () => Promise.all(editors.splice(0).map((editor) => editor.close())),
     async close() {
-      await this.closeEditors().finally(() => command("shutdown", "--force"))
-      await Promise.all([sandbox.close(), model.close()])
+      await this.closeEditors().finally(() => sandbox.close().finally(() => model.close()))
     },
   }
 }

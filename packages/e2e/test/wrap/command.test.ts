@@ -45,7 +45,7 @@ it("--persist keeps the agent at work when the editor is killed, and a later edi
   expect((await asking).result).toEqual({ outcome: { outcome: "selected", optionId: "yes" } })
   expect([world.agent.runs.entries.length, world.agent.all("session/cancel")]).toEqual([1, []])
 
-  // Another agent gets a host of its own, and the managing commands see both.
+  // Another agent runs in the same host, and the managing commands see both.
   const other = await world.open(["--persist"], world.agent.command("other"))
   const listed = JSON.parse((await world.command("ps", "--json")).stdout)
   expect(listed.map(({ sessionId }: { sessionId: string }) => sessionId).toSorted()).toEqual([id, other.id].toSorted())
@@ -53,7 +53,7 @@ it("--persist keeps the agent at work when the editor is killed, and a later edi
   await world.agent.nth("session/cancel")
   open.end("cancelled")
   expect((await stopped).stdout).toBe(`Stopped ${id}.\n`)
-  expect((await world.command("shutdown")).stdout).toBe("2 background hosts have ended.\n")
+  expect((await world.command("shutdown")).stdout).toBe("The background host has ended.\n")
 })
 
 it("--listen serves the agent to two editors, which share a session and its settings", async () => {
@@ -96,7 +96,7 @@ it("doctor says what the agent can do and prints the setting, or names the fault
     command,
     ...args,
   ])
-  expect(statSync(join(world.root, "state", "sessions")).mode & 0o777).toBe(0o700)
+  expect(statSync(join(world.root, "state", "store")).mode & 0o777).toBe(0o700)
 
   const missing = await world.command("doctor", "wrap", "--", "no-such-agent")
   expect(missing).toMatchObject({

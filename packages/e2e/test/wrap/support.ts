@@ -9,10 +9,14 @@ import { eventually, isRunning, runCommand } from "../cliSupport.ts"
 export const endTurn = { stopReason: "end_turn" }
 export const cancelled = { stopReason: "cancelled" }
 
-/** Kills the one background host that has logged its start below this directory. */
-export async function killHost(root: string) {
+/** The latest host that has logged its start below this directory. */
+export async function hostPid(root: string) {
   const log = (await readdir(root, { recursive: true })).find((path) => path.endsWith("host.log"))!
-  const pid = Number([...(await readFile(join(root, log), "utf8")).matchAll(/process (\d+)/g)].at(-1)![1])
+  return Number([...(await readFile(join(root, log), "utf8")).matchAll(/process (\d+)/g)].at(-1)![1])
+}
+
+export async function killHost(root: string) {
+  const pid = await hostPid(root)
   process.kill(pid, "SIGKILL")
   await expect.poll(() => isRunning(pid), eventually).toBe(false)
 }
