@@ -47,7 +47,8 @@ function start(world: World, { id, kind }: Action & { _tag: "Start" }, cause: Fa
     // Nothing tells a prompt that is sent again whether the backend is about to resume the cycle that first read it.
     if (!world.cutOff.includes(id)) world.unconfirmed = world.unconfirmed.filter((other) => other !== id)
   }
-  if (kind === "prompt") world.unsent = [`${id}.text`]
+  const { cutShort, read } = check.find(world, id) ?? {}
+  if (kind === "prompt" && !(cutShort && read)) world.unsent = [`${id}.text`]
   if (kind === "command") {
     world.executor = { turnId: id, deaf: check.find(world, id)?.kind === "deaf", alive: true, awaited: true }
   }
@@ -93,6 +94,7 @@ function perform(world: World, action: Action, cause: Fact): void {
       world.unsent = world.unsent.filter((id) => id !== action.inputId)
       if (action._tag === "Release") return
       const turnId = check.openTurn(world)?.id
+      if (action.inputId.startsWith("continue")) update(world, ({ id }) => id === turnId, { cutShort: undefined })
       vacate(world, "send")
       return call(world, {
         _tag: "Send",
@@ -129,6 +131,14 @@ function perform(world: World, action: Action, cause: Fact): void {
     case "GrantCut":
       update(world, ({ id }) => id === action.id, { open: true })
       return call(world, { _tag: "Cut", id: action.id })
+    case "Pause":
+    case "EndPause": {
+      world.paused = action._tag === "Pause"
+      const hasQueue = world.asked.some(({ open, kind }) => !open && kind !== "cut")
+      const waits = (it: Asked): boolean => it.open && it.kind === "prompt" && (it.unattended === true || hasQueue)
+      return world.paused ? update(world, waits, { cutShort: true, unattended: true }) : undefined
+    }
+    case "Continue":
     case "EnteredHistory":
       return
     default:
@@ -153,4 +163,8 @@ export function dispatch(world: World, input: Fact, sentBy?: string): void {
   }
   if (machine.activity._tag !== "Stopping") world.deadline = false
   check.settled(world, input)
+  if (!actions.some(({ _tag }) => _tag === "Continue")) return
+  const inputId = `continue${++world.ids}`
+  world.unsent = [inputId, ...world.unsent]
+  dispatch(world, { _tag: "Continued", inputId })
 }

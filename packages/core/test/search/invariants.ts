@@ -3,6 +3,7 @@
  * requests, consumers and the journal are not the machine's: the schedules in packages/testing/test/schedules check them.
  */
 import type { Action, ActionOf, Fact } from "../../src/internal/machine/protocol.ts"
+import { limitIn } from "../../src/internal/machine/pause.ts"
 import { cycleRuns, owesStop, stopsAreAnswered } from "../../src/internal/machine/state.ts"
 import type { Outcome } from "../../src/Turn.ts"
 import { Violation } from "./walk.ts"
@@ -53,6 +54,7 @@ function ended(world: World, id: string, outcome: Outcome, cause: Fact): void {
   const waiting = world.inbox.some(({ owner }) => owner === id)
   hold(2, !waiting, `${id} ends with a message neither delivered nor withdrawn`)
   hold(5, world.unsent.length === 0, `${id} ends, and a steer was neither sent nor handed back`)
+  hold("pause", !(turn.unattended && limitIn(outcome)), `${id} was left to run, and fails at a usage limit`)
   if (outcome._tag === "Completed") {
     hold(2, turn.read || turn.kind !== "prompt", `${id} ends as Completed, and was never read`)
     hold(2, (turn.latest ?? "Completed") === "Completed", `${id} ends as Completed, and its latest cycle did not`)
@@ -76,6 +78,7 @@ export function performing(world: World, action: Action, cause: Fact): void {
       if (action.kind === "wake") return
       hold(1, find(world, action.id), `${action.id} starts after its answer`)
       hold(4, !find(world, action.id)?.stop, `${action.id} starts after its stop`)
+      hold("pause", !world.paused, `${action.id} starts during a pause`)
       startsInOrder(world, action)
       hold(5, leftBehind(world).length === 0, `${action.id} starts with an earlier turn's message in the inbox`)
       hold(7, !cutting(world), `${action.id} starts during a cut`)
@@ -87,6 +90,7 @@ export function performing(world: World, action: Action, cause: Fact): void {
     case "Send":
       hold(5, world.unsent.includes(action.inputId), `${action.inputId} is sent twice`)
       hold(4, !openTurn(world)?.stop, `${action.inputId} is sent after its turn's stop`)
+      hold("pause", !(world.paused && openTurn(world)?.cutShort), `${action.inputId} is sent during a pause`)
       hold(7, !cutting(world), `${action.inputId} is sent during a cut`)
       return hold(7, !world.staged, `${action.inputId} is sent on a staged rollback`)
     case "Announce":
@@ -115,6 +119,10 @@ export function performing(world: World, action: Action, cause: Fact): void {
       }
       hold("another host", !leavesAlone(world, cause), "close stops another host's turn")
       return hold(8, !(world.deadline && openTurn(world)), "a stopped turn's deadline is put off")
+    case "EndPause": {
+      const hasCause = cause._tag === "Resume" || cause._tag === "Stop" || world.machine.cycle === "working"
+      return hold("pause", hasCause, `${cause._tag} ends a pause`)
+    }
     case "GrantCut":
       return hold(7, !world.asked.some(({ open }) => open), `${action.id} is granted during a turn or another cut`)
   }
@@ -125,6 +133,9 @@ export function settled(world: World, cause: Fact): void {
   const late = world.asked.find(
     ({ stop, open }) => stop && (!open || !world.deadline || cause._tag === "DeadlinePassed"),
   )
+  hold("pause", cause._tag !== "Stop" || !world.paused, "a pause outlasts a stop")
+  const metLimit = cause._tag === "CycleEnded" && limitIn(cause.outcome) && !world.userStopped
+  hold("pause", !metLimit || world.paused, "a usage limit does not pause the session")
   hold(8, !late, `${late?.id} has been stopped, and no deadline will answer it`)
   hold(8, stopsAreAnswered(world.machine) || world.deadline || world.calls.length > 0, "a stop waits for nothing")
 }

@@ -34,6 +34,8 @@ export const allActs = [
   "outage",
   "host restart",
   "resuming restart",
+  "unattended prompt",
+  "usage limit",
 ] as const
 
 export type Act = (typeof allActs)[number]
@@ -53,10 +55,11 @@ interface Offer {
   readonly act: (act: Act, apply: Apply, label?: string) => void
 }
 
-function enqueue(world: World, kind: Exclude<Asked["kind"], "wake">): void {
+function enqueue(world: World, kind: Exclude<Asked["kind"], "wake">, unattended?: true): void {
   const id = `${kind}${++world.ids}`
   ask(world, id, kind)
-  dispatch(world, { _tag: "Enqueue", queued: queueEntryOf({ id, kind }) })
+  if (unattended) update(world, (it) => it.id === id, { unattended })
+  dispatch(world, { _tag: "Enqueue", queued: queueEntryOf({ id, kind, unattended }) })
 }
 
 /** Notes that the backend's work for the running turn must end, or else the work that it is about to resume. */
@@ -111,6 +114,7 @@ function userMoves(now: World, offer: Offer): void {
   if (now.machine.disconnected) return act("attach", (world) => dispatch(world, { _tag: "Attached" }))
   queueMoves(now, offer)
   act("prompt", (world) => enqueue(world, "prompt"))
+  act("unattended prompt", (world) => enqueue(world, "prompt", true))
   act("command", (world) => enqueue(world, "command"))
   act("deaf command", (world) => enqueue(world, "deaf"))
   act("cut", (world) => enqueue(world, "cut"))
@@ -183,6 +187,11 @@ function backendMoves({ cycle, inbox, staged, resumable }: World, { step, fault,
   act("another client's interrupt", (world) => {
     world.otherStopped = true
     backend.interruptFromOutside(world)
+  })
+  // A cycle that has read nothing meets the limit in a compaction, and leaves its messages stranded.
+  act("usage limit", (world) => {
+    if (!cycle.worked) backend.interruptFromOutside(world)
+    backend.endCycle(world, cycle, backend.usageLimit)
   })
   if (inbox.length > 0) {
     step("the cycle reads the inbox", (world) => {
@@ -398,6 +407,7 @@ export const movesWithin =
       offer.act("attach", startRuntime)
       return [...steps, ...others]
     }
+    if (now.paused) offer.step("the pause ends", (world) => dispatch(world, { _tag: "Resume" }))
     if (!now.machine.disconnected) offer.act("host restart", startRuntime)
     for (const movesOf of [userMoves, executorMoves, backendMoves, streamMoves]) movesOf(now, offer)
     for (const it of now.calls) callMoves(now, it, offer)

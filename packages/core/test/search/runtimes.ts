@@ -9,8 +9,8 @@ import {
 import { dispatch, unconfirm } from "./interpreter.ts"
 import { admissionOf, type Asked, disown, type World } from "./world.ts"
 
-export function queueEntryOf({ id, kind }: Pick<Asked, "id" | "kind">): Queued {
-  if (kind === "prompt") return { _tag: "Prompt", id, inputId: `${id}.text` }
+export function queueEntryOf({ id, kind, unattended }: Pick<Asked, "id" | "kind" | "unattended">): Queued {
+  if (kind === "prompt") return { _tag: "Prompt", id, inputId: `${id}.text`, ...(unattended && { isLeftToRun: true }) }
   return { _tag: kind === "cut" ? "Cut" : "Command", id }
 }
 
@@ -23,9 +23,9 @@ export const runtimeHasEnded = ({ machine }: World): boolean =>
   stopsAreAnswered(machine) &&
   !owesStop(machine)
 
-/** The journal's queue comes back behind a prompt that had started and was not read. Every other turn is over. */
+/** The journal's queue comes back behind a prompt that had started and was not read, or was cut short. Every other turn is over. */
 function recovered({ asked }: World): ReadonlyArray<Asked> {
-  const unread = asked.filter(({ open, kind, read, stop }) => open && kind === "prompt" && !read && !stop)
+  const unread = asked.filter(({ open, kind, read, cutShort, stop }) => open && kind === "prompt" && (!read || cutShort) && !stop)
   const queued = asked.filter(({ open, kind }) => !open && kind !== "cut")
   return [...unread, ...queued].map((turn) => ({ ...turn, open: false, latest: undefined }))
 }
@@ -59,7 +59,8 @@ export function startRuntime(world: World): void {
     cycleIsForeign: foreign,
     leftInInbox: left.map(({ id }) => id),
     staged: world.staged,
-    queue: world.asked.map(queueEntryOf),
+    queue: world.asked.map((turn) => ({ ...queueEntryOf(turn), ...(turn.cutShort && turn.read && { isCutShort: true }) })),
+    isPaused: world.paused,
     stopIsUnconfirmed: stopIsUnconfirmed(machine) && !foreign,
   })
   if (cycle) for (const message of left) dispatch(world, admissionOf(message))

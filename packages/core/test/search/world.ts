@@ -77,6 +77,10 @@ export interface Asked {
   readonly read: boolean
   /** It is a wake that another host's message began. */
   readonly foreign?: boolean | undefined
+  /** The user has left it to run. */
+  readonly unattended?: boolean | undefined
+  /** A usage limit has cut it short while it was left to run, and nothing has been tried since. */
+  readonly cutShort?: boolean | undefined
   /** How the latest cycle that did some work ended. */
   readonly latest?: CycleOutcome["_tag"] | undefined
 }
@@ -97,6 +101,8 @@ export interface World {
 
   calls: ReadonlyArray<Call>
   deadline: boolean
+  /** A pause has begun, and has not ended. */
+  paused: boolean
   /** The owners of the cycle that a restart cut off, if the backend may still resume it. */
   resumable: ReadonlyArray<string> | undefined
   /** The same owners, also once that cycle has been resumed. */
@@ -132,6 +138,7 @@ export const start: World = {
   stream: [],
   calls: [],
   deadline: false,
+  paused: false,
   resumable: undefined,
   cutOff: [],
   asked: [],
@@ -146,6 +153,8 @@ export const start: World = {
 }
 
 export const failure: Failure = { code: "x", message: "" }
+
+export const usageLimit: CycleOutcome = { _tag: "Failed", failure: { code: "usage-limit", message: "" } }
 
 export function emit(world: World, event: Event): void {
   world.stream = [...world.stream, event]

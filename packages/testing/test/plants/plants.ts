@@ -26,6 +26,14 @@ const runtime = "core/src/internal/runtime"
 
 export const plants: ReadonlyArray<Plant> = [
   {
+    name: "the queue goes on during a pause",
+    file: `${machine}/queue.ts`,
+    find: `draft.isPaused && first`,
+    put: `false && first`,
+    by: ["search"],
+    scene: "prompt, usage limit, prompt; 0 faults",
+  },
+  {
     name: "moving a queued turn does nothing",
     file: `${machine}/transition.ts`,
     find: `return Queue.move(draft, fact)`,
