@@ -19,6 +19,10 @@ export const Usage = Schema.Struct({
 })
 export type Usage = typeof Usage.Type
 
+/** A command as the user typed it: its name without the slash, and the text that followed. */
+export const TypedCommand = Schema.Struct({ name: Schema.String, text: Schema.String })
+export type TypedCommand = typeof TypedCommand.Type
+
 /**
  * Why work failed, in words that are safe to show. Codes with a meaning to the library are `auth`, `output-limit`,
  * `content-filter`, `command` (the executor failed), `unavailable` (the backend went away), `cut-off` (the host died
@@ -31,6 +35,11 @@ export const Failure = Schema.Struct({
   details: Schema.optional(Fields),
   /** When a `usage-limit` is lifted, in milliseconds since the epoch, if the provider has said so. */
   resetsAt: Schema.optional(Schema.Finite),
+  /**
+   * Says that a `usage-limit` has halted a goal of which only the backend knows. The command `resume` is run at the reset.
+   * Without one, the model is told to go on.
+   */
+  haltedGoal: Schema.optional(Schema.Struct({ resume: Schema.optional(TypedCommand) })),
 })
 export type Failure = typeof Failure.Type
 
@@ -48,10 +57,6 @@ export type CycleOutcome = typeof CycleOutcome.Type
  */
 export const Origin = Schema.Literals(["user", "synthetic", "background", "control"])
 export type Origin = typeof Origin.Type
-
-/** A command as the user typed it: its name without the slash, and the text that followed. */
-export const TypedCommand = Schema.Struct({ name: Schema.String, text: Schema.String })
-export type TypedCommand = typeof TypedCommand.Type
 
 /** One field of a question. */
 export const Field = Schema.Struct({

@@ -79,7 +79,7 @@ export const Pause = Schema.Struct({
   until: Schema.optional(Schema.Finite),
   /** The turn that was cut short, if that is still open. */
   turnId: Schema.optional(Schema.String),
-  /** True if an attempt to go on has only met the same limit again, so that the user need not be called once more. */
+  /** True if the user has been told of this limit before, as after a restart or an attempt that met it again. */
   isRepeat: Schema.optional(Schema.Boolean),
 })
 export type Pause = typeof Pause.Type

@@ -69,13 +69,4 @@ describe.each(agentNames)("%s, wrapped", (name) => {
     await expect(type(id, subject.model.script(() => ({ status: 400 })).marker)).rejects.toThrow()
     expect(await type(id, callsOf(1).marker)).toBe("Done.")
   })
-
-  it.runIf(name === "codex")("ends a loop whose provider answers a plain 429", async () => {
-    const id = await subject.newSession()
-    const script = subject.model.script(() => ({ status: 429 }))
-    await type(id, `/loop 1s ${script.marker}`)
-    await subject.editor.waitForText(id, "because 3 rounds in a row failed")
-    expect(subject.editor.text(id)).toMatch(/Round 1 of .* failed\. .*429 Too Many Requests/)
-    expect(script.requests).toHaveLength(3)
-  })
 })

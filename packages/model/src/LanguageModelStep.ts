@@ -66,8 +66,8 @@ type Call = Response.ToolCallPart<string, unknown>
 const codes: Partial<Record<AiError.AiErrorReason["_tag"], string>> = {
   AuthenticationError: "auth",
   ContentPolicyError: "content-filter",
-  QuotaExhaustedError: "quota",
-  RateLimitError: "rate-limit",
+  QuotaExhaustedError: "usage-limit",
+  RateLimitError: "usage-limit",
 }
 
 const unfinished: Partial<Record<Response.FinishReason, Failure>> = {
@@ -85,10 +85,22 @@ const cutShort: Failure = {
 const isBlank = (parts: ReadonlyArray<Response.AnyPart>): boolean =>
   parts.every((part) => (part.type === "finish" ? !part.usage.inputTokens.total : part.type === "response-metadata"))
 
-const failureOf = ({ reason }: AiError.AiError): Failure => ({
-  code: codes[reason._tag] ?? "provider",
-  message: reason.message,
-})
+function resetOf(reason: AiError.AiErrorReason, now: number): number | undefined {
+  if (reason._tag === "QuotaExhaustedError") return reason.resetAt?.epochMilliseconds
+  return reason._tag === "RateLimitError" && reason.retryAfter ? now + Duration.toMillis(reason.retryAfter) : undefined
+}
+
+function failureOf({ reason }: AiError.AiError, now: number): Pick<Failure, "code" | "message" | "resetsAt"> {
+  const resetsAt = resetOf(reason, now)
+  return {
+    code: codes[reason._tag] ?? "provider",
+    message: reason.message,
+    ...(resetsAt !== undefined && { resetsAt }),
+  }
+}
+
+/** A step waits no longer than this for a rate limit. A longer wait is the session's pause, which outlasts a restart. */
+const longestRateLimitWait = 60_000
 
 const usageOf = ({ inputTokens, outputTokens }: Response.Usage): Usage => {
   const { cacheRead = 0, cacheWrite = 0 } = inputTokens
@@ -129,11 +141,13 @@ const generate = Effect.fnUntraced(function* (
       Effect.catchIf(AiError.isAiError, Effect.succeed),
     )
     if (!error) return parts
-    const failure = failureOf(error)
-    if (shown || !error.isRetryable || attempt > retries) return yield* new StepFailed(failure)
+    const now = yield* Clock.currentTimeMillis
+    const failure = failureOf(error, now)
+    const isFarOff = (failure.resetsAt ?? now) - now > longestRateLimitWait
+    if (shown || !error.isRetryable || isFarOff || attempt > retries) return yield* new StepFailed(failure)
     const usualPause = yield* backoff.nextMillis
     const delay = Duration.toMillis(error.retryAfter ?? usualPause)
-    const at = (yield* Clock.currentTimeMillis) + delay
+    const at = now + delay
     yield* step.report({ _tag: "RetryScheduled", attempt: attempt + 1, at, failure })
     yield* WallClock.sleep(delay)
   }

@@ -179,7 +179,21 @@ test(
   },
 )
 
+test(
+  "a long rate limit is not waited out in the step, and gives its reset",
+  [{ status: 429, headers: { "retry-after": "7200" } }],
+  function* (id, { script }) {
+    expect((yield* turn(id, "Go")).outcome).toMatchObject({ failure: { code: "usage-limit", resetsAt: 7_200_000 } })
+    expect(script.requests).toHaveLength(1)
+  },
+)
+
 for (const [cause, code, reply] of [
+  [
+    "a spent quota",
+    "usage-limit",
+    { status: 429, body: { error: { message: "Pay up", type: "insufficient_quota", code: "insufficient_quota" } } },
+  ],
   ["a wrong key", "auth", { status: 401 }],
   ["a URL that answers with no stream", "provider", { status: 200, body: { hello: "world" } }],
   ["a stream that holds nothing", "provider", { usage: { input: 0, output: 0 } }],

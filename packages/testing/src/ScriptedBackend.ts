@@ -80,6 +80,10 @@ export const usage =
 export const failure = (code: string, message: string): Action =>
   Effect.fail(new InProcessBackend.StepFailed({ code, message }))
 
+/** Fails the cycle at a usage limit. `resetsAt` is in milliseconds since the epoch. */
+export const usageLimit = (resetsAt?: number): Action =>
+  Effect.fail(new InProcessBackend.StepFailed({ code: "usage-limit", message: "The quota is spent.", resetsAt }))
+
 /** Reports a retry, and waits until it is due. */
 export const retry = (options: {
   readonly attempt: number

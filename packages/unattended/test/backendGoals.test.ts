@@ -57,6 +57,24 @@ scenario("a goal that waits in the queue is replaced by the next, and withdrawn 
   expect(yield* inputs).toEqual(["first", "kept"])
 })
 
+for (const [action, sent] of [
+  [undefined, 2],
+  ["pause", 1],
+] as const) {
+  scenario(
+    `a goal that a usage limit has halted is ${action ? "not resumed after a pause" : "resumed at the reset"}`,
+    function* () {
+      const { backend, commandGate, goal, pass, inputs, text } = yield* open()
+      yield* backend.reply(ScriptedBackend.usageLimit(3_600_000))
+      yield* Effect.all([commandGate.open, goal("set", "green"), pass("59 minutes")])
+      expect([text(), yield* inputs]).toEqual([expect.stringContaining("Paused until"), ["green"]])
+      if (action) yield* goal(action)
+      yield* pass("1 minute")
+      expect(yield* inputs).toEqual(["green", "green+resume"].slice(0, sent))
+    },
+  )
+}
+
 scenario("a goal that completes while the stream is cut is reported", function* () {
   const { backend, stored, commandGate, goal, pass, text } = yield* open()
   yield* Effect.andThen(commandGate.open, goal("set", "green"))

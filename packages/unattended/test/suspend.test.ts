@@ -1,3 +1,4 @@
+import { ScriptedBackend } from "@acp-lifetime/testing"
 import { expect } from "@effect/vitest"
 import { Clock, Duration, Effect } from "effect"
 import { scenario, start } from "./support.ts"
@@ -74,4 +75,13 @@ scenario("a suspend of an idle session spends no time", function* () {
   suspend("20 hours")
   yield* pass("1 minute")
   expect(yield* type("/budget")).toBe("Budget: 0s of 1h spent.")
+})
+
+scenario("a pause whose reset fell into a suspend ends within a minute of waking", function* () {
+  const { backend, type, pass, inputs, suspend } = yield* startOnLaptop
+  yield* backend.reply(ScriptedBackend.usageLimit(5 * 3_600_000))
+  yield* type("/bg work")
+  suspend("6 hours")
+  yield* pass("1 minute")
+  expect(yield* inputs).toHaveLength(2)
 })

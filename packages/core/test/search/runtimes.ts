@@ -25,7 +25,9 @@ export const runtimeHasEnded = ({ machine }: World): boolean =>
 
 /** The journal's queue comes back behind a prompt that had started and was not read, or was cut short. Every other turn is over. */
 function recovered({ asked }: World): ReadonlyArray<Asked> {
-  const unread = asked.filter(({ open, kind, read, cutShort, stop }) => open && kind === "prompt" && (!read || cutShort) && !stop)
+  const unread = asked.filter(
+    ({ open, kind, read, cutShort, stop }) => open && kind === "prompt" && (!read || cutShort) && !stop,
+  )
   const queued = asked.filter(({ open, kind }) => !open && kind !== "cut")
   return [...unread, ...queued].map((turn) => ({ ...turn, open: false, latest: undefined }))
 }
@@ -59,7 +61,10 @@ export function startRuntime(world: World): void {
     cycleIsForeign: foreign,
     leftInInbox: left.map(({ id }) => id),
     staged: world.staged,
-    queue: world.asked.map((turn) => ({ ...queueEntryOf(turn), ...(turn.cutShort && turn.read && { isCutShort: true }) })),
+    queue: world.asked.map((turn) => ({
+      ...queueEntryOf(turn),
+      ...(turn.cutShort && turn.read && { isCutShort: true }),
+    })),
     isPaused: world.paused,
     stopIsUnconfirmed: stopIsUnconfirmed(machine) && !foreign,
   })

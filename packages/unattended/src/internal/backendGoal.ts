@@ -5,12 +5,13 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { BackendError, BackendGoals } from "@acp-lifetime/core/Backend"
 import { Limits, type Settings, within } from "@acp-lifetime/core/Limits"
-import type { Goal } from "@acp-lifetime/core/SessionEvent"
+import type { CycleOutcome, Goal } from "@acp-lifetime/core/SessionEvent"
 import type { Observed } from "@acp-lifetime/core/Sessions"
-import type { Update } from "@acp-lifetime/core/Turn"
+import type { Round, Update } from "@acp-lifetime/core/Turn"
 import { onEveryStop, type SetUpServices } from "./follow.ts"
-import { type Control, effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
+import { type Control, effectOf, outOfBudget, roundPrefix, type SessionGoal } from "./goal.ts"
 import { GoalWaiters } from "./goalWait.ts"
+import { cancelPausedRound } from "./rounds.ts"
 import { causeOf } from "@acp-lifetime/core/Work"
 
 /** The turn that is to set or resume a goal. It is `settled` once the goal is active, or the turn is over. */
@@ -21,7 +22,13 @@ interface Launch {
 }
 
 /** The kinds of update that `makeBackendGoal` reads. */
-export const backendGoalUpdates = ["GoalChanged", "CatalogChanged", "TurnStarted"] as const
+export const backendGoalUpdates = [
+  "GoalChanged",
+  "CatalogChanged",
+  "TurnStarted",
+  "CycleStarted",
+  "CycleEnded",
+] as const
 
 /**
  * What is known of one session's goal. Every session has one of these, so the functions that use it are not closures,
@@ -38,6 +45,8 @@ interface Followed {
   launch?: Launch | undefined
   readonly waiters: GoalWaiters
   lastSeen: Goal["status"] | "cleared" | "unknown"
+  /** True if the goal was active at some time in the latest cycle. The backend may pause it before that cycle has ended. */
+  wasActiveInCycle?: boolean
   /** An answer from the backend is out of date if this or `turnsStarted` has moved on while it was awaited. */
   stops: number
   turnsStarted: number
@@ -60,26 +69,35 @@ const read = (followed: Followed): Effect.Effect<Goal | undefined, BackendError>
 const report = ({ session }: Followed, goal: Goal | undefined): Effect.Effect<void> =>
   session.report({ _tag: "GoalChanged", sessionId: session.info.id, goal })
 
+const isLimit = (outcome: CycleOutcome): boolean => outcome._tag === "Failed" && outcome.failure.code === "usage-limit"
+
 const start = Effect.fnUntraced(function* (
   followed: Followed,
   objective: string | undefined,
   isStopped: () => boolean,
   active: boolean,
+  round?: Round,
 ) {
   const { session, port } = followed
   const command = yield* call(followed, port.command(session.info, objective))
   // An active goal's turn would not end by itself, and the new goal waits in the queue behind it.
   if (active) yield* call(followed, port.pause(session.info))
   if (isStopped()) return
-  const launch: Launch = { turnId: crypto.randomUUID(), settled: Deferred.makeUnsafe(), over: Deferred.makeUnsafe() }
+  const launch: Launch = {
+    turnId: roundPrefix + crypto.randomUUID(),
+    settled: Deferred.makeUnsafe(),
+    over: Deferred.makeUnsafe(),
+  }
   followed.launch = launch
   const settle = Effect.andThen(Deferred.succeed(launch.settled, undefined), Deferred.succeed(launch.over, undefined))
   const { result } = yield* Effect.onError(
-    session.submit({ messageId: launch.turnId, content: [], command }),
+    session.submit({ messageId: launch.turnId, content: [], command, ...(round && { round }) }),
     () => settle,
   )
   const tellOfFailure = Effect.flatMap(result, ({ outcome }) =>
-    outcome._tag === "Failed" ? session.remark(`The goal's turn failed. ${causeOf(outcome.failure)}`) : Effect.void,
+    outcome._tag === "Failed" && !isLimit(outcome)
+      ? session.remark(`The goal's turn failed. ${causeOf(outcome.failure)}`)
+      : Effect.void,
   )
   yield* fork(followed, Effect.ensuring(tellOfFailure, settle))
 })
@@ -100,7 +118,8 @@ const finishLaunch = Effect.fnUntraced(function* (followed: Followed) {
 const apply = Effect.fnUntraced(function* (followed: Followed, control: Control, isStopped: () => boolean) {
   const { session, port } = followed
   const isQueued = (yield* session.queue.list).some(({ turnId }) => turnId === followed.launch?.turnId)
-  if (control.action === "resume" && isQueued) return
+  if (control.action === "resume" && isQueued) return yield* Effect.asVoid(session.resume)
+  if (control.action !== "resume") yield* cancelPausedRound(session, roundPrefix)
   const takenBack = yield* finishLaunch(followed)
   if (control.action === "pause" && takenBack) return yield* session.remark("The goal was withdrawn before it began.")
   const goal = yield* read(followed)
@@ -118,6 +137,24 @@ const applyInOrder = Effect.fnUntraced(function* (followed: Followed, control: C
   followed.lock ??= Semaphore.makeUnsafe(1)
   yield* followed.lock.withPermit(apply(followed, control, () => followed.stops > stopsBefore))
 })
+
+/** Queues the turn that resumes a goal which a usage limit has halted. As a round, it waits for the end of the pause. */
+const resumeAtReset = Effect.fnUntraced(
+  function* (followed: Followed) {
+    const stopsBefore = followed.stops
+    yield* followed.session.keepAlive
+    const queueRound = Effect.gen(function* () {
+      if ((yield* followed.session.queue.list).some(({ request }) => request.round?.of === "goal")) return
+      const goal = yield* read(followed)
+      if (!goal || goal.status === "complete") return
+      const round = { of: "goal", number: (goal.rounds ?? 0) + 1 } as const
+      yield* start(followed, undefined, () => followed.stops > stopsBefore, false, round)
+    })
+    followed.lock ??= Semaphore.makeUnsafe(1)
+    yield* followed.lock.withPermit(queueRound)
+  },
+  (effect) => Effect.ignore(Effect.scoped(effect), { log: "Warn" }),
+)
 
 /** Reads the goal once the changes under way have been made, and the turn that pursues the goal has ended. */
 const readAfterLaunch = Effect.fnUntraced(function* (followed: Followed) {
@@ -162,6 +199,8 @@ const catchUp = Effect.fnUntraced(
 
 const onGoalChanged = Effect.fnUntraced(function* (followed: Followed, goal: Goal | undefined) {
   followed.lastSeen = goal?.status ?? "cleared"
+  // A goal that the user has paused has no reason, and a limit must not resume it.
+  if (goal?.status === "active" || goal?.reason === undefined) followed.wasActiveInCycle = goal?.status === "active"
   followed.waiters.wake()
   const corrected = yield* withBudget(followed, goal)
   if (corrected !== goal) return yield* report(followed, corrected)
@@ -174,6 +213,12 @@ const onGoalChanged = Effect.fnUntraced(function* (followed: Followed, goal: Goa
 function onUpdate(followed: Followed, update: Update): Effect.Effect<void> {
   if (update._tag === "GoalChanged" && update.sessionId === followed.session.info.id) {
     return onGoalChanged(followed, update.goal)
+  }
+  if (update._tag === "CycleStarted" && update.sessionId === followed.session.info.id) {
+    followed.wasActiveInCycle = followed.lastSeen === "active"
+  }
+  if (update._tag === "CycleEnded" && update.sessionId === followed.session.info.id) {
+    return followed.wasActiveInCycle && isLimit(update.outcome) ? fork(followed, resumeAtReset(followed)) : Effect.void
   }
   if (update._tag === "CatalogChanged") followed.waiters.wake()
   if (update._tag === "CatalogChanged" && followed.lastSeen === "active") return fork(followed, catchUp(followed))
@@ -203,6 +248,7 @@ export const makeBackendGoal = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Effect.sync(() => followed.waiters.close()))
   yield* onEveryStop(session, (intent) => {
     followed.stops += 1
+    followed.wasActiveInCycle = false
     return intent === "cancel" ? pauseIfActive(followed) : Effect.void
   })
   return {

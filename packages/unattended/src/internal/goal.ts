@@ -34,3 +34,6 @@ export const outOfBudget: Pick<Goal, "status" | "reason"> = { status: "limited",
 /** A goal in one line. */
 export const describeGoal = ({ objective, status, reason }: Goal): string =>
   `"${excerpt(objective)}" is ${status}${reason ? ` (${excerpt(reason)})` : ""}.`
+
+/** The id of each turn that the library submits for a goal begins with this. */
+export const roundPrefix = "goal-"

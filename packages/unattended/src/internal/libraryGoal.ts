@@ -13,7 +13,7 @@ import type { Outcome, Update } from "@acp-lifetime/core/Turn"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { onEveryStop, type SetUpServices } from "./follow.ts"
 import { checkPrompt, type Verdict, verdictIn, workPrompt } from "./goalPrompts.ts"
-import { effectOf, outOfBudget, type SessionGoal } from "./goal.ts"
+import { effectOf, outOfBudget, roundPrefix, type SessionGoal } from "./goal.ts"
 import { GoalWaiters } from "./goalWait.ts"
 import type { JournalRecord } from "./record.ts"
 import { causeOf } from "@acp-lifetime/core/Work"
@@ -48,7 +48,6 @@ interface Transcript {
   readonly calls: Set<number>
 }
 
-const roundPrefix = "goal-"
 const mostRounds = 50
 const mostRoundsWithoutProgress = 3
 /** A check may return all the output of a test run, whose end says the most. */

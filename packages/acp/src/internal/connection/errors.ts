@@ -1,5 +1,5 @@
 /** The one place where typed errors become JSON-RPC errors. */
-import type { Backend, History, Turn } from "@acp-lifetime/core"
+import type { Backend, SessionEvent, History, Turn } from "@acp-lifetime/core"
 import { RequestError } from "@agentclientprotocol/sdk/unstable"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
@@ -22,7 +22,7 @@ export class SessionNotFound extends Data.TaggedError("SessionNotFound")<{ reado
 export class LoginRequired extends Data.TaggedError("LoginRequired") {}
 
 /** A turn ended in a failure for which ACP has no stop reason. */
-export class TurnFailed extends Data.TaggedError("TurnFailed")<{ readonly code: string; readonly message: string }> {}
+export class TurnFailed extends Data.TaggedError("TurnFailed")<SessionEvent.Failure> {}
 
 /** A prompt was stopped or withdrawn before it had entered the conversation. */
 export class Cancelled extends Data.TaggedError("Cancelled") {}
@@ -63,6 +63,9 @@ export const orSessionNotFound = <A>(
 /** ACP's code for a resource that was not found. */
 const notFound = -32002
 
+/** A usage limit keeps the backend's own name for it, which is what a client of that backend knows. */
+const errorNameOf = ({ code, details }: TurnFailed): unknown => (code === "usage-limit" && details?.type) || code
+
 /** The JSON-RPC error that tells a client what to do about this error. */
 export const toRequestError = (error: AgentError): RequestError => {
   const message = Size.label(error.message)
@@ -84,7 +87,7 @@ export const toRequestError = (error: AgentError): RequestError => {
     case "TurnFailed":
       return error.code === "auth"
         ? RequestError.authRequired({}, authenticationRequired)
-        : RequestError.internalError({ service: "session", errorName: error.code }, message)
+        : RequestError.internalError({ service: "session", errorName: errorNameOf(error) }, message)
     default: {
       const isClients =
         error._tag === "NoSuchCut" || ["not-found", "invalid", "too-large", "closed"].includes(error.reason)

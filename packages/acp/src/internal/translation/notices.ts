@@ -48,7 +48,7 @@ export const remark = (state: SessionState, { text }: SessionEvent.Of<"Remark">)
 }
 
 const isRateLimit = ({ code, details }: SessionEvent.Failure): boolean =>
-  details?.status === 429 || /rate.?limit/i.test(code)
+  details?.status === 429 || /(rate|usage).?limit/i.test(code)
 
 /** A rate limit can hold a turn up for minutes, in which the agent would seem to hang. */
 export const retry = (state: SessionState, event: SessionEvent.Of<"RetryScheduled">): ReadonlyArray<Output> => {

@@ -10,6 +10,8 @@ import * as Content from "../../Content.ts"
 import type { Intent, UserIntent } from "../../InterruptionIntent.ts"
 import type { CycleOutcome } from "../../SessionEvent.ts"
 import { Refused, type Request, type Result } from "../../Turn.ts"
+import { limitIn } from "../machine/pause.ts"
+import { continuation, waitOutChildLimit } from "../runtime/actions/pause.ts"
 import { notStored } from "../runtime/fromConsumers/attachment.ts"
 import { type ExecutorTurn, findOpenTurn } from "../runtime/fromConsumers/cycle.ts"
 import type { Runtime } from "../runtime/runtime.ts"
@@ -61,15 +63,26 @@ const runChild = Effect.fnUntraced(function* ({ runtime, turn, signal }: Executo
     runtime.children.update({ ...entry, outcome: failedWith(error) }),
   )
 
-  const prompt = Effect.gen(function* () {
+  const send = Effect.fnUntraced(function* (request: Request) {
     if (yield* Deferred.isDone(stop)) return stoppedWith(call, yield* Deferred.await(stop))
     if (signal.reason) return stoppedWith(call, signal.reason.intent)
     call.isSubmitted = true
-    const handle = yield* attachment.submit(call.request)
+    const handle = yield* attachment.submit(request)
     const passOnStop = Effect.flatMap(Deferred.await(stop), (intent) =>
       intent === "request-cancel" ? handle.cancel : attachment.stop(intent),
     )
     return yield* Effect.raceFirst(handle.result, Effect.andThen(passOnStop, Effect.never))
+  })
+  // At a usage limit the parent pauses for its child, so that the user sees the pause and can end it.
+  const prompt = Effect.gen(function* () {
+    for (let result = yield* send(call.request); ; result = yield* send({ content: continuation })) {
+      const limit = limitIn(result.outcome)
+      if (!limit) return result
+      const stopped = Effect.as(Deferred.await(stop), true)
+      if (!(yield* Effect.raceFirst(waitOutChildLimit(runtime, turn, limit), stopped))) return result
+      if (runtime.turn !== turn) return stoppedWith(call, "disconnect")
+      if (turn.isStopped) return stoppedWith(call, yield* Deferred.await(stop))
+    }
   })
   return yield* prompt.pipe(
     Effect.tapError((error) => finish(failedWith(error))),

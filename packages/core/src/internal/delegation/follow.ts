@@ -67,6 +67,7 @@ export const follow = Effect.fnUntraced(function* (
 
   const read = (update: Update): void => {
     children.track(childId, update)
+    if (update._tag === "ToolCalled" && !runtime.machine.state.isPaused) runtime.pause.startAfresh()
     if (update._tag === "TurnEnded") Deferred.doneUnsafe(turnEnded, Effect.succeed(update.outcome))
     // The subagent keeps the title that the executor gave it, as it does in a replay.
     if (update._tag === "TitleChanged" && update.sessionId === childId) return

@@ -265,8 +265,10 @@ export class Runtime {
     const isNews = shown !== undefined && pause.tell()
     if (pause.hasChanges) this.fork(pause.flush)
     if (isNews) audience.publish({ _tag: "Remark", sessionId: this.#info.id, text: describePause(shown) })
-    if (!isNews && (shown === undefined) === (audience.pause === undefined)) return
-    audience.publish({ _tag: "PauseChanged", ...(shown && { pause: { ...shown, ...(turn && { turnId: turn.id }) } }) })
+    if (!shown) return audience.pause && audience.publish({ _tag: "PauseChanged" })
+    if (!isNews && audience.pause && audience.pause.turnId === turn?.id) return
+    const details = { ...(turn && { turnId: turn.id }), ...(!isNews && { isRepeat: true }) }
+    audience.publish({ _tag: "PauseChanged", pause: { ...shown, ...details } })
   }
 
   /** Notes that the backend has moved the session to another directory. */

@@ -38,7 +38,7 @@ function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queu
   const submissions = queue.map(({ turnId, request, resumed }): Submission => {
     const arrival = resumed
       ? { _tag: "Resumed" as const, ...resumed }
-      : { _tag: "Submitted" as const, parentSpan: undefined, standing: "waits" as const }
+      : { _tag: "Submitted" as const, parentSpan: undefined, isQueued: true }
     return new Submission(turnId, request, arrival)
   })
   if (!runningCommand) return submissions

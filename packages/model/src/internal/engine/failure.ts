@@ -9,12 +9,14 @@ export class StepFailed extends Schema.TaggedError<StepFailed>()("StepFailed", {
   code: Schema.String,
   message: Schema.String,
   details: Schema.optional(Schema.Record(Schema.String, Schema.Json)),
+  /** When a `usage-limit` is lifted, in milliseconds since the epoch. */
+  resetsAt: Schema.optional(Schema.Finite),
 }) {}
 
 /** The failure to report for whatever a step or a tool has failed with. */
 export const failureOf = (cause: Cause.Cause<unknown>): Failure => {
   const error = Cause.squash(cause)
-  if (error instanceof StepFailed)
-    return { code: error.code, message: error.message, ...(error.details && { details: error.details }) }
-  return { code: "step", message: messageOf(error) }
+  if (!(error instanceof StepFailed)) return { code: "step", message: messageOf(error) }
+  const { code, message, details, resetsAt } = error
+  return { code, message, ...(details && { details }), ...(resetsAt !== undefined && { resetsAt }) }
 }

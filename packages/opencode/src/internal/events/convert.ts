@@ -31,6 +31,9 @@ export const usage = (tokens: typeof Wire.Tokens.Type | undefined): SessionEvent
 const codes = new Map([
   ["provider.auth", "auth"],
   ["provider.content-filter", "content-filter"],
+  ["provider.quota", "usage-limit"],
+  ["provider.rate-limit", "usage-limit"],
+  ["provider.free-limit", "usage-limit"],
 ])
 
 /** Converts an error of OpenCode's to the port's form, without the provider's raw response. */
@@ -46,6 +49,16 @@ export const failure = ({ type, message, status, response }: typeof Wire.Problem
     message: safe || `The request to the model failed (${status ?? type}).`,
     details: status === undefined ? { type } : { type, status },
   }
+}
+
+/** The outcome of a cycle that failed at the time `at`. A ChatGPT plan names the reset of its limit only in its response. */
+export function failedCycle(problem: typeof Wire.Problem.Type, at: number): SessionEvent.CycleOutcome {
+  const converted = failure(problem)
+  const [, seconds] = /"resets_at":\s*(\d{10})\b/.exec(problem.response?.body ?? "") ?? []
+  const afterWait = problem.retryAfterMs === undefined ? undefined : at + problem.retryAfterMs
+  const resetsAt = seconds === undefined ? afterWait : Number(seconds) * 1000
+  const hasReset = converted.code === "usage-limit" && resetsAt !== undefined
+  return { _tag: "Failed", failure: hasReset ? { ...converted, resetsAt } : converted }
 }
 
 /** The outcome of a cycle in which the user rejected a request or dismissed a question. */

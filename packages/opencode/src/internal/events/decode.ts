@@ -172,7 +172,7 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     cycleEnded(tracker, sessionID, created, { _tag: "Completed" }),
   ),
   "session.execution.failed": on(Struct({ ...session, error: Wire.Problem }), (data, { created }, tracker) =>
-    cycleEnded(tracker, data.sessionID, created, { _tag: "Failed", failure: Convert.failure(data.error) }),
+    cycleEnded(tracker, data.sessionID, created, Convert.failedCycle(data.error, created)),
   ),
   "session.execution.interrupted": on(Struct({ ...session, reason: String }), (data, { created }, tracker) => {
     if (data.reason !== "shutdown") {

@@ -56,7 +56,7 @@ const isCutShort = (message: Wire.Message): boolean =>
 const outcomeOf = (idle: Extract<Wire.Message, { type: "idle" }>): SessionEvent.CycleOutcome => {
   if (idle.outcome === "succeeded") return { _tag: "Completed" }
   if (idle.outcome === "interrupted") return { _tag: "Interrupted", reason: "user" }
-  return { _tag: "Failed", failure: Convert.failure(idle.error ?? { type: "unknown", message: "" }) }
+  return Convert.failedCycle(idle.error ?? { type: "unknown", message: "" }, idle.time.created)
 }
 
 /**

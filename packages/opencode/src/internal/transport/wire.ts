@@ -37,6 +37,7 @@ export const Problem = Struct({
   message: String,
   status: optional(Finite),
   response: optional(Struct({ body: String })),
+  retryAfterMs: optional(Finite),
 })
 
 /** Names a model. A variant is a level of effort. */

@@ -22,6 +22,12 @@ export interface Habits {
    * Reads from an update whether the agent has begun or ended a cycle. Nothing else shows this while no prompt is open.
    */
   readonly activityOf?: (update: Fields) => Activity | undefined
+  /** Whether one of its errors is a usage limit, although it is not ACP's error for one. */
+  readonly isLimit?: (error: { readonly code: number; readonly data: unknown }) => boolean
+  /** Matches the text that follows the activity `failed`, if the cause is a usage limit. */
+  readonly limitText?: RegExp
+  /** Its goal stays in force after a usage limit. Other agents need `/goal resume`. */
+  readonly keepsGoalAtLimit?: boolean
   /** The modes in which it asks before it changes anything. A session with a level of `allow` starts in the first. */
   readonly askingModes?: readonly [string, ...Array<string>]
   /** How often it reports tokens. An agent that reports twice gives a call's input as it begins, and its total as it ends. */
@@ -47,6 +53,8 @@ const table = new Map<string | undefined, Habits>([
     {
       forksAtCursors: true,
       stopsGoalBy: "pause",
+      limitText:
+        /^(exceeded retry limit, last status: 429|rate limit exceeded|You.ve hit your usage limit|Quota exceeded\.)/,
       askingModes: ["read-only"],
       reportsTokens: "per call",
       reportsCost: "never",
@@ -59,6 +67,8 @@ const table = new Map<string | undefined, Habits>([
       forksAtCursors: true,
       injectedText: /^\[Request interrupted by user[^\]]*\]$/,
       stopsGoalBy: { prompt: "/goal clear" },
+      keepsGoalAtLimit: true,
+      isLimit: ({ data }) => /^(rate_limit|billing_error)$/.test(stringAt(data, "errorKind") ?? ""),
       askingModes: ["default", "plan"],
       reportsTokens: "twice per call",
       reportsCost: "per prompt",
@@ -70,10 +80,19 @@ const table = new Map<string | undefined, Habits>([
       reportsTokens: "per call",
       reportsCost: "never",
       askingModes: ["default", "plan"],
+      isLimit: ({ code }) => code === 429,
       injectedText: /^<session_context>|^\[Function Response: [^\]]*\]$/,
     },
   ],
-  ["OpenCode", { stopsGoalBy: { prompt: "/goal pause" }, reportsTokens: "per prompt", reportsCost: "per prompt" }],
+  [
+    "OpenCode",
+    {
+      stopsGoalBy: { prompt: "/goal pause" },
+      isLimit: ({ data }) => /^provider\.(quota|rate-limit|free-limit)$/.test(stringAt(data, "errorName") ?? ""),
+      reportsTokens: "per prompt",
+      reportsCost: "per prompt",
+    },
+  ],
   [
     "qwen-code",
     {

@@ -8,6 +8,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { type Fields, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
+import type { AgentRefused } from "../process/connection.ts"
 import type { Activity, Habits } from "../process/habits.ts"
 import { type WrappedSession, showsWork, type Work } from "../sessions/wrappedSession.ts"
 import { allowingResponse } from "../sessions/levels.ts"
@@ -29,6 +30,8 @@ export class AgentWork implements Work {
   activity: Activity | undefined
   /** The text that the agent has sent since it said that it had failed. */
   errorText = ""
+  /** The error with which the agent has answered the prompt. */
+  error: AgentRefused | undefined
   /** True if the prompt is a command, which the agent may answer without its model. */
   isCommand = false
   hasWorked = false

@@ -39,7 +39,7 @@ export class Answers {
     if (!answer) return own
     if (Result.isFailure(answer.latest)) {
       const { code, message, data } = answer.latest.failure
-      const isCause = outcome._tag === "Failed" && outcome.failure.message === message
+      const isCause = outcome._tag === "Failed" && message.endsWith(outcome.failure.message)
       return isCause ? Effect.fail(new ProtocolError({ code, message, data })) : own
     }
     const theirs = fieldsOf(answer.latest.success)

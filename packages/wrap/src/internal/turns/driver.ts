@@ -1,6 +1,7 @@
 /** Runs a cycle on the agent: one prompt at a time, until the inbox is empty. */
 import { Content, type SessionEvent } from "@acp-lifetime/core"
 import { type CycleEngine } from "@acp-lifetime/model"
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -24,6 +25,8 @@ import { retell } from "../sessions/past.ts"
 import type { Run } from "../sessions/router.ts"
 import { usageOf } from "./spending.ts"
 import type { Launcher } from "../process/launcher.ts"
+import type { Habits } from "../process/habits.ts"
+import { limitInError, limitInErrorText } from "./usageLimit.ts"
 import { AgentWork } from "./agentWork.ts"
 
 type Outcome = SessionEvent.CycleOutcome
@@ -45,7 +48,7 @@ const patience = "60 seconds"
  * ACP v1 has no signal for the end of work without a prompt, so such work counts as ended after this long with no
  * update.
  */
-const quiet = { plain: "300 millis", withOpenCalls: "30 seconds" } as const
+const quiet = { plain: "300 millis", withOpenCalls: "30 seconds", afterFailure: "2 seconds" } as const
 
 const failedWith = (code: string, message: string): Outcome => ({ _tag: "Failed", failure: { code, message } })
 
@@ -70,6 +73,18 @@ const outcomeOfAnswer = (answer: unknown, work: AgentWork): Outcome => {
       return outcomeOfWork(work)
   }
 }
+
+/** Turns a failure into a usage limit if it is one. `isForGoal` says that the work was for the agent's own goal. */
+const withLimit = (outcome: Outcome, work: AgentWork, habits: Habits, isForGoal: boolean): Effect.Effect<Outcome> =>
+  Effect.map(Clock.currentTimeMillis, (now) => {
+    if (outcome._tag !== "Failed" || outcome.failure.code !== "agent-error") return outcome
+    const limit = work.error
+      ? limitInError(work.error, habits, now)
+      : limitInErrorText(outcome.failure.message, habits, now)
+    if (!limit) return outcome
+    const haltedGoal = habits.keepsGoalAtLimit ? {} : { resume: { name: "goal", text: "resume" } }
+    return { _tag: "Failed", failure: isForGoal && habits.stopsGoalBy ? { ...limit, haltedGoal } : limit }
+  })
 
 /** Ends an agent that has ignored a Cancel, as soon as no other session is at work. */
 const endIfStuck = (registry: Registry): void => {
@@ -115,6 +130,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
     wrapped: WrappedSession,
     live: Live,
     body: (work: AgentWork) => Effect.Effect<Outcome>,
+    mayBeForGoal: boolean,
   ) {
     const work = yield* Effect.acquireRelease(
       Effect.sync(() => new AgentWork(wrapped, cycle, run)),
@@ -139,7 +155,8 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
         Effect.forkScoped,
       )
     }
-    const outcome = yield* body(work)
+    const ended = yield* body(work)
+    const outcome = yield* withLimit(ended, work, live.agent.habits, mayBeForGoal && wrapped.note.goal === "set")
     work.isOver = true
     work.isWhole = outcome._tag === "Completed"
     // The agent may have accepted a steer that is on its way, and such a steer must not be sent again as a prompt.
@@ -165,7 +182,10 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
           return outcomeOfAnswer(answer.success, work)
         }
         const error = answer.failure
-        if (error._tag === "AgentRefused") wrapped.answers.add(Result.fail(error))
+        if (error._tag === "AgentRefused") {
+          work.error = error
+          wrapped.answers.add(Result.fail(error))
+        }
         return outcomeOfError(error)
       }
 
@@ -190,6 +210,15 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
             const wait = work.recorder.hasOpenCalls ? quiet.withOpenCalls : quiet.plain
             if (Option.isNone(yield* Effect.timeoutOption(work.stirred.await, wait))) break
           }
+        }
+        // The text that says why the work failed comes after the report of the failure.
+        while (work.activity === "failed" && work.errorText === "") {
+          yield* work.stirred.close
+          if (
+            work.errorText === "" &&
+            Option.isNone(yield* Effect.timeoutOption(work.stirred.await, quiet.afterFailure))
+          )
+            break
         }
         return outcomeOfWork(work)
       }).pipe(Effect.raceFirst(Effect.map(Deferred.await(live.agent.ended), outcomeOfError)))
@@ -237,7 +266,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
     const wrapped = yield* registry.get(cycle.session.id)
     let followUp: string | undefined
     if (wrapped.hasUnpromptedOutput && wrapped.live) {
-      const ended = yield* withWork(cycle, wrapped, wrapped.live, follow(wrapped.live))
+      const ended = yield* withWork(cycle, wrapped, wrapped.live, follow(wrapped.live), true)
       if (ended.outcome._tag !== "Completed") return ended.outcome
       followUp = ended.followUp
     }
@@ -255,7 +284,13 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
         said,
         inputs.map(({ inputId }) => inputId),
       )
-      const ended = yield* withWork(cycle, wrapped, live.success, prompt(wrapped, live.success, content, isCommand))
+      const ended = yield* withWork(
+        cycle,
+        wrapped,
+        live.success,
+        prompt(wrapped, live.success, content, isCommand),
+        /^\/goal\s+\S/.test(Content.textOf(content).trim()),
+      )
       followUp = ended.followUp
       if (ended.outcome._tag === "Completed" && !isCommand) wrapped.amend({ progress: "answered" })
       if (ended.outcome._tag !== "Completed" && followUp === undefined) return ended.outcome

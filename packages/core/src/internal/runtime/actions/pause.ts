@@ -5,11 +5,13 @@ import * as Effect from "effect/Effect"
 import * as Content from "../../../Content.ts"
 import type { Failure } from "../../../SessionEvent.ts"
 import * as WallClock from "../../../WallClock.ts"
+import { waitsAtLimit } from "../../machine/pause.ts"
 import type { Fact } from "../../machine/protocol.ts"
 import { isHeld } from "../../machine/state.ts"
 import type { Runtime } from "../runtime.ts"
 import { longestWait } from "../state/limitPause.ts"
 import type { RunningTurn } from "../state/runningTurn.ts"
+import { Submission } from "../state/submission.ts"
 
 /** What the model is sent in place of a message that it has read already. */
 export const continuation: ReadonlyArray<Content.Content> = Content.from(
@@ -32,14 +34,22 @@ export function startPauseTimer(runtime: Runtime): void {
   machine.start({ run, ifItDies: () => resume }, "pause")
 }
 
+/** Queues the round that takes up a goal of the backend's again, unless the turn that was cut short will do that. */
+function queueGoalRound(runtime: Runtime, { resume: command }: NonNullable<Failure["haltedGoal"]>): void {
+  const { state } = runtime.machine
+  if (state.disconnected || (!command && isHeld(state)) || runtime.queued.some(({ request }) => request.round)) return
+  const request = {
+    ...(command ? { content: [], command } : { content: continuation }),
+    round: { of: "goal", number: 1 },
+  } as const
+  runtime.enqueue(new Submission(crypto.randomUUID(), request, { _tag: "Submitted", parentSpan: undefined }))
+}
+
 /** Performs `Pause`. A plain prompt that was sent to try at once fails, so that its user does not wait for hours. */
 export function beginPause(runtime: Runtime, failure: Failure): void {
-  const { pause, machine, queued } = runtime
-  for (const { turnId: id, arrival } of pause.hasMadeNoProgress ? queued : []) {
-    if (arrival._tag === "Submitted" && arrival.standing === "tries now") {
-      machine.dispatch({ _tag: "StillAtLimit", id, failure })
-    }
-  }
+  const { pause, machine } = runtime
+  for (const id of pause.takeAwaited()) machine.dispatch({ _tag: "StillAtLimit", id, failure })
+  if (failure.haltedGoal) queueGoalRound(runtime, failure.haltedGoal)
   pause.begin(failure, now(runtime))
   startPauseTimer(runtime)
 }
@@ -60,6 +70,19 @@ export function continueTurn(runtime: Runtime, turn: RunningTurn): void {
   turn.addMessage(inputId, content, turn.kind === "command" ? "executor" : "user")
   machine.dispatch({ _tag: "Continued", inputId }, () => runtime.turn === turn)
 }
+
+/** Pauses the running turn at the limit that its child has met, and returns at the reset. It gives false if the turn does not wait. */
+export const waitOutChildLimit = Effect.fnUntraced(function* (
+  runtime: Runtime,
+  turn: RunningTurn,
+  { haltedGoal: _, ...failure }: Failure,
+): Effect.fn.Return<boolean> {
+  const { machine } = runtime
+  if (!waitsAtLimit(machine.state)) return false
+  yield* machine.until(({ cycle }) => cycle !== "working" || runtime.turn !== turn || turn.isStopped)
+  machine.dispatch({ _tag: "ChildAtLimit", failure }, () => runtime.turn === turn)
+  return yield* waitOutPause(runtime)
+})
 
 /** Waits while a pause holds the running turn, and returns whether one did. */
 export const waitOutPause = Effect.fnUntraced(function* ({ machine }: Runtime): Effect.fn.Return<boolean> {

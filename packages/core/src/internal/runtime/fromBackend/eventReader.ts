@@ -170,14 +170,19 @@ export class EventReader {
   #cycleEnded(event: Of<"CycleEnded">): void {
     const { turn, machine, audience, pause } = this.#runtime
     const { activity, cycle } = machine.state
+    const endSpan = (): void =>
+      turn?.endCycleSpan(activity._tag === "Stopping" ? stopped(activity.intent) : event.outcome)
+    if (limitIn(event.outcome)) {
+      // The machine hears of a usage limit first, so that consumers and the executor find the session paused.
+      endSpan()
+      audience.publish(event, () => machine.dispatch(event))
+      return turn?.cycleEnded(event.outcome)
+    }
     audience.publish(event)
-    turn?.endCycleSpan(activity._tag === "Stopping" ? stopped(activity.intent) : event.outcome)
+    endSpan()
     if (event.outcome._tag === "Completed" && cycle === "working") pause.startAfresh()
-    // The machine hears of a usage limit first, so that an executor finds its turn paused when it gets the outcome.
-    const isLimit = limitIn(event.outcome) !== undefined
-    if (isLimit) machine.dispatch(event)
     turn?.cycleEnded(event.outcome)
-    if (!isLimit) machine.dispatch(event)
+    machine.dispatch(event)
   }
 
   /** Reads an event of the session itself, as opposed to one of its children. */

@@ -20,7 +20,7 @@ import { withReply } from "../actions/backendTasks.ts"
 import { checkRoom, unreadInputsOf } from "./messageLimits.ts"
 import type { Runtime } from "../runtime.ts"
 import { idsRemembered } from "../state/recentIds.ts"
-import { isUnattended, Submission } from "../state/submission.ts"
+import { Submission } from "../state/submission.ts"
 
 /** The consumer behind an attachment. */
 export interface Consumer {
@@ -88,11 +88,9 @@ const editQueued = Effect.fnUntraced(function* (caller: Caller, id: string, requ
   })
 })
 
-/** Where a new turn stands with regard to a usage limit. */
-function standingOf({ machine: { state }, queued }: Runtime, request: Request): "waits" | "tries now" | undefined {
-  if (state.isPaused) return isUnattended(request) ? "waits" : "tries now"
-  return state.activity._tag === "Running" || queued.length > 0 ? "waits" : undefined
-}
+/** Whether a new turn joins a queue. One that is sent during a pause does not, because it is meant to try at once. */
+const joinsQueue = ({ machine: { state }, queued }: Runtime): boolean =>
+  !state.isPaused && (state.activity._tag === "Running" || queued.length > 0)
 
 /** Ends the pause at the user's wish, and returns whether the session was shown as paused. */
 function resume({ machine, pause, audience }: Runtime): boolean {
@@ -127,14 +125,14 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
 
   const earlier = runtime.pending.get(turnId)
   const submission =
-    earlier ??
-    new Submission(turnId, request, { _tag: "Submitted", parentSpan, standing: standingOf(runtime, request) })
+    earlier ?? new Submission(turnId, request, { _tag: "Submitted", parentSpan, isQueued: joinsQueue(runtime) })
   submission.onResult((result, hasUpdates) => {
     const answer = (): void => void Deferred.doneUnsafe(answered, Effect.succeed(result))
     if (hasUpdates) mailbox.afterUpdates(answer)
     else answer()
   })
   noteOwnId(caller, request.command ? turnId : services.backend.inputId(info.id, turnId))
+  if (!earlier && machine.state.isPaused && !submission.isLeftToRun) runtime.pause.noteWaitingUser(turnId)
   if (!earlier) runtime.enqueue(submission)
   if (!earlier && !request.round) resume(runtime)
   yield* Effect.catch(Effect.andThen(runtime.stored, submission.confirmStored), (error) => {

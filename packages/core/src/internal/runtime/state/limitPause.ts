@@ -39,6 +39,7 @@ function pauseAfter({ message: said, resetsAt }: Failure, now: number, attempts:
 export class LimitPause {
   readonly #write: (record: typeof PauseRecord.Type | undefined) => Effect.Effect<void>
   readonly #oneWriteAtATime = Semaphore.makeUnsafe(1)
+  readonly #awaited: Array<string> = []
   #current: Pause | undefined
   #attempts: number
   /** The latest pause that consumers were told of, unless the provider has answered since. */
@@ -56,9 +57,14 @@ export class LimitPause {
     return this.#current
   }
 
-  /** Whether the provider has answered nothing since the latest pause that consumers were told of. */
-  get hasMadeNoProgress(): boolean {
-    return this.#told !== undefined
+  /** Notes a plain prompt that ends the pause. Its user waits to see whether the limit still holds. */
+  noteWaitingUser(turnId: string): void {
+    this.#awaited.push(turnId)
+  }
+
+  /** Gives those prompts once, unless the provider has answered since they were sent. */
+  takeAwaited(): ReadonlyArray<string> {
+    return this.#awaited.splice(0)
   }
 
   begin(failure: Failure, now: number): void {
@@ -92,6 +98,7 @@ export class LimitPause {
   startAfresh(): void {
     this.#attempts = 0
     this.#told = undefined
+    this.#awaited.length = 0
   }
 
   /** Whether `flush` has something to store. */

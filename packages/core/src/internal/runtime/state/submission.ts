@@ -13,14 +13,11 @@ export type Arrival =
   | {
       readonly _tag: "Submitted"
       readonly parentSpan: Tracer.AnySpan | undefined
-      /** A turn that `waits` behind others is left to run. One that `tries now` is a plain prompt sent during a pause. */
-      readonly standing?: "waits" | "tries now" | undefined
+      /** True if the turn was queued behind others, and so is left to run. */
+      readonly isQueued?: boolean | undefined
     }
   | { readonly _tag: "Resumed"; readonly inHistory: boolean }
   | { readonly _tag: "Followed"; readonly begunBy: "this host" | "another host" }
-
-/** Whether a request says by itself that nobody waits for it. */
-export const isUnattended = ({ unattended, round }: Request): boolean => unattended === true || round !== undefined
 
 /** Receives a turn's result. `hasUpdates` is false for a turn that never started. */
 type ResultCallback = (result: Result, hasUpdates: boolean) => void
@@ -48,7 +45,7 @@ export class Submission {
   get isLeftToRun(): boolean {
     const { arrival } = this
     if (arrival._tag !== "Submitted") return arrival._tag === "Resumed"
-    return isUnattended(this.#request) || arrival.standing === "waits"
+    return this.#request.unattended === true || this.#request.round !== undefined || arrival.isQueued === true
   }
 
   /** Replaces the content and the command of a queued turn. The message id and `unattended` stay. */
