@@ -59,6 +59,16 @@ scenario("goes through its rounds with no client, and keeps its result until the
   expect(yield* host.wait(id)).toMatchObject({ outcome: "done", reply: "ok", rounds: 0 })
 })
 
+scenario("checks again if a prompt came during its check", function* () {
+  const host = yield* startHost
+  const id = yield* host.detach()
+  yield* host.attached(id, (session) => session.prompt({ content: "Break it" }))
+  yield* host.find(true)
+  expect(host.checks.running).toBe(1)
+  yield* host.find(true)
+  expect(yield* host.wait(id)).toMatchObject({ outcome: "done", rounds: 1 })
+})
+
 scenario("counts the time of its check, and ends the check at the cap", function* () {
   const host = yield* startHost
   const id = yield* host.detach({ caps: { unit: "milliseconds", value: 10_000 } })

@@ -1,5 +1,5 @@
 /** Prints how work has ended, for `run` and `wait`. */
-import type { RunResult } from "@acp-lifetime/client"
+import type { RunResult, Session } from "@acp-lifetime/client"
 import { safeText } from "@acp-lifetime/shared/terminalText"
 import { howToAnswer, showRequest } from "./view/requests.ts"
 import { commandFor, styleOf } from "./view/style.ts"
@@ -27,20 +27,26 @@ export function printReply(text: string): void {
   if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`)
 }
 
-function explain({ sessionId, outcome, reason = "", requests, rounds }: RunResult): string {
+/** A plain prompt that has met a usage limit leaves no pause behind, and so nothing to resume. */
+async function howToGoOn(session: Session): Promise<string> {
+  if ((await session.state())._tag === "Paused") return `To try at once: ${commandFor("resume", session.id)}`
+  return `To go on later: ${commandFor("send", session.id)} Continue\nA run with --detach waits for the reset by itself.`
+}
+
+async function explain(session: Session, { outcome, reason = "", requests, rounds }: RunResult): Promise<string> {
   const style = styleOf(process.stderr)
   if (requests.length > 0) {
-    return requests.map((each) => showRequest(each, style) + howToAnswer(sessionId, each, style)).join("\n")
+    return requests.map((each) => showRequest(each, style) + howToAnswer(session.id, each, style)).join("\n")
   }
   const opening = outcome === "unmet" && rounds > 1 ? `The check still fails after ${rounds} rounds. ` : ""
-  const next = outcome === "paused" ? `\nTo try again: ${commandFor("resume", sessionId)}` : ""
+  const next = outcome === "paused" ? `\n${await howToGoOn(session)}` : ""
   return `acp-lifetime: ${outcome}: ${safeText(opening + reason)}${next}\n`
 }
 
 /** Gives the exit code. `isReplyShown` says that the live view has put the reply on the screen. */
-export function printResult(result: RunResult, { json = false, isReplyShown = false }): number {
+export async function printResult(session: Session, result: RunResult, { json = false, isReplyShown = false }): Promise<number> {
   if (json) printJson({ ...result, usage: result.usage ?? null, cost: result.cost ?? null })
   else if (!(isReplyShown && process.stdout.isTTY)) printReply(result.reply)
-  if (result.outcome !== "done") process.stderr.write(explain(result))
+  if (result.outcome !== "done") process.stderr.write(await explain(session, result))
   return exitCodes[result.outcome]
 }

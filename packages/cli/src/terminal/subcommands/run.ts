@@ -1,7 +1,7 @@
 /** `acp-lifetime run` */
 import { openSync, statSync } from "node:fs"
 import { ReadStream } from "node:tty"
-import type { Client, JobOptions, RunResult } from "@acp-lifetime/client"
+import type { Client, JobOptions, RunResult, Session } from "@acp-lifetime/client"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { expandHome, resolvePath } from "@acp-lifetime/shared/paths"
 import { safeLine } from "@acp-lifetime/shared/terminalText"
@@ -86,6 +86,8 @@ async function runAttended(client: Client, job: JobOptions, flags: Flags): Promi
   const live = process.stderr.isTTY ? await import("../view/liveView.ts") : undefined
   const input = keyboardInput()
   const cancel = new AbortController()
+  let setSession: (session: Session) => void
+  const started = new Promise<Session>((resolve) => (setSession = resolve))
   let view: LiveView | undefined
   onInterrupt(() => {
     cancel.abort()
@@ -97,12 +99,13 @@ async function runAttended(client: Client, job: JobOptions, flags: Flags): Promi
     // The view asks the user, and sends the answer itself.
     onRequest: input && (() => new Promise(() => {})),
     onStart: (session) => {
+      setSession(session)
       view = live?.showLive(session, { output: process.stderr, input })
       // If the session cannot be followed, the run fails too and says why.
       view?.watching.catch(() => {})
     },
   })
-  const code = printResult(result, { json: flags.json, isReplyShown: await view?.finish(result) })
+  const code = await printResult(await started, result, { json: flags.json, isReplyShown: await view?.finish(result) })
   if (result.outcome === "refused" && !input) {
     process.stderr.write("No terminal was there to ask. Permit it with --allow, or use --detach and answer it later.\n")
   }

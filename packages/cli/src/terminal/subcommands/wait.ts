@@ -10,5 +10,5 @@ export async function wait({ first, flags }: Input<"wait">): Promise<number> {
   // If the session cannot be followed, the wait fails too and says why.
   view?.watching.catch(() => {})
   const result = await session.wait()
-  return printResult(result, { json: flags.json, isReplyShown: await view?.finish(result) })
+  return printResult(session, result, { json: flags.json, isReplyShown: await view?.finish(result) })
 }

@@ -11,7 +11,7 @@ import { makePrinter } from "./printer.ts"
 import { revealLine, showChoices, showRequest } from "./requests.ts"
 import { liveScreen, plainScreen } from "./screen.ts"
 import { describeActivity, describeSpending } from "./status.ts"
-import { type Colour, styleOf, withMargin } from "./style.ts"
+import { type Colour, commandFor, styleOf, withMargin } from "./style.ts"
 
 export interface Options {
   readonly output: NodeJS.WriteStream
@@ -133,7 +133,7 @@ export function showLive(session: Session, { output, input, lastTurns, onMessage
   }
 
   /** The work goes on, and its requests wait. */
-  const onEnd = (): unknown => exit(onMessage ? 0 : 4)
+  const onEnd = (): unknown => (onMessage ? exit(0) : exit(4, `Left without an answer. To come back: ${commandFor("attach", session.id)}\n`))
 
   const clock = setInterval(renderSoon, 1000)
   function close(lines = ""): void {

@@ -47,6 +47,8 @@ export interface Progress {
   readonly beginEmpty: () => void
   /** How the work has ended, or `undefined` while there is a turn, a queue, a loop, a goal or work in the background. */
   readonly endingAtRest: Effect.Effect<Ending | undefined, Failure>
+  /** Whether a turn is open or queued. */
+  readonly hasTurns: Effect.Effect<boolean>
   /** Waits until the running turn has ended, and the tally has all of it. */
   readonly turnIsOver: Effect.Effect<void, Failure>
 }
@@ -126,6 +128,7 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
     until,
     readHistory,
     endingAtRest,
+    hasTurns,
     turnIsOver,
     beginEmpty: () => void (tally = { ...tally, isWhole: true }),
   } satisfies Progress as Progress

@@ -111,7 +111,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
   const resultOf = (ending: Ending, requests: ReadonlyArray<Request> = []): Result => {
     const tally = progress.tally()
     const job = status?._tag === "Running" && { refused, rounds: status.rounds }
-    return { ...resultOfTally(sessionId, tally, ending), ...(!tally.hasTurns && { reply: answered }), requests, ...job }
+    return { ...resultOfTally(sessionId, tally, ending), ...(tally.turns === 0 && { reply: answered }), requests, ...job }
   }
 
   const endingOfRefusal = (): Ending => ({ outcome: "refused", reason: `This was refused: ${describe(refused)}` })
@@ -149,7 +149,11 @@ export const makeSessionJob = Effect.fnUntraced(function* (
       if (ending.outcome === "refused" && refused.length > 0) return endingOfRefusal()
       if (ending.outcome !== "done") return ending
       if (!check) return refused.some(({ _tag }) => _tag === "PermissionAsked") ? endingOfRefusal() : ending
+      const { turns } = progress.tally()
       const finding = yield* runCheck(job, check)
+      yield* session.caughtUp
+      // A user may have sent a prompt during the check, whose finding then says nothing about the work as it is now.
+      if (progress.tally().turns !== turns || (yield* progress.hasTurns)) continue
       if (finding === true) return ending
       if (job.rounds >= job.maxRounds) {
         return { outcome: "unmet", reason: finding || "The check still fails." } satisfies Ending
@@ -223,7 +227,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
           return resultOf({ outcome: "waiting", reason: `This needs an answer: ${describe(requests)}` }, requests)
         }
         const paused = yield* pause
-        if (status?._tag === "Ended" && (paused || (yield* session.queue.list).length === 0)) return status.result
+        if (status?._tag === "Ended" && (paused || !(yield* progress.hasTurns))) return status.result
         const isAttendedJob = status?._tag === "Running" && !status.unattended
         if (paused && paused.until === undefined && !isAttendedJob) {
           yield* progress.readHistory
@@ -253,7 +257,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     const check = job.until === undefined ? undefined : (job.until !== true && checkFor(job.until)) || lostCheck
     yield* supervise(
       Effect.flatMap(endOfRound(job), () =>
-        progress.tally().hasTurns
+        progress.tally().turns > 0
           ? runRounds(job, check)
           : Effect.fail({ message: "The host ended before the job had begun." }),
       ),

@@ -7,7 +7,7 @@ import { type Ending, endingOf, type Result } from "../../Job.ts"
 export interface Tally {
   /** Whether the tally covers the session from its start. */
   readonly isWhole: boolean
-  readonly hasTurns: boolean
+  readonly turns: number
   /** How the latest turn ended. */
   readonly outcome?: Outcome | undefined
   readonly reply: string
@@ -20,7 +20,7 @@ export interface Tally {
 }
 
 /** The tally of a session in which nothing has happened. */
-export const emptyTally: Tally = { isWhole: true, hasTurns: false, reply: "", hasActed: false }
+export const emptyTally: Tally = { isWhole: true, turns: 0, reply: "", hasActed: false }
 
 /** The kinds of update that a tally reads. */
 export const tallyUpdates = [
@@ -38,8 +38,8 @@ export const tallyUpdates = [
 const cutOff: Ending = { outcome: "failed", reason: "The work was cut off before its turn had ended." }
 
 /** How the latest turn ended, in a session where none runs. */
-export const endingOfTally = ({ outcome, hasTurns }: Tally): Ending =>
-  outcome ? endingOf(outcome) : hasTurns ? cutOff : { outcome: "done" }
+export const endingOfTally = ({ outcome, turns }: Tally): Ending =>
+  outcome ? endingOf(outcome) : turns > 0 ? cutOff : { outcome: "done" }
 
 /** The result of work of which nothing is known but its ending. */
 export const bareResult = (sessionId: string, ending: Ending): Result => ({
@@ -74,7 +74,7 @@ export function count(sessionId: string, tally: Tally, update: Update): Tally {
       // The reply stays through a wake in which the model writes nothing.
       const reply = update.kind === "wake" ? tally.reply : ""
       const hasActed = tally.hasActed || update.kind !== "prompt"
-      return { ...tally, hasTurns: true, outcome: undefined, reply, partId: undefined, hasActed }
+      return { ...tally, turns: tally.turns + 1, outcome: undefined, reply, partId: undefined, hasActed }
     }
     case "TurnEnded":
       return { ...tally, outcome: update.outcome }
