@@ -44,7 +44,11 @@ async function explain(session: Session, { outcome, reason = "", requests, round
 }
 
 /** Gives the exit code. `isReplyShown` says that the live view has put the reply on the screen. */
-export async function printResult(session: Session, result: RunResult, { json = false, isReplyShown = false }): Promise<number> {
+export async function printResult(
+  session: Session,
+  result: RunResult,
+  { json = false, isReplyShown = false },
+): Promise<number> {
   if (json) printJson({ ...result, usage: result.usage ?? null, cost: result.cost ?? null })
   else if (!(isReplyShown && process.stdout.isTTY)) printReply(result.reply)
   if (result.outcome !== "done") process.stderr.write(await explain(session, result))

@@ -133,7 +133,8 @@ export function showLive(session: Session, { output, input, lastTurns, onMessage
   }
 
   /** The work goes on, and its requests wait. */
-  const onEnd = (): unknown => (onMessage ? exit(0) : exit(4, `Left without an answer. To come back: ${commandFor("attach", session.id)}\n`))
+  const onEnd = (): unknown =>
+    onMessage ? exit(0) : exit(4, `Left without an answer. To come back: ${commandFor("attach", session.id)}\n`)
 
   const clock = setInterval(renderSoon, 1000)
   function close(lines = ""): void {

@@ -111,7 +111,12 @@ export const makeSessionJob = Effect.fnUntraced(function* (
   const resultOf = (ending: Ending, requests: ReadonlyArray<Request> = []): Result => {
     const tally = progress.tally()
     const job = status?._tag === "Running" && { refused, rounds: status.rounds }
-    return { ...resultOfTally(sessionId, tally, ending), ...(tally.turns === 0 && { reply: answered }), requests, ...job }
+    return {
+      ...resultOfTally(sessionId, tally, ending),
+      ...(tally.turns === 0 && { reply: answered }),
+      requests,
+      ...job,
+    }
   }
 
   const endingOfRefusal = (): Ending => ({ outcome: "refused", reason: `This was refused: ${describe(refused)}` })
