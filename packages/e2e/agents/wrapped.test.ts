@@ -50,10 +50,25 @@ describe.each(agentNames)("%s, wrapped", (name) => {
     const actual = await framesOfTurn(subject)
     expect(expected.shown.map(({ method }) => method)).toContain("session/request_permission")
     expect({ ...actual, commands: undefined }).toEqual(expected)
-    expect(actual.commands).toEqual(expect.arrayContaining(commands))
+    const underOwnNames = actual.commands.map((command) => ({ ...command, name: command.name.replace(/^agent:/, "") }))
+    expect(underOwnNames).toEqual(expect.arrayContaining(commands))
     const { authMethods, agentInfo, agentCapabilities } = alone.introduction
     expect(subject.introduction).toMatchObject({ agentInfo, agentCapabilities })
     expect(subject.introduction.authMethods?.map(({ id }) => id)).toEqual(authMethods?.map(({ id }) => id))
+  })
+
+  it.runIf(name === "codex")("shows the cap in /status, and has the agent's own as /agent:status", async () => {
+    const { editor } = subject
+    const id = await subject.newSession()
+    await editor.waitForUpdate(id, "available_commands_update", ({ availableCommands }) =>
+      availableCommands.some((command) => command.name === "agent:status"),
+    )
+    await editor.prompt(id, "/budget 30m")
+    await editor.prompt(id, "/status")
+    const ours = editor.text(id)
+    expect(ours).toMatch(/ends with the editor.*- Budget: /s)
+    await editor.prompt(id, "/agent:status")
+    expect(editor.text(id).slice(ours.length)).toMatch(/Model/)
   })
 
   it("takes a steer when the table says", async () => {

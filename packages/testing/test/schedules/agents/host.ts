@@ -30,7 +30,7 @@ export const startAgent = Effect.fnUntraced(function* ({ dice, referee }: Stage,
     const job = latestJobs.get(sessionId)!
     if (referee.now() < quota.resetsAt) {
       referee.metLimit(job)
-      return ScriptedBackend.failure("usage-limit", "The quota is spent.")
+      return ScriptedBackend.usageLimit(dice.chance(70) ? quota.resetsAt : undefined)
     }
     const work = Effect.onInterrupt(Effect.sleep(dice.pick([5, 300, 4000])), () =>
       Effect.sync(() => referee.interrupted(job)),
