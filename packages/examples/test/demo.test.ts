@@ -17,7 +17,8 @@ it("prints the timelines of both agents", async () => {
   expect(count(cancel, /answers cancelled/).ours).toBe(1)
   const quit = stdout.slice(stdout.indexOf("With acp-lifetime"))
   expect(quit).toMatch(
-    /is killed.*called \(4\).*loads the thread.*Round 1 done\. Round 2 done\. Round 3 done\. Round 4 done\."\n$/s,
+    /is killed.*called \(4\).*loads the thread.*Round 1 done\. Round 2 done\. Round 3 done\. Round 4 done\."\n/s,
   )
   expect(quit).toMatch(/ps: running/)
+  expect(quit).toMatch(/run --detach.*notice: waiting.*Allow once.*notice: done.*The report is written\.\n$/s)
 })

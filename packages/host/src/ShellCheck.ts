@@ -13,6 +13,7 @@
 import { type ChildProcess, spawn } from "node:child_process"
 import { stripVTControlCharacters } from "node:util"
 import type { Backend } from "@acp-lifetime/core"
+import { killGroupIfOrphaned } from "@acp-lifetime/shared/watchdog"
 import type { Job } from "@acp-lifetime/unattended"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -64,8 +65,10 @@ export const run: (command: string, place: Place) => Effect.Effect<Job.Finding, 
     const exited = Deferred.makeUnsafe<number | string | null, { readonly message: string }>()
     const closed = Deferred.makeUnsafe<void>()
     const notStarted = (cause: unknown) => ({ message: `The check could not be started in ${cwd}. ${String(cause)}` })
+    let dismissWatchdog: (() => void) | undefined
     const start = (): ChildProcess => {
       const child = spawn(command, { cwd, env, shell: true, detached: hasGroups, stdio: ["ignore", "pipe", "pipe"] })
+      if (hasGroups && child.pid) dismissWatchdog = killGroupIfOrphaned(child.pid)
       for (const stream of [child.stdout, child.stderr]) stream.setEncoding("utf8").on("data", output.add)
       return child
         .on("error", (error) => Deferred.doneUnsafe(exited, Effect.fail(notStarted(error))))
@@ -76,6 +79,7 @@ export const run: (command: string, place: Place) => Effect.Effect<Job.Finding, 
       signal(child, "SIGTERM").pipe(
         Effect.andThen(Effect.timeoutOption(Effect.interruptible(Deferred.await(closed)), grace)),
         Effect.andThen(signal(child, "SIGKILL")),
+        Effect.andThen(Effect.sync(() => dismissWatchdog?.())),
       ),
     )
     const status = yield* Deferred.await(exited)

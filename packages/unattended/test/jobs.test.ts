@@ -1,5 +1,4 @@
 import { Journal, Lifetime, Sessions } from "@acp-lifetime/core"
-import { InProcessBackend } from "@acp-lifetime/model"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { type Job, Jobs, Unattended } from "@acp-lifetime/unattended"
 import { Context, Effect, Exit, Fiber, Layer, Queue, Scope } from "effect"
@@ -42,9 +41,7 @@ const startHost = Effect.gen(function* () {
   }
 })
 
-const limit = (resetsAt: number): ScriptedBackend.Reply => [
-  Effect.fail(new InProcessBackend.StepFailed({ code: "usage-limit", message: "No quota.", resetsAt })),
-]
+const limit = (resetsAt: number): ScriptedBackend.Reply => [ScriptedBackend.usageLimit(resetsAt)]
 
 scenario("goes through its rounds with no client, and keeps its result until the next prompt", function* () {
   const first = yield* startHost
@@ -99,6 +96,18 @@ scenario("outlasts a usage limit only if it was left to run", function* () {
   expect(waiting.pollUnsafe()).toBeUndefined()
   yield* TestClock.adjust("2 hours")
   expect(yield* Fiber.join(waiting)).toMatchObject({ outcome: "done", reply: "After the reset" })
+})
+
+scenario("needs the user if the reset is far off, and goes on after a resume", function* () {
+  const host = yield* startHost
+  yield* host.backend.reply(limit(100 * 3_600_000))
+  const id = yield* host.detach({ until: undefined })
+  expect(yield* host.wait(id)).toMatchObject({
+    outcome: "paused",
+    reason: expect.stringContaining("The quota is spent."),
+  })
+  yield* host.attached(id, (session) => session.resume)
+  expect(yield* host.wait(id)).toMatchObject({ outcome: "done", reply: "ok" })
 })
 
 scenario("refuses a request in Jobs.run", function* () {

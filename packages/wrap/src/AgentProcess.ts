@@ -4,9 +4,9 @@
  */
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
 import { existsSync } from "node:fs"
-import type { Socket } from "node:net"
 import { delimiter, resolve as resolvePath } from "node:path"
 import { PassThrough, pipeline, type Readable, type Writable } from "node:stream"
+import { killGroupIfOrphaned } from "@acp-lifetime/shared/watchdog"
 import crossSpawn from "cross-spawn"
 
 /** How to start an agent. Each argument reaches the program as it is, also through a `.cmd` file on Windows. */
@@ -39,21 +39,6 @@ const stderrLength = 2000
 
 /** A process that has left the group may hold the pipes open, so the last output is waited for no longer than this. */
 const lastOutputMillis = 200
-
-/**
- * An editor that quits kills this process without warning, and that signal does not reach the agent's process group. A
- * watchdog shell therefore waits for a pipe from this process to close, and then kills the group. The returned function
- * dismisses the watchdog.
- */
-function killGroupIfOrphaned(pid: number): () => void {
-  const script = '(read -r _ <&3 || { sleep 2; kill -s KILL -- "-$0"; }) &'
-  const shell = spawn("/bin/sh", ["-c", script, String(pid)], {
-    detached: true,
-    stdio: ["ignore", "ignore", "ignore", "pipe"],
-  }).on("error", () => {})
-  const pipe = (shell.stdio[3] as Socket).on("error", () => {}).unref()
-  return () => void pipe.end("\n")
-}
 
 /** Windows has no process groups. The id of a process that has exited may be another's by now, so it is left alone. */
 function killTree(child: ChildProcessWithoutNullStreams): void {

@@ -2,6 +2,7 @@
 import { mkdir, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import { expect, it } from "vitest"
+import type { OpenPrompt } from "../../src/index.ts"
 import { eventually, isRunning, linesOf } from "../cliSupport.ts"
 import { killHost } from "../wrap/support.ts"
 import { askPermission, hostile, shareHost, start } from "./support.ts"
@@ -126,6 +127,23 @@ it("goes on after a hang-up, with its rounds and its requests, and calls once at
   expect(await cli("wait", id)).toEqual({ code: 0, stdout: "Made it\n", stderr: "" })
 })
 
+it("exits with 3 at a usage limit, where a detached job is paused until it is resumed", async () => {
+  const resetsAt = new Date(Date.now() + 3 * 86_400_000).toISOString()
+  const refuse = ({ run, id = null }: OpenPrompt) =>
+    run.send({ id, error: { code: -32003, message: "The quota is spent.", data: { resetsAt } } })
+  const { ended } = run("Go")
+  refuse(await agent.nextPrompt())
+  expect(await ended).toMatchObject({ code: 3, stderr: expect.stringMatching(/quota is spent[^]*--detach/) })
+
+  const { id, prompt } = await world.detach("--until", "true", "Go")
+  refuse(prompt)
+  expect(await cli("wait", id)).toMatchObject({ code: 3, stderr: expect.stringContaining(`resume ${id}`) })
+  expect((await cli("log", id)).stdout).toContain("Paused")
+  expect(await cli("resume", id)).toMatchObject({ code: 0, stdout: expect.stringMatching(/^Resumed/) })
+  await reply("Went on")
+  expect(await cli("wait", id)).toEqual({ code: 0, stdout: "Went on\n", stderr: "" })
+})
+
 it.each([
   [["run"], "Give a prompt"],
   [["run", "--alow", "edit", "Go"], "no flag --alow"],
@@ -150,10 +168,33 @@ it("has examples and the slash commands in its help, and completions", async () 
   expect((await cli("--completions", "bash")).stdout).toMatch(/--max-rounds/)
 })
 
-it("never calls a job done whose host was killed", async () => {
-  const { id } = await world.detach("--until", "true", "Go")
+it("fails a job whose host is killed in a turn, and keeps one whose host is killed in its check", async () => {
+  const until = "test -f restarted || { echo $$ > checking; exec sleep 600; }"
+  const checked = await world.detach("--until", until, "Go")
+  checked.prompt.say("Ready")
+  checked.prompt.end()
+  await expect.poll(() => linesOf(join(project, "checking")), eventually).toHaveLength(1)
+  const attended = run("--json", "--until", "true", "Go")
+  await agent.nextPrompt()
+  await writeFile(join(project, "restarted"), "")
   await killHost(world.root)
-  const { code, stdout } = await cli("wait", "--json", id)
-  expect(code).not.toBe(0)
-  expect(JSON.parse(stdout)).toMatchObject({ outcome: "failed" })
+  await expect.poll(() => isRunning(Number(linesOf(join(project, "checking"))[0])), eventually).toBe(false)
+
+  const { code, stdout } = await attended.ended
+  expect([code, JSON.parse(stdout)]).toMatchObject([1, { outcome: "failed", sessionId: expect.any(String) }])
+  expect(await cli("wait", checked.id)).toEqual({ code: 0, stdout: "Ready\n", stderr: "" })
+})
+
+it("tells how work stands to a shell with other variables, after the host has restarted", async () => {
+  const finished = await world.detach("Go")
+  finished.prompt.say("Over")
+  finished.prompt.end()
+  await cli("wait", finished.id)
+  const cutOff = await world.detach("--until", "true", "Go")
+  await killHost(world.root)
+  const elsewhere = (...args: Array<string>) =>
+    start({ project: world.root, env: { ...world.env, OTHER: "1" } }, args).ended
+  expect(await elsewhere("wait", finished.id)).toEqual({ code: 0, stdout: "Over\n", stderr: "" })
+  expect(await elsewhere("wait", cutOff.id)).toMatchObject({ code: 1 })
+  expect((await elsewhere("log", finished.id)).stdout).toBe("> Go\nOver\n")
 })
