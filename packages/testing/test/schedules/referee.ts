@@ -210,7 +210,9 @@ export class Referee extends Log {
   text(shown: string, whole: boolean): void {
     const tokens = tokensOf(shown)
     this.hold("exact text", inOrder(tokens), `text is repeated or out of order: ${shown}`)
-    const ofModel = shown.replace(/\s*(The reply broke off here|The turn failed)\. [^<]*/g, "")
+    const ofModel = shown
+      .replace(/\s*(The reply broke off here|The turn failed)\. [^<]*/g, "")
+      .replace(/The turn (was stopped|ended with its editor|ended, because a request was declined)\.\s*/g, "")
     if (!this.#plan.cuts) this.#usually("exact text", tokens.join("") === ofModel, `text is made up: ${shown}`)
     if (!whole) return
     // A stop that finds no turn to end, as on a wake that has not been seen yet, also drops that cycle's text.
