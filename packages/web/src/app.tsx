@@ -1,13 +1,14 @@
 /** The whole page: the way in, and then the inbox beside a thread. A narrow screen shows one of the two. */
+import { messageOf } from "@acp-lifetime/shared/messageOf"
 import type { Client } from "acp-lifetime/client"
 import type { ComponentChildren, VNode } from "preact"
-import { useEffect } from "preact/hooks"
+import { useEffect, useErrorBoundary } from "preact/hooks"
 import { useWatch } from "./hooks.ts"
 import { useHost } from "./host/useHost.ts"
 import { Inbox } from "./inbox.tsx"
 import { NewSession } from "./newSession.tsx"
 import { Blank } from "./parts.tsx"
-import { useRoute } from "./route.ts"
+import { inboxHref, useRoute } from "./route.ts"
 import { Thread } from "./thread/thread.tsx"
 
 const productName = "acp-lifetime"
@@ -74,6 +75,20 @@ const Welcome = ({ title, children }: { readonly title: string; readonly childre
 
 export function App(): VNode {
   const host = useHost()
+  const [fault, tryAgain]: [unknown, () => void] = useErrorBoundary()
+  if (fault !== undefined) {
+    const leave = (): void => {
+      location.hash = inboxHref
+      tryAgain()
+    }
+    return (
+      <Welcome title="The page could not draw this">
+        <p>{messageOf(fault)}</p>
+        <p>Your sessions are not affected, and <code>acp-lifetime log</code> shows one in a terminal.</p>
+        <button onClick={leave}>Go to the inbox</button>
+      </Welcome>
+    )
+  }
   switch (host._tag) {
     case "Connected":
       return <Sessions client={host.client} isOnline={host.isOnline} />

@@ -1,9 +1,8 @@
 /** All sessions of all agents, with those that wait first. */
 import { reveal } from "@acp-lifetime/shared/reveal"
-import type { Entry } from "@acp-lifetime/host/InboxEntry"
-import * as InboxText from "@acp-lifetime/host/InboxText"
+import { type Entry, InboxText } from "acp-lifetime/client"
 import type { VNode } from "preact"
-import { useState } from "preact/hooks"
+import { useEffect, useRef, useState } from "preact/hooks"
 import { useNow, type Watched } from "./hooks.ts"
 import { Badge, Blank, Failure, Icon, Loading } from "./parts.tsx"
 import { newHref, threadHref } from "./route.ts"
@@ -24,8 +23,16 @@ const groups: Readonly<Record<Entry["state"], string>> = {
 
 function Row({ entry, now, isOpen }: { readonly entry: Entry; readonly now: number; readonly isOpen: boolean }): VNode {
   const { status, detail, age, next, spent } = InboxText.describe(entry, now)
+  const link = useRef<HTMLAnchorElement>(null)
+  // When its thread closes and takes the focus with it, a keyboard goes on from this row.
+  useEffect(() => {
+    if (!isOpen) return undefined
+    return () => {
+      if (document.activeElement === document.body) link.current?.focus({ preventScroll: true })
+    }
+  }, [isOpen])
   return (
-    <a class={`row ${entry.state}`} href={threadHref(entry.sessionId)} aria-current={isOpen && "page"}>
+    <a ref={link} class={`row ${entry.state}`} href={threadHref(entry.sessionId)} aria-current={isOpen && "page"}>
       <bdi class="title">{entry.title ?? "Untitled session"}</bdi>
       <span class="age">{age}</span>
       {detail && <span class="detail">{reveal(detail)}</span>}

@@ -1,7 +1,5 @@
 /** One session, live. */
-import { type Client, type Session, type Transcript } from "acp-lifetime/client"
-import type { Entry } from "@acp-lifetime/host/InboxEntry"
-import * as InboxText from "@acp-lifetime/host/InboxText"
+import { type Client, type Entry, InboxText, type Session, type Transcript } from "acp-lifetime/client"
 import type { VNode } from "preact"
 import { useEffect, useState } from "preact/hooks"
 import { useAction, useWatch } from "../hooks.ts"
