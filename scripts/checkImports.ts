@@ -43,7 +43,7 @@ const allowed: Readonly<Record<string, ReadonlyArray<RegExp>>> = {
   ],
   web: [
     /^acp-lifetime\/client$/,
-    workspace("shared", "unattended/Job", "host/InboxEntry", "host/InboxText"),
+    workspace("shared", "unattended/Job"),
     /^(preact(\/|$)|markdown-it$|effect\/TextDiff$)/,
   ],
   examples: [thirdParty, published, workspace("e2e")],

@@ -63,7 +63,12 @@ beforeAll(async () => {
   model = await E2e.startModel()
   const permissions = ["shell", "edit"].map((action) => ({ action, resource: "*", effect: "ask" as const }))
   ;[sandbox, tunnel, browser] = await Promise.all([
-    E2e.createSandbox({ model, permissions }),
+    E2e.createSandbox({
+      model,
+      permissions,
+      plugins: [join(import.meta.dirname, "../test/parity/plan-plugin")],
+      env: { ACP_LIFETIME_NOTIFY: 'cat >> "$HOME/notices"' },
+    }),
     startTunnel(),
     E2e.launchBrowser(),
   ])
@@ -157,6 +162,7 @@ it("keeps hostile text as text, fetches nothing, and shows all that a request wo
   await button("Allow once").click()
   await card().getByText("touch unwanted").first().waitFor()
   expect(await card().locator("pre").textContent()).toBe(`echo safe <U+202E>#<U+2066>${padding}; touch unwanted`)
+  expect((await card().getByRole("heading").boundingBox())!.y).toBeGreaterThan(0)
   await button("Reject").click()
   await shown("A request was declined.")
   expect(existsSync(join(sandbox.project, "unwanted"))).toBe(false)
@@ -171,7 +177,7 @@ it("keeps hostile text as text, fetches nothing, and shows all that a request wo
   trap.close()
 })
 
-it("puts a question as a form, shows a subagent, and drops a request that was answered elsewhere", async () => {
+it("puts a question as a form, shows a plan and a subagent, and drops a request that was answered elsewhere", async () => {
   const options = ["Red", "Blue"].map((label) => ({ label, description: `The ${label} one` }))
   const questions = [
     { header: "Wall", question: "Which colour?", options },
@@ -180,10 +186,13 @@ it("puts a question as a form, shows a subagent, and drops a request that was an
   const child = model.script([{ tool: "shell", input: { command: "echo from-the-child" } }, "The child is done."])
   const script = await start([
     { tool: "question", input: { questions } },
+    { tool: "plan", input: { plan: [{ content: "Buy paint", priority: "high", status: "completed" }] } },
     { tool: "subagent", input: { agent: "general", description: "Paint the shed", prompt: child.marker } },
     "All painted.",
   ])
   await page.getByRole("radio", { name: /Blue/ }).check()
+  // An open page is no person who follows the session, so the host still calls its user.
+  await expect.poll(() => readFileSync(join(sandbox.home, "notices"), "utf8")).toContain("Which colour?")
   await page.getByRole("checkbox", { name: /Red/ }).check()
   await page.getByRole("textbox", { name: /Doors/ }).fill("Mauve")
   await expectAccessible()
@@ -196,6 +205,8 @@ it("puts a question as a form, shows a subagent, and drops a request that was an
   expect(await card().count()).toBe(0)
   await thread().locator("summary", { hasText: "Paint the shed" }).click()
   await shown("The child is done.")
+  await page.getByRole("list", { name: "Plan" }).getByText("Buy paint").waitFor()
+  await expectAccessible()
 })
 
 it("steers, queues, drops and stops", async () => {
@@ -284,15 +295,13 @@ it("begins a long thread with its end, and keeps the reader's place", async () =
 
 it("resumes a session that a usage limit has paused", async () => {
   const latch = new E2e.Latch()
-  const limit = {
-    status: 429,
-    body: {
-      error: { type: "insufficient_quota", code: "insufficient_quota", message: "You exceeded your current quota." },
-    },
-  }
+  const error = { type: "usage_limit_reached", message: "Used up", resets_at: Math.round(Date.now() / 1000) + 3600 }
+  const limit = { status: 429, body: { error } }
   await start(async (_, index) => (index > 0 ? "Going on." : latch.wait().then(() => limit)))
   await say("After the limit", "Queue")
   latch.open()
+  await shown("Paused until")
+  await expectAccessible()
   await button("Resume now").click()
   await shown("Going on.")
 })

@@ -19,11 +19,7 @@ export async function launchBrowser(): Promise<Browser> {
 
 /** Runs the built command with the sandbox's home and OpenCode, and gives its standard output. It rejects on a failure. */
 export async function inSandbox(sandbox: Sandbox, args: ReadonlyArray<string>, cwd = sandbox.project): Promise<string> {
-  const env = {
-    ...sandbox.env,
-    PATH: [dirname(sandbox.binary), sandbox.env.PATH].join(delimiter),
-    ACP_LIFETIME_NOTIFY: "off",
-  }
+  const env = { ...sandbox.env, PATH: [dirname(sandbox.binary), sandbox.env.PATH].join(delimiter) }
   const running = promisify(execFile)(process.execPath, [builtCommand, ...args], { cwd, env })
   running.child.stdin?.end()
   return (await running).stdout.trim()

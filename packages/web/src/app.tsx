@@ -84,7 +84,9 @@ export function App(): VNode {
     return (
       <Welcome title="The page could not draw this">
         <p>{messageOf(fault)}</p>
-        <p>Your sessions are not affected, and <code>acp-lifetime log</code> shows one in a terminal.</p>
+        <p>
+          Your sessions are not affected, and <code>acp-lifetime log</code> shows one in a terminal.
+        </p>
         <button onClick={leave}>Go to the inbox</button>
       </Welcome>
     )

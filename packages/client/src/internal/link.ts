@@ -145,7 +145,9 @@ export const makeLink = Effect.fnUntraced(function* ({
   const hurried = Effect.andThen(isHurried.await, isHurried.close)
   /** A socket of a device that has slept may look open for long. This returns once one has failed to answer in time. */
   const foundSilent = Effect.andThen(hurried, () =>
-    Stream.runHead(latest.transport("link", { resume: latest.linkId })).pipe(Effect.timeout(probeDeadline)),
+    Stream.runHead(latest.transport("link", { resume: latest.linkId, isFollowing })).pipe(
+      Effect.timeout(probeDeadline),
+    ),
   ).pipe(Effect.forever, Effect.ignoreCause)
 
   /** When it is hurried, this drops the attempt that is under way, and starts its pauses anew. */

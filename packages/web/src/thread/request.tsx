@@ -1,7 +1,7 @@
 /** The card of a request that waits for the user. It goes when the transcript no longer has the request. */
 import type { Answer, Request, Session, Transcript } from "acp-lifetime/client"
 import type { VNode } from "preact"
-import { useEffect, useState } from "preact/hooks"
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
 import { useAction } from "../hooks.ts"
 import { ErrorLine } from "../parts.tsx"
 import { PermissionView } from "./permission.tsx"
@@ -12,6 +12,7 @@ interface Props {
   readonly session: Session
   readonly transcript: Transcript
   readonly request: Request
+  readonly onShown: (card: HTMLElement) => void
   /** Runs before the card goes, since the focus would go with it. */
   readonly onAnswer: () => void
 }
@@ -27,12 +28,16 @@ function callOf({ preamble, turns }: Transcript, { sessionId, callId, messageId 
   return (subagent ?? sections.findLast(({ items }) => items.some(asks)))?.items.findLast(asks)
 }
 
-export function RequestCard({ session, transcript, request, onAnswer }: Props): VNode {
+export function RequestCard({ session, transcript, request, onShown, onAnswer }: Props): VNode {
   const { run, isBusy, error } = useAction()
   const [isArmed, setArmed] = useState(false)
   useEffect(() => {
     const timer = setTimeout(() => setArmed(true), armingMillis)
     return () => clearTimeout(timer)
+  }, [])
+  const card = useRef<HTMLElement>(null)
+  useLayoutEffect(() => {
+    if (card.current) onShown(card.current)
   }, [])
   const answer = (given: Answer): void => {
     onAnswer()
@@ -40,7 +45,7 @@ export function RequestCard({ session, transcript, request, onAnswer }: Props): 
   }
   const others = transcript.requests.length - 1
   return (
-    <section class="request" aria-label="Waiting for your answer">
+    <section ref={card} class="request" aria-label="Waiting for your answer">
       <p class="eyebrow">
         {request.sessionId === transcript.sessionId ? "Waiting for you" : "A subagent is waiting for you"}
         {others > 0 && ` · ${others} more after this`}

@@ -45,11 +45,14 @@ function Paused({ session, transcript: { state } }: Open): VNode | null {
     <section class="request paused" aria-label="Paused">
       <p class="eyebrow">{time ? `Paused until ${time}` : "Paused"}</p>
       <p>{state.message}</p>
-      <div class="choices">
-        <button class="primary" aria-disabled={isBusy} onClick={() => run(session.resume)}>
-          Resume now
-        </button>
-      </div>
+      {/* A lost launch needs the variables of a terminal or an editor, as the message says. */}
+      {state.reason !== "launch" && (
+        <div class="choices">
+          <button class="primary" aria-disabled={isBusy} onClick={() => run(session.resume)}>
+            Resume now
+          </button>
+        </div>
+      )}
       <ErrorLine error={error} />
     </section>
   )
@@ -100,6 +103,7 @@ function Conversation(props: Open & { readonly isOnline: boolean; readonly showE
               session={session}
               transcript={transcript}
               request={request}
+              onShown={scroll.showStartOf}
               onAnswer={() => {
                 scroll.ref.current?.focus()
                 scroll.toEnd()

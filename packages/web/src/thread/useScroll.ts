@@ -17,9 +17,12 @@ export interface Scroll {
   readonly toEnd: () => void
   /** Holds the present place while more is added above it. */
   readonly hold: () => void
+  /** Goes to the top of a new last element that is too tall for the view, unless the user is reading elsewhere. */
+  readonly showStartOf: (element: HTMLElement) => void
 }
 
 const nearPixels = 48
+const marginPixels = 8
 /** Safari limits how often a page may change its history. */
 const savingMillis = 350
 
@@ -92,6 +95,12 @@ export function useScroll(): Scroll {
     toEnd: () => {
       setPlace(undefined)
       restore()
+    },
+    showStartOf: ({ offsetTop }) => {
+      const { current: view } = ref
+      if (!view || place.current || view.scrollHeight - offsetTop <= view.clientHeight) return
+      view.scrollTop = offsetTop - marginPixels
+      setPlace(placeIn(view))
     },
     hold: () => setPlace(ref.current ? placeIn(ref.current) : undefined),
   }
