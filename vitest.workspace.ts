@@ -10,6 +10,9 @@ export const alias = entries.map(({ specifier, source }) => ({
   replacement: source,
 }))
 
+/** A host that a test starts with these variables must not show notifications on the developer's desktop. */
+const env = { ACP_LIFETIME_NOTIFY: "off" }
+
 const needsOpenCode = (file: string): boolean => /^(opencode|plugin|cli|examples|e2e|bench)\//.test(file)
 
 /**
@@ -23,7 +26,7 @@ export function projectsOf(suite: string | undefined): Array<TestProjectInlineCo
   const project = (own: Array<string>, options: TestProjectInlineConfiguration["test"]) => ({
     root,
     resolve: { alias },
-    test: { include: own.map((file) => `packages/${file}`), ...options },
+    test: { include: own.map((file) => `packages/${file}`), env, ...options },
   })
   return [
     // Loading the library takes longer than most of these files' tests do, so a worker loads it once for all of them.

@@ -27,6 +27,10 @@ it.each(["localBridge", "connect"])("the %s bridge loads no part of Effect or of
   expect(packages).toEqual(name === "connect" ? ["ws"] : [])
 })
 
+it("ps loads no package at once", () => {
+  expect(loadedBy("ps/ps.ts").packages).toEqual([])
+})
+
 it("loads no package before it knows whether it is a bridge", () => {
   expect(loadedBy("bin.ts").packages).toEqual([])
 })

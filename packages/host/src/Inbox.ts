@@ -63,6 +63,9 @@ const journalsAtOnce = 8
 /** A list waits no longer than this for the journals to be read at the start. What is found later is one more change. */
 const startDeadline = "500 millis"
 
+const logDefect = (defect: unknown): Effect.Effect<void> =>
+  Effect.logError("The inbox could not follow a session", defect)
+
 /** Most stored sessions have no work, and nothing more is read of those. */
 const readStored = Effect.fnUntraced(function* (sessionId: string) {
   const work = yield* StoredWork.read(sessionId)
@@ -91,7 +94,11 @@ const make = Effect.fnUntraced(function* ({
       // A runtime that has run meanwhile knows better.
       if (followers.has(sessionId) || rows.get(sessionId) !== remembered) return
       const entry = byJournal(sessionId, remembered, stored, ifGone)
-      rows.set(sessionId, entry && { entry })
+      const hasJustEnded = ifGone !== undefined && entry?.state !== remembered?.entry.state
+      rows.set(
+        sessionId,
+        entry && { entry: hasJustEnded ? { ...entry, updatedAt: clock.currentTimeMillisUnsafe() } : entry },
+      )
     },
     Effect.catch(({ message }) => Effect.logWarning(message)),
   )
@@ -101,15 +108,20 @@ const make = Effect.fnUntraced(function* ({
     // A backend's own subagent also has a `parentId`, and is listed if a consumer has attached to it.
     if (parentId !== undefined && (yield* Effect.orElseSucceed(sessions.parentOf(id), () => undefined)))
       return undefined
-    yield* Effect.addFinalizer(() =>
-      Effect.sync(() => {
+    yield* Effect.addFinalizer(
+      Effect.fnUntraced(function* () {
         followers.delete(id)
         if (isEnding) return
         follower.end()
+        // Only a disconnect ends a runtime that has work. The journal says what is left, once it has the last turn's end.
+        if (!(yield* session.activity).isDisconnected) return rows.prune()
+        yield* session.allCaughtUp
         run(Effect.map(readJournal(id), rows.prune))
       }),
     )
-    const follower = new Follower(session, { rows, clock, notify, fork: yield* FiberSet.makeRuntime<never, void>() })
+    const runInRuntime = yield* FiberSet.makeRuntime<never, void>()
+    const fork = (effect: Effect.Effect<void>): Fiber.Fiber<void> => runInRuntime(Effect.catchDefect(effect, logDefect))
+    const follower = new Follower(session, { rows, clock, notify, fork })
     followers.set(id, follower)
     yield* session.supervise(follower.supervisor)
     follower.begin()

@@ -3,7 +3,7 @@ import { dirname } from "node:path"
 import { CommandExecutor, Presence } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it, vi } from "@effect/vitest"
-import { Context, Effect, Queue, Schema, Stream } from "effect"
+import { Context, Effect, Latch, Queue, Schema, Stream } from "effect"
 import { Entry } from "../src/InboxEntry.ts"
 import * as InboxFile from "../src/InboxFile.ts"
 import * as InboxText from "../src/InboxText.ts"
@@ -157,6 +157,26 @@ describe("the list", () => {
   })
 })
 
+describe("when a runtime ends", () => {
+  scenario("a finished turn is done, however late the journal hears of it", function* () {
+    const [disk, turn] = [Latch.makeUnsafe(true), ScriptedBackend.gate()]
+    const host = yield* startHost({ beforeWrite: disk.await })
+    yield* Effect.addFinalizer(() => disk.open)
+    yield* (yield* Backend).reply([turn.wait, "Done."])
+    const session = yield* host.open()
+    yield* Effect.all([session.type("Work"), session.leave, disk.close, turn.open, settle, disk.open])
+    expect(brief(yield* host.list)).toEqual(["Work: done"])
+  })
+
+  scenario("with its last client, a loop is paused", function* () {
+    const host = yield* startHost({ whenUnattended: "disconnect" })
+    const session = yield* host.open()
+    yield* Effect.all([session.type("/loop 1h Check"), session.leave])
+    expect(brief(yield* host.list)).toEqual(["Check: paused"])
+    expect([yield* host.inbox.storedWork, host.told()]).toEqual([[session.id], []])
+  })
+})
+
 describe("after a restart", () => {
   const stored = ["/migrate now: paused", "Pass: paused", "Check: paused", "Runs: paused"]
 
@@ -252,7 +272,7 @@ describe("the file", () => {
     mkdirSync(dirname(file))
     yield* Effect.replicateEffect(turn, 260)
     expect(readFileSync(file, "utf8").split("\n").length).toBeLessThan(210)
-    rmSync(dirname(file), { recursive: true })
+    rmSync(file)
     yield* turn
     expect(statSync(file).mode & 0o777).toBe(0o600)
   })

@@ -3,7 +3,7 @@ import { InProcessBackend } from "@acp-lifetime/model"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { Jobs } from "@acp-lifetime/unattended"
 import { describe, expect } from "@effect/vitest"
-import { Context, Deferred, Effect } from "effect"
+import { Context, Deferred, Effect, Latch } from "effect"
 import { askToRun, pass, scenario, settle, startHost } from "./inboxSupport.ts"
 
 const Backend = ScriptedBackend.ScriptedBackend
@@ -199,6 +199,16 @@ describe("work at rest", () => {
       expect.stringMatching(/^failed: .*shell make/),
     ])
     expect(yield* host.list).toMatchObject([{ outcome: "failed" }, { outcome: "failed" }])
+  })
+
+  scenario("a job is no news to a person who leaves with its result, before it is stored", function* () {
+    const disk = Latch.makeUnsafe(true)
+    const host = yield* startHost({ beforeWrite: disk.await })
+    yield* Effect.addFinalizer(() => disk.open)
+    const until = () => Effect.as(Effect.andThen(settle, disk.close), true)
+    yield* Effect.provideContext(Jobs.run({ directory: "/project", prompt: "Work", until }), host.context)
+    yield* Effect.all([settle, disk.open])
+    expect([yield* host.list, host.told()]).toMatchObject([[{ outcome: "done" }], []])
   })
 
   scenario("the host's own end is no news", function* () {

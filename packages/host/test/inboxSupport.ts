@@ -36,11 +36,11 @@ export const temporaryFile = Effect.acquireRelease(
   (directory) => Effect.sync(() => rmSync(directory, { recursive: true })),
 ).pipe(Effect.map((directory) => join(directory, "host", "inbox.jsonl")))
 
-const storeOn = (disk: Map<string, string>) =>
+const storeOn = (disk: Map<string, string>, beforeWrite: Effect.Effect<void>) =>
   KeyValueStore.makeStringOnly({
     get: (key) => Effect.sync(() => disk.get(key)),
-    set: (key, value) => Effect.sync(() => void disk.set(key, value)),
-    remove: (key) => Effect.sync(() => void disk.delete(key)),
+    set: (key, value) => Effect.map(beforeWrite, () => void disk.set(key, value)),
+    remove: (key) => Effect.map(beforeWrite, () => void disk.delete(key)),
     clear: Effect.sync(() => disk.clear()),
     size: Effect.sync(() => disk.size),
     keys: Effect.sync(() => [...disk.keys()]),
@@ -49,13 +49,20 @@ const storeOn = (disk: Map<string, string>) =>
 export const startHost = Effect.fnUntraced(function* ({
   file,
   disk = new Map(),
-}: { file?: string | undefined; disk?: Map<string, string> } = {}) {
+  beforeWrite = Effect.void,
+  whenUnattended = "continue",
+}: {
+  file?: string | undefined
+  disk?: Map<string, string>
+  beforeWrite?: Effect.Effect<void>
+  whenUnattended?: "continue" | "disconnect"
+} = {}) {
   const scope = yield* Scope.fork(yield* Effect.scope)
   const context = yield* Inbox.layer({ file }).pipe(
     Layer.provideMerge(Unattended.layer()),
     Layer.provideMerge(Lifetime.layer),
-    Layer.provide(Layer.provide(Journal.layer, Layer.succeed(KeyValueStore.KeyValueStore, storeOn(disk)))),
-    Layer.provide(Layer.succeed(Sessions.WhenUnattended, "continue")),
+    Layer.provide(Layer.provide(Journal.layer, Layer.succeed(KeyValueStore.KeyValueStore, storeOn(disk, beforeWrite)))),
+    Layer.provide(Layer.succeed(Sessions.WhenUnattended, whenUnattended)),
     Layer.fresh,
     Layer.build,
     Scope.provide(scope),

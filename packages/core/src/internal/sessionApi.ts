@@ -185,6 +185,8 @@ export interface Activity extends Pick<Status, "info" | "state" | "queue" | "req
   readonly isFollowed: boolean
   /** Whether the running turn is a command that goes on after a restart. */
   readonly isResumable: boolean
+  /** Whether the last client has left under `WhenUnattended` `disconnect`, so that stored work waits for the next. */
+  readonly isDisconnected: boolean
   /** Whether a `keepAlive` or a `beginWork` is in force. */
   readonly isKeptAlive: boolean
   /** The earliest time for which `Work.setNextRound` has been called. */
@@ -214,7 +216,7 @@ export interface Supervisor {
   /** Runs when `Observed.activity` may have changed in a way that no update tells of, as when a client leaves. */
   readonly onActivity?: (() => Effect.Effect<void>) | undefined
   /** Runs when the whole session is about to be stopped, also if it is idle. `cause` is absent if a user stops it. */
-  readonly onStop?:
+  readonly beforeStop?:
     | ((stop: { readonly intent: StopIntent; readonly cause?: Failure | undefined }) => Effect.Effect<void>)
     | undefined
   /** Runs for each call of `Work.conclude`. */

@@ -26,7 +26,12 @@ export async function startWorld() {
   const root = await realpath(await mkdtemp(join(tmpdir(), "acp-lifetime-")))
   const project = join(root, "my projéct")
   await mkdir(project)
-  const env = { PATH: process.env.PATH ?? "", HOME: root, ACP_LIFETIME_STATE_DIR: join(root, "state") }
+  const env = {
+    PATH: process.env.PATH ?? "",
+    HOME: root,
+    ACP_LIFETIME_STATE_DIR: join(root, "state"),
+    ACP_LIFETIME_NOTIFY: "off",
+  }
   const agent = await ScriptedAgent.start()
   const editors: Array<Editor> = []
   const command = (...args: Array<string>) => runCommand({ project, env } as unknown as Sandbox, args)

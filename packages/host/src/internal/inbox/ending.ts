@@ -6,7 +6,7 @@ function conclusionOfGoal(goal: SessionEvent.Goal | undefined): Work.Conclusion 
   // A goal that a failure has paused says why. One that the user has paused or cleared does not.
   if (!goal || (goal.status === "paused" && goal.reason === undefined)) return { outcome: "cancelled" }
   return {
-    outcome: /budget/i.test(goal.reason ?? "") ? "budget" : "failed",
+    outcome: goal.status === "limited" && /budget/i.test(goal.reason ?? "") ? "budget" : "failed",
     reason: goal.reason ?? `The goal is ${goal.status}.`,
   }
 }
@@ -61,6 +61,7 @@ export class Ending {
   stopped(cause: SessionEvent.Failure | undefined): void {
     if (!this.#isStopped) this.#conclude(Work.conclusionOfStop(cause), true)
     this.#isStopped = true
+    this.#isGoalActive = false
   }
 
   /** Gives the conclusion if it is news, and only once. */

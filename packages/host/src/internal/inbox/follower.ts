@@ -63,6 +63,7 @@ export class Follower {
   /** A turn is `journaled` from its first cycle on, unless it is a wake. */
   #turn: "none" | "wake" | "starting" | "journaled" = "none"
   #isAtWork = false
+  #isFollowed = false
   #hasRunTool = false
   #hasEndedCycle = false
   #awaitsReport = false
@@ -88,8 +89,13 @@ export class Follower {
 
   readonly supervisor: Sessions.Supervisor = {
     onActivity: () => Effect.sync(() => this.#showSoon()),
-    onConclusion: (conclusion) => Effect.sync(() => this.#ending.concluded(conclusion)),
-    onStop: ({ intent, cause }) =>
+    onConclusion: (conclusion) =>
+      Effect.sync(() => {
+        this.#ending.concluded(conclusion)
+        // A terminal leaves as soon as it has a job's result, which is before that job has been stored and is at rest.
+        if (this.#isFollowed) this.#ending.takeNews()
+      }),
+    beforeStop: ({ intent, cause }) =>
       Effect.sync(() => {
         if (intent === "delete") this.#delete()
         else if (this.#isAtWork) this.#ending.stopped(cause)
@@ -117,7 +123,10 @@ export class Follower {
     const wasDeleted = this.#phase === "deleted"
     this.#phase = "ended"
     if (wasDeleted || !last) return
-    const ended = asEnded({ ...last, ...this.#spending.figures, unknown: undefined }, this.#ending.conclusion)
+    const ended = asEnded(
+      { ...last, title: this.#title, ...this.#spending.figures, unknown: undefined },
+      this.#ending.conclusion,
+    )
     const isSame = last.state === ended.state && last.outcome === ended.outcome
     rows.set(id, { entry: isSame ? ended : { ...ended, updatedAt: clock.currentTimeMillisUnsafe() } })
     this.#tellNews()
@@ -254,6 +263,7 @@ export class Follower {
     rows.set(info.id, { entry, withoutHost: ifHostEnds(entry, { isStored, isInTurn, pause, conclusion }), turnId })
 
     this.#isAtWork = stateOfWork !== undefined
+    this.#isFollowed = isFollowed
     this.#waiting.update(activity)
     if (pause && this.#newPause) {
       this.#newPause = undefined

@@ -40,6 +40,7 @@ const keepFile = Effect.fnUntraced(function* (path: string, rows: ReadonlyMap<st
   /** It is undefined while the file's end is not known to be whole: at the start, and after a failed write. */
   let lineCount: number | undefined
   let hasFailed = false
+  let directoryIsMade: Promise<unknown> | undefined
 
   const write = async (): Promise<void> => {
     const changes = [...unwritten].map((sessionId): Line => rows.get(sessionId) ?? { removed: sessionId })
@@ -57,7 +58,8 @@ const keepFile = Effect.fnUntraced(function* (path: string, rows: ReadonlyMap<st
         return void (lineCount = before + changes.length)
     }
     const whole = [...rows.values()]
-    await mkdir(dirname(path), { recursive: true, mode: 0o700 })
+    // The directory is made only once, so that a host whose state has been deleted does not bring part of it back.
+    await (directoryIsMade ??= mkdir(dirname(path), { recursive: true, mode: 0o700 }).catch(() => {}))
     await writeFile(`${path}.draft`, `${header}\n${textOf(whole)}`, { mode: 0o600 })
     await rename(`${path}.draft`, path)
     lineCount = whole.length

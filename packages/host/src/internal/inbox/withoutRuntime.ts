@@ -6,7 +6,7 @@ import type { Remembered } from "../../InboxFile.ts"
 import { describePrompt, label, nameOfAgent } from "./labels.ts"
 
 const cutOff: Work.Conclusion = { outcome: "failed", reason: "It was cut off when its host stopped." }
-const notRunning = "Its work is kept, and has not been resumed."
+const notRunning = "Its work is kept. Open it or resume it to go on."
 
 const unattended = (entry: Entry): Entry => ({
   ...entry,
@@ -27,11 +27,12 @@ export const asEnded = (entry: Entry, conclusion: Work.Conclusion | undefined): 
   queue: [],
 })
 
-/** The entry of work that the journal keeps. With no runtime, even a pause with a known end does not end by itself. */
+/** The entry of work that the journal keeps. */
 const asPaused = (entry: Entry, pause: Turn.Pause | undefined): Entry => ({
   ...unattended(entry),
   state: "paused",
   reason: pause ? label(pause.message) : notRunning,
+  pausedUntil: pause?.until,
 })
 
 /** What a runtime knows of what would become of its work. */

@@ -180,9 +180,10 @@ export const makeSessionJob = Effect.fnUntraced(function* (
       Effect.catchDefect((defect) => Effect.fail({ message: String(defect) })),
       Effect.catch((error) => Effect.succeed(endingOfError(error))),
       Effect.map(resultOf),
+      // The conclusion comes first, while whoever waits for the result is still attached.
+      Effect.tap((result) => conclude(conclusionOfJob(result))),
       Effect.tap((result) => setStatus({ _tag: "Ended", result })),
       Effect.tap((result) => Deferred.succeed(ended, result)),
-      Effect.tap((result) => conclude(conclusionOfJob(result))),
       Effect.andThen(saveOrWarn),
       Effect.ensuring(Scope.close(lifetime, Exit.void)),
       Effect.forkIn(scope, { startImmediately: true }),

@@ -207,7 +207,7 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   const { machine } = runtime
   if (isClosed(caller)) return yield* machine.until(stopsAreAnswered)
   caller.latestStop = { intent }
-  runtime.supervisors.tell(({ onStop }) => onStop?.({ intent, cause: options?.cause }))
+  runtime.supervisors.tell(({ beforeStop }) => beforeStop?.({ intent, cause: options?.cause }))
   // This call is how loops, budgets and goals hear of the stop. It comes first, before the session can become idle.
   yield* runtime.services.intents.stopRequested({ sessionId: runtime.info.id, intent })
   runtime.pause.startAfresh()

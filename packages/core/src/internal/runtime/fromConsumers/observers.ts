@@ -13,7 +13,17 @@ import { makeAttachment } from "./attachment.ts"
 import type { Runtime } from "../runtime.ts"
 import type { ServingRuntime } from "../start.ts"
 
-const activityOf = ({ info, state, audience, requests, attachments, isFollowed, turn, work }: Runtime): Activity => ({
+const activityOf = ({
+  info,
+  state,
+  audience,
+  requests,
+  attachments,
+  isFollowed,
+  turn,
+  machine,
+  work,
+}: Runtime): Activity => ({
   info,
   state,
   queue: audience.queue,
@@ -22,6 +32,7 @@ const activityOf = ({ info, state, audience, requests, attachments, isFollowed, 
   attachments: attachments.size,
   isFollowed,
   isResumable: turn?.isResumable ?? false,
+  isDisconnected: machine.state.disconnected,
   isKeptAlive: !work.isEmpty,
   nextRoundAt: work.nextRoundAt,
 })
