@@ -71,7 +71,12 @@ export async function shareHost() {
   const root = await realpath(await mkdtemp(join(tmpdir(), "acp-lifetime-")))
   const project = join(root, "my projéct")
   await mkdir(project)
-  const env = { PATH: process.env.PATH ?? "", HOME: root, ACP_LIFETIME_STATE_DIR: join(root, "state"), ACP_LIFETIME_NOTIFY: "off" }
+  const env = {
+    PATH: process.env.PATH ?? "",
+    HOME: root,
+    ACP_LIFETIME_STATE_DIR: join(root, "state"),
+    ACP_LIFETIME_NOTIFY: "off",
+  }
   const place = { project, env: { ...env, ACP_LIFETIME_NOTIFY: `(cat; echo) >> '${join(root, "notices")}'` } }
   const agent = await ScriptedAgent.start()
   const { command, args } = agent.command()

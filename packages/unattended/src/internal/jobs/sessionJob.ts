@@ -249,7 +249,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     })
 
   yield* session.supervise({
-    onStop: ({ intent, cause }) => {
+    beforeStop: ({ intent, cause }) => {
       const stop = nextStop
       nextStop = Deferred.makeUnsafe()
       isDeleted ||= intent === "delete"
