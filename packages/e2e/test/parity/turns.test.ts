@@ -138,7 +138,7 @@ describe("the end of a turn", () => {
     expect(ours.result).toMatchObject({ answer: { stopReason: "refusal" }, replay: [] })
   })
 
-  differs("A failed turn on load", async () => {
+  differs("A failed or stopped turn on load", async () => {
     const { stock, ours } = await pair.each(async (side) => {
       const { sessionId } = await turn(side, [{ status: 402, body: { error: { message: "Pay up" } } }])
       return said((await reload(side.editor, sessionId)).items)

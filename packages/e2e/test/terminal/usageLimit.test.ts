@@ -21,7 +21,9 @@ it("a detached job is listed as paused, calls the user once, outlasts its host, 
   await expect.poll(rows, eventually).toMatchObject([{ state: "paused", pausedUntil: until }])
   await cli("resume", id)
   refuse(await agent.nextPrompt(), until)
-  await expect.poll(async () => (await cli("log", id)).stdout, eventually).toMatch(/Paused until.*Continue.*Paused until/s)
+  await expect
+    .poll(async () => (await cli("log", id)).stdout, eventually)
+    .toMatch(/Paused until.*Continue.*Paused until/s)
 
   await killHost(world.root)
   expect(await cli("resume", id)).toMatchObject({ code: 0 })

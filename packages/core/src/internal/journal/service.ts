@@ -8,7 +8,7 @@ import type * as SessionFiles from "../../SessionFiles.ts"
 export class JournalError extends Schema.TaggedError<JournalError>()("JournalError", { message: Schema.String }) {}
 
 /**
- * Named JSON records for each session. The runtime uses the names `agent`, `turns`, `request-N`, `annotations` and
+ * Named JSON records for each session. The runtime uses the names `agent`, `turns`, `request-N`, `pause`, `annotations` and
  * `annotations-N`. A Layer of your own may keep records under other names that have no dot in them, and should give each
  * record a version.
  */
