@@ -59,7 +59,7 @@ describe.each(["opencode", "codex"] as const)("the CI job on %s", { timeout: 180
     await expect.poll(() => script.requests.length, { timeout: 60_000 }).toBe(1)
     job.program.signal("SIGINT")
     expect((await job.program.exited).code).toBe(1)
-    expect(job.lines).toEqual(["cancelled: The job was cancelled."])
+    expect(job.lines).toEqual(["cancelled: The work was cancelled."])
   })
 })
 

@@ -16,6 +16,7 @@ export const tagOf = ({ requestId }: Request): string =>
   process.getBuiltinModule("node:crypto").createHash("sha256").update(requestId).digest("hex").slice(0, 6)
 
 function showDiff({ path, oldText, newText }: FileDiff, style: Style): string {
+  // @effect-diagnostics-next-line experimentalApiUsage:off
   const changes = TextDiff.unified(TextDiff.lines(oldText ?? "", newText, { maxEdits: 1000 }))
   const lines = reveal(changes.replaceAll("\r\n", "\n").trimEnd())
     .split("\n")
