@@ -97,10 +97,11 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
   let isDeleted = false
 
   const list = (): ReadonlyArray<Budget> => [...meters.values()].map(budgetOf)
-  const save = record.write(() =>
-    isDeleted ? undefined : { version: 2, caps: list().map(({ cap, spent }) => ({ cap, spent })) },
-  )
-  const saveLater = Effect.asVoid(fork(Effect.ignore(save, { log: "Warn" })))
+  const current = (): typeof StoredBudget.Type | undefined =>
+    isDeleted ? undefined : { version: 2, caps: list().map(({ cap, spent }) => ({ cap, spent })) }
+  const save = record.write(current)
+  // Spending is counted at every step, and reaches the disk with the session's next flush.
+  const saveLater = Effect.asVoid(fork(Effect.ignore(record.write(current, { flush: false }), { log: "Warn" })))
   const flush = Effect.suspend(() => (list().some(({ spent }) => spent > 0) ? save : Effect.void))
   const forget = Effect.andThen(
     Effect.sync(() => (isDeleted = true)),

@@ -153,13 +153,13 @@ export const make = Effect.fnUntraced(function* (
 
   /**
    * A session that this client has not opened may still be running, and the interruption hooks must be called in either
-   * case.
+   * case. One that another process is at work on is not deleted.
    */
-  const stopUnopened = (sessionId: string): Effect.Effect<void> =>
+  const stopUnopened = (sessionId: string): Effect.Effect<void, InvalidParams> =>
     services.attach(sessionId).pipe(
       Effect.flatMap((session) => session.stop("delete")),
       Effect.scoped,
-      Effect.ignore,
+      Effect.catch(({ reason, message }) => (reason === "owned" ? Effect.fail(new InvalidParams({ message, data: { sessionId } })) : Effect.void)),
     )
 
   const remove = Effect.fnUntraced(function* (sessionId: string) {

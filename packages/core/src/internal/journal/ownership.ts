@@ -3,9 +3,9 @@
  * at rest. The one that is at work on it holds its claim, and the others are refused until that work is over.
  */
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type { Journal } from "../../Journal.ts"
-import { Refused } from "../../Turn.ts"
+import { Busy, Refused } from "../../Turn.ts"
 import { hasWork, untilAtRest } from "../runtime/remainingWork.ts"
 import type { Runtime } from "../runtime/runtime.ts"
 
@@ -23,6 +23,19 @@ export const openInStore = (
         ({ reason, message }) => new Refused({ reason: reason === "owned" ? "owned" : "not-stored", message }),
       )
     : Effect.succeed(Effect.succeed(false))
+
+/** Changes a session that has no runtime here, unless another process is at work on it. */
+export const asOwner = <A, E, R>(
+  { files }: Journal["Service"],
+  sessionId: string,
+  change: Effect.Effect<A, E, R>,
+): Effect.Effect<A, E | Busy, R> =>
+  Effect.scopedWith((scope) =>
+    Scope.provide(files?.owners.claim(sessionId) ?? Effect.void, scope).pipe(
+      Effect.mapError(({ message }) => new Busy({ reason: "foreign-run", message })),
+      Effect.andThen(change),
+    ),
+  )
 
 /**
  * Holds the session's claim whenever the runtime has work. If the claim is refused, so is the write that would store the

@@ -11,6 +11,7 @@ import * as Presence from "../../Presence.ts"
 import { type Busy, Refused } from "../../Turn.ts"
 import { makeRoster, type Roster } from "../agents/roster.ts"
 import type { Mailbox, Recipient } from "../consumers/mailbox.ts"
+import { asOwner } from "../journal/ownership.ts"
 import { readRecorded } from "../journal/recovery.ts"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import { stopsAreAnswered } from "../machine/state.ts"
@@ -118,6 +119,14 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     }
   })
 
+  /** A runtime that another process has overtaken can store nothing, so a consumer that joins gets a new one. */
+  const endIfOutdated = Effect.fnUntraced(function* (sessionId: string) {
+    const entry = entries.get(sessionId)
+    if (!entry || !(yield* entry.isOutdated) || hasWork(entry.runtime)) return
+    entries.delete(sessionId)
+    yield* entry.close
+  })
+
   const detach = Effect.fnUntraced(function* (entry: Registered, mailbox: Mailbox) {
     const { runtime } = entry
     runtime.detach(mailbox)
@@ -135,6 +144,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
    */
   const join = Effect.fnUntraced(function* <R>(sessionId: string, options: AttachOptions<R>) {
     const history = options.history ?? false
+    yield* endIfOutdated(sessionId)
     const existing = entries.get(sessionId)
     const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history)
     const { runtime } = entry
@@ -178,7 +188,9 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
       if (runtime) return cutBehindGate(runtime, (gate) => locked(sessionId, cut(gate)))
       // A runtime may start while this waits for the lock, and the cut must then go through its gate.
       const alone = Effect.suspend(() =>
-        entries.has(sessionId) ? Effect.succeedNone : Effect.asSome(cutAlone(services.journal, sessionId, cut)),
+        entries.has(sessionId)
+          ? Effect.succeedNone
+          : Effect.asSome(asOwner(services.journal, sessionId, cutAlone(services.journal, sessionId, cut))),
       )
       return Effect.flatMap(locked(sessionId, alone), (result) =>
         result._tag === "Some" ? Effect.succeed(result.value) : exclusive(sessionId, cut),
