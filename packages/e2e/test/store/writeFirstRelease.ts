@@ -44,10 +44,19 @@ wrapper.prompt("working", "/goal Ship it").catch(() => {})
 ;(await agent.nextPrompt()).say("Shipping")
 wrapper.prompt("working", "Queued behind the goal").catch(() => {})
 
-const v2 = new Editor({ command: process.execPath, args: [bin, "wrap", "--persist", "--", command, ...args], cwd: sandbox.project, env })
+const v2 = new Editor({
+  command: process.execPath,
+  args: [bin, "wrap", "--persist", "--", command, ...args],
+  cwd: sandbox.project,
+  env,
+})
 await v2.request("initialize", { protocolVersion: 2, info: { name: "editor", version: "1" } })
 await v2.request("session/resume", { sessionId: "looping", cwd: sandbox.project })
-await v2.request("session/prompt", { sessionId: "looping", prompt: [{ type: "text", text: "/status" }], idempotencyKey: "once" })
+await v2.request("session/prompt", {
+  sessionId: "looping",
+  prompt: [{ type: "text", text: "/status" }],
+  idempotencyKey: "once",
+})
 
 const ephemeral = await open("wrap", "--", command, ...args)
 await ephemeral.newSession()

@@ -159,7 +159,9 @@ export const make = Effect.fnUntraced(function* (
     services.attach(sessionId).pipe(
       Effect.flatMap((session) => session.stop("delete")),
       Effect.scoped,
-      Effect.catch(({ reason, message }) => (reason === "owned" ? Effect.fail(new InvalidParams({ message, data: { sessionId } })) : Effect.void)),
+      Effect.catch(({ reason, message }) =>
+        reason === "owned" ? Effect.fail(new InvalidParams({ message, data: { sessionId } })) : Effect.void,
+      ),
     )
 
   const remove = Effect.fnUntraced(function* (sessionId: string) {
