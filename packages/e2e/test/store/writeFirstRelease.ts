@@ -88,7 +88,7 @@ const files = readdirSync(state, { recursive: true, encoding: "utf8" })
   .map((path) => [path, readFileSync(join(state, path), "utf8").replaceAll(sandbox.root, "/ROOT")])
 writeFileSync(
   join(import.meta.dirname, "first-release.json"),
-  JSON.stringify(Object.fromEntries(files.sort()), null, 2),
+  JSON.stringify(Object.fromEntries(files), null, 2),
 )
 
 await Promise.all([wrapper, v2, ephemeral, ...editors].map((editor) => editor.close()))
