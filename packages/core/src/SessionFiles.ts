@@ -42,14 +42,20 @@ export interface Line {
 /** The history of each session, as a list of lines. */
 export interface HistoryFiles {
   /**
-   * Passes on each line, and gives the size that it has read. `onLine` throws if it finds damage. It fails as `owned` if
+   * Passes on each line with the offset of its body, and gives the size that it has read. `onLine` throws if it finds damage. It fails as `owned` if
    * another process is at work on the session.
    */
-  readonly read: (sessionId: string, onLine: (line: Line) => void) => Call<number>
+  readonly read: (sessionId: string, onLine: (line: Line, offset: number) => void) => Call<number>
+  /** Reads some bytes of a history again, as text. It throws if that fails. */
+  readonly readAt: (sessionId: string, offset: number, length: number) => string
   /** It is 0 if there is no such history. */
   readonly sizeOf: (sessionId: string) => Call<number>
-  /** Fails as `changed` unless the history has this `size`, which is 0 for a new one. It gives the new size. */
-  readonly append: (sessionId: string, line: Line, options: WriteOptions & { readonly size: number }) => Call<number>
+  /** Fails as `changed` unless the history has this `size`, which is 0 for a new one. It gives the new size, and the offset of the body. */
+  readonly append: (
+    sessionId: string,
+    line: Line,
+    options: WriteOptions & { readonly size: number },
+  ) => Call<{ readonly size: number; readonly offset: number }>
   readonly remove: (sessionId: string) => Call
   /** The latest summary of each history that can be read. */
   readonly summaries: Call<ReadonlyArray<string>>

@@ -9,7 +9,7 @@ import { FileStore } from "@acp-lifetime/host"
 import { CycleEngine, InProcessBackend } from "@acp-lifetime/model"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
-import { Context, Effect, Exit, Layer, Scope } from "effect"
+import { Context, Effect, Exit, Layer, Scope, Stream } from "effect"
 import { KeyValueStore } from "effect/persistence"
 import { onTestFinished } from "vitest"
 import { Dice } from "../../testing/test/schedules/dice.ts"
@@ -233,17 +233,25 @@ describe("a history", () => {
     Effect.gen(function* () {
       const directory = scratch()
       const dice = new Dice(2)
-      const texts = ["\u00010", "\u0001", `\u0001${randomText(100)}`, "\t\n\u001e😀".repeat(30), randomText(200)]
+      const memos: Array<unknown> = []
+      const texts = [
+        "\u00010",
+        "\u0001",
+        `\u0001${randomText(100)}`,
+        "\t\n\u001e😀".repeat(30),
+        randomText(200),
+        `é😀"${randomText(5000)}`,
+      ]
       const engine = yield* engineIn(directory, (cycle) =>
         Effect.gen(function* () {
           cycle.deliver()
           const step = cycle.beginStep()
           for (let count = 0; count < 100; count++) {
             const [a, b] = [dice.pick(texts), dice.pick(texts)]
-            const text = dice.pick([a, a + b, `<${a}>`, a.slice(3, -1), randomText(90)]).slice(0, 5000)
+            const text = dice.pick([a, a + b, `<${a}>`, a.slice(3, -1), randomText(90)]).slice(0, 20_000)
             texts.push(text)
             if (dice.pick([true, true, false])) step.write(dice.pick(["text", "text", "thought"] as const), text)
-            else step.memo({ [text]: [text, a] })
+            else step.memo(memos[memos.push({ [text]: [text, a], text }) - 1])
             if (dice.pick([true, true, false])) yield* cycle.checkpoint(() => [])
           }
           step.end()
@@ -251,8 +259,34 @@ describe("a history", () => {
         }),
       )
       const session = yield* engine.add({ id: "s", directory: "/p" })
+      const events = yield* engine.backend.connect
       for (const text of ["one", "two", "three", "four"]) yield* say(engine, "s", text)
+      const live = yield* Stream.runCollect(
+        Stream.take(
+          Stream.filter(events, ({ _tag }) => _tag === "TextEnded"),
+          20,
+        ),
+      )
+      expect(session.entries.filter(({ _tag }) => _tag === "TextEnded").slice(0, 20)).toEqual(live)
+      expect(session.entries.flatMap((entry) => (entry._tag === "Memo" ? [entry.value] : []))).toEqual(memos)
       expect((yield* (yield* engineIn(directory)).get("s")).entries).toEqual(session.entries)
+    }),
+  )
+
+  it.effect("keeps a large text in its file and not in memory, and a copy has its own", () =>
+    Effect.gen(function* () {
+      const directory = scratch()
+      const text = randomText(10_000)
+      const engine = yield* engineIn(directory, (cycle) =>
+        Effect.sync(() => (cycle.deliver(), cycle.beginStep().memo({ text }), { _tag: "Completed" })),
+      )
+      const original = yield* Effect.tap(engine.add({ id: "s", directory: "/p" }), say(engine, "s"))
+      const copy = yield* engine.copy("s", undefined, { directory: "/p" })
+      const memoOf = ({ entries }: CycleEngine.Session) => entries.find(({ _tag }) => _tag === "Memo")
+      expect(memoOf(original)).toMatchObject({ value: { text } })
+      yield* engine.backend.remove("s")
+      expect(memoOf(original)).toMatchObject({ value: { text: expect.stringContaining("no longer") } })
+      expect(memoOf(copy)).toMatchObject({ value: { text } })
     }),
   )
 

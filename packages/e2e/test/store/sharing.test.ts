@@ -25,8 +25,7 @@ async function flushesOf(root: string, turn: () => Promise<unknown>): Promise<nu
   return fs.statSync(join(root, "flushes")).size - before
 }
 
-const loadWhenFree = (editor: Editor, id: string) =>
-  expect.poll(() => editor.loadSession(id), eventually).toBeDefined()
+const loadWhenFree = (editor: Editor, id: string) => expect.poll(() => editor.loadSession(id), eventually).toBeDefined()
 
 describe("on OpenCode", () => {
   let world: OnOpenCode.World
@@ -92,7 +91,9 @@ describe("behind wrap", () => {
     prompt.end()
     await answer
     const directory = join(world.root, "state", "store", "sessions")
-    const sizes = fs.readdirSync(directory).flatMap((name) => (name.startsWith(id) ? fs.statSync(join(directory, name)).size : []))
+    const sizes = fs
+      .readdirSync(directory)
+      .flatMap((name) => (name.startsWith(id) ? fs.statSync(join(directory, name)).size : []))
     expect(sizes).toHaveLength(2)
     expect(sizes[0]! + sizes[1]!).toBeLessThan(1.1 * output.length)
   })

@@ -13,11 +13,14 @@ import { startWorld, type World } from "../wrap/support.ts"
 import firstRelease from "./first-release.json" with { type: "json" }
 
 const files: Readonly<Record<string, string>> = firstRelease
-const wrappedHost = Object.keys(files).find((path) => path.startsWith("background-"))!.split("/")[0]!
+const wrappedHost = Object.keys(files)
+  .find((path) => path.startsWith("background-"))!
+  .split("/")[0]!
 
 /** The journals' records, each with its host's folder. */
 const records = Object.entries(files).flatMap(([path, text]) => {
-  const [, host, name, id] = /^(.*)\/journal\/acp-lifetime\.journal\.([^.]+)\.(.*)\.json$/.exec(decodeURIComponent(path)) ?? []
+  const [, host, name, id] =
+    /^(.*)\/journal\/acp-lifetime\.journal\.([^.]+)\.(.*)\.json$/.exec(decodeURIComponent(path)) ?? []
   return host && name && id ? [{ path, host, name, id, record: JSON.parse(text) as unknown }] : []
 })
 
@@ -119,7 +122,8 @@ it("gains what an old wrapper appends later, and a session that is deleted does 
 it("is moved once by migrations that overlap or were interrupted, and two hosts' work on one session is added up", async () => {
   const state = restore(await startWorld())
   const [first, second] = ["background", "listening"].map((host) => records.find((each) => each.host === host)!.id)
-  const nameIn = (path: string) => path.replace(/%2eses_.*/, /%2eses_.*/.exec(records.find(({ id }) => id === first)!.path)![0])
+  const nameIn = (path: string) =>
+    path.replace(/%2eses_.*/, /%2eses_.*/.exec(records.find(({ id }) => id === first)!.path)![0])
   const moved = records.filter(({ id }) => id === second)
   for (const { path } of moved) fs.renameSync(join(state, path), join(state, nameIn(path)))
   await Promise.all([1, 2, 3].map(() => migrate(state, "background")))

@@ -86,10 +86,7 @@ await setTimeout(2000)
 const files = readdirSync(state, { recursive: true, encoding: "utf8" })
   .filter((path) => /(^sessions|\/journal)\//.test(path) && statSync(join(state, path)).isFile())
   .map((path) => [path, readFileSync(join(state, path), "utf8").replaceAll(sandbox.root, "/ROOT")])
-writeFileSync(
-  join(import.meta.dirname, "first-release.json"),
-  JSON.stringify(Object.fromEntries(files), null, 2),
-)
+writeFileSync(join(import.meta.dirname, "first-release.json"), JSON.stringify(Object.fromEntries(files), null, 2))
 
 await Promise.all([wrapper, v2, ephemeral, ...editors].map((editor) => editor.close()))
 await once(spawn(process.execPath, [bin, "shutdown", "--force"], { env, stdio: "inherit" }), "exit")

@@ -119,10 +119,10 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     }
   })
 
-  /** A runtime that another process has overtaken can store nothing, so a consumer that joins gets a new one. */
+  /** A runtime that another process has overtaken has accepted no work since, and can store none. A consumer that joins gets a new one. */
   const endIfOutdated = Effect.fnUntraced(function* (sessionId: string) {
     const entry = entries.get(sessionId)
-    if (!entry || !(yield* entry.isOutdated) || hasWork(entry.runtime)) return
+    if (!entry || !(yield* entry.isOutdated)) return
     entries.delete(sessionId)
     yield* entry.close
   })

@@ -58,11 +58,11 @@ export class HistoryFiles {
     return statSync(this.pathOf(sessionId), { throwIfNoEntry: false })?.size ?? 0
   }
 
-  async read(sessionId: string, onLine: (line: Line) => void): Promise<number> {
+  async read(sessionId: string, onLine: (line: Line, offset: number) => void): Promise<number> {
     const path = this.pathOf(sessionId)
-    const reader = new LineReader(path, (line) => {
+    const reader = new LineReader(path, (line, offset) => {
       const at = line.lastIndexOf("\t")
-      onLine(at < 0 ? { body: line } : { body: line.slice(0, at), summary: line.slice(at + 1) })
+      onLine(at < 0 ? { body: line } : { body: line.slice(0, at), summary: line.slice(at + 1) }, offset)
     })
     try {
       for await (const chunk of createReadStream(path, { highWaterMark: chunkBytes })) reader.read(chunk)
@@ -72,11 +72,26 @@ export class HistoryFiles {
     return reader.size
   }
 
-  async append(sessionId: string, line: Line, options: { size: number; flush: boolean }): Promise<number> {
+  readAt(sessionId: string, offset: number, length: number): string {
+    const file = openSync(this.pathOf(sessionId), "r")
+    try {
+      const bytes = Buffer.allocUnsafe(length)
+      return bytes.toString("utf8", 0, readSync(file, bytes, 0, length, offset))
+    } finally {
+      closeSync(file)
+    }
+  }
+
+  async append(
+    sessionId: string,
+    line: Line,
+    options: { size: number; flush: boolean },
+  ): Promise<{ size: number; offset: number }> {
     const isNew = options.size === 0
-    const text = (isNew ? headingOf(sessionId) : "") + textOf(line)
+    const heading = isNew ? headingOf(sessionId) : ""
+    const text = heading + textOf(line)
     await this.#appender.append(this.pathOf(sessionId), text, { ...options, isNew })
-    return options.size + Buffer.byteLength(text)
+    return { size: options.size + Buffer.byteLength(text), offset: options.size + Buffer.byteLength(heading) + 1 }
   }
 
   async remove(sessionId: string): Promise<void> {

@@ -188,9 +188,10 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
           inHistory(check(sessionId)),
           attempt(() => histories.read(sessionId, onLine)),
         ),
+      readAt: (sessionId, offset, length) => histories.readAt(sessionId, offset, length),
       sizeOf: (sessionId) => inHistory(now(() => histories.sizeOf(sessionId))),
       append: (sessionId, line, { size, flush = true }) => {
-        const append = (): Promise<number> => histories.append(sessionId, line, { size, flush })
+        const append = () => histories.append(sessionId, line, { size, flush })
         return inHistory(size === 0 ? attempt(append) : asOwner(sessionId, append))
       },
       remove: (sessionId) => inHistory(asOwner(sessionId, () => histories.remove(sessionId))),

@@ -66,7 +66,7 @@ const finish = Effect.fnUntraced(function* (session: Session, running: Running, 
     ended: at,
     entries: [...running.entries, endOf(outcome)],
   })
-  const state = () => ({ header: headerAtEnd(), entries: cycleOf(outcome).entries, settled: 0 })
+  const state = () => ({ header: headerAtEnd(), entries: cycleOf(outcome).entries, settled: running.entries.length })
   const final = yield* session.saveRunning(running, state, { isCheckpoint: false }).pipe(
     Effect.as(outcome),
     Effect.catchCause((cause) =>

@@ -6,11 +6,12 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { BackendError } from "@acp-lifetime/core/Backend"
-import type { HistoryFiles, Line, StoreError } from "@acp-lifetime/core/SessionFiles"
+import type { HistoryFiles, StoreError } from "@acp-lifetime/core/SessionFiles"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
-import { Packer, Unpacker } from "./packing.ts"
+import { Packer } from "./packing.ts"
 import { applyChange, Change, Header, idIsTaken, type Store, unstorable } from "./store.ts"
 import type { Cycle } from "./transcript.ts"
+import { type Reread, Unpacker } from "./unpacking.ts"
 
 const { keep, cycles, continues } = Change.fields
 const Body = Schema.Struct({ keep, cycles, continues })
@@ -20,6 +21,7 @@ const HeaderText = Schema.fromJsonString(Header)
 /** What has been written of a running cycle, up to this revision. */
 interface Checkpoints {
   readonly packer: Packer
+  readonly unpacker: Unpacker<typeof Body.Type>
   readonly revision: number
   readonly summary: string
 }
@@ -29,19 +31,14 @@ const cyclesRemembered = 1000
 
 const failed = ({ message }: StoreError): BackendError => new BackendError({ reason: "failed", message })
 
-/** It throws unless the line can be read back. */
-function lineOf({ session, ...change }: Change, packer: Packer, lastSummary: string | undefined): Line {
-  const summary = JSON.stringify(session)
-  const { body, json, isGrowth } = packer.pack(change, { mayGrow: summary === lastSummary })
-  if (isGrowth) return { body }
-  decodeBody(JSON.parse(json))
-  Schema.decodeSync(HeaderText)(summary)
-  return { body, summary }
-}
-
 /** A store on the history files. */
 export function make(files: HistoryFiles): Store {
   const running = new BoundedMap<string, Checkpoints>(cyclesRemembered)
+
+  const rereadAt =
+    (sessionId: string, line: { readonly offset: number }): Reread =>
+    (start, length) =>
+      files.readAt(sessionId, line.offset + start, length)
 
   return {
     load: Effect.fnUntraced(
@@ -49,8 +46,8 @@ export function make(files: HistoryFiles): Store {
         const unpacker = new Unpacker(decodeBody)
         const all: Array<Cycle> = []
         let latestSummary: string | undefined
-        const revision = yield* files.read(sessionId, ({ body, summary }) => {
-          applyChange(all, unpacker.unpack(body))
+        const revision = yield* files.read(sessionId, ({ body, summary }, offset) => {
+          applyChange(all, unpacker.unpack(body, rereadAt(sessionId, { offset })))
           latestSummary = summary ?? latestSummary
         })
         if (latestSummary === undefined) return undefined
@@ -62,18 +59,33 @@ export function make(files: HistoryFiles): Store {
       Effect.catchTag("StoreError", (error) => Effect.fail(failed(error))),
     ),
 
-    save: Effect.fnUntraced(function* (change, size, { isCheckpoint }) {
-      const { id } = change.session
+    save: Effect.fnUntraced(function* ({ session, ...change }, size, { isCheckpoint }) {
+      const { id } = session
       const earlier = running.get(id)?.revision === size ? running.get(id) : undefined
       running.delete(id)
-      const packer = earlier?.packer ?? new Packer()
-      const line = yield* Effect.try({ try: () => lineOf(change, packer, earlier?.summary), catch: unstorable })
-      const revision = yield* Effect.mapError(files.append(id, line, { size, flush: !isCheckpoint }), (error) =>
+      const { packer = new Packer(), unpacker = new Unpacker(decodeBody) } = earlier ?? {}
+      const place = { offset: 0 }
+      // The line is read back before it is written, because one that cannot be read would spoil the whole history.
+      const { line, summary, stored } = yield* Effect.try({
+        try: () => {
+          const summary = JSON.stringify(session)
+          Schema.decodeSync(HeaderText)(summary)
+          const { body, isGrowth } = packer.pack(change, { mayGrow: summary === earlier?.summary })
+          return {
+            line: isGrowth ? { body } : { body, summary },
+            summary,
+            stored: unpacker.unpack(body, rereadAt(id, place)),
+          }
+        },
+        catch: unstorable,
+      })
+      const written = yield* Effect.mapError(files.append(id, line, { size, flush: !isCheckpoint }), (error) =>
         size === 0 && error.reason === "changed" ? idIsTaken(id) : failed(error),
       )
+      place.offset = written.offset
       const cycleGoesOn = isCheckpoint || (earlier !== undefined && change.cycles.length === 0)
-      if (cycleGoesOn) running.set(id, { packer, revision, summary: line.summary ?? earlier?.summary ?? "" })
-      return revision
+      if (cycleGoesOn) running.set(id, { packer, unpacker, revision: written.size, summary })
+      return { revision: written.size, cycles: stored.cycles }
     }),
 
     hasChanged: (sessionId, revision) =>

@@ -85,7 +85,7 @@ export const make = (store: KeyValueStore): Store => {
     save: Effect.fnUntraced(function* (change, revision) {
       if (revision === 0) yield* oneNewSessionAtATime.withPermit(create(change))
       else yield* (yield* logOf(change.session.id)).append(change, revision)
-      return revision + 1
+      return { revision: revision + 1, cycles: change.cycles }
     }),
     remove: (sessionId) => Effect.flatMap(logOf(sessionId), (log) => log.remove),
     headers: Effect.gen(function* () {

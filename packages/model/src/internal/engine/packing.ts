@@ -7,26 +7,30 @@
  * - A string is added to the end of the table's last text, and the previous change is made again.
  * - An object is a change that refers to no text.
  */
-import * as Predicate from "effect/Predicate"
 
 /** A piece of a text: a literal, the number of an earlier text, or a part of an earlier text. */
-type Piece = string | number | readonly [text: number, start: number, end: number]
+export type Piece = string | number | readonly [text: number, start: number, end: number]
 
 interface Known {
   readonly number: number
   readonly text: string
 }
 
-const marker = "\u0001"
+/** The first character of a reference. */
+export const marker = "\u0001"
 /** A shorter text stays in its place. A longer one is found again by this many of its first characters. */
 const shortestText = 80
+/** In a text of this length, a known text is also looked for after a gap, such as the fence of a code block. */
+const longText = 1000
+const longestGap = 100
+/** A packer forgets its oldest texts once it has this many characters. */
+const charactersRemembered = 8_000_000
 
 const referenceTo = (number: number): string => JSON.stringify(marker + number)
 
-/** A change as it is to be stored. `json` is the change with its references. */
+/** A change as it is to be stored. */
 export interface Packed {
   readonly body: string
-  readonly json: string
   /** True if the body only adds to the previous change's text. */
   readonly isGrowth: boolean
 }
@@ -35,6 +39,7 @@ export interface Packed {
 export class Packer {
   readonly #byStart = new Map<string, Known>()
   #longest: Known | undefined
+  #characters = 0
   #count = 0
   #previousJson: string | undefined
 
@@ -54,7 +59,7 @@ export class Packer {
     })
     const previousJson = this.#previousJson
     this.#previousJson = json
-    if (!hasReferences) return { body: json, json, isGrowth: false }
+    if (!hasReferences) return { body: json, isGrowth: false }
 
     const [only] = added.length === 1 ? added : []
     const [start, rest, ...others] = only?.pieces ?? []
@@ -64,14 +69,28 @@ export class Packer {
       this.#count = count
       this.#previousJson = previousJson
       this.#remember({ number: count - 1, text: only.text })
-      return { body: JSON.stringify(rest), json, isGrowth: true }
+      return { body: JSON.stringify(rest), isGrowth: true }
     }
-    return { body: `[${count},${JSON.stringify(added.map(({ pieces }) => pieces))},${json}]`, json, isGrowth: false }
+    return { body: `[${count},${JSON.stringify(added.map(({ pieces }) => pieces))},${json}]`, isGrowth: false }
   }
 
   #remember(known: Known): void {
-    this.#byStart.set(known.text.slice(0, shortestText), known)
+    const start = known.text.slice(0, shortestText)
+    this.#forget(start)
+    for (const oldest of this.#byStart.keys()) {
+      if (this.#characters <= charactersRemembered) break
+      this.#forget(oldest)
+    }
+    this.#byStart.set(start, known)
+    this.#characters += known.text.length
     if (known.text.length >= (this.#longest?.text.length ?? 0)) this.#longest = known
+  }
+
+  #forget(start: string): void {
+    const known = this.#byStart.get(start)
+    this.#byStart.delete(start)
+    this.#characters -= known?.text.length ?? 0
+    if (known === this.#longest) this.#longest = undefined
   }
 
   #startingAt(text: string, position: number): Known | undefined {
@@ -79,75 +98,29 @@ export class Packer {
     return known && text.startsWith(known.text, position) ? known : undefined
   }
 
+  /** The first known text that begins at `position`, or in a long text soon after it. */
+  #nextIn(text: string, position: number): { readonly known: Known; readonly start: number } | undefined {
+    const last = text.length - position < longText ? position : position + longestGap
+    for (let start = position; start <= last; start++) {
+      const known = this.#startingAt(text, start)
+      if (known) return { known, start }
+    }
+    return undefined
+  }
+
   /** Finds a text that has grown, one that is made of earlier pieces, and one that has gained or lost a frame around it. */
   #piecesOf(text: string): ReadonlyArray<Piece> {
     const pieces: Array<Piece> = []
     let position = 0
-    for (let known = this.#startingAt(text, 0); known; known = this.#startingAt(text, position)) {
-      pieces.push(known.number)
-      position += known.text.length
+    for (let next = this.#nextIn(text, 0); next; next = this.#nextIn(text, position)) {
+      if (next.start > position) pieces.push(text.slice(position, next.start))
+      pieces.push(next.known.number)
+      position = next.start + next.known.text.length
     }
-    if (position > 0) return position < text.length ? [...pieces, text.slice(position)] : pieces
     const longest = this.#longest
-    if (!longest || longest.text.length > 2 * text.length) return [text]
-    const inside = longest.text.indexOf(text)
-    if (inside >= 0) return [[longest.number, inside, inside + text.length]]
-    const around = text.indexOf(longest.text)
-    return around < 0 ? [text] : [text.slice(0, around), longest.number, text.slice(around + longest.text.length)]
-  }
-}
-
-/** Reads the bodies of one history, in order. */
-export class Unpacker<A> {
-  readonly #decode: (change: unknown) => A
-  readonly #texts: Array<string> = []
-  #previous: A | undefined
-
-  /** `decode` checks a change before its references are replaced, and throws if it finds damage. */
-  constructor(decode: (change: unknown) => A) {
-    this.#decode = decode
-  }
-
-  /** It throws if the body is damaged. */
-  unpack(body: string): A {
-    const parsed: unknown = JSON.parse(body)
-    if (typeof parsed === "string") {
-      this.#texts[this.#texts.length - 1] = this.#textAt(this.#texts.length - 1) + parsed
-    } else if (Array.isArray(parsed)) {
-      const [count, texts, change] = parsed as [number, ReadonlyArray<ReadonlyArray<Piece>>, unknown]
-      this.#texts.length = count
-      for (const pieces of texts)
-        this.#texts.push(pieces.reduce<string>((text, piece) => text + this.#textOf(piece), ""))
-      this.#previous = this.#decode(change)
-    } else {
-      this.#previous = undefined
-      return this.#decode(parsed)
-    }
-    if (this.#previous === undefined) throw new Error("The line continues no change.")
-    return this.#resolve(this.#previous) as A
-  }
-
-  #textAt(number: number): string {
-    const text = this.#texts[number]
-    if (text === undefined) throw new Error("The line refers to a text that is missing.")
-    return text
-  }
-
-  #textOf(piece: Piece): string {
-    if (typeof piece === "string") return piece
-    return typeof piece === "number" ? this.#textAt(piece) : this.#textAt(piece[0]).slice(piece[1], piece[2])
-  }
-
-  /** A value without references is given back as it is. */
-  #resolve(value: unknown): unknown {
-    if (typeof value === "string") return value.startsWith(marker) ? this.#textAt(Number(value.slice(1))) : value
-    if (Array.isArray(value)) return value.map((item) => this.#resolve(item))
-    if (!Predicate.isObject(value)) return value
-    let resolved = value
-    for (const field in value) {
-      const inner = this.#resolve(value[field])
-      if (inner !== value[field]) resolved = { ...resolved, [field]: inner }
-    }
-    return resolved
+    const mayBeInside = longest && text.length - position > longest.text.length / 2
+    const inside = mayBeInside ? longest.text.indexOf(text) : -1
+    if (longest && inside >= 0) return [[longest.number, inside, inside + text.length]]
+    return position < text.length ? [...pieces, text.slice(position)] : pieces
   }
 }

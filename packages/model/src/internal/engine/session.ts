@@ -53,7 +53,7 @@ export class Session {
   readonly id: string
   readonly shared: Shared
   header: Header
-  /** The finished cycles. This array is only appended to, and a rollback replaces the whole array. */
+  /** The finished cycles. A cycle stays in its place in this array, and a rollback replaces the whole array. */
   cycles: Array<Cycle>
   delivered = new Set<string>()
   running: Running | undefined
@@ -188,7 +188,7 @@ export class Session {
       const session = { ...this.header, ended: this.header.started }
       const change = { session, keep: this.#savedCycles, cycles: [] }
       const write = this.shared.store.save(change, this.#revision, { isCheckpoint: false })
-      return Effect.map(write, (revision) => void (this.#revision = revision))
+      return Effect.map(write, ({ revision }) => void (this.#revision = revision))
     })
   }
 
@@ -202,12 +202,16 @@ export class Session {
       const { header, entries, settled } = state()
       const rest = { started: header.started, ended: header.ended, entries: entries.slice(running.stored) }
       const write = this.#write(header, this.cycles.length, [rest], { continues: running.stored, isCheckpoint })
-      return Effect.map(write, () => void (running.stored = settled))
+      return Effect.map(write, ([stored]) => {
+        const start = running.stored
+        stored?.entries.slice(0, settled - start).forEach((entry, index) => (running.entries[start + index] = entry))
+        running.stored = settled
+      })
     })
   }
 
-  #inTurn(write: () => Effect.Effect<void, BackendError>): Effect.Effect<void, BackendError> {
-    return this.#writing.withPermit(Effect.uninterruptible(Effect.suspend(write)))
+  #inTurn(write: () => Effect.Effect<unknown, BackendError>): Effect.Effect<void, BackendError> {
+    return this.#writing.withPermit(Effect.uninterruptible(Effect.asVoid(Effect.suspend(write))))
   }
 
   #write(
@@ -215,14 +219,17 @@ export class Session {
     keep: number,
     added: ReadonlyArray<Cycle>,
     { continues = 0, isCheckpoint = false } = {},
-  ): Effect.Effect<void, BackendError> {
+  ): Effect.Effect<ReadonlyArray<Cycle>, BackendError> {
     const saved = Math.min(keep, this.#savedCycles)
     const cycles = [...this.cycles.slice(saved, keep), ...added]
     const change = { session, keep: saved, cycles, ...(continues > 0 && { continues }) }
     return this.shared.store.save(change, this.#revision, { isCheckpoint }).pipe(
-      Effect.map((revision) => {
+      Effect.map(({ revision, cycles: stored }) => {
         this.#revision = revision
         this.#savedCycles = keep + added.length
+        // The copy of a session must not go on reading its large texts from the original's file.
+        stored.slice(0, keep - saved).forEach((cycle, index) => (this.cycles[saved + index] = cycle))
+        return stored.slice(keep - saved)
       }),
       // A checkpoint that this write failed to replace is not the cycle, so the next write has to store that again.
       Effect.tapError(() => Effect.sync(() => (this.#savedCycles = Math.min(this.#savedCycles, this.cycles.length)))),

@@ -45,16 +45,23 @@ export interface Stored {
   readonly revision: number
 }
 
+/** The result of a change. */
+export interface Saved {
+  readonly revision: number
+  /** The cycles of the change, in a form that may take less memory. */
+  readonly cycles: ReadonlyArray<Cycle>
+}
+
 type Call<A = void> = Effect.Effect<A, BackendError>
 
 /** Where sessions are kept. */
 export interface Store {
   readonly load: (sessionId: string) => Call<Stored | undefined>
   /**
-   * Gives the new revision. It is refused unless the session has `revision`, and then as `busy` if that is 0. A checkpoint
+   * It is refused unless the session has `revision`, and then as `busy` if that is 0. A checkpoint
    * need only survive the death of the process.
    */
-  readonly save: (change: Change, revision: number, options: { readonly isCheckpoint: boolean }) => Call<number>
+  readonly save: (change: Change, revision: number, options: { readonly isCheckpoint: boolean }) => Call<Saved>
   /** Whether another process has changed the session. It is absent if the store is for one process at a time. */
   readonly hasChanged?: (sessionId: string, revision: number) => Call<boolean>
   readonly remove: (sessionId: string) => Call
@@ -64,7 +71,7 @@ export interface Store {
 /** The store of a backend that keeps its sessions in memory alone. */
 export const none: Store = {
   load: () => Effect.undefined,
-  save: (_, revision) => Effect.succeed(revision + 1),
+  save: ({ cycles }, revision) => Effect.succeed({ revision: revision + 1, cycles }),
   remove: () => Effect.void,
   headers: Effect.succeed([]),
 }
