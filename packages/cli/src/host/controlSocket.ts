@@ -14,7 +14,7 @@ import { version } from "../../../../package.json" with { type: "json" }
 import type { HostPage } from "../web/hostPage.ts"
 import { agentOptions } from "./agentOptions.ts"
 import { type Caller, decodeRequest, type Editor, type Request } from "./requests.ts"
-import { cancelAllWork, workingSessions } from "./stops.ts"
+import { cancelAllWork, cancelAndForget, sessionsThatNeedTheHost, workingSessions } from "./stops.ts"
 
 /** Why a host exits. After `unused`, a bridge that connected at the last moment starts a new host. */
 export type ExitReason = "shutdown" | "unused"
@@ -124,10 +124,10 @@ const answer = Effect.fnUntraced(function* (control: Control, socket: Socket, re
       return yield* reply(socket, { _tag: "Status", pid: process.pid, version, clients, sessions })
     }
     case "Stop":
-      yield* Effect.mapError(host.cancel(request.sessionId), ({ message }) => message)
+      yield* Effect.mapError(cancelAndForget(request.sessionId), ({ message }) => message)
       return yield* reply(socket, { _tag: "Stopped" })
     case "Shutdown": {
-      const working = yield* workingSessions
+      const working = yield* sessionsThatNeedTheHost
       if (working.length > 0 && !request.force) {
         return yield* Effect.fail(
           `Work is running in ${working.join(", ")}. Wait for it, stop it, or add --force to cancel it.`,

@@ -2,24 +2,39 @@
  * Implements `stop`, `shutdown` and the lines of `doctor` about hosts. Each function returns the text to print,
  * or throws.
  */
+import type { Session } from "@acp-lifetime/bridge/local/controlProtocol"
 import { logFile } from "@acp-lifetime/bridge/local/files"
 import { allHostDirectories, askHost, type RunningHost, statusOfHosts } from "@acp-lifetime/bridge/local/hosts"
+import { stopKeeper } from "@acp-lifetime/bridge/local/keptStops"
+import { reachHost } from "@acp-lifetime/bridge/local/reach"
 import { resolveId } from "@acp-lifetime/host/InboxText"
+import { gather } from "../ps/gather.ts"
+
+/** Starts a host if none runs, because only a host can end stored work. The stop is kept until a host has carried it out. */
+async function stopInCurrentHost(sessionId: string): Promise<void> {
+  stopKeeper.keep(sessionId)
+  const { socket } = await reachHost(() => ({ _tag: "Stop", sessionId }))
+  socket.destroy()
+}
 
 /** `typed` is a session's id, or the start of just one. */
 export async function stop(typed: string): Promise<string> {
-  const hosts = await statusOfHosts()
+  const { entries, hosts, warnings } = await gather(Date.now())
   const resolution = resolveId(
     typed,
-    hosts.flatMap(({ status }) => status?.sessions.map(({ sessionId }) => sessionId) ?? []),
+    entries.map(({ sessionId }) => sessionId),
   )
-  if (resolution._tag !== "Found") throw new Error(resolution.message)
+  if (resolution._tag !== "Found") throw new Error([resolution.message, ...warnings].join(" "))
   const { sessionId } = resolution
-  const working = hosts.filter(({ status }) =>
-    status?.sessions.some((each) => each.sessionId === sessionId && each.state !== "idle"),
-  )
-  for (const host of working) await askHost(host, { _tag: "Stop", sessionId })
-  return working.length > 0 ? `Stopped ${sessionId}.` : `${sessionId} has nothing to stop.`
+  const isIt = (each: Session): boolean => each.sessionId === sessionId
+  const hasWork = (sessions: ReadonlyArray<Session> = []): boolean =>
+    sessions.some((each) => isIt(each) && each.state !== "idle")
+  const earlier = hosts.filter(({ kind, status }) => kind !== "current" && hasWork(status?.sessions))
+  for (const host of earlier) await askHost(host, { _tag: "Stop", sessionId })
+  // A running host may know of work that its inbox has not heard of, such as a shell in the background.
+  const isKnown = hosts.some(({ kind, status }) => kind === "current" && status?.sessions.some(isIt))
+  if (earlier.length === 0 && (hasWork(entries) || isKnown)) await stopInCurrentHost(sessionId)
+  return hasWork(entries) ? `Stopped ${sessionId}.` : `${sessionId} has nothing to stop.`
 }
 
 /** Ends every background host that it can, and then throws if one has refused. */

@@ -6,9 +6,19 @@ import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import type * as Scope from "effect/Scope"
 
-/** The sessions whose work runs, waits for an answer, or is scheduled. Stored work that has no runtime is not among them. */
-export const workingSessions: Effect.Effect<ReadonlyArray<string>, never, Sessions.Sessions> = Sessions.Sessions.use(
-  ({ list }) => Effect.map(list, (all) => all.filter(({ working }) => working).map(({ info }) => info.id)),
+type SessionIds = Effect.Effect<ReadonlyArray<string>, never, Sessions.Sessions>
+
+const workingWhere = (matches: (state: Sessions.Status["state"]) => boolean): SessionIds =>
+  Sessions.Sessions.use(({ list }) =>
+    Effect.map(list, (all) => all.filter(({ working, state }) => working && matches(state)).map(({ info }) => info.id)),
+  )
+
+/** The sessions that hold any work. Stored work that has no runtime is not among them. */
+export const workingSessions: SessionIds = workingWhere(() => true)
+
+/** The sessions whose work runs, waits for an answer, or goes on by itself at some time. */
+export const sessionsThatNeedTheHost: SessionIds = workingWhere(
+  (state) => state._tag !== "Paused" || state.until !== undefined,
 )
 
 /**
@@ -24,14 +34,22 @@ const cancelForExit = Effect.fnUntraced(
   (effect) => Effect.ignore(Effect.scoped(effect)),
 )
 
-export const cancelAllWork: Effect.Effect<void, never, Sessions.Sessions> = Effect.flatMap(workingSessions, (working) =>
-  Effect.forEach(working, cancelForExit, { concurrency: "unbounded", discard: true }),
+/** Paused work is left alone, and stays stored for the next host. */
+export const cancelAllWork: Effect.Effect<void, never, Sessions.Sessions> = Effect.flatMap(
+  workingWhere(({ _tag }) => _tag !== "Paused"),
+  (working) => Effect.forEach(working, cancelForExit, { concurrency: "unbounded", discard: true }),
 )
 
+/** Cancels a session's work, and removes its kept stop. One that is refused is removed too, so that it hits no later work. */
+export const cancelAndForget = Effect.fnUntraced(function* (sessionId: string) {
+  const outcome = yield* Effect.result((yield* Host.Host).cancel(sessionId))
+  stopKeeper.drop(sessionId)
+  return yield* Effect.fromResult(outcome)
+})
+
 const carryOut = (sessionId: string): Effect.Effect<void, never, Host.Host> =>
-  Host.Host.use(({ cancel }) => cancel(sessionId)).pipe(
-    Effect.catch(({ message }) => Effect.logWarning(`A Cancel of ${sessionId} could not be carried out. ${message}`)),
-    Effect.andThen(Effect.sync(() => stopKeeper.drop(sessionId))),
+  Effect.catch(cancelAndForget(sessionId), ({ message }) =>
+    Effect.logWarning(`A Cancel of ${sessionId} could not be carried out. ${message}`),
   )
 
 /**

@@ -12,7 +12,7 @@ export type Listed = Entry & { readonly host: "background" | "listening" }
 /** What is known of the user's sessions. */
 export interface Gathered {
   readonly entries: ReadonlyArray<Listed>
-  readonly isHostRunning: boolean
+  readonly hosts: ReadonlyArray<RunningHost>
   /** Why the entries may be out of date or incomplete. */
   readonly warnings: ReadonlyArray<string>
 }
@@ -53,7 +53,7 @@ export async function gather(now: number): Promise<Gathered> {
   })
   return {
     entries: [...kept, ...earlier.filter(({ sessionId }) => !keptIds.has(sessionId))].toSorted(compare),
-    isHostRunning: hosts.length > 0,
+    hosts,
     warnings: [
       ...silent,
       ...(file?.problem === undefined ? [] : [`${file.problem} The host's next start finds all stored work again.`]),

@@ -20,10 +20,10 @@ function screenOf({ isTTY, columns, rows }: NodeJS.WriteStream): Screen | undefi
 
 async function listing(json: boolean): Promise<string> {
   const now = Date.now()
-  const { entries, isHostRunning, warnings } = await gather(now)
+  const { entries, hosts, warnings } = await gather(now)
   for (const warning of warnings) console.error(`acp-lifetime: warning: ${safeLine(warning)}`)
   if (json) return toJson(entries)
-  if (entries.length === 0) return isHostRunning ? "The host has no sessions." : "No host is running."
+  if (entries.length === 0) return hosts.length > 0 ? "The host has no sessions." : "No host is running."
   const screen = screenOf(process.stdout)
   return screen ? fittedTable(entries, now, screen) : wholeTable(entries, now)
 }

@@ -10,6 +10,7 @@ it("starts the user's host, shares its sessions with editors, and goes on after 
   const state = join(world.root, "state")
   vi.stubEnv("HOME", world.root)
   vi.stubEnv("ACP_LIFETIME_STATE_DIR", state)
+  vi.stubEnv("ACP_LIFETIME_NOTIFY", "off")
   onTestFinished(() => void vi.unstubAllEnvs())
   await expect(connect(undefined, { start: false })).rejects.toMatchObject({ reason: "unavailable" })
   expect(existsSync(join(state, "host", "host.log"))).toBe(false)

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
+import { RpcError, wrapped } from "../../src/index.ts"
 import { isRunning } from "../cliSupport.ts"
 import { cancelled, endTurn, hostPid, killHost, startWorld, type World } from "../wrap/support.ts"
 import { kill, soon } from "./support.ts"
@@ -76,8 +77,9 @@ it("shutdown counts a scheduled round as work, paused work survives it, and stop
   expect(await world.command("shutdown")).toMatchObject({ code: 1, stderr: expect.stringContaining(id) })
   await killHost(world.root)
 
-  // This editor has another launch, so the host that it starts cannot run the loop.
-  await (await world.open([], world.agent.command("other"))).editor.close()
+  // This editor has other variables, so the host that it starts cannot run the loop.
+  const launch = wrapped(world.launchOf(world.agent.command()))
+  await world.editorOn({ ...launch, env: { ...launch.env, DATABASE_URL: "another" } }).initialize()
   expect(await world.command("shutdown", "--force")).toMatchObject({
     code: 0,
     stdout: "The background host has ended.\n",
@@ -88,6 +90,25 @@ it("shutdown counts a scheduled round as work, paused work survives it, and stop
   expect(await world.command("stop", id.slice(0, 8))).toMatchObject({ code: 0, stdout: `Stopped ${id}.\n` })
   expect(world.agent.runs.entries).toHaveLength(runs)
   await expectNoLoop()
+})
+
+it("work that is paused at a usage limit survives a shutdown, which needs --force if the work would go on by itself", async () => {
+  const world = await startWorld()
+  const { editor, id: untimed } = await world.open([])
+  const { sessionId: timed } = await editor.newSession()
+  async function pause(id: string) {
+    await editor.prompt(id, "/loop 1h Round")
+    await expect.poll(() => rowOf(world, id), soon).toMatchObject({ state: "paused" })
+  }
+  world.agent.handle("session/prompt", ({ sessionId }) => {
+    const resetsAt = new Date(Date.now() + (sessionId === timed ? 1 : 100) * 3_600_000).toISOString()
+    throw new RpcError({ code: -32003, message: "Usage limit", data: { resetsAt } })
+  })
+  await pause(untimed)
+  await pause(timed)
+  expect((await world.command("shutdown")).stderr).toContain(`Work is running in ${timed}. `)
+  expect(await world.command("shutdown", "--force")).toMatchObject({ code: 0 })
+  for (const id of [untimed, timed]) expect(await rowOf(world, id)).toMatchObject({ state: "paused" })
 })
 
 it.each(["state", "state/host"])("the host stops its work and exits when %s is deleted", async (path) => {
@@ -115,7 +136,7 @@ it("a frozen agent holds up neither ps nor the stop of another agent's session",
   open.end("cancelled")
   expect([(await stopped).stdout, await answer]).toMatchObject([`Stopped ${id}.\n`, cancelled])
   // The frozen agent's own stop is still within its deadline, so nothing has waited for it.
-  expect(await rowOf(world, frozen.id)).toMatchObject({ state: expect.stringMatching(/^(running|stopping)$/) })
+  expect(await rowOf(world, frozen.id)).toMatchObject({ state: "stopping" })
 })
 
 it.each(["runs", "is dropped by a Cancel"])(

@@ -5,6 +5,7 @@ import {
   choose,
   createSandbox,
   Editor,
+  ephemeralAgent,
   Latch,
   lifetimeAgent,
   type Sandbox,
@@ -23,8 +24,8 @@ let editor: Editor
 let quick: string
 let slow: string
 
-async function start(): Promise<void> {
-  editor = new Editor(lifetimeAgent(sandbox))
+async function start(agent = lifetimeAgent): Promise<void> {
+  editor = new Editor(agent(sandbox))
   await editor.initialize()
 }
 
@@ -108,7 +109,9 @@ it("pauses when the user rejects a tool in a later cycle", async () => {
   expect(await status(sessionId)).toContain("Goal active after 2 cycles")
 })
 
-it("stays active through a quit, and resumes under the next agent", async () => {
+it("stays active through a quit with --ephemeral, and resumes under the next agent", async () => {
+  await editor.close()
+  await start(ephemeralAgent)
   const { sessionId, script } = await firstCycle([finish, " Second cycle."])
   expect(await editor.close()).toMatchObject({ code: 0 })
 

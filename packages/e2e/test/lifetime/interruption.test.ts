@@ -1,7 +1,7 @@
 /** Each way to stop a command on the kit, and quitting, which is none of them. */
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { versions } from "../../../opencode/test/world.ts"
-import { type Call, Latch, updateOf } from "../../src/index.ts"
+import { type Call, ephemeralAgent, Latch, updateOf } from "../../src/index.ts"
 import { type Stage, startStage } from "./support.ts"
 
 describe.each(versions)("on OpenCode %s", (version) => {
@@ -112,9 +112,26 @@ describe.each(versions)("on OpenCode %s", (version) => {
     expect(session.text()).toBe("One. Next.")
   })
 
-  describe("quitting", () => {
-    it.each(["stdin", "SIGTERM", "SIGINT", "SIGHUP"] as const)("by %s is a disconnect", async (how) => {
+  it.each(["stdin", "SIGTERM", "SIGKILL"] as const)(
+    "quitting by %s leaves the command running in the host",
+    async (how) => {
       const editor = await stage.connect()
+      const session = await stage.session(editor)
+      const script = stage.model.script(["One.", "Two."])
+      void session.prompt(`/promise ${script.marker}`)
+      await session.until("gap")
+      if (how === "stdin") editor.process.closeStdin()
+      else editor.process.signal(how)
+      await editor.process.exited
+      await session.endGap()
+      await session.until("end")
+      expect([await session.notes(), script.requests.length]).toEqual([["start", "gap", "end"], 2])
+    },
+  )
+
+  describe("quitting with --ephemeral", () => {
+    it.each(["stdin", "SIGTERM", "SIGINT", "SIGHUP"] as const)("by %s is a disconnect", async (how) => {
+      const editor = await stage.connect(ephemeralAgent)
       const session = await stage.session(editor)
       const held = new Latch()
       const script = stage.model.script([["Working", { hold: held }]])
@@ -133,7 +150,7 @@ describe.each(versions)("on OpenCode %s", (version) => {
     })
 
     it("leaves a command that opted in running", async () => {
-      const editor = await stage.connect()
+      const editor = await stage.connect(ephemeralAgent)
       const session = await stage.session(editor)
       const script = stage.model.script(["One.", "Two."])
       void session.prompt(`/effect-stay ${script.marker}`)

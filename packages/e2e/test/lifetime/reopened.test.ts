@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Layer } from "effect"
 import { backendOn } from "../../../opencode/test/host.ts"
 import { fixture } from "../../../plugin/test/host.ts"
-import { Log } from "../../src/index.ts"
+import { ephemeralAgent, Log } from "../../src/index.ts"
 import { executors, type Stage, startStage } from "./support.ts"
 
 let stage: Stage
@@ -43,7 +43,7 @@ const startHost = Effect.gen(function* () {
 /** Has an agent process run a command into its gap. */
 const inGap = (command: string, cwd?: string) =>
   Effect.promise(async () => {
-    const editor = await stage.connect()
+    const editor = await stage.connect(ephemeralAgent)
     const session = await stage.session(editor, cwd)
     const script = stage.model.script(() => "Done.")
     void session.prompt(`/${command} ${script.marker}`)

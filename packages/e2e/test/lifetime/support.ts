@@ -30,8 +30,8 @@ export async function startStage(
   const events = await server.events()
   const at = new URLSearchParams({ "location[directory]": sandbox.project }).toString()
 
-  async function connect() {
-    const editor = new Editor(lifetimeAgent(sandbox, { server }))
+  async function connect(agent = lifetimeAgent) {
+    const editor = new Editor(agent(sandbox, { server }))
     await editor.initialize()
     return editor
   }
