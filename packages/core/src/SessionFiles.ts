@@ -48,6 +48,8 @@ export interface HistoryFiles {
   readonly read: (sessionId: string, onLine: (line: Line, offset: number) => void) => Call<number>
   /** Reads some bytes of a history again, as text. It throws if that fails. */
   readonly readAt: (sessionId: string, offset: number, length: number) => string
+  /** How many bytes a text takes in a history. */
+  readonly bytesOf: (text: string) => number
   /** It is 0 if there is no such history. */
   readonly sizeOf: (sessionId: string) => Call<number>
   /** Fails as `changed` unless the history has this `size`, which is 0 for a new one. It gives the new size, and the offset of the body. */

@@ -99,7 +99,7 @@ it("is left alone while its host runs, whose work is named, and is taken once th
   expect((await world.agent.nextPrompt()).text).toBe("Queued behind the goal")
 })
 
-it("gains what an old wrapper appends later, and a session that is deleted does not come back", async () => {
+it("gains what an old wrapper appends later, and gives back a copy that is lost, but not a session that is deleted", async () => {
   const world = await startWorld()
   const log = "sessions/acp-lifetime.Ephemeral-1"
   const length = (JSON.parse(files[`${log}.head`]!) as { data: { length: number } }).data.length
@@ -114,7 +114,9 @@ it("gains what an old wrapper appends later, and a session that is deleted does 
   expect(second.text("Ephemeral-1")).toContain("A quick reply.")
   await second.request("session/delete", { sessionId: "Ephemeral-1" })
 
+  fs.rmSync(join(state, "store", "sessions", "looping.history"))
   const third = await load(world, "looping", ["--ephemeral"])
+  expect(third.text("looping")).toContain("Hello to you.")
   expect(JSON.stringify(await third.request("session/list", {}))).not.toContain("Ephemeral-1")
   expect(fs.readdirSync(join(state, "sessions")).filter((name) => name.includes("Ephemeral-1"))).toEqual([])
 })

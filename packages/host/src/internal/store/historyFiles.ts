@@ -6,7 +6,7 @@ import { Buffer } from "node:buffer"
 import { closeSync, createReadStream, fstatSync, openSync, readSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import type { Line } from "@acp-lifetime/core/SessionFiles"
-import { fileNameOf, flushDirectory, namesIn, unlessAbsent } from "./files.ts"
+import { digestOf, fileNameOf, flushDirectory, namesIn, unlessAbsent } from "./files.ts"
 import { Appender, framed, headingOf, LineReader, newline, separator } from "./logFile.ts"
 
 const suffix = ".history"
@@ -54,6 +54,11 @@ export class HistoryFiles {
     return join(this.#directory, fileNameOf(sessionId, suffix))
   }
 
+  /** An empty file that a migration makes for a history that it has copied. Deleting the session removes it. */
+  copyMarkOf(sessionId: string): string {
+    return join(this.#directory, "..", "copied", `${digestOf(sessionId)}.present`)
+  }
+
   sizeOf(sessionId: string): number {
     return statSync(this.pathOf(sessionId), { throwIfNoEntry: false })?.size ?? 0
   }
@@ -95,7 +100,7 @@ export class HistoryFiles {
   }
 
   async remove(sessionId: string): Promise<void> {
-    rmSync(this.pathOf(sessionId), { force: true })
+    for (const path of [this.pathOf(sessionId), this.copyMarkOf(sessionId)]) rmSync(path, { force: true })
     this.#appender.forget(this.pathOf(sessionId))
     await flushDirectory(this.#directory).catch(unlessAbsent)
   }

@@ -3,7 +3,7 @@
  * and run again, also by two processes at once. Nothing is removed before its copy is on the disk.
  */
 import { Buffer } from "node:buffer"
-import { readFileSync, rmSync, writeFileSync } from "node:fs"
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout } from "node:timers/promises"
 import { at, type Fields, fieldsOf, listOf, numberAt, stringAt } from "@acp-lifetime/shared/json"
@@ -201,8 +201,10 @@ export async function migrateHistories(old: OldDirectory, storeDirectory: string
     const length = lengthOf(old, log)
     const notePath = join(notes, `${digestOf(log)}.json`)
     const note = parse(ifPresent(() => readFileSync(notePath, "utf8")))
-    if (numberAt(note, "length") === length) {
-      if (!at(note, "isWhole") || histories.sizeOf(stringAt(note, "sessionId") ?? "") > 0) return
+    const copiedId = numberAt(note, "length") === length ? stringAt(note, "sessionId") : undefined
+    if (copiedId !== undefined && histories.sizeOf(copiedId) > 0) return
+    // A history that is gone although its mark is there has been moved away by hand, and is copied again.
+    if (copiedId !== undefined && at(note, "isWhole") && !existsSync(histories.copyMarkOf(copiedId))) {
       // The head goes last, so that a removal that is interrupted is found again.
       for (let index = 0; index <= length; index++) old.remove(`${log}.${index}`)
       old.remove(`${log}.head`)
@@ -213,6 +215,7 @@ export async function migrateHistories(old: OldDirectory, storeDirectory: string
     await asOwner(claims, sessionId, async () => {
       const isWhole = await copy(sessionId, lines)
       makeDirectory(notes)
+      writeFileSync(histories.copyMarkOf(sessionId), "", { mode: 0o600 })
       // A damaged log is read again each time, in case it has been restored.
       if (!isDamaged)
         writeFileSync(notePath, JSON.stringify({ version: 1, sessionId, length, isWhole }), { mode: 0o600 })

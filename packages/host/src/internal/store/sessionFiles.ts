@@ -1,4 +1,5 @@
 /** Puts the parts of the store together as `SessionFiles`. */
+import { Buffer } from "node:buffer"
 import { uptime } from "node:os"
 import { type SessionFiles, StoreError } from "@acp-lifetime/core/SessionFiles"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
@@ -189,6 +190,7 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
           attempt(() => histories.read(sessionId, onLine)),
         ),
       readAt: (sessionId, offset, length) => histories.readAt(sessionId, offset, length),
+      bytesOf: (text) => Buffer.byteLength(text),
       sizeOf: (sessionId) => inHistory(now(() => histories.sizeOf(sessionId))),
       append: (sessionId, line, { size, flush = true }) => {
         const append = () => histories.append(sessionId, line, { size, flush })

@@ -43,7 +43,7 @@ export function make(files: HistoryFiles): Store {
   return {
     load: Effect.fnUntraced(
       function* (sessionId) {
-        const unpacker = new Unpacker(decodeBody)
+        const unpacker = new Unpacker(decodeBody, files.bytesOf)
         const all: Array<Cycle> = []
         let latestSummary: string | undefined
         const revision = yield* files.read(sessionId, ({ body, summary }, offset) => {
@@ -63,7 +63,7 @@ export function make(files: HistoryFiles): Store {
       const { id } = session
       const earlier = running.get(id)?.revision === size ? running.get(id) : undefined
       running.delete(id)
-      const { packer = new Packer(), unpacker = new Unpacker(decodeBody) } = earlier ?? {}
+      const { packer = new Packer(), unpacker = new Unpacker(decodeBody, files.bytesOf) } = earlier ?? {}
       const place = { offset: 0 }
       // The line is read back before it is written, because one that cannot be read would spoil the whole history.
       const { line, summary, stored } = yield* Effect.try({

@@ -14,10 +14,6 @@ export type Reread = (start: number, length: number) => string
 /** A literal of at least this many characters stays in the file. */
 const largeText = 4096
 
-/** UTF-8 has one byte for an ASCII character, and up to three for another unit of a string. */
-const bytesOf = (json: string): number =>
-  /[^\0-\x7f]/.test(json) ? new TextEncoder().encode(json).length : json.length
-
 const read = (text: Text): string =>
   text.reduce<string>((sum, part) => sum + (typeof part === "string" ? part : part()), "")
 
@@ -51,11 +47,13 @@ const propertyFor = (text: Text): PropertyDescriptor =>
 /** Reads the bodies of one history, in order. */
 export class Unpacker<A> {
   readonly #decode: (change: unknown) => A
+  readonly #bytesOf: (json: string) => number
   readonly #texts: Array<Text> = []
   #previous: A | undefined
 
   /** `decode` checks a change before its references are replaced, and throws if it finds damage. */
-  constructor(decode: (change: unknown) => A) {
+  constructor(decode: (change: unknown) => A, bytesOf: (json: string) => number) {
+    this.#bytesOf = bytesOf
     this.#decode = decode
   }
 
@@ -64,7 +62,7 @@ export class Unpacker<A> {
     const parsed: unknown = JSON.parse(body)
     if (typeof parsed === "string") {
       const last = this.#texts.length - 1
-      this.#texts[last] = joined([this.#textAt(last), this.#textOf(parsed, 0, bytesOf(body), reread)])
+      this.#texts[last] = joined([this.#textAt(last), this.#textOf(parsed, 0, this.#bytesOf(body), reread)])
     } else if (Array.isArray(parsed)) {
       const [count, texts, change] = parsed as [number, ReadonlyArray<ReadonlyArray<Piece>>, unknown]
       this.#addTexts(count, texts, reread)
@@ -83,7 +81,7 @@ export class Unpacker<A> {
     let start = `[${count},[[`.length
     for (const pieces of texts) {
       const parts = pieces.map((piece) => {
-        const length = bytesOf(JSON.stringify(piece))
+        const length = this.#bytesOf(JSON.stringify(piece))
         const part = this.#textOf(piece, start, length, reread)
         start += length + ",".length
         return part

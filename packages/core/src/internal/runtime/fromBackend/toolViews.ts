@@ -28,6 +28,14 @@ function summaryOf(tools: Tools, call: ToolCall): ToolSummary {
 const keyOf = ({ messageId, callId }: Pick<Of<"PermissionAsked">, "messageId" | "callId">): string =>
   `${messageId} ${callId}`
 
+/** A backend may leave large texts in its store until they are read, so a replay must not hold a copy of them all. */
+const withOutputOf = (content: Of<"ToolEnded">["content"], view: ToolSummary): ToolSummary => ({
+  ...view,
+  get output() {
+    return textOf(content)
+  },
+})
+
 /** Reads one sequence of events. It runs for each event of a session, so it is synchronous. */
 class ToolViews {
   readonly #tools: Tools
@@ -62,7 +70,7 @@ class ToolViews {
         const { view, content, metadata, error } = event
         const call = this.#callOf(event) ?? { name: "tool", input: {} }
         this.#open.get(event.sessionId)?.delete(keyOf(event))
-        if (view) return view.output === "" ? { ...event, view: { ...view, output: textOf(content) } } : event
+        if (view) return view.output === "" ? { ...event, view: withOutputOf(content, view) } : event
         return { ...event, view: this.#summaryOf({ ...call, result: { content, metadata, error } }) }
       }
       case "PermissionAsked": {
