@@ -1,12 +1,12 @@
 /** `npm run bench`. docs/performance.md explains the measures and the flags. */
 import { readFile, writeFile } from "node:fs/promises"
-import { join } from "node:path"
+import { join, resolve } from "node:path"
 import { parseArgs } from "node:util"
 import { startModel } from "@acp-lifetime/e2e"
+import { Bench } from "./bench.ts"
 import { chart } from "./chart.ts"
 import { measure, parseMeasures } from "./measures.ts"
 import { report } from "./report.ts"
-import { Samples } from "./samples.ts"
 import { full, smoke } from "./sizes.ts"
 import * as Targets from "./targets.ts"
 
@@ -18,6 +18,7 @@ function refuse(message: string): never {
 const { values: flags } = parseArgs({
   options: {
     only: { type: "string" },
+    profile: { type: "string" },
     rounds: { type: "string" },
     smoke: { type: "boolean" },
     write: { type: "boolean" },
@@ -29,17 +30,19 @@ if (process.platform !== "linux") refuse("The benchmark reads CPU time and memor
 if (!Number.isInteger(sizes.rounds) || sizes.rounds < 1) refuse("--rounds takes a whole number, 1 or more.")
 const chosen = parseMeasures(flags.only)
 if (typeof chosen === "string") refuse(chosen)
-if (flags.write && (flags.only || flags.smoke)) refuse("--write needs a full run, without --only or --smoke.")
+if (flags.write && (flags.only || flags.smoke || flags.profile))
+  refuse("--write needs a full run, without --only, --smoke or --profile.")
 
 await using model = await startModel()
-const samples = new Samples()
-await measure(model, sizes, samples, chosen)
-
-const live = Targets.rowsOf(Targets.live, samples)
-const results = report(live, Targets.rowsOf(Targets.replayed, samples))
+await using bench = new Bench(model, sizes)
+const failed = await measure(bench, chosen, flags.profile && resolve(flags.profile))
+const results = report(bench.samples, bench.notes)
 console.log(results)
 
-if (flags.write) {
+if (failed.length > 0) {
+  console.error(`These measures failed, so their figures do not count: ${failed.join(", ")}.`)
+  process.exitCode = 1
+} else if (flags.write) {
   const docs = join(import.meta.dirname, "..", "..", "..", "docs")
   const page = await readFile(join(docs, "performance.md"), "utf8")
   const figures = /(?<=<!-- figures -->).*(?=<!-- end of figures -->)/s
@@ -47,5 +50,5 @@ if (flags.write) {
     join(docs, "performance.md"),
     page.replace(figures, () => `\n\n${results}\n\n`),
   )
-  await writeFile(join(docs, "performance.svg"), chart(live))
+  await writeFile(join(docs, "performance.svg"), chart(Targets.rowsOf(Targets.rivalled, bench.samples)))
 }

@@ -1,51 +1,51 @@
 /** The measures by the names that `--only` takes, and the order in which they run. */
-import * as E2e from "@acp-lifetime/e2e"
-import { timed } from "./client.ts"
-import { measureHost } from "./host.ts"
-import { measureLive, taskNames } from "./live.ts"
-import { record } from "./recording.ts"
-import { measureGrowth, measureStalled } from "./replay.ts"
-import type { Samples } from "./samples.ts"
-import type { Sizes } from "./sizes.ts"
+import { join } from "node:path"
+import type { Bench, Measure } from "./bench.ts"
+import { notice, ps, run } from "./commands.ts"
+import { linear, stalled } from "./replay.ts"
+import { first, load, memory, thread } from "./threads.ts"
+import { cancel, crowd, turn } from "./turns.ts"
+import { client } from "./ways/client.ts"
+import { editor } from "./ways/editor.ts"
+import { lists } from "./ways/lists.ts"
+import { page, phone } from "./ways/page.ts"
+import { terminal } from "./ways/terminal.ts"
+import { history, peak, stored } from "./wrapped.ts"
+import { bytes, flushes } from "./writes.ts"
 
-const onReplay = { stalled: measureStalled, growth: measureGrowth }
-
-const groups = new Map([
-  ["live", ["start", ...taskNames, "host"]],
-  ["replay", Object.keys(onReplay)],
-])
-const all = [...groups.values()].flat()
+/** The first three need no host to be running. The ways come after `load`, because they add turns to its session. */
+const groups: Readonly<Record<string, Readonly<Record<string, Measure>>>> = {
+  targets: { first, memory, flushes, thread, load, turn, cancel, crowd, run, ps, notice, stored, peak, history, bytes },
+  replay: { linear, stalled },
+  ways: { editor, terminal, client, page, lists, phone },
+}
+const all = new Map(Object.values(groups).flatMap((group) => Object.entries(group)))
 
 /** The measures that a list such as `cancel, load` names, or a message for the user. */
 export function parseMeasures(list: string | undefined): ReadonlySet<string> | string {
-  if (list === undefined) return new Set(all)
+  if (list === undefined) return new Set(all.keys())
   const names = list.split(",").map((name) => name.trim().toLowerCase())
-  const chosen = names.flatMap((name) => groups.get(name) ?? name)
-  if (chosen.every((name) => all.includes(name))) return new Set(chosen)
-  return `--only takes one or more of these, with commas between: ${[...groups.keys(), ...all].join(", ")}.`
+  const chosen = names.flatMap((name) => (Object.hasOwn(groups, name) ? Object.keys(groups[name] ?? {}) : name))
+  if (chosen.every((name) => all.has(name))) return new Set(chosen)
+  return `--only takes one or more of these, with commas between: ${[...Object.keys(groups), ...all.keys()].join(", ")}.`
 }
 
-async function announced(name: string, work: () => Promise<void>): Promise<void> {
-  console.error(`Measuring ${name}`)
-  console.error(`That took ${Math.round((await timed(work)) / 1000)} s.`)
-}
-
-export async function measure(
-  model: E2e.ScriptedModel,
-  sizes: Sizes,
-  samples: Samples,
-  chosen: ReadonlySet<string>,
-): Promise<void> {
-  const tasks = taskNames.filter((name) => chosen.has(name))
-  // The host is compared with the start of stock.
-  if (tasks.length > 0 || chosen.has("start") || chosen.has("host")) {
-    await announced(["start", ...tasks].join(", "), () => measureLive(model, sizes, samples, tasks))
+/** Gives the names of the measures that have failed. A failure does not keep the others from running. */
+export async function measure(bench: Bench, chosen: ReadonlySet<string>, profiles?: string): Promise<Array<string>> {
+  const failed: Array<string> = []
+  for (const [name, work] of all) {
+    if (!chosen.has(name)) continue
+    process.stderr.write(`Measuring ${name}: `)
+    bench.profile = profiles && join(profiles, name)
+    const start = performance.now()
+    try {
+      await work(bench)
+    } catch (error) {
+      console.error(error)
+      failed.push(name)
+    }
+    if (bench.sizes.isolatesMeasures || failed.includes(name)) await bench.stopRunning().catch(console.error)
+    console.error(`${((performance.now() - start) / 1000).toFixed(1)} s`)
   }
-  if (chosen.has("host")) await announced("host", () => measureHost(model, sizes, samples))
-  const replayed = Object.entries(onReplay).filter(([name]) => chosen.has(name))
-  if (replayed.length === 0) return
-  await using sandbox = await E2e.createSandbox({ model })
-  await using server = await E2e.startServer(sandbox)
-  const setup = { sandbox, server, recording: await record(server, sandbox, model) }
-  for (const [name, run] of replayed) await announced(name, () => run(setup, sizes, samples))
+  return failed
 }

@@ -5,7 +5,7 @@
 import { setTimeout } from "node:timers/promises"
 import * as E2e from "@acp-lifetime/e2e"
 import type { Page } from "playwright-core"
-import { storeLongSession } from "./longSession.ts"
+import { roomyModels, storeLongSession } from "./longSession.ts"
 
 /** All in milliseconds. */
 export interface PageTimes {
@@ -18,7 +18,6 @@ export interface PageTimes {
   readonly frame95: number
 }
 
-const chunks = 300
 const chunkMillis = 20
 
 /** Notes, on the page's own clock, the first frame after a reply has been drawn. */
@@ -34,7 +33,7 @@ requestAnimationFrame(function note(time) { frameTimes.push(time); requestAnimat
 const quantile = (values: ReadonlyArray<number>, share: number): number =>
   Math.round(values.toSorted((a, b) => a - b)[Math.floor(values.length * share)] ?? NaN)
 
-async function framesWhileStreaming(page: Page, model: E2e.ScriptedModel): Promise<Array<number>> {
+async function framesWhileStreaming(page: Page, model: E2e.ScriptedModel, chunks: number): Promise<Array<number>> {
   const holds = Array.from({ length: chunks }, () => new E2e.Latch())
   const steps = holds.flatMap((hold, index) => [{ hold }, `Some **more** words, ${index}.${index % 8 ? " " : "\n\n"}`])
   const script = model.script([[...steps, "The end."]])
@@ -48,9 +47,9 @@ async function framesWhileStreaming(page: Page, model: E2e.ScriptedModel): Promi
   return times.slice(1).map((time, index) => time - (times[index] ?? time))
 }
 
-export async function timePage(turns: number): Promise<PageTimes> {
+export async function timePage(turns: number, chunks = 300): Promise<PageTimes> {
   await using model = await E2e.startModel()
-  await using sandbox = await E2e.createSandbox({ model })
+  await using sandbox = await E2e.createSandbox({ model, models: roomyModels })
   const { id } = await storeLongSession(sandbox, model, turns)
   await using browser = await E2e.launchBrowser()
   try {
@@ -69,7 +68,7 @@ export async function timePage(turns: number): Promise<PageTimes> {
       await page.reload({ waitUntil: "commit" })
       reloads.push(await page.evaluate<number>("readableAt"))
     }
-    const frames = await framesWhileStreaming(page, model)
+    const frames = await framesWhileStreaming(page, model, chunks)
     return {
       firstOpen,
       reload: quantile(reloads, 0.5),

@@ -1,15 +1,12 @@
 /** The library's own cost, which a real server hides: recorded events from a loopback source, through the built command. */
-import { timed } from "./client.ts"
-import { begin, rigOf, type Setup } from "./rig.ts"
+import type { Measure } from "./bench.ts"
+import { begin, rigOf, type Setup, setupOf } from "./rig.ts"
 import type { Samples } from "./samples.ts"
-import type { Sizes } from "./sizes.ts"
+import { halfOfRounds, type Sizes } from "./sizes.ts"
+import { timed } from "./timing.ts"
 import { peakMegabytes } from "./usage.ts"
 
-type Measure = (setup: Setup, sizes: Sizes, samples: Samples) => Promise<void>
-
 const mebibyte = 2 ** 20
-
-const roundsOf = ({ rounds }: Sizes): number => Math.ceil(rounds / 2)
 
 /** Times one amount of work and ten times as much in one session, and weighs the heap after each. */
 async function growth(setup: Setup, what: keyof Sizes["growth"], size: number, samples: Samples): Promise<void> {
@@ -43,17 +40,21 @@ async function stalledPeak(setup: Setup, results: number): Promise<number> {
   agent.process.output.resume()
   await answer
   if (agent.bytes < results * mebibyte) throw new Error("The stalled reader did not get all of the output.")
-  return peakMegabytes(agent.process)
+  return peakMegabytes(agent.pid)
 }
 
-export const measureGrowth: Measure = async (setup, sizes, samples) => {
-  for (let round = 0; round < roundsOf(sizes); round++) {
+export const linear: Measure = async (bench) => {
+  const { sizes, samples } = bench
+  const setup = await bench.running(setupOf)
+  for (let round = 0; round < halfOfRounds(sizes); round++) {
     for (const what of ["turns", "chunks", "output"] as const) await growth(setup, what, sizes.growth[what], samples)
   }
 }
 
-export const measureStalled: Measure = async (setup, sizes, samples) => {
-  for (let round = 0; round < roundsOf(sizes); round++) {
+export const stalled: Measure = async (bench) => {
+  const { sizes, samples } = bench
+  const setup = await bench.running(setupOf)
+  for (let round = 0; round < halfOfRounds(sizes); round++) {
     samples.add("stalled", "small", await stalledPeak(setup, sizes.stalledResults))
     samples.add("stalled", "large", await stalledPeak(setup, 10 * sizes.stalledResults))
   }

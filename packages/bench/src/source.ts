@@ -3,7 +3,7 @@ import { once } from "node:events"
 import { createServer, type IncomingMessage, request, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { json } from "node:stream/consumers"
-import type { Tally } from "./client.ts"
+import type { Tally } from "./timing.ts"
 import type { Frame, Prompt, Recording, ToolTurn } from "./recording.ts"
 import { StoredSessions } from "./stored.ts"
 

@@ -4,7 +4,8 @@ import { promisify } from "node:util"
 import { expect, it } from "vitest"
 import { report } from "../src/report.ts"
 import { Samples, summarize } from "../src/samples.ts"
-import { live, replayed, rowsOf } from "../src/targets.ts"
+import { all } from "../src/targets.ts"
+import { expectIn, Tally, timedText } from "../src/timing.ts"
 
 it("gives the median and the quartiles", () => {
   expect(summarize([40, 10, 30, 20])).toEqual({ low: 17.5, median: 25, high: 32.5 })
@@ -17,13 +18,24 @@ it("says whether a target is met", () => {
     samples.add("turn", series, millis)
     samples.add("cancel", series, millis)
   }
-  const text = report(rowsOf(live, samples), [])
+  samples.add("flushes", "ours", 2.04)
+  samples.add("notice", "ours", 100)
+  const text = report(samples)
   expect(text).toMatch(/One short turn.*1\.10 of stock.*\*\*no\*\*/)
   expect(text).toMatch(/Cancel.*1\.10 of stock.*yes/)
+  expect(text).toMatch(/flushes.*2\.04.*\*\*no\*\*/)
+  expect(text).toMatch(/its notice.*yes/)
+})
+
+it("fails a measure whose text did not all arrive", async () => {
+  const text = new Tally()
+  await expect(timedText(text, 5, async () => text.add(4))).rejects.toThrow("Expected 5 characters")
+  expect(() => expectIn("one, three", "one", "two")).toThrow('Expected "two"')
 })
 
 it("runs every measure", { timeout: 300_000 }, async () => {
   const main = join(import.meta.dirname, "..", "src", "main.ts")
   const { stdout } = await promisify(execFile)(process.execPath, [main, "--smoke"])
-  for (const { label } of [...live, ...replayed]) expect(stdout).toContain(label)
+  const isSkipped = (label: string): boolean => label.startsWith("Page") && stdout.includes("no Chromium")
+  for (const { label } of all) if (!isSkipped(label)) expect(stdout).toContain(label)
 })
