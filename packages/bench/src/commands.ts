@@ -22,7 +22,10 @@ async function startService(home: Home, stack: AsyncDisposableStack): Promise<vo
   await home.exec(binary, ["service", "set", "port", String(port)])
   const service = spawn(binary, ["serve", "--service"], { cwd: project, env: home.env, stdio: "ignore" })
   const exited = once(service, "exit")
-  stack.defer(async () => void (service.kill(), await exited))
+  stack.defer(async () => {
+    service.kill()
+    await exited
+  })
   const registration = join(directory, ".local", "state", "opencode", "service.json")
   await until("OpenCode's service has started", () => existsSync(registration))
 }

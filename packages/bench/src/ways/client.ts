@@ -35,7 +35,7 @@ export const client = measureWay("client", async (_, home, prepared) => {
     let turn: Submitted | undefined
     let requestId = ""
     return {
-      send: async (text) => void (turn = await session.submit(text)),
+      send: async (text) => (turn = await session.submit(text)),
       ended: async (words) => expectIn((await turn?.result)?.reply ?? "", words),
       steer: async (text) => expectIn((await session.steer(text))._tag, "Injected"),
       async asked() {
@@ -43,13 +43,13 @@ export const client = measureWay("client", async (_, home, prepared) => {
         requestId = requests[0]?.requestId ?? ""
       },
       allow: async () => expectIn(await session.answer(requestId, "once"), "Answered"),
-      stop: async () => void (await Promise.all([session.stop(), turn?.result])),
+      stop: () => Promise.all([session.stop(), turn?.result]),
       async fork() {
         const fork = await session.fork()
         stack.defer(() => fork.detach())
         return fork.id
       },
-      undo: async () => void (await session.undo({ last: 1 })),
+      undo: () => session.undo({ last: 1 }),
     }
   }
 })

@@ -14,7 +14,9 @@ export const editor = measureWay("editor", async (_, home) => async ({ id, chara
   agent.editor.onPermission((params, context) => request.wait().then(() => choose("allow_once")(params, context)))
   let turn = Promise.resolve({ stopReason: "none" })
   return {
-    send: async (text) => void (turn = agent.editor.prompt(id, text)),
+    send: async (text) => {
+      turn = agent.editor.prompt(id, text)
+    },
     ended: (words) => turn.then(() => expectIn(agent.latestText, words)),
     async steer(text) {
       const params = { sessionId: id, prompt: [{ type: "text", text }] }

@@ -27,7 +27,7 @@ const when = <A>(page: Page, expression: string): Promise<A> =>
 const textOf = (selector: string): string => `(document.querySelector(${JSON.stringify(selector)})?.textContent ?? "")`
 const has = (selector: string, text: string): string => `${textOf(selector)}.includes(${JSON.stringify(text)})`
 const button = (name: string): string =>
-  `[...document.querySelectorAll("button")].find((each) => each.textContent.trim() === "${name}" && each.ariaDisabled !== "true")`
+  `[...document.querySelectorAll("button")].find((each) => each.textContent.trim() === "${name}" && !each.matches(":disabled, [aria-disabled=true]"))`
 
 const conversation = '[aria-label="Conversation"]'
 const isAtRest = `!document.querySelector(".working, .request")`
@@ -41,7 +41,9 @@ export async function pageOf(bench: Bench, home: Home, stack: AsyncDisposableSta
   if (!browser) return undefined
   const page = stack.use(await browser.newPage({ viewport: { width: 1280, height: 800 } }))
   await page.goto((await home.command("web", "--listen", "0")).trim())
-  stack.defer(async () => void (await home.command("web", "--off")))
+  stack.defer(async () => {
+    await home.command("web", "--off")
+  })
   await page.getByRole("heading", { name: "Inbox" }).waitFor()
   return page
 }
@@ -67,13 +69,13 @@ export const page = measureWay("page", async (bench, home, prepared) => {
     let latest = lastWords
     return {
       send: (text) => say(text),
-      ended: async (words) => void (await when(page, `${has(conversation, (latest = words))} && ${isAtRest}`)),
+      ended: (words) => when(page, `${has(conversation, (latest = words))} && ${isAtRest}`),
       steer: (text) => say(text, "Steer"),
-      asked: async () => void (await when(page, `!!${button("Allow once")}`)),
-      allow: async () => void (await click(page, "Allow once")),
-      stop: () => click(page, "Stop").then(async () => void (await when(page, isAtRest))),
+      asked: () => when(page, `!!${button("Allow once")}`),
+      allow: () => click(page, "Allow once"),
+      stop: () => click(page, "Stop").then(() => when(page, isAtRest)),
       fork: () => say("/fork").then(() => when<string>(page, `${textOf(".reply")}.match(/ses_\\w+/g)?.join(" ")`)),
-      undo: () => say("/undo").then(async () => void (await when(page, `!${has(conversation, latest)}`))),
+      undo: () => say("/undo").then(() => when(page, `!${has(conversation, latest)}`)),
     }
   }
 })

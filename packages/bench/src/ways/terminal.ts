@@ -14,7 +14,7 @@ export const terminal = measureWay("terminal", async (_, home) => async (subject
   await time("end", async () => expectIn(await home.command("log", id, "--last", "10"), lastWords))
   await time("wait", async () => expectIn(await home.command("wait", id), lastWords))
   return {
-    send: async (text) => void (await say(text)),
+    send: (text) => say(text),
     ended: async (words) => expectIn(await home.command("wait", id), words),
     steer: async (text) => expectIn(await home.command("send", "--steer", id, text), "running turn"),
     asked: () =>
@@ -22,9 +22,9 @@ export const terminal = measureWay("terminal", async (_, home) => async (subject
         () => Promise.reject(new Error("The turn ended with no request.")),
         (error: Error & { code?: number }) => (error.code === waiting ? undefined : Promise.reject(error)),
       ),
-    allow: async () => void (await home.command("answer", id, "once")),
-    stop: async () => void (await home.command("stop", id)),
+    allow: () => home.command("answer", id, "once"),
+    stop: () => home.command("stop", id),
     fork: () => say("/fork"),
-    undo: async () => void (await say("/undo")),
+    undo: () => say("/undo"),
   }
 })

@@ -16,17 +16,17 @@ export interface Subject extends LongSession {
 /** A session that is open in one way. Each action resolves once that way has confirmed it. */
 export interface Thread {
   /** Sends a prompt, and need not wait for anything. */
-  send(text: string): Promise<void>
+  send(text: string): Promise<unknown>
   /** Waits until the turn has ended, and fails unless its reply is shown with these words. */
-  ended(words: string): Promise<void>
-  steer(text: string): Promise<void>
+  ended(words: string): Promise<unknown>
+  steer(text: string): Promise<unknown>
   /** Waits until a permission request is shown. */
-  asked(): Promise<void>
-  allow(): Promise<void>
-  stop(): Promise<void>
+  asked(): Promise<unknown>
+  allow(): Promise<unknown>
+  stop(): Promise<unknown>
   /** Gives the new session's id, or a text that has it. */
   fork(): Promise<string>
-  undo(): Promise<void>
+  undo(): Promise<unknown>
 }
 
 /** Times one action, and adds the figure to the row with this name. */
