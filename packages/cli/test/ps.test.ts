@@ -3,6 +3,7 @@ import type { Inbox } from "@acp-lifetime/host"
 import stringWidth from "string-width"
 import { expect, it } from "vitest"
 import { fittedTable, type Screen, wholeTable } from "../src/ps/table.ts"
+import { measureFor } from "../src/ps/width.ts"
 
 const minute = 60_000
 const now = 1000 * minute
@@ -84,6 +85,12 @@ it("fits every width with wide characters, and colour changes nothing else", asy
     const coloured = await fittedTable(wide, now, { ...screen, columns, hasColour: true })
     expect([coloured === plain, stripVTControlCharacters(coloured)]).toEqual([false, plain])
   }
+})
+
+it("measures every printable character as string-width does", async () => {
+  const measure = await measureFor(["🙂"])
+  const characters = Array.from({ length: 0x10000 }, (_, code) => String.fromCharCode(code)).filter((each) => !/\p{C}/u.test(each))
+  expect(characters.filter((character) => measure(character) !== stringWidth(character))).toEqual([])
 })
 
 it("prints no control or bidi character of a model's", async () => {

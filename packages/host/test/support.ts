@@ -67,7 +67,7 @@ export async function startStage(options: Partial<WebSocketServer.Options> = {})
     }).pipe(Effect.provideContext(services), Scope.provide(scope), run)
     const kill = () => ((isDead = true), run(Scope.close(scope, Exit.void)))
     stack.defer(kill)
-    return { url, kill, service: Context.get(services, Host.Host) }
+    return { url, kill, service: Context.get(services, Host.Host), sessions: Context.get(services, Sessions.Sessions) }
   }
 
   let host = await startHost()
@@ -84,6 +84,7 @@ export async function startStage(options: Partial<WebSocketServer.Options> = {})
     wire,
     editor,
     url: () => host.url,
+    sessions: () => host.sessions,
     clients: () => run(host.service.clients),
     adjust: (duration: Duration.Input) => run(TestClock.adjust(duration)),
     inputs: async () => (await run(backend.requests)).flatMap(({ inputs }) => inputs),

@@ -3,19 +3,29 @@
 /** Gives the number of columns that a text takes. */
 export type Measure = (text: string) => number
 
-/** Latin letters, common punctuation and the table's corner, each of which takes one column. */
-const narrow = /^[\u0020-\u007E\u00A1-\u00AC\u00AE-\u024F\u2010-\u2026└]*$/
+/** Latin, Greek and Cyrillic letters, common punctuation and the table's corner, each of which takes one column. */
+const narrow = String.raw`\u0020-\u007E\u00A1-\u00AC\u00AE-\u024F\u0370-\u0482\u2010-\u2026\u2514`
+/** The common characters of Chinese, Japanese and Korean, each of which takes two. */
+const wide = String.raw`\u3001\u3002\u3041-\u3096\u30A1-\u30FC\u4E00-\u9FFF\uAC00-\uD7A3\uFF01-\uFF5E`
+const plain = new RegExp(`^[${narrow}${wide}]*$`)
+const wideCharacters = new RegExp(`[${wide}]`, "g")
 
-/** The tables of `string-width` take about as long to load as Node itself, so they are loaded only if a text needs them. */
+/** `string-width` takes longer to get ready than Node does to start, so it is loaded only for other characters, such as emoji. */
 export async function measureFor(texts: ReadonlyArray<string>): Promise<Measure> {
-  const wide = texts.every((text) => narrow.test(text)) ? undefined : (await import("string-width")).default
-  return (text) => (wide && !narrow.test(text) ? wide(text) : text.length)
+  const ofAny = texts.every((text) => plain.test(text)) ? undefined : (await import("string-width")).default
+  const known = new Map<string, number>()
+  return (text) => {
+    if (!ofAny || plain.test(text)) return text.length + (text.match(wideCharacters)?.length ?? 0)
+    const width = known.get(text) ?? ofAny(text)
+    known.set(text, width)
+    return width
+  }
 }
 
 let segmenter: Intl.Segmenter | undefined
 
 const charactersOf = (text: string): Array<string> =>
-  narrow.test(text)
+  plain.test(text)
     ? text.split("")
     : Array.from((segmenter ??= new Intl.Segmenter()).segment(text), ({ segment }) => segment)
 
