@@ -89,7 +89,9 @@ it("fits every width with wide characters, and colour changes nothing else", asy
 
 it("measures every printable character as string-width does", async () => {
   const measure = await measureFor(["🙂"])
-  const characters = Array.from({ length: 0x10000 }, (_, code) => String.fromCharCode(code)).filter((each) => !/\p{C}/u.test(each))
+  const characters = Array.from({ length: 0x10000 }, (_, code) => String.fromCharCode(code)).filter(
+    (each) => !/\p{C}/u.test(each),
+  )
   expect(characters.filter((character) => measure(character) !== stringWidth(character))).toEqual([])
 })
 
