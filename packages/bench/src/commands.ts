@@ -47,7 +47,8 @@ export const run: Measure = async (bench) => {
   for (const name of ["ours", "service"] as const) await time(name)
   await bench.settle()
   await inRotation(["ours", "service", "acpx"] as const, bench.sizes.rounds, async (name) => {
-    for (let repeat = 0; repeat < (name === "acpx" ? 1 : 3); repeat++) bench.samples.add("run", name, await time(name))
+    for (let repeat = 0; repeat < (name === "acpx" ? 1 : bench.sizes.repeats / 3); repeat++)
+      bench.samples.add("run", name, await time(name))
   })
 }
 
@@ -61,7 +62,9 @@ export const ps: Measure = async (bench) => {
   })
   for (const measure of ["ps", "psWithoutHost"]) {
     await bench.settle()
-    await inRotation(commands, 3 * sizes.rounds, async ([name, work]) => samples.add(measure, name, await timed(work)))
+    await inRotation(commands, (sizes.repeats / 3) * sizes.rounds, async ([name, work]) =>
+      samples.add(measure, name, await timed(work)),
+    )
     await home.shutDown()
   }
 }

@@ -4,6 +4,7 @@ import type { Agent } from "./agent.ts"
 import type { Fixture, Measure } from "./bench.ts"
 import { type Contestant, inRotation, shortTurn, stock, used } from "./contestants.ts"
 import { chunk, Pause } from "./pace.ts"
+import { halfOfRounds } from "./sizes.ts"
 import { timed, timedText } from "./timing.ts"
 import { cpuMillis, sum, withDescendants } from "./usage.ts"
 
@@ -45,7 +46,7 @@ export const crowd: Measure = async (bench) => {
   const { model, sizes, samples } = bench
   const reply = () => Array.from({ length: crowdChunks }, () => [chunk, { hold: new Pause() }]).flat()
   const { marker } = model.script(reply)
-  await inRotation(await bench.running(started), sizes.rounds, async ({ name, agent, processesOf }) => {
+  await inRotation(await bench.running(started), halfOfRounds(sizes), async ({ name, agent, processesOf }) => {
     const ids = await Promise.all(Array.from({ length: sizes.crowd }, () => agent.newSession()))
     const own = processesOf([agent])
     const meters = Object.entries({ crowd: own, crowdWithServer: withDescendants(own) }).map(([measure, pids]) => {

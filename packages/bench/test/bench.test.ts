@@ -35,7 +35,12 @@ it("fails a measure whose text did not all arrive", async () => {
 
 it("runs every measure", { timeout: 300_000 }, async () => {
   const main = join(import.meta.dirname, "..", "src", "main.ts")
-  const { stdout } = await promisify(execFile)(process.execPath, [main, "--smoke"])
+  // Most steps wait for one process to start, so two halves at once take little longer than one.
+  const halves = ["targets", "replay,ways"].map((only) =>
+    promisify(execFile)(process.execPath, [main, "--smoke", "--only", only]),
+  )
+  await Promise.allSettled(halves)
+  const stdout = (await Promise.all(halves)).map(({ stdout }) => stdout).join("")
   const isSkipped = (label: string): boolean => label.startsWith("Page") && stdout.includes("no Chromium")
   for (const { label } of all) if (!isSkipped(label)) expect(stdout).toContain(label)
 })

@@ -26,8 +26,8 @@ function observe(name: string, count: (args: Array<unknown>) => void): void {
   const original = binding[name] as Call
   binding[name] = (...args) => {
     count(args)
-    // The totals only grow, so each report covers the one before it.
-    writeString.call(binding, report, JSON.stringify(totals), 0, "utf8", undefined, {})
+    // Every report has the same length, so a reader never gets only the start of one.
+    writeString.call(binding, report, JSON.stringify(totals).padEnd(64), 0, "utf8", undefined, {})
     return original.apply(binding, args)
   }
 }

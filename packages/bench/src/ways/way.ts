@@ -104,6 +104,12 @@ export const measureWay =
   ): Measure =>
   async (bench) => {
     const { home, sessions } = await bench.running(used)
+    // The host must know a session's launch, as it does for one that was made through it.
+    for (const { id } of Object.values(sessions)) {
+      await using agent = await home.editor()
+      await agent.editor.request("session/resume", { sessionId: id, cwd: home.sandbox.project, mcpServers: [] })
+      await agent.closeSession(id)
+    }
     await using prepared = new AsyncDisposableStack()
     const open = await prepare(bench, home, prepared)
     if (!open) return
