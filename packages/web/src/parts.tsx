@@ -45,13 +45,18 @@ export const Loading = ({ children }: { readonly children: string }): VNode => (
   </p>
 )
 
+/** A message of the host, in which backticks mark a command. */
+export const HostText = ({ text }: { readonly text: string }): VNode => (
+  <>{text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 0 ? part : <code>{part}</code>))}</>
+)
+
 export const Failure = (props: {
   readonly title: string
   readonly error: string
   readonly retry: () => void
 }): VNode => (
   <Blank title={props.title}>
-    <p role="alert">{props.error}</p>
+    <p role="alert"><HostText text={props.error} /></p>
     <button onClick={props.retry}>Try again</button>
   </Blank>
 )
@@ -59,7 +64,7 @@ export const Failure = (props: {
 export const ErrorLine = ({ error }: { readonly error: string | undefined }): VNode | null =>
   error === undefined ? null : (
     <p class="error" role="alert">
-      {error}
+      <HostText text={error} />
     </p>
   )
 

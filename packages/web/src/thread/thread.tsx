@@ -3,7 +3,7 @@ import { type Client, type Entry, InboxText, type Session, type Transcript } fro
 import type { VNode } from "preact"
 import { useEffect, useState } from "preact/hooks"
 import { useAction, useWatch } from "../hooks.ts"
-import { Badge, Blank, ErrorLine, Failure, Icon, Loading, ViewHeader } from "../parts.tsx"
+import { Badge, Blank, ErrorLine, Failure, HostText, Icon, Loading, ViewHeader } from "../parts.tsx"
 import { agentName, baseName } from "../text/names.ts"
 import { Composer } from "./composer.tsx"
 import { RequestCard } from "./request.tsx"
@@ -44,7 +44,7 @@ function Paused({ session, transcript: { state } }: Open): VNode | null {
   return (
     <section class="request paused" aria-label="Paused">
       <p class="eyebrow">{time ? `Paused until ${time}` : "Paused"}</p>
-      <p>{state.message}</p>
+      <p><HostText text={state.message} /></p>
       {/* A lost launch needs the variables of a terminal or an editor, as the message says. */}
       {state.reason !== "launch" && (
         <div class="choices">
