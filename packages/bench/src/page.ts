@@ -21,11 +21,12 @@ export interface PageTimes {
 const chunkMillis = 20
 
 /** Notes, on the page's own clock, the first frame after a reply has been drawn. */
-const noteReadable = `window.readable = () => new Promise((resolve) => {
+const noteReadable = `window.readable = () => new Promise((resolve, reject) => {
+  setTimeout(() => reject(new Error("No reply was drawn. " + document.body.innerText)), 60_000)
   const check = () => requestAnimationFrame(document.querySelector(".markdown") ? () => resolve(performance.now()) : check)
   check()
 })
-window.readableAt = window.readable()`
+if (location.hash.startsWith("#session=")) window.readableAt = window.readable()`
 
 const noteFrames = `window.frameTimes = []
 requestAnimationFrame(function note(time) { frameTimes.push(time); requestAnimationFrame(note) })`
@@ -53,8 +54,9 @@ export async function timePage(turns: number, chunks = 300): Promise<PageTimes> 
   const { id } = await storeLongSession(sandbox, model, turns)
   await using browser = await E2e.launchBrowser()
   try {
-    // The host learns of the project, and starts its OpenCode, with this job.
-    await E2e.inSandbox(sandbox, ["run", model.script(["Ready."]).marker])
+    // A page reaches only a session that the host has a launch for. The host frees the session again after this turn.
+    await E2e.inSandbox(sandbox, ["send", id, model.script(["Ready."]).marker])
+    await E2e.inSandbox(sandbox, ["wait", id])
     const page = await browser.newPage({ viewport: { width: 360, height: 740 } })
     await page.addInitScript(noteReadable)
     await page.goto(await E2e.inSandbox(sandbox, ["web", "--listen", "0"]))

@@ -295,7 +295,11 @@ it("begins a long thread with its end, and keeps the reader's place", async () =
 
 it("resumes a session that a usage limit has paused", async () => {
   const latch = new E2e.Latch()
-  const error = { type: "usage_limit_reached", message: "The usage limit has been reached", resets_at: Math.round(Date.now() / 1000) + 3600 }
+  const error = {
+    type: "usage_limit_reached",
+    message: "The usage limit has been reached",
+    resets_at: Math.round(Date.now() / 1000) + 3600,
+  }
   const limit = { status: 429, body: { error } }
   await start(async (_, index) => (index > 0 ? "Going on." : latch.wait().then(() => limit)))
   await say("After the limit", "Queue")

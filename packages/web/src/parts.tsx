@@ -56,7 +56,9 @@ export const Failure = (props: {
   readonly retry: () => void
 }): VNode => (
   <Blank title={props.title}>
-    <p role="alert"><HostText text={props.error} /></p>
+    <p role="alert">
+      <HostText text={props.error} />
+    </p>
     <button onClick={props.retry}>Try again</button>
   </Blank>
 )

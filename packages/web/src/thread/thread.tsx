@@ -44,7 +44,9 @@ function Paused({ session, transcript: { state } }: Open): VNode | null {
   return (
     <section class="request paused" aria-label="Paused">
       <p class="eyebrow">{time ? `Paused until ${time}` : "Paused"}</p>
-      <p><HostText text={state.message} /></p>
+      <p>
+        <HostText text={state.message} />
+      </p>
       {/* A lost launch needs the variables of a terminal or an editor, as the message says. */}
       {state.reason !== "launch" && (
         <div class="choices">
