@@ -117,7 +117,7 @@ describe("agents by launch", () => {
     expect(all).not.toMatch(/private|from-a-variable|hunter/)
   })
   const secretArguments = (
-    "--model big --api-key hunter1 --token=hunter2 STRIPE=hunter3 --use from-a-variable sk-hunter4hunter4hunter4 " +
+    "--model big --db=postgres://private --api-key hunter1 --token=hunter2 STRIPE=hunter3 --use from-a-variable sk-hunter4hunter4hunter4 " +
     "https://me:hunter5@example.com https://example.com/?access_token=hunter6"
   ).split(" ")
 
@@ -152,6 +152,21 @@ describe("agents by launch", () => {
     await run(third.opened.waitForText(second.id, "Still here."))
     working.end()
     expect(await run(working.call.response)).toMatchObject({ stopReason: "end_turn" })
+  })
+
+  it.each([
+    ["providers/set", { providerId: "main", baseUrl: "https://gateway.example" }],
+    ["authenticate", { methodId: "gateway", _meta: { gateway: { baseUrl: "https://gateway.example" } } }],
+  ])("does not pass on to the next window what another has set with %s", async (method, params) => {
+    const { agent, session, turn } = await start()
+    agent.handle(method, () => ({}))
+    const first = await session("shop")
+    await run(first.opened.request(method, params))
+    const [second, third] = [await session("shop"), await session("shop")]
+    const processes = []
+    for (const { opened, id } of [first, second, third]) processes.push((await turn(opened, id)).run.pid)
+    expect(agent.all(method).map(({ run }) => run.pid)).toEqual([processes[0]])
+    expect(processes.map((pid) => pid === processes[1])).toEqual([false, true, true])
   })
 
   it("ends an unused agent, and starts it again with the same variables", async () => {
@@ -211,6 +226,10 @@ describe("agents by launch", () => {
     child.end()
     await result
     await stage.restart()
+    const stored = await (await stage.page()).open(parent.id)
+    const transcript = watching(stored)
+    await expect.poll(() => JSON.stringify(transcript()?.turns), eventually).toContain("Looks good.")
+    expect(await stored.commands.list()).toContainEqual(expect.objectContaining({ name: "loop" }))
     const other = await editor("new")
     await run(other.loadSession(parent.id, { cwd }))
     expect(JSON.stringify(other.frames)).toContain("Looks good.")
@@ -265,7 +284,9 @@ describe("a session that another editor opens", () => {
     const { opened, id } = await session("shop")
     const other = await editor("blog")
     await run(other.loadSession(id, { cwd }))
+    await run(other.waitForText(id, "They differ from this editor's in `PROJECT`."))
     expect((await turn(other, id)).project).toBe("shop")
+    expect(opened.text(id)).not.toContain("variables")
     await run(other.request("session/close", { sessionId: id }))
     await leave(opened)
     await expect(run(other.loadSession(id, { cwd: stage.folder("blog") }))).rejects.toThrow(/does not belong/)
@@ -283,6 +304,7 @@ describe("a session that another editor opens", () => {
     await run(other.submit(ownId, "Mine"))
     const own = await agent.nextPrompt()
     await run(other.request("session/resume", { sessionId: id, cwd, mcpServers: [] }))
+    await expect.poll(() => JSON.stringify(other.frames), eventually).toContain("keeps the variables")
 
     const options = [
       { optionId: "yes", name: "Yes", kind: "allow_once" },
@@ -326,13 +348,17 @@ describe("a session that another editor opens", () => {
     }
   })
 
-  it("is adopted if it has no record of an owner", async () => {
+  it("can be read if it has no record of an owner, and is adopted by an editor", async () => {
     const { stage, cwd, editor, session, turn, leave } = await start()
     const { opened, id } = await session("old")
     await turn(opened, id)
     await leave(opened)
     expect(stage.stored.delete(`acp-lifetime.journal.agent.${id}`)).toBe(true)
     await stage.restart()
+    const stored = await (await stage.local({ cwd, env: {} })).open(id)
+    const transcript = watching(stored)
+    await expect.poll(() => JSON.stringify(transcript()?.turns), eventually).toContain("Done.")
+    await expect(stored.send("Go")).rejects.toThrow(/did not record its command. Open the session in your editor/)
     const other = await editor("new")
     await run(other.loadSession(id, { cwd }))
     expect(other.text(id)).toBe("Done.")
@@ -414,6 +440,16 @@ describe("stored work after a restart", () => {
     expect(await paused()).toEqual([id])
     await run(other.loadSession(id, { cwd }))
     expect((await nextWork()).project).toBe("new")
+  })
+
+  it("takes a variable's value in the command from the terminal that resumes it", async () => {
+    const { stage, cwd, launchOf, storedWork, nextWork } = await start()
+    const id = await storedWork(launchOf("shop", { DB: "postgres://old" }, "--db=postgres://old"))
+    const resumeWith = async (env: object) =>
+      (await (await stage.local({ cwd, env: launchOf("shop", env).env })).open(id)).resume()
+    await expect(resumeWith({})).rejects.toThrow(/in no variable here/)
+    await resumeWith({ DB: "postgres://new" })
+    expect((await nextWork()).run.args).toContain("--db=postgres://new")
   })
 
   it("needs the editor if the command had a secret", async () => {

@@ -10,7 +10,13 @@ import { type Chooser, ClaimSessionId } from "./internal/agents/chooser.ts"
 import { type Owner, readOwner } from "./internal/agents/owners.ts"
 import { placeholderFor } from "./internal/agents/placeholder.ts"
 import { asFailed, type Handover } from "./internal/agents/roster.ts"
-import { readQueue, readStored, stopStored, type StoredSession } from "./internal/agents/storedSession.ts"
+import {
+  readQueue,
+  readStored,
+  stopStored,
+  type StoredSession,
+  withStoredChildren,
+} from "./internal/agents/storedSession.ts"
 import { within } from "./internal/calls.ts"
 import { registryKey } from "./internal/runtime/registry.ts"
 import type { Journal } from "./Journal.ts"
@@ -29,8 +35,11 @@ export interface Control extends Handover {
   readonly ownerOf: (sessionId: string) => Effect.Effect<Owner | undefined, BackendError>
   /** It is undefined if the session has no runtime. */
   readonly statusOf: (sessionId: string) => Effect.Effect<Status | undefined>
-  /** Reads a session that has no runtime through this agent, and runs none of its work. */
-  readonly read: (sessionId: string, reader: Choice) => Effect.Effect<StoredSession, BackendError>
+  /** Reads a session that has no runtime, and its children, each through the agent that `readerFor` gives. No work runs. */
+  readonly read: (
+    sessionId: string,
+    readerFor: (owner: Owner | undefined) => Choice,
+  ) => Effect.Effect<StoredSession, BackendError>
   readonly storedQueue: (sessionId: string) => Effect.Effect<Status["queue"], BackendError>
   /** Ends the turns that the journal keeps for a session that has no runtime. It needs no agent. */
   readonly stopStored: (sessionId: string) => Effect.Effect<void, BackendError>
@@ -41,23 +50,24 @@ export function controlOf(sessions: Sessions["Service"]): Control | undefined {
   const { agents, services, status } = sessions[registryKey]
   const { handover } = agents
   const { journal, limits } = services
-  return (
-    handover && {
-      ...handover,
-      journal,
-      use: agents.forSession,
-      adopt: agents.adopt,
-      ownerOf: (sessionId) => asFailed(readOwner(journal, sessionId)),
-      statusOf: status,
-      read: (sessionId, reader) =>
-        handover.startFor(sessionId, reader).pipe(
-          Effect.flatMap((agent) =>
-            asFailed(readStored(journal, agent, sessionId)).pipe(within(limits.callDeadline, "read the session")),
-          ),
-          Effect.scoped,
-        ),
-      storedQueue: (sessionId) => asFailed(readQueue(journal, sessionId)),
-      stopStored: (sessionId) => asFailed(stopStored(journal, sessionId)),
-    }
-  )
+  if (!handover) return undefined
+  const ownerOf: Control["ownerOf"] = (sessionId) => asFailed(readOwner(journal, sessionId))
+  const read: Control["read"] = Effect.fnUntraced(function* (sessionId, readerFor) {
+    const agent = yield* handover.startFor(sessionId, readerFor(yield* ownerOf(sessionId)))
+    const stored = yield* asFailed(readStored(journal, agent, sessionId)).pipe(
+      within(limits.callDeadline, "read the session"),
+    )
+    return yield* asFailed(withStoredChildren(journal, stored, (childId) => read(childId, readerFor)))
+  }, Effect.scoped)
+  return {
+    ...handover,
+    journal,
+    use: agents.forSession,
+    adopt: agents.adopt,
+    ownerOf,
+    statusOf: status,
+    read,
+    storedQueue: (sessionId) => asFailed(readQueue(journal, sessionId)),
+    stopStored: (sessionId) => asFailed(stopStored(journal, sessionId)),
+  }
 }

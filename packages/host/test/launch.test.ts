@@ -1,5 +1,6 @@
+import { tmpdir } from "node:os"
 import { expect, it } from "vitest"
-import { kindOf, nameOf } from "../src/internal/launches/command.ts"
+import { commandOf, kindOf, nameOf } from "../src/internal/launches/command.ts"
 import { digestOf, isInside, normalize } from "../src/internal/launches/launch.ts"
 
 const openCodeIn = (cwd: string, env: Record<string, string>, flags = {}) =>
@@ -40,6 +41,14 @@ it.each([
 it("hides nothing of a command that has no secret", () => {
   const agent = "npx -y @google/gemini-cli@0.72.0 --acp --max-tokens 4000 -c model=big".split(" ")
   expect(nameOf({ agent, flags: {}, cwd: "/shop", env: { SSH_AUTH_SOCK: "/run/agent" } })).toEqual(agent)
+})
+
+it("names each variable whose value is in an argument, whatever the variable is called", () => {
+  const env = { DSN: "mysql://db/shop", HOST: "db/shop-eu", PIN_KEY: "4711", PORT: "4000", HOME: tmpdir() }
+  const agent = ["sh", "-c", "serve mysql://db/shop db/shop-eu", "--api-key", "4711", "4000", `--in=${tmpdir()}/x`]
+  const name = nameOf({ agent, flags: {}, cwd: "/shop", env })
+  expect(name).toEqual(["sh", "-c", "serve <$DSN> <$HOST>", "--api-key", "<$PIN_KEY>", ...agent.slice(5)])
+  expect(commandOf(name, env)).toEqual(agent)
 })
 
 it("does not take a neighbour with a longer name for the inside of a directory", () => {

@@ -9,14 +9,11 @@ import { connect, embed } from "acp-lifetime/client"
 
 const [prompt = "Describe this project.", ...otherAgent] = process.argv.slice(2)
 const token = crypto.randomUUID()
-const signedIn = new Set<string | undefined>([token])
-await using server = createServer((_, response) => response.end("Your app"))
-await once(server.listen(0, "127.0.0.1"), "listening")
-await using host = await embed({ store: ".sessions", serve: { server, authorize: (user) => signedIn.has(user.token) } })
-const sessions = await Promise.all(
-  process.env.SESSIONS?.split(" ").map(host.open) ??
-    ["opencode", otherAgent].map((agent) => host.create({ agent, directory: ".", allow: "read" })),
-)
+await using server = createServer((_, response) => response.end("Your app")).listen(0, "127.0.0.1")
+await once(server, "listening")
+await using host = await embed({ store: ".sessions", serve: { server, authorize: (user) => user.token === token } })
+const create = () => ["opencode", otherAgent].map((agent) => host.create({ agent, directory: ".", allow: "read" }))
+const sessions = await Promise.all(process.env.SESSIONS?.split(" ").map(host.open) ?? create())
 
 // The second client could as well be another process, or a page whose origin is in `serve.origins`.
 const url = `ws://127.0.0.1:${(server.address() as AddressInfo).port}/sessions`
@@ -27,8 +24,8 @@ for (const session of sessions) {
   for await (const { turns, requests } of shared.watch()) {
     for (const { requestId } of requests) await shared.answer(requestId, "reject")
     if (!turns.some((turn) => turn.turnId === turnId && turn.outcome)) continue
-    const messages = turns.flatMap(({ items }) => items.filter((item) => item._tag === "Message"))
-    console.log(`${session.id}: ${messages.map(({ text }) => text).join(" / ")}`)
+    const replies = turns.flatMap(({ items }) => items.flatMap((item) => (item._tag === "Message" ? item.text : [])))
+    console.log(`${session.id}: ${replies.join(" / ")}`)
     break
   }
 }

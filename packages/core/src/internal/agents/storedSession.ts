@@ -7,6 +7,8 @@ import type { Journal, JournalError } from "../../Journal.ts"
 import type { Request, UpdateOf } from "../../Turn.ts"
 import { annotateHistory } from "../annotations/annotateHistory.ts"
 import { readAnnotationLog } from "../annotations/annotationLog.ts"
+import { type ChildSoFar, eventsOf, withChildren } from "../delegation/childEvents.ts"
+import { readDelegation } from "../delegation/record.ts"
 import { readRequest, readTurns } from "../journal/records.ts"
 import { readRecorded } from "../journal/recovery.ts"
 import { SessionJournal } from "../journal/sessionJournal.ts"
@@ -16,7 +18,6 @@ import type { AgentServices } from "./agent.ts"
 /** A session as its agent and the journal have stored it. */
 export interface StoredSession {
   readonly info: SessionInfo
-  /** It lacks the work of delegated children. */
   readonly replayed: UpdateOf<"Replayed">
 }
 
@@ -35,7 +36,7 @@ export const readQueue = Effect.fnUntraced(function* (
   return queue
 })
 
-/** Makes the replay that a runtime would begin with, and changes nothing. */
+/** Makes the replay that a runtime would begin with, without delegated children, and changes nothing. */
 export const readStored = Effect.fnUntraced(function* (
   journal: Journal["Service"],
   { events, port, workspace }: AgentServices,
@@ -54,6 +55,26 @@ export const readStored = Effect.fnUntraced(function* (
     replayed: { _tag: "Replayed", history: true, updates, ...(queue.length > 0 && { queue }) },
   }
 }, Effect.scoped)
+
+/** Adds a session's delegated children to its replay. A child that cannot be read is left out, so that its parent still opens. */
+export const withStoredChildren = Effect.fnUntraced(function* (
+  journal: Journal["Service"],
+  { info, replayed }: StoredSession,
+  read: (childId: string) => Effect.Effect<StoredSession, BackendError>,
+): Effect.fn.Return<StoredSession, JournalError> {
+  const children = yield* Effect.forEach(
+    (yield* readDelegation(journal, info.id)).children,
+    (entry) =>
+      read(entry.sessionId).pipe(
+        Effect.map((child): Array<ChildSoFar> => [{ entry, events: eventsOf(child.replayed) }]),
+        Effect.catch(({ message }) =>
+          Effect.as(Effect.logWarning(`Could not read the child session ${entry.sessionId}. ${message}`), []),
+        ),
+      ),
+    { concurrency: 4 },
+  )
+  return { info, replayed: { ...replayed, updates: withChildren(info.id, replayed.updates, children.flat()) } }
+})
 
 /** Ends the stored turns as a Cancel would. The session's next runtime passes the stop on to the backend. */
 export const stopStored = Effect.fnUntraced(function* (

@@ -50,10 +50,16 @@ export const missingEnd = (
 ): ReadonlyArray<SessionEvent> =>
   outcome && latest?._tag !== "CycleEnded" ? [{ _tag: "CycleEnded", sessionId, at: latest?.at ?? 0, outcome }] : []
 
-/** A child with all its events so far, beginning with its `ChildStarted`. */
+/** A child with all its events so far. */
 export interface ChildSoFar {
   readonly entry: ChildEntry
   readonly events: ReadonlyArray<SessionEvent>
+}
+
+/** A child's events between its start and its end. */
+function asSubagent(parentId: string, { entry, events }: ChildSoFar): ReadonlyArray<SessionEvent> {
+  const latest = events.findLast((event) => isCycleEventOf(entry.sessionId, event))
+  return [startOf(parentId, entry), ...events, ...missingEnd(entry, latest)]
 }
 
 /** The index before which a child belongs in a replay. It is `undefined` if the replay does not have the child's turn. */
@@ -77,9 +83,10 @@ function placeOf(
 /** Puts each child inside its turn. A child whose turn is not in the replay goes last if it is at work, and is otherwise left out. */
 export function withChildren(parentId: string, updates: Updates, children: ReadonlyArray<ChildSoFar>): Updates {
   const inserted = new Map<number, ReadonlyArray<SessionEvent>>()
-  for (const { entry, events } of children) {
+  for (const child of children) {
+    const { entry } = child
     const place = placeOf(parentId, updates, entry) ?? (entry.outcome ? undefined : updates.length)
-    if (place !== undefined) inserted.set(place, [...(inserted.get(place) ?? []), ...events])
+    if (place !== undefined) inserted.set(place, [...(inserted.get(place) ?? []), ...asSubagent(parentId, child)])
   }
   // The replay already ends with the text that a child is streaming, and the child's own events have that text too.
   const childIds = new Set(children.flatMap(({ events }) => events.map(({ sessionId }) => sessionId)))

@@ -13,7 +13,7 @@ import { within } from "../calls.ts"
 import type { Services } from "../runtime/services.ts"
 import type { Attachment } from "../sessionApi.ts"
 import { type SessionAccess, sessionsOf } from "./access.ts"
-import { eventsOf, isCycleEventOf, missingEnd, startOf, withChildren } from "./childEvents.ts"
+import { eventsOf, withChildren } from "./childEvents.ts"
 import { type ChildEntry, type DelegationRecord, writeDelegation } from "./record.ts"
 
 type Updates = UpdateOf<"Replayed">["updates"]
@@ -180,9 +180,7 @@ export class Children {
     if (!reading || reading.events.size === 0) return updates
     const children = this.entries.flatMap((entry) => {
       const events = history || !entry.outcome ? reading.events.get(entry.sessionId) : undefined
-      if (!events) return []
-      const latest = events.findLast((event) => isCycleEventOf(entry.sessionId, event))
-      return [{ entry, events: [startOf(this.#sessionId, entry), ...events, ...missingEnd(entry, latest)] }]
+      return events ? [{ entry, events }] : []
     })
     return withChildren(this.#sessionId, updates, children)
   }

@@ -1,9 +1,10 @@
 /** What a host can tell from a wrapped agent's command: which agent it is, where its files are, and what is secret in it. */
-import { statSync } from "node:fs"
+import { existsSync, statSync } from "node:fs"
 import { basename, delimiter, isAbsolute, resolve } from "node:path"
 import type { Agent } from "@acp-lifetime/core/Agents"
 import * as Result from "effect/Result"
 import type { Launch, Place } from "./launch.ts"
+import { variablesThatMatter } from "./variables.ts"
 
 /** Takes the place of a secret in a stored command. */
 const hidden = "<hidden>"
@@ -12,29 +13,54 @@ const secretName = /key|token(?!s)|secret|passw|credential|auth|bearer|cookie|he
 const secretValue = /^(sk|pk|rk|gh[a-z]|github_pat|glpat|xox[a-z]|hf)[-_][\w-]{12,}$|^(AKIA|AIza|eyJ)[\w.-]{12,}$/
 /** A secret inside a longer argument, as in a URL's query, a line of JSON or a shell's command. */
 const secretSetting = /((?:key|token|secret|password|authorization)["']?\s*[=:]).+/is
-/** A shorter value of a variable would match words of the command by chance. */
-const shortestSecret = 8
 
-/**
- * The agent's name for the journal and for lists. An argument is hidden if its name or its form is that of a secret, or if
- * it holds the value of a variable that is named like one.
- */
-export function nameOf({ agent, env }: Launch): Agent {
-  if (typeof agent === "string") return agent
-  const secrets = Object.entries(env).flatMap(([name, value]) =>
-    secretName.test(name) && value.length >= shortestSecret && !isAbsolute(value) ? [value] : [],
-  )
-  const isSecret = (text: string): boolean => secretValue.test(text) || secrets.some((each) => text.includes(each))
-  return agent.map((word, index) => {
-    const before = agent[index - 1] ?? ""
-    if (/^-[\w-]+$/.test(before) && (secretName.test(before) || before === "-H") && !word.startsWith("-")) return hidden
-    const [, name, value = ""] = /^([\w.-]+=)(.*)$/s.exec(word) ?? []
-    // A variable that is set through `env` or `docker -e` is a variable like any other.
-    if (name && (secretName.test(name) || /^[A-Z_][A-Z\d_]*=$/.test(name) || isSecret(value))) return name + hidden
-    if (isSecret(word)) return hidden
-    return word.replace(/(?<=:\/\/)[^/@\s]+(?=@)/g, hidden).replace(secretSetting, `$1${hidden}`)
-  })
+/** Takes the place of a variable's value in a stored command, as in `<$DATABASE_URL>`. */
+const reference = /<\$([^<>]+)>/g
+const isReference = (text: string): boolean => text !== "" && text.replace(reference, "") === ""
+
+/** A shorter value would match a word of the command by chance. */
+const shortestValue = (name: string): number => (secretName.test(name) ? 4 : 8)
+
+/** Paths are stored as they are, like the session's directory. */
+const isPath = (text: string): boolean => isAbsolute(text) && existsSync(text)
+
+/** Puts a reference in the place of each variable's value that an editor or a shell has expanded into an argument. */
+function withReferences(argument: string, env: Place["env"]): string {
+  const [longest] = Object.entries(variablesThatMatter(env))
+    .filter(([name, value]) => value.length >= shortestValue(name) && argument.includes(value) && !isPath(value))
+    .toSorted(([, a], [, b]) => b.length - a.length)
+  if (!longest) return argument
+  const [name, value] = longest
+  return argument
+    .split(value)
+    .map((rest) => withReferences(rest, env))
+    .join(`<$${name}>`)
 }
+
+/** Hides what has the name or the form of a secret. `before` is the word before this one. */
+function withoutSecrets(word: string, before = ""): string {
+  const [, name = "", value = word] = /^([\w.-]+=)(.*)$/s.exec(word) ?? []
+  const followsSecretFlag = /^-[\w-]+$/.test(before) && (secretName.test(before) || before === "-H")
+  if (followsSecretFlag && !word.startsWith("-")) return isReference(word) ? word : hidden
+  if (isReference(value)) return word
+  // A variable that is set through `env` or `docker -e` is a variable like any other.
+  if (secretName.test(name) || /^[A-Z_][A-Z\d_]*=$/.test(name) || secretValue.test(value)) return name + hidden
+  return word.replace(/(?<=:\/\/)[^/@\s]+(?=@)/g, hidden).replace(secretSetting, `$1${hidden}`)
+}
+
+/** The agent's name for the journal and for lists: its command, with no variable's value and no secret. */
+export const nameOf = ({ agent, env }: Launch): Agent =>
+  typeof agent === "string"
+    ? agent
+    : agent.map((word, index) =>
+        withoutSecrets(index === 0 || isPath(word) ? word : withReferences(word, env), agent[index - 1]),
+      )
+
+/** The command that a stored name stands for with these variables. A variable that is not set leaves its argument hidden. */
+export const commandOf = (name: Agent, env: Place["env"]): Agent =>
+  typeof name === "string"
+    ? name
+    : name.map((word) => word.replace(reference, (_, variable: string) => env[variable] ?? hidden))
 
 const isFile = (path: string): boolean =>
   Result.getOrElse(
@@ -58,7 +84,7 @@ export const withAbsolutePaths = (command: ReadonlyArray<string>, cwd: string): 
     (index > 0 || basename(word) !== word) && isFile(resolve(cwd, word)) ? resolve(cwd, word) : word,
   )
 
-/** Whether a stored name is still enough to start the agent from. */
+/** Whether a command that was read from the journal is still enough to start the agent from. */
 export const canRun = (name: Agent, place: Place): boolean =>
   typeof name === "string" ||
   (!name.some((word) => word.includes(hidden)) &&

@@ -9,7 +9,7 @@ import * as Layer from "effect/Layer"
 import * as Record from "effect/Record"
 import type * as Scope from "effect/Scope"
 import type { Project } from "../../SessionRpc.ts"
-import { canRun, kindOf, nameOf, withAbsolutePaths } from "./command.ts"
+import { canRun, commandOf, kindOf, nameOf, withAbsolutePaths } from "./command.ts"
 import { CurrentPlace, digestOf, homeOf, type Launch, normalize, type Place, realPath } from "./launch.ts"
 import { isKnownAgent, stampOf } from "./stamp.ts"
 import { forReading } from "./variables.ts"
@@ -30,11 +30,13 @@ const keyOfProject = (agent: Agents.Agent, directory: string): string => JSON.st
 export class LaunchTable implements Chooser {
   readonly #salt: string
   readonly #backendFor: (launch: Launch) => Layer.Layer<Backend.Backend, unknown>
-  /** The latest launch of each digest. `restarts` counts the fresh processes of an agent whose files are not known. */
+  /** The latest launch of each digest. `restarts` counts the fresh processes that its stamp did not call for. */
   readonly #known = new Map<string, { readonly launch: Launch; readonly restarts: number }>()
   readonly #projects = new Map<string, Project & { readonly digest: string }>()
   /** The editors that are connected, by the digests of their launches. */
   readonly #windows = new Groups<string, object>()
+  /** The digests whose latest process has a key or a gateway that an editor has set. */
+  readonly #configured = new Set<string>()
 
   constructor(salt: string, backendFor: (launch: Launch) => Layer.Layer<Backend.Backend, unknown>) {
     this.#salt = salt
@@ -55,8 +57,10 @@ export class LaunchTable implements Chooser {
     const launch = normalize(given)
     const digest = digestOf(this.#salt, launch)
     // Without the host, each window would start the agent anew, and so get its present login and configuration.
-    const restarts = Number(isNewWindow && !isKnownAgent(launch) && this.#windows.get(digest).size === 0)
-    this.#known.set(digest, { launch, restarts: (this.#known.get(digest)?.restarts ?? 0) + restarts })
+    const mayBeOutdated = (): boolean =>
+      this.#configured.delete(digest) || (!isKnownAgent(launch) && this.#windows.get(digest).size === 0)
+    const restarts = (this.#known.get(digest)?.restarts ?? 0) + Number(isNewWindow && mayBeOutdated())
+    this.#known.set(digest, { launch, restarts })
     return this.#choiceOf(digest)!
   }
 
@@ -69,6 +73,11 @@ export class LaunchTable implements Chooser {
       }),
       ({ close }) => Effect.sync(close),
     ).pipe(Effect.map(({ choice }) => choice))
+  }
+
+  /** Notes that an editor has given this agent's process a key or a gateway, which the next editor must not inherit. */
+  noteConfigured({ id }: Choice): void {
+    this.#configured.add(id)
   }
 
   /** Makes this the launch that a client with no place gets for the agent in this directory. */
@@ -93,19 +102,19 @@ export class LaunchTable implements Chooser {
 
   /** The session's stored agent with the variables of `place`, unless the stored command is not enough to run it. */
   withVariablesOf(place: Place, owner: Owner | undefined, directory: string): Launch | undefined {
-    const agent = owner?.agent ?? defaultAgent
+    const agent = commandOf(owner?.agent ?? defaultAgent, place.env)
     if (typeof agent === "string") return { ...place, agent, flags: { ...owner?.launch?.flags, ...place.flags } }
     const launch = { agent, flags: owner?.launch?.flags ?? {}, cwd: owner?.launch?.cwd ?? directory, env: place.env }
     return canRun(agent, launch) ? launch : undefined
   }
 
   /** An agent that can read the session, and that has nobody's secrets. */
-  readerFor(owner: Owner | undefined, place: Place | undefined): Choice {
+  readerFor(owner: Pick<Owner, "agent" | "launch">, place: Place | undefined): Choice {
     const env = forReading(place?.env ?? process.env)
-    const cwd = owner?.launch && existsSync(owner.launch.cwd) ? owner.launch.cwd : homeOf({ cwd: "", env })
+    const cwd = owner.launch && existsSync(owner.launch.cwd) ? owner.launch.cwd : homeOf({ cwd: "", env })
     // OpenCode's background service resumes unfinished sessions at its start, and a private server reads the same ones.
-    const flags = Record.remove(owner?.launch?.flags ?? place?.flags ?? {}, "service")
-    const launch: Launch = { agent: owner?.agent ?? defaultAgent, flags, cwd, env }
+    const flags = Record.remove(owner.launch?.flags ?? place?.flags ?? {}, "service")
+    const launch: Launch = { agent: owner.agent, flags, cwd, env }
     const id = `reader ${digestOf(this.#salt, launch)}`
     return { agent: launch.agent, id, revision: "", layer: Layer.suspend(() => this.#backendFor(launch)) }
   }
@@ -126,7 +135,7 @@ export class LaunchTable implements Chooser {
       const { digest, flags, cwd } = owner.launch
       if (current?.id === digest) return current
       if (this.#known.has(digest) || !place) return this.#choiceOf(digest)
-      const { agent } = owner
+      const agent = commandOf(owner.agent, place.env)
       const launch = { agent, flags, cwd: typeof agent === "string" ? place.cwd : cwd, env: place.env }
       return digestOf(this.#salt, normalize(launch)) === digest ? this.learn(launch) : undefined
     })

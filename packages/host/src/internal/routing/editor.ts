@@ -2,7 +2,7 @@
 import { AcpAgent } from "@acp-lifetime/acp"
 import { checkOwner } from "@acp-lifetime/acp/Frames"
 import { type Call, Provider, type SessionSource } from "@acp-lifetime/acp/SessionSource"
-import { Backend, History, Limits } from "@acp-lifetime/core"
+import { Backend, History, Limits, Sessions } from "@acp-lifetime/core"
 import { type AgentServices, type Choice, CurrentChoice, keyOfChoice } from "@acp-lifetime/core/AgentChoice"
 import { Budgets } from "@acp-lifetime/unattended"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
@@ -12,6 +12,7 @@ import type * as Scope from "effect/Scope"
 import { kindOf } from "../launches/command.ts"
 import { type Launch, realPath } from "../launches/launch.ts"
 import type { Handover } from "./handover.ts"
+import { noteOnVariables, withRemarkOnAttach } from "./otherVariables.ts"
 import { type Request, serveRouted, type Target } from "./router.ts"
 
 /** An ACP client of a host that is built on `Launches.layer`. */
@@ -37,7 +38,7 @@ export interface Parts {
 /** OpenCode's servers share one database. A wrapped agent's session is open in one process at a time. */
 const isWrapped = ({ agent }: Pick<Choice, "agent">): boolean => typeof agent !== "string"
 
-/** Records whose each session is, and gives the editor's own sessions its caps. */
+/** Records whose each session is and what the editor has set in the agent, and gives the editor's own sessions its caps. */
 function recording(
   source: SessionSource,
   { handover: { control, table }, context }: Parts,
@@ -53,8 +54,18 @@ function recording(
     if (!budgets) return Effect.fail(refusal("Caps need budgets. Provide Budgets.layer or Unattended.layer."))
     return Effect.mapError(budgets.setDefault(sessionId, caps), ({ message }) => refusal(message))
   }
+  const noteConfigured = Effect.sync(() => table.noteConfigured(choice))
   return {
     ...source,
+    // A key or a gateway travels in `_meta`. An agent keeps any other login in its files.
+    logIn: (request) =>
+      request._meta && isWrapped(choice)
+        ? Effect.andThen(noteConfigured, source.logIn(request))
+        : source.logIn(request),
+    request: (request) =>
+      /^providers\/(set|disable)$/.test(request.method)
+        ? Effect.andThen(noteConfigured, source.request(request))
+        : source.request(request),
     create: (workspace) => Effect.flatMap(source.create(workspace), (session) => control.adopt(agent, session)),
     join: Effect.fnUntraced(function* (session, workspace, options) {
       // A subagent has no launch of its own.
@@ -71,7 +82,7 @@ function recording(
 const targetOf = (parts: Parts, client: Client, own: Choice, choice: Choice): Target => ({
   key: keyOfChoice(choice),
   serve: Effect.fnUntraced(function* (stream) {
-    const { control } = parts.handover
+    const { control, table } = parts.handover
     const agent = yield* control.start(choice)
     const isOwn = keyOfChoice(choice) === keyOfChoice(own)
     const inner = Context.getOrUndefined(agent.provided, Provider)
@@ -90,6 +101,11 @@ const targetOf = (parts: Parts, client: Client, own: Choice, choice: Choice): Ta
       const fork: typeof history.fork = (...args) =>
         Effect.tap(history.fork(...args), (copy) => control.assign(copy, choice))
       context = Context.add(context, History.History, { ...history, fork })
+    }
+    const note = client.isRemote ? undefined : noteOnVariables(table.launchOf(choice.id)!, table.launchOf(own.id)!)
+    if (note !== undefined) {
+      const sessions = withRemarkOnAttach(Context.get(context, Sessions.Sessions), note)
+      context = Context.add(context, Sessions.Sessions, sessions)
     }
     yield* Effect.provideContext(AcpAgent.serve(stream, client.options), context)
   }, Effect.scoped),

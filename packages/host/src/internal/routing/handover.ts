@@ -1,5 +1,5 @@
 /** Gives a session to another launch, and serves a session whose launch the host has lost. */
-import { Backend, Journal, Presence, Sessions } from "@acp-lifetime/core"
+import { type Agents, Backend, Journal, Presence, Sessions } from "@acp-lifetime/core"
 import { type Choice, type Control, controlOf, type StoredSession } from "@acp-lifetime/core/AgentChoice"
 import { Unattended } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
@@ -9,14 +9,22 @@ import { findOrMake, type Inbox } from "../../Inbox.ts"
 import { Launches } from "../../Launches.ts"
 import { CurrentPlace, isInside, type Place } from "../launches/launch.ts"
 import { type State, stateKey } from "../launches/state.ts"
-import { howToGoOn, type LaunchTable } from "../launches/table.ts"
+import { defaultAgent, howToGoOn, type LaunchTable } from "../launches/table.ts"
 
 type Call<A = void, R = never> = Effect.Effect<A, Backend.BackendError, R>
 
 /** A runtime that has no attachment and no work ends at once, unless its agent is slow to say that it is idle. */
 const runtimeEndDeadline = "2 seconds"
 
-/** An earlier release did not record which wrapped agent a session is on, and only that session's editor knows. */
+/**
+ * An earlier release did not record which wrapped agent a session is on, and only that session's editor knows. Any wrapped
+ * agent's backend can read it from the store, which starts no process.
+ */
+const unrecordedAgent = ["unknown agent"]
+
+const onlyInEditor = (cause: string): string =>
+  `The host cannot start this session's agent by itself, because ${cause}. Open the session in your editor.`
+
 const notRecorded = (sessionId: string, { reason, message }: Backend.BackendError): Backend.BackendError =>
   new Backend.BackendError({
     reason: "not-found",
@@ -24,6 +32,9 @@ const notRecorded = (sessionId: string, { reason, message }: Backend.BackendErro
       `The host has no agent for the session ${sessionId}. If the id is right, open the session in your editor once.` +
       (reason === "not-found" ? "" : ` OpenCode could not be asked for it. ${message}`),
   })
+
+/** A session whose launch is lost. `agent` is undefined for a wrapped agent that was not recorded. */
+type Lost = StoredSession & { readonly agent: Agents.Agent | undefined }
 
 export class Handover {
   readonly control: Control
@@ -92,20 +103,31 @@ export class Handover {
     })
   }
 
-  /** Describes a session whose launch is lost. It starts an agent only if the inbox no longer lists the session. */
-  describe(sessionId: string): Call<Pick<Backend.SessionInfo, "directory" | "title">> {
-    return Effect.flatMap(this.#inbox.list, (entries): ReturnType<Handover["describe"]> => {
-      const entry = entries.find((each) => each.sessionId === sessionId && each.directory !== "")
-      return entry ? Effect.succeed(entry) : Effect.map(this.read(sessionId), ({ info }) => info)
+  /** Describes a session whose launch is lost. It starts an agent only if the journal and the inbox do not know enough. */
+  describe(sessionId: string): Call<Pick<Backend.SessionInfo, "directory" | "title"> & Pick<Lost, "agent">> {
+    return Effect.gen({ self: this }, function* () {
+      const owner = yield* this.control.ownerOf(sessionId)
+      const entry = (yield* this.#inbox.list).find((each) => each.sessionId === sessionId && each.directory !== "")
+      if (owner && entry) return { directory: entry.directory, title: entry.title, agent: owner.agent }
+      const { info, agent } = yield* this.read(sessionId)
+      return { directory: info.directory, title: info.title, agent }
     })
   }
 
   /** Reads a session whose launch is lost. */
-  read(sessionId: string): Call<StoredSession> {
+  read(sessionId: string): Call<Lost> {
     return Effect.gen({ self: this }, function* () {
+      const place = yield* CurrentPlace
+      const readAs = (agent: Agents.Agent | undefined): Call<Lost> =>
+        this.control
+          .read(sessionId, (owner) => this.table.readerFor(owner ?? { agent: agent ?? unrecordedAgent }, place))
+          .pipe(Effect.map((stored) => ({ ...stored, agent })))
       const owner = yield* this.control.ownerOf(sessionId)
-      const reading = this.control.read(sessionId, this.table.readerFor(owner, yield* CurrentPlace))
-      return yield* owner ? reading : Effect.mapError(reading, (error) => notRecorded(sessionId, error))
+      if (owner) return yield* readAs(owner.agent)
+      return yield* readAs(undefined).pipe(
+        Effect.catch(() => readAs(defaultAgent)),
+        Effect.mapError((error) => notRecorded(sessionId, error)),
+      )
     })
   }
 
@@ -114,14 +136,15 @@ export class Handover {
     return Effect.gen({ self: this }, function* () {
       if (!(yield* this.isLost(sessionId))) return
       const owner = yield* this.control.ownerOf(sessionId)
-      const directory = owner?.directory ?? (yield* this.read(sessionId)).info.directory
+      const { agent, directory } =
+        owner?.directory === undefined ? yield* this.describe(sessionId) : { ...owner, directory: owner.directory }
       const refusal = (message: string) => new Backend.BackendError({ reason: "unavailable", message })
+      if (!agent) return yield* refusal(onlyInEditor("an earlier release did not record its command"))
       if (!place || !isInside(directory, place.cwd)) return yield* refusal(howToGoOn(directory))
       const launch = this.table.withVariablesOf(place, owner, directory)
       if (!launch) {
         return yield* refusal(
-          "The host cannot start this session's agent by itself, because its command had a secret in it or its program " +
-            "is gone. Open the session in your editor.",
+          onlyInEditor("its command had a secret that is in no variable here, or its program is gone"),
         )
       }
       const choice = this.table.learn(launch)

@@ -3,7 +3,6 @@
  * another launch, and a session whose launch is lost is served from what is stored.
  */
 import { type Backend, Sessions, type Turn } from "@acp-lifetime/core"
-import type { StoredSession } from "@acp-lifetime/core/AgentChoice"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
@@ -11,7 +10,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { CallError, Info } from "../../SessionRpc.ts"
 import { CurrentPlace } from "../launches/launch.ts"
-import { defaultAgent, howToGoOn } from "../launches/table.ts"
+import { howToGoOn } from "../launches/table.ts"
 import { type Handover, makeHandover } from "../routing/handover.ts"
 
 type Call<A = void, R = never> = Effect.Effect<A, CallError, R>
@@ -48,13 +47,12 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
   })
 
   const infoOf = Effect.fnUntraced(function* (id: string): Effect.fn.Return<Info, Backend.BackendError> {
-    const agent = (yield* control.ownerOf(id))?.agent ?? defaultAgent
-    const { directory, title } = yield* handover.describe(id)
-    return { id, directory, agent, ...(title !== undefined && { title }) }
+    const { directory, title, agent } = yield* handover.describe(id)
+    return { id, directory, ...(agent !== undefined && { agent }), ...(title !== undefined && { title }) }
   })
 
   const replayOf = Effect.fnUntraced(function* (sessionId: string) {
-    const { replayed }: StoredSession = yield* handover.read(sessionId)
+    const { replayed } = yield* handover.read(sessionId)
     const pause = yield* pauseOf(sessionId)
     return { ...replayed, ...(pause && { pause }) }
   })

@@ -1,5 +1,5 @@
 /** Answers the calls of `SessionRpc.group` with the services of a host. */
-import { Backend, History, Presence, Sessions, type Turns } from "@acp-lifetime/core"
+import { Backend, CommandExecutor, History, Presence, Sessions, type Turns } from "@acp-lifetime/core"
 import { Budgets, Jobs } from "@acp-lifetime/unattended"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
@@ -94,6 +94,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
   const sessions = yield* Sessions.Sessions
   const history = yield* History.History
   const jobs = Context.getOrUndefined(context, Jobs.Jobs)
+  const executor = Context.getOrUndefined(context, CommandExecutor.CommandExecutor)
   const launches = Context.getOrUndefined(context, Launches)
   const inbox = yield* Inbox.findOrMake
   const access = yield* Effect.provideService(makeAccess, Inbox.Inbox, inbox)
@@ -227,9 +228,12 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       ),
     remark: (call) => onSession(call, (session) => session.remark(call.text)),
     commands: (call) =>
-      onSession(call, ({ commands }) =>
-        Effect.map(commands.list, (all) => all.map(({ name, description, hint }) => ({ name, description, hint }))),
-      ),
+      onRead<ReadonlyArray<Backend.CommandInfo>>(
+        call,
+        // Only a running agent can list its own commands, and some of the host's depend on the agent.
+        () => Effect.map(executor?.list ?? Effect.succeed([]), (all) => all.filter(({ isOffered }) => !isOffered)),
+        ({ commands }) => commands.list,
+      ).pipe(Effect.map((all) => all.map(({ name, description, hint }) => ({ name, description, hint })))),
     queueList: (call) =>
       onRead(
         call,

@@ -11,6 +11,7 @@ import { asBackendError, type CallError, failure } from "../process/connection.t
 import { type Place, placeBefore } from "../turns/cursors.ts"
 import { stringAt } from "@acp-lifetime/shared/json"
 import type { WrappedSession } from "../sessions/wrappedSession.ts"
+import { closeInAgent } from "../sessions/closedSessions.ts"
 import type { Registry } from "../sessions/registry.ts"
 import { movedTo, type Note } from "../sessions/note.ts"
 
@@ -78,8 +79,7 @@ export const make = (
     const forkId = stringAt(answer, "sessionId")
     if (forkId === undefined) return yield* failure("The agent's answer to session/fork has no sessionId.")
     // The fork is opened again when it is used, with the MCP servers of the client that uses it.
-    if (agent.can("sessionCapabilities", "close"))
-      yield* Effect.ignore(agent.request("session/close", { sessionId: forkId }))
+    yield* closeInAgent(agent, forkId)
     return { agentSessionId: forkId, needsRetelling }
   }, Effect.mapError(asBackendError))
 

@@ -11,6 +11,7 @@ import { Access } from "../process/access.ts"
 import { AgentRefused, type CallError, failure } from "../process/connection.ts"
 import { type Fields, fieldsOf, stringAt } from "@acp-lifetime/shared/json"
 import { WrappedSession, type Live } from "./wrappedSession.ts"
+import { closeInAgent, mayStillBeLocked } from "./closedSessions.ts"
 import { modeIn, whyNotHeld } from "./levels.ts"
 import { decodeNote, movedTo, type Note, type Setting } from "./note.ts"
 import { Origin } from "../process/origin.ts"
@@ -66,7 +67,6 @@ const loginRequired = -32000
 const notFound = -32002
 /** Codex gives this for a session that another process has open. */
 const invalidRequest = -32600
-const closeDeadline = "2 seconds"
 const openingSeconds = 60
 
 /** Whether the agent's refusal to open a session may mean that it has no such session. */
@@ -202,6 +202,32 @@ export const make = Effect.fnUntraced(function* ({
     })
   })
 
+  /** Like `reopen`. If a process that has closed the session has yet to unlock it, the conversation goes on in a fork. */
+  const reopenOrFork = Effect.fnUntraced(function* (wrapped: WrappedSession, target: Omit<Live, "sessionId">) {
+    const { agent } = target
+    const sessionId = wrapped.note.agentSessionId
+    const mayFork = sessionId !== undefined && mayStillBeLocked(sessionId) && agent.can("sessionCapabilities", "fork")
+    const inFork = Effect.gen(function* () {
+      router.remove(wrapped)
+      const answer = yield* requestInTime(agent, "session/fork", {
+        sessionId,
+        cwd: wrapped.opening.cwd,
+        mcpServers: [],
+      })
+      const forkId = stringAt(answer, "sessionId")
+      if (forkId === undefined) return yield* failure("The agent's answer to session/fork has no sessionId.")
+      yield* closeInAgent(agent, forkId)
+      wrapped.amend(movedTo(wrapped.note, forkId))
+      yield* store(wrapped)
+      return yield* reopen(wrapped, target)
+    })
+    return yield* Effect.catchIf(
+      reopen(wrapped, target),
+      (error) => mayFork && error._tag === "AgentRefused" && error.code === invalidRequest,
+      () => inFork,
+    )
+  })
+
   /** Continues the conversation in a new session of the agent's. */
   const replace = Effect.fnUntraced(function* (
     wrapped: WrappedSession,
@@ -223,10 +249,7 @@ export const make = Effect.fnUntraced(function* ({
     const { live } = wrapped
     wrapped.closed()
     router.remove(wrapped)
-    if (!live?.agent.isAlive() || !live.agent.can("sessionCapabilities", "close")) return
-    yield* Effect.ignore(
-      Effect.timeout(live.agent.request("session/close", { sessionId: live.sessionId }), closeDeadline),
-    )
+    if (live) yield* closeInAgent(live.agent, live.sessionId)
   })
 
   /** Sends the pending settings, and gives the agent's first refusal if there is one. */
@@ -247,7 +270,7 @@ export const make = Effect.fnUntraced(function* ({
     yield* closeNow(wrapped)
     wrapped.settings.markAllPending()
     const target = { agent, lacksAccess: access.obstacle(agent, wrapped.note.gateways) !== undefined }
-    const live = (yield* reopen(wrapped, target)) ?? (yield* router.expecting(replace(wrapped, target)))
+    const live = (yield* reopenOrFork(wrapped, target)) ?? (yield* router.expecting(replace(wrapped, target)))
     // A refusal does not keep the session from opening, because the user needs it open to choose another value.
     yield* sendSettings(wrapped, live)
     return live
