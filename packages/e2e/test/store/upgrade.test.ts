@@ -81,6 +81,18 @@ it("opens whole in the host, with its history, queue, loop, budget and goal", as
   expect((await world.agent.nextPrompt()).text).toBe("Queued behind the goal")
 })
 
+it("has all of its work listed as paused, and none of it runs", async () => {
+  const world = await startWorld()
+  restore(world)
+  await load(world, "Ephemeral-1")
+  const paused = async () =>
+    (JSON.parse((await world.command("ps", "--json")).stdout) as Array<{ sessionId: string; state: string }>)
+      .flatMap(({ sessionId, state }) => (state === "paused" ? sessionId : []))
+      .toSorted()
+  await expect.poll(paused, { timeout: 30_000 }).toEqual([...new Set(records.map(({ id }) => id))].toSorted())
+  expect(world.agent.all("session/prompt")).toEqual([])
+})
+
 it("is left alone while its host runs, whose work is named, and is taken once that host has gone", async () => {
   const world = await startWorld()
   const state = restore(world)
