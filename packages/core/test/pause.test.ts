@@ -68,7 +68,7 @@ test("a queue waits for the reset with no client, and goes on with the turn that
 
   const { turns, state } = transcriptOf((yield* host.attach(id, { history: true })).updates)
   expect([state, turns]).toMatchObject([{ _tag: "Idle" }, ["a", "b", "c"].map((turnId) => ({ turnId, ...completed }))])
-  expect(turns[0]?.items.map(({ _tag }) => _tag)).toEqual(["Prompt", "ToolCall", "Remark", "Prompt", "Message"])
+  expect(turns[0]?.items.map(({ _tag }) => _tag)).toEqual(["Prompt", "ToolCall", "Remark", "Remark", "Message"])
 })
 
 test("the last prompt of a queue waits too, and its caller gets the result after the reset", function* () {
@@ -187,7 +187,10 @@ for (const end of ["crash", "shutDown"] as const) {
     yield* pass("1 minute")
     expect(yield* modelInputs).toEqual(["a", goOn])
     expect(transcriptOf(session.updates).turns).toMatchObject([{ turnId: "a", ...completed }])
-    expect(session.all("Remark")).toHaveLength(1)
+    expect(session.all("Remark").map(({ text }) => text)).toEqual([
+      expect.stringMatching(/^Paused until/),
+      expect.stringMatching(/^Trying again/),
+    ])
   })
 }
 

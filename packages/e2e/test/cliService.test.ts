@@ -65,6 +65,12 @@ it("starts the service without the companion, and leaves it for the next agent, 
   expect([code, running()]).toEqual([0, [pid]])
 })
 
+it("runs a job on the service", async () => {
+  const pid = await service()
+  const { code, stdout } = await runCommand(sandbox, ["run", ...flags, model.script(["Served"]).marker])
+  expect([code, stdout, running()]).toEqual([0, "Served\n", [pid]])
+})
+
 it("waits for a service that does not answer, and never replaces it", async () => {
   const pid = await service()
   const before = binary.starts().length

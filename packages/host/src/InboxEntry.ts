@@ -21,7 +21,7 @@ export const Entry = Schema.Struct({
   state: Schema.Literals(["idle", "running", "waiting", "stopping", "background", "scheduled", "paused", "unknown"]),
   /** How the latest work ended. Only an `idle` session has this. `budget` means that a cap stopped it. */
   outcome: Schema.optional(Schema.Literals(["done", "failed", "cancelled", "budget"])),
-  /** Why the work ended as it did, or why it is paused. */
+  /** Why the work ended as it did, why it is paused, or why a running turn stands still. */
   reason: optionalString,
   /** Each open permission request and question, in a few words. */
   waitingFor: Schema.Array(Schema.String),

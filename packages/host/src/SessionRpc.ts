@@ -157,17 +157,17 @@ export const group = RpcGroup.make(
   call("undo", cut, HistoryChange),
   call("redo", session, HistoryChange),
 
-  /** Starts a job in a new session. `until` is a shell command, or `true` if the client judges the rounds. */
+  /** Starts a job, and returns once its prompt has been accepted. `until` is a shell command, or `true` if the client judges the rounds. */
   call(
     "startJob",
     {
-      ...Creation.fields,
+      ...session,
       prompt: Turn.Message.fields.content,
       until: Schema.optional(Schema.Union([Schema.String, Schema.Literal(true)])),
       maxRounds: Schema.optional(Schema.Int),
       unattended: Schema.optional(Schema.Boolean),
     },
-    Info,
+    Schema.Void,
   ),
   /** Waits for a round that the client is to judge. It gives `null` once the job has ended. */
   call("nextRound", session, Schema.NullOr(Job.Round)),

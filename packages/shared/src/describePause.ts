@@ -19,3 +19,13 @@ export const describePause = ({
   readonly message: string
   readonly until?: number | undefined
 }): string => `Paused until ${until === undefined ? "you resume it or send a prompt" : formatMoment(until)}. ${message}`
+
+/** A wait for a retry that is shorter than this is over before the user would wonder. */
+const longRetryMillis = 30_000
+
+/** Says until when an agent waits before it tries again by itself, and why. It gives `undefined` for a short wait. */
+export const describeLongRetry = (
+  { at, failure }: { readonly at: number; readonly failure: { readonly message: string } },
+  now: number,
+): string | undefined =>
+  at - now < longRetryMillis ? undefined : `The agent waits until ${formatMoment(at)} to try again. ${failure.message}`

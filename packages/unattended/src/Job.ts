@@ -30,6 +30,8 @@ export const Result = Schema.Struct({
   usage: Schema.optional(Usage),
   /** The cost of the whole session in US dollars, if the agent reports one. */
   cost: Schema.optional(Schema.Number),
+  /** The commands that still ran in the background, such as a server, and that were not waited for any longer. */
+  leftRunning: Schema.optional(Schema.Array(Schema.String)),
   /** The requests that wait for an answer. */
   requests: Schema.Array(Request),
   /** The permissions that were rejected during a job, and the questions that were dismissed. */
@@ -40,7 +42,7 @@ export const Result = Schema.Struct({
 export type Result = typeof Result.Type
 
 /** An outcome with its reason. */
-export type Ending = Pick<Result, "outcome" | "reason">
+export type Ending = Pick<Result, "outcome" | "reason" | "leftRunning">
 
 /** The answer to a request when nobody is there: a permission is rejected, and a question is left to the model. */
 export const refusalOf = (request: Request): Answer =>

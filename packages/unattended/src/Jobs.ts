@@ -22,7 +22,14 @@ import type { Refused } from "@acp-lifetime/core/Turn"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { followStored } from "./internal/follow.ts"
 import { progressUpdates } from "./internal/jobs/progress.ts"
-import { type Check, makeSessionJob, problemWith, type SessionJob, type Settings } from "./internal/jobs/sessionJob.ts"
+import {
+  type Check,
+  makeSessionJob,
+  problemWith,
+  type SessionJob,
+  type Settings,
+  type Started,
+} from "./internal/jobs/sessionJob.ts"
 import { recordName, type Status, StoredJob } from "./internal/jobs/stored.ts"
 import { bareResult, resultOfHistory } from "./internal/jobs/tally.ts"
 import { journalRecords } from "./internal/record.ts"
@@ -31,7 +38,7 @@ import { shareWithSiblings } from "./internal/siblings.ts"
 import { type Finding, refusalOf, type Result } from "./Job.ts"
 
 export { bareResult, resultOfHistory }
-export type { Check, Settings, Status }
+export type { Check, Settings, Started, Status }
 
 /** The settings of `layer`. */
 export interface Options<R = never> {
@@ -47,8 +54,8 @@ type Call<A> = Effect.Effect<A, BackendError | Refused>
 export class Jobs extends Context.Service<
   Jobs,
   {
-    /** Returns once the prompt has been accepted. The job's requests wait for an answer. */
-    readonly start: (sessionId: string, settings: Settings) => Call<{ readonly ended: Effect.Effect<Result> }>
+    /** Returns once the prompt has been accepted, and refuses a mistyped command. The job's requests wait for an answer. */
+    readonly start: (sessionId: string, settings: Settings) => Call<Started>
     /**
      * Waits until the session is at rest or needs the user, whether or not it has a job. The requests whose ids are in
      * `ignoring` do not end the wait. Interrupting the wait does nothing to the work.
@@ -104,9 +111,6 @@ export const layer = <R = never>(
 ): Layer.Layer<Jobs, never, Sessions | History | Journal | InterruptionIntent | R> =>
   Layer.effect(Jobs, make(options)).pipe(tiedTo(Sessions))
 
-/** Fails for settings that no job can follow. Call it before you create a session for them. */
-export const validate = (settings: Settings): Effect.Effect<void, BackendError> => problemWith(settings) ?? Effect.void
-
 /** Runs a job in a new session, to its end. What `allow` does not cover is refused, so it never waits for a user. */
 export const run: (
   options: CreateOptions & Settings,
@@ -119,7 +123,7 @@ export const run: (
 }) {
   const [sessions, jobs] = [yield* Sessions, yield* Jobs]
   const settings = { prompt, until, maxRounds, unattended }
-  yield* validate(settings)
+  yield* problemWith(settings) ?? Effect.void
   const { id } = yield* sessions.create(creation)
   yield* sessions.attach(id)
   yield* jobs.start(id, settings)

@@ -1,7 +1,7 @@
-import { Journal, Lifetime, Sessions } from "@acp-lifetime/core"
+import { Backend, Journal, Lifetime, Sessions } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { type Job, Jobs, Unattended } from "@acp-lifetime/unattended"
-import { Context, Effect, Exit, Fiber, Layer, Queue, Scope } from "effect"
+import { Clock, Context, Effect, Exit, Fiber, Layer, Queue, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { expect } from "vitest"
 import stored from "./job-version-1.json" with { type: "json" }
@@ -97,6 +97,53 @@ scenario("outlasts a usage limit only if it was left to run", function* () {
   yield* TestClock.adjust("2 hours")
   expect(yield* Fiber.join(waiting)).toMatchObject({ outcome: "done", reply: "After the reset" })
 })
+
+scenario("outlasts a usage limit once its user has left, in that round and the next", function* () {
+  const host = yield* startHost
+  const held = ScriptedBackend.gate()
+  yield* host.backend.reply([held.wait, ScriptedBackend.usageLimit(3_600_000)], "a", limit(7_200_000), "b")
+  const { id } = yield* Context.get(host.context, Sessions.Sessions).create({ directory: "/project" })
+  const jobs = Context.get(host.context, Jobs.Jobs)
+  const { leave, ended } = yield* host.attached(id, () => jobs.start(id, { prompt: "Go", until: "npm test" }))
+  yield* Effect.all([leave, held.open, host.find("Red"), TestClock.adjust("1 hour")])
+  yield* Effect.all([host.find(true), TestClock.adjust("1 hour")])
+  expect(yield* ended).toMatchObject({ outcome: "done", reply: "b", rounds: 2 })
+})
+
+/** A host whose backend has a server in the background, which prints for this long. */
+const startWithServer = Effect.fnUntraced(function* (printsForMillis: number) {
+  const history = yield* Backend.BackendHistory
+  const host = yield* startHost.pipe(
+    Effect.provideService(Backend.BackendHistory, {
+      ...history,
+      activity: (id) => Effect.map(history.activity(id), (found) => ({ ...found, background: true })),
+    }),
+    Effect.provideService(Backend.BackendBackground, {
+      shells: ({ id }) => Effect.succeed([{ id: "1", sessionId: id, command: "npm run dev" }]),
+      readShell: () =>
+        Effect.map(Clock.currentTimeMillis, (now) => ({ text: "", position: Math.min(now, printsForMillis) })),
+      stopShell: () => Effect.void,
+      stopSubagent: () => Effect.void,
+    }),
+  )
+  yield* host.backend.reply([ScriptedBackend.tool("shell")], "It is up")
+  return host
+})
+
+for (const [printsFor, waits] of [
+  [0, 30],
+  [60, 90],
+  [Infinity, 600],
+] as const) {
+  scenario(`waits ${waits} s for a server that prints for ${printsFor} s, and in one round only`, function* () {
+    const host = yield* startWithServer(printsFor * 1000)
+    const id = yield* host.detach()
+    yield* TestClock.adjust((waits - 2) * 1000)
+    expect(host.checks.running).toBe(0)
+    yield* Effect.all([TestClock.adjust("3 seconds"), host.find("Red"), host.find(true)])
+    expect(yield* host.wait(id)).toMatchObject({ outcome: "done", rounds: 2, leftRunning: ["npm run dev"] })
+  })
+}
 
 scenario("needs the user if the reset is far off, and goes on after a resume", function* () {
   const host = yield* startHost

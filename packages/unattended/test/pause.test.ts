@@ -105,3 +105,39 @@ scenario("a budget that the last call used up leaves no pause", function* () {
   expect(yield* inputs).toEqual(["work"])
   expect(yield* type("/status")).toContain("No turn is running.")
 })
+
+for (const work of ["/bg work", "/goal green"]) {
+  scenario(`${work} goes on at the reset after a restart`, function* () {
+    const { id, backend, type, quit } = yield* start({ whenUnattended: "continue" })
+    yield* backend.reply(usageLimit(hour), "Went on", "Nothing is left", "MET: it is green")
+    yield* Effect.andThen(type(work), quit)
+    const { pass, inputs, text } = yield* start({ id, whenUnattended: "continue" })
+    yield* pass("59 minutes")
+    expect(yield* inputs).toHaveLength(1)
+    yield* pass("1 minute")
+    expect((yield* inputs)[1]).toEqual(goOn)
+    expect(text()).toContain(work === "/bg work" ? "Went on" : "Goal complete")
+    expect(text()).not.toMatch(/cut off|failed/)
+  })
+}
+
+scenario("a thread has a remark, and no message of the user's, where the model was told to continue", function* () {
+  const first = yield* start()
+  yield* first.backend.reply(usageLimit(hour), "Went on")
+  yield* Effect.all([first.type("/bg work"), first.pass("1 hour"), first.quit])
+  for (const { client, id, text } of [first, yield* start({ id: first.id })]) {
+    expect(text()).toMatch(/Paused until.*Trying again.*Went on/s)
+    expect(JSON.stringify(client.updates(id))).not.toContain("Continue from where")
+  }
+})
+
+scenario("a thread says until when the agent itself waits to try again, if that is long", function* () {
+  const { backend, type, pass, text } = yield* start()
+  const failure = { code: "provider", message: "Slow down." }
+  const waits = (["5 seconds", "10 minutes"] as const).map((after) =>
+    ScriptedBackend.retry({ attempt: 2, after, failure }),
+  )
+  yield* backend.reply(waits)
+  yield* Effect.andThen(type("/bg work"), pass("5 seconds"))
+  expect(text().match(/The agent waits until \w{3} \d+, \d\d:\d\d .*to try again\. Slow down\./g)).toHaveLength(1)
+})

@@ -120,6 +120,27 @@ scenario("a goal that was stopped while the agent was down is stopped before the
   expect([pause.text, hello.text, yield* next.response, client.text(id)]).toEqual(["/goal pause", "Hello", endTurn, ""])
 })
 
+scenario(
+  "the agent's /goal pause takes the place of the round that would resume its goal at a reset",
+  function* (world) {
+    introduceAs(world, { agentInfo: { name: "OpenCode", version: "2" } })
+    offerGoal(world)
+    const client = yield* connect({ background: true })
+    const id = yield* client.newSession()
+    const call = yield* client.submit(id, "/goal climb")
+    const open = yield* world.nextPrompt
+    open.run.send({ id: open.id, error: { code: -32003, message: "Spent" } })
+    yield* Effect.flip(call.response)
+    const session = yield* (yield* Sessions.Sessions).attach(id)
+    expect(yield* session.queue.list).toMatchObject([{ request: { command: { text: "resume" } } }])
+    const pausing = yield* client.submit(id, "/goal pause")
+    const next = yield* world.nextPrompt
+    next.end()
+    expect(next.text).toBe("/goal pause")
+    expect([yield* pausing.response, yield* session.queue.list]).toEqual([endTurn, []])
+  },
+)
+
 scenario("a host without ACP sees text and tool calls, and answers a request by its kind", function* (world) {
   const seen = new Log<Turn.Update>()
   const { id } = yield* (yield* Backend.Backend).create({ directory: "/project" })

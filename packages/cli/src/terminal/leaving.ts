@@ -1,8 +1,12 @@
 /** Ends the process. Leaving never stops a session's work, unless that work runs in this process. */
+import { setImmediate } from "node:timers/promises"
 
 const cleanUps: Array<() => unknown> = []
 let exiting: Promise<never> | undefined
 let interrupt = (): unknown => exit(130)
+/** Why some output could not be written, as on a full disk. A reader that has gone did not want the rest. */
+let lostOutput: string | undefined
+let handedOver: Promise<unknown> | undefined
 
 /** `cleanUp` runs before the process exits, after those that were added later. */
 export const beforeExit = (cleanUp: () => unknown): void => void cleanUps.unshift(cleanUp)
@@ -17,7 +21,11 @@ export const exit = (code: number, message?: string): Promise<never> =>
     // A terminal that has gone cannot be restored, which must not keep the client from being closed.
     for (const cleanUp of cleanUps) await Promise.allSettled([Promise.resolve().then(cleanUp)])
     await Promise.all([flush(process.stdout), flush(process.stderr, message)])
-    return process.exit(code)
+    // A stream emits its error just after the write's callback.
+    await setImmediate()
+    if (lostOutput === undefined) return process.exit(code)
+    await flush(process.stderr, `acp-lifetime: error: The output could not be written. ${lostOutput}\n`)
+    return process.exit(1)
   })())
 
 /** Sets what the next Ctrl-C or SIGTERM does. Otherwise, and from the one after it, they only end this process. */
@@ -28,9 +36,15 @@ export function onInterrupt(handler: () => unknown): void {
   }
 }
 
+/** Makes a hang-up wait until the host has the work, which would otherwise be lost while its agent starts. */
+export const onHangUp = (handOver: Promise<unknown>): void => void (handedOver = Promise.allSettled([handOver]))
+
 /** From now on signals are handled, and so is a reader that has gone. */
 export function watchForHangUp(): void {
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => (exiting ? process.exit(130) : interrupt()))
-  process.on("SIGHUP", () => exit(129))
+  process.on("SIGHUP", () => Promise.resolve(handedOver).then(() => exit(129)))
+  process.stdout.on("error", ({ code, message }: NodeJS.ErrnoException) => {
+    if (code !== "EPIPE" && !process.stdout.isTTY) lostOutput ??= message
+  })
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => exit(129))
 }

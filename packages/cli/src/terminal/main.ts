@@ -17,9 +17,10 @@ const subcommands: { readonly [N in Name]: () => Promise<(input: Input<N>) => Pr
   resume: async () => (await import("./subcommands/resume.ts")).resume,
 }
 
-/** The host calls a bad cap, model or folder `invalid`. */
+/** The host calls a bad cap, model, folder or slash command `invalid`. */
 const isMistake = (error: unknown): boolean =>
-  error instanceof UsageError || (error instanceof Error && "reason" in error && error.reason === "invalid")
+  error instanceof UsageError ||
+  (error instanceof Error && "reason" in error && (error.reason === "invalid" || error.reason === "too-large"))
 
 export async function runSubcommand<N extends Name>(name: N, args: ReadonlyArray<string>): Promise<never> {
   watchForHangUp()

@@ -1,5 +1,4 @@
 /** Parses the command line of a terminal subcommand. Loading Effect's parser would take longer than a short turn does. */
-import { text } from "node:stream/consumers"
 import { parseArgs } from "node:util"
 import type { Name } from "./names.ts"
 import { type FlagSyntax, type Input, logLevelFlag, type Syntax, syntax } from "./syntax.ts"
@@ -57,6 +56,9 @@ export function parse<N extends Name>(name: N, args: ReadonlyArray<string>): Inp
   const [first, ...rest] = words
   const [firstPlace, secondPlace] = Object.keys(places)
   const example = `as in: acp-lifetime ${name} ${examples[0][1]}`
+  if (first === undefined && end >= 0 && args[end + 1]?.startsWith("-")) {
+    throw new UsageError(`What follows -- is the agent. Give the prompt before it, also one that begins with a dash.`)
+  }
   if (!first?.trim()) {
     const hint = firstPlace === "SESSION" ? ` ("acp-lifetime ps" lists them)` : ""
     throw new UsageError(`Give a ${firstPlace?.toLowerCase()}${hint}, ${example}`)
@@ -72,11 +74,31 @@ export function countOf(name: string, typed: string | undefined): number | undef
   throw new UsageError(`--${name} takes a whole number above zero, and not "${typed}".`)
 }
 
+/** The same as the default of `Limits.promptSize`. Reading stops here, so that a stream with no end is refused too. */
+const mostMebibytes = 24
+
+async function readStdin(): Promise<string> {
+  const chunks: Array<Buffer> = []
+  let size = 0
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    chunks.push(chunk)
+    size += chunk.length
+    if (size > mostMebibytes * 2 ** 20) {
+      throw new UsageError(`Stdin has more than ${mostMebibytes} MiB. Save it in a file, and name that in the prompt.`)
+    }
+  }
+  const bytes = Buffer.concat(chunks)
+  // PowerShell and Notepad save UTF-16 with this mark.
+  const text = new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes)
+  if (text.includes("\0")) throw new UsageError("Stdin is not text. Save it in a file, and name that in the prompt.")
+  return text
+}
+
 /** The text of a prompt. For `-` it is read from stdin. */
 export async function promptOf(typed: string): Promise<string> {
   if (typed !== "-") return typed
   if (process.stdin.isTTY) process.stderr.write("Type the prompt, and end it with Ctrl-D.\n")
-  const prompt = (await text(process.stdin)).replaceAll("\r\n", "\n").trimEnd()
+  const prompt = (await readStdin()).replaceAll("\r\n", "\n").trimEnd()
   if (prompt === "") throw new UsageError("Stdin is empty. Pipe the prompt in, or give it in the place of -.")
   return prompt
 }

@@ -1,6 +1,6 @@
 /** Prints how work has ended, for `run` and `wait`. */
 import type { RunResult, Session } from "@acp-lifetime/client"
-import { safeText } from "@acp-lifetime/shared/terminalText"
+import { safeLine, safeText } from "@acp-lifetime/shared/terminalText"
 import { howToAnswer, showRequest } from "./view/requests.ts"
 import { commandFor, styleOf } from "./view/style.ts"
 
@@ -33,24 +33,33 @@ async function howToGoOn(session: Session): Promise<string> {
   return `To go on later: ${commandFor("send", session.id)} Continue\nA run with --detach waits for the reset by itself.`
 }
 
-async function explain(session: Session, { outcome, reason = "", requests, rounds }: RunResult): Promise<string> {
+async function explain(session: Session, result: RunResult, isEphemeral: boolean): Promise<string> {
+  const { outcome, reason = "", requests, rounds } = result
   const style = styleOf(process.stderr)
   if (requests.length > 0) {
     return requests.map((each) => showRequest(each, style) + howToAnswer(session.id, each, style)).join("\n")
   }
   const opening = outcome === "unmet" && rounds > 1 ? `The check still fails after ${rounds} rounds. ` : ""
-  const next = outcome === "paused" ? `\n${await howToGoOn(session)}` : ""
+  const next = outcome === "paused" && !isEphemeral ? `\n${await howToGoOn(session)}` : ""
   return `acp-lifetime: ${outcome}: ${safeText(opening + reason)}${next}\n`
+}
+
+function tellOfShells({ sessionId, leftRunning }: RunResult, isEphemeral: boolean): void {
+  if (!leftRunning) return
+  const commands = leftRunning.map(safeLine).join("; ")
+  const next = isEphemeral ? "It ends now, with this command." : `To end it: ${commandFor("stop", sessionId)}`
+  process.stderr.write(`acp-lifetime: this still runs in the background: ${commands}\n${next}\n`)
 }
 
 /** Gives the exit code. `isReplyShown` says that the live view has put the reply on the screen. */
 export async function printResult(
   session: Session,
   result: RunResult,
-  { json = false, isReplyShown = false },
+  { json = false, isReplyShown = false, isEphemeral = false },
 ): Promise<number> {
   if (json) printJson({ ...result, usage: result.usage ?? null, cost: result.cost ?? null })
   else if (!(isReplyShown && process.stdout.isTTY)) printReply(result.reply)
-  if (result.outcome !== "done") process.stderr.write(await explain(session, result))
+  if (result.outcome !== "done") process.stderr.write(await explain(session, result, isEphemeral))
+  tellOfShells(result, isEphemeral)
   return exitCodes[result.outcome]
 }

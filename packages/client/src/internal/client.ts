@@ -7,34 +7,46 @@ import * as Stream from "effect/Stream"
 import { latestOf } from "./latest.ts"
 import type { Link, Success } from "./link.ts"
 import { makeSession } from "./session.ts"
-import type { Client, ClientError, Entry, RunOptions, RunResult } from "./types.ts"
+import type { Client, ClientError, Entry, RunOptions, RunResult, Session } from "./types.ts"
 import { aborted, awaitResult, runWithCallbacks, serveChecks } from "./waiting.ts"
 
-/** Runs a job in the host. A callback that fails cancels the job, which would otherwise wait for its reply. */
-const runJob = Effect.fnUntraced(function* (link: Link, options: RunOptions) {
-  const { until, onRequest = refusalOf, onStart, signal, ...job } = options
-  const check = typeof until === "function" ? until : undefined
-  const info = yield* link.call("startJob", { ...job, until: typeof until === "function" ? true : until })
-  const sessionId = info.id
-  const cancel = Effect.ignore(link.call("stop", { sessionId, intent: "cancel" }))
-  yield* Effect.forkScoped(Effect.andThen(aborted(signal), cancel))
-  const started = Effect.tryPromise({
-    try: async () => onStart?.(makeSession(link, info)),
-    catch: (error) => ({ error }),
-  })
-  const result = yield* Effect.andThen(
-    started,
-    Effect.raceFirst(
-      awaitResult(link, sessionId, onRequest),
-      check ? serveChecks(link, sessionId, check) : Effect.never,
-    ),
-  ).pipe(Effect.tapError((failure) => ("error" in failure ? cancel : Effect.void)))
-  return result
-}, Effect.scoped)
+const cancelOf = (link: Link, sessionId: string): Effect.Effect<void> =>
+  Effect.ignore(link.call("stop", { sessionId, intent: "cancel" }))
 
-async function run(link: Link, options: RunOptions): Promise<RunResult> {
-  options.signal?.throwIfAborted()
-  return runWithCallbacks(runJob(link, options))
+type Job = Omit<RunOptions, "onRequest" | "onStart">
+
+/** Creates a session and starts a job in it. An agent may take long to start, and an abort meanwhile sends it nothing. */
+async function startJob(link: Link, options: Job, unattended: boolean): Promise<Session> {
+  const { prompt, until, maxRounds, signal, ...creation } = options
+  signal?.throwIfAborted()
+  const info = await runWithCallbacks(link.call("create", creation), signal)
+  signal?.throwIfAborted()
+  const sessionId = info.id
+  const settings = { prompt, until: typeof until === "function" || until, maxRounds, unattended }
+  const cancelAtAbort = Effect.andThen(aborted(signal), cancelOf(link, sessionId))
+  await link.call("startJob", { sessionId, ...settings }).pipe(
+    // A slash command waits for the agent's list of commands, and can still be held back meanwhile.
+    Effect.raceFirst(Effect.andThen(cancelAtAbort, Effect.never)),
+    Effect.tapError(() => Effect.ignore(link.call("detach", { sessionId }))),
+    // That stop may have reached the host before the job did.
+    Effect.tap(() => (signal?.aborted ? cancelOf(link, sessionId) : Effect.void)),
+    Effect.runPromise,
+  )
+  return makeSession(link, info)
+}
+
+/** Runs a job in the host. A callback that fails cancels the job, which would otherwise wait for its reply. */
+async function run(link: Link, { onRequest = refusalOf, onStart, ...job }: RunOptions): Promise<RunResult> {
+  const session = await startJob(link, job, false)
+  const { until, signal } = job
+  const cancel = cancelOf(link, session.id)
+  const following = Effect.gen(function* () {
+    yield* Effect.forkChild(Effect.andThen(aborted(signal), cancel))
+    yield* Effect.tryPromise({ try: async () => onStart?.(session), catch: (error) => ({ error }) })
+    const checks = typeof until === "function" ? serveChecks(link, session.id, until) : Effect.never
+    return yield* Effect.raceFirst(awaitResult(link, session.id, onRequest), checks)
+  })
+  return runWithCallbacks(Effect.tapError(following, (failure) => ("error" in failure ? cancel : Effect.void)))
 }
 
 const withIds = (entries: Success<"list">): ReadonlyArray<Entry> =>
@@ -54,8 +66,7 @@ export async function makeClient(open: Effect.Effect<Link, ClientError, Scope.Sc
     list: () => Effect.runPromise(Effect.map(link.call("list", {}), withIds)),
     watch: ({ signal } = {}) => latestOf(Stream.map(link.lists, withIds), signal),
     run: (options) => run(link, options),
-    start: async (options) =>
-      makeSession(link, await Effect.runPromise(link.call("startJob", { ...options, unattended: true }))),
+    start: (options) => startJob(link, options, true),
     reconnect: () => void Effect.runFork(link.reconnect),
     close,
     [Symbol.asyncDispose]: close,

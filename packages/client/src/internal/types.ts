@@ -109,6 +109,11 @@ export interface JobOptions extends CreateOptions {
   readonly until?: string | undefined
   /** How many rounds may fail the check. The default is 10. */
   readonly maxRounds?: number | undefined
+  /**
+   * Aborting it is a user's Cancel, and a run's outcome is then `cancelled`. While there is no session yet, nothing is sent,
+   * and the call rejects with the signal's reason. `start` heeds it only until it returns.
+   */
+  readonly signal?: AbortSignal | undefined
 }
 
 /** What `run` is to do. The `signal` that a callback gets aborts when the run is over. */
@@ -119,8 +124,6 @@ export interface RunOptions extends Omit<JobOptions, "until"> {
   readonly onStart?: ((session: Session) => unknown) | undefined
   /** Answers what `allow` does not cover. Without it, permissions are rejected and questions are dismissed. */
   readonly onRequest?: ((request: Request, signal: AbortSignal) => Answer | Promise<Answer>) | undefined
-  /** Aborting it is a user's Cancel, and the result's outcome is then `cancelled`. */
-  readonly signal?: AbortSignal | undefined
 }
 
 /** `Offline` is a cut link that the client is mending, and calls wait meanwhile. After `Lost`, every call fails. */

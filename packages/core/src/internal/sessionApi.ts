@@ -211,6 +211,8 @@ export type StopIntent = Exclude<UserIntent, "request-cancel">
 export interface Supervisor {
   /** While this returns a message, `submit` is refused with it, for the reason `blocked`. */
   readonly blocks?: (() => string | undefined) | undefined
+  /** Asked when a turn meets a usage limit. If it gives true, the turn waits there as one that was sent as `unattended`. */
+  readonly isLeftToRun?: ((turnId: string) => boolean) | undefined
   /** Runs at the end of each model call of the session or a subagent, before the event that follows it is read. */
   readonly onModelCall?: ((event: Of<"StepEnded" | "CompactionEnded">) => Effect.Effect<void>) | undefined
   /** Runs when `Observed.activity` may have changed in a way that no update tells of, as when a client leaves. */

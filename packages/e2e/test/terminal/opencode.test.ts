@@ -1,6 +1,7 @@
 /** `run` on the real OpenCode. */
 import { afterAll, expect, it } from "vitest"
-import { createSandbox, startModel } from "../../src/index.ts"
+import { createSandbox, startModel, startServer } from "../../src/index.ts"
+import { eventually } from "../cliSupport.ts"
 import { start } from "./support.ts"
 
 const model = await startModel()
@@ -43,4 +44,22 @@ it("waits for work in the background, and for the cycle that it starts", async (
   const shell = { tool: "shell", input: { command: "sleep 1", background: true } }
   const script = model.script([shell, "Started", "It has ended"])
   expect(await run("--allow", "all", script.marker)).toEqual({ code: 0, stdout: "It has ended\n", stderr: "" })
+})
+
+it("says in log and ps why OpenCode itself waits at a rate limit, and until when", async () => {
+  const script = model.script([{ status: 429, headers: { "retry-after": "600" } }])
+  const id = (await run("--detach", script.marker)).stdout.trim()
+  const told = /The agent waits until .* to try again\. .*Scripted failure 429/
+  await expect.poll(async () => (await cli("ps")).stdout, eventually).toMatch(told)
+  expect((await cli("log", id)).stdout).toMatch(told)
+  await cli("stop", id)
+  expect((await cli("ps")).stdout).not.toMatch(told)
+})
+
+it("runs on a server that the user has started", async () => {
+  await using server = await startServer(sandbox)
+  const { code, stdout } = await cli("run", "--json", "--server", server.url, model.script(["Joined"]).marker)
+  const { sessionId, reply } = JSON.parse(stdout) as Record<string, string>
+  expect([code, reply]).toEqual([0, "Joined"])
+  expect(JSON.stringify(await server.api("GET", `/api/session/${sessionId}/message`))).toContain("Joined")
 })

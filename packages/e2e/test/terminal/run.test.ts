@@ -2,10 +2,10 @@
 import { mkdir, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import type { OpenPrompt } from "../../src/index.ts"
+import { type OpenPrompt, ScriptedAgent } from "../../src/index.ts"
 import { eventually, isRunning, linesOf } from "../cliSupport.ts"
 import { killHost } from "../wrap/support.ts"
-import { askPermission, hostile, shareHost, start } from "./support.ts"
+import { askPermission, hostile, shareHost, start, startInTerminal } from "./support.ts"
 
 const world = await shareHost()
 const { agent, cli, onAgent, project, reply } = world
@@ -86,6 +86,35 @@ it("cancels on SIGTERM", async () => {
   expect(await ended).toMatchObject({ code: 130 })
 })
 
+/** Starts a run whose agent does not create the session until `letStart` is called. */
+async function runOnSlowAgent(...args: Array<string>) {
+  const before = agent.all("session/new").length
+  agent.handle("session/new", () => undefined)
+  const started = run(...args)
+  const asked = await agent.nth("session/new", before)
+  agent.handle("session/new", () => ({ sessionId: crypto.randomUUID() }))
+  return { ...started, letStart: () => asked.run.send({ id: asked.id, result: { sessionId: crypto.randomUUID() } }) }
+}
+
+it.each(["--json", "--detach"])("sends nothing after a Ctrl-C while the agent starts, with %s", async (flag) => {
+  const { child, ended, letStart } = await runOnSlowAgent(flag, "Too late")
+  child.kill("SIGINT")
+  expect(await ended).toMatchObject({ code: 130, stderr: expect.stringContaining("before it began") })
+  letStart()
+  const next = run("Next")
+  expect((await reply("Done")).text).toBe("Next")
+  await next.ended
+})
+
+it("hands the work to the host after a hang-up while the agent starts", async () => {
+  const { child, ended, letStart } = await runOnSlowAgent("Kept")
+  child.kill("SIGHUP")
+  await cli("ps")
+  letStart()
+  expect(await ended).toMatchObject({ code: 129 })
+  expect((await reply("Done")).text).toBe("Kept")
+})
+
 it("ends a check at a cap on time", async () => {
   const check = endlessCheck("capped")
   const { ended } = run("--budget", "4s", "--until", check.command, "Go")
@@ -156,11 +185,47 @@ it.each([
   [["run", "--cwd", "missing", "Go"], "not a folder"],
   [["run", "--detach", "--ephemeral", "Go"], "only one"],
   [["run", "-"], "Stdin is empty"],
+  [["run", "--", "-x fails"], "Give the prompt before it"],
   [["--log-level", "debug", "wait"], "Give a session"],
   [["wait", "zzz"], "acp-lifetime ps"],
   [["attach", "zzz"], "needs a terminal"],
 ])("exits with 2 for %j", async (args, message) => {
   expect(await cli(...args)).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(message) })
+})
+
+it.each(["--json", "--detach"])("exits with 2 for a mistyped slash command, with %s", async (flag) => {
+  const stderr = expect.stringContaining("not an interval")
+  expect(await run(flag, "/loop soon check").ended).toMatchObject({ code: 2, stderr })
+})
+
+it("reads UTF-16 from stdin, and refuses what is too large or no text", async () => {
+  const piped = (stdin: string | Buffer) => start(world, ["run", "-", ...onAgent], stdin).ended
+  const ended = piped(Buffer.from("\uFEFFCafé\r\n", "utf16le"))
+  expect((await reply("Done")).text).toBe("Café")
+  await ended
+  expect(await piped("a\0b")).toMatchObject({ code: 2, stderr: expect.stringContaining("not text") })
+  expect(await piped(Buffer.alloc(25 << 20, "a"))).toMatchObject({ code: 2, stderr: expect.stringContaining("24 MiB") })
+})
+
+it.runIf(process.platform === "linux")("fails if the reply cannot be written", async () => {
+  const terminal = startInTerminal(world, ["run", "Go", ...onAgent], 'exec "$@" >/dev/full')
+  await reply("Lost")
+  expect(await terminal.ended).toMatchObject({ code: 1, stdout: expect.stringContaining("ENOSPC") })
+})
+
+it("says which flag to give for a cap that the agent cannot keep, and leaves nothing behind", async () => {
+  await using codex = await ScriptedAgent.start()
+  codex.introduction = { ...codex.introduction, agentInfo: { name: "@agentclientprotocol/codex-acp", version: "2" } }
+  codex.handle("session/new", () => ({ sessionId: "uncapped" }))
+  const { command, args } = codex.command()
+  const { code, stderr } = await cli("run", "--budget", "$1", "--budget", "10m", "Go", "--", command, ...args)
+  expect([code, stderr]).toEqual([
+    2,
+    expect.stringMatching(/no cost.*\n.*Replace --budget '\$1' with.* '500k tokens'\.\n$/),
+  ])
+  expect(codex.all("session/prompt")).toEqual([])
+  expect((await cli("ps")).stdout).not.toContain("uncapped")
+  expect(await cli("log", "uncapped")).toMatchObject({ code: 2 })
 })
 
 it("has examples and the slash commands in its help, and completions", async () => {

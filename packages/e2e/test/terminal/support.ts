@@ -47,7 +47,7 @@ function launch(command: string, args: ReadonlyArray<string>, { project, env }: 
 }
 
 /** Starts the command on pipes. */
-export function start(place: Place, args: ReadonlyArray<string>, stdin = "") {
+export function start(place: Place, args: ReadonlyArray<string>, stdin: string | Buffer = "") {
   const started = launch(process.execPath, [builtCommand, ...args], place)
   started.child.stdin.on("error", () => {}).end(stdin)
   return started
@@ -76,6 +76,7 @@ export async function shareHost() {
     HOME: root,
     ACP_LIFETIME_STATE_DIR: join(root, "state"),
     ACP_LIFETIME_NOTIFY: "off",
+    ...(process.env.TZ && { TZ: process.env.TZ }),
   }
   const place = { project, env: { ...env, ACP_LIFETIME_NOTIFY: `(cat; echo) >> '${join(root, "notices")}'` } }
   const agent = await ScriptedAgent.start()

@@ -1,13 +1,13 @@
 /** `acp-lifetime run` */
 import { openSync, statSync } from "node:fs"
 import { ReadStream } from "node:tty"
-import type { Client, JobOptions, RunResult, Session } from "@acp-lifetime/client"
+import type { Client, JobOptions, Session } from "@acp-lifetime/client"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { expandHome, resolvePath } from "@acp-lifetime/shared/paths"
 import { safeLine } from "@acp-lifetime/shared/terminalText"
 import * as Result from "effect/Result"
 import { parseCaps } from "../../commandLine/caps.ts"
-import { onInterrupt } from "../leaving.ts"
+import { onHangUp, onInterrupt } from "../leaving.ts"
 import { connectToHost } from "../openSession.ts"
 import { countOf, promptOf, UsageError } from "../parse.ts"
 import { printJson, printResult } from "../result.ts"
@@ -85,17 +85,12 @@ function keyboardInput(): ReadStream | undefined {
 async function runAttended(client: Client, job: JobOptions, flags: Flags): Promise<number> {
   const live = process.stderr.isTTY ? await import("../view/liveView.ts") : undefined
   const input = keyboardInput()
-  const cancel = new AbortController()
   let setSession: (session: Session) => void
   const started = new Promise<Session>((resolve) => (setSession = resolve))
   let view: LiveView | undefined
-  onInterrupt(() => {
-    cancel.abort()
-    view?.note("Cancelling. A second Ctrl-C leaves at once.")
-  })
-  const result: RunResult = await client.run({
+  job.signal?.addEventListener("abort", () => view?.note("Cancelling. A second Ctrl-C leaves at once."))
+  const running = client.run({
     ...job,
-    signal: cancel.signal,
     // The view asks the user, and sends the answer itself.
     onRequest: input && (() => new Promise(() => {})),
     onStart: (session) => {
@@ -105,7 +100,14 @@ async function runAttended(client: Client, job: JobOptions, flags: Flags): Promi
       view?.watching.catch(() => {})
     },
   })
-  const code = await printResult(await started, result, { json: flags.json, isReplyShown: await view?.finish(result) })
+  if (!flags.ephemeral) onHangUp(Promise.race([started, running]))
+  const result = await running
+  const isReplyShown = await view?.finish(result)
+  const code = await printResult(await started, result, {
+    json: flags.json,
+    isReplyShown,
+    isEphemeral: flags.ephemeral,
+  })
   if (result.outcome === "refused" && !input) {
     process.stderr.write("No terminal was there to ask. Permit it with --allow, or use --detach and answer it later.\n")
   }
@@ -113,22 +115,49 @@ async function runAttended(client: Client, job: JobOptions, flags: Flags): Promi
 }
 
 async function runDetached(client: Client, job: JobOptions, { json }: Flags): Promise<number> {
-  const { id } = await client.start(job)
+  const starting = client.start(job)
+  onHangUp(starting)
+  const { id } = await starting
+  if (job.signal?.aborted) throw job.signal.reason
   if (json) printJson({ sessionId: id })
   else process.stdout.write(`${safeLine(id)}\n`)
   if (process.stderr.isTTY) process.stderr.write(`The work goes on. To follow it: ${commandFor("attach", id)}\n`)
   return 0
 }
 
+/** The host says which kinds of cap an agent can keep, and this adds the flags for them. */
+function withRemedy(error: unknown, { budget = [] }: Flags): unknown {
+  const kinds = /Cap (tokens or time|time) instead\.$/.exec(messageOf(error))?.[1]
+  if (!kinds) return error
+  const units = orRefuse(parseCaps(budget)).map(({ unit }) => unit)
+  const refused = budget.filter(
+    (_, index) => units[index] === "dollars" || (kinds === "time" && units[index] === "tokens"),
+  )
+  const others = [
+    ...(kinds !== "time" && !units.includes("tokens") ? ["--budget '500k tokens'"] : []),
+    ...(units.includes("milliseconds") ? [] : ["--budget 10m"]),
+  ]
+  const flags = refused.map((cap) => `--budget '${cap}'`).join(" and ")
+  const remedy =
+    others.length > 0 ? `Replace ${flags} with, for instance, ${others.join(" or ")}.` : `Leave out ${flags}.`
+  return new UsageError(`${messageOf(error)}\nNothing was started. ${remedy}`)
+}
+
 export async function run(input: Input<"run">): Promise<number> {
   const { flags } = input
   checkCombination(input)
   const launchFlags = await launchFlagsOf(flags)
-  const job = await jobOf(input)
+  const cancel = new AbortController()
+  const job = { ...(await jobOf(input)), signal: cancel.signal }
+  onInterrupt(() => cancel.abort(new Error("The work was cancelled before it began.")))
   try {
     return await (flags.detach ? runDetached : runAttended)(await clientFor(flags, launchFlags), job, flags)
   } catch (error) {
-    if (flags.json) printJson({ sessionId: null, outcome: "failed", reason: messageOf(error), reply: "", usage: null })
-    throw error
+    const outcome = cancel.signal.aborted ? "cancelled" : "failed"
+    const reason = messageOf(error)
+    if (flags.json) printJson({ sessionId: null, outcome, reason, reply: "", usage: null, cost: null })
+    if (outcome === "failed") throw withRemedy(error, flags)
+    process.stderr.write(`acp-lifetime: cancelled: ${safeLine(reason)}\n`)
+    return 130
   }
 }

@@ -4,6 +4,7 @@
  */
 import type { CycleOutcome, Of, SessionEvent, TypedCommand, Usage } from "../../SessionEvent.ts"
 import type { Outcome, UpdateOf } from "../../Turn.ts"
+import { isContinuation } from "../continuation.ts"
 import { turnIdOf } from "../history/boundaries.ts"
 import { cutOffMessageOf } from "../journal/recovery.ts"
 import type { Recorded } from "../sessionApi.ts"
@@ -125,6 +126,9 @@ class ReplayWriter {
         case "CycleStarted":
           this.#cycle = { at: event.at, position: this.#updates.length, hasWorked: false }
           break
+        case "InputAdmitted":
+          if (!this.#turn?.hasPrompt || !isContinuation(event.content)) break
+          return void this.#updates.push({ ...event, origin: "synthetic" })
         case "InputDelivered":
           return this.#addDelivery(event, index)
         case "StepStarted":
@@ -177,6 +181,7 @@ class ReplayWriter {
     const command = input.command ?? (this.#commandsShown.has(turnId) ? undefined : this.#recorded.get(turnId)?.command)
     if (command) return this.#addCommand(turnId, command)
     if (input.origin !== "user" || (input.turnId === undefined && started.kind === "command")) return
+    if (turn.hasPrompt && isContinuation(content)) return
     const round = started.kind === "prompt" && !turn.hasPrompt ? started.round : undefined
     turn.hasPrompt = true
     this.#updates.push({ _tag: "Prompted", turnId, inputId, content, ...(round && { round }) })

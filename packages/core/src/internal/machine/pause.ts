@@ -23,6 +23,9 @@ export const waitsAtLimit = ({ activity, queue }: State): boolean =>
 /** Whether the session is paused, and no turn in it depends on the backend now. */
 export const isAtRest = (state: State): boolean => state.isPaused && (state.activity._tag === "Idle" || isHeld(state))
 
+/** Makes the running turn wait at a usage limit. */
+export const leftToRun = (draft: Draft): void => updateTurn(draft, () => ({ isLeftToRun: true }))
+
 /** Pauses the session, unless the work that met the limit had been stopped. */
 export function limitReached(draft: Draft, failure: Failure): void {
   if (draft.activity._tag === "Stopping" || draft.cycle === "overdue" || draft.cycle === "overdue-interrupted") return

@@ -26,6 +26,8 @@ type FromConsumer =
   | { readonly _tag: "NotStored"; readonly id: string; readonly failure: Failure }
   /** This queued turn was sent during a pause, and the attempt that it caused has met the limit again. */
   | { readonly _tag: "StillAtLimit"; readonly id: string; readonly failure: Failure }
+  /** The user who waited for the running turn has gone, and has left it to run. */
+  | { readonly _tag: "LeftToRun" }
   /** A child that the running turn waits for has met a usage limit. */
   | { readonly _tag: "ChildAtLimit"; readonly failure: Failure }
   /** The time of the pause is up, or the user wants to try at once. */

@@ -55,6 +55,8 @@ function record(draft: Draft, fact: Fact): void {
     case "NotStored":
     case "StillAtLimit":
       return dropQueued(draft, failed(fact.failure), ({ id }) => id === fact.id)
+    case "LeftToRun":
+      return Pause.leftToRun(draft)
     case "ChildAtLimit":
       return Pause.childAtLimit(draft, fact)
     case "Resume":

@@ -1,6 +1,6 @@
 /** Keeps the entry of one session with a runtime up to date, and sends that session's notices. */
 import type { Sessions, Turn } from "@acp-lifetime/core"
-import { describePause } from "@acp-lifetime/shared/describePause"
+import { describeLongRetry, describePause } from "@acp-lifetime/shared/describePause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
@@ -22,7 +22,9 @@ export const followedUpdates: ReadonlyArray<Turn.Update["_tag"]> = [
   "PauseChanged",
   "CycleStarted",
   "CycleEnded",
+  "StepStarted",
   "StepEnded",
+  "RetryScheduled",
   "CompactionEnded",
   "TextEnded",
   "ToolStarted",
@@ -60,6 +62,8 @@ export class Follower {
   #reply: string | undefined
   /** A pause that began in this runtime, and that the user has yet to be told of. */
   #newPause: Turn.Pause | undefined
+  /** Why the running turn stands still, while its agent waits long before it tries again. */
+  #retry: string | undefined
   /** A turn is `journaled` from its first cycle on, unless it is a wake. */
   #turn: "none" | "wake" | "starting" | "journaled" = "none"
   #isAtWork = false
@@ -150,7 +154,12 @@ export class Follower {
         this.#ending.turnEnded(update)
         this.#watchBackground()
         return this.#readTotal()
+      case "RetryScheduled":
+        return void (this.#retry = describeLongRetry(update, this.#inbox.clock.currentTimeMillisUnsafe()))
+      case "StepStarted":
+        return void (this.#retry = undefined)
       case "CycleEnded":
+        this.#retry = undefined
         return void (this.#hasEndedCycle = true)
       case "Prompted":
         return void (this.#title ||= describePrompt(update) || undefined)
@@ -235,7 +244,7 @@ export class Follower {
     const state = stateOfWork ?? this.#background
     const pause = turn._tag === "Paused" ? turn : undefined
     const outcome = state === "idle" ? conclusion?.outcome : undefined
-    const reason = pause?.message ?? (outcome && conclusion?.reason)
+    const reason = pause?.message ?? (state === "running" ? this.#retry : outcome && conclusion?.reason)
     const lacks = { state: state === "unknown", cost: this.#spending.isUnknown }
     const unknown = (["state", "cost"] as const).filter((field) => lacks[field])
     const before = rows.get(info.id)?.entry

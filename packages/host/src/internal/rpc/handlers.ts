@@ -261,7 +261,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     redo: (call) =>
       onLink(call, () => Effect.map(history.redo(call.sessionId), (done) => changeOf(done?.restored, done?.files))),
 
-    startJob: (call) => onLink(call, (link) => Effect.map(startJob(link, call, create(link, call)), infoOf)),
+    startJob: (call) => onSession(call, (_, link) => startJob(link, call.sessionId, call)),
     nextRound: (call) => onLink(call, ({ checks }) => checks.get(call.sessionId)?.nextRound ?? Effect.succeed(null)),
     judgeRound: (call) => onLink(call, ({ checks }) => checks.get(call.sessionId)?.judge(call.finding) ?? Effect.void),
     wait: (call) =>

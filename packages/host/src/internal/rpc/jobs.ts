@@ -1,5 +1,5 @@
 /** Starts a client's job. The job belongs to the host, and only a check that is the client's function ends with the link. */
-import { Backend, type Sessions } from "@acp-lifetime/core"
+import { Backend } from "@acp-lifetime/core"
 import { type Job, Jobs } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -29,25 +29,22 @@ export const resultOfStored = (sessionId: string, stored: Stored): Effect.Effect
     }),
   )
 
-/** `create` makes the job's session, and attaches the link to it. */
-export const startJob = <R>(
+/** Starts a job in a session. If the link ends before the job does, the client has left the job to run. */
+export const startJob = (
   link: Link,
+  sessionId: string,
   { until, ...rest }: Omit<Jobs.Settings, "until"> & { readonly until?: string | true | undefined },
-  create: Effect.Effect<Sessions.Attachment, CallError, R>,
-): Effect.Effect<Sessions.Attachment, CallError, R> =>
+): Effect.Effect<void, CallError> =>
   withJobs(
     Effect.fnUntraced(function* (jobs) {
       const remote = until === true ? yield* makeRemoteCheck : undefined
-      const settings = { ...rest, until: until === true ? remote?.check : until }
-      yield* Jobs.validate(settings)
-      const session = yield* create
-      const { id } = session.info
-      const { ended } = yield* jobs.start(id, settings)
-      if (remote) {
-        link.checks.set(id, remote)
-        const forget = Effect.andThen(remote.end, () => Effect.sync(() => link.checks.delete(id)))
-        yield* Effect.forkIn(Effect.ensuring(ended, forget), link.scope, { startImmediately: true })
-      }
-      return session
+      const { ended, leave } = yield* jobs.start(sessionId, { ...rest, until: until === true ? remote?.check : until })
+      if (remote) link.checks.set(sessionId, remote)
+      const forget = Effect.andThen(remote?.end ?? Effect.void, () => Effect.sync(() => link.checks.delete(sessionId)))
+      yield* ended.pipe(
+        Effect.onInterrupt(() => leave),
+        Effect.ensuring(forget),
+        Effect.forkIn(link.scope, { startImmediately: true }),
+      )
     }),
   )

@@ -11,6 +11,7 @@ import type { Ending } from "../../Job.ts"
 import { Loops } from "../../Loops.ts"
 import { makeChanges } from "../rounds.ts"
 import { sibling } from "../siblings.ts"
+import { watchShells } from "./shells.ts"
 import { count, emptyTally, endingOfTally, type Tally, tallyUpdates } from "./tally.ts"
 
 const wakingUpdates = [
@@ -45,7 +46,7 @@ export interface Progress {
   readonly readHistory: Effect.Effect<void, BackendError>
   /** Says that no history needs to be read, because the session has had no turn. */
   readonly beginEmpty: () => void
-  /** How the work has ended, or `undefined` while there is a turn, a queue, a loop, a goal or work in the background. */
+  /** How the work has ended, or `undefined` while there is a turn, a queue, a loop, a goal or awaited work in the background. */
   readonly endingAtRest: Effect.Effect<Ending | undefined, Failure>
   /** Whether a turn is open or queued. */
   readonly hasTurns: Effect.Effect<boolean>
@@ -61,6 +62,7 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
   let tally: Tally = { ...emptyTally, isWhole: false }
   let awaitsBackground = false
   let isClosed = false
+  const shellsGivenUp = watchShells(session)
   yield* Effect.addFinalizer(() => Effect.suspend(() => ((isClosed = true), changes.notify)))
 
   const until: Progress["until"] = Effect.fnUntraced(function* (look) {
@@ -81,14 +83,18 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
     return (yield* openTurnId) !== undefined || (yield* session.queue.list).length > 0
   })
 
-  const hasBackgroundWork = Effect.suspend(() => {
+  /** The commands that are left running in the background, or `undefined` while any work there is awaited. */
+  const leftInBackground = Effect.gen(function* () {
     const history = Context.getOrUndefined(session.services, BackendHistory)
-    if (!history || !tally.hasActed) return Effect.succeed(false)
-    return Effect.match(call(history.activity(id)), {
-      onSuccess: ({ running, background }) => running || background,
-      onFailure: () => false,
-    })
-  })
+    if (!history || !tally.hasActed) return []
+    const { running, background } = yield* history.activity(id)
+    if (!running && !background) return []
+    const commands = yield* shellsGivenUp
+    return running || session.subagents.size > 0 || commands.length === 0 ? undefined : commands
+  }).pipe(
+    call,
+    Effect.orElseSucceed(() => []),
+  )
 
   const endingOfWork = (goal: Goal | undefined): Ending => {
     const ending = endingOfTally(tally)
@@ -105,10 +111,12 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
     if (goal?.status === "active" || (yield* loops()?.list(id) ?? Effect.succeed([])).length > 0) return undefined
     const ending = endingOfWork(goal)
     // What a failed or cancelled turn has left in the background is not waited for.
-    awaitsBackground = ending.outcome === "done" && (yield* hasBackgroundWork)
-    if (awaitsBackground || (yield* hasTurns)) return undefined
+    const leftRunning = ending.outcome === "done" ? yield* leftInBackground : []
+    awaitsBackground = !leftRunning
+    if (!leftRunning || (yield* hasTurns)) return undefined
     yield* session.caughtUp
-    return tally.outcome === before.outcome ? ending : undefined
+    if (tally.outcome !== before.outcome) return undefined
+    return leftRunning.length > 0 ? { ...ending, leftRunning } : ending
   })
 
   const turnIsOver = Effect.gen(function* () {

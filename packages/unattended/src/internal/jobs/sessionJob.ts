@@ -4,10 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { type Answer, BackendError } from "@acp-lifetime/core/Backend"
-import type * as Content from "@acp-lifetime/core/Content"
+import * as Content from "@acp-lifetime/core/Content"
 import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Request } from "@acp-lifetime/core/Transcript"
-import type { Refused } from "@acp-lifetime/core/Turn"
+import type { Refused, Update } from "@acp-lifetime/core/Turn"
 import { describePause } from "@acp-lifetime/shared/describePause"
 import { type Conclusion, conclusionOfStop } from "@acp-lifetime/core/Work"
 import { type Ending, endingFrom, type Finding, type Result, type Round } from "../../Job.ts"
@@ -32,12 +32,19 @@ export interface Settings {
   readonly unattended?: boolean | undefined
 }
 
+/** A job whose prompt has been accepted. */
+export interface Started {
+  readonly ended: Effect.Effect<Result>
+  /** Says that whoever waited for the job has gone. From then on it is as one that was started as `unattended`. */
+  readonly leave: Effect.Effect<void>
+}
+
 type Failure = BackendError | Refused
 
 export interface SessionJob extends Follower {
   readonly status: () => Status | undefined
   readonly isChecking: () => boolean
-  readonly start: (settings: Settings) => Effect.Effect<{ readonly ended: Effect.Effect<Result> }, Failure>
+  readonly start: (settings: Settings) => Effect.Effect<Started, Failure>
   readonly wait: (ignoring: ReadonlyArray<string>) => Effect.Effect<Result, Failure>
   readonly answer: Observed["answer"]
 }
@@ -74,6 +81,10 @@ const conclusionOfJob = ({ outcome, reason }: Ending): Conclusion => ({
   reason: outcome === "cancelled" ? undefined : reason?.split("\n", 1)[0],
 })
 
+/** A wake, such as the late report of a build, has the newer reply. It must not make a job that has failed seem done. */
+const outdates = (update: Update, { outcome }: Result): boolean =>
+  update._tag === "RolledBack" || (update._tag === "TurnStarted" && (update.kind !== "wake" || outcome === "done"))
+
 const lostCheck: Check = () => Effect.fail({ message: "The host ended during the job, and its check was lost." })
 
 /** Says why settings cannot be followed, if they cannot. */
@@ -95,6 +106,8 @@ export const makeSessionJob = Effect.fnUntraced(function* (
   let refused: Array<Request> = []
   /** What the job's first line answered, if that was a command which needs no turn. */
   let answered = ""
+  /** The turn of the job's latest round. */
+  let roundTurnId: string | undefined
   let isChecking = false
   let isDeleted = false
   /** The next stop completes this, and replaces it. */
@@ -107,6 +120,8 @@ export const makeSessionJob = Effect.fnUntraced(function* (
       status = next
       return progress.notify
     })
+
+  const isUnattended = (): boolean => status?._tag === "Running" && status.unattended
 
   const resultOf = (ending: Ending, requests: ReadonlyArray<Request> = []): Result => {
     const tally = progress.tally()
@@ -138,19 +153,18 @@ export const makeSessionJob = Effect.fnUntraced(function* (
 
   const pause = Effect.map(session.state, (state) => (state._tag === "Paused" ? state : undefined))
 
-  const endOfRound = ({ unattended }: Running): Effect.Effect<Ending, Failure> =>
-    progress.until(
-      Effect.flatMap(pause, (paused) =>
-        paused && !unattended
-          ? Effect.as<Ending | undefined>({ outcome: "paused", reason: describePause(paused) })(session.caughtUp)
-          : progress.endingAtRest,
-      ),
-    )
+  const endOfRound: Effect.Effect<Ending, Failure> = progress.until(
+    Effect.flatMap(pause, (paused) =>
+      paused && !isUnattended()
+        ? Effect.as<Ending | undefined>({ outcome: "paused", reason: describePause(paused) })(session.caughtUp)
+        : progress.endingAtRest,
+    ),
+  )
 
   /** Runs from the moment that a round has been sent. */
   const runRounds = Effect.fnUntraced(function* (first: Running, check: Check | undefined) {
     for (let job = first; ;) {
-      const ending = yield* endOfRound(job)
+      const ending = yield* endOfRound
       if (ending.outcome === "refused" && refused.length > 0) return endingOfRefusal()
       if (ending.outcome !== "done") return ending
       if (!check) return refused.some(({ _tag }) => _tag === "PermissionAsked") ? endingOfRefusal() : ending
@@ -163,9 +177,10 @@ export const makeSessionJob = Effect.fnUntraced(function* (
       if (job.rounds >= job.maxRounds) {
         return { outcome: "unmet", reason: finding || "The check still fails." } satisfies Ending
       }
-      status = job = { ...job, rounds: job.rounds + 1 }
+      status = job = { ...job, rounds: job.rounds + 1, unattended: isUnattended() }
       yield* saveOrWarn
-      yield* session.submit({ content: promptAfter(finding), ...(job.unattended && { unattended: true }) })
+      const request = { content: promptAfter(finding), ...(job.unattended && { unattended: true }) }
+      roundTurnId = (yield* session.submit(request)).turnId
     }
   })
 
@@ -188,7 +203,20 @@ export const makeSessionJob = Effect.fnUntraced(function* (
       Effect.ensuring(Scope.close(lifetime, Exit.void)),
       Effect.forkIn(scope, { startImmediately: true }),
     )
-    return { ended: Deferred.await(ended) }
+    const leave = Effect.suspend(() => {
+      if (Deferred.isDoneUnsafe(ended) || status?._tag !== "Running" || status.unattended) return Effect.void
+      return Effect.andThen(setStatus({ ...status, unattended: true }), status.until ? saveOrWarn : Effect.void)
+    })
+    return { ended: Deferred.await(ended), leave }
+  })
+
+  /** A command that is given something to do and starts no work, such as `/loop soon check`, has been mistyped. */
+  const sendFirst = Effect.fnUntraced(function* (content: Content.Input, unattended: boolean) {
+    const sent = yield* session.send({ content, ...(unattended && { unattended }) })
+    answered = sent._tag === "Answered" ? sent.text : ""
+    roundTurnId = sent._tag === "Submitted" ? sent.turnId : undefined
+    const hasArguments = sent._tag === "Answered" && /\S\s+\S/.test(Content.textOf(Content.from(content)))
+    if (hasArguments && (yield* progress.endingAtRest) && progress.tally().turns === 0) return yield* invalid(answered)
   })
 
   const start: SessionJob["start"] = Effect.fnUntraced(function* (settings) {
@@ -208,12 +236,13 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     refused = []
     if (session.isUnused) progress.beginEmpty()
     yield* setStatus(job)
-    const accepted = Deferred.makeUnsafe<void>()
+    const accepted = Deferred.makeUnsafe<void, Failure>()
     const work = Effect.gen(function* () {
       // With no check, the turn's own record is all that a restart needs.
       if (check) yield* save
-      const sent = yield* session.send({ content: prompt, ...(unattended && { unattended }) })
-      answered = sent._tag === "Answered" ? sent.text : ""
+      yield* Effect.tapError(sendFirst(prompt, unattended), (error) =>
+        error.reason === "invalid" || error.reason === "too-large" ? Deferred.fail(accepted, error) : Effect.void,
+      )
       yield* Deferred.succeed(accepted, undefined)
       return yield* runRounds(job, check)
     })
@@ -249,6 +278,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     })
 
   yield* session.supervise({
+    isLeftToRun: (turnId) => turnId === roundTurnId && isUnattended(),
     beforeStop: ({ intent, cause }) => {
       const stop = nextStop
       nextStop = Deferred.makeUnsafe()
@@ -262,7 +292,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     const job = status
     const check = job.until === undefined ? undefined : (job.until !== true && checkFor(job.until)) || lostCheck
     yield* supervise(
-      Effect.flatMap(endOfRound(job), () =>
+      Effect.flatMap(endOfRound, () =>
         progress.tally().turns > 0
           ? runRounds(job, check)
           : Effect.fail({ message: "The host ended before the job had begun." }),
@@ -288,8 +318,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
       )
     }),
     onUpdate: Effect.fnUntraced(function* (update) {
-      const isNewWork = (update._tag === "TurnStarted" && update.kind !== "wake") || update._tag === "RolledBack"
-      if (isNewWork && status?._tag === "Ended") {
+      if (status?._tag === "Ended" && outdates(update, status.result)) {
         yield* setStatus(undefined)
         yield* Effect.forkIn(saveOrWarn, scope)
       }

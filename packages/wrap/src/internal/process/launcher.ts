@@ -16,6 +16,8 @@ export interface Agent extends Connection {
   /** The agent's answer to `initialize`. */
   readonly introduction: Fields
   readonly habits: Habits
+  /** Its variable `TZ`, which decides what a time of day in its texts means. */
+  readonly timeZone: string | undefined
   /** Whether it advertises a capability, given by its path in `agentCapabilities`. */
   readonly can: (...path: ReadonlyArray<string>) => boolean
 }
@@ -103,7 +105,8 @@ export const make = Effect.fnUntraced(function* (setup: Setup): Effect.fn.Return
     yield* Effect.forkIn(Effect.andThen(Deferred.await(fresh.ended), countDeath), scope, { startImmediately: true })
     const introduction = yield* Effect.onError(greet(fresh), () => Effect.sync(() => fresh.kill("was ended")))
     const can = (...path: ReadonlyArray<string>): boolean => !!at(introduction, "agentCapabilities", ...path)
-    return (latest = { ...fresh, introduction, habits: habitsOf(introduction), can })
+    const timeZone = (launch.env ?? process.env).TZ
+    return (latest = { ...fresh, introduction, habits: habitsOf(introduction), timeZone, can })
   })
 
   const isSilent = Effect.suspend(() => failure(`${name} has not answered initialize in ${silenceSeconds} s. ${hint}.`))

@@ -24,8 +24,7 @@ import type { Registry } from "../sessions/registry.ts"
 import { retell } from "../sessions/past.ts"
 import type { Run } from "../sessions/router.ts"
 import { usageOf } from "./spending.ts"
-import type { Launcher } from "../process/launcher.ts"
-import type { Habits } from "../process/habits.ts"
+import type { Agent, Launcher } from "../process/launcher.ts"
 import { limitInError, limitInErrorText } from "./usageLimit.ts"
 import { AgentWork } from "./agentWork.ts"
 
@@ -75,13 +74,14 @@ const outcomeOfAnswer = (answer: unknown, work: AgentWork): Outcome => {
 }
 
 /** Turns a failure into a usage limit if it is one. `isForGoal` says that the work was for the agent's own goal. */
-const withLimit = (outcome: Outcome, work: AgentWork, habits: Habits, isForGoal: boolean): Effect.Effect<Outcome> =>
+const withLimit = (outcome: Outcome, work: AgentWork, agent: Agent, isForGoal: boolean): Effect.Effect<Outcome> =>
   Effect.map(Clock.currentTimeMillis, (now) => {
     if (outcome._tag !== "Failed" || outcome.failure.code !== "agent-error") return outcome
     const limit = work.error
-      ? limitInError(work.error, habits, now)
-      : limitInErrorText(outcome.failure.message, habits, now)
+      ? limitInError(work.error, agent, now)
+      : limitInErrorText(outcome.failure.message, agent, now)
     if (!limit) return outcome
+    const { habits } = agent
     const haltedGoal = habits.keepsGoalAtLimit ? {} : { resume: { name: "goal", text: "resume" } }
     return { _tag: "Failed", failure: isForGoal && habits.stopsGoalBy ? { ...limit, haltedGoal } : limit }
   })
@@ -156,7 +156,7 @@ export const make = ({ registry, launcher, scope, run, cancelDeadline }: Parts):
       )
     }
     const ended = yield* body(work)
-    const outcome = yield* withLimit(ended, work, live.agent.habits, mayBeForGoal && wrapped.note.goal === "set")
+    const outcome = yield* withLimit(ended, work, live.agent, mayBeForGoal && wrapped.note.goal === "set")
     work.isOver = true
     work.isWhole = outcome._tag === "Completed"
     // The agent may have accepted a steer that is on its way, and such a steer must not be sent again as a prompt.

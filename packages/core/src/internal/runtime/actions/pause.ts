@@ -1,10 +1,12 @@
 /** Carries out the machine's actions for a pause, and lets an executor wait for its end. */
+import { describeLongRetry } from "@acp-lifetime/shared/describePause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Content from "../../../Content.ts"
-import type { Failure } from "../../../SessionEvent.ts"
+import type { Failure, Of } from "../../../SessionEvent.ts"
 import * as WallClock from "../../../WallClock.ts"
+import { continuation } from "../../continuation.ts"
 import { waitsAtLimit } from "../../machine/pause.ts"
 import type { Fact } from "../../machine/protocol.ts"
 import { isHeld } from "../../machine/state.ts"
@@ -12,11 +14,6 @@ import type { Runtime } from "../runtime.ts"
 import { longestWait } from "../state/limitPause.ts"
 import type { RunningTurn } from "../state/runningTurn.ts"
 import { Submission } from "../state/submission.ts"
-
-/** What the model is sent in place of a message that it has read already. */
-export const continuation: ReadonlyArray<Content.Content> = Content.from(
-  "A usage limit interrupted your work on my last request. Continue from where you stopped, and do not repeat what is done.",
-)
 
 const now = ({ services }: Runtime): number => Context.get(services.context, Clock.Clock).currentTimeMillisUnsafe()
 
@@ -45,6 +42,12 @@ function queueGoalRound(runtime: Runtime, { resume: command }: NonNullable<Failu
   runtime.enqueue(new Submission(crypto.randomUUID(), request, { _tag: "Submitted", parentSpan: undefined }))
 }
 
+/** Tells the machine, just before it hears of a limit, if the running turn has been left to run since it began. */
+export function noteIfLeftToRun(runtime: Runtime): void {
+  const { turn, supervisors, machine } = runtime
+  if (turn && supervisors.isLeftToRun(turn.id)) machine.dispatch({ _tag: "LeftToRun" }, () => runtime.turn === turn)
+}
+
 /** Performs `Pause`. A plain prompt that was sent to try at once fails, so that its user does not wait for hours. */
 export function beginPause(runtime: Runtime, failure: Failure): void {
   const { pause, machine } = runtime
@@ -52,6 +55,12 @@ export function beginPause(runtime: Runtime, failure: Failure): void {
   if (failure.haltedGoal) queueGoalRound(runtime, failure.haltedGoal)
   pause.begin(failure, now(runtime))
   startPauseTimer(runtime)
+}
+
+/** A backend may wait for many minutes before its own next attempt. That is no pause, but the user must know why nothing happens. */
+export function remarkOnRetry(runtime: Runtime, retry: Of<"RetryScheduled">): void {
+  const text = describeLongRetry(retry, now(runtime))
+  if (text) runtime.audience.publish({ _tag: "Remark", sessionId: runtime.info.id, text })
 }
 
 /** Performs `EndPause`. */
@@ -78,6 +87,7 @@ export const waitOutChildLimit = Effect.fnUntraced(function* (
   { haltedGoal: _, ...failure }: Failure,
 ): Effect.fn.Return<boolean> {
   const { machine } = runtime
+  noteIfLeftToRun(runtime)
   if (!waitsAtLimit(machine.state)) return false
   yield* machine.until(({ cycle }) => cycle !== "working" || runtime.turn !== turn || turn.isStopped)
   machine.dispatch({ _tag: "ChildAtLimit", failure }, () => runtime.turn === turn)

@@ -5,6 +5,8 @@
 import type { Snapshot } from "../../../Backend.ts"
 import type { Of, SessionEvent } from "../../../SessionEvent.ts"
 import type { Item } from "../../../SessionEvents.ts"
+import { continuation, continuationRemark } from "../../continuation.ts"
+import { noteIfLeftToRun, remarkOnRetry } from "../actions/pause.ts"
 import { limitIn } from "../../machine/pause.ts"
 import type { Sender } from "../../machine/protocol.ts"
 import { cycleRuns, failureBeingPassedOver, type Queued, stopped } from "../../machine/state.ts"
@@ -124,8 +126,12 @@ export class EventReader {
     const { turn, audience, services, info } = this.#runtime
     if (!turn) return
     const message = turn.messages.get(inputId)
+    const beginsTurn = inputId === services.backend.inputId(info.id, turn.id)
+    if (message?.content === continuation && !beginsTurn) {
+      return audience.publish({ _tag: "Remark", sessionId: info.id, text: continuationRemark })
+    }
     if (message?.author === "user") {
-      const round = inputId === services.backend.inputId(info.id, turn.id) ? turn.started.round : undefined
+      const round = beginsTurn ? turn.started.round : undefined
       const { content } = message
       return audience.publish({ _tag: "Prompted", turnId: turn.id, inputId, content, ...(round && { round }) })
     }
@@ -175,6 +181,7 @@ export class EventReader {
     if (limitIn(event.outcome)) {
       // The machine hears of a usage limit first, so that consumers and the executor find the session paused.
       endSpan()
+      noteIfLeftToRun(this.#runtime)
       audience.publish(event, () => machine.dispatch(event))
       return turn?.cycleEnded(event.outcome)
     }
@@ -239,6 +246,7 @@ export class EventReader {
         if (event._tag === "ToolCalled") runtime.pause.startAfresh()
         runtime.turn?.reply.track(event)
         audience.publish(event)
+        if (event._tag === "RetryScheduled") remarkOnRetry(runtime, event)
     }
   }
 }

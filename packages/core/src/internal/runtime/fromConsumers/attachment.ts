@@ -92,6 +92,19 @@ const editQueued = Effect.fnUntraced(function* (caller: Caller, id: string, requ
 const joinsQueue = ({ machine: { state }, queued }: Runtime): boolean =>
   !state.isPaused && (state.activity._tag === "Running" || queued.length > 0)
 
+/**
+ * A new order for the agent's own goal, such as `/goal pause`, takes the place of the turn that would go on with that goal
+ * at the reset. Behind that turn, the order would wait for as long as the goal runs.
+ */
+function dropPausedGoal(runtime: Runtime, { command, round }: Request): void {
+  const { state } = runtime.machine
+  if (!state.isPaused || round || command?.name !== "goal" || /^(status)?$/i.test(command.text.trim())) return
+  const held = isHeld(state) ? runtime.turn?.submission : undefined
+  for (const { turnId, request } of [...runtime.queued, ...(held ? [held] : [])]) {
+    if (request.round?.of === "goal" || request.command?.name === "goal") cancelTurn(runtime, turnId)
+  }
+}
+
 /** Ends the pause at the user's wish, and returns whether the session was shown as paused. */
 function resume({ machine, pause, audience }: Runtime): boolean {
   if (!machine.state.isPaused) return false
@@ -124,6 +137,7 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   }
 
   const earlier = runtime.pending.get(turnId)
+  if (!earlier) dropPausedGoal(runtime, request)
   const submission =
     earlier ?? new Submission(turnId, request, { _tag: "Submitted", parentSpan, isQueued: joinsQueue(runtime) })
   submission.onResult((result, hasUpdates) => {

@@ -30,6 +30,11 @@ export class Supervisors {
     return undefined
   }
 
+  /** Whether a supervisor says that this turn has been left to run since it was sent. */
+  isLeftToRun(turnId: string): boolean {
+    return [...this.#all].some(({ isLeftToRun }) => isLeftToRun?.(turnId))
+  }
+
   /** Starts one hook of each supervisor that has it. A hook that fails is logged, and delays nothing. */
   tell(hook: (supervisor: Supervisor) => Effect.Effect<void> | undefined): void {
     for (const supervisor of this.#all) {
