@@ -220,6 +220,14 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     yield* activity.notify
   })
 
+  /** A turn that was let in while the caps were being checked has to be stopped if one of them cannot be kept. */
+  const checkCapsAgain = Effect.gen(function* () {
+    const wasBlocked = obstacle() !== undefined
+    yield* checkCaps
+    const { _tag } = yield* session.state
+    if (!wasBlocked && (_tag === "Running" || _tag === "Waiting")) yield* onWorkStarted
+  })
+
   const onUpdate = (update: Update): Effect.Effect<void> => {
     const subagentsBefore = subagents.size
     trackSubagents(session.info.id, subagents, update)
@@ -234,9 +242,9 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
       case "OptionsChanged":
         // The user may have chosen a model that gives figures, and their next prompt must not be refused meanwhile.
         if (update.sessionId === session.info.id) for (const meter of meters.values()) meter.unenforceable = undefined
-        return Effect.asVoid(fork(checkCaps))
+        return Effect.asVoid(fork(checkCapsAgain))
       case "CatalogChanged":
-        return Effect.asVoid(fork(checkCaps))
+        return Effect.asVoid(fork(checkCapsAgain))
       case "SessionDeleted":
         return update.sessionId === session.info.id ? forget : activity.notify
       default:

@@ -5,6 +5,7 @@
 import type { Content, Turn } from "@acp-lifetime/core"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
+import { onAbort } from "@acp-lifetime/shared/onAbort"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as BuiltIns from "../session/builtInCommands.ts"
@@ -126,8 +127,8 @@ export const prompt = Effect.fnUntraced(function* (
     content,
     deliveryOf(params._meta),
   )
-  const onAbort = (): void => unlessDisconnected(peer, () => peer.runPastDisconnect(cancel))
-  signal.addEventListener("abort", onAbort, { once: true })
+  // The client may have withdrawn the request while the prompt was being stored.
+  onAbort(signal, () => unlessDisconnected(peer, () => peer.runPastDisconnect(cancel)))
   const abandoned = Effect.as(Deferred.await(session.abandoned), { stopReason: "cancelled" } as const)
   const answered = delayingClose(session, Effect.raceFirst(answer, abandoned))
   const response = yield* turnId === undefined

@@ -2,6 +2,7 @@
 import { Content, type Turn } from "@acp-lifetime/core"
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import * as Deferred from "effect/Deferred"
+import { onAbort } from "@acp-lifetime/shared/onAbort"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Block, fromBlocks } from "../translation/content.ts"
@@ -145,7 +146,7 @@ export const make = ({ services, peer, session, inserted, deliveries, echo, show
       }
       if (!earlier) yield* admit(prompt)
       const withdraw = (): void => unlessDisconnected(peer, () => Deferred.doneUnsafe(prompt.unwanted, Effect.void))
-      signal.addEventListener("abort", withdraw, { once: true })
+      onAbort(signal, withdraw)
       // A close that leaves the work alone still withdraws the prompts that are not in the conversation yet.
       const onClose = Deferred.await(session().abandoned).pipe(Effect.map(withdraw), Effect.andThen(Effect.never))
       const answered = Effect.raceFirst(Deferred.await(prompt.answer), onClose).pipe(

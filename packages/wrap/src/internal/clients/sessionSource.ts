@@ -11,6 +11,7 @@ import {
 import type { Backend } from "@acp-lifetime/core"
 import { at, type Fields, fieldsOf, listOf, stringAt } from "@acp-lifetime/shared/json"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
+import { onAbort } from "@acp-lifetime/shared/onAbort"
 import * as Effect from "effect/Effect"
 import { contentOfPrompt } from "../turns/blocks.ts"
 import type { CallError } from "../process/connection.ts"
@@ -39,7 +40,7 @@ const asClientsError = (error: CallError): ProtocolError | Backend.BackendError 
 /** Fails when the client withdraws its request. */
 const withdrawal = (signal: AbortSignal): Call<never> =>
   Effect.callback((resume) =>
-    signal.addEventListener("abort", () =>
+    onAbort(signal, () =>
       resume(Effect.fail(new ProtocolError({ code: -32800, message: "Request cancelled", data: undefined }))),
     ),
   )
