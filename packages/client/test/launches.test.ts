@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Backend, CommandExecutor, Sessions, Turns } from "@acp-lifetime/core"
-import { type Received, ScriptedAgent } from "@acp-lifetime/e2e"
+import { type Received, RpcError, ScriptedAgent } from "@acp-lifetime/e2e"
 import { type Host, Launches } from "@acp-lifetime/host"
 import { ScriptedBackend, type TestClient } from "@acp-lifetime/testing"
 import { AcpBackend } from "@acp-lifetime/wrap"
@@ -207,21 +207,24 @@ describe("agents by launch", () => {
     expect([shop.opened.text(shop.id), blog.opened.text(blog.id)]).toEqual(["Done.", "Done."])
   })
 
-  it("runs a delegated child with its parent's variables, and shows it when the parent has another launch", async () => {
-    const { stage, cwd, launchOf, editor, session, nextWork } = await start()
+  it.each(["the same", "another"])("runs a child on %s agent with its parent's variables, and shows it", async (on) => {
+    const { agent: first, stage, cwd, launchOf, editor, session } = await start()
+    await using second = await ScriptedAgent.start()
+    const reviewer = on === "another" ? second : first
+    const { command, args } = reviewer.command()
     const { delegate } = stage.service(Turns.Turns)
     await stage.scoped(
       stage.service(CommandExecutor.CommandExecutor).register({
         name: "go",
-        execute: (invocation) => delegate(invocation, "Review"),
+        execute: (invocation) => delegate(invocation, "Review", { agent: [command, ...args], allow: "all" }),
       }),
     )
     const { agent, env } = launchOf("shop")
     const parent = await (await stage.local({ cwd, env })).create({ agent, directory: cwd, allow: "all" })
     await session("blog")
     const { result } = await parent.submit({ content: [], command: { name: "go", text: "" } })
-    const child = await nextWork()
-    expect(child).toMatchObject({ project: "shop", text: "Review" })
+    const child = await reviewer.nextPrompt()
+    expect([child.run.args.at(-1), child.text]).toEqual(["shop", "Review"])
     child.say("Looks good.")
     child.end()
     await result
@@ -233,6 +236,8 @@ describe("agents by launch", () => {
     const other = await editor("new")
     await run(other.loadSession(parent.id, { cwd }))
     expect(JSON.stringify(other.frames)).toContain("Looks good.")
+    const live = watching(await (await stage.page()).open(parent.id))
+    await expect.poll(() => JSON.stringify(live()?.turns), eventually).toContain("Looks good.")
   })
 
   it("forgets whose a session was once it is deleted, also by an editor that never had its launch", async () => {
@@ -331,6 +336,35 @@ describe("a session that another editor opens", () => {
     await run(other.cancel(id))
     expect((await agent.nth("session/cancel")).run).toBe(working.run)
     own.end()
+  })
+
+  it.each(["shop", "blog"])("gives a fork in %s the variables of the editor that asks for it", async (folder) => {
+    const { agent, stage, launchOf, session, turn } = await start()
+    const agentCapabilities = { loadSession: true, sessionCapabilities: { fork: {}, close: {} } }
+    agent.handle("initialize", () => ({ protocolVersion: 1, agentCapabilities }))
+    agent.handle("session/fork", () => ({ sessionId: "copy" }))
+    agent.handle("session/load", () => ({}))
+    const { opened, id } = await session("shop")
+    await turn(opened, id)
+    const cwd = stage.folder(folder)
+    const other = await stage.editor({ launch: { ...launchOf("blog"), cwd } })
+    await run(other.request("session/fork", { sessionId: id, cwd, mcpServers: [] }))
+    expect(await turn(other, "copy")).toMatchObject({ project: "blog", sessionId: "copy" })
+    expect((await turn(opened, id)).project).toBe("shop")
+    expect(agent.all("session/load").map(({ params }) => params?.sessionId)).toEqual(["copy"])
+  })
+
+  it("keeps its launch if that editor's agent cannot load it", async () => {
+    const { agent, stage, cwd, editor, session, turn, leave } = await start()
+    const { opened, id } = await session("shop")
+    await turn(opened, id)
+    await leave(opened)
+    agent.handle("session/load", () => {
+      throw new RpcError({ code: -32603, message: "It is another account's." })
+    })
+    await expect(run((await editor("blog")).loadSession(id, { cwd }))).rejects.toThrow(/another account/)
+    const project = async () => (await run(stage.service(Launches.Launches).of(id)))?.env.PROJECT
+    await expect.poll(project, eventually).toBe("shop")
   })
 
   it("is never taken by a remote editor, nor by an editor of another agent", async () => {
@@ -440,6 +474,23 @@ describe("stored work after a restart", () => {
     expect(await paused()).toEqual([id])
     await run(other.loadSession(id, { cwd }))
     expect((await nextWork()).project).toBe("new")
+  })
+
+  it.each([
+    ["session/fork", { mcpServers: [] }],
+    ["session/resume", { mcpServers: [] }],
+    ["session/prompt", { prompt: [{ type: "text", text: "Go" }] }],
+    ["session/set_mode", { modeId: "plan" }],
+    ["_session/rewind", { cwd: undefined, beforeMessage: { messageId: "m" } }],
+    ["_session/goal", { action: "resume" }],
+    ["session/close", {}],
+  ])("never goes on with the variables of another project's editor that sends %s", async (method, params) => {
+    const { agent, stage, launchOf, storedWork, paused } = await start()
+    const id = await storedWork()
+    const cwd = stage.folder("blog")
+    const other = await stage.editor({ launch: { ...launchOf("blog"), cwd } })
+    await run(Effect.ignore(other.request(method, { sessionId: id, cwd, ...params })))
+    expect([await paused(), agent.all("session/prompt").length]).toEqual([[id], 2])
   })
 
   it("takes a variable's value in the command from the terminal that resumes it", async () => {

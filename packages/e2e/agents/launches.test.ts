@@ -40,6 +40,9 @@ it("bills each CODEX_HOME to itself, and moves a session to other variables and 
   expect(await turn(shop, sessionId, first)).toEqual(["project=shop"])
   expect(await turn(work, (await work.newSession()).sessionId, second)).toEqual(["project=work"])
 
+  const fork = await blog.request<{ sessionId: string }>("session/fork", { sessionId, cwd: blog.cwd, mcpServers: [] })
+  expect(await turn(blog, fork.sessionId, first)).toEqual(["project=shop", "project=blog"])
+
   // Codex keeps a session locked after it has closed it.
   await shop.request("session/close", { sessionId })
   await blog.loadSession(sessionId)
@@ -56,8 +59,10 @@ it("bills each CODEX_HOME to itself, and moves a session to other variables and 
 
   // The other CODEX_HOME has no copy of the session.
   await edited.request("session/close", { sessionId })
-  await work.loadSession(sessionId)
-  expect((await turn(work, sessionId, second))?.at(-1)).toBe("project=work")
+  await expect(work.loadSession(sessionId)).rejects.toMatchObject({
+    data: { details: expect.stringMatching(/rollout/) },
+  })
+  await edited.loadSession(sessionId)
 })
 
 /** The ids of the processes that run this script in this directory. */

@@ -63,6 +63,8 @@ model_providers.scripted = { name = "Scripted", base_url = "${url}", wire_api = 
       env: { OPENAI_BASE_URL: url, OPENAI_API_KEY: apiKey, OPENAI_MODEL: "scripted" },
       files: {
         ".qwen/settings.json": {
+          // Qwen rewrites a file that lacks this at its first start.
+          $version: 4,
           ...offline,
           security: { auth: { selectedType: "openai" } },
           tools: { approvalMode: "default" },

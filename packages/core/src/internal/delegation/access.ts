@@ -1,10 +1,11 @@
 /** How a runtime reaches the `Sessions` that it belongs to, in order to start and follow its children. */
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { BackendError, SessionInfo } from "../../Backend.ts"
 import type { Refused } from "../../Turn.ts"
+import { CurrentChoice } from "../agents/agent.ts"
 import type { CreateOptions } from "../createSession.ts"
 import type { Services } from "../runtime/services.ts"
 import type { Attachment, AttachOptions } from "../sessionApi.ts"
@@ -23,6 +24,12 @@ export class OwnSessions extends Context.Service<OwnSessions, Deferred.Deferred<
   "acp-lifetime/OwnSessions",
 ) {}
 
-/** The sessions that a runtime belongs to. */
-export const sessionsOf = ({ context }: Services): Effect.Effect<SessionAccess> =>
-  Deferred.await(Context.getUnsafe(context, OwnSessions))
+/**
+ * The sessions that a runtime belongs to. Each call is made on behalf of the runtime's agent, so that on a host with launches
+ * a child gets its parent's variables, and never those of the client that has caused the call.
+ */
+export const sessionsOf = ({ context, choice }: Services): Effect.Effect<SessionAccess> =>
+  Effect.map(Deferred.await(Context.getUnsafe(context, OwnSessions)), (sessions) => ({
+    create: (options) => Effect.provideService(sessions.create(options), CurrentChoice, choice),
+    attach: (sessionId, options) => Effect.provideService(sessions.attach(sessionId, options), CurrentChoice, choice),
+  }))

@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import { Allow, BackendError, type SessionInfo } from "../../Backend.ts"
 import type { TypedCommand } from "../../SessionEvent.ts"
 import type { Refused } from "../../Turn.ts"
-import { CurrentChoice } from "../agents/agent.ts"
 import type { CreateOptions } from "../createSession.ts"
 import { notStored } from "../runtime/fromConsumers/attachment.ts"
 import type { Runtime } from "../runtime/runtime.ts"
@@ -40,10 +39,7 @@ export const createChild = Effect.fnUntraced(function* (
   }
   const title = options.title?.trim() || "Subagent"
   const sessions = yield* sessionsOf(services)
-  // On a host with launches, the child gets its parent's variables, whoever has called `delegate`.
-  const { id } = yield* sessions
-    .create({ ...options, agent, directory, allow, title })
-    .pipe(Effect.provideService(CurrentChoice, services.choice))
+  const { id } = yield* sessions.create({ ...options, agent, directory, allow, title })
   const parent = { sessionId: info.id, depth: (children.parent?.depth ?? 0) + 1 }
   yield* Effect.mapError(writeDelegation(services.journal, id, { version: 1, parent, children: [] }), notStored)
   return { id, title }

@@ -142,12 +142,20 @@ export class LaunchTable implements Chooser {
   }
 
   /**
-   * An agent of the same kind stands in for a lost launch while the caller uses the session, and the record stays as it is.
-   * So a session that has a new launch still shows its delegated children, and an editor can fork a session of another project.
+   * The caller's variables stand in for a lost launch while a runtime or an editor uses the session, and the record stays as it
+   * is. So a session that has a new launch still shows its delegated children, and an editor can fork a session of another project.
    */
+  #standInFor(owner: Owner, current: Choice): Choice | undefined {
+    if (kindOf(current.agent) === kindOf(owner.agent)) return current
+    const caller = this.launchOf(current.id)
+    const place = caller && { cwd: caller.cwd, env: caller.env }
+    const launch = place && this.withVariablesOf(place, owner, owner.directory ?? place.cwd)
+    return launch && this.learn(launch)
+  }
+
   readonly forSession: Chooser["forSession"] = (_, owner) =>
     Effect.flatMap(Effect.all([this.find(owner), CurrentChoice]), ([found, current]) => {
-      const choice = found ?? (owner && current && kindOf(current.agent) === kindOf(owner.agent) ? current : undefined)
+      const choice = found ?? (owner && current && this.#standInFor(owner, current))
       return choice ? Effect.succeed(choice) : refuse("unavailable", howToGoOn(owner?.directory))
     })
 

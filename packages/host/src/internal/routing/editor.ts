@@ -66,6 +66,13 @@ function recording(
       /^providers\/(set|disable)$/.test(request.method)
         ? Effect.andThen(noteConfigured, source.request(request))
         : source.request(request),
+    // A session that is in use on another agent is being forked, and that agent has found it.
+    find: (sessionId, workspace) =>
+      Effect.suspend(() =>
+        keyOfChoice(control.inUseOn(sessionId) ?? choice) === keyOfChoice(choice)
+          ? Effect.onError(source.find(sessionId, workspace), () => forget(agent, sessionId))
+          : Effect.void,
+      ),
     create: (workspace) => Effect.flatMap(source.create(workspace), (session) => control.adopt(agent, session)),
     join: Effect.fnUntraced(function* (session, workspace, options) {
       // A subagent has no launch of its own.
@@ -77,6 +84,27 @@ function recording(
     }),
   }
 }
+
+/** A wrapped agent's backend keeps what it has read of a session, and would miss what another agent adds to it. */
+const forget = ({ choice, workspace }: AgentServices, sessionId: string): Effect.Effect<void> =>
+  (isWrapped(choice!) && workspace?.detach?.(sessionId)) || Effect.void
+
+/** A fork is made by the agent of its source, and then belongs to `agent`. */
+const forkingFor = (
+  agent: AgentServices,
+  history: History.History["Service"],
+  { control }: Handover,
+): History.History["Service"]["fork"] =>
+  Effect.fnUntraced(function* (sessionId, options) {
+    const source = yield* control.use(sessionId)
+    const isElsewhere = keyOfChoice(source.choice!) !== keyOfChoice(agent.choice!)
+    if (isElsewhere) yield* forget(agent, sessionId)
+    const copy = yield* history.fork(sessionId, options)
+    if (isElsewhere) yield* forget(source, copy.id)
+    if (!(yield* control.statusOf(sessionId))) yield* forget(source, sessionId)
+    yield* control.assign(copy, agent.choice!)
+    return copy
+  }, Effect.scoped)
 
 /** One ACP connection to one agent, which is kept running for as long. */
 const targetOf = (parts: Parts, client: Client, own: Choice, choice: Choice): Target => ({
@@ -97,10 +125,7 @@ const targetOf = (parts: Parts, client: Client, own: Choice, choice: Choice): Ta
     )
     const history = Context.getOrUndefined(context, History.History)
     if (history) {
-      // A fork is made by the agent of its source, and belongs to the editor that asked for it.
-      const fork: typeof history.fork = (...args) =>
-        Effect.tap(history.fork(...args), (copy) => control.assign(copy, choice))
-      context = Context.add(context, History.History, { ...history, fork })
+      context = Context.add(context, History.History, { ...history, fork: forkingFor(agent, history, parts.handover) })
     }
     const note = client.isRemote ? undefined : noteOnVariables(table.launchOf(choice.id)!, table.launchOf(own.id)!)
     if (note !== undefined) {
@@ -120,9 +145,9 @@ function makeChooser({ handover, context }: Parts, { launch, isRemote }: Client,
 
   /** Looks the session up on the editor's own agent, and fails unless it belongs to `cwd`. */
   const lookUp = Effect.fnUntraced(function* (sessionId: string, cwd: string | undefined) {
-    const { backend, workspace } = yield* control.startFor(sessionId, own)
-    // A wrapped agent's backend keeps what it has read, and the session may go on elsewhere.
-    if (isWrapped(own)) yield* Effect.addFinalizer(() => workspace?.detach?.(sessionId) ?? Effect.void)
+    const agent = yield* control.startFor(sessionId, own)
+    const { backend } = agent
+    yield* Effect.addFinalizer(() => forget(agent, sessionId))
     const { session } = yield* call(backend.snapshot(sessionId, { after: Infinity }))
     if (cwd !== undefined) yield* checkOwner({ backend, call }, session, cwd)
     return session
@@ -154,9 +179,13 @@ function makeChooser({ handover, context }: Parts, { launch, isRemote }: Client,
     const isSameKind = kindOf(owner.agent) === kindOf(own.agent)
     if (present) {
       const mayTake = isSameKind && !isRemote && (action === "open" || action === "fork")
-      if (mayTake) yield* Effect.ignore(take(request, owner.directory))
+      const { directory } = owner
+      if (mayTake && (yield* Effect.orElseSucceed(take(request, directory), () => false)) && directory !== undefined) {
+        // The editor's agent may fail to open the session, as under another login. A session that it has opened is in use.
+        yield* Effect.addFinalizer(() => Effect.ignore(control.assign({ id: sessionId, directory }, present)))
+      }
       const choice = yield* keep(sessionId)
-      return action === "fork" && mayTake && !isWrapped(own) ? own : choice
+      return action === "fork" && mayTake ? own : choice
     }
 
     if (action === "delete") yield* handover.stopStored(sessionId)
