@@ -1,7 +1,7 @@
 /** Joins the client's Promises and async iterables to components. */
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import { ClientError } from "acp-lifetime/client"
-import { useEffect, useState } from "preact/hooks"
+import { useEffect, useLayoutEffect, useState } from "preact/hooks"
 
 export interface Watched<A> {
   /** The latest value. It stays while the watch starts anew. */
@@ -19,7 +19,8 @@ export function useWatch<A>(
   const [error, setError] = useState<string>()
   const [attempt, setAttempt] = useState(0)
   const retry = (): void => setAttempt((count) => count + 1)
-  useEffect(() => {
+  // A plain effect would wait for the next paint before it asks the host.
+  useLayoutEffect(() => {
     const ending = new AbortController()
     const follow = async (): Promise<void> => {
       for await (const next of watch(ending.signal)) if (!ending.signal.aborted) setValue(next)

@@ -1,5 +1,5 @@
 /** The place in the page. It is in the address, so a reload and the back button keep it. */
-import { useEffect, useState } from "preact/hooks"
+import { useLayoutEffect, useState } from "preact/hooks"
 
 export type Route = { readonly _tag: "Inbox" | "New" } | { readonly _tag: "Thread"; readonly sessionId: string }
 
@@ -14,7 +14,8 @@ function parse(hash: string): Route {
 
 export function useRoute(): Route {
   const [hash, setHash] = useState(location.hash)
-  useEffect(() => {
+  // A plain effect runs a frame later, and would miss a change in between.
+  useLayoutEffect(() => {
     const onChange = (): void => setHash(location.hash)
     addEventListener("hashchange", onChange)
     return () => removeEventListener("hashchange", onChange)

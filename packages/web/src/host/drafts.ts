@@ -1,6 +1,6 @@
 /** What the user has typed. It is kept until the host has accepted it, and is never sent twice. */
 import { ClientError, type Session } from "acp-lifetime/client"
-import { useEffect, useReducer } from "preact/hooks"
+import { useLayoutEffect, useReducer } from "preact/hooks"
 import { load, save } from "./storage.ts"
 
 export type Verb = "send" | "steerOrSubmit"
@@ -24,7 +24,7 @@ export function writeDraft(place: string, draft: Draft): void {
 
 export function useDraft(place: string): Draft {
   const [, redraw] = useReducer<number, void>((count) => count + 1, 0)
-  useEffect(() => {
+  useLayoutEffect(() => {
     const listener = (): void => redraw()
     listeners.add(listener)
     addEventListener("storage", listener)

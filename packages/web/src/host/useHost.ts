@@ -1,6 +1,6 @@
 /** Pairs if the address has a secret, connects, and stays connected for as long as the page is open. */
 import { type Client, ClientError, connect } from "acp-lifetime/client"
-import { useEffect, useState } from "preact/hooks"
+import { useLayoutEffect, useState } from "preact/hooks"
 import { credential, pair, takeSecret } from "./pairing.ts"
 
 export type Host =
@@ -64,7 +64,7 @@ export function useHost(): Host {
   const [host, setHost] = useState<Host>({ _tag: "Connecting" })
   const [secret, setSecret] = useState(takeSecret)
   // A link that is pasted into an open tab changes only the fragment, and so does not load the page again.
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onChange = (): void => {
       const pasted = takeSecret()
       if (pasted !== undefined) setSecret(pasted)
@@ -72,7 +72,7 @@ export function useHost(): Host {
     addEventListener("hashchange", onChange)
     return () => removeEventListener("hashchange", onChange)
   }, [])
-  useEffect(() => {
+  useLayoutEffect(() => {
     const ending = new AbortController()
     setHost({ _tag: "Connecting" })
     void reachHost(secret, (next) => ending.signal.aborted || setHost(next), ending.signal)
