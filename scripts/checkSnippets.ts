@@ -7,7 +7,7 @@ import { scratch } from "./run.ts"
 
 const fence = /^[ \t]*(`{3,})(?:ts|typescript)\b.*\n([^]*?)^[ \t]*\1[ \t]*$/gm
 
-const snippets = globSync(["README.md", "docs/**/*.md", "packages/*/README.md"], { cwd: root }).flatMap((page) => {
+const snippets = globSync(["*.md", "docs/**/*.md"], { cwd: root }).flatMap((page) => {
   const text = readFileSync(join(root, page), "utf8").replaceAll("\r\n", "\n")
   // Blank lines keep the code at its line in the page, so that the compiler's positions are the page's.
   const padding = (index: number): string => "\n".repeat(text.slice(0, index).split("\n").length)

@@ -64,7 +64,7 @@ export interface Snapshot {
    *    latest cycle starts at `started`. An earlier one whose mark is unknown starts at the end of the one before.
    *    A call that handed a child work has that child's `ChildStarted` before its `ToolEnded`.
    * 2. The running cycle so far. A text that is still streaming is a `TextStarted`.
-   * 3. `InputAdmitted` for each input in the inbox, each open request, and `ChildStarted` for each child that is
+   * 3. `InputAdmitted` for each input in the intake, each open request, and `ChildStarted` for each child that is
    *    running or has a running descendant.
    */
   readonly events: ReadonlyArray<SessionEvent.SessionEvent>
@@ -82,7 +82,7 @@ export interface Snapshot {
   readonly runningCommand?: (SessionEvent.TypedCommand & { readonly turnId: string }) | undefined
 }
 
-/** A message for a session's inbox. */
+/** A message for a session's intake. */
 export interface Admission {
   readonly sessionId: string
   readonly inputId: string
@@ -154,15 +154,15 @@ export class Backend extends Context.Service<
     /** The input id for a host's message id: always the same for one pair, and different in another session. */
     readonly inputId: (sessionId: string, messageId: string) => string
     /**
-     * Puts an input in the inbox. A running cycle reads it before its next step; otherwise a cycle starts for it, and
+     * Puts an input in the intake. A running cycle reads it before its next step; otherwise a cycle starts for it, and
      * `barrier` waits for that cycle from the moment this returns. Admitting an id again adds nothing, but still runs
      * a cycle, which is empty if the input has been delivered.
      */
     readonly admit: (admission: Admission) => Call
-    /** Takes an input out of the inbox. The call also succeeds if the input is not there. */
+    /** Takes an input out of the intake. The call also succeeds if the input is not there. */
     readonly withdraw: (sessionId: string, inputId: string) => Call
     /**
-     * Stops the running cycle, if any, and leaves the inbox as it is. It may return before the cycle has ended. With
+     * Stops the running cycle, if any, and leaves the intake as it is. It may return before the cycle has ended. With
      * `background` it also stops the session's background work, whose reports then cause no model call.
      */
     readonly interrupt: (sessionId: string, options: { readonly background: boolean }) => Call

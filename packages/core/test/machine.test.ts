@@ -22,7 +22,7 @@ const opened = {
   latestStart: 1,
   cycle: "none",
   cycleIsForeign: false,
-  leftInInbox: [],
+  leftInIntake: [],
   staged: false,
   queue: [],
   stopIsUnconfirmed: false,
@@ -32,7 +32,7 @@ const tagsOf = (actions: ReadonlyArray<Action>) => actions.map(({ _tag }) => _ta
 describe("the turn machine", () => {
   it("keeps a prompt that it sends again after a restart, when the stream shows the first copy's withdrawal late", () => {
     const actions = run(
-      { ...opened, leftInInbox: ["text"], queue: [prompt] },
+      { ...opened, leftInIntake: ["text"], queue: [prompt] },
       { _tag: "CleanedUp", done: { ...noCleanup, withdraw: ["text"] } },
       { _tag: "BarrierReached", mark: 1 },
       { _tag: "Sent" },

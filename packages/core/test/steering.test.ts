@@ -102,7 +102,7 @@ describe("a steer", () => {
     }).pipe(Effect.provide(layer())),
   )
 
-  it.effect("that a stop leaves in the inbox is withdrawn", () =>
+  it.effect("that a stop leaves in the intake is withdrawn", () =>
     Effect.gen(function* () {
       const host = yield* working
       yield* host.session.steer({ content: "stranded" })

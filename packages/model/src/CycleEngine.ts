@@ -1,5 +1,5 @@
 /**
- * The inbox, the cycles, the event stream and the stored history of a backend, for a model that has none of them. You
+ * The intake, the cycles, the event stream and the stored history of a backend, for a model that has none of them. You
  * supply a driver, which runs one cycle. `InProcessBackend` and `AcpBackend` are both built on it.
  *
  * @example

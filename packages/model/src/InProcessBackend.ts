@@ -1,6 +1,6 @@
 /**
  * A backend for your own agent. You supply one step, which is one call of the model and its tools. The backend adds
- * the inbox, cycles, steering, interruption, fork, rollback and stored history.
+ * the intake, cycles, steering, interruption, fork, rollback and stored history.
  *
  * @example
  * ```ts

@@ -174,7 +174,7 @@ export class ScriptedBackend extends Context.Service<
     ) => Effect.Effect<void>
     /** Sends the report of background work, which starts a wake on an idle session. Returns the input's id. */
     readonly wake: (sessionId: string, content: Content.Input) => Result<string>
-    /** Puts a `synthetic` input in the inbox, and starts no cycle. Returns its id. */
+    /** Puts a `synthetic` input in the intake, and starts no cycle. Returns its id. */
     readonly park: (sessionId: string, content: Content.Input) => Result<string>
     /** Starts background work, which is pending until it is stopped or `finish` sends its report. */
     readonly background: (

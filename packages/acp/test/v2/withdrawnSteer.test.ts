@@ -5,7 +5,7 @@ import { Effect } from "effect"
 import { turnIdOf } from "../../src/internal/v2/inserted.ts"
 import { open, scenario, settle } from "./support.ts"
 
-scenario("a steer that leaves the inbox unread while its command goes on is sent again", function* () {
+scenario("a steer that leaves the intake unread while its command goes on is sent again", function* () {
   const { backend, client, id, inputs } = yield* open()
   const { inputId, withdraw } = yield* Backend.Backend
   const held = ScriptedBackend.gate()

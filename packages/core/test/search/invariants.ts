@@ -22,7 +22,7 @@ export const openTurn = (world: World): Asked | undefined =>
 const spared = (turn: Asked | undefined): boolean => turn !== undefined && !turn.stop && turn.kind !== "wake"
 
 const leftBehind = (world: World): ReadonlyArray<Message> =>
-  world.inbox.filter(({ owner }) => owner !== undefined && !find(world, owner))
+  world.intake.filter(({ owner }) => owner !== undefined && !find(world, owner))
 
 /** Whether this is a close of a session in which another host started the latest turn. */
 export const leavesAlone = (world: World, input: Fact): boolean =>
@@ -51,7 +51,7 @@ function ended(world: World, id: string, outcome: Outcome, cause: Fact): void {
   hold(2, !(world.executor?.turnId === id && world.executor.awaited), `${id} ends before its executor has returned`)
   hold(2, !world.cycle?.owners.includes(id), `${id} ends while its cycle runs`)
   hold(2, !world.calls.some(({ _tag }) => _tag === "Send"), `${id} ends while it is sending a message`)
-  const waiting = world.inbox.some(({ owner }) => owner === id)
+  const waiting = world.intake.some(({ owner }) => owner === id)
   hold(2, !waiting, `${id} ends with a message neither delivered nor withdrawn`)
   hold(5, world.unsent.length === 0, `${id} ends, and a steer was neither sent nor handed back`)
   hold("pause", !(turn.unattended && limitIn(outcome)), `${id} was left to run, and fails at a usage limit`)
@@ -80,7 +80,7 @@ export function performing(world: World, action: Action, cause: Fact): void {
       hold(4, !find(world, action.id)?.stop, `${action.id} starts after its stop`)
       hold("pause", !world.paused, `${action.id} starts during a pause`)
       startsInOrder(world, action)
-      hold(5, leftBehind(world).length === 0, `${action.id} starts with an earlier turn's message in the inbox`)
+      hold(5, leftBehind(world).length === 0, `${action.id} starts with an earlier turn's message in the intake`)
       hold(7, !cutting(world), `${action.id} starts during a cut`)
       return hold(7, !world.staged, `${action.id} starts on a staged rollback`)
     case "End":
@@ -105,7 +105,7 @@ export function performing(world: World, action: Action, cause: Fact): void {
       )
     case "Drained": {
       const id = openTurn(world)?.id ?? ""
-      const isWorking = world.cycle?.owners.includes(id) || world.inbox.some(({ owner }) => owner === id)
+      const isWorking = world.cycle?.owners.includes(id) || world.intake.some(({ owner }) => owner === id)
       return hold("drain", !isWorking || world.unconfirmed.includes(id), `${id}'s finalizers run before its last cycle`)
     }
     case "StartDeadline":
@@ -158,14 +158,14 @@ export function signalling(world: World): void {
 export function withdrawing(world: World, inputIds: ReadonlyArray<string>): void {
   // A prompt that a restart has put back into the queue is withdrawn on purpose, and sent again in its turn.
   const turn = openTurn(world)
-  const taken = world.inbox.find(({ id, owner }) => inputIds.includes(id) && owner === turn?.id && spared(turn))
+  const taken = world.intake.find(({ id, owner }) => inputIds.includes(id) && owner === turn?.id && spared(turn))
   hold(4, !taken, `${taken?.id} is withdrawn, and its turn was not stopped`)
-  const report = world.inbox.find(({ id, origin }) => inputIds.includes(id) && origin === "background")
+  const report = world.intake.find(({ id, origin }) => inputIds.includes(id) && origin === "background")
   hold("reports", !report, `${report?.id} is withdrawn`)
 }
 
 export function sweeping(world: World, inputIds: ReadonlyArray<string>): void {
-  const taken = world.inbox.find(({ id, due, owner }) => due && owner !== undefined && inputIds.includes(id))
+  const taken = world.intake.find(({ id, due, owner }) => due && owner !== undefined && inputIds.includes(id))
   hold(5, !taken, `${taken?.id} is withdrawn, though a cycle was about to read it`)
 }
 
@@ -187,5 +187,5 @@ export function quiet(world: World): void {
     activity._tag === "Idle" && gate._tag === "Open" && !cycleRuns(world.machine),
     "the session never comes to rest",
   )
-  hold(5, world.troubled || leftBehind(world).length === 0, "a message stays in the inbox")
+  hold(5, world.troubled || leftBehind(world).length === 0, "a message stays in the intake")
 }

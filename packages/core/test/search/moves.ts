@@ -67,7 +67,7 @@ function condemn(world: World): void {
   const { cycle, resumable = [] } = world
   const turn = check.openTurn(world)
   const isUnseen = world.stream.some(({ input }) => input._tag === "CycleStarted" && input.at === world.mark)
-  const isForeign = cycle?.foreign || world.inbox.some(({ foreign }) => foreign)
+  const isForeign = cycle?.foreign || world.intake.some(({ foreign }) => foreign)
   // A wake has no message of its own, so its work is whatever the backend is doing. The exception is a cycle that another
   // host has begun and whose start is still unseen, since that cannot be told from one begun after the stop.
   if (cycle && turn?.kind === "wake" && !(isForeign && isUnseen))
@@ -162,7 +162,7 @@ function executorMoves({ executor }: World, { step, fault, act }: Offer): void {
   fault("the executor fails", finish(true))
 }
 
-function backendMoves({ cycle, inbox, staged, resumable }: World, { step, fault, act }: Offer): void {
+function backendMoves({ cycle, intake, staged, resumable }: World, { step, fault, act }: Offer): void {
   act("wake", (world) => backend.admit(world, { id: `report${++world.ids}`, origin: "background", due: !staged }))
   act("another host's prompt", (world) => {
     world.stopped = []
@@ -193,15 +193,15 @@ function backendMoves({ cycle, inbox, staged, resumable }: World, { step, fault,
     if (!cycle.worked) backend.interruptFromOutside(world)
     backend.endCycle(world, cycle, backend.usageLimit)
   })
-  if (inbox.length > 0) {
-    step("the cycle reads the inbox", (world) => {
+  if (intake.length > 0) {
+    step("the cycle reads the intake", (world) => {
       check.delivering(world)
-      update(world, ({ id }) => inbox.some(({ owner }) => owner === id), { read: true })
+      update(world, ({ id }) => intake.some(({ owner }) => owner === id), { read: true })
       backend.deliver(world, cycle)
     })
   }
   // A message that comes as the cycle ends is left for the next one.
-  if (inbox.length > 0 && !cycle.worked) return
+  if (intake.length > 0 && !cycle.worked) return
   step("the cycle completes", (world) => backend.endCycle(world, cycle, { _tag: "Completed" }))
   if (cycle.worked) fault("the cycle fails", (world) => backend.endCycle(world, cycle, { _tag: "Failed", failure }))
 }
@@ -245,7 +245,7 @@ function cleanMoves(now: World, it: Call & { _tag: "Clean" }, step: Add, fault: 
 }
 
 function stranded(world: World): void {
-  for (const { owner } of world.inbox) if (owner !== undefined) unconfirm(world, owner)
+  for (const { owner } of world.intake) if (owner !== undefined) unconfirm(world, owner)
 }
 
 function passDeadline(world: World): void {

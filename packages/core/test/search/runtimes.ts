@@ -37,7 +37,7 @@ export function startRuntime(world: World): void {
   const { machine, cycle, executor } = world
   const foreign = cycle?.foreign ?? false
   disown(world, () => true)
-  for (const { owner } of world.inbox) if (owner !== undefined) unconfirm(world, owner)
+  for (const { owner } of world.intake) if (owner !== undefined) unconfirm(world, owner)
   Object.assign(world, {
     machine: initial,
     asked: recovered(world),
@@ -53,13 +53,13 @@ export function startRuntime(world: World): void {
     foreignTurn: foreign,
     troubled: true,
   } satisfies Partial<World>)
-  const left = world.inbox.filter(({ turnId }) => turnId !== undefined)
+  const left = world.intake.filter(({ turnId }) => turnId !== undefined)
   dispatch(world, {
     _tag: "Opened",
     latestStart: world.mark,
     cycle: !cycle ? "none" : cycle.worked ? "working" : "empty",
     cycleIsForeign: foreign,
-    leftInInbox: left.map(({ id }) => id),
+    leftInIntake: left.map(({ id }) => id),
     staged: world.staged,
     queue: world.asked.map((turn) => ({
       ...queueEntryOf(turn),

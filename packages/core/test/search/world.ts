@@ -92,7 +92,7 @@ export interface World {
   faults: number
   ids: number
 
-  inbox: ReadonlyArray<Message>
+  intake: ReadonlyArray<Message>
   cycle: Cycle | undefined
   mark: number
   staged: boolean
@@ -130,7 +130,7 @@ export const start: World = {
   acts: 0,
   faults: 0,
   ids: 0,
-  inbox: [],
+  intake: [],
   cycle: undefined,
   mark: 0,
   staged: false,
@@ -179,14 +179,14 @@ export function admit(world: World, message: Message): void {
   // A prompt that is sent again after a restart adds nothing if it has been read, but it still runs a cycle.
   const isRepeat = world.asked.some(({ id, read }) => read && message.id === `${id}.text`)
   if (isRepeat) return startCycle(world)
-  world.inbox = [...world.inbox, message]
+  world.intake = [...world.intake, message]
   emit(world, { input: admissionOf(message) })
   if (message.due) startCycle(world)
 }
 
 export function deliver(world: World, cycle: Cycle): void {
   const owners = new Set(cycle.owners)
-  for (const message of world.inbox) {
+  for (const message of world.intake) {
     const { id: inputId, origin, owner } = message
     if (owner !== undefined) owners.add(owner)
     emit(world, {
@@ -195,34 +195,34 @@ export function deliver(world: World, cycle: Cycle): void {
       sentBy: message.turnId ?? owner,
     })
   }
-  const speaker = world.inbox.findLast(({ origin }) => origin === "user")
+  const speaker = world.intake.findLast(({ origin }) => origin === "user")
   const foreign = speaker ? speaker.foreign === true : cycle.foreign
-  world.inbox = []
+  world.intake = []
   world.cycle = { ...cycle, owners: [...owners], worked: true, foreign }
 }
 
 export function endCycle(world: World, { owners, worked }: Cycle, outcome: CycleOutcome): void {
   emit(world, { input: { _tag: "CycleEnded", outcome }, owners, worked })
   world.cycle = undefined
-  if (world.inbox.some(({ due }) => due)) startCycle(world)
+  if (world.intake.some(({ due }) => due)) startCycle(world)
 }
 
 export function withdraw(world: World, inputIds: ReadonlyArray<string>): void {
-  for (const { id } of world.inbox)
+  for (const { id } of world.intake)
     if (inputIds.includes(id)) emit(world, { input: { _tag: "Withdrawn", inputId: id } })
-  world.inbox = world.inbox.filter(({ id }) => !inputIds.includes(id))
+  world.intake = world.intake.filter(({ id }) => !inputIds.includes(id))
 }
 
-/** The cycle ends later, and the inbox stays as it is, with nothing to read it. */
+/** The cycle ends later, and the intake stays as it is, with nothing to read it. */
 export function interrupt(world: World): void {
   if (!world.cycle) return
   world.cycle = { ...world.cycle, interrupted: true }
-  world.inbox = world.inbox.map((message) => ({ ...message, due: false }))
+  world.intake = world.intake.map((message) => ({ ...message, due: false }))
 }
 
 /** Takes some of an executor's messages out of the promises. */
 export function disown(world: World, matches: (message: Message) => boolean): void {
-  world.inbox = world.inbox.map((it) => (it.turnId === undefined && matches(it) ? { ...it, owner: undefined } : it))
+  world.intake = world.intake.map((it) => (it.turnId === undefined && matches(it) ? { ...it, owner: undefined } : it))
 }
 
 /** After a stop that is not the host's, an executor's message cannot be told from one that it parked on purpose. */
@@ -232,7 +232,7 @@ export function interruptFromOutside(world: World): void {
 }
 
 /**
- * A snapshot makes up for the events that were lost, in one batch. It lists the inbox last, and has no trace of a message
+ * A snapshot makes up for the events that were lost, in one batch. It lists the intake last, and has no trace of a message
  * that came and went in the gap.
  */
 export function resync(world: World): void {
@@ -242,13 +242,13 @@ export function resync(world: World): void {
     ({ input }) => !("inputId" in input && has("Admitted", input.inputId) && has("Withdrawn", input.inputId)),
   )
   const waiting = ({ input }: Event): boolean =>
-    input._tag === "Admitted" && world.inbox.some(({ id }) => id === input.inputId)
+    input._tag === "Admitted" && world.intake.some(({ id }) => id === input.inputId)
   const batch = [...events.filter((event) => !waiting(event)), ...events.filter(waiting)]
   world.stream = batch.map((event) => ({ ...event, more: true }))
   emit(world, { input: { _tag: "Resynced", started: world.mark } })
 }
 
-/** The backend restarts, and its inbox survives. A cycle that read nothing, and that nobody saw start, leaves no trace. */
+/** The backend restarts, and its intake survives. A cycle that read nothing, and that nobody saw start, leaves no trace. */
 export function restart(world: World): void {
   const { cycle, executor, mark } = world
   const unseen = world.stream.find(({ input }) => input._tag === "CycleStarted" && input.at === mark)

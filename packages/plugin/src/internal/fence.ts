@@ -99,7 +99,7 @@ export const enforce = Effect.fnUntraced(function* (
       session.stepPassed = !(yield* isBlocked(opencode, request))
       if (session.stepPassed) return
       if (session.fence) session.fence = "tripped"
-      // Without `resume`, a prompt that the user sent at this very moment would stay in the inbox.
+      // Without `resume`, a prompt that the user sent at this very moment would stay unread.
       yield* Effect.forkIn(ownInterrupt(sessionID, opencode.session.interrupt({ sessionID, resume: true })), scope)
       return yield* Effect.never
     }),

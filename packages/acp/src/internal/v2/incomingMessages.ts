@@ -44,7 +44,7 @@ interface Pending extends Message {
 /** A message's attempt to join a running turn. */
 interface Steer {
   readonly turnId: string
-  /** Completes when the message leaves the backend's inbox unread. */
+  /** Completes when the message leaves the backend's intake unread. */
   readonly unread: Deferred.Deferred<void>
   readonly ended: Deferred.Deferred<Turn.Outcome>
 }
@@ -111,14 +111,14 @@ export const make = ({ backend, call }: Services, attachment: Sessions.Attachmen
         ),
       ),
     )
-    const leftInbox = Effect.gen(function* () {
+    const leftIntake = Effect.gen(function* () {
       yield* Deferred.await(steer.unread)
       // A message that a stop has withdrawn may still arrive, so in that case the end of the turn decides.
       return Deferred.isDoneUnsafe(message.unwanted) || (yield* commandGoesOn) ? false : yield* Effect.never
     })
     const wasStopped = yield* Effect.raceAllFirst([
       Effect.map(Deferred.await(steer.ended), isStop),
-      leftInbox,
+      leftIntake,
       whenUnwanted(
         message,
         Effect.suspend(() => call(backend.withdraw(sessionId, message.inputId))),

@@ -19,7 +19,7 @@ export class Annotator {
   readonly log: AnnotationLog
   readonly #sessionId: string
   readonly #onChange: () => void
-  readonly #inbox = new Map<string, Of<"InputAdmitted">>()
+  readonly #intake = new Map<string, Of<"InputAdmitted">>()
   /** Where the history ends after a cut that begins with each turn, and after a redo that ends with each. */
   readonly #placesBefore = new BoundedMap<string, Place>(turnsRemembered)
   readonly #placesAfter = new BoundedMap<string, Place>(turnsRemembered)
@@ -46,9 +46,9 @@ export class Annotator {
     const place = this.#place
     switch (update._tag) {
       case "InputAdmitted":
-        return void this.#inbox.set(update.inputId, update)
+        return void this.#intake.set(update.inputId, update)
       case "InputWithdrawn":
-        return void this.#inbox.delete(update.inputId)
+        return void this.#intake.delete(update.inputId)
       case "InputDelivered":
         return this.#passDelivery(update.inputId)
       case "StepStarted":
@@ -110,8 +110,8 @@ export class Annotator {
   }
 
   #passDelivery(inputId: string): void {
-    const input = this.#inbox.get(inputId)
-    this.#inbox.delete(inputId)
+    const input = this.#intake.get(inputId)
+    this.#intake.delete(inputId)
     // The model never reads a control input, and a history need not have it, so it marks no place.
     if (input?.origin === "control") return
     const turnId = input && turnIdOf(input)

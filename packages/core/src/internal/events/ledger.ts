@@ -31,7 +31,7 @@ export class Ledger {
   /** The stream has passed the latest snapshot, so its cycle events need no checking. Two may share a mark. */
   #streamIsAhead = false
   readonly #order = new Order()
-  readonly #inbox = new Set<string>()
+  readonly #intake = new Set<string>()
   /** Open requests, and whether each was learned from the live stream. */
   readonly #requests = new Map<string, boolean>()
   // These three are emptied at a cycle end that only the live stream has shown: no snapshot reaches past that.
@@ -53,9 +53,9 @@ export class Ledger {
     return this.ended > 0 ? this.ended : Math.max(0, this.started - 1)
   }
 
-  /** Whether the consumer knows of no cycle, no input in the inbox and no open request. */
+  /** Whether the consumer knows of no cycle, no input in the intake and no open request. */
   get isIdle(): boolean {
-    return !this.running && this.#inbox.size + this.#requests.size === 0
+    return !this.running && this.#intake.size + this.#requests.size === 0
   }
 
   /** The ids of the texts whose deltas are being passed on. */
@@ -91,7 +91,7 @@ export class Ledger {
       if (event._tag === "TextStarted" && streamedElsewhere?.has(event.partId)) this.#order.send(event, emit)
       else this.#accept(event, false, emit)
     }
-    for (const inputId of this.#inbox) {
+    for (const inputId of this.#intake) {
       if (!present.has(inputId)) this.#accept({ _tag: "InputWithdrawn", sessionId, inputId }, false, emit)
     }
     this.#settleRequests((requestId) => !present.has(requestId), emit)
@@ -178,14 +178,14 @@ export class Ledger {
         this.started = Math.max(this.started, event.at)
         return (this.running = true)
       case "InputAdmitted":
-        if (this.#inbox.has(event.inputId) || this.#seen.has(`input ${event.inputId}`)) return false
-        this.#inbox.add(event.inputId)
+        if (this.#intake.has(event.inputId) || this.#seen.has(`input ${event.inputId}`)) return false
+        this.#intake.add(event.inputId)
         return true
       case "InputDelivered":
-        this.#inbox.delete(event.inputId)
+        this.#intake.delete(event.inputId)
         return this.#isFirst(`input ${event.inputId}`)
       case "InputWithdrawn":
-        return this.#inbox.delete(event.inputId)
+        return this.#intake.delete(event.inputId)
       case "StepStarted":
         return this.#isFirst(`step ${event.messageId}`) || (live && !this.#seen.has(`stepped ${event.messageId}`))
       case "StepEnded":

@@ -66,13 +66,13 @@ export function entries(
   events: ReadonlyArray<SessionEvent>,
   recorded: ReadonlyArray<Recorded> = [],
 ): ReadonlyArray<Entry> {
-  const inbox = new Map<string, Of<"InputAdmitted">>()
+  const intake = new Map<string, Of<"InputAdmitted">>()
   const outcomes = outcomesByInput(sessionId, events)
   const turns = new Map<string, Entry>()
   for (const event of events) {
     if (event.sessionId !== sessionId) continue
-    if (event._tag === "InputAdmitted") inbox.set(event.inputId, event)
-    const input = event._tag === "InputDelivered" ? inbox.get(event.inputId) : undefined
+    if (event._tag === "InputAdmitted") intake.set(event.inputId, event)
+    const input = event._tag === "InputDelivered" ? intake.get(event.inputId) : undefined
     const turnId = input && turnIdOf(input)
     if (!input || turnId === undefined) continue
     let entry = turns.get(turnId) ?? { turnId, inputId: input.inputId, content: [] }

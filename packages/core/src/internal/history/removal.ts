@@ -68,7 +68,7 @@ export const makeRemoval = (reader: Reader) => {
   const abandon = Effect.fnUntraced(function* (gate: Gate, sessionId: string, { port, snapshot }: AtRest) {
     // Schedule another clear anyway, because a stage that timed out may reach the backend after this clear.
     yield* gate.leftStaged
-    // A clear may run a cycle, which would deliver anything that is left in the inbox.
+    // A clear may run a cycle, which would deliver anything that is left in the intake.
     yield* Effect.forEach(unreadInputs(snapshot), (inputId) => backend.withdraw(sessionId, inputId)).pipe(
       Effect.andThen(port.clear(sessionId)),
       within(cutDeadline, "clear the rollback"),

@@ -23,8 +23,8 @@ export function goOnWithout(draft: Draft, inputIds: ReadonlyArray<string>): void
   for (const inputId of inputIds) draft.actions.push({ _tag: "Release", inputId })
 }
 
-/** Notes that these inputs are no longer in the backend's inbox. */
-export function noteLeftInbox(draft: Draft, inputIds: ReadonlyArray<string>): void {
+/** Notes that these inputs are no longer in the backend's intake. */
+export function noteLeftIntake(draft: Draft, inputIds: ReadonlyArray<string>): void {
   const others = (ids: ReadonlyArray<string>): ReadonlyArray<string> => ids.filter((id) => !inputIds.includes(id))
   updateInputs(draft, ({ unread, unseen, fromBackend }) => ({
     unread: others(unread),

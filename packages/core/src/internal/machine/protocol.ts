@@ -46,7 +46,7 @@ type FromStream =
       readonly cycle: "none" | "empty" | "working"
       readonly cycleIsForeign: boolean
       /** Inputs that some host sent and no cycle has read. */
-      readonly leftInInbox: ReadonlyArray<string>
+      readonly leftInIntake: ReadonlyArray<string>
       readonly staged: boolean
       /** The turns that an earlier runtime left unfinished. */
       readonly queue: ReadonlyArray<Queued>

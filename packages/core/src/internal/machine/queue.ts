@@ -1,5 +1,5 @@
 /** The queue and the gate in front of it. An idle session grants a cut first, then cleans up, and then starts a turn. */
-import { type Draft, dropQueued, noteLeftInbox, streamHasCaughtUp } from "./draft.ts"
+import { type Draft, dropQueued, noteLeftIntake, streamHasCaughtUp } from "./draft.ts"
 import type { FactOf } from "./protocol.ts"
 import { failed, owesStop, type Queued, turnOf } from "./state.ts"
 import { startTurn } from "./turn.ts"
@@ -39,7 +39,7 @@ export function cutOver(draft: Draft, { id, staged }: FactOf<"CutOver">): void {
 /** The cleanup has worked. Whatever was added to it meanwhile is still to do. */
 export function cleanedUp(draft: Draft, { done }: FactOf<"CleanedUp">): void {
   draft.gate = { _tag: "Open" }
-  noteLeftInbox(draft, done.withdraw)
+  noteLeftIntake(draft, done.withdraw)
   const { announce, withdraw, interrupt, clearStage } = draft.cleanup
   draft.cleanup = {
     announce: announce?.turnId === done.announce?.turnId ? undefined : announce,

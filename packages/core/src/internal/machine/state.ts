@@ -14,9 +14,9 @@ export type ExecutorPhase = "running" | "draining" | "closing" | "finished"
 
 /**
  * How far a prompt's own message has got, as the event stream shows it. The retry of a message that was read earlier
- * stays `unseen`, because the backend does not put it into the inbox again.
+ * stays `unseen`, because the backend does not put it into the intake again.
  */
-export type PromptPhase = "unseen" | "in-inbox" | "read"
+export type PromptPhase = "unseen" | "in-intake" | "read"
 
 /** What a turn was started for. */
 export type Purpose =
@@ -32,14 +32,14 @@ export interface Inputs {
   readonly sending: string | undefined
   /** These were sent, and are neither delivered nor withdrawn. They hold the turn open. */
   readonly unread: ReadonlyArray<string>
-  /** These were sent, and the stream has yet to show them entering the inbox. */
+  /** These were sent, and the stream has yet to show them entering the intake. */
   readonly unseen: ReadonlyArray<string>
   /**
    * An executor inside the backend admitted these inputs. It may have left them unread on purpose, so they do not keep
    * the turn open.
    */
   readonly fromBackend: ReadonlyArray<string>
-  /** True if an unread input may lie in the inbox with no cycle coming to read it. */
+  /** True if an unread input may lie in the intake with no cycle coming to read it. */
   readonly mayBeStranded: boolean
   /** The withdrawal of stranded inputs. It is `outdated` once another input has been sent after it. */
   readonly withdrawal: "none" | "running" | "done" | "outdated"
@@ -123,7 +123,7 @@ export type Gate =
 export interface Cleanup {
   /** The intent of a stop that never reached the stopped command's executor in the backend. */
   readonly announce: { readonly intent: UserIntent; readonly turnId: string } | undefined
-  /** Inputs that an earlier turn may have left in the inbox. */
+  /** Inputs that an earlier turn may have left in the intake. */
   readonly withdraw: ReadonlyArray<string>
   /** The work that must still be interrupted for a stop that the backend never confirmed. */
   readonly interrupt: "nothing" | "cycle" | "cycle and background"
@@ -164,7 +164,7 @@ export interface State {
   readonly commandIsFenced: boolean
   /** True while the backend may yet start or resume work that the user has stopped. That work is stopped again. */
   readonly resumptionIsFenced: boolean
-  /** The inputs that a stopped turn may have left in the inbox. A cycle that proves to have read one is stopped. */
+  /** The inputs that a stopped turn may have left in the intake. A cycle that proves to have read one is stopped. */
   readonly stoppedInputs: ReadonlyArray<string>
   /** True if another host started the latest turn. That host's work is left alone when this one closes the session. */
   readonly latestTurnIsForeign: boolean

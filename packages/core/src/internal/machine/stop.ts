@@ -13,7 +13,7 @@ import {
   type Draft,
   dropQueued,
   endTurn,
-  noteLeftInbox,
+  noteLeftIntake,
   goOnWithout,
   streamHasCaughtUp,
   updateInputs,
@@ -27,8 +27,8 @@ import { executorIsBusy, finishTurn } from "./turn.ts"
 function runsOneCycle({ activity, cycle }: Draft): boolean {
   if (activity._tag !== "Running" || cycle !== "working") return false
   const { purpose, inputs } = activity.turn
-  const isInboxEmpty = inputs.sending === undefined && inputs.unread.length + inputs.fromBackend.length === 0
-  return purpose.kind === "prompt" && purpose.phase === "read" && isInboxEmpty
+  const isIntakeEmpty = inputs.sending === undefined && inputs.unread.length + inputs.fromBackend.length === 0
+  return purpose.kind === "prompt" && purpose.phase === "read" && isIntakeEmpty
 }
 
 function announce(draft: Draft, intent: UserIntent, background = false): void {
@@ -126,7 +126,7 @@ export function halted(draft: Draft, { withdrawn }: FactOf<"Halted">): void {
   if (outdated || activity.expired) return
   // Withdrawing an input that was still on its way to the backend proves nothing.
   const sending = activity.turn?.inputs.sending
-  noteLeftInbox(
+  noteLeftIntake(
     draft,
     withdrawn.filter((inputId) => inputId !== sending),
   )

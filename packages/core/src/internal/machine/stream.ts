@@ -1,7 +1,7 @@
 /**
  * The rules for facts from the event stream. They track each input and the running cycle, and stop work that is fenced.
  */
-import { type Draft, noteLeftInbox, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
+import { type Draft, noteLeftIntake, goOnWithout, updateInputs, updateTurn } from "./draft.ts"
 import { limitIn, limitReached } from "./pause.ts"
 import type { FactOf } from "./protocol.ts"
 import { startQueued } from "./queue.ts"
@@ -9,14 +9,14 @@ import { failed, failureBeingPassedOver, owesStop, turnOf } from "./state.ts"
 import { cancelRequest, haltAgain, stopAgain } from "./stop.ts"
 import { unreadPromptOf } from "./turn.ts"
 
-/** Takes over what an earlier host left: a running cycle, inputs in the inbox, a staged rollback, an unconfirmed stop. */
+/** Takes over what an earlier host left: a running cycle, inputs in the intake, a staged rollback, an unconfirmed stop. */
 export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.latestStart = fact.latestStart
   draft.cycle = fact.cycle
   draft.queue = [...draft.queue, ...fact.queue]
   draft.latestTurnIsForeign = fact.cycleIsForeign
   draft.isPaused = fact.isPaused === true
-  draft.cleanup = { ...draft.cleanup, withdraw: fact.leftInInbox, clearStage: fact.staged }
+  draft.cleanup = { ...draft.cleanup, withdraw: fact.leftInIntake, clearStage: fact.staged }
   const [first, ...rest] = draft.queue
   if (first?._tag === "Command" && first.isRunning) {
     draft.queue = rest
@@ -25,10 +25,10 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
     return
   }
   // A cycle that was started for one of those inputs must be seen to end before that input is sent again.
-  draft.streamMayLag ||= fact.leftInInbox.length > 0
+  draft.streamMayLag ||= fact.leftInIntake.length > 0
   if (!fact.stopIsUnconfirmed) return
   draft.resumptionIsFenced = true
-  draft.stoppedInputs = fact.leftInInbox
+  draft.stoppedInputs = fact.leftInIntake
   draft.cleanupIsDue = true
   if (fact.cycle === "none") return
   draft.cycle = "overdue"
@@ -36,7 +36,7 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.cleanup = { ...draft.cleanup, interrupt: "cycle" }
 }
 
-/** An input has entered the inbox. */
+/** An input has entered the intake. */
 export function admitted(draft: Draft, { inputId, origin, turnId, sender }: FactOf<"Admitted">): void {
   // A fence lasts until the user's next message, through whichever host it comes.
   if (sender === "another host") draft.commandIsFenced = draft.resumptionIsFenced = false
@@ -44,7 +44,7 @@ export function admitted(draft: Draft, { inputId, origin, turnId, sender }: Fact
   if (!turn) return
   const { purpose } = turn
   if (purpose.kind === "prompt" && unreadPromptOf(turn) === inputId) {
-    updateTurn(draft, () => ({ purpose: { ...purpose, phase: "in-inbox" } }))
+    updateTurn(draft, () => ({ purpose: { ...purpose, phase: "in-intake" } }))
   }
   updateInputs(draft, ({ unseen }) => ({ unseen: unseen.filter((id) => id !== inputId) }))
   if (turn.inputs.unread.includes(inputId)) return
@@ -100,7 +100,7 @@ export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
   }
   const isOfStoppedTurn = sender !== "another host" && draft.stoppedInputs.includes(inputId)
   draft.stoppedInputs = draft.stoppedInputs.filter((id) => id !== inputId)
-  noteLeftInbox(draft, [inputId])
+  noteLeftIntake(draft, [inputId])
   if (draft.cycle === "empty" && origin !== "control") draft.cycle = "working"
   if (sender === "another host" && (!turn || turn.purpose.kind === "wake")) draft.latestTurnIsForeign = true
 
@@ -115,7 +115,7 @@ export function delivered(draft: Draft, fact: FactOf<"Delivered">): void {
   }
 }
 
-/** An input has left the inbox unread. */
+/** An input has left the intake unread. */
 export function withdrawn(draft: Draft, { inputId }: FactOf<"Withdrawn">): void {
   const turn = turnOf(draft)
   // An input that is sent again, as after a restart, may overtake the news that its earlier copy was withdrawn.
@@ -125,7 +125,7 @@ export function withdrawn(draft: Draft, { inputId }: FactOf<"Withdrawn">): void 
   if (turn && unreadPromptOf(turn) === inputId && turn.inputs.withdrawal === "none") {
     updateTurn(draft, () => ({ latestCycle: { _tag: "Interrupted", reason: "user" } }))
   }
-  noteLeftInbox(draft, [inputId])
+  noteLeftIntake(draft, [inputId])
 }
 
 /** The backend has started a cycle. */

@@ -3,7 +3,7 @@ import type { Outcome } from "../../Turn.ts"
 import {
   type Draft,
   endTurn,
-  noteLeftInbox,
+  noteLeftIntake,
   goOnWithout,
   streamHasCaughtUp,
   updateInputs,
@@ -24,8 +24,8 @@ export const unreadPromptOf = ({ purpose }: Turn): string | undefined =>
 function outcomeOf({ purpose, verdict, latestCycle }: Turn): Outcome {
   if (verdict) return verdict
   if (purpose.kind !== "prompt" || purpose.phase === "read") return latestCycle ?? { _tag: "Completed" }
-  // A cycle that completed while the prompt lay in the inbox was not that prompt's cycle.
-  if (latestCycle && !(purpose.phase === "in-inbox" && latestCycle._tag === "Completed")) return latestCycle
+  // A cycle that completed while the prompt lay in the intake was not that prompt's cycle.
+  if (latestCycle && !(purpose.phase === "in-intake" && latestCycle._tag === "Completed")) return latestCycle
   return failed({ code: "unavailable", message: "The backend stopped before it read the prompt. Send it again." })
 }
 
@@ -127,7 +127,7 @@ export function sendFailed(draft: Draft, { failure, uncertain }: FactOf<"SendFai
   updateInputs(draft, ({ mayBeStranded }) => ({ sending: undefined, mayBeStranded: mayBeStranded || uncertain }))
   if (uncertain) return
   goOnWithout(draft, [inputId])
-  noteLeftInbox(draft, [inputId])
+  noteLeftIntake(draft, [inputId])
 }
 
 /** The executor has returned, or its scope has closed. */

@@ -94,8 +94,8 @@ export class MachineDriver {
   }
 
   /**
-   * Holds the replies of tasks back while a batch of events is read. A snapshot lists the inbox after the end of the
-   * cycle, so a reply between the two could end a turn whose input is still in the inbox.
+   * Holds the replies of tasks back while a batch of events is read. A snapshot lists the intake after the end of the
+   * cycle, so a reply between the two could end a turn whose input is still in the intake.
    */
   withRepliesHeld(read: () => void): void {
     const held: Array<() => void> = (this.#heldReplies = [])

@@ -20,13 +20,13 @@ export const makeCycle = (session: Session, running: Running): Cycle => {
   return {
     session,
     newId: () => session.newId(),
-    unread: () => [...session.inbox.values()],
+    unread: () => [...session.intake.values()],
     deliver: (inputIds) => {
-      const inputs = [...session.inbox.values()].filter(({ inputId }) => inputIds?.includes(inputId) ?? true)
+      const inputs = [...session.intake.values()].filter(({ inputId }) => inputIds?.includes(inputId) ?? true)
       for (const input of inputs) {
         const { inputId } = input
         const delivered = { _tag: "InputDelivered", sessionId, inputId } as const
-        session.inbox.delete(inputId)
+        session.intake.delete(inputId)
         session.due.delete(inputId)
         session.delivered.add(inputId)
         running.entries.push(input, delivered)

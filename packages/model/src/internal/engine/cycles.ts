@@ -1,4 +1,4 @@
-/** The inbox and the cycles that empty it. */
+/** The intake and the cycles that empty it. */
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -49,7 +49,7 @@ const begin = (session: Session): Running | undefined => {
   session.running = { entries: [started], stop: Deferred.makeUnsafe(), stored: 0 }
   session.isWakeDue = false
   // An input that was admitted again gets exactly this one cycle, although the driver finds nothing to deliver.
-  for (const inputId of session.due) if (!session.inbox.has(inputId)) session.due.delete(inputId)
+  for (const inputId of session.due) if (!session.intake.has(inputId)) session.due.delete(inputId)
   session.idle.closeUnsafe()
   session.shared.publish(started)
   return session.running
@@ -113,9 +113,9 @@ export const make = Effect.fnUntraced(function* (driver: InnerDriver): Effect.fn
 
   const enqueue: Cycles["enqueue"] = (session, input, wake) =>
     Effect.suspend(() => {
-      if (!session.inbox.has(input.inputId) && !session.delivered.has(input.inputId)) {
+      if (!session.intake.has(input.inputId) && !session.delivered.has(input.inputId)) {
         const admitted = { _tag: "InputAdmitted", sessionId: session.id, ...input, at: session.mark() } as const
-        session.inbox.set(input.inputId, admitted)
+        session.intake.set(input.inputId, admitted)
         session.shared.publish(admitted)
       }
       if (wake) session.due.add(input.inputId)

@@ -25,7 +25,7 @@ export const commit = Effect.fnUntraced(function* (session: Session): Effect.fn.
   session.undone = []
   session.reindex()
   session.shared.publish({ _tag: "HistoryCut", sessionId: session.id })
-  for (const input of session.inbox.values()) if (input.at > cut.at) session.withdraw(input.inputId)
+  for (const input of session.intake.values()) if (input.at > cut.at) session.withdraw(input.inputId)
 })
 
 /** The cycles that a copy of the session gets: those before an input, or else all. */

@@ -48,7 +48,7 @@ export const infoOf = ({ id, directory, title, updatedAt, allow }: Header): Sess
   ...(allow !== undefined && { allow }),
 })
 
-/** A loaded session: its finished cycles, its running cycle, its inbox and its open requests. */
+/** A loaded session: its finished cycles, its running cycle, its intake and its open requests. */
 export class Session {
   readonly id: string
   readonly shared: Shared
@@ -61,8 +61,8 @@ export class Session {
   /** The history as it was before each undo that can still be taken back, latest last. It is not stored. */
   undone: ReadonlyArray<{ readonly cycles: Array<Cycle>; readonly keep: number }> = []
   removed = false
-  readonly inbox = new Map<string, Of<"InputAdmitted">>()
-  /** The inputs for which a cycle must still run. The other inputs in the inbox wait without starting a cycle. */
+  readonly intake = new Map<string, Of<"InputAdmitted">>()
+  /** The inputs for which a cycle must still run. The other inputs in the intake wait without starting a cycle. */
   readonly due = new Set<string>()
   /** True if a cycle is to run even with no input. */
   isWakeDue = false
@@ -121,7 +121,7 @@ export class Session {
   }
 
   get #isAtWork(): boolean {
-    return this.isRunning || this.inbox.size > 0 || this.background.size > 0 || this.staged !== undefined
+    return this.isRunning || this.intake.size > 0 || this.background.size > 0 || this.staged !== undefined
   }
 
   /** Reads a session that is at rest again, if another process has changed it. */
@@ -155,7 +155,7 @@ export class Session {
   }
 
   withdraw(inputId: string): void {
-    if (!this.inbox.delete(inputId)) return
+    if (!this.intake.delete(inputId)) return
     this.due.delete(inputId)
     this.shared.publish({ _tag: "InputWithdrawn", sessionId: this.id, inputId })
   }
@@ -243,7 +243,7 @@ export class Session {
       session: infoOf(this.header),
       events: [
         ...entries.filter(isEvent),
-        ...this.inbox.values(),
+        ...this.intake.values(),
         ...Array.from(this.requests.values(), (request) => request.event),
       ],
       running: this.running !== undefined,

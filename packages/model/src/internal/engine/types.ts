@@ -43,9 +43,9 @@ export interface Step {
 /** A cycle that is running. */
 export interface Cycle {
   readonly session: Session
-  /** The inputs in the inbox, oldest first. */
+  /** The inputs in the intake, oldest first. */
   readonly unread: () => ReadonlyArray<Of<"InputAdmitted">>
-  /** Moves these inputs, or else all, from the inbox into the history. Returns those that were there. */
+  /** Moves these inputs, or else all, from the intake into the history. Returns those that were there. */
   readonly deliver: (inputIds?: ReadonlyArray<string>) => ReadonlyArray<Of<"InputAdmitted">>
   readonly beginStep: () => Step
   /** An id that is unique in the session. */
@@ -62,7 +62,7 @@ export interface Cycle {
 }
 
 /**
- * Runs one cycle: it delivers the inbox to the model until nothing is left to read. A stop interrupts it, and the cycle
+ * Runs one cycle: it delivers the intake to the model until nothing is left to read. A stop interrupts it, and the cycle
  * ends once its finalizers have run. A failure fails the cycle.
  */
 export type Driver = (cycle: Cycle) => Effect.Effect<CycleOutcome, unknown>

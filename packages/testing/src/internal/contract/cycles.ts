@@ -1,4 +1,4 @@
-/** Sessions, the inbox, cycles and interruption. */
+/** Sessions, the intake, cycles and interruption. */
 import assert from "node:assert/strict"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -121,7 +121,7 @@ export const cycleChecks: ReadonlyArray<Check> = [
     assert.equal((yield* session.requests).length, 1)
   }),
 
-  check("an interrupt ends the cycle, and leaves the inbox for the next", function* ({ backend, start }) {
+  check("an interrupt ends the cycle, and leaves the intake for the next", function* ({ backend, start }) {
     const session = yield* start(say("one", Effect.never), say("two"))
     yield* session.send("apple")
     yield* session.seen("TextStarted")

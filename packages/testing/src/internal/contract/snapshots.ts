@@ -42,7 +42,7 @@ export const snapshotChecks: ReadonlyArray<Check> = [
     assert.deepEqual((yield* session.snapshot(Infinity)).events, [])
   }),
 
-  check("a snapshot of the present holds the running cycle, then the inbox", function* ({ start }) {
+  check("a snapshot of the present holds the running cycle, then the intake", function* ({ start }) {
     const held = gate()
     const session = yield* start(say("one"), say("two", held.wait), say("three"))
     yield* session.turn("apple")

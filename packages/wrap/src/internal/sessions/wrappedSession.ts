@@ -26,7 +26,7 @@ export interface Work {
   readonly ask: (kind: RequestKind, params: Fields, signal: AbortSignal) => Promise<unknown>
   /** Takes an update that is no output, such as the size of the context. */
   readonly notice: (update: Fields) => void
-  /** Is called when an input has entered the inbox. */
+  /** Is called when an input has entered the intake. */
   readonly onInput: () => void
 }
 
@@ -78,7 +78,7 @@ export class WrappedSession {
   readonly #hasCommands = Deferred.makeUnsafe<void>()
   /** The parameters of the latest `usage_update`. */
   #usage: Fields | undefined
-  /** The ids of the inputs in the inbox that may be given to the agent while it works. */
+  /** The ids of the inputs in the intake that may be given to the agent while it works. */
   readonly #steers = new Set<string>()
   /** Is set while the agent replays the session. It collects the updates, which the client must not see again. */
   #replay: Array<Fields> | undefined
@@ -187,7 +187,7 @@ export class WrappedSession {
     return Effect.asVoid(Effect.andThen(waiting, Deferred.succeed(this.#hasCommands, undefined)))
   }
 
-  /** Prepares for an input that is about to enter the inbox. */
+  /** Prepares for an input that is about to enter the intake. */
   expectInput({ inputId, isSteer }: Parameters<Backend.Backend["Service"]["admit"]>[0]): void {
     this.release()
     this.#isFenced = this.#hasWorkedAlone = false

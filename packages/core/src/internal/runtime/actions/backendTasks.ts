@@ -136,7 +136,7 @@ export function announce({ services, info, turn }: Runtime, { intent, interrupt 
   return { run, ifItDies: () => ({ _tag: "Announced", fenceCommand: inBackend, undelivered: undefined }) }
 }
 
-/** Withdraws inputs, and gives the ids of those that are surely out of the inbox. */
+/** Withdraws inputs, and gives the ids of those that are surely out of the intake. */
 const withdrawAll = (
   { services, info }: Runtime,
   inputIds: ReadonlyArray<string>,
@@ -182,7 +182,7 @@ export const halt = (runtime: Runtime, { withdraw, background }: ActionOf<"Halt"
   ifItDies: () => ({ _tag: "Halted", withdrawn: [] }),
 })
 
-/** Removes what earlier work left in the backend. A staged rollback is cleared last, because that runs a cycle which would read the inbox. */
+/** Removes what earlier work left in the backend. A staged rollback is cleared last, because that runs a cycle which would read the intake. */
 export function cleanUp({ services, info }: Runtime, cleanup: Cleanup): Task {
   const { backend, commands, history, limits } = services
   const calls = Effect.gen(function* () {

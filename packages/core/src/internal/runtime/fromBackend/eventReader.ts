@@ -18,8 +18,8 @@ type Admitted = Of<"InputAdmitted">
 /** The reader runs for every event of the session, so it is synchronous. */
 export class EventReader {
   readonly #runtime: Runtime
-  /** The inputs in the backend's inbox. A delivery names its input by id alone. */
-  readonly #inbox = new Map<string, Admitted>()
+  /** The inputs in the backend's intake. A delivery names its input by id alone. */
+  readonly #intake = new Map<string, Admitted>()
   /** The latest command of another host that the consumers have been told of. */
   #foreignCommandTurnId: string | undefined
 
@@ -36,25 +36,25 @@ export class EventReader {
     for (const event of events) {
       requests.track(event)
       if (event.sessionId !== info.id) continue
-      if (event._tag === "InputAdmitted") this.#inbox.set(event.inputId, event)
+      if (event._tag === "InputAdmitted") this.#intake.set(event.inputId, event)
       else if (event._tag === "StepStarted" || event._tag === "CompactionStarted") worked = true
       else if (event._tag === "CycleEnded") [worked, latestSpeaker] = [false, undefined]
       else if (event._tag === "InputDelivered") {
-        const input = this.#takeFromInbox(event.inputId)
+        const input = this.#takeFromIntake(event.inputId)
         worked ||= input?.origin !== "control"
         if (input && (input.origin === "user" || input.turnId !== undefined)) latestSpeaker = input
       }
     }
     const sender = running && latestSpeaker ? this.#senderOf(latestSpeaker) : "this host"
     this.#foreignCommandTurnId = latestSpeaker?.turnId
-    // A host that was killed may have left a steer in the inbox. The cleanup withdraws it, unless a cycle reads it first.
-    const left = [...this.#inbox.values()].filter(({ turnId }) => turnId !== undefined)
+    // A host that was killed may have left a steer in the intake. The cleanup withdraws it, unless a cycle reads it first.
+    const left = [...this.#intake.values()].filter(({ turnId }) => turnId !== undefined)
     machine.dispatch({
       _tag: "Opened",
       latestStart: started,
       cycle: !running ? "none" : worked ? "working" : "empty",
       cycleIsForeign: sender === "another host",
-      leftInInbox: left.map(({ inputId }) => inputId),
+      leftInIntake: left.map(({ inputId }) => inputId),
       staged,
       queue,
       stopIsUnconfirmed: journal.record.stopIsUnconfirmed && sender === "this host",
@@ -101,9 +101,9 @@ export class EventReader {
     return this.#runtime.recent.isOwnTurn(input.turnId) ? "this host" : "another host"
   }
 
-  #takeFromInbox(inputId: string): Admitted | undefined {
-    const input = this.#inbox.get(inputId)
-    this.#inbox.delete(inputId)
+  #takeFromIntake(inputId: string): Admitted | undefined {
+    const input = this.#intake.get(inputId)
+    this.#intake.delete(inputId)
     return input
   }
 
@@ -160,7 +160,7 @@ export class EventReader {
   #delivered(event: Of<"InputDelivered">): void {
     const runtime = this.#runtime
     const { inputId } = event
-    const input = this.#takeFromInbox(inputId)
+    const input = this.#takeFromIntake(inputId)
     const origin = input?.origin ?? "user"
     if (origin !== "control") this.#remarkOnBreak(inputId)
     runtime.machine.dispatch({ _tag: "Delivered", inputId, origin, sender: this.#senderOf(input) })
@@ -198,14 +198,14 @@ export class EventReader {
     const { machine, audience } = runtime
     switch (event._tag) {
       case "InputAdmitted":
-        this.#inbox.set(event.inputId, event)
+        this.#intake.set(event.inputId, event)
         audience.publish(event)
         return this.#tellOfAdmission(event)
       case "InputDelivered":
         return this.#delivered(event)
       case "InputWithdrawn":
-        this.#inbox.delete(event.inputId)
-        // A consumer may send the input again at once, so the machine must know first that the input has left the inbox.
+        this.#intake.delete(event.inputId)
+        // A consumer may send the input again at once, so the machine must know first that the input has left the intake.
         return audience.publish(event, () => machine.dispatch({ _tag: "Withdrawn", inputId: event.inputId }))
       case "CycleStarted":
         audience.publish(event)
