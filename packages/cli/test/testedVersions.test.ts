@@ -20,6 +20,6 @@ it.each(["2.1.2", "2.1.10", "2.2.5", "2.2.5+build"])("says nothing of OpenCode %
 })
 
 it("names the releases that the docs list as tested", () => {
-  const page = readFileSync(new URL("../../../docs/opencode.md", import.meta.url), "utf8")
+  const page = readFileSync(new URL("../../../docs/reference/agents.md", import.meta.url), "utf8")
   expect(page.match(/(?<=^\| )\d+\.\d+\.\d+/gm)).toEqual([tested.newest, tested.oldest])
 })

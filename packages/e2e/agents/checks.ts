@@ -1,4 +1,4 @@
-/** What a session's lifetime should be, whichever agent is behind it. Each name is a row of the table in docs/wrap.md. */
+/** What a session's lifetime should be, whichever agent is behind it. Each name is a row of a table in docs/reference/agents.md. */
 import { setTimeout } from "node:timers/promises"
 import { expect } from "vitest"
 import { choose, Latch, unanswered, updateOf } from "../src/index.ts"

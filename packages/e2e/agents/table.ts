@@ -1,9 +1,9 @@
-/** The tables of docs/wrap.md and docs/unattended.md, which these tests keep true. */
+/** The tables of docs/reference/agents.md, which these tests keep true. */
 import { readFileSync } from "node:fs"
 import type { AgentName } from "../src/index.ts"
 
-const rows = ["wrap", "unattended"]
-  .flatMap((page) => readFileSync(new URL(`../../../docs/${page}.md`, import.meta.url), "utf8").split("\n"))
+const rows = readFileSync(new URL("../../../docs/reference/agents.md", import.meta.url), "utf8")
+  .split("\n")
   .filter((line) => line.startsWith("|"))
   .map((line) =>
     line

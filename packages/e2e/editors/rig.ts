@@ -41,11 +41,11 @@ export const patience = { timeout: 180_000, interval: 250 }
 
 const quoted = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`
 
-/** The first code block of this language under a heading of docs/editors.md, so that the documented settings are run. */
+/** The first code block of this language under a heading of the guide, so that the documented settings are run. */
 export function documented(heading: string, language: string): string {
-  const page = readFileSync(new URL("../../../docs/editors.md", import.meta.url), "utf8")
+  const page = readFileSync(new URL("../../../docs/guides/use-an-agent.md", import.meta.url), "utf8")
   const block = new RegExp(`^#+ ${heading}$[^]*?^\`\`\`${language}\n([^]*?)^\`\`\``, "m").exec(page)?.[1]
-  if (block === undefined) throw new Error(`docs/editors.md has no ${language} block under "${heading}"`)
+  if (block === undefined) throw new Error(`docs/guides/use-an-agent.md has no ${language} block under "${heading}"`)
   return block
 }
 

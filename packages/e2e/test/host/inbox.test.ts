@@ -30,7 +30,7 @@ it("the docs' command pushes the notices of its own project, and of no other", a
   const server = createServer(async (request, response) => response.end(void pushed.push(await text(request))))
   await once(server.listen(0, "127.0.0.1"), "listening")
   onTestFinished(() => void server.close())
-  const docs = readFileSync(join(import.meta.dirname, "../../../../docs/notices.md"), "utf8")
+  const docs = readFileSync(join(import.meta.dirname, "../../../../docs/guides/use-an-agent.md"), "utf8")
   const [, line = ""] = /^export ACP_LIFETIME_NOTIFY='(.*)'$/m.exec(docs) ?? []
   const world = await startWorld()
 

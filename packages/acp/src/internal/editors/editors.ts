@@ -1,6 +1,6 @@
 /**
- * All that is particular to an editor, in one table. Each habit was observed in the real program, and docs/editors.md
- * says what the agent does about it. A client that is not in the table has none of them.
+ * All that is particular to an editor, in one table. Each habit was observed in the real program, and
+ * docs/reference/agents.md says what users notice of it. A client that is not in the table has none of them.
  */
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 
