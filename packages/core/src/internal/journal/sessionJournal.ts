@@ -46,6 +46,8 @@ function isInHistory(before: TurnsRecord, after: TurnsRecord): boolean {
   const others = (record: TurnsRecord): string =>
     JSON.stringify([record.queue, record.leftRunning, record.stopIsUnconfirmed])
   if (running?.bootedAt === undefined || others(before) !== others(after)) return false
+  // Recovery goes on with a prompt that waits at a usage limit, whatever the history says of it.
+  if (running.resumable || after.running?.resumable) return false
   if (after.ended !== before.ended) return added?.turnId === running.turnId && added.outcome._tag === "Completed"
   return after.running ? after.running.requestNumber === running.requestNumber : running.inHistory
 }
