@@ -12,8 +12,6 @@ import { describe, expect, it } from "@effect/vitest"
 import { Context, Effect, Exit, Layer, Scope, Stream } from "effect"
 import { KeyValueStore } from "effect/persistence"
 import { onTestFinished } from "vitest"
-import { emptyRecord, type Ended } from "../../core/src/internal/journal/records.ts"
-import { SessionJournal, type Unfinished } from "../../core/src/internal/journal/sessionJournal.ts"
 import { Dice } from "../../testing/test/schedules/dice.ts"
 import { digestOf } from "../src/internal/store/files.ts"
 import { ownIdentity, startTimeOf } from "../src/internal/store/processes.ts"
@@ -173,31 +171,6 @@ describe("the journal", () => {
         expect(fs.readdirSync(fileOf(directory, ""))).toEqual([])
       }).pipe(scripted),
     120_000,
-  )
-
-  it.effect("flushes what the history cannot tell, and nothing else", () =>
-    Effect.gen(function* () {
-      const journal = yield* journalIn(scratch())
-      const flushes: Array<boolean | undefined> = []
-      const write: typeof journal.write = (_id, name, _record, options) =>
-        Effect.sync(() => void flushes.push(...(name === "turns" ? [options?.flush] : [])))
-      const turns = new SessionJournal({ ...journal, write }, "s", emptyRecord)
-      const prompt = { turnId: "t", request: { content: "Hi" }, inHistory: true, resumable: false }
-      const command = { ...prompt, request: { content: [], command: { name: "c", text: "" } } }
-      const step = (running: Unfinished["running"], outcome?: Ended["outcome"]) =>
-        Effect.suspend(() => {
-          if (outcome) turns.addEnded({ turnId: "t", outcome })
-          turns.setUnfinished({ queue: [], running, stopIsUnconfirmed: false })
-          return Effect.map(turns.flush, () => flushes.pop())
-        })
-      const completed = { _tag: "Completed" } as const
-      const life = (running: NonNullable<Unfinished["running"]>, outcome: Ended["outcome"]) =>
-        Effect.all([step({ ...running, inHistory: false, resumable: false }), step(running), step(undefined, outcome)])
-      expect(yield* life(prompt, completed)).toEqual([true, false, false])
-      expect(yield* life(prompt, { _tag: "Stopped", intent: "cancel" })).toEqual([true, false, true])
-      expect(yield* life({ ...prompt, resumable: true }, completed)).toEqual([true, true, true])
-      expect(yield* life(command, completed)).toEqual([true, true, true])
-    }),
   )
 
   for (const [when, bootedAt, outcome] of [

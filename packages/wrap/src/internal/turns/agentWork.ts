@@ -17,6 +17,8 @@ import { isRefusal, type RequestKind } from "./requests.ts"
 import type { Run } from "../sessions/router.ts"
 import { Spending, type Spent, usageOf } from "./spending.ts"
 
+const callsForCheckpoint = 16
+
 /** Receives the session's messages from `WrappedSession.handOver` until `end`. */
 export class AgentWork implements Work {
   readonly recorder: Recorder
@@ -37,6 +39,9 @@ export class AgentWork implements Work {
   hasWorked = false
   /** True if there is output that no checkpoint has stored. */
   isUnsaved = true
+  /** Opens after every few tool calls, whose output stays in memory until a checkpoint has stored it. */
+  readonly hasMuchUnsaved = Latch.makeUnsafe()
+  #endedCalls = 0
   /**
    * `isOver` is true once the agent has answered, or has ended work that it began itself. `isWhole` is true if nothing
    * cut the work short.
@@ -73,6 +78,7 @@ export class AgentWork implements Work {
     this.recorder.add(params)
     this.isUnsaved = true
     const update = fieldsOf(params.update)
+    if (endsCall(update) && ++this.#endedCalls % callsForCheckpoint === 0) this.hasMuchUnsaved.openUnsafe()
     this.hasWorked ||= showsWork(update)
     this.stirred.openUnsafe()
     if (params.sessionId !== undefined) return

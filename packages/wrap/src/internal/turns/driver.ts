@@ -96,11 +96,12 @@ const endIfStuck = (registry: Registry): void => {
 /** Stores the output periodically, so that a host that is killed loses little of it. */
 const keepSaving = (cycle: CycleEngine.Cycle, work: AgentWork): Effect.Effect<void> =>
   Effect.suspend(() => {
+    work.hasMuchUnsaved.closeUnsafe()
     if (!work.isUnsaved) return Effect.void
     work.isUnsaved = false
     // The write at the end of the cycle reports a store that fails.
     return Effect.ignore(cycle.checkpoint(() => work.recorder.closing()))
-  }).pipe(Effect.andThen(Effect.sleep(checkpointEvery)), Effect.forever)
+  }).pipe(Effect.andThen(Effect.timeoutOption(work.hasMuchUnsaved.await, checkpointEvery)), Effect.forever)
 
 /** Gives the agent the steers in the inbox, in order. The first steer that the agent does not accept waits for a prompt. */
 const passSteers = Effect.fnUntraced(
