@@ -211,8 +211,13 @@ export const SessionEvent = Schema.Union([
   event("QuestionAsked", { ...request, title: Schema.String, fields: Schema.Array(Field) }),
   /** A permission request or question needs no answer any more. The end of its cycle implies this. */
   event("RequestSettled", { requestId: Schema.String }),
-  /** `at` is the time of the next attempt, in milliseconds since the epoch. */
-  event("RetryScheduled", { attempt: Schema.Number, at: Schema.Number, failure: Failure }),
+  /** `at` is the time of the next attempt, in milliseconds since the epoch. With `isTimeUnknown` it is only the earliest. */
+  event("RetryScheduled", {
+    attempt: Schema.Number,
+    at: Schema.Number,
+    isTimeUnknown: Schema.optional(Schema.Boolean),
+    failure: Failure,
+  }),
   /** `compactionId` is the same in a snapshot as it was live. Later events concern the latest compaction. */
   event("CompactionStarted", { compactionId: Schema.String, reason: Schema.Literals(["auto", "manual"]) }),
   event("CompactionDelta", { text: Schema.String }),

@@ -73,7 +73,7 @@ export type Resolution =
 
 const mostIdsNamed = 5
 
-/** Finds the one id that `typed` is or begins. Letter case matters only if some id matches with it. */
+/** Finds the one id that `typed` is or begins. Letter case matters only if some id matches with it, and `ses_` may be left out. */
 export function resolveId(typed: string, sessionIds: Iterable<string>): Resolution {
   const start = typed.trim().replace(/…$/, "")
   const ids = start === "" ? [] : [...new Set(sessionIds)]
@@ -82,6 +82,7 @@ export function resolveId(typed: string, sessionIds: Iterable<string>): Resoluti
       ids.filter((id) => id === start),
       ids.filter((id) => id.startsWith(start)),
       ids.filter((id) => id.toLowerCase().startsWith(start.toLowerCase())),
+      ids.filter((id) => id.toLowerCase().startsWith(`ses_${start.toLowerCase()}`)),
     ].find(({ length }) => length > 0) ?? []
   const [sessionId] = matches
   if (sessionId === undefined) {

@@ -294,6 +294,7 @@ it("resolves the start of an id, and says what to do otherwise", () => {
   expect([" ses_1\r\n", "ses_1~", "SES_AB"].map(resolve)).toMatchObject(
     ["ses_1", "ses_1~2", "ses_Ab"].map((sessionId) => ({ sessionId })),
   )
+  expect(resolve("ab")).toEqual({ _tag: "Found", sessionId: "ses_Ab" })
   expect(resolve("ses_A")).toEqual({ _tag: "Ambiguous", message: expect.stringContaining("ses_Ab, ses_Ac") })
   expect(["", "x"].map(resolve)).toMatchObject([{ _tag: "Unknown" }, { _tag: "Unknown" }])
 })

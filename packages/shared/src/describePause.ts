@@ -23,9 +23,15 @@ export const describePause = ({
 /** A wait for a retry that is shorter than this is over before the user would wonder. */
 const longRetryMillis = 30_000
 
+interface Retry {
+  readonly at: number
+  readonly isTimeUnknown?: boolean | undefined
+  readonly failure: { readonly message: string }
+}
+
 /** Says until when an agent waits before it tries again by itself, and why. It gives `undefined` for a short wait. */
-export const describeLongRetry = (
-  { at, failure }: { readonly at: number; readonly failure: { readonly message: string } },
-  now: number,
-): string | undefined =>
-  at - now < longRetryMillis ? undefined : `The agent waits until ${formatMoment(at)} to try again. ${failure.message}`
+export function describeLongRetry({ at, isTimeUnknown, failure }: Retry, now: number): string | undefined {
+  if (isTimeUnknown) return `The agent waits to try again, and does not say how long. ${failure.message}`
+  if (at - now < longRetryMillis) return undefined
+  return `The agent waits until ${formatMoment(at)} to try again. ${failure.message}`
+}

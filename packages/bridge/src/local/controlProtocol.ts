@@ -52,7 +52,8 @@ export type Request =
   /** Serves the page, turns it off, or revokes a browser. `web/order.ts` in `packages/cli` describes the `order`. */
   | { readonly _tag: "Web"; readonly caller: Caller; readonly order: object }
   | { readonly _tag: "Status" }
-  | { readonly _tag: "Stop"; readonly sessionId: string }
+  /** A Cancel. With `background` it also ends the shells and subagents in the background. */
+  | { readonly _tag: "Stop"; readonly sessionId: string; readonly background?: boolean }
   | { readonly _tag: "Shutdown"; readonly force: boolean }
 
 /** The fields of a listed session that every release has. */

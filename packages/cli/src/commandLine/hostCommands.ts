@@ -40,7 +40,7 @@ const stop = Command.make(
   "stop",
   { session: Argument.String("SESSION").pipe(Argument.withDescription("An id that ps lists, or its start")) },
   ({ session }) => print((manage) => manage.stop(session)),
-).pipe(Command.withDescription("Cancel a session's turn and queue"))
+).pipe(Command.withDescription("Cancel a session's turn and queue, or else what it has left in the background"))
 
 const shutdown = Command.make(
   "shutdown",

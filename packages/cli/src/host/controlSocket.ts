@@ -14,7 +14,7 @@ import { version } from "../../../../package.json" with { type: "json" }
 import type { HostPage } from "../web/hostPage.ts"
 import { agentOptions } from "./agentOptions.ts"
 import { type Caller, decodeRequest, type Editor, type Request } from "./requests.ts"
-import { cancelAllWork, cancelAndForget, sessionsThatNeedTheHost, workingSessions } from "./stops.ts"
+import { cancelAllWork, cancelAndForget, endBackgroundWork, sessionsThatNeedTheHost, workingSessions } from "./stops.ts"
 
 /** Why a host exits. After `unused`, a bridge that connected at the last moment starts a new host. */
 export type ExitReason = "shutdown" | "unused"
@@ -125,6 +125,7 @@ const answer = Effect.fnUntraced(function* (control: Control, socket: Socket, re
     }
     case "Stop":
       yield* Effect.mapError(cancelAndForget(request.sessionId), ({ message }) => message)
+      if (request.background) yield* Effect.mapError(endBackgroundWork(request.sessionId), ({ message }) => message)
       return yield* reply(socket, { _tag: "Stopped" })
     case "Shutdown": {
       const working = yield* sessionsThatNeedTheHost

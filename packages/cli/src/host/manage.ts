@@ -11,9 +11,9 @@ import { resolveId } from "@acp-lifetime/host/InboxText"
 import { gather } from "../ps/gather.ts"
 
 /** Starts a host if none runs, because only a host can end stored work. The stop is kept until a host has carried it out. */
-async function stopInCurrentHost(sessionId: string): Promise<void> {
+async function stopInCurrentHost(sessionId: string, background: boolean): Promise<void> {
   stopKeeper.keep(sessionId)
-  const { socket } = await reachHost(() => ({ _tag: "Stop", sessionId }))
+  const { socket } = await reachHost(() => ({ _tag: "Stop", sessionId, background }))
   socket.destroy()
 }
 
@@ -33,7 +33,9 @@ export async function stop(typed: string): Promise<string> {
   for (const host of earlier) await askHost(host, { _tag: "Stop", sessionId })
   // A running host may know of work that its inbox has not heard of, such as a shell in the background.
   const isKnown = hosts.some(({ kind, status }) => kind === "current" && status?.sessions.some(isIt))
-  if (earlier.length === 0 && (hasWork(entries) || isKnown)) await stopInCurrentHost(sessionId)
+  // A Cancel leaves a server in the background alone, but a user who stops a session that has nothing else means that server.
+  const isInBackground = entries.some((each) => isIt(each) && each.state === "background")
+  if (earlier.length === 0 && (hasWork(entries) || isKnown)) await stopInCurrentHost(sessionId, isInBackground)
   return hasWork(entries) ? `Stopped ${sessionId}.` : `${sessionId} has nothing to stop.`
 }
 

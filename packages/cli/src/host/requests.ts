@@ -37,7 +37,7 @@ const Request = Schema.Union([
   Schema.TaggedStruct("Listen", { caller: Caller, editor: Editor, listener: Listener }),
   Schema.TaggedStruct("Web", { caller: Caller, order: Order }),
   Schema.TaggedStruct("Status", {}),
-  Schema.TaggedStruct("Stop", { sessionId: Schema.String }),
+  Schema.TaggedStruct("Stop", { sessionId: Schema.String, background: Schema.optional(Schema.Boolean) }),
   Schema.TaggedStruct("Shutdown", { force: Schema.Boolean }),
 ])
 export type Request = typeof Request.Type

@@ -47,6 +47,12 @@ export const cancelAndForget = Effect.fnUntraced(function* (sessionId: string) {
   return yield* Effect.fromResult(outcome)
 })
 
+/** Ends a session's shells and subagents, which a Cancel leaves running. */
+export const endBackgroundWork = Effect.fnUntraced(function* (sessionId: string) {
+  const session = yield* (yield* Sessions.Sessions).attach(sessionId)
+  yield* session.stop("close")
+}, Effect.scoped)
+
 const carryOut = (sessionId: string): Effect.Effect<void, never, Host.Host> =>
   Effect.catch(cancelAndForget(sessionId), ({ message }) =>
     Effect.logWarning(`A Cancel of ${sessionId} could not be carried out. ${message}`),

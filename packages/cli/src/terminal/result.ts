@@ -48,7 +48,7 @@ function tellOfShells({ sessionId, leftRunning }: RunResult, isEphemeral: boolea
   if (!leftRunning) return
   const commands = leftRunning.map(safeLine).join("; ")
   const next = isEphemeral ? "It ends now, with this command." : `To end it: ${commandFor("stop", sessionId)}`
-  process.stderr.write(`acp-lifetime: this still runs in the background: ${commands}\n${next}\n`)
+  process.stderr.write(`acp-lifetime: this was left running in the background: ${commands}\n${next}\n`)
 }
 
 /** Gives the exit code. `isReplyShown` says that the live view has put the reply on the screen. */

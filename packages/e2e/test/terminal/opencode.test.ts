@@ -1,7 +1,8 @@
 /** `run` on the real OpenCode. */
+import { join } from "node:path"
 import { afterAll, expect, it } from "vitest"
 import { createSandbox, startModel, startServer } from "../../src/index.ts"
-import { eventually } from "../cliSupport.ts"
+import { eventually, isRunning, linesOf } from "../cliSupport.ts"
 import { start } from "./support.ts"
 
 const model = await startModel()
@@ -62,4 +63,15 @@ it("runs on a server that the user has started", async () => {
   const { sessionId, reply } = JSON.parse(stdout) as Record<string, string>
   expect([code, reply]).toEqual([0, "Joined"])
   expect(JSON.stringify(await server.api("GET", `/api/session/${sessionId}/message`))).toContain("Joined")
+})
+
+it("ends a server at stop, if the session has nothing else at work", async () => {
+  const shell = { tool: "shell", input: { command: "echo $$ > server; exec sleep 600", background: true } }
+  const id = (await run("--detach", "--allow", "all", model.script([shell, "It is up"]).marker)).stdout.trim()
+  const row = async () => (await cli("ps")).stdout.split("\n").find((line) => line.startsWith(id))
+  await expect.poll(row, eventually).toContain("background")
+  await expect.poll(() => linesOf(join(sandbox.project, "server")), eventually).toHaveLength(1)
+  expect(await cli("stop", id)).toMatchObject({ code: 0 })
+  await expect.poll(() => isRunning(Number(linesOf(join(sandbox.project, "server"))[0])), eventually).toBe(false)
+  await expect.poll(row, { timeout: 20_000 }).toContain("cancelled")
 })

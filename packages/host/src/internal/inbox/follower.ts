@@ -37,6 +37,8 @@ export const followedUpdates: ReadonlyArray<Turn.Update["_tag"]> = [
   "SessionDeleted",
 ]
 
+const endsRetry = new Set<Turn.Update["_tag"]>(["StepStarted", "ToolStarted", "TextEnded", "CycleEnded"])
+
 /** A subagent in the background reports to its parent, whose turn starts a moment after the subagent's end. */
 const timeToReport = "2 seconds"
 
@@ -108,6 +110,8 @@ export class Follower {
 
   onUpdate(update: Turn.Update): void {
     const isOwn = !("sessionId" in update) || update.sessionId === this.#session.info.id
+    if (isOwn) this.#noteRetry(update)
+    if (update._tag === "StepStarted") return
     if (update._tag === "ToolStarted") return void (this.#hasRunTool = true)
     if (update._tag === "TextEnded") {
       if (isOwn && update.kind === "text") this.#reply = label(update.text) || this.#reply
@@ -154,12 +158,9 @@ export class Follower {
         this.#ending.turnEnded(update)
         this.#watchBackground()
         return this.#readTotal()
-      case "RetryScheduled":
-        return void (this.#retry = describeLongRetry(update, this.#inbox.clock.currentTimeMillisUnsafe()))
-      case "StepStarted":
-        return void (this.#retry = undefined)
       case "CycleEnded":
-        this.#retry = undefined
+        // A stop of the work in the background ends with a cycle that has no turn.
+        if (this.#turn === "none") this.#watchBackground()
         return void (this.#hasEndedCycle = true)
       case "Prompted":
         return void (this.#title ||= describePrompt(update) || undefined)
@@ -174,6 +175,15 @@ export class Follower {
         return
       case "SessionDeleted":
         return this.#delete()
+    }
+  }
+
+  #noteRetry(update: Turn.Update): void {
+    if (update._tag === "RetryScheduled") {
+      this.#retry = describeLongRetry(update, this.#inbox.clock.currentTimeMillisUnsafe())
+    } else if (this.#retry && endsRetry.has(update._tag)) {
+      this.#retry = undefined
+      this.#showSoon()
     }
   }
 
