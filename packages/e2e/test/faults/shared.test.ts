@@ -39,7 +39,9 @@ describe("a second agent on the same session", () => {
   /** It has no forms. */
   let second: Editor
   beforeAll(async () => {
-    second = new Editor(ephemeralAgent(rig.sandbox, { server: rig.server }))
+    // With the first's store, it would be told that the session has an owner.
+    const env = { ACP_LIFETIME_STATE_DIR: `${rig.sandbox.root}/second` }
+    second = new Editor(ephemeralAgent(rig.sandbox, { server: rig.server, env }))
     await second.initialize()
   })
   afterAll(() => second[Symbol.asyncDispose]())

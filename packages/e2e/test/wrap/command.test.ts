@@ -43,7 +43,7 @@ it("--persist keeps the agent at work when the editor is killed, and a later edi
   await second.loadSession(id)
   expect(second.text(id)).toBe("One. Two.")
   expect((await asking).result).toEqual({ outcome: { outcome: "selected", optionId: "yes" } })
-  expect([world.agent.runs.entries.length, world.agent.all("session/cancel")]).toEqual([1, []])
+  expect([world.agent.all("session/load"), world.agent.all("session/cancel")]).toEqual([[], []])
 
   // Another agent runs in the same host, and the managing commands see both.
   const other = await world.open(["--persist"], world.agent.command("other"))
