@@ -283,6 +283,7 @@ it.each([
   [["/usr/bin/gemini", "--acp", "--key", "secret"], "gemini"],
   [["npx", "-y", "@zed-industries/codex-acp@0.9", "secret"], "codex-acp"],
   [["env", "KEY=secret", "node", "/opt/my agent/main.js", "secret"], "main"],
+  [["node", "/zed/node_modules/@acp/codex-acp/dist/index.js"], "codex-acp"],
   [["npx", "--token", "secret", "agent"], "npx"],
   [["npx", "https://me:secret@example.test/a.tgz"], "npx"],
   [["env", "KEY=secret"], "env"],

@@ -93,6 +93,14 @@ it("has all of its work listed as paused, and none of it runs", async () => {
   expect(world.agent.all("session/prompt")).toEqual([])
 })
 
+it("can be read from a terminal before any editor has opened it, which starts no agent", async () => {
+  const world = await startWorld()
+  restore(world)
+  expect((await world.command("log", "looping")).stdout).toContain("Hello to you.")
+  expect((await world.command("send", "looping", "Go on")).stderr).toContain("Open the session in your editor")
+  expect(world.agent.runs.entries).toEqual([])
+})
+
 it("is left alone while its host runs, whose work is named, and is taken once that host has gone", async () => {
   const world = await startWorld()
   const state = restore(world)

@@ -32,7 +32,11 @@ const runners = /^(env|node|npx|pnpx|pnpm|yarn|bun|bunx|deno|uv|uvx|pipx|python[
 const beforeProgram = /^(-y|--yes|-q|--quiet|-m|--|dlx|run|\w+=.*)$/s
 const plainPath = /^(?!-)([A-Za-z]:)?[\p{L}\p{N}_@.~+/\\ -]+$/u
 
+/** A package's script, whose own name says little, as in `node_modules/@acp/codex-acp/dist/index.js`. */
+const packageScript = /^.*node_modules[/\\](?:@[^/\\]+[/\\])?(\w[^/\\]*)[/\\].*\.[cm]?js$/
+
 const programOf = (path: string): string =>
+  packageScript.exec(path)?.[1] ??
   (path.split(/[/\\]/).at(-1) ?? path).replace(/(?<=.)@.*$|\.(exe|cmd|[cm]?[jt]s|py)$/i, "")
 
 /** The name of an agent's program, such as `codex-acp` for `npx -y @zed/codex-acp@1`. It shows none of that program's arguments. */
