@@ -1,6 +1,7 @@
 /**
- * All that is particular to an agent, in one table. Each habit was observed in the real program, and docs/wrap.md says
- * what follows from it. An agent that is not in the table is known by what it advertises alone.
+ * All that is particular to an agent, in one table. Each habit was observed in the real program, and
+ * docs/reference/agents.md says what follows from it. An agent that is not in the table is known by what it advertises
+ * alone.
  */
 import { type Fields, stringAt } from "@acp-lifetime/shared/json"
 
