@@ -57,6 +57,14 @@ describe.each(["codex", "claude"] as const)("%s, wrapped", (name) => {
     await subject.editor.prompt(id, "/stop")
   })
 
+  it.runIf(name === "codex")("says why nothing happens while the agent itself waits at a rate limit", async () => {
+    const id = await subject.newSession()
+    const script = subject.model.script([{ status: 429, headers: { "retry-after": "600" } }])
+    await subject.editor.prompt(id, `/bg ${script.marker}`)
+    await subject.editor.waitForText(id, "The agent waits to try again")
+    await subject.editor.prompt(id, "/stop")
+  })
+
   it("takes up the agent's own goal again", async () => {
     const { editor, model } = subject
     const id = await subject.newSession()

@@ -3,7 +3,7 @@
  * docs/reference/agents.md says what follows from it. An agent that is not in the table is known by what it advertises
  * alone.
  */
-import { type Fields, stringAt } from "@acp-lifetime/shared/json"
+import { at, type Fields, stringAt } from "@acp-lifetime/shared/json"
 
 /**
  * The activity that an agent reports. After `failed`, the agent shows the error as text, and answers the prompt as a
@@ -27,6 +27,8 @@ export interface Habits {
   readonly isLimit?: (error: { readonly code: number; readonly data: unknown }) => boolean
   /** Matches the text that follows the activity `failed`, if the cause is a usage limit. */
   readonly limitText?: RegExp
+  /** Reads from an update that it waits at a rate limit to try again by itself, which may take many minutes. */
+  readonly waitsAtRateLimit?: (update: Fields) => boolean
   /** Its goal stays in force after a usage limit. Other agents need `/goal resume`. */
   readonly keepsGoalAtLimit?: boolean
   /** The modes in which it asks before it changes anything. A session with a level of `allow` starts in the first. */
@@ -56,6 +58,11 @@ const table = new Map<string | undefined, Habits>([
       stopsGoalBy: "pause",
       limitText:
         /^(exceeded retry limit, last status: 429|rate limit exceeded|You.ve hit your usage limit|Quota exceeded\.)/,
+      waitsAtRateLimit: (update) => {
+        const error = at(update, "_meta", "codex", "error")
+        const status = at(error, "codexErrorInfo", "responseStreamDisconnected", "httpStatusCode")
+        return at(error, "willRetry") === true && status === 429
+      },
       askingModes: ["read-only"],
       reportsTokens: "per call",
       reportsCost: "never",

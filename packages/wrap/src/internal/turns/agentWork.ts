@@ -4,6 +4,7 @@
  */
 import type { SessionEvent } from "@acp-lifetime/core"
 import type { CycleEngine } from "@acp-lifetime/model"
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -63,6 +64,8 @@ export class AgentWork implements Work {
   readonly #cancelled = Deferred.makeUnsafe<void>()
   readonly #habits: Habits
   readonly #spending: Spending
+  /** True from a rate limit at which the agent waits, until its next output. The user is told of such a wait once. */
+  #waitsAtRateLimit = false
 
   constructor(wrapped: WrappedSession, cycle: CycleEngine.Cycle, run: Run) {
     this.#wrapped = wrapped
@@ -83,7 +86,10 @@ export class AgentWork implements Work {
     this.stirred.openUnsafe()
     if (params.sessionId !== undefined) return
     if (this.activity === "failed") this.errorText += stringAt(update, "content", "text") ?? ""
-    if (showsWork(update)) this.#spending.onOutput()
+    if (showsWork(update)) {
+      this.#waitsAtRateLimit = false
+      this.#spending.onOutput()
+    }
     if (endsCall(update) && !this.recorder.hasOpenCalls) this.#spending.onToolsEnded()
     const usage = this.#habits.hasTokensInChunks && usageOf(update._meta)
     if (usage) this.#spending.onCall(usage)
@@ -91,6 +97,7 @@ export class AgentWork implements Work {
 
   notice(update: Fields): void {
     if (update.sessionUpdate === "usage_update") this.#spending.onUsageUpdate(update, this.#cost)
+    if (!this.#waitsAtRateLimit && this.#habits.waitsAtRateLimit?.(update)) this.#reportWait()
     const activity = this.#habits.activityOf?.(update)
     if (!activity) return
     this.activity = activity
@@ -156,6 +163,20 @@ export class AgentWork implements Work {
 
   get #cost(): number {
     return this.#wrapped.note.cost?.total ?? 0
+  }
+
+  #reportWait(): void {
+    this.#waitsAtRateLimit = true
+    const report = (at: number): void =>
+      this.step.record({
+        _tag: "RetryScheduled",
+        sessionId: this.#wrapped.session.id,
+        attempt: 2,
+        at,
+        isTimeUnknown: true,
+        failure: { code: "rate-limit", message: "The provider's rate limit was reached." },
+      })
+    void this.#run(Effect.map(Clock.currentTimeMillis, report)).catch(() => {})
   }
 
   /** One prompt holds many calls of the model. Each gets a `StepEnded` of its own, which is what a budget counts. */
