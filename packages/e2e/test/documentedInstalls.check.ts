@@ -7,6 +7,10 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { root } from "../../../scripts/entries.ts"
 import { createSandbox, Editor, lifetimeAgent, startModel } from "../src/index.ts"
 import { repository, run, tarball } from "./consumer.ts"
+import { editedAgent, fences, savedFiles } from "./pages.ts"
+
+const hostGuide = "guides/build-a-host"
+const pluginGuide = "guides/write-a-plugin"
 
 let temp: string
 let packed: string
@@ -17,18 +21,13 @@ beforeAll(async () => {
 }, 600_000)
 afterAll(() => rm(temp, { recursive: true, force: true }))
 
-async function fences(page: string, language: string): Promise<Array<string>> {
-  const text = await readFile(join(root, "docs", `${page}.md`), "utf8")
-  return [...text.matchAll(new RegExp(`^\`\`\`${language}\\r?\\n([^]*?)^\`\`\``, "gm"))].map(([, code = ""]) => code)
-}
-
 /** Runs, on the Node that the docs ask for, each block of a page's commands that begins as `start` says. */
-async function follow(folder: string, page: string, start: RegExp): Promise<string> {
-  const blocks = (await fences(page, "sh")).filter((block) => start.test(block))
+async function follow(folder: string, page: string, start: RegExp, variables = ""): Promise<string> {
+  const blocks = fences(page, "sh").filter((block) => start.test(block))
   expect(blocks).not.toEqual([])
   const script = blocks.join("").replace(/\/path\/to\/acp-lifetime-[\d.]+\.tgz/g, '"$2"')
   const settings = 'export PATH="$1:$PATH" NO_COLOR=1 npm_config_prefer_offline=true npm_config_audit=false'
-  return run(folder, "sh", "-ec", `${settings}\n${script}`, "sh", dirname(process.execPath), packed)
+  return run(folder, "sh", "-ec", `${settings} ${variables}\n${script}`, "sh", dirname(process.execPath), packed)
 }
 
 const installs = /^npm (init|install)/
@@ -39,20 +38,25 @@ describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
   it("set up a plugin whose examples compile, pass their test and run in OpenCode", async () => {
     const folder = join(temp, "twice")
     await mkdir(folder)
-    await follow(folder, "plugins", installs)
+    await follow(folder, pluginGuide, installs)
     expect(copiesOfEffect(folder)).toHaveLength(1)
+    expect(await readFile(join(folder, "node_modules", "effect", "package.json"), "utf8")).toContain(
+      '"version": "4.0.6"',
+    )
 
-    const [promisePlugin = "", effectPlugin = "", test = "", ...others] = await fences("plugins", "ts")
+    const [promisePlugin = "", effectPlugin = "", test = "", ...others] = fences(pluginGuide, "ts")
     expect(others).toEqual([])
     await writeFile(join(folder, "index.ts"), promisePlugin)
     await writeFile(join(folder, "nap.ts"), effectPlugin)
     await writeFile(join(folder, "plugin.test.ts"), test)
-    expect(await follow(folder, "plugins", /^npx tsc/)).toBe("")
+    expect(await follow(folder, pluginGuide, /^npx tsc/)).toBe("")
 
-    for (const [index, recipe] of (await fences("plugins", "js")).entries())
-      await writeFile(join(folder, `recipe-${index}.js`), recipe)
+    const recipes = [...fences(pluginGuide, "js"), ...fences("reference/api", "js")].filter((code) =>
+      code.includes("effect3"),
+    )
+    for (const [index, recipe] of recipes.entries()) await writeFile(join(folder, `recipe-${index}.js`), recipe)
     await copyFile(join(import.meta.dirname, "fixtures", "effect3.js"), join(folder, "effect3.test.js"))
-    expect(await follow(folder, "plugins", /^npx vitest/)).toMatch(/Test Files +2 passed/)
+    expect(await follow(folder, pluginGuide, /^npx vitest/)).toMatch(/Test Files +2 passed/)
 
     await mkdir(join(folder, "later"))
     await copyFile(join(folder, "recipe-0.js"), join(folder, "later", "index.js"))
@@ -72,7 +76,7 @@ describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
   it("install the command from a clone, as the README says, and it answers a prompt", async () => {
     const [clone, prefix] = [join(temp, "clone"), join(temp, "global")]
     await repository(clone)
-    const [, install] = /`(npm install --global [^`]+)`/.exec(await readFile(join(root, "README.md"), "utf8")) ?? []
+    const [, install] = /(npm install --global [^`#\n]+)/.exec(await readFile(join(root, "README.md"), "utf8")) ?? []
     expect(install).toBeDefined()
     const settings = 'export npm_config_prefix="$1" npm_config_prefer_offline=true npm_config_audit=false'
     await run(clone, "sh", "-ec", `${settings}\nnpm ci\n${install}`, "sh", prefix)
@@ -88,21 +92,22 @@ describe.concurrent("the docs' commands", { timeout: 600_000 }, () => {
     expect(editor.text(sessionId)).toBe("Installed.")
   })
 
-  it("set up the tutorial's agent and its tests, which compile", async () => {
-    const folder = join(temp, "agent")
+  it("set up a host whose files compile, pass their test and answer acpx", async () => {
+    const folder = join(temp, "host")
     await mkdir(folder)
-    const files: Array<string> = []
-    for (const page of ["tutorial", "testing"]) {
-      await follow(folder, page, installs)
-      for (const [index, code] of (await fences(page, "ts")).entries()) {
-        files.push(`${page}-${index}.ts`)
-        await writeFile(join(folder, `${page}-${index}.ts`), code)
-      }
-    }
+    await follow(folder, hostGuide, installs)
     expect(copiesOfEffect(folder)).toHaveLength(1)
+
+    const files = savedFiles(hostGuide).set("edited.ts", editedAgent())
+    for (const [name, code] of files) await writeFile(join(folder, name), code)
     const tsc = join(root, "node_modules", "typescript", "bin", "tsc")
     const types = ["--typeRoots", join(root, "node_modules", "@types"), "--types", "node"]
-    const options = "--noEmit --strict --skipLibCheck --module nodenext".split(" ")
-    expect(await run(folder, process.execPath, tsc, ...options, ...types, ...files)).toBe("")
+    const options = "--noEmit --strict --skipLibCheck --module nodenext --allowImportingTsExtensions".split(" ")
+    expect(await run(folder, process.execPath, tsc, ...options, ...types, ...files.keys())).toBe("")
+
+    expect(await follow(folder, hostGuide, /^npx vitest/)).toMatch(/Test Files +1 passed/)
+    // acpx keeps its settings and records in the home folder.
+    const counted = await follow(folder, hostGuide, /^npx acpx/, 'HOME="$PWD"')
+    expect(counted).toContain("You said: one\nYou said: two\nYou said: three")
   })
 })

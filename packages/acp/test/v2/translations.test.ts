@@ -87,7 +87,7 @@ const seenBy = ({ frames }: TestClientV2.TestClientV2): string =>
     .map((update) => (update.sessionUpdate === "terminal_output_chunk" ? atob(update.data) : JSON.stringify(update)))
     .join("\n")
 
-scenario("the decorator of docs/hosts.md hides thoughts from a v2 client", function* () {
+scenario("the decorator of the API reference hides thoughts from a v2 client", function* () {
   const withoutThoughts = Layer.effect(
     AcpTranslation.AcpTranslation,
     Effect.map(AcpTranslation.AcpTranslation, (inner) => ({
