@@ -3,6 +3,9 @@
  * and replayed updates go through the same fold. The outputs have the forms of ACP v1, and the agent converts them
  * for a v2 client, so one translation serves both versions. Replace `layer` to show a session your own way, or decorate it.
  *
+ * A full replacement must turn each request into an `AskPermission`, an `AskQuestion` or an `Answer`, send no history in the
+ * `resume` phase, and close every tool call that it opens.
+ *
  * @example
  * ```ts
  * import { AcpTranslation } from "acp-lifetime/acp"

@@ -51,7 +51,9 @@ function chooseByName(backendFor: (agent: Agent) => Layer.Layer<Backend, unknown
  * with the cause, and the next call tries again.
  *
  * The `Backend` that this Layer provides only holds that place, and refuses every call. An attachment's `services` has the
- * backend of its own agent.
+ * backend of its own agent. To decorate a backend or its `SessionEvents`, do so in the Layer that `backendFor` gives.
+ *
+ * If an agent gives out an id that another session has, the new session gets another id. Use the one that `create` or `fork` returns.
  */
 export const layer = <E, R = never>(
   backendFor: (agent: Agent) => Layer.Layer<Backend, E, R>,

@@ -46,6 +46,15 @@ export class Turns extends Context.Service<
      * Prompts a new child session as part of the command's turn, and gives the child's result. The turn's consumers see the
      * child as a subagent, and answer its requests. A stop of the turn reaches the child with the same intent. Interrupting
      * the call cancels the child, and so does the end of the executor's scope. The call finds its turn as `cycle` does.
+     *
+     * - `agent` and `directory` default to the parent's. The child has an empty history and the agent's default model.
+     * - The child gets its parent's level of `allow`, or a lower one that you name. It gets `read` if the parent has no level,
+     *   or has `edit` and another directory. A higher level is refused, and so is an agent that cannot be held to the level.
+     * - A child that fails or is stopped is a result, and does not change the outcome of the parent's turn.
+     * - A disconnect interrupts no child. The session's next consumer sees the children that are at work, and can cancel them.
+     * - A replay has the child in its turn, and a fork does not. A `resumable` command that runs again starts new children.
+     * - Work that the child leaves in the background is stopped. Its session is deleted when the parent is stopped with `delete`.
+     * - A call past the limits `children` or `childDepth` is refused at once.
      */
     readonly delegate: (
       invocation: Invocation,

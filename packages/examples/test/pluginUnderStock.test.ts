@@ -45,6 +45,7 @@ it("under stock, only a Cancel during a cycle differs from a quit", async () => 
 
   const { sessionId } = await start("listen", "Done")
   await hears(sessionId, "gap")
+  // The server ends with the agent, which may be before the abort.
   await editor.close()
-  await hears(sessionId, "gap", "signal: disconnect")
+  expect([["gap"], ["gap", "signal: disconnect"]]).toContainEqual(heardIn(sessionId))
 })

@@ -3,6 +3,10 @@
  * launches differ only in the variables of a window share an agent. The journal keeps a session's command, flags and
  * directory with a salted digest, and never the value of a variable.
  *
+ * An editor brings its launch as the `client` of `Host.serve`, `Host.serveStdio` or `WebSocketServer.listen`. A local script
+ * brings its directory and variables to `serveSocket` of `SessionServer.make`, and names the agent itself. A remote script
+ * gets the latest launch of that agent in that directory.
+ *
  * @example
  * ```ts
  * import { Lifetime } from "acp-lifetime"

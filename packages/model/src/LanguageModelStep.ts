@@ -1,6 +1,10 @@
 /**
  * The step of `InProcessBackend` for any `effect/ai` language model, with the tools of a `Toolkit`.
  *
+ * Tools run one after another, once the reply is complete. The model is told of a failure, bad arguments or an unknown tool, and
+ * carries on. A model call is tried again only while the user has seen none of its reply. A spent quota, or a rate limit of more
+ * than a minute, fails at once as `usage-limit`. Nothing compacts the history or limits the steps of a cycle: wrap the step for that.
+ *
  * @example
  * ```ts
  * import { InProcessBackend, LanguageModelStep } from "acp-lifetime"

@@ -8,6 +8,9 @@
  *
  * A running command is one silent request, so provide an `HttpClient` without a response timeout, such as
  * `NodeHttpClient.layerNodeHttp`. Node's `fetch` drops such a request after five minutes.
+ *
+ * OpenCode closes a socket that has been idle for 6 s, so a client that keeps sockets open should drop them sooner, as
+ * `layerNodeHttpOptions({ keepAlive: true, timeout: 2000 })` does. Directories are paths on the server's machine.
  */
 import { makeFork } from "./internal/history/fork.ts"
 import { makeReverts } from "./internal/history/reverts.ts"

@@ -2,6 +2,9 @@
  * The tests that every backend passes. They run on the live clock, and each makes sessions of its own, so one server
  * can serve them all.
  *
+ * Your driver's `script` gets the replies that a test wants from the model, and gives the requests that the model then receives.
+ * Without `abilities`, only `Backend` and text are tested.
+ *
  * @example
  * ```ts
  * import { it } from "@effect/vitest"

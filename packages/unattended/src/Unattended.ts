@@ -1,6 +1,10 @@
 /**
  * All that lets a user walk away from a session: loops, budgets, goals, jobs, and the commands that reach them from any editor.
  *
+ * These Layers use only public services, so a Layer of yours can do the same. It follows sessions with `Sessions.observe`, and
+ * uses an observed session's `beginWork` to stay at work between turns and its `supervise` to refuse turns or count model calls.
+ * `History.onFork` gives a fork its own records, and `WallClock.sleep` waits for a time that includes a suspend.
+ *
  * @example
  * ```ts
  * import { Lifetime, Unattended } from "acp-lifetime"

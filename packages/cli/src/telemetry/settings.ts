@@ -1,6 +1,8 @@
 /**
  * Reads the `OTEL_*` variables by the rules of the OpenTelemetry specification. An empty variable counts as unset, letter
- * case does not matter in a name from a list, and an invalid value is ignored with a warning.
+ * case does not matter in a name from a list, and an invalid value is ignored with a warning. An invalid endpoint, gRPC or an
+ * exporter other than `otlp` turns its signal off. The variables for samplers and certificates are not read, so a private
+ * certificate authority goes in Node's `NODE_EXTRA_CA_CERTS`.
  */
 
 type Environment = Readonly<Record<string, string | undefined>>
