@@ -68,7 +68,7 @@ it.each(seeds)("runs each prompt once, or reports it as cut off (seed %i)", asyn
   await reader.loadSession(id)
   const shown = reader.text(id)
   const story = `${order.join()}: ${shown}`
-  const reported = shown.split("The turn failed.").slice(1)
+  const reported = shown.match(/The turn failed\..*|was cut off/g) ?? []
   for (const failure of reported) expect(failure, story).toMatch(cutOff)
   expect(reported.length, story).toBeLessThanOrEqual(2)
   for (const { runs } of prompts) expect(runs(), story).toBeLessThanOrEqual(1)
