@@ -28,9 +28,10 @@ const known = {
   scripts: new Set(Object.keys(manifest.scripts)),
 }
 
-const pages = globSync(["*.md", "docs/**/*.md"], { cwd: root }).map((path) =>
-  parsePage(path.replaceAll(sep, "/"), readFileSync(join(root, path), "utf8")),
-)
+const pages = globSync(["*.md", "docs/**/*.md", "packages/**/README.md"], {
+  cwd: root,
+  exclude: ["**/node_modules"],
+}).map((path) => parsePage(path.replaceAll(sep, "/"), readFileSync(join(root, path), "utf8")))
 const exists = (path: string): boolean => existsSync(join(root, path))
 
 const faults = [

@@ -1,6 +1,7 @@
 /**
- * The numbered invariants and the named promises of docs/guarantees.md, as checks on the world. Those that concern
- * requests, consumers and the journal are not the machine's: the schedules in packages/testing/test/schedules check them.
+ * The numbered invariants of docs/guarantees.md and the named promises of packages/README.md, as checks on the world.
+ * Those that concern requests, consumers and the journal are not the machine's: the schedules in
+ * packages/testing/test/schedules check them.
  */
 import type { Action, ActionOf, Fact } from "../../src/internal/machine/protocol.ts"
 import { limitIn } from "../../src/internal/machine/pause.ts"

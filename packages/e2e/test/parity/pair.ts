@@ -105,13 +105,13 @@ export function usePair({ capabilities, ...options }: PairOptions = {}): Pair {
   }
 }
 
-const documented = readFileSync(new URL("../../../../docs/differences.md", import.meta.url), "utf8")
+const documented = readFileSync(new URL("../../../../docs/reference/wire.md", import.meta.url), "utf8")
 
-/** The test of a deliberate difference. `name` must start a row of docs/differences.md. */
+/** The test of a deliberate difference. `name` must start an item in docs/reference/wire.md. */
 export function differs(name: string, test: () => Promise<void>): void {
   it(`differs on purpose: ${name}`, async () => {
     await test()
-    expect(documented).toContain(`\n| ${name} `)
+    expect(documented).toContain(`\n- **${name}** `)
   })
 }
 

@@ -1,6 +1,6 @@
 /**
  * What the turn machine knows about one session. It holds ids alone: contents, fibers and clocks belong to the runtime.
- * The glossary in docs/architecture.md explains turn, cycle, input, wake, cut, mark, barrier and fence.
+ * The glossary in docs/design.md explains turn, cycle, input, intake, wake, cut, mark, barrier and fence.
  */
 import type { Intent, UserIntent } from "../../InterruptionIntent.ts"
 import type { CycleOutcome, Failure } from "../../SessionEvent.ts"
