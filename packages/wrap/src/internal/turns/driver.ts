@@ -1,4 +1,4 @@
-/** Runs a cycle on the agent: one prompt at a time, until the inbox is empty. */
+/** Runs a cycle on the agent: one prompt at a time, until the intake is empty. */
 import { Content, type SessionEvent } from "@acp-lifetime/core"
 import { type CycleEngine } from "@acp-lifetime/model"
 import * as Clock from "effect/Clock"
@@ -103,7 +103,7 @@ const keepSaving = (cycle: CycleEngine.Cycle, work: AgentWork): Effect.Effect<vo
     return Effect.ignore(cycle.checkpoint(() => work.recorder.closing()))
   }).pipe(Effect.andThen(Effect.timeoutOption(work.hasMuchUnsaved.await, checkpointEvery)), Effect.forever)
 
-/** Gives the agent the steers in the inbox, in order. The first steer that the agent does not accept waits for a prompt. */
+/** Gives the agent the steers in the intake, in order. The first steer that the agent does not accept waits for a prompt. */
 const passSteers = Effect.fnUntraced(
   function* (cycle: CycleEngine.Cycle, wrapped: WrappedSession, live: Live, work: AgentWork) {
     for (let [input] = cycle.unread(); input && wrapped.takeSteer(input.inputId); [input] = cycle.unread()) {
