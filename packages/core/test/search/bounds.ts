@@ -61,6 +61,7 @@ export const quick: ReadonlyArray<Scene> = [
   scene(0, "prompt", "prompt", "usage limit", "usage limit"),
   scene(0, "unattended prompt", "usage limit", "any"),
   scene(1, "unattended prompt", "usage limit", "host restart"),
+  scene(1, "unattended prompt", "usage limit", "steer"),
   scene(1, "prompt", "prompt", "usage limit"),
   scene(0, "command", "executor's message", "prompt", "usage limit"),
   scene(2, "prompt", "steer"),

@@ -229,8 +229,8 @@ export const plants: ReadonlyArray<Plant> = [
   {
     name: "a command ends with its first cycle",
     file: `${machine}/turn.ts`,
-    find: `if (!executorIsBusy(turn)) return finishTurn(`,
-    put: `if (!executorIsBusy(turn) || turn.latestCycle) return finishTurn(`,
+    find: `if (!executorIsBusy(turn)) {`,
+    put: `if (!executorIsBusy(turn) || turn.latestCycle) {`,
     by: ["search", "solo"],
   },
   {

@@ -48,6 +48,12 @@ function sendNext(draft: Draft, inputId: string): void {
   draft.actions.push({ _tag: "Send", inputId })
 }
 
+/** Hands back the inputs that the turn has not sent, so that their senders can send them in another way. */
+function releaseUnsent(draft: Draft, { inputs }: Turn): void {
+  goOnWithout(draft, inputs.unsent)
+  updateInputs(draft, () => ({ unsent: [] }))
+}
+
 function askToContinue(draft: Draft, { continuation }: Turn): void {
   if (draft.isPaused || continuation === "asked") return
   updateTurn(draft, () => ({ continuation: "asked" }))
@@ -74,7 +80,11 @@ export function advanceTurn(draft: Draft, turn: Turn): void {
     return
   }
   if (turn.continuation !== "none" && !turn.verdict && !executorIsBusy(turn)) return askToContinue(draft, turn)
-  if (!executorIsBusy(turn)) return finishTurn(draft, turn, outcomeOf(turn))
+  if (!executorIsBusy(turn)) {
+    // A turn that fails during a pause may hold steers that were waiting for the reset.
+    releaseUnsent(draft, turn)
+    return finishTurn(draft, turn, outcomeOf(turn))
+  }
   withdrawLater(draft, inputs.unread)
   goOnWithout(draft, inputs.unread)
   updateInputs(draft, () => ({ unread: [], mayBeStranded: false }))
@@ -120,8 +130,7 @@ export function sendFailed(draft: Draft, { failure, uncertain }: FactOf<"SendFai
   if (!turn || inputId === undefined) return
   if (unreadPromptOf(turn) === inputId) {
     // The steers behind the prompt would otherwise begin a turn whose prompt is missing.
-    goOnWithout(draft, turn.inputs.unsent)
-    updateInputs(draft, () => ({ unsent: [] }))
+    releaseUnsent(draft, turn)
     updateTurn(draft, () => ({ verdict: failed(failure) }))
   }
   updateInputs(draft, ({ mayBeStranded }) => ({ sending: undefined, mayBeStranded: mayBeStranded || uncertain }))
