@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from "node:util"
 import type { Inbox } from "@acp-lifetime/host"
 import stringWidth from "string-width"
-import { expect, it } from "vitest"
+import { expect, it, onTestFinished, vi } from "vitest"
 import { fittedTable, type Screen, wholeTable } from "../src/ps/table.ts"
-import { measureFor } from "../src/ps/width.ts"
+import { measureFor, shorten } from "../src/ps/width.ts"
 
 const minute = 60_000
 const now = 1000 * minute
@@ -88,11 +88,21 @@ it("fits every width with wide characters, and colour changes nothing else", asy
 })
 
 it("measures every printable character as string-width does", async () => {
-  const measure = await measureFor(["🙂"])
-  const characters = Array.from({ length: 0x10000 }, (_, code) => String.fromCharCode(code)).filter(
+  const measure = await measureFor(["नमस्ते"])
+  const characters = Array.from({ length: 0x20000 }, (_, code) => String.fromCodePoint(code)).filter(
     (each) => !/\p{C}/u.test(each),
   )
   expect(characters.filter((character) => measure(character) !== stringWidth(character))).toEqual([])
+})
+
+it("measures and shortens emoji without string-width", async () => {
+  const texts = ["Fix ✅ → 🚀", "⚠️ 5 €", "👍🏽👍", "👩‍👩‍👧 🏳️‍🌈", "🇩🇪🇯🇵"]
+  vi.doMock("string-width", () => Promise.reject(new Error("string-width was loaded.")))
+  onTestFinished(() => vi.doUnmock("string-width"))
+  await expect(measureFor(["नमस्ते"])).rejects.toThrow()
+  const measure = await measureFor(texts)
+  expect(texts.map(measure)).toEqual(texts.map((text) => stringWidth(text)))
+  expect(shorten("👩‍👩‍👧👍🏽🇩🇪", 5, measure)).toBe("👩‍👩‍👧👍🏽…")
 })
 
 it("prints no control or bidi character of a model's", async () => {
