@@ -39,6 +39,7 @@ export interface Control extends Handover {
   readonly read: (
     sessionId: string,
     readerFor: (owner: Owner | undefined) => Choice,
+    lastTurns?: number,
   ) => Effect.Effect<StoredSession, BackendError>
   readonly storedQueue: (sessionId: string) => Effect.Effect<Status["queue"], BackendError>
   /** Ends the turns that the journal keeps for a session that has no runtime. It needs no agent. */
@@ -52,9 +53,9 @@ export function controlOf(sessions: Sessions["Service"]): Control | undefined {
   const { journal, limits } = services
   if (!handover) return undefined
   const ownerOf: Control["ownerOf"] = (sessionId) => asFailed(readOwner(journal, sessionId))
-  const read: Control["read"] = Effect.fnUntraced(function* (sessionId, readerFor) {
+  const read: Control["read"] = Effect.fnUntraced(function* (sessionId, readerFor, lastTurns) {
     const agent = yield* handover.startFor(sessionId, readerFor(yield* ownerOf(sessionId)))
-    const stored = yield* asFailed(readStored(journal, agent, sessionId)).pipe(
+    const stored = yield* asFailed(readStored(journal, agent, sessionId, { history: true, lastTurns })).pipe(
       within(limits.callDeadline, "read the session"),
     )
     return yield* asFailed(withStoredChildren(journal, stored, (childId) => read(childId, readerFor)))

@@ -68,6 +68,8 @@ export interface Snapshot {
    *    running or has a running descendant.
    */
   readonly events: ReadonlyArray<SessionEvent.SessionEvent>
+  /** If `lastCycles` has left cycles out, this is the mark at which the latest of them ended. */
+  readonly omittedUntil?: number | undefined
   readonly running: boolean
   /** The marks of the latest cycle start and cycle end, or 0. A rollback does not lower `started`. */
   readonly started: number
@@ -136,11 +138,12 @@ export class Backend extends Context.Service<
      * Reads a session from the mark `after`: 0 for the whole history, or `Infinity` for only the work under way. A
      * child's marks are comparable with its parent's. With `only`, the caller wants just the step or the input with
      * that id, so the backend may leave out all other events. Such a snapshot has no `CycleStarted`, and its cycles and
-     * marks need not be accurate.
+     * marks need not be accurate. With `lastCycles`, which comes only with an `after` of 0, the caller wants just the end
+     * of the whole history. The backend may then leave out all but that many finished cycles, and says so in `omittedUntil`.
      */
     readonly snapshot: (
       sessionId: string,
-      options: { readonly after: number; readonly only?: string | undefined },
+      options: { readonly after: number; readonly only?: string | undefined; readonly lastCycles?: number | undefined },
     ) => Call<Snapshot>
     /**
      * Spares idle sessions their snapshots after a lost connection. It is called after `connect`, before the new stream

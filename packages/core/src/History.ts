@@ -27,7 +27,7 @@ import { type ForkHook, type ForkOptions, makeFork } from "./internal/history/fo
 import type { Gate } from "./internal/history/gate.ts"
 import { Cut, NoSuchCut } from "./internal/history/position.ts"
 import { makeReader, type Reader } from "./internal/history/reader.ts"
-import { FilesEdited, makeRemoval, type Redone, type Undone } from "./internal/history/removal.ts"
+import { FilesEdited, makeRemoval, type Redone, type RemovalOptions, type Undone } from "./internal/history/removal.ts"
 import { registryKey } from "./internal/runtime/registry.ts"
 import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { Limits } from "./Limits.ts"
@@ -35,7 +35,7 @@ import { Sessions } from "./Sessions.ts"
 import type { Busy } from "./Turn.ts"
 
 export { Cut, FilesEdited, NoSuchCut }
-export type { Entry, ForkHook, ForkOptions, Redone, Undone }
+export type { Entry, ForkHook, ForkOptions, Redone, RemovalOptions, Undone }
 
 /** Lists a session's turns, and cuts between them. */
 export class History extends Context.Service<
@@ -57,7 +57,7 @@ export class History extends Context.Service<
     readonly rollback: (
       sessionId: string,
       at: Cut,
-      options?: { readonly restoreFiles?: boolean | undefined },
+      options?: RemovalOptions,
     ) => Effect.Effect<
       {
         readonly kept: ReadonlyArray<Entry>
@@ -73,7 +73,7 @@ export class History extends Context.Service<
     readonly undo: (
       sessionId: string,
       at: Cut,
-      options?: { readonly restoreFiles?: boolean | undefined },
+      options?: RemovalOptions,
     ) => Effect.Effect<Undone, FilesEdited | Busy | NoSuchCut | BackendError>
     /** Takes back the latest undo, with its files. It gives `undefined` if there is none, as after a prompt. */
     readonly redo: (sessionId: string) => Effect.Effect<Redone | undefined, FilesEdited | Busy | BackendError>
@@ -123,13 +123,13 @@ const make = Effect.gen(function* () {
     turns: (sessionId) => withReader(sessionId, (reader) => reader.turns(sessionId)),
     fork: (sessionId, options = {}) => behindGate(sessionId, (reader) => fork(reader, sessionId, options)),
     onFork,
-    rollback: (sessionId, at, { restoreFiles = false } = {}) =>
+    rollback: (sessionId, at, options = {}) =>
       behindGate(sessionId, (reader, gate) =>
-        makeRemoval(reader).rollback(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.rollback")),
+        makeRemoval(reader).rollback(gate, sessionId, at, options).pipe(Effect.withSpan("History.rollback")),
       ),
-    undo: (sessionId, at, { restoreFiles = false } = {}) =>
+    undo: (sessionId, at, options = {}) =>
       behindGate(sessionId, (reader, gate) =>
-        makeRemoval(reader).undo(gate, sessionId, at, restoreFiles).pipe(Effect.withSpan("History.undo")),
+        makeRemoval(reader).undo(gate, sessionId, at, options).pipe(Effect.withSpan("History.undo")),
       ),
     redo: (sessionId) =>
       behindGate(sessionId, (reader, gate) =>

@@ -16,7 +16,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { Backend, BackendError, type Snapshot } from "./Backend.ts"
 import { retried, within } from "./internal/calls.ts"
-import type { Item, Listener, Replayed } from "./internal/events/items.ts"
+import type { Extent, Item, Listener, Replayed } from "./internal/events/items.ts"
 import { type Feed, Subscriber } from "./internal/events/subscriber.ts"
 import { Groups } from "@acp-lifetime/shared/groups"
 import * as metrics from "./internal/metrics.ts"
@@ -24,7 +24,7 @@ import { tiedTo } from "@acp-lifetime/shared/tiedTo"
 import { Limits } from "./Limits.ts"
 import type { CatalogChanged, SessionEvent } from "./SessionEvent.ts"
 
-export type { Item, Listener, Replayed }
+export type { Extent, Item, Listener, Replayed }
 
 /** The events of one session and of its children at any depth. */
 export interface Subscription {
@@ -41,7 +41,7 @@ export interface Subscription {
    * Sends the listener another `Replayed`, and returns once the listener has had it. Without `history`, the replay has only
    * the work that is still under way.
    */
-  readonly replay: (options: { readonly history: boolean }) => Effect.Effect<void, BackendError>
+  readonly replay: (options: Extent) => Effect.Effect<void, BackendError>
 }
 
 /** Follows the events of sessions. */
@@ -54,6 +54,7 @@ export class SessionEvents extends Context.Service<
         readonly history?: boolean | undefined
         /** With `history`, `replayed` need only have the step or the input with this id. */
         readonly only?: string | undefined
+        readonly lastCycles?: Extent["lastCycles"]
       },
     ) => Effect.Effect<Subscription, BackendError, Scope.Scope>
   }
@@ -164,7 +165,7 @@ const make = Effect.gen(function* () {
             it.close()
           }),
       )
-      const { root, replayed } = yield* subscriber.open(options?.history ?? false, options?.only)
+      const { root, replayed } = yield* subscriber.open({ ...options, history: options?.history ?? false })
       const { events: _, ...snapshot } = root
       return {
         snapshot,

@@ -97,7 +97,7 @@ export class Sessions extends Context.Service<
      */
     readonly updates: (
       sessionId: string,
-      options?: Pick<AttachOptions, "history">,
+      options?: Pick<AttachOptions, "history" | "lastTurns">,
     ) => Stream.Stream<Update, BackendError | Refused>
     /** The sessions that have a consumer, or that are working without one. Delegated children are left out. */
     readonly list: Effect.Effect<ReadonlyArray<Status>>
@@ -144,8 +144,8 @@ const make = Effect.gen(function* () {
       ),
     hasAgents: !agents.single,
     attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
-    updates: (sessionId, { history = false } = {}) =>
-      updateStream((options) => sessions.attach(sessionId, options), sessionId, history),
+    updates: (sessionId, { history = false, lastTurns } = {}) =>
+      updateStream((options) => sessions.attach(sessionId, options), sessionId, { history, lastTurns }),
     list: Effect.flatMap(registry.list, (all) => Effect.filter(all, isThread)),
     parentOf,
     observe: registry.observe,

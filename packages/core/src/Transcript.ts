@@ -95,10 +95,10 @@ function applyEvent(transcript: Transcript, event: SessionEvent): Transcript {
 }
 
 /** Starts again from a replay, and keeps only what no replay has. */
-function replay({ earlierTurns: _, ...transcript }: Transcript, update: UpdateOf<"Replayed">): Transcript {
-  const { updates, queue = [], pause, earlierTurns } = update
+function replay({ hasEarlierTurns: _, ...transcript }: Transcript, update: UpdateOf<"Replayed">): Transcript {
+  const { updates, queue = [], pause, hasEarlierTurns } = update
   const replayed = withPause(
-    updates.reduce(apply, { ...transcript, ...empty, queue, ...(earlierTurns && { earlierTurns }) }),
+    updates.reduce(apply, { ...transcript, ...empty, queue, ...(hasEarlierTurns && { hasEarlierTurns }) }),
     pause,
   )
   const shown = new Set(replayed.turns.map(({ turnId }) => turnId))

@@ -132,8 +132,8 @@ export const Update = Schema.Union([
     /** The prompts that wait for their turn. It is absent if there are none. */
     queue: Schema.optional(Queue),
     pause: Schema.optional(Pause),
-    /** How many turns have been left out, for a client that has asked for only the latest. */
-    earlierTurns: Schema.optional(Schema.Int),
+    /** True if turns have been left out, for a consumer that has asked for only the latest. */
+    hasEarlierTurns: Schema.optional(Schema.Boolean),
     updates: Schema.Array(Schema.Union([...SessionEvent.members, Boundary, TurnStarted, Prompted, TurnEnded])),
   }),
   TurnStarted,

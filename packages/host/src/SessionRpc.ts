@@ -172,7 +172,11 @@ export const group = RpcGroup.make(
   /** Waits for a round that the client is to judge. It gives `null` once the job has ended. */
   call("nextRound", session, Schema.NullOr(Job.Round)),
   call("judgeRound", { ...session, finding: Schema.Union([Schema.Boolean, Schema.String]) }, Schema.Void),
-  call("wait", { ...session, ignoring: Schema.Array(Schema.String) }, asJson(Job.Result)),
+  call(
+    "wait",
+    { ...session, ignoring: Schema.Array(Schema.String), withTotals: Schema.optional(Schema.Boolean) },
+    asJson(Job.Result),
+  ),
 )
 
 /** Any call of the group. */

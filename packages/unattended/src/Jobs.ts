@@ -58,9 +58,13 @@ export class Jobs extends Context.Service<
     readonly start: (sessionId: string, settings: Settings) => Call<Started>
     /**
      * Waits until the session is at rest or needs the user, whether or not it has a job. The requests whose ids are in
-     * `ignoring` do not end the wait. Interrupting the wait does nothing to the work.
+     * `ignoring` do not end the wait. Interrupting the wait does nothing to the work. If `withTotals` is false, the
+     * result may lack `usage` and `cost`, and only the end of a long session is read.
      */
-    readonly wait: (sessionId: string, options?: { readonly ignoring?: ReadonlyArray<string> }) => Call<Result>
+    readonly wait: (
+      sessionId: string,
+      options?: { readonly ignoring?: ReadonlyArray<string>; readonly withTotals?: boolean | undefined },
+    ) => Call<Result>
     /** The same as an attachment's `answer`, but a refusal is also listed in the job's result. */
     readonly answer: (sessionId: string, requestId: string, answer: Answer) => Call<"Answered" | "AlreadySettled">
     /** The session's job. A result is kept until a user begins another turn. */
@@ -95,7 +99,8 @@ const make = Effect.fnUntraced(function* <R>({ shell }: Options<R>) {
 
   return Jobs.of({
     start: (sessionId, settings) => Effect.flatMap(find(sessionId), (job) => job.start(settings)),
-    wait: (sessionId, { ignoring = [] } = {}) => Effect.flatMap(find(sessionId), (job) => job.wait(ignoring)),
+    wait: (sessionId, { ignoring = [], withTotals = true } = {}) =>
+      Effect.flatMap(find(sessionId), (job) => job.wait(ignoring, withTotals)),
     answer: (sessionId, requestId, answer) => Effect.flatMap(find(sessionId), (job) => job.answer(requestId, answer)),
     get: (sessionId) =>
       Effect.suspend(() => {

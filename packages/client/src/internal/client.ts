@@ -44,7 +44,7 @@ async function run(link: Link, { onRequest = refusalOf, onStart, ...job }: RunOp
     yield* Effect.forkChild(Effect.andThen(aborted(signal), cancel))
     yield* Effect.tryPromise({ try: async () => onStart?.(session), catch: (error) => ({ error }) })
     const checks = typeof until === "function" ? serveChecks(link, session.id, until) : Effect.never
-    return yield* Effect.raceFirst(awaitResult(link, session.id, onRequest), checks)
+    return yield* Effect.raceFirst(awaitResult(link, session.id, { onRequest }), checks)
   })
   return runWithCallbacks(Effect.tapError(following, (failure) => ("error" in failure ? cancel : Effect.void)))
 }

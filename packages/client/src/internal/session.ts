@@ -66,7 +66,7 @@ export function makeSession(link: Link, info: Info): Session {
       return placed._tag === "Submitted" ? submitted(placed) : placed
     },
     watch: ({ signal, lastTurns } = {}) => latestOf(transcripts(link, sessionId, lastTurns), signal),
-    wait: ({ onRequest, signal } = {}) => runWithCallbacks(awaitResult(link, sessionId, onRequest), signal),
+    wait: (options = {}) => runWithCallbacks(awaitResult(link, sessionId, options), options.signal),
     answer: (requestId, answer) =>
       Effect.runPromise(call("answer", { sessionId, requestId, answer: fullAnswer(answer) })),
     stop: (intent = "cancel") => Effect.runPromise(call("stop", { sessionId, intent })),

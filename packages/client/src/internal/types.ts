@@ -38,7 +38,7 @@ export interface CutOptions {
 /** The options of `watch`. */
 export interface WatchOptions {
   readonly signal?: AbortSignal | undefined
-  /** Begins with only this many of the latest turns, and at least one. The transcript's `earlierTurns` counts the others. */
+  /** Begins with only this many of the latest turns, and at least one. The transcript's `hasEarlierTurns` tells of others. */
   readonly lastTurns?: number | undefined
 }
 
@@ -46,6 +46,8 @@ export interface WatchOptions {
 export interface WaitOptions {
   /** Answers each request, so that the wait goes on. Without it, a request ends the wait with the outcome `waiting`. */
   readonly onRequest?: ((request: Request, signal: AbortSignal) => Answer | Promise<Answer>) | undefined
+  /** If false, the result may lack `usage` and `cost`, which spares the host reading all of a long session. */
+  readonly withTotals?: boolean | undefined
   /** Aborting it ends only the wait, which rejects. */
   readonly signal?: AbortSignal | undefined
 }

@@ -32,11 +32,11 @@ const callBack = <A>(
 export const awaitResult = Effect.fnUntraced(function* (
   { call }: Link,
   sessionId: string,
-  onRequest: WaitOptions["onRequest"],
+  { onRequest, withTotals }: WaitOptions,
 ) {
   const answering = yield* FiberSet.make<unknown, CallbackFailure>()
   const waitFor = (ignoring: ReadonlyArray<string>): Effect.Effect<RunResult, ClientError> =>
-    call("wait", { sessionId, ignoring }).pipe(
+    call("wait", { sessionId, ignoring, withTotals }).pipe(
       // Waiting changes nothing, so it is safe to ask a host that has restarted, or has moved the session to another agent.
       Effect.retry({ times: 2, while: ({ reason }) => reason === "uncertain" || reason === "closed" }),
       Effect.flatMap((result) => {

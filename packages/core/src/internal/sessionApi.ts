@@ -21,6 +21,11 @@ export interface AttachOptions<R = never> {
   readonly onUpdate?: ((update: Turn.Update) => Effect.Effect<void, never, R>) | undefined
   /** Whether the first update, `Replayed`, holds the whole history. */
   readonly history?: boolean | undefined
+  /**
+   * With `history`, each `Replayed` has only this many of the latest turns, and at least one. The time that it takes then
+   * does not depend on the length of the session.
+   */
+  readonly lastTurns?: number | undefined
 }
 
 /** A turn that is queued, running or over. */
@@ -86,7 +91,7 @@ export interface Session {
    */
   readonly stop: (intent: StopIntent) => Effect.Effect<void>
   readonly queue: Queue
-  /** Sends this consumer a new `Replayed` with the whole history, and returns when it has been handled. */
+  /** Sends this consumer a new `Replayed` with the whole history or its `lastTurns`, and returns when it has been handled. */
   readonly replay: Effect.Effect<void, BackendError>
 }
 
@@ -157,6 +162,8 @@ export interface Attachment extends Session {
 export interface Observed extends Attachment {
   /** True if the session had never run a cycle when the observer began to follow it. */
   readonly isUnused: boolean
+  /** The same as `replay`, with only this many of the latest turns. */
+  readonly replayEnd: (lastTurns: number) => Effect.Effect<void, BackendError>
   /** What becomes of the session's work when its last attachment goes. It is the host's `WhenUnattended`. */
   readonly whenUnattended: "disconnect" | "continue"
   /** The ids of the subagents that are in a cycle now. One that began before the runtime did shows at its next step. */

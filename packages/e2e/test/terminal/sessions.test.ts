@@ -36,7 +36,9 @@ it("sends to an editor's session by the start of its id, waits for it, and print
 
   const whole = "> First\na]0;titleb2Jc\n✗ a]0;titleb2J c\n    a]0;titleb2Jc\n\n> Then this\nSecond reply\n"
   expect(await cli("log", id)).toEqual({ code: 0, stdout: whole, stderr: "" })
-  expect((await cli("log", "--last", "1", id)).stdout).toBe("(1 earlier turn)\n\n> Then this\nSecond reply\n")
+  expect((await cli("log", "--last", "1", id)).stdout).toBe(
+    "(Earlier turns are left out.)\n\n> Then this\nSecond reply\n",
+  )
   await expect.poll(() => following.output.stdout, eventually).toMatch(/\n> Then this\nSecond reply\n$/)
   following.child.kill("SIGINT")
   await following.ended

@@ -68,6 +68,14 @@ export class Transcripts {
       let reloaded = Transcript.empty
       const onUpdate = (update: Turn.Update) => Effect.sync(() => void (reloaded = Transcript.reduce(reloaded, update)))
       yield* this.#sessions!.attach(sessionId, { history: true, onUpdate })
+      for (const lastTurns of [1, 2, 4]) {
+        let end = Transcript.empty
+        const onEnd = (update: Turn.Update) => Effect.sync(() => void (end = Transcript.reduce(end, update)))
+        yield* this.#sessions!.attach(sessionId, { history: true, lastTurns, onUpdate: onEnd })
+        const [short, whole] = [end.turns, reloaded.turns.slice(-Math.max(1, end.turns.length))]
+        const isSame = isDeepStrictEqual([short, end.goal], [whole, reloaded.goal])
+        this.#log.hold("same story", isSame, `the end is ${textOf(short)} alone, and ${textOf(whole)} in a reload`)
+      }
       const seenWhole = this.#live.turns.filter(({ turnId }) => !this.#partlySeen.has(turnId))
       // A reload also has the work that no runtime showed in a turn.
       const mayHaveMore = this.#runtimes > 1 || this.#hasEndedEarly

@@ -62,7 +62,7 @@ function Paused({ session, transcript: { state } }: Open): VNode | null {
 
 function Conversation(props: Open & { readonly isOnline: boolean; readonly showEarlier: () => void }): VNode {
   const { session, transcript, isOnline, showEarlier } = props
-  const { preamble, turns, earlierTurns = 0, requests, state, goal } = transcript
+  const { preamble, turns, hasEarlierTurns, requests, state, goal } = transcript
   const [request] = requests
   const scroll = useScroll()
   return (
@@ -74,7 +74,7 @@ function Conversation(props: Open & { readonly isOnline: boolean; readonly showE
       )}
       <div class="scrolling" ref={scroll.ref} role="region" aria-label="Conversation" tabIndex={0}>
         <div class="column">
-          {earlierTurns > 0 && (
+          {hasEarlierTurns && (
             <button
               class="more"
               onClick={() => {
@@ -82,7 +82,7 @@ function Conversation(props: Open & { readonly isOnline: boolean; readonly showE
                 showEarlier()
               }}
             >
-              Show earlier turns ({earlierTurns.toLocaleString()})
+              Show earlier turns
             </button>
           )}
           {preamble.items.length + preamble.subagents.length > 0 && <TurnView turn={preamble} />}

@@ -28,7 +28,7 @@ export const rewind = (
   { sessionId, cursorId }: { readonly sessionId: string; readonly cursorId: string },
   open: OpenSession | undefined,
 ): Effect.Effect<Rewound, AgentError> =>
-  history.rollback(sessionId, { before: cursorId }).pipe(
+  history.rollback(sessionId, { before: cursorId }, { withKept: false }).pipe(
     // The client is shown the session's `RolledBack` before it gets the answer.
     Effect.tap(open?.attachment.caughtUp ?? Effect.void),
     Effect.as<Rewound>({ rewound: true }),

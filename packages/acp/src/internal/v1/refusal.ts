@@ -24,7 +24,7 @@ const takeBack = (
   const { id } = session.attachment.info
   return Effect.gen(function* () {
     if ((yield* history.turns(id)).at(-1)?.turnId !== turnId) return false
-    yield* history.rollback(id, { before: turnId })
+    yield* history.rollback(id, { before: turnId }, { withKept: false })
     // The client is shown the session's `RolledBack` before it gets the answer.
     yield* session.attachment.caughtUp
     return true

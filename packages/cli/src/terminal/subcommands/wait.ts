@@ -9,6 +9,6 @@ export async function wait({ first, flags }: Input<"wait">): Promise<number> {
   const view = live?.showLive(session, { output: process.stderr, lastTurns: 1 })
   // If the session cannot be followed, the wait fails too and says why.
   view?.watching.catch(() => {})
-  const result = await session.wait()
+  const result = await session.wait({ withTotals: flags.json ?? false })
   return printResult(session, result, { json: flags.json, isReplyShown: await view?.finish(result) })
 }

@@ -55,7 +55,7 @@ export function showLive(session: Session, { output, input, lastTurns, onMessage
   function status(shown: Transcript): string {
     const queue = shown.queue.length > 0 ? [`${shown.queue.length} queued`] : []
     const time = onMessage ? [] : [formatTime(Math.floor(elapsed() / 1000) * 1000)]
-    const spent = describeSpending(shown.earlierTurns ? shown.turns.slice(-1) : shown.turns)
+    const spent = describeSpending(shown.hasEarlierTurns ? shown.turns.slice(-1) : shown.turns)
     return [...time, ...spent, ...queue, describeActivity(shown) ?? (onMessage ? "idle" : "working")].join(" · ")
   }
 
@@ -160,7 +160,8 @@ export function showLive(session: Session, { output, input, lastTurns, onMessage
       const before = transcript ? printer.next(transcript) : ""
       draw(before, {})
       transcript = last
-      const summary = [result.outcome, formatTime(elapsed()), ...describeSpending([result]), safeLine(session.id)]
+      const spent = result.usage || result.cost ? [result] : (last?.turns.slice(-1) ?? [])
+      const summary = [result.outcome, formatTime(elapsed()), ...describeSpending(spent), safeLine(session.id)]
       close(style("dim", `${summary.join(" · ")}\n`))
       const items = last?.turns.flatMap((turn) => turn.items) ?? []
       return items.some((item) => item._tag === "Message" && item.text === result.reply)

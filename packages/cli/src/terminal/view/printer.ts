@@ -151,8 +151,8 @@ export function makePrinter(style: Style, { printsRunning }: { readonly printsRu
   return {
     lines,
     endLine,
-    next: ({ preamble, turns, removed, earlierTurns }) => {
-      const leftOut = earlierTurns && isEmpty ? style("dim", `(${counted(earlierTurns, "earlier turn")})\n`) : ""
+    next: ({ preamble, turns, removed, hasEarlierTurns }) => {
+      const leftOut = hasEarlierTurns && isEmpty ? style("dim", "(Earlier turns are left out.)\n") : ""
       const undone = removed.filter(({ turnId }) => shownTurns.delete(turnId)).length
       const undo = undone > 0 ? style("cyan", `• The last ${counted(undone, "turn")} left the history.\n`) : ""
       for (const { turnId } of turns) shownTurns.add(turnId)

@@ -7,6 +7,7 @@ import type { Journal, JournalError } from "../../Journal.ts"
 import type { Request, UpdateOf } from "../../Turn.ts"
 import { annotateHistory } from "../annotations/annotateHistory.ts"
 import { readAnnotationLog } from "../annotations/annotationLog.ts"
+import { cyclesFor, hasEnough, lastTurnsOf, moreThan, type Wanted } from "../consumers/lastTurns.ts"
 import { type ChildSoFar, eventsOf, withChildren } from "../delegation/childEvents.ts"
 import { readDelegation } from "../delegation/record.ts"
 import { readRequest, readTurns } from "../journal/records.ts"
@@ -41,18 +42,27 @@ export const readStored = Effect.fnUntraced(function* (
   journal: Journal["Service"],
   { events, port, workspace }: AgentServices,
   sessionId: string,
+  wanted: Wanted,
 ): Effect.fn.Return<StoredSession, BackendError | JournalError, Scope.Scope> {
   // An agent may keep in memory what it has read, and would then miss what another agent adds to the session.
   yield* Effect.addFinalizer(() => workspace?.detach?.(sessionId) ?? Effect.void)
-  const subscription = yield* events.subscribe(sessionId, { history: true })
-  const { snapshot, replayed } = withToolViews(Context.getOrUndefined(port, BackendTools), subscription)
   const annotations = (yield* readAnnotationLog(journal, sessionId)).all
   const recorded = yield* readRecorded(journal, sessionId)
   const queue = yield* readQueue(journal, sessionId)
-  const updates = annotateHistory(sessionId, replayed.events, { annotations, recorded })
-  return {
-    info: snapshot.session,
-    replayed: { _tag: "Replayed", history: true, updates, ...(queue.length > 0 && { queue }) },
+  for (let extent = cyclesFor(wanted); ; extent = moreThan(extent.lastCycles ?? Infinity)) {
+    const subscription = yield* Effect.scoped(events.subscribe(sessionId, extent))
+    const { snapshot, replayed } = withToolViews(Context.getOrUndefined(port, BackendTools), subscription)
+    const annotated = annotateHistory(sessionId, replayed, { annotations, recorded })
+    if (!hasEnough(annotated, wanted)) continue
+    return {
+      info: snapshot.session,
+      replayed: {
+        _tag: "Replayed",
+        history: true,
+        ...lastTurnsOf(annotated, wanted),
+        ...(queue.length > 0 && { queue }),
+      },
+    }
   }
 }, Effect.scoped)
 

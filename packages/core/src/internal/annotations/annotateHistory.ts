@@ -3,6 +3,7 @@
  * come from the annotations where there are any, and are otherwise worked out from the events.
  */
 import type { CycleOutcome, Of, SessionEvent, TypedCommand, Usage } from "../../SessionEvent.ts"
+import type { Replayed } from "../../SessionEvents.ts"
 import type { Outcome, UpdateOf } from "../../Turn.ts"
 import { isContinuation } from "../continuation.ts"
 import { turnIdOf } from "../history/boundaries.ts"
@@ -11,7 +12,7 @@ import type { Recorded } from "../sessionApi.ts"
 import { wakePrefix } from "../turnIds.ts"
 import { sumOf } from "@acp-lifetime/shared/usage"
 import type { Annotation } from "./annotation.ts"
-import { place, type Placed } from "./placement.ts"
+import { endOfEarlierTurns, place, type Placed } from "./placement.ts"
 
 type Updates = UpdateOf<"Replayed">["updates"]
 type Admitted = Of<"InputAdmitted">
@@ -33,9 +34,28 @@ interface OpenTurn {
   usage?: Usage | undefined
 }
 
+/** A history, or the end of one, with its turns. */
+export interface Annotated {
+  readonly updates: Updates
+  /** For the end of a history: how many of the latest turns are sure to be as the whole history has them. */
+  readonly sureTurns?: number | undefined
+}
+
 /** Adds to a history what the backend does not know. */
-export function annotateHistory(sessionId: string, events: ReadonlyArray<SessionEvent>, known: Known): Updates {
-  return new ReplayWriter(sessionId, events, known).write()
+export function annotateHistory(
+  sessionId: string,
+  { events, isPartial }: Pick<Replayed, "events" | "isPartial">,
+  known: Known,
+): Annotated {
+  const writer = new ReplayWriter(sessionId, events, known)
+  const sureFrom = isPartial ? writer.indexAfterEarlierTurns(known.annotations) : 0
+  const { written, sure } = writer.write(sureFrom)
+  const updates = withUnplacedCutOffs(sessionId, written, writer.recorded)
+  if (!isPartial) return { updates }
+  // A cut-off turn that has no place here may have one in the part that was not read, so its remark is in doubt.
+  const isSure = new Set(sure)
+  const after = updates.slice(updates.findLastIndex((update) => !isSure.has(update)) + 1)
+  return { updates, sureTurns: after.filter(({ _tag }) => _tag === "TurnStarted").length }
 }
 
 class ReplayWriter {
@@ -72,16 +92,33 @@ class ReplayWriter {
     this.#placed = place(sessionId, events, annotations, isKnownTurn)
   }
 
-  write(): Updates {
+  get recorded(): ReadonlyArray<Recorded> {
+    return [...this.#recorded.values()]
+  }
+
+  /** The end of a history may begin in the middle of a turn. This is the index after the last cycle of any such turn. */
+  indexAfterEarlierTurns(annotations: ReadonlyArray<Annotation>): number {
+    const [first = Infinity] = this.#lastDeliveries.values()
+    const last = Math.max(first, endOfEarlierTurns(this.#sessionId, this.#events, annotations) - 1)
+    const end = this.#events.findIndex(
+      ({ _tag, sessionId }, index) => index >= last && _tag === "CycleEnded" && sessionId === this.#sessionId,
+    )
+    return end < 0 ? Infinity : end + 1
+  }
+
+  /** Gives all the updates, and as `sure` those that were written from the event with the index `sureFrom` on. */
+  write(sureFrom: number): { readonly written: Updates; readonly sure: Updates } {
+    let position = Infinity
     const annotated = new Set(this.#placed.map(({ update }) => update._tag === "Prompted" && update.turnId))
     let next = 0
     for (let index = 0; index <= this.#events.length; index++) {
+      if (index === sureFrom) position = this.#updates.length
       while (this.#placed[next]?.index === index) this.#addAnnotation(this.#placed[next++]!)
       const event = this.#events[index]
       if (event && !(event._tag === "CommandRan" && annotated.has(event.turnId))) this.#addEvent(event, index)
     }
     if (!this.#cycle) this.#endIfOver(Infinity)
-    return withUnplacedCutOffs(this.#sessionId, this.#updates, [...this.#recorded.values()])
+    return { written: this.#updates, sure: this.#updates.slice(position) }
   }
 
   /** The turn whose input this event delivers, if it is such an event. */

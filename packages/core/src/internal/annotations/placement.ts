@@ -78,6 +78,23 @@ function placesIn(sessionId: string, events: ReadonlyArray<SessionEvent>): (plac
 }
 
 /**
+ * For the end of a history: the index from which no event belongs to
+ * an annotated turn that began earlier.
+ */
+export function endOfEarlierTurns(
+  sessionId: string,
+  events: ReadonlyArray<SessionEvent>,
+  annotations: ReadonlyArray<Annotation>,
+): number {
+  const indexOf = placesIn(sessionId, events)
+  // A mark that precedes all these cycles has the index 0.
+  const earlier = groupsOf(annotations)
+    .filter((group) => !indexOf(group.annotations[0]!.place))
+    .flatMap((group) => group.annotations)
+  return earlier.reduce((from, { place }) => Math.max(from, indexOf(place) ?? 0), 0)
+}
+
+/**
  * Places the annotations, in the order in which a replay has them. A turn with no annotated end may have been rolled
  * back without a trace, so its start is kept only if `isKnownTurn` says so.
  */

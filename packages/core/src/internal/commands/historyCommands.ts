@@ -5,14 +5,14 @@ import { type BackendError, BackendHistory, type SessionInfo } from "../../Backe
 import type { Definition, Invocation, Respond, RespondOptions } from "../../CommandExecutor.ts"
 import type { Busy } from "../../Turn.ts"
 import type { Cut, NoSuchCut } from "../history/position.ts"
-import type { FilesEdited, Redone, Undone } from "../history/removal.ts"
+import type { FilesEdited, Redone, RemovalOptions, Undone } from "../history/removal.ts"
 import * as Replies from "./undoReplies.ts"
 
 type Call<A> = Effect.Effect<A, FilesEdited | Busy | NoSuchCut | BackendError>
 
 /** The members of the `History` service that the commands call. */
 interface History {
-  readonly undo: (sessionId: string, at: Cut, options: { readonly restoreFiles: boolean }) => Call<Undone>
+  readonly undo: (sessionId: string, at: Cut, options: RemovalOptions) => Call<Undone>
   readonly redo: (sessionId: string) => Call<Redone | undefined>
   readonly fork: (sessionId: string) => Call<SessionInfo>
 }
@@ -35,7 +35,7 @@ const undo: Handler = (history, { sessionId, text }, { session: { directory }, c
     return Effect.succeed("Nothing was undone. `/undo` takes a number of turns and `--files`, as in `/undo 2 --files`.")
   }
   const { last, restoreFiles } = request
-  return history.undo(sessionId, { last }, { restoreFiles }).pipe(
+  return history.undo(sessionId, { last }, { restoreFiles, withKept: false }).pipe(
     // The consumer handles `RolledBack` first, so that it does not remove the answer along with the turns.
     Effect.tap(caughtUp),
     Effect.match({

@@ -2,17 +2,18 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type { SessionEvent } from "../../SessionEvent.ts"
-import type { Replayed } from "../../SessionEvents.ts"
+import type { Extent, Replayed } from "../../SessionEvents.ts"
 import type { Pause, Update, UpdateOf } from "../../Turn.ts"
 import { trackSubagents } from "@acp-lifetime/shared/subagents"
+import type { Annotated } from "../annotations/annotateHistory.ts"
+import { cyclesFor, hasEnough, lastTurnsOf, moreThan, type Wanted } from "./lastTurns.ts"
 import type { Mailbox } from "./mailbox.ts"
 import { ReplySoFar } from "./replySoFar.ts"
 
 /**
  * A consumer's request for a `Replayed`. A `joining` consumer gets no updates before the replay, which includes them.
  */
-interface ReplayRequest {
-  readonly history: boolean
+interface ReplayRequest extends Wanted {
   readonly joining: boolean
   /** Runs once the `Replayed` has been handled. */
   readonly done: () => void
@@ -22,7 +23,7 @@ interface ReplayRequest {
 export interface SessionView {
   readonly id: string
   /** Adds to the events of a history what the backend does not know, such as the boundaries of turns. */
-  readonly annotate: (events: ReadonlyArray<SessionEvent>) => UpdateOf<"Replayed">["updates"]
+  readonly annotate: (replayed: Pick<Replayed, "events" | "isPartial">) => Annotated
   /** Adds the children that the session has delegated to, of which the backend knows nothing. */
   readonly addChildren: (updates: UpdateOf<"Replayed">["updates"], history: boolean) => UpdateOf<"Replayed">["updates"]
   /** Is given each update before the consumers are, and keeps what later replays need. */
@@ -103,39 +104,54 @@ export class Audience {
   }
 
   /**
-   * Sends a consumer the next `Replayed` that has what it asks for. `request` must ask the subscription for one. The
-   * effect that this returns waits until the consumer has handled the replay.
+   * Sends a consumer the next `Replayed` that has what it asks for. `request` must ask the subscription for one. It is
+   * called again for as long as the end of the history has too few turns. The effect that this returns waits until the
+   * consumer has handled the replay. If there is a `first`, it takes the place of the first call, and that effect makes the others.
    */
   replayTo<E>(
     mailbox: Mailbox,
     options: Omit<ReplayRequest, "done">,
-    request: Effect.Effect<void, E>,
-  ): Effect.Effect<Effect.Effect<void>, E> {
+    request: (extent: Extent) => Effect.Effect<void, E>,
+    first?: Effect.Effect<void>,
+  ): Effect.Effect<Effect.Effect<void, E>, E> {
     return Effect.gen({ self: this }, function* () {
       const handled = yield* Latch.make()
       const asked: ReplayRequest = { ...options, done: () => void handled.openUnsafe() }
       this.#replayRequests.set(asked, mailbox)
-      yield* Effect.onError(request, () => Effect.sync(() => this.#replayRequests.delete(asked)))
-      return handled.await
+      const withdrawOnError = (asking: Effect.Effect<void, E>): Effect.Effect<void, E> =>
+        Effect.onError(asking, () => Effect.sync(() => this.#replayRequests.delete(asked)))
+      const askForMore = ({ lastCycles }: Extent): Effect.Effect<void, E> =>
+        Effect.suspend(() => {
+          if (lastCycles === undefined || !this.#replayRequests.has(asked)) return Effect.void
+          const more = moreThan(lastCycles)
+          return Effect.andThen(request(more), askForMore(more))
+        })
+      const extent = cyclesFor(options)
+      const rest = withdrawOnError(askForMore(extent))
+      yield* first ? withdrawOnError(first) : Effect.andThen(withdrawOnError(request(extent)), rest)
+      return Effect.andThen(rest, handled.await)
     })
   }
 
   /** Passes a replay from the event stream on to the consumers that wait for one. */
-  replayed({ history, events }: Replayed): void {
+  replayed({ history, events, isPartial }: Replayed): void {
     const completed = this.reply.addTo(events)
-    const served = [...this.#replayRequests].filter(([asked]) => history || !asked.history)
-    const whole = served.some(([asked]) => asked.history) ? this.#session.annotate(completed) : []
-    for (const update of whole) if (update._tag === "Boundary") this.#shownTurnIds.add(update.turnId)
+    const waiting = [...this.#replayRequests]
+    const isWanted = history && waiting.some(([asked]) => asked.history)
+    const annotated = isWanted ? this.#session.annotate({ events: completed, isPartial }) : undefined
+    const served = waiting.filter(([asked]) => !asked.history || (annotated && hasEnough(annotated, asked)))
+    this.#noteShown(annotated?.updates ?? [])
     const present =
       history && served.some(([asked]) => !asked.history) ? underWay(this.#session.id, completed) : completed
     for (const [asked, mailbox] of served) {
       this.#replayRequests.delete(asked)
       const queue = this.#queue.length > 0 && { queue: this.#queue }
-      const updates = this.#session.addChildren(asked.history ? whole : present, asked.history)
+      const past = asked.history ? annotated : undefined
+      const updates = this.#session.addChildren(past?.updates ?? present, asked.history)
       mailbox.push({
         _tag: "Replayed",
         history: asked.history,
-        updates,
+        ...(past ? lastTurnsOf({ ...past, updates }, asked) : { updates }),
         ...queue,
         ...(this.#pause && { pause: this.#pause }),
       })
@@ -143,6 +159,15 @@ export class Audience {
       if (asked.joining) this.#add(mailbox)
     }
     for (const [, mailbox] of served) mailbox.startDelivery()
+  }
+
+  /** A longer replay may follow a shorter one, so each turn is moved to the end, which keeps the oldest first. */
+  #noteShown(updates: Annotated["updates"]): void {
+    for (const update of updates) {
+      if (update._tag !== "Boundary") continue
+      this.#shownTurnIds.delete(update.turnId)
+      this.#shownTurnIds.add(update.turnId)
+    }
   }
 
   /** Adds a listening consumer, and tells it of the running turn, the queue and the pause. */

@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import type { BackendError } from "../../Backend.ts"
 import type { Refused, Update } from "../../Turn.ts"
 import type { Attachment, AttachOptions } from "../sessionApi.ts"
+import type { Wanted } from "./lastTurns.ts"
 
 type Failure = BackendError | Refused
 
@@ -16,7 +17,7 @@ type Failure = BackendError | Refused
 export const updateStream = (
   attach: (options: AttachOptions) => Effect.Effect<Attachment, Failure, Scope.Scope>,
   sessionId: string,
-  history: boolean,
+  { history, lastTurns }: Wanted,
 ): Stream.Stream<Update, Failure> =>
   Stream.callback<Update, Failure>(
     Effect.fnUntraced(
@@ -26,7 +27,7 @@ export const updateStream = (
           if (history && update._tag === "Restored") Queue.offerUnsafe(redos, undefined)
           return Effect.asVoid(Queue.offer(queue, update))
         }
-        const session = yield* attach({ history, onUpdate })
+        const session = yield* attach({ history, lastTurns, onUpdate })
         // A redo may bring back turns that were undone before the stream began, and only a replay has their events.
         return yield* Effect.forever(Effect.andThen(Queue.take(redos), session.replay))
       },

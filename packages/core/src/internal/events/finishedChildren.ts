@@ -44,13 +44,17 @@ function assignmentsOf({ events }: Snapshot): Array<Events> {
 
 /**
  * Puts the work of each finished child inside the call that asked for it, at any depth. `shown` holds the whole
- * snapshots of the sessions that `events` already has.
+ * snapshots of the sessions that `events` already has. The calls before the mark `omittedUntil` are not among the events,
+ * so the work that a child did for them is passed over.
  */
 export const withFinishedChildren = Effect.fnUntraced(function* (
   events: Events,
   shown: ReadonlyMap<string, Snapshot>,
   read: ReadChild,
+  omittedUntil = 0,
 ): Effect.fn.Return<Events, BackendError> {
+  const isOmitted = (work: Events): boolean =>
+    work.some((event) => event._tag === "CycleEnded" && event.at <= omittedUntil)
   const children = new Map<string, Of<"ChildStarted">>()
   const assignments = new Map<string, Array<Events>>()
   for (let parents = [...shown.values()]; parents.length > 0;) {
@@ -62,7 +66,11 @@ export const withFinishedChildren = Effect.fnUntraced(function* (
     parents = (yield* Effect.forEach(unread, (id) => read(id, 0), { concurrency: 8 })).filter(
       (each) => each !== undefined,
     )
-    for (const snapshot of parents) assignments.set(snapshot.session.id, assignmentsOf(snapshot))
+    for (const snapshot of parents)
+      assignments.set(
+        snapshot.session.id,
+        assignmentsOf(snapshot).filter((work) => !isOmitted(work)),
+      )
   }
   if (assignments.size === 0) return events
 

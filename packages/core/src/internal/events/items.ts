@@ -10,6 +10,15 @@ export interface Replayed {
   readonly _tag: "Replayed"
   readonly history: boolean
   readonly events: ReadonlyArray<SessionEvent>
+  /** True if this is only the end of the history. It begins with a cycle, which may be in the middle of a turn. */
+  readonly isPartial?: boolean | undefined
+}
+
+/** How much of a session a replay is to have. */
+export interface Extent {
+  readonly history: boolean
+  /** With `history`, the replay need only have this many of the latest cycles. */
+  readonly lastCycles?: number | undefined
 }
 
 /** One thing that a subscription reports. */

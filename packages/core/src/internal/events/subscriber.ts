@@ -22,7 +22,7 @@ import {
   withoutUnnamed,
 } from "./family.ts"
 import { type ReadChild, withFinishedChildren, withOutcomes } from "./finishedChildren.ts"
-import type { Item, Listener, Replayed } from "./items.ts"
+import type { Extent, Item, Listener, Replayed } from "./items.ts"
 import type { CatchUp } from "./ledger.ts"
 
 /** What a subscriber needs from the shared subscription. */
@@ -42,11 +42,15 @@ interface Reading {
   readonly whole: Family
 }
 
+/** What a read may leave out of the session's own snapshot. */
+interface Narrowing extends Pick<Extent, "lastCycles"> {
+  readonly only?: string | undefined
+}
+
 const closed = Effect.suspend(() => new BackendError({ reason: "failed", message: "The session has been closed." }))
 
 /** A call of `replay` that has not been answered. */
-interface ReplayRequest {
-  readonly history: boolean
+interface ReplayRequest extends Extent {
   readonly done: Deferred.Deferred<void, BackendError>
 }
 
@@ -143,20 +147,23 @@ export class Subscriber {
   }
 
   /** Sends the listener a `Replayed`, and returns once the listener has had it. */
-  replay({ history }: { readonly history: boolean }): Effect.Effect<void, BackendError> {
+  replay({ history, lastCycles }: Extent): Effect.Effect<void, BackendError> {
     return Effect.suspend(() => {
       if (this.#closed) return closed
       const done = Deferred.makeUnsafe<void, BackendError>()
-      this.#replays.push({ history, done })
+      this.#replays.push({ history, lastCycles, done })
       this.#notifyWaiter()
       return Deferred.await(done)
     })
   }
 
   /** Reads the session for the first time. It gives the session's snapshot, and the replay that was made from it. */
-  open(history: boolean, only?: string): Effect.Effect<{ root: Snapshot; replayed: Replayed }, BackendError> {
+  open({
+    history,
+    ...narrowing
+  }: Extent & Narrowing): Effect.Effect<{ root: Snapshot; replayed: Replayed }, BackendError> {
     return Effect.gen({ self: this }, function* () {
-      const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true, only)
+      const { root, family, whole } = yield* this.#read(() => (history ? 0 : Infinity), true, history ? narrowing : {})
       const replayed = yield* this.#replayed(history, this.#catchUp(family, true), whole)
       this.#version = root.version
       return { root, replayed }
@@ -241,7 +248,11 @@ export class Subscriber {
    * Each session is routed before it is read, so that nothing falls between its snapshot and the stream. The child of
    * a call that has ended is read only if that end is new to the listener. A replay gets such children from `#replayed`.
    */
-  #read(after: (sessionId: string) => number, replay: boolean, only?: string): Effect.Effect<Reading, BackendError> {
+  #read(
+    after: (sessionId: string) => number,
+    replay: boolean,
+    narrowing: Narrowing,
+  ): Effect.Effect<Reading, BackendError> {
     const whole = new Map<string, Snapshot>()
     const family = new Map<string, Snapshot>()
     const asked = new Set([this.#sessionId])
@@ -258,13 +269,23 @@ export class Subscriber {
       const read = (id: string) => Effect.flatMap(this.#readChild(id, after(id)), (found) => add(id, found))
       return Effect.forEach(unread, read, { concurrency: 8, discard: true })
     }
-    return this.#feed
-      .snapshot(this.#sessionId, { after: after(this.#sessionId), ...(only !== undefined && { only }) })
-      .pipe(
-        Effect.tap((root) => add(this.#sessionId, root)),
-        Effect.tap(() => readAll(this.#childrenAtWork.withAncestors)),
-        Effect.map((root) => ({ root, family, whole })),
-      )
+    return this.#readRoot(after(this.#sessionId), narrowing).pipe(
+      Effect.tap((root) => add(this.#sessionId, root)),
+      Effect.tap(() => readAll(this.#childrenAtWork.withAncestors)),
+      Effect.map((root) => ({ root, family, whole })),
+    )
+  }
+
+  /** The end of a history is not enough if the listener may lack some of what was left out. */
+  #readRoot(after: number, { only, lastCycles }: Narrowing): Effect.Effect<Snapshot, BackendError> {
+    const options = { after, ...(only !== undefined && { only }) }
+    if (lastCycles === undefined) return this.#feed.snapshot(this.#sessionId, options)
+    const mark = this.#ledgers.get(this.#sessionId)?.mark ?? Infinity
+    return Effect.filterOrElse(
+      this.#feed.snapshot(this.#sessionId, { ...options, lastCycles }),
+      ({ omittedUntil = 0 }) => omittedUntil <= mark,
+      () => this.#feed.snapshot(this.#sessionId, options),
+    )
   }
 
   readonly #readChild: ReadChild = (sessionId, after) =>
@@ -280,8 +301,12 @@ export class Subscriber {
     events: ReadonlyArray<SessionEvent>,
     shown: Family,
   ): Effect.Effect<Replayed, BackendError> {
-    const complete = history ? withFinishedChildren : withOutcomes
-    return Effect.map(complete(events, shown, this.#readChild), (all) => ({ _tag: "Replayed", history, events: all }))
+    const omittedUntil = shown.get(this.#sessionId)?.omittedUntil
+    const completed = history
+      ? withFinishedChildren(events, shown, this.#readChild, omittedUntil)
+      : withOutcomes(events, shown, this.#readChild)
+    const partial = omittedUntil !== undefined && { isPartial: true }
+    return Effect.map(completed, (all) => ({ _tag: "Replayed", history, events: all, ...partial }))
   }
 
   #catchUp(family: Family, afterGap: boolean): ReadonlyArray<SessionEvent> {
@@ -293,8 +318,11 @@ export class Subscriber {
   #resync(): Effect.Effect<ReadonlyArray<Item>> {
     // One read serves all the requests for the same kind of replay as the oldest.
     const kind = this.#replays[0]?.history
-    this.#replaysInProgress = this.#replays.filter((request) => request.history === kind)
-    this.#replays = this.#replays.filter((request) => request.history !== kind)
+    const lastCycles = kind ? this.#replays[0]?.lastCycles : undefined
+    const isServed = (request: Extent): boolean =>
+      request.history === kind && (!kind || request.lastCycles === lastCycles)
+    this.#replaysInProgress = this.#replays.filter(isServed)
+    this.#replays = this.#replays.filter((request) => !isServed(request))
     const history = kind === true
     const hadGap = this.#hasGap
     this.#hasGap = false
@@ -302,7 +330,7 @@ export class Subscriber {
     // A child that is new to the listener may have worked for earlier turns too.
     const rootMark = ledgerOf(this.#ledgers, this.#sessionId).mark
     const after = (sessionId: string): number => this.#ledgers.get(sessionId)?.mark ?? rootMark
-    return this.#read((sessionId) => (history ? 0 : after(sessionId)), history).pipe(
+    return this.#read((sessionId) => (history ? 0 : after(sessionId)), history, { lastCycles }).pipe(
       Effect.flatMap(({ root, family, whole }) => {
         const streaming = (id: string): CatchUp => ({
           afterGap: true,

@@ -87,6 +87,16 @@ export function entries(
   return [...turns.values()]
 }
 
+/**
+ * For the end of a history: the latest turns that are sure to begin in it. A command may have begun earlier than its first
+ * input here. A prompt's first input is known by its id, and another client's turn has only one input.
+ */
+export function surelyWhole(turns: ReadonlyArray<Entry>, inputIdOf: (turnId: string) => string): ReadonlyArray<Entry> {
+  const isSure = ({ turnId, inputId }: Entry): boolean =>
+    turnId.startsWith(unnamedPrefix) || inputId === inputIdOf(turnId)
+  return turns.slice(turns.findLastIndex((turn) => !isSure(turn)) + 1)
+}
+
 /** Puts a `Boundary` before the delivery of each turn's first message. */
 export function withBoundaries(
   sessionId: string,

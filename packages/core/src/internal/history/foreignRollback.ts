@@ -12,12 +12,18 @@ export function checkForRollback(runtime: Runtime): void {
   const { audience, services, info } = runtime
   if (!runtime.cuts.isEmpty || audience.shownTurnIds.size === 0) return
   const shown = [...audience.shownTurnIds]
-  const check = Effect.gen(function* () {
-    const { events } = yield* retried(services.backend.snapshot(info.id, { after: 0 })).pipe(
+  const findMissing = Effect.fnUntraced(function* (end?: { readonly lastCycles: number }) {
+    const { events, omittedUntil } = yield* retried(services.backend.snapshot(info.id, { after: 0, ...end })).pipe(
       within(services.limits.callDeadline, "read the session"),
     )
     const present = new Set(entries(info.id, events).map(({ turnId }) => turnId))
-    const turnIds = shown.filter((turnId) => !present.has(turnId) && audience.shownTurnIds.has(turnId))
+    const missing = shown.filter((turnId) => !present.has(turnId) && audience.shownTurnIds.has(turnId))
+    return { missing, isSure: missing.length === 0 || omittedUntil === undefined }
+  })
+  const check = Effect.gen(function* () {
+    // The consumers may have been shown only the end of a long session.
+    const end = yield* findMissing({ lastCycles: 2 * shown.length })
+    const { missing: turnIds } = end.isSure ? end : yield* findMissing()
     if (turnIds.length === 0 || !runtime.cuts.isEmpty) return
     runtime.rolledBack(turnIds)
     yield* runtime.stored

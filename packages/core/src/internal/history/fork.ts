@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { BackendError, PermissionRule, SessionInfo } from "../../Backend.ts"
 import type { Roster } from "../agents/roster.ts"
 import { within } from "../calls.ts"
-import { type Cut, NoSuchCut, position } from "./position.ts"
+import { type Cut, liesWithin, NoSuchCut, position } from "./position.ts"
 import type { Reader } from "./reader.ts"
 
 /** The options of `History.fork`. */
@@ -32,7 +32,10 @@ export const makeFork = (agents: Roster) => {
   const fork = Effect.fn("History.fork")(function* (reader: Reader, sessionId: string, { at, ...target }: ForkOptions) {
     const { backend } = reader.agent
     const { callDeadline } = reader.limits
-    const { port, snapshot, turns } = yield* reader.atRest(sessionId, { allowBackground: true })
+    const { port, snapshot, turns } = yield* reader.atRest(sessionId, {
+      allowBackground: true,
+      suffices: at ? liesWithin(at) : () => true,
+    })
     if (snapshot.session.parentId !== undefined) {
       const message = `A subagent's session cannot be forked. Fork its parent, ${snapshot.session.parentId}.`
       return yield* new NoSuchCut({ reason: "subagent", message })

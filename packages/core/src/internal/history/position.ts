@@ -21,12 +21,18 @@ export class NoSuchCut extends Schema.TaggedError<NoSuchCut>()("NoSuchCut", {
   message: Schema.String,
 }) {}
 
+/** Whether the latest turns of a session are enough to find the cut. */
+export const liesWithin =
+  (cut: Cut) =>
+  (turns: ReadonlyArray<Entry>): boolean =>
+    "last" in cut
+      ? Number.isInteger(cut.last) && cut.last >= 0 && cut.last <= turns.length
+      : turns.some(({ turnId }) => turnId === ("before" in cut ? cut.before : cut.after))
+
 /** Counts the turns that lie before the cut. */
 export function position(turns: ReadonlyArray<Entry>, cut: Cut): Effect.Effect<number, NoSuchCut> {
   if ("last" in cut) {
-    if (Number.isInteger(cut.last) && cut.last >= 0 && cut.last <= turns.length) {
-      return Effect.succeed(turns.length - cut.last)
-    }
+    if (liesWithin(cut)(turns)) return Effect.succeed(turns.length - cut.last)
     const message = `The session has ${turns.length} ${turns.length === 1 ? "turn" : "turns"}, so ${cut.last} cannot be cut off.`
     return Effect.fail(new NoSuchCut({ reason: "too-few-turns", message }))
   }

@@ -6,7 +6,13 @@ import { Busy } from "../../Turn.ts"
 import type { AgentServices } from "../agents/agent.ts"
 import { retried, within } from "../calls.ts"
 import type { Registry } from "../runtime/registry.ts"
-import { entries, type Entry } from "./boundaries.ts"
+import { entries, type Entry, surelyWhole } from "./boundaries.ts"
+
+/** Says whether a caller can do with the latest turns of a session. If not, the whole history is read. */
+export type Suffices = (latest: ReadonlyArray<Entry>) => boolean
+
+/** How much of a history is read for a caller that may need only its end. */
+const lastCycles = 8
 
 /** A session in which the backend runs nothing. */
 export interface AtRest {
@@ -21,14 +27,14 @@ export interface Reader {
   readonly agent: AgentServices
   readonly limits: Settings
   readonly snapshot: (sessionId: string) => Effect.Effect<Snapshot, BackendError>
-  readonly turns: (sessionId: string) => Effect.Effect<ReadonlyArray<Entry>, BackendError>
+  readonly turns: (sessionId: string, suffices?: Suffices) => Effect.Effect<ReadonlyArray<Entry>, BackendError>
   /**
    * Reads the session, and fails if the backend is running it. Call this behind the gate. The gate rules out this host's
    * turns, but only the backend knows of anyone else's.
    */
   readonly atRest: (
     sessionId: string,
-    options: { readonly allowBackground: boolean },
+    options: { readonly allowBackground: boolean; readonly suffices?: Suffices | undefined },
   ) => Effect.Effect<AtRest, Busy | BackendError>
 }
 
@@ -43,23 +49,36 @@ export function makeReader(registry: Registry, agent: AgentServices, limits: Set
   const { backend, history: port } = agent
   const { callDeadline, cutDeadline } = limits
 
-  const read: Reader["snapshot"] = (sessionId) =>
-    retried(backend.snapshot(sessionId, { after: 0 })).pipe(within(callDeadline, "read the session"))
+  const read = (sessionId: string, end?: { readonly lastCycles: number }): Effect.Effect<Snapshot, BackendError> =>
+    retried(backend.snapshot(sessionId, { after: 0, ...end })).pipe(within(callDeadline, "read the session"))
 
   const turnsIn = ({ session, events }: Snapshot): Effect.Effect<ReadonlyArray<Entry>> =>
     Effect.map(registry.recorded(session.id), (recorded) => entries(session.id, events, recorded))
 
-  const atRest: Reader["atRest"] = Effect.fnUntraced(function* (sessionId, { allowBackground }) {
+  const readTurns = Effect.fnUntraced(function* (sessionId: string, suffices: Suffices | undefined) {
+    const snapshot = yield* read(sessionId, suffices && { lastCycles })
+    const turns = yield* turnsIn(snapshot)
+    if (snapshot.omittedUntil === undefined) return { snapshot, turns }
+    const latest = surelyWhole(turns, (turnId) => backend.inputId(sessionId, turnId))
+    if (suffices?.(latest)) return { snapshot, turns: latest }
+    const whole = yield* read(sessionId)
+    return { snapshot: whole, turns: yield* turnsIn(whole) }
+  })
+
+  const atRest: Reader["atRest"] = Effect.fnUntraced(function* (sessionId, { allowBackground, suffices }) {
     if (!port) return yield* new BackendError({ reason: "invalid", message: "This backend cannot fork or roll back." })
     const activity = yield* retried(port.activity(sessionId)).pipe(within(cutDeadline, "say what is running"))
-    const snapshot = activity.running ? undefined : yield* read(sessionId)
-    if (!snapshot || snapshot.running) return yield* foreignRun()
+    const found = activity.running ? undefined : yield* readTurns(sessionId, suffices)
+    if (!found || found.snapshot.running) return yield* foreignRun()
     if (activity.background && !allowBackground) {
       const message = "Background work has yet to report back. Wait for it, or close the session to stop it."
       return yield* new Busy({ reason: "background", message })
     }
-    return { port, snapshot, turns: yield* turnsIn(snapshot) }
+    return { port, ...found }
   })
 
-  return { agent, limits, snapshot: read, turns: (sessionId) => Effect.flatMap(read(sessionId), turnsIn), atRest }
+  const turns: Reader["turns"] = (sessionId, suffices) =>
+    Effect.map(readTurns(sessionId, suffices), (found) => found.turns)
+
+  return { agent, limits, snapshot: (sessionId) => read(sessionId), turns, atRest }
 }

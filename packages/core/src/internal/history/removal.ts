@@ -8,7 +8,7 @@ import { BackendError, type FileChanges, type Snapshot, type UndoResult } from "
 import { within } from "../calls.ts"
 import { entries, type Entry } from "./boundaries.ts"
 import type { Gate } from "./gate.ts"
-import { type Cut, position } from "./position.ts"
+import { type Cut, liesWithin, position } from "./position.ts"
 import { asBusy, type AtRest, type Reader } from "./reader.ts"
 
 /** Nothing was changed, because that would overwrite what somebody else has done, or may have done, to these files. */
@@ -16,6 +16,13 @@ export class FilesEdited extends Schema.TaggedError<FilesEdited>()("FilesEdited"
   paths: Schema.Array(Schema.String),
   message: Schema.String,
 }) {}
+
+/** The options of a rollback and of an undo. */
+export interface RemovalOptions {
+  readonly restoreFiles?: boolean | undefined
+  /** If false, the result's `kept` is empty, and only the end of a long session is read. */
+  readonly withKept?: boolean | undefined
+}
 
 /** What an undo did. */
 export interface Undone {
@@ -95,12 +102,13 @@ export const makeRemoval = (reader: Reader) => {
     gate: Gate,
     sessionId: string,
     at: Cut,
-    { files, redoable }: { readonly files: boolean; readonly redoable: boolean },
+    { files, redoable, withKept }: Readonly<Record<"files" | "redoable" | "withKept", boolean>>,
   ) {
-    const session = yield* reader.atRest(sessionId, { allowBackground: false })
+    const suffices = withKept ? undefined : liesWithin(at)
+    const session = yield* reader.atRest(sessionId, { allowBackground: false, suffices })
     const { port, turns } = session
     const index = yield* position(turns, at)
-    const [kept, removed] = [turns.slice(0, index), turns.slice(index)]
+    const [kept, removed] = [withKept ? turns.slice(0, index) : [], turns.slice(index)]
     const before = removed[0]?.inputId
     if (before === undefined) return { kept, removed, done: undefined }
 
@@ -123,14 +131,25 @@ export const makeRemoval = (reader: Reader) => {
     return { kept, removed, done }
   })
 
-  const rollback = (gate: Gate, sessionId: string, at: Cut, restoreFiles: boolean) =>
-    Effect.map(remove(gate, sessionId, at, { files: restoreFiles, redoable: false }), ({ kept, removed, done }) =>
-      restoreFiles && done ? { kept, removed, files: done.files } : { kept, removed },
+  const rollback = (
+    gate: Gate,
+    sessionId: string,
+    at: Cut,
+    { restoreFiles = false, withKept = true }: RemovalOptions,
+  ) =>
+    Effect.map(
+      remove(gate, sessionId, at, { files: restoreFiles, redoable: false, withKept }),
+      ({ kept, removed, done }) => (restoreFiles && done ? { kept, removed, files: done.files } : { kept, removed }),
     )
 
-  const undo = Effect.fnUntraced(function* (gate: Gate, sessionId: string, at: Cut, restoreFiles: boolean) {
+  const undo = Effect.fnUntraced(function* (
+    gate: Gate,
+    sessionId: string,
+    at: Cut,
+    { restoreFiles = false, withKept = true }: RemovalOptions,
+  ) {
     // An undo must lose no file, so it leaves files alone if the backend could not put them back.
-    const options = { files: restoreFiles && hasRedo, redoable: hasRedo }
+    const options = { files: restoreFiles && hasRedo, redoable: hasRedo, withKept }
     const { kept, removed, done } = yield* remove(gate, sessionId, at, options)
     const whyNone = restoreFiles && !hasRedo ? { whyNone: "This agent cannot restore them safely." } : {}
     return {
@@ -143,13 +162,19 @@ export const makeRemoval = (reader: Reader) => {
   })
 
   const redo = Effect.fnUntraced(function* (gate: Gate, sessionId: string) {
-    const { port, turns } = yield* reader.atRest(sessionId, { allowBackground: false })
+    const { port, turns } = yield* reader.atRest(sessionId, {
+      allowBackground: false,
+      suffices: liesWithin({ last: 1 }),
+    })
     if (!port.redo) return undefined
     const result = yield* port.redo(sessionId).pipe(within(callDeadline, "take back the undo"), Effect.mapError(asBusy))
     if (result === undefined) return undefined
     const { files } = yield* doneOrError(result)
     // The redo has happened. A user who was told that it had failed would try again, and take back another undo.
-    const restored = (yield* Effect.orElseSucceed(reader.turns(sessionId), () => turns)).slice(turns.length)
+    const latest = turns.at(-1)?.turnId
+    const suffices = latest === undefined ? undefined : liesWithin({ after: latest })
+    const now = yield* Effect.orElseSucceed(reader.turns(sessionId, suffices), () => turns)
+    const restored = now.slice(now.findIndex(({ turnId }) => turnId === latest) + 1)
     yield* gate.restored(idsOf(restored))
     return { restored, files } satisfies Redone
   })

@@ -8,8 +8,10 @@ import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type { BackendError } from "../../Backend.ts"
 import * as Presence from "../../Presence.ts"
+import type { Extent } from "../../SessionEvents.ts"
 import { type Busy, Refused } from "../../Turn.ts"
 import { makeRoster, type Roster } from "../agents/roster.ts"
+import { cyclesFor } from "../consumers/lastTurns.ts"
 import type { Mailbox, Recipient } from "../consumers/mailbox.ts"
 import { asOwner } from "../journal/ownership.ts"
 import { readRecorded } from "../journal/recovery.ts"
@@ -82,7 +84,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
   let starting = 0
 
   /** Starts a runtime, or refuses at once if there are too many. */
-  const start = Effect.fnUntraced(function* (sessionId: string, history: boolean) {
+  const start = Effect.fnUntraced(function* (sessionId: string, extent: Extent) {
     const limit = services.limits.sessions
     if (entries.size + starting >= limit) {
       return yield* new Refused({
@@ -94,7 +96,7 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
     const scope = yield* Scope.fork(layerScope)
     const close = Scope.close(scope, Exit.void)
     const [started, begin] = yield* agents.forSession(sessionId).pipe(
-      Effect.flatMap((agent) => startRuntime(servicesOn(agent), sessionId, history)),
+      Effect.flatMap((agent) => startRuntime(servicesOn(agent), sessionId, extent)),
       Scope.provide(scope),
       Effect.interruptible,
       Effect.onError(() => close),
@@ -143,12 +145,15 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
    * it gives waits for the first `Replayed`, and is run outside the lock.
    */
   const join = Effect.fnUntraced(function* <R>(sessionId: string, options: AttachOptions<R>) {
-    const history = options.history ?? false
+    const { history = false } = options
+    const wanted = { history, lastTurns: history ? options.lastTurns : undefined }
     yield* endIfOutdated(sessionId)
     const existing = entries.get(sessionId)
-    const { entry, begin } = existing ? { entry: existing, begin: undefined } : yield* start(sessionId, history)
+    const { entry, begin } = existing
+      ? { entry: existing, begin: undefined }
+      : yield* start(sessionId, cyclesFor(wanted))
     const { runtime } = entry
-    const mailbox = entry.makeMailbox()
+    const mailbox = entry.makeMailbox(undefined, wanted.lastTurns)
     runtime.attach(mailbox, yield* Presence.Current)
     const { onUpdate = () => Effect.void } = options
     yield* mailbox.deliverTo({
@@ -158,13 +163,13 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
       scope: yield* Effect.scope,
     })
     yield* Effect.addFinalizer(() => detach(entry, mailbox))
-    const attachment = makeAttachment(entry, { mailbox })
-    const replayed = (request: Effect.Effect<void, BackendError>) =>
-      runtime.audience.replayTo(mailbox, { history, joining: true }, request)
+    const attachment = makeAttachment(entry, { mailbox, lastTurns: wanted.lastTurns })
+    const replayed = (first?: Effect.Effect<void>) =>
+      runtime.audience.replayTo(mailbox, { ...wanted, joining: true }, entry.requestReplay, first)
 
     if (!begin) {
       runtime.reconnect()
-      return Effect.as(Effect.flatten(replayed(entry.requestReplay(history))), attachment)
+      return Effect.as(Effect.flatten(replayed()), attachment)
     }
     const observers = Array.from(registrations, (registration) => registration.addTo(entry))
     const handled = yield* replayed(Effect.sync(begin))

@@ -126,9 +126,12 @@ export class Runtime {
     this.annotator = new Annotator(info.id, annotations, latestEnd, () => annotations.storeSoon(fork))
     this.audience = new Audience({
       id: info.id,
-      annotate: (events) => {
+      annotate: (replayed) => {
         const wake = this.#turn?.kind === "wake" ? [{ turnId: this.#turn.id }] : []
-        return annotateHistory(info.id, events, { annotations: annotations.all, recorded: [...this.recorded, ...wake] })
+        return annotateHistory(info.id, replayed, {
+          annotations: annotations.all,
+          recorded: [...this.recorded, ...wake],
+        })
       },
       onPublish: (update) => this.annotator.track(update),
       addChildren: (updates, history) => children.addTo(updates, history),

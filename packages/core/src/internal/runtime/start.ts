@@ -5,6 +5,7 @@ import * as FiberSet from "effect/FiberSet"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { BackendError, Snapshot } from "../../Backend.ts"
+import type { Extent } from "../../SessionEvents.ts"
 import type { Refused, Update } from "../../Turn.ts"
 import { readAnnotationLog } from "../annotations/annotationLog.ts"
 import { Mailbox, type MailboxOptions } from "../consumers/mailbox.ts"
@@ -30,7 +31,7 @@ export interface ServingRuntime extends ReplayableRuntime {
   readonly wasUnused: boolean
   /** Whether another process has worked on the session since the runtime started. */
   readonly isOutdated: Effect.Effect<boolean>
-  readonly makeMailbox: (only?: ReadonlySet<Update["_tag"]>) => Mailbox
+  readonly makeMailbox: (only?: ReadonlySet<Update["_tag"]>, lastTurns?: number) => Mailbox
 }
 
 /** The turns that a runtime starts with: a command that the backend is still running, and then those of the journal. */
@@ -60,10 +61,11 @@ function inherited({ runningCommand }: Omit<Snapshot, "events">, { journal, queu
 export const startRuntime = Effect.fnUntraced(function* (
   services: Services,
   sessionId: string,
-  history: boolean,
+  extent: Extent,
 ): Effect.fn.Return<readonly [ServingRuntime, begin: () => void], BackendError | Refused, Scope.Scope> {
   const isOutdated = yield* openInStore(services.journal, sessionId)
-  const first = yield* subscribe(services, sessionId, history)
+  const { history } = extent
+  const first = yield* subscribe(services, sessionId, extent)
   const { snapshot } = first
   const recovered = yield* recover(services.journal, { snapshot, readHistory: readHistory(services, sessionId) }).pipe(
     Effect.catchTag("JournalError", (error) => notStored(error)),
@@ -140,11 +142,11 @@ const everySecond = Schedule.spaced("1 second")
 
 function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUnused" | "isOutdated"> {
   const { services, info, audience, children } = runtime
-  const requestReplay: ServingRuntime["requestReplay"] = (history) =>
-    Effect.flatMap(children.readForReplay(history), (release) =>
-      Effect.ensuring(pump.requestReplay(history), Effect.sync(release)),
+  const requestReplay: ServingRuntime["requestReplay"] = (extent) =>
+    Effect.flatMap(children.readForReplay(extent.history), (release) =>
+      Effect.ensuring(pump.requestReplay(extent), Effect.sync(release)),
     )
-  const options: MailboxOptions = {
+  const options: Omit<MailboxOptions, "startAgain"> = {
     capacity: { updates: services.limits.bufferedEvents, bytes: services.limits.bufferedBytes },
     payloads: {
       sessionId: info.id,
@@ -152,15 +154,16 @@ function serving(runtime: Runtime, pump: EventPump): Omit<ServingRuntime, "wasUn
       queue: () => ({ _tag: "QueueChanged", queue: audience.queue }),
       readHistory: (sessionId, only) => children.readBack(sessionId) ?? readBack(services, sessionId, only),
     },
-    startAgain: (mailbox) =>
-      Effect.suspend(() => audience.replayTo(mailbox, { history: true, joining: false }, requestReplay(true))).pipe(
-        Effect.retry(everySecond),
-        Effect.ignore,
-      ),
   }
+  const startAgain = (mailbox: Mailbox, lastTurns: number | undefined): Effect.Effect<void> =>
+    Effect.suspend(() => audience.replayTo(mailbox, { history: true, lastTurns, joining: false }, requestReplay)).pipe(
+      Effect.retry(everySecond),
+      Effect.ignore,
+    )
   return {
     runtime,
-    makeMailbox: (only) => new Mailbox(options, only),
+    makeMailbox: (only, lastTurns) =>
+      new Mailbox({ ...options, startAgain: (mailbox) => startAgain(mailbox, lastTurns) }, only),
     requestReplay,
   }
 }

@@ -118,8 +118,8 @@ export const Transcript = Schema.Struct({
   goal: Schema.optional(Goal),
   /** What came before the first turn here, such as a remark, or a subagent that a turn outside this transcript started. */
   preamble: Section,
-  /** How many turns came before `turns`, if the replay has left any out. */
-  earlierTurns: Schema.optional(Schema.Int),
+  /** True if the replay has left out turns that came before `turns`. */
+  hasEarlierTurns: Schema.optional(Schema.Boolean),
   /** Oldest first. */
   turns: Schema.Array(Turn),
   /** The prompts that wait for their turn, in order. */

@@ -109,18 +109,22 @@ export class Handover {
       const owner = yield* this.control.ownerOf(sessionId)
       const entry = (yield* this.#inbox.list).find((each) => each.sessionId === sessionId && each.directory !== "")
       if (owner && entry) return { directory: entry.directory, title: entry.title, agent: owner.agent }
-      const { info, agent } = yield* this.read(sessionId)
+      const { info, agent } = yield* this.read(sessionId, 1)
       return { directory: info.directory, title: info.title, agent }
     })
   }
 
   /** Reads a session whose launch is lost. */
-  read(sessionId: string): Call<Lost> {
+  read(sessionId: string, lastTurns?: number): Call<Lost> {
     return Effect.gen({ self: this }, function* () {
       const place = yield* CurrentPlace
       const readAs = (agent: Agents.Agent | undefined): Call<Lost> =>
         this.control
-          .read(sessionId, (owner) => this.table.readerFor(owner ?? { agent: agent ?? unrecordedAgent }, place))
+          .read(
+            sessionId,
+            (owner) => this.table.readerFor(owner ?? { agent: agent ?? unrecordedAgent }, place),
+            lastTurns,
+          )
           .pipe(Effect.map((stored) => ({ ...stored, agent })))
       const owner = yield* this.control.ownerOf(sessionId)
       if (owner) return yield* readAs(owner.agent)

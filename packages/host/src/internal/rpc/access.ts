@@ -20,14 +20,14 @@ export interface Stored {
   readonly info: Call<Info>
   readonly state: Call<Turn.Paused | { readonly _tag: "Idle" }>
   readonly queue: Call<Sessions.Status["queue"]>
-  readonly replay: Call<Turn.UpdateOf<"Replayed">>
+  readonly replay: (lastTurns?: number) => Call<Turn.UpdateOf<"Replayed">>
 }
 
 export interface Access {
   /** Attaches until the scope closes. `leave` is run to close that scope if the session is to be moved. */
   readonly attach: (sessionId: string, leave: Effect.Effect<void>) => Call<Sessions.Attachment, Scope.Scope>
   /** The updates with the history. A new `Replayed` comes when the session has been moved, or its work has gone on. */
-  readonly updates: (sessionId: string) => Stream.Stream<Turn.Update, CallError>
+  readonly updates: (sessionId: string, lastTurns: number | undefined) => Stream.Stream<Turn.Update, CallError>
   /** It is undefined if the client can attach to the session. */
   readonly stored: (sessionId: string) => Call<Stored | undefined>
   /** Gives a session whose launch is lost the client's variables, or fails with what the user can do. */
@@ -51,8 +51,8 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
     return { id, directory, ...(agent !== undefined && { agent }), ...(title !== undefined && { title }) }
   })
 
-  const replayOf = Effect.fnUntraced(function* (sessionId: string) {
-    const { replayed } = yield* handover.read(sessionId)
+  const replayOf = Effect.fnUntraced(function* (sessionId: string, lastTurns?: number) {
+    const { replayed } = yield* handover.read(sessionId, lastTurns)
     const pause = yield* pauseOf(sessionId)
     return { ...replayed, ...(pause && { pause }) }
   })
@@ -60,19 +60,20 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
   /** Passes updates on until the session's agent changes, and then gives true. It gives false once the session is deleted. */
   const follow = Effect.fnUntraced(function* (
     sessionId: string,
+    lastTurns: number | undefined,
     send: (update: Turn.Update) => Effect.Effect<unknown>,
   ) {
     const changed = yield* Latch.make()
     const watch = handover.watch(sessionId, Effect.asVoid(changed.open))
     const isLost = yield* handover.locked(sessionId, Effect.andThen(watch, handover.isLost(sessionId)))
     if (!isLost) {
-      const live = Stream.runForEach(sessions.updates(sessionId, { history: true }), send)
+      const live = Stream.runForEach(sessions.updates(sessionId, { history: true, lastTurns }), send)
       return yield* Effect.raceFirst(Effect.as(live, false), Effect.as(changed.await, true))
     }
     const noticeRuntime = ({ id }: Backend.SessionInfo) =>
       Effect.as(id === sessionId ? changed.open : Effect.void, false)
     yield* sessions.observe(() => Effect.void, { when: noticeRuntime })
-    yield* Effect.flatMap(replayOf(sessionId), send)
+    yield* Effect.flatMap(replayOf(sessionId, lastTurns), send)
     yield* changed.await
     return true
   }, Effect.scoped)
@@ -80,10 +81,10 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
   return {
     attach: (sessionId, leave) =>
       handover.locked(sessionId, Effect.tap(sessions.attach(sessionId), handover.watch(sessionId, leave))),
-    updates: (sessionId) =>
+    updates: (sessionId, lastTurns) =>
       Stream.callback<Turn.Update, CallError>(
         (queue) =>
-          follow(sessionId, (update) => Queue.offer(queue, update)).pipe(
+          follow(sessionId, lastTurns, (update) => Queue.offer(queue, update)).pipe(
             Effect.repeat({ while: (goesOn) => goesOn }),
             Queue.into(queue),
           ),
@@ -98,7 +99,7 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
                 pause ? { _tag: "Paused", ...pause } : { _tag: "Idle" },
               ),
               queue: control.storedQueue(sessionId),
-              replay: replayOf(sessionId),
+              replay: (lastTurns?: number) => replayOf(sessionId, lastTurns),
             }
           : undefined,
       ),
@@ -124,8 +125,8 @@ export const makeAccess: Effect.Effect<Access, never, Sessions.Sessions | Scope.
   if (handover) return onLaunches(sessions, handover, yield* Effect.scope)
   return {
     attach: (sessionId) => sessions.attach(sessionId),
-    updates: (sessionId) =>
-      Stream.buffer(sessions.updates(sessionId, { history: true }), { capacity: bufferedUpdates }),
+    updates: (sessionId, lastTurns) =>
+      Stream.buffer(sessions.updates(sessionId, { history: true, lastTurns }), { capacity: bufferedUpdates }),
     stored: () => Effect.undefined,
     revive: () => Effect.void,
     stop: (_, stopLive) => stopLive,

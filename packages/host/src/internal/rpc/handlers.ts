@@ -13,7 +13,6 @@ import { Launches } from "../../Launches.ts"
 import { CurrentPlace, resolveAt } from "../launches/launch.ts"
 import { makeAccess, type Stored } from "./access.ts"
 import { resultOfStored, startJob, withJobs } from "./jobs.ts"
-import { withLastTurns } from "./lastTurns.ts"
 import { type Link, linkLost, makeLink } from "./link.ts"
 
 export type Requirements = Sessions.Sessions | History.History
@@ -170,10 +169,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     lists: () => Stream.flatMap(inbox.changes, (list) => Stream.concat(Stream.make(list), pauseAfterList)),
 
     updates: ({ sessionId, lastTurns, isFollowing = true }) =>
-      access.updates(sessionId).pipe(
-        Stream.map((update) => withLastTurns(update, lastTurns)),
-        Stream.provideService(Presence.Current, Presence.make(isFollowing)),
-      ),
+      access.updates(sessionId, lastTurns).pipe(Stream.provideService(Presence.Current, Presence.make(isFollowing))),
     detach: (call) => onLink(call, (link) => link.detach(call.sessionId)),
     state: (call) =>
       onRead<Sessions.Status["state"]>(
@@ -252,11 +248,15 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
       ),
     rollback: (call) =>
       onLink(call, () =>
-        Effect.map(history.rollback(call.sessionId, call.at, call), ({ removed, files }) => changeOf(removed, files)),
+        Effect.map(history.rollback(call.sessionId, call.at, { ...call, withKept: false }), ({ removed, files }) =>
+          changeOf(removed, files),
+        ),
       ),
     undo: (call) =>
       onLink(call, () =>
-        Effect.map(history.undo(call.sessionId, call.at, call), ({ removed, files }) => changeOf(removed, files)),
+        Effect.map(history.undo(call.sessionId, call.at, { ...call, withKept: false }), ({ removed, files }) =>
+          changeOf(removed, files),
+        ),
       ),
     redo: (call) =>
       onLink(call, () => Effect.map(history.redo(call.sessionId), (done) => changeOf(done?.restored, done?.files))),
@@ -267,7 +267,7 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     wait: (call) =>
       onRead(
         call,
-        (stored) => resultOfStored(call.sessionId, stored),
+        (stored) => resultOfStored(call.sessionId, stored, call.withTotals),
         () => withJobs(({ wait }) => wait(call.sessionId, call)),
       ),
   })

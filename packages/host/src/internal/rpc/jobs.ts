@@ -17,13 +17,19 @@ export const withJobs = <A, R>(
   Effect.flatMap(Effect.serviceOption(Jobs.Jobs), Option.match({ onSome: use, onNone: noJobs }))
 
 /** What `wait` gives for a session whose launch is lost. It starts an agent only if it has to read the history. */
-export const resultOfStored = (sessionId: string, stored: Stored): Effect.Effect<Job.Result, CallError> =>
+export const resultOfStored = (
+  sessionId: string,
+  stored: Stored,
+  withTotals = true,
+): Effect.Effect<Job.Result, CallError> =>
   withJobs(
     Effect.fnUntraced(function* (jobs) {
       const [state, job] = [yield* stored.state, yield* jobs.get(sessionId)]
       if (state._tag === "Paused") return Jobs.bareResult(sessionId, { outcome: "waiting", reason: state.message })
       if (job?._tag === "Ended") return job.result
-      const result = Jobs.resultOfHistory(sessionId, yield* stored.replay)
+      const end = withTotals ? undefined : Jobs.resultOfHistory(sessionId, yield* stored.replay(1))
+      // The reply may be that of an earlier turn, if the latest one is a wake that has none.
+      const result = end?.reply ? end : Jobs.resultOfHistory(sessionId, yield* stored.replay())
       const isUnchecked = job !== undefined && result.outcome === "done"
       return isUnchecked ? { ...result, outcome: "failed", reason: "The host ended during the job." } : result
     }),

@@ -69,7 +69,8 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, key
             () => Effect.void,
           ),
         ),
-    snapshot: (sessionId, { after }) => Effect.map(current(sessionId), (session) => session.snapshot(after)),
+    snapshot: (sessionId, { after, lastCycles }) =>
+      Effect.map(current(sessionId), (session) => session.snapshot(after, lastCycles)),
     inputId: (sessionId, messageId) => `${sessionId}:${messageId}`,
     admit: ({ sessionId, inputId, turnId, content, command }) =>
       sessions.locked(sessionId, (session) =>

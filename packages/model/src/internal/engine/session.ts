@@ -236,8 +236,9 @@ export class Session {
     )
   }
 
-  snapshot(after: number): Snapshot {
-    const from = this.cycles.findLastIndex((cycle) => cycle.ended <= after) + 1
+  snapshot(after: number, lastCycles = Infinity): Snapshot {
+    const omittedUntil = this.cycles[this.cycles.length - lastCycles - 1]?.ended
+    const from = this.cycles.findLastIndex((cycle) => cycle.ended <= (omittedUntil ?? after)) + 1
     const entries = [...this.cycles.slice(from).flatMap((cycle) => cycle.entries), ...(this.running?.entries ?? [])]
     return {
       session: infoOf(this.header),
@@ -246,6 +247,7 @@ export class Session {
         ...this.intake.values(),
         ...Array.from(this.requests.values(), (request) => request.event),
       ],
+      ...(omittedUntil !== undefined && { omittedUntil }),
       running: this.running !== undefined,
       started: this.header.started,
       ended: this.header.ended,

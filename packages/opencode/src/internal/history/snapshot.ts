@@ -24,6 +24,9 @@ const OneMessage = data(Wire.Message)
 
 const attempts = 20
 
+/** A guess, which only sets the size of the first page. */
+const messagesPerCycle = 6
+
 interface Reading {
   readonly session: Wire.SessionData
   readonly active: ReadonlySet<string>
@@ -38,17 +41,19 @@ const hasChanged = (a: Reading, b: Reading): boolean =>
 /**
  * Newest first, back to an `idle` message for which `isOld` holds. It is never the newest message, so that the latest
  * cycle is always whole. What precedes an `idle` message does not change, so a second attempt reuses `earlier`.
- * The messages that have been undone are left out.
+ * The messages that have been undone are left out. With `lastCycles`, any `idle` message behind that many is old.
  */
 const readMessages = Effect.fnUntraced(function* (
   api: Api,
   session: Wire.SessionData,
   isOld: ((idle: Wire.Message) => boolean) | undefined,
+  lastCycles: number | undefined,
   earlier: ReadonlyArray<Wire.Message>,
 ): Effect.fn.Return<ReadonlyArray<Wire.Message>, Backend.BackendError> {
   const messages: Array<Wire.Message> = []
-  const needsAll = isOld === undefined && earlier.length === 0
-  let limit = 20
+  const needsAll = isOld === undefined && lastCycles === undefined && earlier.length === 0
+  let limit = Math.min(largestPage, Math.max(20, messagesPerCycle * (lastCycles ?? 0)))
+  let cyclesLeft = lastCycles ?? Infinity
   let cursor: string | undefined
   let undone = firstUndone(session)
   do {
@@ -61,7 +66,7 @@ const readMessages = Effect.fnUntraced(function* (
       if (message.type === "idle") {
         const index = earlier.findIndex(({ id }) => id === message.id)
         if (index >= 0 && messages.length > 0) return [...messages, ...earlier.slice(index)]
-        if (isOld?.(message) && messages.length > 0) return [...messages, message]
+        if ((cyclesLeft-- <= 0 || isOld?.(message)) && messages.length > 0) return [...messages, message]
       }
       messages.push(message)
     }
@@ -97,7 +102,7 @@ export const makeSnapshots = (
       Effect.map((events) => events ?? []),
     )
 
-  const readConsistently = Effect.fnUntraced(function* (sessionId: string, after: number) {
+  const readConsistently = Effect.fnUntraced(function* (sessionId: string, after: number, lastCycles?: number) {
     const timeline = tracker.timeline(sessionId)
     const isOld = ({ time }: Wire.Message): boolean =>
       (timeline.known({ kind: "end", time: time.created }) ?? Infinity) <= after
@@ -109,7 +114,7 @@ export const makeSnapshots = (
       const { latest } = timeline
       // Requests are read first, so that the calls that made them are among the messages.
       const [inbox, open] = yield* Effect.all([api.inbox(sessionId), requests(sessionId)], { concurrency: 2 })
-      messages = yield* readMessages(api, before.session, after === 0 ? undefined : isOld, messages)
+      messages = yield* readMessages(api, before.session, after === 0 ? undefined : isOld, lastCycles, messages)
       const now = yield* read(sessionId)
       const { session } = now
       const active = now.active.has(sessionId)
@@ -118,12 +123,14 @@ export const makeSnapshots = (
         !hasChanged(before, now) && seenStart === tracker.get(sessionId)?.started && latest === timeline.latest
       if ((isSteady && !isBetweenCycles(state)) || attempt === attempts) {
         const isCurrent = isSteady && session.time.busy !== undefined
-        const { command, ...transcript } = transcribe(state, after, (stamps) => timeline.marksOf(stamps, isCurrent))
+        const { command, ...transcript } = transcribe(state, { after, lastCycles }, (stamps) =>
+          timeline.marksOf(stamps, isCurrent),
+        )
         tracker.command(sessionId).restore(...command)
         tracker.move(sessionId, session.location.directory)
         return { ...transcript, open, now, version: versionOf(before.session) }
       }
-      if (firstUndone(before.session) !== firstUndone(session)) messages = []
+      if (lastCycles !== undefined || firstUndone(before.session) !== firstUndone(session)) messages = []
       before = now
     }
   })
@@ -151,10 +158,10 @@ export const makeSnapshots = (
   return {
     refresh: (sessionId) => readConsistently(sessionId, Infinity),
 
-    snapshot: Effect.fnUntraced(function* (sessionId, { after, only }) {
+    snapshot: Effect.fnUntraced(function* (sessionId, { after, only, lastCycles }) {
       const part = only === undefined ? undefined : yield* readOne(sessionId, only)
       if (part) return part
-      const { events, open, now, startTime, ...marks } = yield* readConsistently(sessionId, after)
+      const { events, open, now, startTime, ...marks } = yield* readConsistently(sessionId, after, lastCycles)
       const { session } = now
       const safe = yield* redacted(api, catalog, sessionId, events)
       const own = [...(yield* withDiffs(api, session.location.directory, safe)), ...open]

@@ -13,6 +13,7 @@ type Event = SessionEvent.SessionEvent
 /** A session's events, with the marks that a snapshot reports. */
 export interface Transcript {
   readonly events: ReadonlyArray<Event>
+  readonly omittedUntil?: number
   readonly running: boolean
   readonly started: number
   readonly ended: number
@@ -74,13 +75,22 @@ const openingMoves = ({ session, messages }: State): ReadonlyArray<Event> => {
   return directories.map((directory) => ({ _tag: "SessionMoved", sessionId: session.id, directory }))
 }
 
+const idlesIn = (messages: State["messages"]): number => messages.filter(({ type }) => type === "idle").length
+
 /** The events of the cycles that ended after the mark `after`, of the running cycle and of the inbox. */
-export const transcribe = (state: State, after: number, marksOf: MarksOf): Transcript => {
+export const transcribe = (
+  state: State,
+  { after, lastCycles }: { readonly after: number; readonly lastCycles?: number | undefined },
+  marksOf: MarksOf,
+): Transcript => {
   const { session, messages } = state
   const sessionId = session.id
   const cycles = cyclesOf(state)
   const marks = markCycles(state, cycles, marksOf)
-  const attribution = new Attribution(session, messages, after === 0 || messages[0]?.type !== "idle")
+  // A read that has stopped early begins with the `idle` message of a cycle that it has left out.
+  const isWhole = messages[0]?.type !== "idle" || (after === 0 && idlesIn(messages) <= (lastCycles ?? Infinity))
+  const omittedUntil = after === 0 && !isWhole ? marks.ends[0] : undefined
+  const attribution = new Attribution(session, messages, isWhole)
   const admitted = (item: Omit<Wire.InboxItem, "delivery">, cycle?: Cycle): Event =>
     attribution.attribute(Convert.admitted(sessionId, session.location.directory, item), cycle?.end?.outcome)
   const passed = (messageId?: string): ReadonlyArray<Event> => attribution.passed(messageId).filter(() => after === 0)
@@ -115,7 +125,7 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
   for (const [index, cycle] of cycles.entries()) {
     const ended = marks.ends[index]
     started = marks.startedLast && index === cycles.length - 1 ? Math.max(marks.started, previous) : previous
-    const out = ended === undefined || ended > after ? events : []
+    const out = ended === undefined || (ended > after && (index > 0 || omittedUntil === undefined)) ? events : []
     out.push({ _tag: "CycleStarted", sessionId, at: started })
     for (const message of cycle.messages) {
       replay(message, cycle, out)
@@ -140,6 +150,7 @@ export const transcribe = (state: State, after: number, marksOf: MarksOf): Trans
 
   return {
     events: events.filter((event) => event._tag !== "CommandRan" || !senders.has(event.turnId)),
+    ...(omittedUntil !== undefined && { omittedUntil }),
     running: cycles.length > 0 && cycles.at(-1)?.end === undefined,
     started: Math.max(started, marks.started),
     ended: marks.ended,

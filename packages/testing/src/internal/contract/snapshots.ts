@@ -42,6 +42,19 @@ export const snapshotChecks: ReadonlyArray<Check> = [
     assert.deepEqual((yield* session.snapshot(Infinity)).events, [])
   }),
 
+  check("a snapshot of the last cycles is the end of the whole one", function* ({ start, backend }) {
+    const session = yield* start(say("one"), say("two"), say("three"))
+    for (const text of ["apple", "banana", "cherry"]) yield* session.turn(text)
+    const whole = yield* session.snapshot()
+    for (const lastCycles of [1, 2, 3, 4]) {
+      const { events, omittedUntil } = yield* backend.snapshot(whole.session.id, { after: 0, lastCycles })
+      const cut = whole.events.findIndex((event) => event._tag === "CycleEnded" && event.at === omittedUntil)
+      assert.deepEqual(events, whole.events.slice(cut + 1))
+      assert.equal(only(events, "CycleEnded").length >= Math.min(3, lastCycles), true)
+      assert.equal(cut >= 0, omittedUntil !== undefined)
+    }
+  }),
+
   check("a snapshot of the present holds the running cycle, then the intake", function* ({ start }) {
     const held = gate()
     const session = yield* start(say("one"), say("two", held.wait), say("three"))

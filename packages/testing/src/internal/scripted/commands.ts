@@ -15,7 +15,7 @@ export interface Commands {
   /** The host has spoken again, which lifts the session's fence. */
   readonly unfence: (sessionId: string) => void
   /** A session's whole history, with a `CommandRan` for each command that sent no input. */
-  readonly withSilentRuns: (sessionId: string, events: ReadonlyArray<Event>) => ReadonlyArray<Event>
+  readonly withSilentRuns: (sessionId: string, snapshot: Backend.Snapshot) => ReadonlyArray<Event>
   /** Gives a fork the commands of its source that sent no input. */
   readonly forked: (sourceId: string, forkId: string) => void
 }
@@ -127,14 +127,14 @@ export const makeCommands = Effect.fnUntraced(function* (
         return host.publish({ _tag: "CatalogChanged" })
       }),
     unfence: (sessionId) => void fenced.delete(sessionId),
-    withSilentRuns: (sessionId, events) => {
+    withSilentRuns: (sessionId, { events, omittedUntil = 0 }) => {
       const silent = (runs.get(sessionId) ?? []).filter(({ sentInput }) => !sentInput)
       const ranAfter = (mark: number): ReadonlyArray<Event> =>
         silent
           .filter(({ after }) => after === mark)
           .map(({ turnId, command }) => ({ _tag: "CommandRan", sessionId, turnId, command }))
       return [
-        ...ranAfter(0),
+        ...ranAfter(omittedUntil),
         ...events.flatMap((event) => (event._tag === "CycleEnded" ? [event, ...ranAfter(event.at)] : [event])),
       ]
     },

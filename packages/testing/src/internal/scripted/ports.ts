@@ -50,7 +50,7 @@ export const makePorts = (parts: Parts): Context.Context<Ports> => {
 
   const snapshot: typeof backend.snapshot = Effect.fnUntraced(function* (sessionId, range) {
     const own = children.snapshot(sessionId, range.after) ?? (yield* backend.snapshot(sessionId, range))
-    const events = range.after === 0 ? commands.withSilentRuns(sessionId, own.events) : own.events
+    const events = range.after === 0 ? commands.withSilentRuns(sessionId, own) : own.events
     return { ...own, events: [...events, ...children.runningUnder(sessionId)] }
   })
 

@@ -12,7 +12,7 @@ import { Loops } from "../../Loops.ts"
 import { makeChanges } from "../rounds.ts"
 import { sibling } from "../siblings.ts"
 import { watchShells } from "./shells.ts"
-import { count, emptyTally, endingOfTally, type Tally, tallyUpdates } from "./tally.ts"
+import { count, endingOfTally, type Tally, tallyUpdates, unreadTally } from "./tally.ts"
 
 const wakingUpdates = [
   "TurnStarted",
@@ -33,6 +33,9 @@ const isWaking = new Set<Update["_tag"]>(wakingUpdates)
 /** A backend sends no event when its background work ends without a report. */
 const backgroundPoll = "1 second"
 
+/** The latest turn, and room for a few wakes after it. */
+const turnsForEnd = 4
+
 type Failure = BackendError | Refused
 
 export interface Progress {
@@ -44,10 +47,14 @@ export interface Progress {
   readonly until: <A>(look: Effect.Effect<A | undefined, Failure>) => Effect.Effect<A, Failure>
   /** Makes the tally cover the whole session. */
   readonly readHistory: Effect.Effect<void, BackendError>
+  /** Makes the tally have the latest reply and outcome, which the end of a long session is enough for. */
+  readonly readEnd: Effect.Effect<void, BackendError>
   /** Says that no history needs to be read, because the session has had no turn. */
   readonly beginEmpty: () => void
   /** How the work has ended, or `undefined` while there is a turn, a queue, a loop, a goal or awaited work in the background. */
   readonly endingAtRest: Effect.Effect<Ending | undefined, Failure>
+  /** The same as `endingAtRest`, but the tally need not cover the whole session afterwards. */
+  readonly endingFromEnd: Effect.Effect<Ending | undefined, Failure>
   /** Whether a turn is open or queued. */
   readonly hasTurns: Effect.Effect<boolean>
   /** Waits until the running turn has ended, and the tally has all of it. */
@@ -59,7 +66,7 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
   const changes = yield* makeChanges
   const [goals, loops] = [yield* sibling(Goals), yield* sibling(Loops)]
   const call = within((yield* Limits).callDeadline, "say what is running")
-  let tally: Tally = { ...emptyTally, isWhole: false }
+  let tally: Tally = unreadTally
   let awaitsBackground = false
   let isClosed = false
   const shellsGivenUp = watchShells(session)
@@ -76,6 +83,10 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
   })
 
   const readHistory = Effect.suspend(() => (tally.isWhole ? Effect.void : session.replay))
+
+  const unlessEndIsKnown = (read: Effect.Effect<void, BackendError>): Effect.Effect<void, BackendError> =>
+    Effect.suspend(() => (tally.hasEnd ? Effect.void : read))
+  const readEnd = Effect.andThen(unlessEndIsKnown(session.replayEnd(turnsForEnd)), unlessEndIsKnown(readHistory))
 
   const openTurnId = Effect.map(session.state, (state) => (state._tag === "Idle" ? undefined : state.turnId))
 
@@ -102,10 +113,10 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
     return { outcome: "unmet", reason: goal.reason ?? `The goal is ${goal.status}.` }
   }
 
-  const endingAtRest = Effect.gen(function* () {
+  const endingAfter = Effect.fnUntraced(function* (read: Effect.Effect<void, BackendError>) {
     awaitsBackground = false
     if (yield* hasTurns) return undefined
-    yield* Effect.andThen(session.caughtUp, readHistory)
+    yield* Effect.andThen(session.caughtUp, read)
     const before = tally
     const goal = yield* goals()?.get(id) ?? Effect.undefined
     if (goal?.status === "active" || (yield* loops()?.list(id) ?? Effect.succeed([])).length > 0) return undefined
@@ -135,9 +146,11 @@ export const makeProgress = Effect.fnUntraced(function* (session: Observed) {
     notify: changes.notify,
     until,
     readHistory,
-    endingAtRest,
+    readEnd,
+    endingAtRest: endingAfter(readHistory),
+    endingFromEnd: endingAfter(readEnd),
     hasTurns,
     turnIsOver,
-    beginEmpty: () => void (tally = { ...tally, isWhole: true }),
+    beginEmpty: () => void (tally = { ...tally, isWhole: true, hasEnd: true }),
   } satisfies Progress as Progress
 })

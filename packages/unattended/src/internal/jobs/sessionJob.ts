@@ -45,7 +45,7 @@ export interface SessionJob extends Follower {
   readonly status: () => Status | undefined
   readonly isChecking: () => boolean
   readonly start: (settings: Settings) => Effect.Effect<Started, Failure>
-  readonly wait: (ignoring: ReadonlyArray<string>) => Effect.Effect<Result, Failure>
+  readonly wait: (ignoring: ReadonlyArray<string>, withTotals: boolean) => Effect.Effect<Result, Failure>
   readonly answer: Observed["answer"]
 }
 
@@ -251,25 +251,26 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     return started
   })
 
-  const wait: SessionJob["wait"] = (ignoring) =>
+  const wait: SessionJob["wait"] = (ignoring, withTotals) =>
     Effect.suspend(() => {
       const stop = nextStop
+      const read = withTotals ? progress.readHistory : progress.readEnd
       const look = Effect.gen(function* () {
         yield* session.caughtUp
         const requests = yield* session.requests
         if (requests.some(({ requestId }) => !ignoring.includes(requestId))) {
-          yield* progress.readHistory
+          yield* read
           return resultOf({ outcome: "waiting", reason: `This needs an answer: ${describe(requests)}` }, requests)
         }
         const paused = yield* pause
         if (status?._tag === "Ended" && (paused || !(yield* progress.hasTurns))) return status.result
         const isAttendedJob = status?._tag === "Running" && !status.unattended
         if (paused && paused.until === undefined && !isAttendedJob) {
-          yield* progress.readHistory
+          yield* read
           return resultOf({ outcome: "paused", reason: describePause(paused) })
         }
         if (status?._tag === "Running") return undefined
-        const ending = yield* progress.endingAtRest
+        const ending = yield* withTotals ? progress.endingAtRest : progress.endingFromEnd
         // A stop between the rounds of a loop leaves no stopped turn.
         const wasStopped = ending?.outcome === "done" && Deferred.isDoneUnsafe(stop)
         return ending && resultOf(wasStopped ? yield* Deferred.await(stop) : ending)

@@ -1,12 +1,14 @@
 /** Keeps what a result needs from a session's updates. Unlike a transcript, it does not grow with the work. */
 import type { Usage } from "@acp-lifetime/core/SessionEvent"
-import type { Outcome, Update } from "@acp-lifetime/core/Turn"
+import type { Outcome, Update, UpdateOf } from "@acp-lifetime/core/Turn"
 import { sumOf } from "@acp-lifetime/shared/usage"
 import { type Ending, endingOf, type Result } from "../../Job.ts"
 
 export interface Tally {
   /** Whether the tally covers the session from its start. */
   readonly isWhole: boolean
+  /** Whether the tally has the latest reply and outcome. It may then still lack the usage, the cost and the count of turns. */
+  readonly hasEnd: boolean
   readonly turns: number
   /** How the latest turn ended. */
   readonly outcome?: Outcome | undefined
@@ -20,7 +22,10 @@ export interface Tally {
 }
 
 /** The tally of a session in which nothing has happened. */
-export const emptyTally: Tally = { isWhole: true, turns: 0, reply: "", hasActed: false }
+export const emptyTally: Tally = { isWhole: true, hasEnd: true, turns: 0, reply: "", hasActed: false }
+
+/** The tally of a session whose past has not been read. */
+export const unreadTally: Tally = { ...emptyTally, isWhole: false, hasEnd: false }
 
 /** The kinds of update that a tally reads. */
 export const tallyUpdates = [
@@ -52,24 +57,33 @@ export const bareResult = (sessionId: string, ending: Ending): Result => ({
 })
 
 /** The result of work that is no job. */
-export const resultOfTally = (sessionId: string, { reply, usage, cost }: Tally, ending: Ending): Result => ({
+export const resultOfTally = (sessionId: string, { reply, usage, cost, isWhole }: Tally, ending: Ending): Result => ({
   ...bareResult(sessionId, ending),
   reply,
-  ...(usage && { usage }),
-  ...(cost !== undefined && { cost }),
+  ...(isWhole && usage && { usage }),
+  ...(isWhole && cost !== undefined && { cost }),
 })
 
-/** The result of a session that is at rest, from a `Replayed` with its whole history. */
+/** The result of a session that is at rest, from a `Replayed` with history. Only the whole history gives the totals. */
 export function resultOfHistory(sessionId: string, replayed: Update): Result {
   const tally = count(sessionId, emptyTally, replayed)
   return resultOfTally(sessionId, tally, endingOfTally(tally))
+}
+
+function tallyOfReplay(sessionId: string, { updates, hasEarlierTurns }: UpdateOf<"Replayed">): Tally {
+  const tally = updates.reduce((soFar, each) => count(sessionId, soFar, each), emptyTally)
+  if (!hasEarlierTurns) return tally
+  // After nothing but wakes, the reply may be that of an earlier turn.
+  const hasEnd = tally.reply !== "" || updates.some((each) => each._tag === "TurnStarted" && each.kind !== "wake")
+  return { ...tally, isWhole: false, hasEnd, hasActed: true }
 }
 
 /** Gives the tally after an update. */
 export function count(sessionId: string, tally: Tally, update: Update): Tally {
   switch (update._tag) {
     case "Replayed":
-      return update.history ? update.updates.reduce((soFar, each) => count(sessionId, soFar, each), emptyTally) : tally
+      if (!update.history || (update.hasEarlierTurns && tally.isWhole)) return tally
+      return tallyOfReplay(sessionId, update)
     case "TurnStarted": {
       // The reply stays through a wake in which the model writes nothing.
       const reply = update.kind === "wake" ? tally.reply : ""
@@ -95,7 +109,7 @@ export function count(sessionId: string, tally: Tally, update: Update): Tally {
       }
     case "RolledBack":
     case "Restored":
-      return { ...tally, isWhole: false }
+      return { ...tally, isWhole: false, hasEnd: false }
     default:
       return tally
   }

@@ -8,7 +8,7 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { type BackendError, BackendTools } from "../../../Backend.ts"
 import type { Failure, SessionEvent } from "../../../SessionEvent.ts"
-import type { Listener, Subscription } from "../../../SessionEvents.ts"
+import type { Extent, Listener, Subscription } from "../../../SessionEvents.ts"
 import { failureOf, withoutDefects } from "../../calls.ts"
 import type { Queued } from "../../machine/state.ts"
 import { reportDefect } from "../machineDriver.ts"
@@ -26,14 +26,11 @@ export interface Subscribed extends Subscription {
 export const subscribe = Effect.fnUntraced(function* (
   { events, context }: Services,
   sessionId: string,
-  history: boolean,
-  only?: string,
+  options: Extent & { readonly only?: string },
 ): Effect.fn.Return<Subscribed, BackendError, Scope.Scope> {
   const scope = yield* Scope.fork(yield* Effect.scope)
   const close = Scope.close(scope, Exit.void)
-  return yield* Effect.suspend(() =>
-    events.subscribe(sessionId, { history, ...(only !== undefined && { only }) }),
-  ).pipe(
+  return yield* Effect.suspend(() => events.subscribe(sessionId, options)).pipe(
     Effect.map((subscription) => ({
       ...withToolViews(Context.getOrUndefined(context, BackendTools), subscription),
       close,
@@ -50,7 +47,7 @@ export const readBack = (
   sessionId: string,
   only: string,
 ): Effect.Effect<ReadonlyArray<SessionEvent>> =>
-  subscribe(services, sessionId, true, only).pipe(
+  subscribe(services, sessionId, { history: true, only }).pipe(
     Effect.map(({ replayed }) => replayed.events),
     Effect.scoped,
     Effect.retry({
@@ -78,8 +75,8 @@ export class EventPump {
   }
 
   /** Asks for a `Replayed`, and returns once the runtime has read it. */
-  requestReplay(history: boolean): Effect.Effect<void, BackendError> {
-    return Effect.suspend(() => this.#replay({ history }))
+  requestReplay(extent: Extent): Effect.Effect<void, BackendError> {
+    return Effect.suspend(() => this.#replay(extent))
   }
 
   /** Tells the machine how the session was found and which turns the runtime inherits, and starts to listen. */
@@ -113,7 +110,7 @@ export class EventPump {
   /** Fails the running turn only once there is a new subscription, so that the next prompt misses no event. */
   #subscribeAgain(failure: Failure): Effect.Effect<Listening, never, Scope.Scope> {
     const { machine, services, info } = this.#runtime
-    return subscribe(services, info.id, false).pipe(
+    return subscribe(services, info.id, { history: false }).pipe(
       Effect.tapError((error) =>
         Effect.sync(() => machine.dispatch({ _tag: "Unavailable", failure: failureOf(error) })),
       ),

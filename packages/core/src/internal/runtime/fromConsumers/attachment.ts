@@ -9,6 +9,7 @@ import * as Option from "effect/Option"
 import { BackendError } from "../../../Backend.ts"
 import * as Content from "../../../Content.ts"
 import type { JournalError } from "../../../Journal.ts"
+import type { Extent } from "../../../SessionEvents.ts"
 import { type Message, Refused, type Request, type Result } from "../../../Turn.ts"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import { commandsOf, send, type Sender } from "../../commands/sending.ts"
@@ -25,13 +26,14 @@ import { Submission } from "../state/submission.ts"
 /** The consumer behind an attachment. */
 export interface Consumer {
   readonly mailbox: Mailbox
+  readonly lastTurns?: number | undefined
 }
 
 /** A runtime, and the way to have its session replayed. */
 export interface ReplayableRuntime {
   readonly runtime: Runtime
   /** Asks the subscription for a `Replayed` for the consumers that wait for one. */
-  readonly requestReplay: (history: boolean) => Effect.Effect<void, BackendError>
+  readonly requestReplay: (extent: Extent) => Effect.Effect<void, BackendError>
 }
 
 /** The refusal of a request that the journal could not store. */
@@ -236,10 +238,13 @@ const stop = Effect.fnUntraced(function* (caller: Caller, intent: StopIntent, op
   yield* Effect.ignore(runtime.stored)
 })
 
-const replay = ({ runtime, mailbox, requestReplay }: Caller): Effect.Effect<void, BackendError> =>
+const replay = (
+  { runtime, mailbox, requestReplay }: Caller,
+  lastTurns: number | undefined,
+): Effect.Effect<void, BackendError> =>
   mailbox.isClosed
     ? new BackendError({ reason: "failed", message: "The session has been closed." })
-    : Effect.flatten(runtime.audience.replayTo(mailbox, { history: true, joining: false }, requestReplay(true)))
+    : Effect.flatten(runtime.audience.replayTo(mailbox, { history: true, lastTurns, joining: false }, requestReplay))
 
 const allCaughtUp = Effect.fnUntraced(function* (runtime: Runtime) {
   for (const attached of runtime.attachments) yield* attached.caughtUp
@@ -250,8 +255,8 @@ const allCaughtUp = Effect.fnUntraced(function* (runtime: Runtime) {
 /** Makes one consumer's view of a runtime. */
 export function makeAttachment(
   { runtime, requestReplay }: ReplayableRuntime,
-  { mailbox }: Consumer,
-): Attachment & Pick<Observed, "stop"> {
+  { mailbox, lastTurns }: Consumer,
+): Attachment & Pick<Observed, "stop" | "replayEnd"> {
   const caller: Caller = { runtime, requestReplay, mailbox }
   const { info } = runtime
   return {
@@ -274,7 +279,8 @@ export function makeAttachment(
       move: (id, index) => changeQueued(runtime, id, () => runtime.machine.dispatch({ _tag: "Move", id, index })),
       edit: (id, request) => editQueued(caller, id, request),
     },
-    replay: Effect.suspend(() => replay(caller)),
+    replay: Effect.suspend(() => replay(caller, lastTurns)),
+    replayEnd: (count) => Effect.suspend(() => replay(caller, count)),
     answer: (requestId, answer) => runtime.requests.answer(requestId, answer),
     pass: (requestId, fallback) =>
       Effect.suspend(() => {
