@@ -47,6 +47,13 @@ export interface Options<Tools extends Record<string, Tool.Any>> {
    * for every tool that is not annotated as `Tool.Readonly`. The tool's name is the action that the level judges.
    */
   readonly toolkit?: Toolkit.Toolkit<Tools> | undefined
+  /**
+   * The resources that a call's permission request names. The level `edit` allows a tool of that name only if these are the
+   * paths of files in the session's directory.
+   */
+  readonly resources?:
+    | ((call: { readonly name: string; readonly params: unknown }) => ReadonlyArray<string>)
+    | undefined
   /** How often to try again after a failure that may pass, such as a rate limit. The default is 3. */
   readonly retries?: number | undefined
 }
@@ -66,6 +73,7 @@ type Untyped = {
   readonly failureMode: "error"
 }
 type Call = Response.ToolCallPart<string, unknown>
+type ResourcesOf = Options<{}>["resources"]
 
 const codes: Partial<Record<AiError.AiErrorReason["_tag"], string>> = {
   AuthenticationError: "auth",
@@ -170,19 +178,21 @@ const approve = Effect.fnUntraced(function* (
   toolkit: Handlers,
   call: Call,
   prompt: Prompt.Prompt,
+  resourcesOf: ResourcesOf,
 ) {
   const tool = Object.hasOwn(toolkit.tools, call.name) ? toolkit.tools[call.name] : undefined
   if (!tool) return
   const isBeyondLevel = allow !== undefined && !Context.get(tool.annotations, Tool.Readonly)
-  if (isBeyondLevel || (yield* needsApproval(tool, call, prompt))) yield* asker.permission({ action: call.name })
+  if (isBeyondLevel || (yield* needsApproval(tool, call, prompt)))
+    yield* asker.permission({ action: call.name, resources: resourcesOf?.(call) ?? [] })
 })
 
-const runTool = (step: StepContext, toolkit: Handlers, call: Call, prompt: Prompt.Prompt) =>
+const runTool = (step: StepContext, toolkit: Handlers, call: Call, prompt: Prompt.Prompt, resourcesOf: ResourcesOf) =>
   step.tool(
     { name: call.name, callId: call.id, input: Predicate.isObject(call.params) ? call.params : {} },
     Effect.fnUntraced(
       function* (context) {
-        yield* approve(context, step.session, toolkit, call, prompt)
+        yield* approve(context, step.session, toolkit, call, prompt, resourcesOf)
         const last = yield* Stream.unwrap(toolkit.handle(call.name, call.params as Schema.Json, call.id)).pipe(
           Stream.tap((output) =>
             output.preliminary ? context.progress({ output: output.encodedResult }) : Effect.void,
@@ -216,7 +226,7 @@ export const make = <Tools extends Record<string, Tool.Any> = {}>(
     if (failure) return yield* new StepFailed(failure)
 
     const calls = parts.flatMap((part) => (part.type === "tool-call" && !part.providerExecuted ? [part] : []))
-    for (const call of calls) yield* runTool(step, toolkit, call, prompt)
+    for (const call of calls) yield* runTool(step, toolkit, call, prompt, options.resources)
     // The memo is made here because every tool call now has a result. A result keeps its call's id only if no two calls
     // share an id.
     const memo = memoOf(Prompt.fromResponseParts(parts))

@@ -30,6 +30,7 @@ const toolkit = Toolkit.make(
   }),
   Tool.make("deploy", { success: Schema.String, needsApproval: true }),
   Tool.make("where", { success: Schema.String, dependencies: [LanguageModelStep.CurrentCall] }),
+  Tool.make("edit", { parameters: Schema.Struct({ paths: Schema.Array(Schema.String) }), success: Schema.String }),
   Tool.make("broken", { success: Schema.String }),
 )
 
@@ -42,13 +43,19 @@ const setup = Effect.fnUntraced(function* (replies: Replies) {
     erase: ({ path }) => Effect.sync(() => `erased ${erased.push(path)}`),
     deploy: () => Effect.succeed("deployed"),
     where: () => LanguageModelStep.CurrentCall.useSync(({ session }) => session.directory),
+    edit: () => Effect.succeed("edited"),
     broken: () => Effect.die(new Error("The disk is on fire")),
   })
   const provider = OpenAiLanguageModel.layer({ model: "scripted" }).pipe(
     Layer.provide(OpenAiClient.layer({ apiUrl: model.url, apiKey: Redacted.make("test-key") })),
     Layer.provide(FetchHttpClient.layer),
   )
-  const step = LanguageModelStep.make({ system: ({ directory }) => `Work in ${directory}.`, toolkit, retries: 1 })
+  const step = LanguageModelStep.make({
+    system: ({ directory }) => `Work in ${directory}.`,
+    toolkit,
+    retries: 1,
+    resources: ({ name, params }) => (name === "edit" ? (params as { paths: Array<string> }).paths : []),
+  })
   const context = yield* Layer.build(Layer.provide(InProcessBackend.layer({ step }), [provider, handlers]))
   const sent = (index: number) => script.requests[index]?.messages.map((m) => `${m.role}: ${messageText(m)}`)
   return { context, script, erased, sent }
@@ -268,3 +275,16 @@ test(
     expect(request).toMatchObject({ value: { action: "where" } })
   },
 )
+
+for (const paths of [["a.txt", "../b.txt"], ["/etc/b.txt"], [".git/config"], []])
+  test(
+    `the level edit allows an edit in the directory, and asks for one of ${JSON.stringify(paths)}`,
+    [
+      { tool: "edit", input: { paths: ["src/a.txt", "/project/b.txt"] } },
+      { tool: "edit", input: { paths } },
+    ],
+    function* () {
+      const { id } = yield* (yield* Backend).create({ directory: "/project", allow: "edit" })
+      expect(yield* next("PermissionAsked", send(id, "Go"))).toMatchObject({ value: { resources: paths } })
+    },
+  )

@@ -275,6 +275,32 @@ it.effect("the last of 10,000 cycles writes no more than the first, and all of t
   }),
 )
 
+it.effect("a kill keeps what a running cycle had put out a second earlier, and the model reads it", () =>
+  Effect.gen(function* () {
+    const { boot, records } = disk()
+    const isRunning = yield* Latch.make()
+    const step: InProcessBackend.Step = Effect.fnUntraced(function* ({ text, tool }) {
+      yield* text("Building.")
+      yield* tool({ name: "make" }, () => Effect.succeed("made"))
+      yield* tool({ name: "deploy" }, () => Effect.andThen(isRunning.open, Effect.never))
+    })
+    const [id, left] = yield* Effect.gen(function* () {
+      const id = yield* Effect.tap(create, (id) => send(id, "one"))
+      yield* Effect.andThen(isRunning.await, TestClock.adjust("1 second"))
+      return [id, new Map(records)] as const
+    }).pipe(boot({ step }))
+
+    let read: ReadonlyArray<InProcessBackend.Message> = []
+    yield* disk(left).boot({ step: ({ history }) => Effect.sync(() => void (read = [...history])) })(turn(id, "two"))
+    const parts = [
+      { text: "Building." },
+      { name: "make", result: { content: [{ text: "made" }] } },
+      { name: "deploy", result: { error: "The tool call was interrupted." } },
+    ]
+    expect(read).toMatchObject([{ _tag: "Input" }, { _tag: "Reply", parts }, { _tag: "Input" }])
+  }),
+)
+
 /** Kills a writer once it has reported a few turns, and returns the last count that it reported. */
 const killWriter = async (directory: string, sessionId: string): Promise<number> => {
   const script = join(import.meta.dirname, "fixtures", "writer.ts")

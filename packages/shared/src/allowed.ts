@@ -1,6 +1,7 @@
-/** Decides which of an agent's actions a session's level of `allow` lets through without asking. */
-import { lstatSync, realpathSync } from "node:fs"
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path"
+/**
+ * Decides which of an agent's actions a session's level of `allow` lets through without asking. It takes Node's modules only
+ * when it judges a path, so that a browser can load it.
+ */
 
 /** What an agent wants to do. `paths` are absolute, or relative to the session's directory. */
 export interface Action {
@@ -11,9 +12,12 @@ export interface Action {
 /** Git and the agents run what these files and folders tell them to, so an edit there amounts to a command. */
 const settings = /^(\.(git|opencode|claude|codex|gemini|qwen|mcp\.json)|opencode\.jsonc?)$/i
 
+const fs = () => process.getBuiltinModule("node:fs")
+const nodePath = () => process.getBuiltinModule("node:path")
+
 const isThere = (path: string): boolean => {
   try {
-    return lstatSync(path, { throwIfNoEntry: false }) !== undefined
+    return fs().lstatSync(path, { throwIfNoEntry: false }) !== undefined
   } catch {
     return true
   }
@@ -22,8 +26,9 @@ const isThere = (path: string): boolean => {
 /** Follows the symbolic links in the part of a path that exists. A link that leads nowhere gives `undefined`. */
 const realPathOf = (path: string): string | undefined => {
   try {
-    return realpathSync.native(path)
+    return fs().realpathSync.native(path)
   } catch {
+    const { basename, dirname, join } = nodePath()
     if (dirname(path) === path || isThere(path)) return undefined
     const parent = realPathOf(dirname(path))
     return parent && join(parent, basename(path))
@@ -31,6 +36,9 @@ const realPathOf = (path: string): string | undefined => {
 }
 
 const isProjectFile = (directory: string, path: string): boolean => {
+  // Without a file system, nothing shows where a path leads.
+  if (typeof process === "undefined") return false
+  const { isAbsolute, relative, resolve, sep } = nodePath()
   const [root, file] = [realPathOf(directory), realPathOf(resolve(directory, path))]
   if (root === undefined || file === undefined) return false
   const inside = relative(root, file)

@@ -1,6 +1,7 @@
 /** Permission requests and questions: asking, waiting, and what each answer does to the cycle. */
 import * as Effect from "effect/Effect"
-import type { Allow, Answer, PermissionRule } from "@acp-lifetime/core/Backend"
+import type { Answer, PermissionRule } from "@acp-lifetime/core/Backend"
+import { isAllowed } from "@acp-lifetime/shared/allowed"
 import { StepFailed } from "../engine/failure.ts"
 import type { Request, Session } from "../engine/session.ts"
 import type { Cycle } from "../engine/types.ts"
@@ -26,15 +27,19 @@ const matches = (pattern: string, text: string): boolean => {
 
 const grantOf = (action: string, resource: string): string => JSON.stringify([action, resource])
 
-const isAllowed = (allow: Allow | undefined, action: string): boolean =>
-  allow === "all" || (allow !== undefined && action === "read") || (allow === "edit" && action === "edit")
+/** The resource of the action `edit` is the path of a file. It is empty if the step has named none. */
+const isWithinLevel = ({ info: { allow, directory } }: Session, action: string, resource: string): boolean =>
+  isAllowed(allow, directory, {
+    kind: action === "read" || action === "edit" ? action : "other",
+    paths: resource === "" ? [] : [resource],
+  })
 
 const effectOfRules = (session: Session, action: string, resource: string): PermissionRule["effect"] => {
   const rule = session.header.permissions.findLast(
     (rule) => matches(rule.action, action) && matches(rule.resource, resource),
   )
   if (rule && rule.effect !== "ask") return rule.effect
-  return isAllowed(session.header.allow, action) || session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
+  return isWithinLevel(session, action, resource) || session.granted.has(grantOf(action, resource)) ? "allow" : "ask"
 }
 
 /** What the askers of one step share. */

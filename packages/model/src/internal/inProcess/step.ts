@@ -1,5 +1,6 @@
 /** Runs the host's step once, turns what it reports into events, and closes whatever it leaves open. */
 import * as Effect from "effect/Effect"
+import type * as Latch from "effect/Latch"
 import * as Content from "@acp-lifetime/core/Content"
 import { SessionEvent, Usage } from "@acp-lifetime/core/SessionEvent"
 import { failureOf } from "../engine/failure.ts"
@@ -16,10 +17,21 @@ export interface Place {
   readonly session: Session
   readonly history: Array<Message>
   readonly background: StepContext["background"]
+  readonly unsaved: Unsaved
 }
 
+/** What the steps of a cycle tell its checkpoints. */
+export interface Unsaved {
+  /** Opens when a step has reported something. */
+  readonly isDue: Latch.Latch
+  /** The events that would end the running step if the process died now. */
+  closing: () => ReadonlyArray<SessionEvent>
+}
+
+const interrupted = "The tool call was interrupted."
+
 /** Begins a step. `close` ends whatever the step has left open. */
-const open = ({ cycle, session, history, background }: Place): { context: StepContext; close: () => void } => {
+const open = ({ cycle, session, history, background, unsaved }: Place): { context: StepContext; close: () => void } => {
   const entries = session.running?.entries ?? []
   const first = entries.length
   const { messageId, record, endText, ...reply } = cycle.beginStep()
@@ -30,7 +42,19 @@ const open = ({ cycle, session, history, background }: Place): { context: StepCo
   let usage: Usage | undefined
 
   /** A fiber that outlives its step must not write into a later one. */
-  const unlessOver = (report: () => void) => Effect.sync(() => (asking.isOver ? undefined : report()))
+  const unlessOver = (report: () => void) =>
+    Effect.sync(() => {
+      if (asking.isOver) return
+      report()
+      unsaved.isDue.openUnsafe()
+    })
+
+  unsaved.closing = () => [
+    ...[...calls].flatMap(([callId, state]) =>
+      state === "open" ? ({ _tag: "ToolEnded", ...message, callId, content: [], error: interrupted } as const) : [],
+    ),
+    { _tag: "StepEnded", ...message, ...(usage && { usage }) },
+  ]
 
   const write = (kind: "text" | "thought") => (text: string) => unlessOver(() => reply.write(kind, text))
 
@@ -84,10 +108,11 @@ const open = ({ cycle, session, history, background }: Place): { context: StepCo
 
   const close = () => {
     asking.isOver = true
+    unsaved.closing = () => []
     endText()
     for (const requestId of session.requests.keys()) session.settle(requestId)
     for (const [callId, state] of calls) {
-      const error = callId === asking.declinedCall ? "The user declined this." : "The tool call was interrupted."
+      const error = callId === asking.declinedCall ? "The user declined this." : interrupted
       if (state === "open") endCall(callId, { content: [], error })
     }
     const isUncounted = usage && Object.values(usage).every((count) => count === 0)
