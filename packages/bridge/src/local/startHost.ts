@@ -5,14 +5,14 @@ import { hostCommand } from "./controlProtocol.ts"
 import { logFile } from "./files.ts"
 
 /**
- * The variables that the host needs for itself: to know its user, to run Node, to reach the desktop and to export
- * telemetry. An agent gets none of them, but those of its own launch.
+ * The variables that the host needs for itself: to know its user, to run Node and to reach the desktop.
+ * An agent gets none of them, but those of its own launch.
  */
 const ownVariables = [
   /^(HOME|USER|LOGNAME|PATH|LANG|LC_\w+|TZ|XDG_\w+)$/,
   /^((DY)?LD_LIBRARY_PATH|ELECTRON_RUN_AS_NODE|NODE_(EXTRA_CA_CERTS|USE_\w+|COMPILE_CACHE)|SSL_CERT_(FILE|DIR))$/,
   /^(ACP_LIFETIME_NOTIFY|DISPLAY|WAYLAND_DISPLAY|DBUS_SESSION_BUS_ADDRESS)$/,
-  /^(OTEL_\w+|(https?|no)_proxy)$/i,
+  /^(https?|no)_proxy$/i,
 ]
 
 /**

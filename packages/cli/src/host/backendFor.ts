@@ -4,9 +4,11 @@ import type { Launches } from "@acp-lifetime/host"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { KeyValueStore } from "effect/persistence/KeyValueStore"
+import { version } from "../../../../package.json" with { type: "json" }
 import { targetOfLaunch } from "../opencode/target.ts"
 import { type Problem, problem } from "../process/problem.ts"
 import type { Platform } from "../process/program.ts"
+import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
 
 type BackendLayer = Layer.Layer<Backend.Backend, Problem, Platform | KeyValueStore>
 
@@ -30,6 +32,9 @@ const load = Effect.fnUntraced(function* (
   return wrappedBackend({ command, args, cwd, env, onStderr })
 })
 
-/** `onStderr` gets a wrapped agent's standard error, which otherwise goes to this process's. */
+/**
+ * The telemetry of the agent's sessions goes where the launch's variables say. `onStderr` gets a wrapped agent's standard
+ * error, which otherwise goes to this process's.
+ */
 export const backendFor = (launch: Launches.Launch, onStderr?: (text: string) => void): BackendLayer =>
-  Layer.unwrap(load(launch, onStderr))
+  Layer.provideMerge(Layer.unwrap(load(launch, onStderr)), telemetryIfWanted(version, launch.env))

@@ -5,11 +5,9 @@ import { Host, Inbox, Launches, ShellCheck } from "@acp-lifetime/host"
 import { Unattended } from "@acp-lifetime/unattended"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { version } from "../../../../package.json" with { type: "json" }
 import { deliverNotices } from "../notify/deliver.ts"
 import { inboxFile } from "../ps/gather.ts"
 import { userStore } from "../store/userStore.ts"
-import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
 import { backendFor } from "./backendFor.ts"
 
 /** A session's notices go where its own launch says, since the host may have been started from another project. */
@@ -26,7 +24,6 @@ export const hostLayer = Layer.merge(Host.layer(), notices).pipe(
   Layer.provideMerge(Launches.layer({ backendFor })),
   Layer.provide(Journal.layer),
   Layer.provide([userStore("host"), Layer.succeed(Sessions.WhenUnattended, "continue")]),
-  Layer.provideMerge(telemetryIfWanted(version)),
 )
 
 export type HostServices = Layer.Success<typeof hostLayer>

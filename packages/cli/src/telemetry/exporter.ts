@@ -7,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as HttpClient from "effect/http/HttpClient"
 import { HttpClientError, TransportError } from "effect/http/HttpClientError"
 import * as Layer from "effect/Layer"
+import * as Metric from "effect/Metric"
 import * as OtlpMetrics from "effect/observability/OtlpMetrics"
 import * as OtlpSerialization from "effect/observability/OtlpSerialization"
 import * as OtlpTracer from "effect/observability/OtlpTracer"
@@ -66,6 +67,8 @@ export const telemetryLayer = ({ traces, metrics, resource: attributes }: Settin
       : Layer.empty,
     metrics ? Layer.provide(OtlpMetrics.layer({ ...metrics, resource }), transport(metrics)) : Layer.empty,
   ).pipe(
+    // Other agents of the same host must not count into these metrics.
+    Layer.provideMerge(Layer.sync(Metric.MetricRegistry, () => new Map())),
     // Effect would read the resource's variables again, and die of an invalid one.
     Layer.provide(ConfigProvider.layer(ConfigProvider.fromEnv({ env: {} }))),
   )

@@ -7,10 +7,10 @@ import { readSettings } from "./settings.ts"
  * Provide this Layer beneath all others. It is then released last, so that the spans of a disconnect are still
  * exported.
  */
-export const telemetryIfWanted = (version: string): Layer.Layer<never> =>
+export const telemetryIfWanted = (version: string, env: NodeJS.ProcessEnv = process.env): Layer.Layer<never> =>
   Layer.unwrap(
     Effect.gen(function* () {
-      const settings = readSettings(process.env, version)
+      const settings = readSettings(env, version)
       for (const warning of settings.warnings) yield* Effect.logWarning(warning)
       if (!settings.traces && !settings.metrics) return Layer.empty
       const { telemetryLayer } = yield* Effect.promise(() => import("./exporter.ts"))

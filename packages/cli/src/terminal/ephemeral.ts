@@ -12,11 +12,9 @@ import * as Layer from "effect/Layer"
 import * as LogLevel from "effect/LogLevel"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as References from "effect/References"
-import { version } from "../../../../package.json" with { type: "json" }
 import { backendFor } from "../host/backendFor.ts"
 import { platform } from "../process/program.ts"
 import { userStore } from "../store/userStore.ts"
-import { telemetryIfWanted } from "../telemetry/loadIfEnabled.ts"
 import { beforeExit } from "./leaving.ts"
 
 /** The result says what has failed, so by default only errors are logged, and the agent's stderr is left out. */
@@ -28,7 +26,6 @@ export async function embedHost(flags: Readonly<Record<string, string>>, logLeve
     Layer.provideMerge(Launches.layer({ backendFor: (launch) => backendFor(launch, onStderr) })),
     Layer.provide(Journal.layerEphemeral),
     Layer.provide(userStore("ephemeral")),
-    Layer.provideMerge(telemetryIfWanted(version)),
     Layer.provideMerge([platform, Layer.succeed(References.MinimumLogLevel, level)]),
     ManagedRuntime.make,
   )

@@ -1,7 +1,9 @@
 /** The services that all runtimes share, and those that each one takes from its agent. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
+import * as Tracer from "effect/Tracer"
 import type { Backend } from "../../Backend.ts"
 import { CommandExecutor } from "../../CommandExecutor.ts"
 import { InterruptionIntent } from "../../InterruptionIntent.ts"
@@ -28,20 +30,29 @@ export interface SharedServices {
   readonly journal: Journal["Service"]
   readonly whenUnattended: "disconnect" | "continue"
   readonly limits: Settings
-  readonly telemetry: Telemetry
   /** The context of the layer. A runtime's fibers outlive the call that started it, so they run in this one. */
   readonly context: Context.Context<never>
 }
 
 /** The services of one runtime. Its `context` has the backend of its own agent. */
-export interface Services extends SharedServices, AgentServices {}
+export interface Services extends SharedServices, AgentServices {
+  readonly telemetry: Telemetry
+}
 
 /** Gives a function that puts together the services of a runtime. The runtimes on one agent share the result. */
 export function servicesByAgent(shared: SharedServices): (agent: AgentServices) => Services {
   const made = new WeakMap<AgentServices, Services>()
   const withoutBackend = Context.omit(...portKeys)(shared.context)
+  const make = (agent: AgentServices): Services => {
+    // An agent whose Layer has a tracer or metrics of its own gets the spans and the counts of its sessions.
+    const ownTelemetry = agent.choice
+      ? Context.pick(Tracer.Tracer, Metric.MetricRegistry)(agent.provided)
+      : Context.empty()
+    const context = Context.mergeAll(withoutBackend, ownTelemetry, agent.port)
+    return { ...shared, ...agent, context, telemetry: makeTelemetry(context) }
+  }
   return (agent) => {
-    const services = made.get(agent) ?? { ...shared, ...agent, context: Context.merge(withoutBackend, agent.port) }
+    const services = made.get(agent) ?? make(agent)
     made.set(agent, services)
     return services
   }
@@ -58,7 +69,6 @@ export const gatherServices: Effect.Effect<SharedServices, never, Requirements> 
     journal: Option.getOrElse(yield* Effect.serviceOption(Journal), journalInMemory),
     whenUnattended: yield* WhenUnattended,
     limits: yield* Limits,
-    telemetry: yield* makeTelemetry,
     context: yield* Effect.context(),
   }
 })

@@ -1,5 +1,6 @@
 /** Spans and metrics for turns and cycles. Nothing that a user or a model wrote goes into them. */
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Metric from "effect/Metric"
@@ -21,10 +22,9 @@ function attributesOf(outcome: Outcome): Record<string, string> {
   return outcome._tag === "Failed" ? { ...attributes, "error.type": outcome.failure.code } : attributes
 }
 
-/** Uses the tracer, the clock and the metrics of the layer. */
-export const makeTelemetry: Effect.Effect<Telemetry> = Effect.gen(function* () {
-  const context = yield* Effect.context()
-  const clock = yield* Clock.Clock
+/** Uses the tracer, the clock and the metrics of this context. */
+export function makeTelemetry(context: Context.Context<never>): Telemetry {
+  const clock = Context.get(context, Clock.Clock)
   const runSync = Effect.runSyncWith(context)
   return {
     start: (name, parent, attributes) => runSync(Effect.makeSpan(name, { parent, root: !parent, attributes })),
@@ -36,4 +36,4 @@ export const makeTelemetry: Effect.Effect<Telemetry> = Effect.gen(function* () {
       Metric.withAttributes(metrics.turns, { kind, ...attributesOf(outcome) }).updateUnsafe(1, context),
     queued: (change) => metrics.queueDepth.modifyUnsafe(change, context),
   }
-})
+}
