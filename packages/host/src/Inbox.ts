@@ -28,7 +28,7 @@ import * as Stream from "effect/Stream"
 import { Entry, Notice } from "./InboxEntry.ts"
 import { followedUpdates, Follower } from "./internal/inbox/follower.ts"
 import { makeRows } from "./internal/inbox/rows.ts"
-import { byJournal } from "./internal/inbox/withoutRuntime.ts"
+import { byJournal, noticeOfInterrupted } from "./internal/inbox/withoutRuntime.ts"
 
 export { Entry, Notice }
 
@@ -62,6 +62,8 @@ const noticesHeld = 1024
 const journalsAtOnce = 8
 /** A list waits no longer than this for the journals to be read at the start. What is found later is one more change. */
 const startDeadline = "500 millis"
+/** Clients that come back to a new host take this long at most. Work that they make go on needs no notice. */
+const reconnectTime = "5 seconds"
 
 const logDefect = (defect: unknown): Effect.Effect<void> =>
   Effect.logError("The inbox could not follow a session", defect)
@@ -146,6 +148,16 @@ const make = Effect.fnUntraced(function* ({
     yield* Effect.forEach(sessionIds, (id) => readJournal(id), { concurrency: journalsAtOnce, discard: true })
     rows.prune()
   }).pipe(Effect.forkScoped({ startImmediately: true }))
+
+  yield* Effect.gen(function* () {
+    if (rows.interrupted.length === 0) return
+    yield* Effect.andThen(Effect.sleep(reconnectTime), Fiber.await(start))
+    for (const sessionId of rows.interrupted) {
+      const entry = followers.has(sessionId) ? undefined : rows.get(sessionId)?.entry
+      const notice = entry && noticeOfInterrupted(entry)
+      if (notice) notify(notice)
+    }
+  }).pipe(Effect.forkScoped)
 
   const list = Effect.suspend(() =>
     Effect.map(start.pollUnsafe() ? Effect.void : Effect.timeoutOption(Fiber.await(start), startDeadline), rows.list),

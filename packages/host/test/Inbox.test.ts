@@ -206,6 +206,28 @@ describe("after a restart", () => {
     },
   )
 
+  scenario("interrupted work calls once, unless a client has come back to it", function* () {
+    const file = yield* temporaryFile
+    const first = yield* startHost({ file })
+    const ids = yield* populate(first)
+    yield* written(file, yield* first.list)
+    const second = yield* startHost({ file, disk: yield* first.kill })
+    const loop = yield* second.attach(ids.loop)
+    yield* pass("5 seconds")
+    expect(second.notices.map(({ title, event }) => `${title}: ${event}`).toSorted()).toEqual([
+      "/migrate now: paused",
+      "Asks: failed",
+      "Pass: paused",
+      "Runs: paused",
+    ])
+
+    yield* loop.stop("cancel")
+    yield* written(file, yield* second.list)
+    const third = yield* startHost({ file, disk: yield* second.kill })
+    yield* pass("1 minute")
+    expect(third.notices).toEqual([])
+  })
+
   const damages: Record<string, (file: string) => void> = {
     removed: (file) => rmSync(file),
     "full of zeros": (file) => writeFileSync(file, Buffer.alloc(4096)),

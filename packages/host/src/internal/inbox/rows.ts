@@ -20,6 +20,8 @@ export interface Rows {
   readonly prune: () => void
   /** Holds one signal for a subscriber that has not looked since the last change. */
   readonly changed: PubSub.PubSub<void>
+  /** The sessions that had work, and were not paused, when the earlier host ended. */
+  readonly interrupted: ReadonlyArray<string>
 }
 
 /** The file is written anew once it has this many lines more than twice its sessions, so a change costs a constant on average. */
@@ -96,6 +98,9 @@ export const makeRows = Effect.fnUntraced(function* (
   for (const { entry, withoutHost = entry, turnId } of contents?.sessions ?? []) {
     rows.set(entry.sessionId, { entry: withoutHost, turnId })
   }
+  const interrupted = (contents?.sessions ?? []).flatMap(({ entry: { sessionId, state } }) =>
+    state === "idle" || state === "paused" ? [] : sessionId,
+  )
   const noteChange = file === undefined ? undefined : yield* keepFile(file, rows)
   const signal = Effect.runForkWith(yield* Effect.context())
 
@@ -119,5 +124,5 @@ export const makeRows = Effect.fnUntraced(function* (
     for (const entry of finished) if (!kept.has(entry)) set(entry.sessionId, undefined)
   }
 
-  return { get: (sessionId) => rows.get(sessionId), set, list, prune, changed }
+  return { get: (sessionId) => rows.get(sessionId), set, list, prune, changed, interrupted }
 })

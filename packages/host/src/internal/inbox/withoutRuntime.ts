@@ -1,7 +1,7 @@
 /** The entry of a session that has no runtime. */
 import { type StoredTurns, type Turn, Work } from "@acp-lifetime/core"
 import type { StoredWork } from "@acp-lifetime/unattended"
-import type { Entry } from "../../InboxEntry.ts"
+import type { Entry, Notice } from "../../InboxEntry.ts"
 import type { Remembered } from "../../InboxFile.ts"
 import { describePrompt, label, nameOfAgent } from "./labels.ts"
 
@@ -34,6 +34,13 @@ const asPaused = (entry: Entry, pause: Turn.Pause | undefined): Entry => ({
   reason: pause ? label(pause.message) : notRunning,
   pausedUntil: pause?.until,
 })
+
+/** The notice for work that the end of its host has interrupted. Work that turns out to have ended otherwise has none. */
+export function noticeOfInterrupted({ sessionId, title, directory, state, reason }: Entry): Notice | undefined {
+  const session = { sessionId, title: title ?? sessionId, directory }
+  if (state === "paused") return { event: "paused", ...session, text: `Its host stopped. ${reason}` }
+  return reason !== undefined && reason === cutOff.reason ? { event: "failed", ...session, text: reason } : undefined
+}
 
 /** What a runtime knows of what would become of its work. */
 export interface Prospect {
