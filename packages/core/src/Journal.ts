@@ -19,7 +19,7 @@ import { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { journalInMemory } from "./internal/journal/inMemory.ts"
-import { turnsName } from "./internal/journal/names.ts"
+import { budgetName, turnsName } from "./internal/journal/names.ts"
 import { retryingWrites } from "./internal/journal/retryingWrites.ts"
 import { Journal, JournalError } from "./internal/journal/service.ts"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
@@ -85,21 +85,40 @@ const inStore = Layer.effect(
   }),
 )
 
+const besideFiles = Effect.fnUntraced(function* (
+  files: SessionFiles.SessionFiles,
+): Effect.fn.Return<Journal["Service"], never, Scope.Scope> {
+  const [memory, stored] = [journalInMemory(), yield* onFiles(files)]
+  const { claim, noteVisit } = files.owners
+  /** A cap that another process has stored holds here too, and what is spent here counts against it. */
+  const readStored: Journal["Service"]["read"] = (sessionId, name) =>
+    name === budgetName ? stored.read(sessionId, name) : Effect.undefined
+  const writeInMemory: Journal["Service"]["write"] = (sessionId, name, record) =>
+    claim(sessionId).pipe(
+      Effect.andThen(name === turnsName ? Effect.ignore(noteVisit(sessionId)) : Effect.void),
+      Effect.scoped,
+      asJournalError,
+      Effect.andThen(memory.write(sessionId, name, record)),
+    )
+  return {
+    sessions: memory.sessions,
+    files,
+    read: (sessionId, name) =>
+      Effect.flatMap(readStored(sessionId, name), (record) =>
+        record === undefined ? memory.read(sessionId, name) : Effect.succeed(record),
+      ),
+    write: (sessionId, name, record, options) =>
+      Effect.flatMap(readStored(sessionId, name), (present) =>
+        (present === undefined ? writeInMemory : stored.write)(sessionId, name, record, options),
+      ),
+  }
+})
+
 const inMemoryWithClaims = Layer.effect(
   Journal,
-  KeyValueStore.useSync((store): Journal["Service"] => {
+  KeyValueStore.use((store) => {
     const files = SessionFiles.of(store)
-    const memory = journalInMemory()
-    if (!files) return memory
-    const { claim, noteVisit } = files.owners
-    const write: Journal["Service"]["write"] = (sessionId, name, record) =>
-      claim(sessionId).pipe(
-        Effect.andThen(name === turnsName ? Effect.ignore(noteVisit(sessionId)) : Effect.void),
-        Effect.scoped,
-        asJournalError,
-        Effect.andThen(memory.write(sessionId, name, record)),
-      )
-    return { ...memory, write, files }
+    return files ? besideFiles(files) : Effect.sync(journalInMemory)
   }),
 )
 
@@ -111,7 +130,8 @@ export const layer: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions
 
 /**
  * Keeps the journal in memory, for a process whose work ends with it. On a `FileStore` it still takes turns with the other
- * processes, so that a session has one owner. It never waits for the disk.
+ * processes, so that a session has one owner. Only a budget that one of them has stored is read from the store, and kept up
+ * to date there.
  */
 export const layerEphemeral: Layer.Layer<Journal, never, KeyValueStore> = beneathSessions(
   "Journal.layerEphemeral",

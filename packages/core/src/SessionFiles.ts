@@ -67,7 +67,7 @@ export interface HistoryFiles {
 export interface Owners {
   /**
    * Fails as `owned` if another process is at work on the session. Until the scope closes, `claim` then fails as `changed`
-   * once another process has written the session's turns. The effect that it gives says whether that has happened.
+   * once another process has written the session's turns or changed its budget. The effect that it gives says whether that has happened.
    */
   readonly open: (sessionId: string) => Call<Effect.Effect<boolean>, Scope.Scope>
   /** Makes this process the session's owner until the scope closes. */

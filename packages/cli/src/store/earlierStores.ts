@@ -13,6 +13,8 @@ export interface EarlierStores {
   readonly migrate: Effect.Effect<ReadonlyArray<RunningHost>>
   /** Moves all that is new, and gives the message for the user if one of those hosts is at work on the session. */
   readonly ownerOf: (sessionId: string) => Effect.Effect<string | undefined>
+  /** Gives a session's budget that one of those hosts still keeps. All its other records wait until it has gone. */
+  readonly recordOf: (sessionId: string, name: string) => unknown
 }
 
 /** The folder of a wrapped agent's host ends with a digest of its command, from which the agent cannot be told. */
@@ -55,5 +57,9 @@ export function makeEarlierStores(): EarlierStores {
     migrate,
     ownerOf: (sessionId) =>
       Effect.map(migrate, (running) => running.filter((host) => isAtWork(host, sessionId)).map(messageFor)[0]),
+    recordOf: (sessionId, name) =>
+      (name === "budget" ? earlierHostDirectories() : [])
+        .map(({ directory }) => StoreMigration.record(join(directory, "journal"), sessionId, name))
+        .find((record) => record !== undefined),
   }
 }

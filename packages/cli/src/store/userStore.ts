@@ -11,8 +11,8 @@ type Store = Layer.Layer<KeyValueStore.KeyValueStore>
 
 const storeFor = (name: string): Effect.Effect<Store> =>
   Effect.suspend(() => {
-    const { migrate, ownerOf } = makeEarlierStores()
-    return Effect.as(migrate, FileStore.layer(storeDirectory(), { name, otherOwner: ownerOf }))
+    const { migrate, ownerOf, recordOf } = makeEarlierStores()
+    return Effect.as(migrate, FileStore.layer(storeDirectory(), { name, otherOwner: ownerOf, otherRecord: recordOf }))
   })
 
 /** A process whose work ends with it can do without a store. */

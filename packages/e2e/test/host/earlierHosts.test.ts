@@ -29,7 +29,7 @@ async function startEarlierHost(world: World, state: string, clients: number) {
   )
   await once(server.listen(join(directory, "host-1.sock")), "listening")
   onTestFinished(() => void server.close())
-  return { isRunning: () => server.listening, journal: () => readdirSync(join(directory, "journal")) }
+  return { directory, isRunning: () => server.listening, journal: () => readdirSync(join(directory, "journal")) }
 }
 
 it("leaves one that is at work alone, names it as the owner, reaches it, and moves its journal once it has gone", async () => {
@@ -58,4 +58,24 @@ it.each([
   const earlier = await startEarlierHost(world, "idle", clients)
   await world.open([])
   expect([earlier.isRunning(), earlier.journal().length]).toEqual([clients > 0, clients])
+})
+
+it("holds a session to the cap that one with an editor still keeps", async () => {
+  const world = await startWorld()
+  const { editor: first, id } = await world.open()
+  await world.turn(first, id, "Hello")
+  await first.close()
+  const earlier = await startEarlierHost(world, "idle", 1)
+  const budget = { version: 2, caps: [{ cap: { unit: "milliseconds", value: 60_000 }, spent: 60_000 }] }
+  writeFileSync(
+    join(earlier.directory, "journal", `acp-lifetime%2ejournal%2ebudget%2e${id}.json`),
+    JSON.stringify(budget),
+  )
+
+  const editor = world.editor([])
+  await editor.initialize()
+  await editor.loadSession(id)
+  await editor.prompt(id, "/budget")
+  expect(editor.text(id)).toContain("used up")
+  expect([earlier.isRunning(), earlier.journal().length]).toEqual([true, 2])
 })

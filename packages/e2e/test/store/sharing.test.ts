@@ -61,7 +61,10 @@ describe("on OpenCode", () => {
     })
     await loadWhenFree(ephemeral, id)
     const named = `an --ephemeral process (process ${ephemeral.process.pid})`
-    await work(ephemeral, () => expect(hosted.prompt(id, "Too")).rejects.toThrow(named))
+    await work(ephemeral, async () => {
+      await expect(hosted.prompt(id, "Too")).rejects.toThrow(named)
+      await expect(hosted.request("session/delete", { sessionId: id })).rejects.toThrow(named)
+    })
     await ephemeral.close()
 
     await expect(hosted.prompt(id, "Stale")).rejects.toThrow(/Close the session and open it again/)
@@ -96,6 +99,34 @@ describe("behind wrap", () => {
       .flatMap((name) => (name.startsWith(id) ? fs.statSync(join(directory, name)).size : []))
     expect(sizes).toHaveLength(2)
     expect(sizes[0]! + sizes[1]!).toBeLessThan(1.1 * output.length)
+  })
+
+  it("a cap that the host has stored holds under --ephemeral, and a cap that is set there ends with the editor", async () => {
+    const world = await startWorld()
+    const budgetIn = async (flags: ReadonlyArray<string>, id: string, ...lines: Array<string>) => {
+      const editor = world.editor(flags)
+      await editor.initialize()
+      await loadWhenFree(editor, id)
+      const { length } = editor.text(id)
+      for (const line of [...lines, "/budget"]) await editor.prompt(id, line)
+      await editor.close()
+      return editor.text(id).slice(length)
+    }
+    const [capped, free] = [await world.open([]), await world.open([])]
+    await capped.editor.prompt(capped.id, "/budget 7h")
+    await Promise.all([capped.editor.close(), free.editor.close()])
+
+    expect(await budgetIn(["--ephemeral"], capped.id)).toContain("7h")
+    await budgetIn(["--ephemeral"], capped.id, "/budget 5h")
+    expect(await budgetIn([], capped.id)).toContain("5h")
+    expect(await budgetIn(["--ephemeral"], free.id, "/budget 3h")).toContain("3h")
+    expect(await budgetIn([], free.id)).not.toContain("3h")
+
+    const early = world.editor()
+    await early.initialize()
+    await loadWhenFree(early, free.id)
+    await budgetIn([], free.id, "/budget 2h")
+    await expect(early.prompt(free.id, "With no cap")).rejects.toThrow(/Close the session and open it again/)
   })
 
   it("a session at work is refused to another process, which sees all of it once its owner has been killed", async () => {

@@ -1,11 +1,12 @@
 /** The sessions of one connection: opening, finding and releasing them. */
-import { type Backend, Sessions as CoreSessions } from "@acp-lifetime/core"
+import { type Backend, Journal, Sessions as CoreSessions } from "@acp-lifetime/core"
 import { Groups } from "@acp-lifetime/shared/groups"
 import { makeKeyedLock } from "@acp-lifetime/shared/keyedLock"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { editorOf } from "../editors/editors.ts"
@@ -52,6 +53,7 @@ export const make = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Sessions, never, Scope.Scope> {
   const { backend, call, source } = services
   const workGoesOn = (yield* CoreSessions.WhenUnattended) === "continue"
+  const owners = Option.getOrUndefined(yield* Effect.serviceOption(Journal.Journal))?.files?.owners
   const parent = yield* Scope.fork(yield* Effect.scope, "parallel")
   const entries = new Map<string, { readonly session: Session.OpenSession; readonly scope: Scope.Closeable }>()
   /** Lets one request at a time open or close a session. */
@@ -151,24 +153,31 @@ export const make = Effect.fnUntraced(function* (
     return yield* prepare(session, workspace, Effect.void)
   })
 
-  /**
-   * A session that this client has not opened may still be running, and the interruption hooks must be called in either
-   * case. One that another process is at work on is not deleted.
-   */
+  /** A session that another process is at work on is not deleted. Any other failure leaves the deletion to the backend. */
+  const refuseIfOwned =
+    (sessionId: string) =>
+    <E extends { readonly reason: string; readonly message: string }, R>(
+      call: Effect.Effect<void, E, R>,
+    ): Effect.Effect<void, InvalidParams, R> =>
+      Effect.catch(call, ({ reason, message }) =>
+        reason === "owned" ? Effect.fail(new InvalidParams({ message, data: { sessionId } })) : Effect.void,
+      )
+
+  /** A session that this client has not opened may still be running, and the interruption hooks must be called in either case. */
   const stopUnopened = (sessionId: string): Effect.Effect<void, InvalidParams> =>
     services.attach(sessionId).pipe(
       Effect.flatMap((session) => session.stop("delete")),
       Effect.scoped,
-      Effect.catch(({ reason, message }) =>
-        reason === "owned" ? Effect.fail(new InvalidParams({ message, data: { sessionId } })) : Effect.void,
-      ),
+      refuseIfOwned(sessionId),
     )
 
   const remove = Effect.fnUntraced(function* (sessionId: string) {
     yield* refuseChild(sessionId)
+    // The claim keeps other processes from starting work until the session is gone.
+    if (owners) yield* owners.claim(sessionId).pipe(refuseIfOwned(sessionId))
     yield* entries.has(sessionId) ? release(sessionId, "delete") : stopUnopened(sessionId)
     yield* Effect.catchIf(call(backend.remove(sessionId)), isUnknown, () => Effect.void)
-  })
+  }, Effect.scoped)
 
   return {
     find: (sessionId) => entries.get(sessionId)?.session,

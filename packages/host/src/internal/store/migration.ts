@@ -85,6 +85,12 @@ function mergeTurns(present: Fields, old: ReadonlyMap<string, unknown>): Readonl
   return [...requests, ["turns", merged]]
 }
 
+/** Reads one record of a journal. A damaged record is given as text, so that a damaged budget still blocks its session. */
+export function readRecord(old: OldDirectory, sessionId: string, name: string): unknown {
+  const text = old.read(`acp-lifetime.journal.${name}.${sessionId}`)
+  return parse(text) ?? text
+}
+
 /**
  * Moves a journal, whose host must not be running. With `agent`, a session that names no agent is given that one. If the
  * store has another record of the same name, that record stays, and the old file is kept with the suffix `.kept`.
@@ -110,11 +116,10 @@ export async function migrateJournal(
     const records = new Map<string, unknown>()
     const kept = new Set<string>()
     for (const { key, name } of entries) {
-      const text = old.read(key)
-      if (text === undefined) continue
-      // A damaged record is carried over as text, so that a damaged budget still blocks its session.
-      records.set(name, parse(text) ?? text)
-      if (records.get(name) === text) kept.add(name)
+      const record = readRecord(old, sessionId, name)
+      if (record === undefined) continue
+      records.set(name, record)
+      if (record === old.read(key)) kept.add(name)
     }
     if (records.size === 0) return
     const presentTurns = journals.read(sessionId, "turns")

@@ -19,6 +19,8 @@ export interface Options {
   readonly name?: string | undefined
   /** Runs before a session is opened. It gives the message for the user if an owner that this store cannot see has the session. */
   readonly otherOwner?: ((sessionId: string) => Effect.Effect<string | undefined>) | undefined
+  /** Gives a record of the journal that this store does not have, if such an owner keeps it. */
+  readonly otherRecord?: ((sessionId: string, name: string) => unknown) | undefined
 }
 
 type Call<A = void> = Effect.Effect<A, StoreError>
@@ -28,6 +30,9 @@ const turnsName = "turns"
 
 /** The record that a process writes in the place of its turns, if it keeps those in memory. */
 const visitName = "visit"
+
+/** The record of a session's caps, which can change without a turn. Writing the same caps again is no change. */
+const budgetName = "budget"
 
 const causes: Readonly<Record<string, string>> = {
   ENOSPC: "The disk is full. ",
@@ -53,13 +58,13 @@ const ownedBy = ({ name, pid }: Owner): StoreError =>
 /** Makes the ability for a directory. Keys that an earlier release stored there are moved into files at their first use. */
 export const makeSessionFiles = Effect.fnUntraced(function* (
   directory: string,
-  { name = "another process", otherOwner }: Options,
+  { name = "another process", otherOwner, otherRecord }: Options,
 ): Effect.fn.Return<SessionFiles> {
   const journals = new JournalFiles(directory)
   const histories = new HistoryFiles(directory)
   const claims = new Claims(directory, name)
   const locked = yield* makeKeyedLock
-  /** For each open session, the revision of its turns that this process last read or wrote. */
+  /** For each open session, the revision of its turns and its budget that this process last read or wrote. */
   const opened = new Map<string, { revision: string }>()
 
   const errorOf = (cause: unknown): StoreError => {
@@ -91,7 +96,8 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
   const inHistory = <A>(call: Call<A>): Call<A> => Effect.andThen(historyIsReady, call)
 
   const revisionOf = (sessionId: string): string =>
-    [turnsName, visitName].map((name) => journals.revisionOf(sessionId, name)).join()
+    [turnsName, visitName].map((name) => journals.revisionOf(sessionId, name)).join() +
+    JSON.stringify(journals.read(sessionId, budgetName))
 
   const isOutdated = (sessionId: string): boolean => {
     const view = opened.get(sessionId)
@@ -179,7 +185,13 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
     },
     journal: {
       sessions: inJournal(now(() => journals.sessions())),
-      read: (sessionId, name) => inJournal(now(() => journals.read(sessionId, name))),
+      read: (sessionId, name) =>
+        inJournal(
+          now(() => {
+            const record = journals.read(sessionId, name)
+            return record === undefined ? otherRecord?.(sessionId, name) : record
+          }),
+        ),
       write: (sessionId, name, record, { flush = true } = {}) =>
         inJournal(changeJournal(sessionId, () => journals.write(sessionId, name, record, flush))),
     },
