@@ -7,7 +7,7 @@ import { Effect, Layer } from "effect"
 import { KeyValueStore } from "effect/persistence"
 
 const step: InProcessBackend.Step = Effect.fnUntraced(function* ({ permission, usage }) {
-  for (const action of ["read", "edit", "shell"]) yield* permission({ action })
+  for (const action of ["read", "edit", "shell"]) yield* permission({ action, resources: ["notes.txt"] })
   yield* usage({ input: 30, output: 0, reasoning: 0, cacheRead: 0, cacheWrite: 0 })
 })
 

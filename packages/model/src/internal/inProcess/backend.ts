@@ -39,7 +39,7 @@ const driverFor = (step: Step, { isDurable }: { readonly isDurable: boolean }): 
       if (session.running && Deferred.isDoneUnsafe(session.running.stop)) return yield* Effect.never
       const messages = messagesOf(cycle.deliver())
       history.push(...messages)
-      if (messages.length === 0 && !more) return { _tag: "Completed" }
+      if (messages.length === 0 && !more) return { _tag: "Completed" } as const
       // The input is stored before the model reads it. Otherwise a restart would treat the input as unread, and run it
       // again.
       if (messages.length > 0) yield* cycle.checkpoint(() => [])
