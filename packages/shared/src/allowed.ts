@@ -28,21 +28,23 @@ const realPathOf = (path: string): string | undefined => {
   try {
     return fs().realpathSync.native(path)
   } catch {
-    const { basename, dirname, join } = nodePath()
-    if (dirname(path) === path || isThere(path)) return undefined
-    const parent = realPathOf(dirname(path))
-    return parent && join(parent, basename(path))
+    const folder = nodePath().dirname(path)
+    if (folder === path || isThere(path)) return undefined
+    const parent = realPathOf(folder)
+    return parent && nodePath().join(parent, nodePath().basename(path))
   }
 }
 
 const isProjectFile = (directory: string, path: string): boolean => {
   // Without a file system, nothing shows where a path leads.
   if (typeof process === "undefined") return false
-  const { isAbsolute, relative, resolve, sep } = nodePath()
-  const [root, file] = [realPathOf(directory), realPathOf(resolve(directory, path))]
+  const [root, file] = [realPathOf(directory), realPathOf(nodePath().resolve(directory, path))]
   if (root === undefined || file === undefined) return false
-  const inside = relative(root, file)
-  return !isAbsolute(inside) && inside.split(sep).every((name) => name !== ".." && !settings.test(name))
+  const inside = nodePath().relative(root, file)
+  return (
+    !nodePath().isAbsolute(inside) &&
+    inside.split(nodePath().sep).every((name) => name !== ".." && !settings.test(name))
+  )
 }
 
 /** `edit` covers the files in the session's directory, apart from the settings of git and of the agents. */
