@@ -13,6 +13,7 @@
  * `layerNodeHttpOptions({ keepAlive: true, timeout: 2000 })` does. Directories are paths on the server's machine.
  */
 import { makeFork } from "./internal/history/fork.ts"
+import { snapshotIfNew } from "./internal/history/newSession.ts"
 import { makeReverts } from "./internal/history/reverts.ts"
 import { Backend } from "@acp-lifetime/core"
 import * as Context from "effect/Context"
@@ -83,16 +84,18 @@ export const layer = (options: Options): Layer.Layer<Services, never, HttpClient
       const commands = makeCommands(api, catalog, ranges, inbox, stops)
       const { refresh, barrier, ...snapshots } = makeSnapshots(api, catalog, tracker)
       const grants = makeGrants(api, records)
-      const sessions = makeSessions(api)
+      const sessions = makeSessions(api, tracker)
       const revival = yield* makeRevival(api)
       const mcp = yield* makeMcpServers(api, records, tracker, revival)
       const questions = makeMcpQuestions(api, mcp)
       const levels = makeLevels(api)
       const answer = yield* makeAnswer(api, inbox, grants, levels)
       const prepareForInput = (sessionId: string): Effect.Effect<void, Backend.BackendError> =>
-        levels
-          .checkBeforeInput(sessionId)
-          .pipe(Effect.andThen(stops.awaitAnnounced(sessionId)), Effect.andThen(mcp.restore(sessionId)))
+        Effect.sync(() => tracker.newSessions.changed(sessionId)).pipe(
+          Effect.andThen(levels.checkBeforeInput(sessionId)),
+          Effect.andThen(stops.awaitAnnounced(sessionId)),
+          Effect.andThen(mcp.restore(sessionId)),
+        )
       const inPresentDirectory = followingMoves(tracker)
 
       return Context.make(Backend.Backend, {
@@ -106,7 +109,8 @@ export const layer = (options: Options): Layer.Layer<Services, never, HttpClient
           ),
         ),
         snapshot: Effect.fnUntraced(function* (sessionId, options) {
-          const snapshot = yield* snapshots.snapshot(sessionId, options)
+          const snapshot =
+            (yield* snapshotIfNew(api, tracker, sessionId)) ?? (yield* snapshots.snapshot(sessionId, options))
           levels.note(snapshot.session)
           const events = [...(yield* grants.withoutGranted(snapshot.events)), ...(yield* questions.openIn(snapshot))]
           return { ...snapshot, events }

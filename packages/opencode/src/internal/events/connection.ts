@@ -106,6 +106,7 @@ const connect = (
         if (mustReconnect) return
         events.push(event)
         if (event._tag === "TextDelta") return
+        if (event._tag !== "CatalogChanged") tracker.newSessions.changed(event.sessionId)
         if (event._tag === "CatalogChanged") pendingWork.push(catalog.invalidate(event.directory))
         else if (hasFailure(event)) replaceLatestEvent(redacted(api, catalog, event.sessionId, [event]))
         else if (event._tag === "ToolEnded" && directory !== undefined && changesOf(event.metadata).length > 0) {

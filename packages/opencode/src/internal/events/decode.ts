@@ -267,7 +267,7 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
     Struct({ ...session, parentID: optional(String), title: optional(String) }),
     (data, _, tracker) => {
       tracker.spending.created(data.sessionID, data.parentID)
-      if (data.parentID === undefined) return undefined
+      if (data.parentID === undefined) return tracker.newSessions.shown(data.sessionID)
       return { _tag: "ChildStarted", sessionId: data.parentID, childId: data.sessionID, title: data.title }
     },
   ),
@@ -345,5 +345,8 @@ export const decode = (json: string, sink: Sink): void => {
     if (!handler.run(frame, sink)) return sink.skip(frame.type, "shape")
   } else if (frame.type === "server.connected") return sink.connected()
   else if (!unused.test(frame.type)) return sink.skip(frame.type, "type")
-  if ("durable" in frame && isStored(frame)) sink.stored(frame.durable.aggregateID, frame.created)
+  const isCreation = frame.type === "session.created"
+  if (!("durable" in frame && isStored(frame))) return
+  sink.stored(frame.durable.aggregateID, frame.created)
+  if (!isCreation) sink.tracker.newSessions.changed(frame.durable.aggregateID)
 }

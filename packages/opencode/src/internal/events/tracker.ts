@@ -3,6 +3,7 @@ import type { Backend } from "@acp-lifetime/core"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
 import type * as Wire from "../transport/wire.ts"
 import { LiveCommand } from "./liveCommand.ts"
+import { NewSessions } from "./newSessions.ts"
 import { Spending } from "./spending.ts"
 import { type Offset, Timeline } from "./timeline.ts"
 
@@ -34,7 +35,8 @@ const capacity = 2048
 /** What is known of the sessions that were at work most recently. */
 export class Tracker {
   readonly spending = new Spending()
-  /** The mode and model of the sessions that a gap left unchanged, until they change or the stream is lost again. */
+  readonly newSessions = new NewSessions()
+  /** The mode and model of the sessions that are new or that a gap left unchanged, until they change or the stream is lost again. */
   readonly selections = new Map<string, Pick<Wire.SessionData, "agent" | "model">>()
   /** The directories in which an MCP server has started or stopped. Only there can one be found dead. */
   readonly directoriesWithMcp = new Set<string>()
@@ -107,6 +109,7 @@ export class Tracker {
   gap(): void {
     this.spending.clear()
     this.selections.clear()
+    this.newSessions.clear()
     for (const tracked of this.#sessions.values()) {
       tracked.cycle &&= { started: tracked.cycle.started }
       tracked.command = new LiveCommand()

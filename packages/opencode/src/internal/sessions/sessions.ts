@@ -5,6 +5,7 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type Api, OneSession } from "../transport/api.ts"
 import { sessionInfo } from "../events/convert.ts"
+import type { Tracker } from "../events/tracker.ts"
 import { type Call, ignoreNotFound, refuse } from "../transport/http.ts"
 import { checkCompanion } from "./levels.ts"
 import type * as Wire from "../transport/wire.ts"
@@ -30,6 +31,7 @@ const listed = (session: Wire.SessionData): Backend.SessionInfo => ({
 /** Builds the port's `create`, `remove` and `list`. */
 export const makeSessions = (
   api: Api,
+  { newSessions }: Tracker,
 ): Pick<Backend.Backend["Service"], "create" | "remove"> & Backend.BackendSessions["Service"] => ({
   create: Effect.fnUntraced(function* ({ title, allow, ...options }) {
     const directory = withoutSlash(options.directory)
@@ -40,6 +42,7 @@ export const makeSessions = (
       { method: "POST", path: ["session"], body: { location: { directory }, title, metadata } },
       OneSession,
     )
+    newSessions.answered(created.data.id)
     return sessionInfo(created.data)
   }),
 

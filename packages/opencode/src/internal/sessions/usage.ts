@@ -11,7 +11,8 @@ import type { Catalog } from "./catalog.ts"
 import { listedModel } from "./options.ts"
 import { firstUndone } from "./stored.ts"
 
-const spentBy = ({ cost, tokens }: Wire.SessionData): Spent => ({ cost, usage: Convert.usage(tokens) })
+/** What the session itself has spent, without its subagents. */
+export const spentBy = ({ cost, tokens }: Wire.SessionData): Spent => ({ cost, usage: Convert.usage(tokens) })
 
 /** The tokens that are in the context once this message is, or 0 if it does not tell. */
 const contextAfter = (message: Wire.Message): number => {
@@ -54,7 +55,7 @@ export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend
 
   const describeModel = Effect.fnUntraced(function* ({ id, directory }: Backend.SessionInfo) {
     const model = tracker.get(id)?.model
-    const selection = model ? { model } : yield* api.session(id)
+    const selection = model ? { model } : (tracker.selections.get(id) ?? (yield* api.session(id)))
     const listed = listedModel(yield* catalog.choices(directory), selection)
     const priced = listed?.cost?.some(({ input, output }) => input + output > 0) ?? false
     return { contextSize: listed?.limit.context || undefined, priced }
@@ -65,6 +66,7 @@ export const makeUsage = (api: Api, catalog: Catalog, tracker: Tracker): Backend
       Effect.zipWith(total(session.id), describeModel(session), (spent, model) => ({ ...spent, ...model })),
 
     contextUsed: Effect.fnUntraced(function* (session): Effect.fn.Return<number, Backend.BackendError> {
+      if (tracker.newSessions.has(session.id)) return 0
       let cursor: string | undefined
       let undone = firstUndone(yield* api.session(session.id))
       do {
