@@ -14,10 +14,10 @@ it.effect("a journal on files flushes what the history cannot tell, and nothing 
     const turns = new SessionJournal({ ...journal, write }, "s", emptyRecord)
     const prompt = { turnId: "t", request: { content: "Hi" }, inHistory: true, resumable: false }
     const command = { ...prompt, request: { content: [], command: { name: "c", text: "" } } }
-    const step = (running: Unfinished["running"], outcome?: Ended["outcome"]) =>
+    const step = (running: Unfinished["running"], outcome?: Ended["outcome"], stopIsUnconfirmed = false) =>
       Effect.suspend(() => {
         if (outcome) turns.addEnded({ turnId: "t", outcome })
-        turns.setUnfinished({ queue: [], running, stopIsUnconfirmed: false })
+        turns.setUnfinished({ queue: [], running, stopIsUnconfirmed })
         return Effect.map(turns.flush, () => flushes.pop())
       })
     const completed = { _tag: "Completed" } as const
@@ -27,5 +27,11 @@ it.effect("a journal on files flushes what the history cannot tell, and nothing 
     expect(yield* life(prompt, { _tag: "Stopped", intent: "cancel" })).toEqual([true, false, true])
     expect(yield* life({ ...prompt, resumable: true }, completed)).toEqual([true, true, true])
     expect(yield* life(command, completed)).toEqual([true, true, true])
+
+    const stop = (running: NonNullable<Unfinished["running"]>, outcome: Ended["outcome"]) =>
+      Effect.all([step(running), step(running, undefined, true), step(undefined, outcome)])
+    expect(yield* stop(prompt, { _tag: "Stopped", intent: "cancel" })).toEqual([true, true, false])
+    expect(yield* stop(prompt, { _tag: "Stopped", intent: "close" })).toEqual([true, true, true])
+    expect(yield* stop(command, { _tag: "Stopped", intent: "cancel" })).toEqual([true, true, true])
   }),
 )

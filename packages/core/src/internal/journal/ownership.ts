@@ -49,7 +49,7 @@ export function claimWhileAtWork(runtime: Runtime): void {
     yield* machine.until(() => hasWork(runtime))
     const isClaimed = yield* Effect.isSuccess(owners.claim(info.id))
     do {
-      yield* isClaimed ? untilAtRest(runtime) : machine.until(() => !hasWork(runtime))
+      yield* isClaimed ? untilAtRest(runtime, { needsClue: true }) : machine.until(() => !hasWork(runtime))
       yield* journal.flushesAreOver
     } while (isClaimed && hasWork(runtime))
   })

@@ -52,6 +52,20 @@ function isInHistory(before: TurnsRecord, after: TurnsRecord): boolean {
   return after.running ? after.running.requestNumber === running.requestNumber : running.inHistory
 }
 
+/**
+ * Whether this change only confirms a prompt's Cancel that is in the record already. If a power cut loses the change,
+ * recovery repeats the stop and gives the prompt the same outcome. Such a change needs no flush either.
+ */
+function confirmsCancel(before: TurnsRecord, after: TurnsRecord): boolean {
+  const { running } = before
+  const others = ({ queue, leftRunning }: TurnsRecord): string => JSON.stringify([queue, leftRunning])
+  if (!before.stopIsUnconfirmed || running?.bootedAt === undefined || others(before) !== others(after)) return false
+  if (after.ended === before.ended && after.running === running) return after.stopIsUnconfirmed
+  if (after.running && after.running !== running) return false
+  const { turnId, outcome } = after.ended.at(-1) ?? {}
+  return turnId === running.turnId && outcome?._tag === "Stopped" && outcome.intent === "cancel" && !outcome.cause
+}
+
 /** The runtime of a session is its only writer. */
 export class SessionJournal {
   readonly #journal: Journal["Service"]
@@ -93,7 +107,7 @@ export class SessionJournal {
   update(change: Partial<TurnsRecord>): void {
     if (this.#frozen) return
     const record = { ...this.#record, ...change }
-    this.#needsDisk ||= !isInHistory(this.#record, record)
+    this.#needsDisk ||= !isInHistory(this.#record, record) && !confirmsCancel(this.#record, record)
     this.#record = record
   }
 

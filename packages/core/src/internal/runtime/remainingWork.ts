@@ -41,15 +41,19 @@ export const hasBackgroundWork = (
     )
   })
 
-/** Waits until the runtime has nothing left to do, in the background or otherwise, or until `isOver` is true. */
+/**
+ * Waits until the runtime has nothing left to do, in the background or otherwise, or until `isOver` is true. With
+ * `needsClue`, the backend is asked about the background only if something in the session points to such work.
+ */
 export const untilAtRest = Effect.fnUntraced(function* (
   runtime: Runtime,
-  isOver: () => boolean = () => false,
+  { isOver = () => false, needsClue = false }: { readonly isOver?: () => boolean; readonly needsClue?: boolean },
 ): Effect.fn.Return<void> {
   const { machine, services } = runtime
   while (true) {
     yield* machine.until(() => isOver() || !hasWork(runtime))
-    if (isOver() || !(yield* hasBackgroundWork(runtime, services.limits.callDeadline))) return
+    const ask = hasBackgroundWork(runtime, services.limits.callDeadline)
+    if (isOver() || !(yield* needsClue ? runtime.backgroundClues.check(ask) : ask)) return
     yield* Effect.timeoutOption(
       machine.until(() => isOver() || hasWork(runtime)),
       backgroundCheck,
@@ -59,4 +63,4 @@ export const untilAtRest = Effect.fnUntraced(function* (
 
 /** Waits until the runtime has an attachment again, or has nothing left to do. */
 export const attendedOrDone = (runtime: Runtime): Effect.Effect<void> =>
-  untilAtRest(runtime, () => runtime.attachments.size > 0)
+  untilAtRest(runtime, { isOver: () => runtime.attachments.size > 0 })

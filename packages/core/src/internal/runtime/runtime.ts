@@ -29,6 +29,7 @@ import { annotateHistory } from "../annotations/annotateHistory.ts"
 import type { AnnotationLog } from "../annotations/annotationLog.ts"
 import { Annotator } from "../annotations/annotator.ts"
 import { type Fork, MachineDriver } from "./machineDriver.ts"
+import { BackgroundClues } from "./state/backgroundClues.ts"
 import { DeclaredWork } from "./state/declaredWork.ts"
 import type { LimitPause } from "./state/limitPause.ts"
 import { OpenRequests } from "./state/openRequests.ts"
@@ -75,6 +76,7 @@ export class Runtime {
   readonly pending = new PendingTurns()
   readonly cuts = new PendingCuts()
   readonly recent = new RecentIds()
+  readonly backgroundClues = new BackgroundClues()
   /** The pauses between the attempts at a stop that has not reached the backend. */
   readonly cleanupBackoff = new Backoff(doubling("250 millis", "4 seconds"))
   readonly work: DeclaredWork
@@ -209,6 +211,7 @@ export class Runtime {
     const submission = this.pending.get(id)
     const arrival = submission?.arrival
     if (arrival?._tag !== "Followed" || arrival.begunBy === "this host") this.recent.noteOwnTurn(id)
+    if (kind !== "prompt") this.backgroundClues.note()
     const { telemetry } = this.services
     return (this.#turn = new RunningTurn({ id, kind, sessionId: this.#info.id, submission, telemetry }))
   }

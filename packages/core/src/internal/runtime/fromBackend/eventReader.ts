@@ -15,6 +15,9 @@ import type { Runtime } from "../runtime.ts"
 
 type Admitted = Of<"InputAdmitted">
 
+/** The kinds of item after which a session may have work in the background. A relayed frame may stand for any tool call. */
+const backgroundClues = new Set<Item["_tag"]>(["ToolStarted", "ChildStarted", "Relayed", "Resynced", "Unavailable"])
+
 /** The reader runs for every event of the session, so it is synchronous. */
 export class EventReader {
   readonly #runtime: Runtime
@@ -31,6 +34,7 @@ export class EventReader {
   open(snapshot: Omit<Snapshot, "events">, events: ReadonlyArray<SessionEvent>, queue: ReadonlyArray<Queued>): void {
     const { running, started, staged } = snapshot
     const { info, machine, requests, journal, pause } = this.#runtime
+    if (running || started + snapshot.ended > 0) this.#runtime.backgroundClues.note()
     let worked = false
     let latestSpeaker: Admitted | undefined
     for (const event of events) {
@@ -71,6 +75,7 @@ export class EventReader {
    */
   read(item: Item): void {
     const { machine, audience, requests, info } = this.#runtime
+    if (backgroundClues.has(item._tag)) this.#runtime.backgroundClues.note()
     switch (item._tag) {
       case "Replayed":
         return audience.replayed(item)
