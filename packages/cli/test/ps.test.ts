@@ -63,6 +63,11 @@ it("fits 80 columns, with ids that are just long enough and each detail under it
   `)
 })
 
+it("joins a reason and the queue's length without a full stop between them", async () => {
+  const paused: Inbox.Entry = { ...base, sessionId: "ses_1", state: "paused", reason: "No quota.", queue: ["Test"] }
+  expect(await wholeTable([paused], now)).toContain("No quota; 1 queued")
+})
+
 it("gives a pipe all of the text, with one line for each session", async () => {
   expect(`\n${await wholeTable(entries, now)}`).toMatchInlineSnapshot(`
     "

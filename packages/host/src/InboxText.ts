@@ -41,10 +41,13 @@ function spentOf({ cost = 0, tokens = 0 }: Entry): string {
 export function describe(entry: Entry, now: number): Description {
   const { state, outcome, reason, waitingFor, queue, updatedAt } = entry
   const nextAt = state === "paused" ? entry.pausedUntil : entry.nextRoundAt
-  const details = [...waitingFor, reason ?? [], queue.length > 0 ? `${queue.length} queued` : []]
+  const details = [
+    ...waitingFor,
+    queue.length > 0 ? [reason?.replace(/\.$/, "") ?? [], `${queue.length} queued`] : (reason ?? []),
+  ]
   return {
     status: state === "idle" ? (outcome ?? state) : state,
-    detail: details.flat().join("; "),
+    detail: details.flat(2).join("; "),
     age: updatedAt === undefined ? "" : shortTime(now - updatedAt),
     next: nextAt === undefined ? "" : nextAt > now ? `in ${shortTime(nextAt - now)}` : "due",
     spent: spentOf(entry),

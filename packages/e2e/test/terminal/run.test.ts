@@ -262,4 +262,5 @@ it("tells how work stands to a shell with other variables, after the host has re
   expect(await elsewhere("wait", finished.id)).toEqual({ code: 0, stdout: "Over\n", stderr: "" })
   expect(await elsewhere("wait", cutOff.id)).toMatchObject({ code: 1 })
   expect((await elsewhere("log", finished.id)).stdout).toBe("> Go\nOver\n")
+  expect((await cli("log", cutOff.id)).stdout.match(/was cut off/g)).toHaveLength(1)
 })

@@ -53,6 +53,8 @@ it("settles only the request that was named, and shows it without disguise", asy
   expect(code).toBe(2)
   expect(stderr).toContain("│ Tidy<U+202E> up\n│ command: echo<U+000D><500 blanks>rm -r ~\n")
   const [first = "", second = ""] = Array.from(stderr.matchAll(/--request (\w+)/g), (match) => match[1])
+  expect(await cli("answer", id)).toEqual({ code: 0, stdout: expect.stringMatching(/│ ls\n.*│ Tidy/s), stderr: "" })
+  expect((await cli("answer", id, "--request", first)).stdout).toMatch(/^\? Permission: execute\n│ ls\n[^│]*$/)
   expect(await cli("answer", id, "--request", first, " ALWAYS")).toMatchObject({
     code: 0,
     stdout: "? Permission: execute\n│ ls\n→ Always allow\n",

@@ -21,15 +21,22 @@ export async function answer({ first, rest, flags }: Input<"answer">): Promise<n
   }
   const isNamed = (request: Request): boolean =>
     flags.request === undefined || flags.request === request.requestId || flags.request.toLowerCase() === tagOf(request)
-  const [request, ...others] = requests.filter(isNamed)
+  const named = requests.filter(isNamed)
+  const [request, ...others] = named
+  const show = (shown: ReadonlyArray<Request>, stream: NodeJS.WriteStream): void => {
+    const style = styleOf(stream)
+    stream.write(
+      shown.map((each) => showRequest(each, style, transcript) + howToAnswer(session.id, each, style)).join("\n"),
+    )
+  }
 
-  if (!request || others.length > 0 || rest.length === 0) {
-    const style = styleOf(process.stderr)
-    for (const each of requests) {
-      process.stderr.write(`${showRequest(each, style, transcript)}${howToAnswer(session.id, each, style)}\n`)
-    }
+  if (request && rest.length === 0) {
+    show(named, process.stdout)
+    return 0
+  }
+  if (!request || others.length > 0) {
+    show(requests, process.stderr)
     if (!request) throw new UsageError(`The request ${flags.request} is not open. Those above are.`)
-    if (others.length === 0) throw new UsageError("Nothing was answered. Give an answer, as shown above.")
     throw new UsageError(
       `Nothing was answered, because ${requests.length} requests are open. Name one, as shown above.`,
     )

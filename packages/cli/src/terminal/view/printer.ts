@@ -133,6 +133,10 @@ export function makePrinter(style: Style, { printsRunning }: { readonly printsRu
     const printEnding = (): string => {
       const ending = outcome && endingOf(outcome)
       if (!ending?.reason) return ""
+      // A turn that was cut off has its reason as a remark too.
+      if (items.some((item) => item._tag === "Remark" && item.text === ending.reason)) {
+        return ending.outcome === "failed" ? once(`${turnId} failed`, () => style("red", "■ Failed.\n")) : ""
+      }
       const line = `■ ${ending.outcome === "failed" ? "Failed: " : ""}${safeLine(ending.reason)}\n`
       return once(`${turnId} ${line}`, () => style(ending.outcome === "failed" ? "red" : "yellow", line))
     }
