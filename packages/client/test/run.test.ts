@@ -31,7 +31,7 @@ describe.each(["embed", "connect"])("run, through %s", (way) => {
     const { job } = await start([guardedTool])
     const expected = {
       outcome: "refused",
-      reason: "This was refused: shell rm -r build",
+      reason: "Nobody allowed this: shell rm -r build",
       refused: [{ action: "shell" }],
     }
     expect(await job()).toMatchObject(expected)

@@ -47,7 +47,7 @@ describe.each(["opencode", "codex"] as const)("the CI job on %s", { timeout: 180
     const shell = name === "codex" ? codex.shell(command) : { tool: "shell", input: { command } }
     const refused = start("ci-job", codex, [model.script([shell]).marker, ...agent])
     expect((await refused.program.exited).code).toBe(1)
-    expect(refused.lines.join()).toMatch(/^refused: This was refused: .*touch touched/)
+    expect(refused.lines.join()).toMatch(/^refused: Nobody allowed this: .*touch touched/)
     expect(existsSync(join(project, "touched"))).toBe(false)
   })
 

@@ -161,5 +161,5 @@ scenario("refuses a request in Jobs.run", function* () {
   const { backend, context } = yield* startHost
   yield* backend.reply([ScriptedBackend.tool("shell", { permission: { action: "shell", resources: ["ls"] } })])
   const result = yield* Effect.provideContext(Jobs.run({ directory: "/project", prompt: "Go" }), context)
-  expect(result).toMatchObject({ outcome: "refused", reason: "This was refused: shell ls" })
+  expect(result).toMatchObject({ outcome: "refused", reason: "Nobody allowed this: shell ls" })
 })

@@ -65,7 +65,7 @@ it("settles only the request that was named, and shows it without disguise", asy
   expect(await cli("answer", id, "--request", second, "Reject")).toMatchObject({ code: 0 })
   expect(await removal).not.toMatch(/^allow/)
   prompt.end("cancelled")
-  expect(await cli("wait", id)).toMatchObject({ code: 4, stderr: expect.stringContaining("This was refused") })
+  expect(await cli("wait", id)).toMatchObject({ code: 4, stderr: expect.stringContaining("Nobody allowed this") })
 })
 
 it("answers a question, and steers", async () => {

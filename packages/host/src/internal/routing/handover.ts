@@ -158,17 +158,16 @@ export class Handover {
 
   /** Lets the stored work go on whose launch the host or the caller has. */
   resume(): Effect.Effect<void> {
-    const resumeOne = Effect.fnUntraced(
-      { self: this },
-      function* (this: Handover, sessionId: string) {
+    const resumeOne = (sessionId: string): Effect.Effect<void> =>
+      Effect.gen({ self: this }, function* () {
         // Work that has no recorded launch is nobody's until a client asks for that session.
         if (!(yield* this.control.ownerOf(sessionId))?.launch || (yield* this.isLost(sessionId))) return
         yield* this.locked(sessionId, this.#sessions.attach(sessionId))
-      },
-      Effect.scoped,
-      Effect.provideService(Presence.Current, Presence.absent),
-      Effect.catch(({ message }) => Effect.logWarning(`Stored work could not go on. ${message}`)),
-    )
+      }).pipe(
+        Effect.scoped,
+        Effect.provideService(Presence.Current, Presence.absent),
+        Effect.catch(({ message }) => Effect.logWarning(`Stored work could not go on. ${message}`)),
+      )
     return Effect.flatMap(this.storedWork, (sessionIds) =>
       Effect.forEach(sessionIds, resumeOne, { concurrency: "unbounded", discard: true }),
     )

@@ -134,7 +134,7 @@ export const makeSessionJob = Effect.fnUntraced(function* (
     }
   }
 
-  const endingOfRefusal = (): Ending => ({ outcome: "refused", reason: `This was refused: ${describe(refused)}` })
+  const endingOfRefusal = (): Ending => ({ outcome: "refused", reason: `Nobody allowed this: ${describe(refused)}` })
 
   /** The remarks also tell the session's budget to count the time between them. */
   const runCheck = Effect.fnUntraced(function* ({ until, rounds, maxRounds }: Running, check: Check) {
