@@ -115,7 +115,9 @@ describe("doctor", () => {
       return `${sandbox.project}/${id}`
     }
     const file = await sandbox.write("extra.json", JSON.stringify({ plugins: [await broken("from-file")] }))
-    const content = { plugins: [await broken("from-content")], plugin: [await broken("from-old-key")] }
+    await sandbox.write("no-import/index.js", 'import "./missing.js"')
+    const plugins = [await broken("from-content"), `${sandbox.project}/no-import`]
+    const content = { plugins, plugin: [await broken("from-old-key")] }
     const { code, stdout } = await runCommand(sandbox, ["doctor", "--opencode-bin", sandbox.binary], {
       OPENCODE_CONFIG: file,
       OPENCODE_CONFIG_CONTENT: JSON.stringify(content),
@@ -123,6 +125,7 @@ describe("doctor", () => {
     expect(stdout).toMatch(/ok +fence/)
     for (const id of ["from-file", "from-content", "from-old-key"])
       expect(stdout).toMatch(RegExp(`${id} failed: .*No luck`))
+    expect(stdout).toMatch(/no-import failed: .*The cause is in OpenCode's log/)
     expect(code).toBe(1)
   })
 })

@@ -59,8 +59,10 @@ const kitUsers = (plugins: ReadonlyArray<string>, directory: string): Finding =>
     : {
         status: "note",
         subject: "kit",
-        text: `No plugin in ${directory} uses our kit. That matters only if you write plugins.`,
+        text: `No plugin in ${directory} uses withLifetime. That matters only if you write plugins.`,
       }
+
+const whereTheCauseIs = "The cause is in OpenCode's log, by default ~/.local/share/opencode/log/opencode.log."
 
 const checkPlugins = Effect.fnUntraced(
   function* (target: Target, endpoint: Endpoint, directory: string) {
@@ -94,10 +96,12 @@ const checkPlugins = Effect.fnUntraced(
     for (const { id, source, state } of data) {
       if (state.status !== "failed") continue
       const reason = state.error?.split("\n", 1)[0] ?? "no reason given"
+      // OpenCode's API gives no cause for a plugin that it could not import.
+      const hint = reason === "Plugin failed to load" ? `. ${whereTheCauseIs}` : ""
       findings.push({
         status: "FAIL",
         subject: "plugin",
-        text: `${id ?? source.path ?? source.target} failed: ${reason}`,
+        text: `${id ?? source.path ?? source.target} failed: ${reason}${hint}`,
       })
     }
     return findings
