@@ -169,6 +169,26 @@ describe("agents by launch", () => {
     expect(processes.map((pid) => pid === processes[1])).toEqual([false, true, true])
   })
 
+  it("gives a window a process of its own for a gateway, if another window is there already", async () => {
+    const { stage, agent, editor, session, turn } = await start()
+    agent.handle("authenticate", () => ({}))
+    const first = await session("shop")
+    const opened = await editor("shop")
+    const _meta = { gateway: { baseUrl: "https://gateway.example" } }
+    const [, id] = await Promise.all([
+      run(opened.request("authenticate", { methodId: "gateway", _meta })),
+      run(opened.newSession({ cwd: stage.folder("shop") })),
+    ])
+    const [plain, withGateway] = [(await turn(first.opened, first.id)).run.pid, (await turn(opened, id)).run.pid]
+    expect(agent.all("authenticate").map(({ run }) => run.pid)).toEqual([withGateway])
+    expect(plain).not.toBe(withGateway)
+
+    await run(opened.request("session/close", { sessionId: id }))
+    agent.handle("session/load", () => ({}))
+    await run(opened.loadSession(id, { cwd: stage.folder("shop") }))
+    expect((await turn(opened, id)).run.pid).toBe(withGateway)
+  })
+
   it("ends an unused agent, and starts it again with the same variables", async () => {
     const { stage, session, turn, leave, nextWork } = await start({ idleTime: "1 millis" })
     const { opened, id } = await session("shop")

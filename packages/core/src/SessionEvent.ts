@@ -182,7 +182,8 @@ export const SessionEvent = Schema.Union([
   /** `isRelayed` says that `Relayed` events show this call too, so a consumer that shows those leaves it out. */
   event("ToolStarted", { ...call, name: Schema.String, isRelayed: Schema.optional(Schema.Boolean), view }),
   event("ToolCalled", { ...call, input: Fields, view }),
-  event("ToolProgress", { ...call, metadata: Fields }),
+  /** `output` is the end of what the call has printed so far. Only `Sessions.updates` with `liveOutput` gives it. */
+  event("ToolProgress", { ...call, metadata: Fields, output: optionalString }),
   /** `error` is set if the call failed. */
   event("ToolEnded", {
     ...call,

@@ -93,11 +93,12 @@ export class Sessions extends Context.Service<
     ) => Effect.Effect<Attachment, BackendError | Refused, R | Scope.Scope>
     /**
      * The updates that `attach` gives to `onUpdate`, with the same bound on memory. The stream is an attachment for as long
-     * as it runs, and ends if the session is deleted. With `history`, a new `Replayed` follows each `Restored`.
+     * as it runs, and ends if the session is deleted. With `history`, a new `Replayed` follows each `Restored`. With
+     * `liveOutput`, a `ToolProgress` brings the `output` of each running call, if the backend can read that.
      */
     readonly updates: (
       sessionId: string,
-      options?: Pick<AttachOptions, "history" | "lastTurns">,
+      options?: Pick<AttachOptions, "history" | "lastTurns"> & { readonly liveOutput?: boolean | undefined },
     ) => Stream.Stream<Update, BackendError | Refused>
     /** The sessions that have a consumer, or that are working without one. Delegated children are left out. */
     readonly list: Effect.Effect<ReadonlyArray<Status>>
@@ -144,8 +145,8 @@ const make = Effect.gen(function* () {
       ),
     hasAgents: !agents.single,
     attach: (sessionId, options) => Effect.andThen(checkWiring, registry.attach(sessionId, options)),
-    updates: (sessionId, { history = false, lastTurns } = {}) =>
-      updateStream((options) => sessions.attach(sessionId, options), sessionId, { history, lastTurns }),
+    updates: (sessionId, { history = false, lastTurns, liveOutput = false } = {}) =>
+      updateStream((options) => sessions.attach(sessionId, options), sessionId, { history, lastTurns, liveOutput }),
     list: Effect.flatMap(registry.list, (all) => Effect.filter(all, isThread)),
     parentOf,
     observe: registry.observe,

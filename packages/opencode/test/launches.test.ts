@@ -88,6 +88,34 @@ it("shares a server between projects with equal variables, and gives a new threa
   expect(started).toHaveLength(2)
 })
 
+it("keeps a project's MCP servers from the sessions of another project on the same server", async () => {
+  const { length } = started
+  const shop = await open("shop")
+  const launch = launchOf("wiki", "shop")
+  const editor = await stage.editor({ launch })
+  const wiki = { editor, id: await run(editor.newSession({ cwd: launch.cwd })) }
+  expect(await resultOf(shop, execute("tools.own.who({})"))).toContain("secret shop of")
+  expect(await resultOf(wiki, execute("tools.own.who({})"))).not.toContain("secret shop of")
+  expect(started).toHaveLength(length)
+})
+
+it("shows a running command's output in the transcript, also to a watcher that joins later", async () => {
+  const { editor, id, cwd } = await open("shop")
+  const watch = async () => watching(await (await stage.local(launchOf("shop"))).open(id))
+  const callIn = (latest: ReturnType<typeof watching>) => () => latest()?.turns[0]?.items[1]
+  const early = await watch()
+  const command = "seq 5000; until [ -e over ]; do sleep 0.05; done; echo last"
+  await run(editor.submit(id, model.script([{ tool: "shell", input: { command } }, "Done"]).marker))
+  const running = { status: "running", output: expect.stringMatching(/^….*4999\n5000\n$/s) }
+  await expect.poll(callIn(early), eventually).toMatchObject(running)
+  await expect.poll(callIn(await watch()), eventually).toMatchObject(running)
+  writeFileSync(join(cwd, "over"), "")
+  await expect
+    .poll(callIn(early), eventually)
+    .toMatchObject({ status: "completed", output: expect.stringContaining("last") })
+  await run(editor.waitForText(id, "Done"))
+})
+
 it("lets an editor with other variables answer a session at work, and then take it once it is at rest", async () => {
   const { editor, id, cwd } = await open("shop")
   const script = model.script([{ tool: "shell", input: { command: 'touch made && echo "[$SECRET]"' } }, "Finished"])

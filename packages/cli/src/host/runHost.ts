@@ -16,7 +16,7 @@ import { logLine } from "../process/output.ts"
 import { runProgram } from "../process/program.ts"
 import { makeHostPage } from "../web/hostPage.ts"
 import { type Control, type ExitReason, serveCaller } from "./controlSocket.ts"
-import { endUnusedEarlierHosts } from "./earlierHosts.ts"
+import { adoptWorkOfEarlierHosts, endUnusedEarlierHosts } from "./earlierHosts.ts"
 import { hostLayer } from "./hostLayer.ts"
 import { cancelAllWork, carryOutKeptStops } from "./stops.ts"
 
@@ -54,6 +54,7 @@ const serve = Effect.fnUntraced(function* (elected: Elected) {
     exit: yield* Deferred.make<ExitReason>(),
   }
   yield* carryOutKeptStops
+  yield* Effect.forkScoped(adoptWorkOfEarlierHosts)
   const run = yield* FiberSet.makeRuntime<Effect.Services<ReturnType<typeof serveCaller>>>()
   // A signal counts as a shutdown by the user. This runs before the callers' fibers are interrupted.
   yield* Effect.addFinalizer(() => Deferred.succeed(control.exit, "shutdown"))

@@ -2,7 +2,7 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
-import { choose, Editor, wrapped } from "../../src/index.ts"
+import { choose, Editor, RpcError, wrapped } from "../../src/index.ts"
 import * as Wrap from "../wrap/support.ts"
 import { startWorld } from "./support.ts"
 
@@ -69,4 +69,20 @@ it("gives each wrapped agent exactly its editor's variables, and keeps none in t
   }
   const kept = [variablesOf(await Wrap.hostPid(world.root)), contentsOf(join(world.root, "state"))]
   expect(kept.join()).not.toMatch(/(first|second|token)-value/)
+})
+
+it("names the likely cause when an agent with another home folder cannot open a session", async () => {
+  const world = await Wrap.startWorld()
+  const { editor: first, id } = await world.open([])
+  await world.turn(first, id, "Hello")
+  await first.close()
+  for (const method of ["session/load", "session/resume"]) {
+    world.agent.handle(method, () => {
+      throw new RpcError({ code: -32603, message: "Internal error" })
+    })
+  }
+  const launch = wrapped(world.launchOf(world.agent.command()))
+  const second = world.editorOn({ ...launch, env: { ...launch.env, CODEX_HOME: "another" } })
+  await second.initialize()
+  await expect(second.loadSession(id)).rejects.toThrow(/Internal error\. .* another CODEX_HOME/)
 })

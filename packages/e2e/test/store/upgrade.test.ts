@@ -115,6 +115,9 @@ it("is left alone while its host runs, whose work is named, and is taken once th
   expect(fs.readdirSync(join(state, wrappedHost, "journal"))).toHaveLength(left.length)
 
   await once(oldHost.close(), "close")
+  await expect
+    .poll(async () => JSON.parse((await world.command("ps", "--json")).stdout), { timeout: 30_000 })
+    .toContainEqual(expect.objectContaining({ sessionId: "working", state: "paused" }))
   await editor.loadSession("working")
   expect((await world.agent.nextPrompt()).text).toBe("Queued behind the goal")
 })

@@ -101,7 +101,7 @@ export function ToolCallView({ call }: { readonly call: ToolCall }): VNode {
           {attachments.length > 0 && (
             <p class="note">The result also has an attachment, which this page does not show.</p>
           )}
-          {status === "running" && <p class="note">The output appears when the call has ended.</p>}
+          {status === "running" && output === "" && <p class="note">There is no output yet.</p>}
         </>
       )}
     </Fold>

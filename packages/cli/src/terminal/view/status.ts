@@ -22,6 +22,14 @@ export function describeSpending(parts: ReadonlyArray<Spent>): ReadonlyArray<str
   ]
 }
 
+const lastLineOf = (output: string): string =>
+  safeLine(
+    output
+      .trimEnd()
+      .split(/[\r\n]/)
+      .at(-1) ?? "",
+  )
+
 /** Gives `undefined` if no turn runs. */
 export function describeActivity({ state, turns, requests }: Transcript): string | undefined {
   if (requests.length > 0) return requests.length > 1 ? `${requests.length} requests wait` : "waits for an answer"
@@ -29,6 +37,6 @@ export function describeActivity({ state, turns, requests }: Transcript): string
   if (state._tag === "Paused") return safeLine(describePause(state))
   const items = turns.at(-1)?.items ?? []
   const call = items.findLast((item) => item._tag === "ToolCall" && item.status === "running")
-  if (call?._tag === "ToolCall") return titleOf(call)
+  if (call?._tag === "ToolCall") return [titleOf(call), lastLineOf(call.output)].filter(Boolean).join(": ")
   return items.at(-1)?._tag === "Thought" ? "thinking" : "working"
 }

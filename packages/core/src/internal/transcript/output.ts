@@ -110,6 +110,19 @@ export function withEvent<O extends Output>(output: O, event: SessionEvent): O {
     case "ToolStarted":
     case "ToolCalled":
       return withCall(output, event)
+    case "ToolProgress": {
+      const { messageId, callId, output: printed } = event
+      if (printed === undefined) return output
+      return changeLast(
+        output,
+        (item): item is ToolCall =>
+          item._tag === "ToolCall" &&
+          item.status === "running" &&
+          item.callId === callId &&
+          item.messageId === messageId,
+        (call) => ({ ...call, output: printed }),
+      )
+    }
     case "ToolEnded":
       return withPlan(
         withCall(output, event),

@@ -80,6 +80,14 @@ export class LaunchTable implements Chooser {
     this.#configured.add(id)
   }
 
+  /** Gives a new process of this agent, unless no other editor uses its launch. */
+  separate(choice: Choice): Choice | undefined {
+    const launch = this.launchOf(choice.id)
+    if (!launch || this.#windows.get(choice.id).size < 2) return undefined
+    this.noteConfigured(choice)
+    return this.learn(launch, true)
+  }
+
   /** Makes this the launch that a client with no place gets for the agent in this directory. */
   noteProject({ agent, id: digest }: Choice, directory: string): void {
     const key = keyOfProject(agent, directory)

@@ -4,6 +4,7 @@ import { checkOwner } from "@acp-lifetime/acp/Frames"
 import { type Call, Provider, type SessionSource } from "@acp-lifetime/acp/SessionSource"
 import { Backend, History, Limits, Sessions } from "@acp-lifetime/core"
 import { type AgentServices, type Choice, CurrentChoice, keyOfChoice } from "@acp-lifetime/core/AgentChoice"
+import { at, stringAt } from "@acp-lifetime/shared/json"
 import { Budgets } from "@acp-lifetime/unattended"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import * as Context from "effect/Context"
@@ -13,7 +14,7 @@ import { kindOf } from "../launches/command.ts"
 import { type Launch, realPath } from "../launches/launch.ts"
 import type { Handover } from "./handover.ts"
 import { noteOnVariables, withRemarkOnAttach } from "./otherVariables.ts"
-import { type Request, serveRouted, type Target } from "./router.ts"
+import { type Move, type Request, type Route, serveRouted, type Target } from "./router.ts"
 
 /** An ACP client of a host that is built on `Launches.layer`. */
 export interface Client {
@@ -37,6 +38,14 @@ export interface Parts {
 
 /** OpenCode's servers share one database. A wrapped agent's session is open in one process at a time. */
 const isWrapped = ({ agent }: Pick<Choice, "agent">): boolean => typeof agent !== "string"
+
+const providerMethods = /^providers\/(set|disable)$/
+
+const configuresProcess = (message: Acp.AnyMessage): boolean => {
+  const method = stringAt(message, "method") ?? ""
+  const isLogin = method === "authenticate" || method === "auth/login"
+  return isLogin ? !!at(message, "params", "_meta") : providerMethods.test(method)
+}
 
 /** Records whose each session is and what the editor has set in the agent, and gives the editor's own sessions its caps. */
 function recording(
@@ -63,7 +72,7 @@ function recording(
         ? Effect.andThen(noteConfigured, source.logIn(request))
         : source.logIn(request),
     request: (request) =>
-      /^providers\/(set|disable)$/.test(request.method)
+      providerMethods.test(request.method)
         ? Effect.andThen(noteConfigured, source.request(request))
         : source.request(request),
     // A session that is in use on another agent is being forked, and that agent has found it.
@@ -206,10 +215,15 @@ function makeChooser({ handover, context }: Parts, { launch, isRemote }: Client,
 /** Serves until the connection closes. The stored work that has the editor's launch goes on. */
 export const serveEditor = Effect.fnUntraced(function* (parts: Parts, stream: Acp.Stream, client: Client) {
   const { handover } = parts
-  const own = yield* handover.table.openWindow(client.launch)
+  let own = yield* handover.table.openWindow(client.launch)
   yield* parts.fork(Effect.provideService(handover.resume(), CurrentChoice, own))
-  const choose = makeChooser(parts, client, own)
-  yield* serveRouted(stream, targetOf(parts, client, own, own), (request) =>
-    Effect.map(choose(request), (choice) => targetOf(parts, client, own, choice)),
-  )
+  const route: Route = (request) =>
+    Effect.map(makeChooser(parts, client, own)(request), (choice) => targetOf(parts, client, own, choice))
+  // A key or a gateway holds for a whole process, and must not reach the sessions of the other windows.
+  const move: Move = (message) => {
+    const separate = isWrapped(own) && configuresProcess(message) ? handover.table.separate(own) : undefined
+    own = separate ?? own
+    return separate && targetOf(parts, client, own, own)
+  }
+  yield* serveRouted(stream, targetOf(parts, client, own, own), route, move)
 }, Effect.scoped)

@@ -30,6 +30,9 @@ export interface Request {
 /** Chooses the agent for a request. The scope lasts until the request has been answered. */
 export type Route = (request: Request) => Effect.Effect<Target, AgentError, Scope.Scope>
 
+/** Gives the agent that is to be the client's own from this message on, if that changes. It is asked until the client has a session. */
+export type Move = (message: Acp.AnyMessage) => Target | undefined
+
 const actions = new Map<unknown, Request["action"]>([
   ["session/load", "open"],
   ["session/resume", "open"],
@@ -85,7 +88,7 @@ interface Further {
 }
 
 /** Serves the client until its stream ends. */
-export const serveRouted = Effect.fnUntraced(function* (client: Acp.Stream, own: Target, route: Route) {
+export const serveRouted = Effect.fnUntraced(function* (client: Acp.Stream, own: Target, route: Route, move: Move) {
   const scope = yield* Effect.scope
   const reader = client.readable.getReader()
   yield* Effect.addFinalizer(() => Effect.sync(() => void reader.cancel().catch(() => {})))
@@ -104,6 +107,12 @@ export const serveRouted = Effect.fnUntraced(function* (client: Acp.Stream, own:
   const waiting = new Map<string, { readonly requestId: unknown; readonly messages: Array<Message> }>()
   let initialize: Message | undefined
   let connectionCount = 0
+  /** The connection that has taken the place of the first, and the messages that wait until it is ready. */
+  let moved: Further | undefined
+  let behindMove: Array<Message> | undefined
+  /** How many of the client's messages may have given it a session. */
+  let sessionMessages = 0
+  const toOwn = (message: Message): void => (moved?.input ?? ownInput).send(message)
 
   const write = (message: Message): Promise<void> => {
     const writer = client.writable.getWriter()
@@ -176,9 +185,9 @@ export const serveRouted = Effect.fnUntraced(function* (client: Acp.Stream, own:
       run(Scope.close(untilAnswered, Exit.void))
     })
     const target = yield* Scope.provide(route(request), untilAnswered)
-    if (target.key === own.key) {
+    if (moved ? target.key === moved.key : target.key === own.key) {
       if (request.action === "open") for (const { named } of further.values()) named.delete(request.sessionId)
-      return ownInput.send(message)
+      return toOwn(message)
     }
     const connection = further.get(target.key) ?? connect(target)
     connection.unanswered += 1
@@ -224,17 +233,49 @@ export const serveRouted = Effect.fnUntraced(function* (client: Acp.Stream, own:
         answered(connection)
       })
     }
-    ;(connection?.input ?? ownInput).send(message)
+    if (connection) connection.input.send(message)
+    else toOwn(message)
+  }
+
+  /** The first connection stays open, so that the requests which it has yet to answer are not lost. */
+  const moveTo = (target: Target, message: Message): void => {
+    const connection = connect(target)
+    const messages: Array<Message> = (behindMove = [])
+    const onSuccess = (): void => {
+      // This keeps the connection for as long as the client.
+      connection.unanswered += 1
+      moved = connection
+      toOwn(message)
+    }
+    const onFailure = (error: AgentError): void => {
+      further.delete(connection.key)
+      connection.input.close()
+      refuse(message, error)
+    }
+    run(
+      Effect.map(Effect.match(Deferred.await(connection.initialized), { onSuccess, onFailure }), () => {
+        behindMove = undefined
+        messages.forEach(dispatch)
+      }),
+    )
   }
 
   function dispatch(message: Message): void {
+    if (behindMove && !isResponse(message)) return void behindMove.push(message)
     const sessionId = sessionIdOf(message)
     if (sessionId !== undefined) {
+      sessionMessages += 1
       const behind = waiting.get(sessionId)
       return behind ? void behind.messages.push(message) : dispatchAbout(sessionId, message)
     }
     const method = at(message, "method")
     if (method === "initialize") initialize = message
+    if (method === "session/new") {
+      sessionMessages += 1
+      onAnswer.set(at(message, "id"), (response) => void (sessionMessages -= Number(!!at(response, "error"))))
+    }
+    const target = sessionMessages === 0 && !moved ? move(message) : undefined
+    if (target) return moveTo(target, message)
     if (method === withdrawal) {
       const id = at(message, "params", "requestId")
       const behind = [...waiting.values()].find(
@@ -243,6 +284,7 @@ export const serveRouted = Effect.fnUntraced(function* (client: Acp.Stream, own:
       if (behind) return void behind.messages.push(message)
       for (const { input } of further.values()) input.send(message)
     }
+    if (!isResponse(message) && method !== withdrawal) return toOwn(message)
     const request = isResponse(message) ? asked.get(at(message, "id")) : undefined
     if (!request) return ownInput.send(message)
     asked.delete(at(message, "id"))

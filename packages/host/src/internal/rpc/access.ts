@@ -67,7 +67,7 @@ function onLaunches(sessions: Sessions.Sessions["Service"], handover: Handover, 
     const watch = handover.watch(sessionId, Effect.asVoid(changed.open))
     const isLost = yield* handover.locked(sessionId, Effect.andThen(watch, handover.isLost(sessionId)))
     if (!isLost) {
-      const live = Stream.runForEach(sessions.updates(sessionId, { history: true, lastTurns }), send)
+      const live = Stream.runForEach(sessions.updates(sessionId, { history: true, lastTurns, liveOutput: true }), send)
       return yield* Effect.raceFirst(Effect.as(live, false), Effect.as(changed.await, true))
     }
     const noticeRuntime = ({ id }: Backend.SessionInfo) =>
@@ -126,7 +126,9 @@ export const makeAccess: Effect.Effect<Access, never, Sessions.Sessions | Scope.
   return {
     attach: (sessionId) => sessions.attach(sessionId),
     updates: (sessionId, lastTurns) =>
-      Stream.buffer(sessions.updates(sessionId, { history: true, lastTurns }), { capacity: bufferedUpdates }),
+      Stream.buffer(sessions.updates(sessionId, { history: true, lastTurns, liveOutput: true }), {
+        capacity: bufferedUpdates,
+      }),
     stored: () => Effect.undefined,
     revive: () => Effect.void,
     stop: (_, stopLive) => stopLive,

@@ -69,6 +69,11 @@ const notFound = -32002
 const invalidRequest = -32600
 const openingSeconds = 60
 
+/** The history here is the same for all of a user's logins to an agent, and each login has sessions of its own. */
+const otherLogin =
+  "The agent could not open this session. If it was made under another login or home folder, such as another " +
+  "CODEX_HOME, open it from an editor that has that one."
+
 /** Whether the agent's refusal to open a session may mean that it has no such session. */
 const mayBeUnknown = (error: CallError): error is AgentRefused =>
   error._tag === "AgentRefused" && error.code !== loginRequired && error.code !== invalidRequest
@@ -197,6 +202,9 @@ export const make = Effect.fnUntraced(function* ({
         Effect.catchIf(
           (error) => mayBeUnknown(error) && (error.code === notFound || progress === "prompted"),
           () => Effect.undefined,
+        ),
+        Effect.catchIf(mayBeUnknown, ({ code, message, data }) =>
+          Effect.fail(new AgentRefused({ code, data, message: `${message}. ${otherLogin}` })),
         ),
       )
     })
