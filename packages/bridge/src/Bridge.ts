@@ -34,8 +34,16 @@ export interface Options {
 
 /** Forwards messages until the editor closes either pipe. Resolves with false if the last attempt to connect failed. */
 export async function run({ input, output, connect, log = () => {}, stops }: Options): Promise<boolean> {
+  // A write costs more than forwarding a line, so the lines that have arrived together go out in one.
+  let unwritten = ""
+  const flush = (): void => {
+    const text = unwritten
+    unwritten = ""
+    if (!output.write(text)) forwarder.connection?.pause()
+  }
   const write = (line: string): void => {
-    if (!output.write(`${line}\n`)) forwarder.connection?.pause()
+    if (unwritten === "") queueMicrotask(flush)
+    unwritten += `${line}\n`
   }
   const forwarder: Forwarder = new Forwarder(connect, write, log, stops)
   output.on("drain", () => forwarder.connection?.resume())

@@ -1,9 +1,9 @@
 /** What needs only the end of a long session reads only that, and gets the same as from the whole. */
-import { Sessions, Transcript } from "@acp-lifetime/core"
+import { Backend, Sessions, Transcript } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { layer, open } from "./host.ts"
+import { layer, open, settle } from "./host.ts"
 
 const names = Array.from({ length: 40 }, (_, index) => `turn ${index + 1}`)
 
@@ -85,6 +85,23 @@ it.effect("a fork and a cut near the end read only the end", () =>
     expect([cut.value.kept, idsOf(cut.value.removed)]).toEqual([[], names.slice(38)])
     for (const each of [id, fork.value.id]) expect(idsOf(yield* history.turns(each))).toEqual(names.slice(0, 38))
     expect(idsOf((yield* history.rollback(id, { last: 1 })).kept)).toEqual(names.slice(0, 37))
+  }).pipe(Effect.provide(layer())),
+)
+
+it.effect("a notice of a cut reads the whole history only if shown turns have gone", () =>
+  Effect.gen(function* () {
+    const { id, backend, history, all } = yield* longSession
+    const notice = Effect.andThen(backend.emit({ _tag: "HistoryCut", sessionId: id }), settle)
+    expect((yield* withReads(notice)).reads).toEqual([8])
+
+    // After a replay or a gap, the latest turns that were shown may be newer than the cut.
+    yield* transcriptOf(id, 1)
+    expect((yield* withReads(notice)).reads).toEqual([82])
+
+    const port = yield* Backend.BackendHistory
+    yield* port.stage(id, { before: (yield* history.turns(id))[20]!.inputId, files: false })
+    yield* Effect.andThen(port.commit(id, { redoable: false }), notice)
+    expect(all("RolledBack").map(({ turnIds }) => turnIds)).toEqual([names.slice(20)])
   }).pipe(Effect.provide(layer())),
 )
 

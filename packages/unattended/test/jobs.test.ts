@@ -56,6 +56,23 @@ scenario("goes through its rounds with no client, and keeps its result until the
   expect(yield* host.wait(id)).toMatchObject({ outcome: "done", reply: "ok", rounds: 0 })
 })
 
+scenario("a wait without totals reads only the end of a long session, and a later one still has them", function* () {
+  const host = yield* startHost
+  const { id } = yield* Context.get(host.context, Sessions.Sessions).create({ directory: "/project" })
+  for (let turn = 1; turn <= 12; turn++) {
+    yield* host.backend.reply([`reply ${turn}`, ScriptedBackend.usage({ output: 1 })])
+    yield* host.attached(id, (session) => session.prompt({ content: "Go" }))
+  }
+  yield* settle
+  const before = (yield* host.backend.calls).length
+  const wait = (withTotals: boolean) => Context.get(host.context, Jobs.Jobs).wait(id, { withTotals })
+  const [short, whole] = yield* host.attached(id, () => Effect.all([wait(false), wait(true)]))
+  const reads = (yield* host.backend.calls).slice(before).filter(({ method }) => method === "snapshot")
+  expect(reads.map(({ args }) => args[1])).toEqual([{ after: Infinity }, { after: 0, lastCycles: 6 }, { after: 0 }])
+  expect(whole).toMatchObject({ outcome: "done", reply: "reply 12", usage: { output: 12 } })
+  expect(short).toEqual({ ...whole, usage: undefined, cost: undefined })
+})
+
 scenario("checks again if a prompt came during its check", function* () {
   const host = yield* startHost
   const id = yield* host.detach()

@@ -26,6 +26,9 @@ const maxLineBytes = 32 * 1024 * 1024
 /** Limits reconnecting, so that a message which crashes the host is not sent to one new host after another. */
 const reconnectsPerMinute = 5
 
+/** Nearly all of a host's lines begin like this. In v1 the bridge needs nothing of them, and so does not parse them. */
+const startOfUpdate = '{"jsonrpc":"2.0","method":"session/update",'
+
 const resumedRemark = "The connection to the host was lost, and is back. Reopen this thread if anything is missing."
 const notResumedRemark = "The connection to the host was lost, and this thread could not be opened again."
 const promptIsKept =
@@ -186,6 +189,7 @@ export class Forwarder {
   }
 
   #fromHost(line: string): void {
+    if (!this.#editor.speaksV2 && line.startsWith(startOfUpdate)) return this.#write(line)
     const message = parse(line)
     if (isRequest(message)) return this.#write(this.#hostRequests.ask(message))
     if (message.method === "$/cancel_request") {

@@ -10,8 +10,22 @@ const chunkLength = MiB
 const labelLength = 16 * 1024
 /** JSON spends at most this many bytes on one UTF-16 unit. */
 const worstCase = 6
+const longestNumber = 25
 
 const bytes = (value: unknown): number => Buffer.byteLength(JSON.stringify(value) ?? "")
+
+/** The most that `bytes` can give. Nearly every value is far below its limit, and this shows that without encoding it. */
+const mostBytes = (value: unknown): number => {
+  if (typeof value === "string") return worstCase * value.length + 2
+  if (typeof value !== "object" || value === null) return longestNumber
+  if ("toJSON" in value) return Infinity
+  if (Array.isArray(value)) return Array.from(value).reduce((sum: number, item) => sum + mostBytes(item) + 1, 2)
+  let sum = 2
+  for (const key in value) sum += mostBytes(key) + mostBytes((value as Record<string, unknown>)[key]) + 2
+  return sum
+}
+
+const isWithin = (value: unknown, limit: number): boolean => mostBytes(value) <= limit || bytes(value) <= limit
 
 /** The start of a text, never ending in half a surrogate pair. */
 const head = (text: string, length: number): string =>
@@ -47,7 +61,7 @@ export const split = (text: string): ReadonlyArray<string> => {
 }
 
 /** Whether a value is small enough to be the content of one frame. */
-export const fits = (value: unknown): boolean => bytes(value) <= contentBytes
+export const fits = (value: unknown): boolean => isWithin(value, contentBytes)
 
 /** The note that stands in for something that does not fit. */
 export const leftOut = (what: string): Acp.ContentBlock => ({
@@ -57,7 +71,7 @@ export const leftOut = (what: string): Acp.ContentBlock => ({
 
 /** A tool's raw input or output. Its short fields, such as a path, survive. */
 export const raw = (value: unknown): unknown => {
-  if (bytes(value) <= rawBytes) return value
+  if (isWithin(value, rawBytes)) return value
   const shorten = (field: unknown): unknown =>
     bytes(field) <= labelLength ? field : label(Predicate.isString(field) ? field : JSON.stringify(field))
   if (!Predicate.isObject(value)) return shorten(value)
@@ -67,6 +81,7 @@ export const raw = (value: unknown): unknown => {
 
 /** A text is cut short. Half a diff or image would mislead, so those are left out, with one note for all. */
 export const toolContent = (items: ReadonlyArray<Acp.ToolCallContent>): Array<Acp.ToolCallContent> => {
+  if (mostBytes(items) <= contentBytes) return [...items]
   const kept: Array<Acp.ToolCallContent> = []
   const dropped: Array<string> = []
   let room = contentBytes

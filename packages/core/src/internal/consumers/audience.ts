@@ -34,6 +34,8 @@ export interface SessionView {
 /** No consumer can hold up another, because each has its own mailbox. */
 export class Audience {
   readonly reply = new ReplySoFar()
+  /** Whether turns may have been shown after a cut that nobody has looked for, as when a snapshot fills a gap. */
+  mayHaveMissedCut = false
   readonly #shownTurnIds = new Set<string>()
   readonly #subagents = new Set<string>()
   readonly #session: SessionView

@@ -13,7 +13,7 @@ import { redacted } from "../events/redaction.ts"
 import { firstUndone, recordOf } from "../sessions/stored.ts"
 import type { Tracker } from "../events/tracker.ts"
 import { isBetweenCycles } from "./cycles.ts"
-import { transcribe, transcribeOne } from "./transcript.ts"
+import { hasMoreCycles, transcribe, transcribeOne } from "./transcript.ts"
 import { versionOf } from "./unchanged.ts"
 import * as Wire from "../transport/wire.ts"
 
@@ -130,7 +130,7 @@ export const makeSnapshots = (
         tracker.move(sessionId, session.location.directory)
         return { ...transcript, open, now, version: versionOf(before.session) }
       }
-      if (lastCycles !== undefined || firstUndone(before.session) !== firstUndone(session)) messages = []
+      if (hasMoreCycles(messages, lastCycles) || firstUndone(before.session) !== firstUndone(session)) messages = []
       before = now
     }
   })

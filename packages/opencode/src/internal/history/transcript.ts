@@ -75,7 +75,9 @@ const openingMoves = ({ session, messages }: State): ReadonlyArray<Event> => {
   return directories.map((directory) => ({ _tag: "SessionMoved", sessionId: session.id, directory }))
 }
 
-const idlesIn = (messages: State["messages"]): number => messages.filter(({ type }) => type === "idle").length
+/** Whether a read that was to stop after `lastCycles` may have done so. */
+export const hasMoreCycles = (messages: State["messages"], lastCycles = Infinity): boolean =>
+  messages.filter(({ type }) => type === "idle").length > lastCycles
 
 /** The events of the cycles that ended after the mark `after`, of the running cycle and of the inbox. */
 export const transcribe = (
@@ -88,7 +90,7 @@ export const transcribe = (
   const cycles = cyclesOf(state)
   const marks = markCycles(state, cycles, marksOf)
   // A read that has stopped early begins with the `idle` message of a cycle that it has left out.
-  const isWhole = messages[0]?.type !== "idle" || (after === 0 && idlesIn(messages) <= (lastCycles ?? Infinity))
+  const isWhole = messages[0]?.type !== "idle" || (after === 0 && !hasMoreCycles(messages, lastCycles))
   const omittedUntil = after === 0 && !isWhole ? marks.ends[0] : undefined
   const attribution = new Attribution(session, messages, isWhole)
   const admitted = (item: Omit<Wire.InboxItem, "delivery">, cycle?: Cycle): Event =>

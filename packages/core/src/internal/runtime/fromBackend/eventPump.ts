@@ -8,7 +8,7 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { type BackendError, BackendTools } from "../../../Backend.ts"
 import type { Failure, SessionEvent } from "../../../SessionEvent.ts"
-import type { Extent, Listener, Subscription } from "../../../SessionEvents.ts"
+import type { Extent, Item, Listener, Subscription } from "../../../SessionEvents.ts"
 import { failureOf, withoutDefects } from "../../calls.ts"
 import type { Queued } from "../../machine/state.ts"
 import { reportDefect } from "../machineDriver.ts"
@@ -88,10 +88,14 @@ export class EventPump {
 
   /** Reads a subscription's first replay. The result does not refer to that replay, which may be large. */
   #open({ snapshot, replayed, listen, close }: Subscribed, queue: ReadonlyArray<Queued>): Listening {
-    const { machine } = this.#runtime
+    const { machine, audience } = this.#runtime
     const reader = new EventReader(this.#runtime)
     reader.open(snapshot, replayed.events, queue)
-    const listener: Listener = (items) => machine.withRepliesHeld(() => items.forEach((item) => reader.read(item)))
+    const read = (item: Item): void => {
+      if (item._tag === "Resynced") audience.mayHaveMissedCut = true
+      reader.read(item)
+    }
+    const listener: Listener = (items) => machine.withRepliesHeld(() => items.forEach(read))
     return Effect.suspend(() => listen(listener)).pipe(Effect.catchCause(reportDefect), Effect.tap(close))
   }
 
@@ -118,6 +122,7 @@ export class EventPump {
       Effect.orDie,
       Effect.map((subscribed) => {
         this.#replay = subscribed.replay
+        this.#runtime.audience.mayHaveMissedCut = true
         machine.dispatch({ _tag: "Unavailable", failure })
         return this.#open(subscribed, [])
       }),
