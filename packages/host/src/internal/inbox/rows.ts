@@ -1,5 +1,6 @@
 /** The inbox's entries in memory, and the file that remembers them. */
-import { appendFile, constants, mkdir, rename, writeFile } from "node:fs/promises"
+import { closeSync, constants, openSync, writeFileSync } from "node:fs"
+import { mkdir, rename, writeFile } from "node:fs/promises"
 import { dirname } from "node:path"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
 import * as Clock from "effect/Clock"
@@ -27,8 +28,23 @@ export interface Rows {
 /** The file is written anew once it has this many lines more than twice its sessions, so a change costs a constant on average. */
 const spareLines = 200
 
-/** Appends without creating, so that a file which has been removed is written anew, with its header. */
-const appendOnly = constants.O_WRONLY | constants.O_APPEND
+/**
+ * Appends without creating, so that a file which has been removed is written anew, with its header. It is synchronous,
+ * because three trips through the thread pool would cost several times as much as the write.
+ */
+function tryToAppend(path: string, text: string): boolean {
+  try {
+    const file = openSync(path, constants.O_WRONLY | constants.O_APPEND)
+    try {
+      writeFileSync(file, text)
+    } finally {
+      closeSync(file)
+    }
+    return true
+  } catch {
+    return false
+  }
+}
 
 const textOf = (lines: ReadonlyArray<Line>): string => lines.map((line) => `${JSON.stringify(line)}\n`).join("")
 
@@ -49,16 +65,8 @@ const keepFile = Effect.fnUntraced(function* (path: string, rows: ReadonlyMap<st
     const before = lineCount
     unwritten.clear()
     lineCount = undefined
-    if (before !== undefined && before < 2 * rows.size + spareLines) {
-      const appended = appendFile(path, textOf(changes), { flag: appendOnly })
-      if (
-        await appended.then(
-          () => true,
-          () => false,
-        )
-      )
-        return void (lineCount = before + changes.length)
-    }
+    const mayAppend = before !== undefined && before < 2 * rows.size + spareLines
+    if (mayAppend && tryToAppend(path, textOf(changes))) return void (lineCount = before + changes.length)
     const whole = [...rows.values()]
     // The directory is made only once, so that a host whose state has been deleted does not bring part of it back.
     await (directoryIsMade ??= mkdir(dirname(path), { recursive: true, mode: 0o700 }).catch(() => {}))

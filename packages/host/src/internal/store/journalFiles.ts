@@ -26,6 +26,7 @@ interface Latest {
 
 /** What a file held when it had these `stats`. */
 interface Contents {
+  readonly path: string
   stats: Stats | undefined
   sessionId: string | undefined
   readonly records: Map<string, Latest>
@@ -50,7 +51,7 @@ function readContents(path: string, stats: Stats | undefined): Contents {
     records.set(name, { parts: sign === "+" ? decode(records.get(name)?.parts, rest, lists) : undefined, offset })
   })
   if (stats) reader.read(ifPresent(() => readFileSync(path)) ?? Buffer.alloc(0))
-  return { stats, sessionId: reader.sessionId, records }
+  return { path, stats, sessionId: reader.sessionId, records }
 }
 
 /** Changes to one session must not overlap. Reads see what other processes have written. */
@@ -124,7 +125,8 @@ export class JournalFiles {
   }
 
   #pathOf(sessionId: string): string {
-    return join(this.#directory, fileNameOf(sessionId, suffix))
+    // A turn looks at its file many times, and making the name costs as much as looking.
+    return this.#remembered.get(sessionId)?.path ?? join(this.#directory, fileNameOf(sessionId, suffix))
   }
 
   #contentsOf(sessionId: string): Contents {
