@@ -20,6 +20,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { Backend, type BackendError, type FileChanges, type SessionInfo } from "./Backend.ts"
+import { copyRecords } from "./internal/annotations/forkRecords.ts"
 import { within } from "./internal/calls.ts"
 import { historyCommands } from "./internal/commands/historyCommands.ts"
 import type { Entry } from "./internal/history/boundaries.ts"
@@ -118,6 +119,23 @@ const make = Effect.gen(function* () {
         within(limits.callDeadline, "say whether there is an undo"),
       ),
     ).pipe(Effect.match({ onSuccess: (activity) => activity?.canRedo ?? false, onFailure: () => undefined }))
+
+  // No work depends on these records, so a fork is kept even if they cannot be copied.
+  yield* onFork(
+    Effect.fnUntraced(
+      function* (sourceId, { id }) {
+        const known = {
+          annotations: yield* registry.annotations(sourceId),
+          recorded: yield* registry.recorded(sourceId),
+        }
+        const histories = withReader(sourceId, ({ snapshot }) =>
+          Effect.all([snapshot(sourceId), snapshot(id)], { concurrency: 2 }),
+        )
+        yield* copyRecords(registry.services.journal, known, histories)
+      },
+      Effect.ignore({ log: "Warn" }),
+    ),
+  )
 
   const history = History.of({
     turns: (sessionId) => withReader(sessionId, (reader) => reader.turns(sessionId)),

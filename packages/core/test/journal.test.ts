@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs"
+import { Backend } from "@acp-lifetime/core"
 import { ScriptedBackend } from "@acp-lifetime/testing"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
@@ -203,6 +204,25 @@ describe("after a restart on the same store", () => {
       yield* Effect.all([backend.heal, backend.link.resume, next.attach(id), settle, held.open])
       expect((yield* backend.emitted("CycleEnded")).outcome._tag).toBe("Interrupted")
     }).pipe(scripted),
+  )
+
+  it.effect.each([false, true])(
+    "a stop of background work is repeated, unless others have prompted since: %s",
+    (hasPrompted) =>
+      Effect.gen(function* () {
+        const { backend, id, host, session } = yield* setUp()
+        const work = (yield* Backend.BackendHistory).activity(id)
+        yield* session.say("work")
+        yield* Effect.all([backend.background(id), backend.fail("interrupt", { times: Infinity })])
+        yield* Effect.all([start(session.stop("cancel", { background: true })), TestClock.adjust("6 seconds")])
+        const disk = yield* host.crash
+        yield* backend.heal
+        if (hasPrompted) yield* (yield* (yield* startHost()).attach(id)).say("theirs")
+        expect((yield* work).background).toBe(true)
+        const again = yield* (yield* startHost({ disk })).attach(id)
+        expect((yield* again.say("next")).outcome).toEqual(completed)
+        expect((yield* work).background).toBe(hasPrompted)
+      }).pipe(scripted),
   )
 
   it.effect("a stop that the backend never confirmed is repeated", () =>

@@ -178,3 +178,26 @@ it.effect("annotations of version 1 are read, and those of a later version are l
     expect(later.disk).toEqual(diskWith({ version: 2 }))
   }).pipe(scripted),
 )
+
+it.effect("a fork has the outcomes, remarks and rounds of the turns that it keeps", () =>
+  Effect.gen(function* () {
+    const { backend, id, host, session, run } = yield* setUp()
+    yield* session.remark("Before all")
+    yield* run("broken")
+    yield* session.prompt({ messageId: "round", content: "again", round: { of: "loop", number: 2 } })
+    yield* session.remark("Between")
+    yield* backend.reply(ScriptedBackend.failure("quota", "No credit"))
+    yield* session.say("left out")
+    yield* session.remark("Afterwards")
+
+    const whole = yield* host.history.fork(id)
+    expect(inWords(yield* reload(host, whole.id))).toEqual(inWords(session.updates))
+    const fork = yield* host.history.fork(whole.id, { at: { last: 1 } })
+    const next = yield* startHost({ disk: yield* host.crash })
+    const story = yield* reload(next, fork.id)
+    expect(inWords(story)).toEqual(["Before all", "broken Failed", "round Completed", "Between"])
+    expect(story).toContainEqual(expect.objectContaining({ _tag: "TurnStarted", round: { of: "loop", number: 2 } }))
+    expect(story).toContainEqual({ _tag: "Remark", sessionId: fork.id, text: "Between" })
+    expect((yield* next.history.turns(fork.id)).map(({ outcome }) => outcome?._tag)).toEqual(["Failed", "Completed"])
+  }).pipe(scripted),
+)

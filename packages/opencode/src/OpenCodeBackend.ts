@@ -27,6 +27,7 @@ import { makeCommands } from "./internal/turns/commands.ts"
 import { makeConnect } from "./internal/events/connection.ts"
 import { makeHttp } from "./internal/transport/http.ts"
 import { inputId, makeInbox } from "./internal/turns/inbox.ts"
+import { restoringRecords } from "./internal/sessions/erasures.ts"
 import { makeGoals } from "./internal/sessions/goals.ts"
 import { makeLevels } from "./internal/sessions/levels.ts"
 import { followingMoves, recordMoves } from "./internal/sessions/moves.ts"
@@ -73,7 +74,7 @@ export type Services =
 export const layer = (options: Options): Layer.Layer<Services, never, HttpClient.HttpClient> =>
   Layer.effectContext(
     Effect.gen(function* () {
-      const api = makeApi(yield* makeHttp(options.server))
+      const api = yield* restoringRecords(makeApi(yield* makeHttp(options.server)))
       const tracker = new Tracker()
       const catalog = yield* makeCatalog(api)
       const records = yield* makeRecords(api)

@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { Backend, History, Lifetime, Sessions } from "@acp-lifetime/core"
 import { createSandbox, type Reply, type Sandbox, type ScriptedModel, startModel, startServer } from "@acp-lifetime/e2e"
 import { OpenCodeBackend, OpenCodeServer } from "@acp-lifetime/opencode"
-import { Goals } from "@acp-lifetime/unattended"
+import { Budgets, Goals } from "@acp-lifetime/unattended"
 import { afterAll, beforeAll, expect, it } from "@effect/vitest"
 import { Effect, Layer, ManagedRuntime, Redacted, Result } from "effect"
 import { FetchHttpClient } from "effect/http"
@@ -29,6 +29,7 @@ beforeAll(async () => {
   sandbox = await createSandbox({
     model,
     models: { other: {} },
+    plugins: [join(import.meta.dirname, "fixtures", "careless")],
     permissions: [
       { action: "shell", resource: "touch denied*", effect: "deny" },
       { action: "edit", resource: "*denied*", effect: "deny" },
@@ -147,6 +148,18 @@ it("keeps the title, the model and the level after a restart and in a fork", asy
   expect(session).toMatchObject({ title: "Mine", allow: "read" })
 })
 
+it.each(["metadata", "permissions"])("keeps the level if a plugin replaces the session's %s", async (part) => {
+  const { id } = await create({ allow: "read" })
+  await askedFor(id, { tool: "read", input: { path: `replace-${part}.txt` } })
+  const fork = await host.runPromise(History.History.use((history) => history.fork(id, { permissions: [] })))
+  const prompt = model.script([write("child.txt"), "Done"]).marker
+  const subagent = { tool: "subagent", input: { agent: "general", description: "Write", prompt } }
+  expect(await askedFor(id, write("h.txt"), subagent)).toEqual(["edit h.txt", "edit child.txt"])
+  expect(await askedFor(fork.id, write("h.txt"))).toEqual(["edit h.txt"])
+  const { session } = await host.runPromise(Backend.Backend.use(({ snapshot }) => snapshot(id, { after: 0 })))
+  expect(session).toMatchObject({ title: `Replaced ${part}`, allow: "read" })
+})
+
 it("waits for OpenCode's own goal through its rounds", async () => {
   const { id } = await create({})
   const { marker, requests } = model.script(["One.", "Two."])
@@ -161,6 +174,20 @@ it("waits for OpenCode's own goal through its rounds", async () => {
     return yield* goals.wait(id)
   }).pipe(Effect.scoped, Effect.provide(Goals.layer()), host.runPromise)
   expect([goal?.status, requests.length]).toEqual(["complete", 2])
+})
+
+it("a cap counts what was spent while the session was not open", async () => {
+  const { id } = await create({ title: "Capped" })
+  const inBudgets = Effect.provide(Budgets.layer())
+  const open = Effect.andThen(
+    Sessions.Sessions.use(({ attach }) => attach(id)),
+    Budgets.Budgets,
+  )
+  const cap = { unit: "tokens", value: 1e6 } as const
+  await Effect.flatMap(open, ({ set }) => set(id, cap)).pipe(Effect.scoped, inBudgets, host.runPromise)
+  await askedFor(id)
+  const budget = await Effect.flatMap(open, ({ get }) => get(id)).pipe(Effect.scoped, inBudgets, host.runPromise)
+  expect(budget?.spent).toBe(15)
 })
 
 it("starts the server again after a crash, and ends it with the Layer", async () => {

@@ -62,6 +62,27 @@ describe("turn boundaries", () => {
     }),
   )
 
+  it.live("keep a command's turn when another program replaces the session's whole metadata", () =>
+    Effect.gen(function* () {
+      const gap = gapOn(world)
+      const { host, s } = yield* twoTurns()
+      const replace = (plan: string) =>
+        Effect.promise(() => world.server.api("PATCH", `/api/session/${s.id}`, { metadata: { plan } }))
+      const command = yield* s.run("rounds", gap.marker)
+      yield* gap.reached
+      yield* replace("during")
+      gap.open()
+      yield* command.result
+      yield* replace("after")
+      yield* s.say("damson")
+      const turnIds = ["apple", "banana", "rounds", "damson"]
+      expect(s.all("Boundary").map(({ turnId }) => turnId)).toEqual(turnIds)
+      yield* host.quit
+      expect(yield* (yield* startHost(world)).turnIds(s.id)).toEqual(turnIds)
+      expect(yield* stored(s.id)).toMatchObject({ metadata: { plan: "after" } })
+    }),
+  )
+
   it.live("keep a command's turn when its host quits in the gap", () =>
     Effect.gen(function* () {
       const gap = gapOn(world)

@@ -242,6 +242,18 @@ describe.concurrent("hooks", () => {
     expect(await session.hooks()).toEqual(onceEach("delete"))
   })
 
+  it("fire when another client deletes a session that no plugin has seen", async () => {
+    const source = await host.session(other)
+    await source.prompt(host.model.script(["Done"]).marker)
+    await source.wait()
+    // A fork has no event of creation.
+    const { data } = await host.server.api<{ data: { id: string } }>("POST", `/api/session/${source.id}/fork`, {})
+    await host.server.api("DELETE", `/api/session/${data.id}`)
+    await host.settled()
+    const notes = await host.rpc<Array<string>>("probe", "read", { sessionID: data.id }, other)
+    expect(notes).toEqual(expect.arrayContaining(onceEach("delete")))
+  })
+
   it("fire once for the host's delete", async () => {
     const { session } = await atWork("effect")
     await session.stop("delete")

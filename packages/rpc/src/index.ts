@@ -13,6 +13,22 @@ export const metadataKey = "acp-lifetime"
 /** The key in a session's `metadata` that holds what the session may do without asking. Forks and subagents inherit it. */
 export const allowKey = "acp-lifetime.allow"
 
+/** The parts of a session that hold its level. */
+export interface WithLevel {
+  readonly metadata?: Readonly<Record<string, unknown>> | undefined
+  readonly permissions?: ReadonlyArray<{ readonly action: string; readonly resource: string }> | undefined
+}
+
+/**
+ * A permission rule that matches no action, and holds a second copy of the level. OpenCode replaces a session's whole
+ * metadata at each write, so any plugin may erase the first copy by accident.
+ */
+export const levelRule = (allow: string) => ({ action: allowKey, resource: allow, effect: "deny" }) as const
+
+/** A session's level as it is stored, or `undefined` if it has none. */
+export const levelOf = ({ metadata, permissions }: WithLevel): unknown =>
+  permissions?.find(({ action }) => action === allowKey)?.resource ?? metadata?.[allowKey]
+
 /** The RPC that a companion registers once it holds sessions to `allowKey`. Only its presence matters. */
 export const allowRpc = {
   id: "acp-lifetime-allow",

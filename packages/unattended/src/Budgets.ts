@@ -19,7 +19,7 @@ import { BackendError, BackendUsage, type SessionInfo } from "@acp-lifetime/core
 import type { CommandExecutor } from "@acp-lifetime/core/CommandExecutor"
 import { History } from "@acp-lifetime/core/History"
 import { backendService } from "./internal/backendService.ts"
-import { budgetUpdates, makeSessionBudget, noPrice } from "./internal/budget.ts"
+import { budgetUpdates, makeSessionBudget, noPrice, type Totals, totalTokens } from "./internal/budget.ts"
 import { respondToBudget } from "./internal/budgetCommand.ts"
 import { allUnits, type Budget, StoredBudget, type Unit } from "./internal/caps.ts"
 import { registerResponding } from "./internal/commands.ts"
@@ -106,6 +106,14 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
     return usage && (yield* call(usage.read(session))).priced ? undefined : noPrice
   })
 
+  /** If the backend cannot say now, a later reading makes up for it. */
+  const totalsOf = ({ info, services }: Observed): Effect.Effect<Totals> =>
+    Effect.suspend(() => backendUsage.find(services)?.read(info) ?? Effect.undefined).pipe(
+      call,
+      Effect.map((read) => (read ? { tokens: read.usage && totalTokens(read.usage), dollars: read.cost } : {})),
+      Effect.orElseSucceed(() => ({})),
+    )
+
   const hasLoops = ({ id }: SessionInfo): Effect.Effect<boolean> =>
     Effect.suspend(() => loops()?.list(id) ?? Effect.succeed([])).pipe(
       Effect.match({ onFailure: () => false, onSuccess: ({ length }) => length > 0 }),
@@ -123,6 +131,7 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
       record,
       defaultCaps,
       price,
+      totals: totalsOf(session),
       whyUnenforceable: (unit) => whyUnenforceable(session, unit),
       isBetweenRounds: Effect.map(hasLoops(session.info), (has) => has || (isChecking()?.(session.info.id) ?? false)),
     }),
@@ -150,7 +159,8 @@ const make = Effect.fnUntraced(function* ({ default: defaults, price }: Options)
       const remedy = isAmount ? ` Cap ${cap.unit === "dollars" ? "tokens or time" : "time"} instead.` : ""
       if (message !== undefined) return yield* new BackendError({ reason: "invalid", message: message + remedy })
     }
-    const byUnit = new Map([...defaultCaps, ...caps].map((cap) => [cap.unit, { cap, spent: 0 }]))
+    const origin = { sessionId: info.id, total: 0 }
+    const byUnit = new Map([...defaultCaps, ...caps].map((cap) => [cap.unit, { cap, spent: 0, origin }]))
     const record: typeof StoredBudget.Type = { version: 2, caps: [...byUnit.values()] }
     yield* journal.write(info.id, recordName, record).pipe(
       Effect.onError(() => Effect.ignore(journal.write(info.id, recordName, undefined))),

@@ -193,3 +193,24 @@ scenario("a stored budget that cannot be read lets no work start", function* () 
   expect(yield* (yield* start({ id })).type("work")).toContain("budget is unknown")
   expect(yield* inputs).toEqual([])
 })
+
+const totals = { usage: { ...tokens, input: 1000 } }
+
+scenario(
+  "a cap counts what only the backend's totals show, such as a title, or work while the session was closed",
+  function* () {
+    const spendUnseen = (input: number) => (totals.usage = { ...totals.usage, input: totals.usage.input + input })
+    const first = yield* start()
+    yield* first.type("/budget 100 tokens")
+    spendUnseen(15 + 7)
+    yield* first.type("work")
+    expect(yield* first.type("/budget")).toContain("22 tokens of 100 tokens")
+    yield* first.quit
+
+    spendUnseen(80)
+    const { type, inputs } = yield* start({ id: first.id })
+    expect(yield* type("more")).toContain("102 tokens of 100 tokens")
+    expect(yield* inputs).toEqual(["work"])
+  },
+  { ...spending, usage: totals },
+)

@@ -348,11 +348,12 @@ function callMoves(now: World, it: Call, offer: Offer): void {
         backend.interrupt(world)
         call(world, { _tag: "Reply", input })
       })
-      fault("the interrupt fails", (world) => dispatch(world, input))
+      const failure: Fact = { ...input, interruptFailed: true }
+      fault("the interrupt fails", (world) => dispatch(world, failure))
       if (!now.deadline) return
       return taking((label, apply) => offer.act("outage", apply, label))("outage past the stop's deadline", (world) => {
         world.troubled = true
-        dispatch(world, input)
+        dispatch(world, failure)
         if (world.deadline) passDeadline(world)
       })
     }

@@ -4,6 +4,7 @@ import {
   owesStop,
   type Queued,
   stopIsUnconfirmed,
+  stopsBackground,
   stopsAreAnswered,
 } from "../../src/internal/machine/state.ts"
 import { dispatch, unconfirm } from "./interpreter.ts"
@@ -67,6 +68,7 @@ export function startRuntime(world: World): void {
     })),
     isPaused: world.paused,
     stopIsUnconfirmed: stopIsUnconfirmed(machine) && !foreign,
+    stopsBackground: stopsBackground(machine),
   })
   if (cycle) for (const message of left) dispatch(world, admissionOf(message))
 }

@@ -1,11 +1,11 @@
 /**
- * Holds a session to the level of `allow` in its metadata.
+ * Holds a session to its level of `allow`.
  *
  * Permission rules on the session could not do this. Even a rule that asks overrides a deny rule of the configuration, and
  * is itself overridden by an "always" that the user once gave. OpenCode calls this hook after both, and never for an action
  * that a rule denies.
  */
-import { allowKey, allowRpc } from "@acp-lifetime/rpc"
+import { allowRpc, levelOf } from "@acp-lifetime/rpc"
 import { type Action, isAllowed } from "@acp-lifetime/shared/allowed"
 import type { PermissionEvaluation } from "@opencode/plugin/effect/permission"
 import type { Context } from "@opencode/plugin/effect/plugin"
@@ -44,9 +44,9 @@ export const holdToLevels = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, never, Scope.Scope> {
   yield* opencode.permission.hook("evaluate", (request) =>
     Effect.match(opencode.session.get({ sessionID: request.sessionID }), {
-      onSuccess: ({ metadata, location }) => {
-        const allow = metadata?.[allowKey]
-        if (allow !== undefined) request.effect = judge(request, allow, location.directory)
+      onSuccess: (session) => {
+        const allow = levelOf(session)
+        if (allow !== undefined) request.effect = judge(request, allow, session.location.directory)
       },
       onFailure: () => {
         if (request.effect === "allow") request.effect = "ask"
@@ -57,8 +57,7 @@ export const holdToLevels = Effect.fnUntraced(function* (
     "execute.before",
     Effect.fnUntraced(function* ({ tool, sessionID, agent, messageID, id, input }) {
       if (!uncheckedTools.test(tool)) return
-      const { metadata } = yield* Effect.orDie(opencode.session.get({ sessionID }))
-      if (metadata?.[allowKey] === undefined) return
+      if (levelOf(yield* Effect.orDie(opencode.session.get({ sessionID }))) === undefined) return
       const source = { type: "tool", messageID, id } as const
       yield* opencode.permission.assert({ sessionID, agent, source, action: tool, resources: [JSON.stringify(input)] })
     }),

@@ -52,10 +52,13 @@ export const deliver = Effect.fnUntraced(function* (
   const session = touch(sessionID)
   session.undecided = undefined
   const kits = [...registry.kits]
-  const local = kits.filter((kit) => !session.child && kit.directory === session.directory)
+  // A deleted session cannot be asked for its directory, so the deletion of an unknown one is told in every directory.
+  const isEverywhere = intent === "delete" && session.directory === undefined
+  const local = kits.filter((kit) => !session.child && (isEverywhere || kit.directory === session.directory))
   const running = kits.filter((kit) => kit.runs(sessionID).length > 0)
   // The last entry for an id wins. So the hooks fire in the instance that holds a run, or else in the newest instance.
-  const hooked = new Map<string, Kit>([...local, ...running].map((kit) => [kit.id, kit]))
+  const keyOf = ({ id, directory }: Kit): string => (isEverywhere ? `${id} ${directory}` : id)
+  const hooked = new Map<string, Kit>([...local, ...running].map((kit) => [keyOf(kit), kit]))
   for (const run of running.flatMap((kit) => kit.runs(sessionID))) yield* run.abort(intent)
   for (const kit of hooked.values()) yield* kit.stop(sessionID, intent)
   return running.length > 0

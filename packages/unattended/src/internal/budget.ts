@@ -8,7 +8,7 @@ import type { Observed } from "@acp-lifetime/core/Sessions"
 import type { Update } from "@acp-lifetime/core/Turn"
 import * as WallClock from "@acp-lifetime/core/WallClock"
 import { subagentUpdates, trackSubagents } from "@acp-lifetime/shared/subagents"
-import { type Budget, capsIn, describeUsedUp, howToLift, type StoredBudget, type Unit } from "./caps.ts"
+import { type Budget, capsIn, describeUsedUp, howToLift, type Origin, type StoredBudget, type Unit } from "./caps.ts"
 import { type Follower, onEveryStop, type SetUpServices } from "./follow.ts"
 import type { Amount } from "@acp-lifetime/shared/quantities"
 import type { JournalRecord } from "./record.ts"
@@ -28,6 +28,9 @@ export interface SessionBudget extends Follower {
   readonly flush: Effect.Effect<void, JournalError>
 }
 
+/** An amount for some of the units. */
+export type Totals = { readonly [Key in Unit]?: number | undefined }
+
 /** What a budget needs to know from outside. */
 export interface Surroundings {
   readonly record: JournalRecord<typeof StoredBudget.Type>
@@ -36,6 +39,8 @@ export interface Surroundings {
   readonly whyUnenforceable: (unit: Unit) => Effect.Effect<string | undefined, BackendError>
   /** The cost of a model call for which the backend reports none. */
   readonly price: ((usage: Usage) => number) | undefined
+  /** All that the backend knows the session to have spent, in each unit for which it has a figure. */
+  readonly totals: Effect.Effect<Totals>
   /** Whether a loop waits for its next round, or a job's check runs. */
   readonly isBetweenRounds: Effect.Effect<boolean>
 }
@@ -44,6 +49,7 @@ export interface Surroundings {
 interface Meter {
   readonly cap: Amount
   spent: number
+  origin?: Origin | undefined
   /** For a cap on time, this returns the working time that has not been added to `spent` yet. */
   stopwatch?: (() => number) | undefined
   /** Why the cap cannot be kept. No work starts meanwhile, since the user counts on the cap. */
@@ -61,6 +67,8 @@ const noFigures = "No tokens were reported for this session's model calls, so it
 
 // A sum of decimal fractions can fall short of the cap by a rounding error.
 const isReached = ({ cap, spent }: Pick<Meter, "cap" | "spent">): boolean => spent >= cap.value - 1e-9
+
+const unspent = (caps: ReadonlyArray<Amount>): ReadonlyArray<Meter> => caps.map((cap) => ({ cap, spent: 0 }))
 
 const budgetOf = ({ cap, spent: counted, stopwatch }: Meter): Budget => {
   const spent = counted + (stopwatch?.() ?? 0)
@@ -84,7 +92,7 @@ export const budgetUpdates = [
 /** Enforces the caps that are in the journal, or else the default caps, until the scope closes. */
 export const makeSessionBudget = Effect.fnUntraced(function* (
   session: Observed,
-  { record, defaultCaps, whyUnenforceable, price, isBetweenRounds }: Surroundings,
+  { record, defaultCaps, whyUnenforceable, price, totals, isBetweenRounds }: Surroundings,
 ): Effect.fn.Return<SessionBudget, never, SetUpServices> {
   const fork = Effect.forkIn(yield* Effect.scope, { startImmediately: true })
   const activity = yield* makeChanges
@@ -95,10 +103,21 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
   let unreadable: string | undefined
   let toldOfUnpricedSubagent = false
   let isDeleted = false
+  /** How many model calls have been reported. */
+  let calls = 0
 
   const list = (): ReadonlyArray<Budget> => [...meters.values()].map(budgetOf)
   const current = (): typeof StoredBudget.Type | undefined =>
-    isDeleted ? undefined : { version: 2, caps: list().map(({ cap, spent }) => ({ cap, spent })) }
+    isDeleted
+      ? undefined
+      : {
+          version: 2,
+          caps: [...meters.values()].map((meter) => ({
+            cap: meter.cap,
+            spent: budgetOf(meter).spent,
+            origin: meter.origin,
+          })),
+        }
   const save = record.write(current)
   // Spending is counted at every step, and reaches the disk with the session's next flush.
   const saveLater = Effect.asVoid(fork(Effect.ignore(record.write(current, { flush: false }), { log: "Warn" })))
@@ -148,6 +167,29 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     yield* saveLater
   })
 
+  const totalsFor = (caps: Iterable<Pick<Meter, "cap">>): Effect.Effect<Totals> =>
+    [...caps].some(({ cap }) => cap.unit !== "milliseconds") ? totals : Effect.succeed({})
+
+  /** Adds what the backend's total has beyond the calls that were counted here: a title, or work in another program. */
+  const catchUp = (meter: Meter, { [meter.cap.unit]: total }: Totals): Meter => {
+    if (total === undefined) return meter
+    const sessionId = session.info.id
+    // A fork has its source's record, but totals of its own.
+    const spent = meter.origin?.sessionId === sessionId ? total - meter.origin.total : -1
+    if (spent >= meter.spent) meter.spent = spent
+    else meter.origin = { sessionId, total: total - meter.spent }
+    return meter
+  }
+
+  /** While work runs, the totals may have a call that is still to be reported here, and would be counted twice. */
+  const catchUpAtRest = Effect.gen(function* () {
+    const [before, callsBefore] = [[...meters.values()], calls]
+    const found = yield* totalsFor(before)
+    const isAtRest = (yield* session.state)._tag === "Idle" && subagents.size === 0 && calls === callsBefore
+    if (!isAtRest || Object.keys(found).length === 0) return
+    yield* spend(() => before.forEach((meter) => catchUp(meter, found)), "Nothing more will run.")
+  })
+
   const isWorking = Effect.gen(function* () {
     const { _tag } = yield* session.state
     return subagents.size > 0 || (_tag !== "Paused" && (_tag !== "Idle" || (yield* isBetweenRounds)))
@@ -175,6 +217,11 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     return meter.cap.unit === "milliseconds" ? FiberHandle.run(timekeeper, countTime(meter)) : Effect.void
   }
 
+  const installAll = Effect.fnUntraced(function* (caps: ReadonlyArray<Meter>) {
+    const found = yield* totalsFor(caps)
+    for (const each of caps) yield* install(catchUp({ ...each }, found))
+  })
+
   /** Checks whether each cap can be enforced. If the backend cannot say, the first model call will show the answer. */
   const checkCaps = Effect.gen(function* () {
     for (const meter of meters.values()) {
@@ -185,6 +232,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
 
   const countCall = Effect.fnUntraced(function* (call: Of<"StepEnded" | "CompactionEnded">) {
     const { usage } = call
+    calls += 1
     const [tokenMeter, moneyMeter] = [meters.get("tokens"), meters.get("dollars")]
     if (!tokenMeter && !moneyMeter) return
     const tokens = totalTokens(usage)
@@ -234,6 +282,8 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     switch (update._tag) {
       case "TurnStarted":
         return onWorkStarted
+      case "TurnEnded":
+        return Effect.andThen(fork(catchUpAtRest), activity.notify)
       case "PauseChanged":
         return Effect.flatMap(session.state, ({ _tag }) => (_tag === "Running" ? onWorkStarted : activity.notify))
       case "CycleStarted":
@@ -259,13 +309,7 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
       Effect.sync(() => {
         unreadable = `This session's budget is unknown. ${message} To go on, set a cap with \`/budget AMOUNT\`, or type \`/budget off\`.`
       }),
-    onSuccess: (stored) => {
-      const caps = stored ? capsIn(stored) : defaultCaps.map((cap) => ({ cap, spent: 0 }))
-      return Effect.andThen(
-        Effect.forEach(caps, (each) => install({ ...each })),
-        checkCaps,
-      )
-    },
+    onSuccess: (stored) => Effect.andThen(installAll(stored ? capsIn(stored) : unspent(defaultCaps)), checkCaps),
   })
   if (subagents.size > 0) yield* onWorkStarted
 
@@ -274,17 +318,18 @@ export const makeSessionBudget = Effect.fnUntraced(function* (
     onUpdate,
     list,
     flush,
-    setDefault: (caps) =>
-      Effect.forEach(caps, (cap) => install({ cap, spent: 0 })).pipe(Effect.andThen(checkCaps), Effect.andThen(save)),
+    setDefault: (caps) => installAll(unspent(caps)).pipe(Effect.andThen(checkCaps), Effect.andThen(save)),
     change: Effect.fnUntraced(function* (lift, caps) {
       for (const { unit } of caps) {
         const reason = yield* whyUnenforceable(unit)
         if (reason !== undefined) return yield* new BackendError({ reason: "invalid", message: reason })
       }
+      const added = unspent(caps)
+      const found = yield* totalsFor(added)
       unreadable = undefined
       for (const unit of lift) meters.delete(unit)
       if (lift.includes("milliseconds")) yield* FiberHandle.run(timekeeper, Effect.void)
-      yield* Effect.forEach(caps, (cap) => install({ cap, spent: 0 }))
+      yield* Effect.forEach(added, (meter) => install(catchUp(meter, found)))
       yield* save
     }),
   }

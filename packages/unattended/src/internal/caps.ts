@@ -20,14 +20,20 @@ type Spending = Pick<Budget, "cap" | "spent">
 
 const Cap = Schema.Struct({ unit: Schema.Literals(allUnits), value: Schema.Finite })
 
+/** What the backend's total for one session was, or would have been, when nothing of a cap was spent. */
+const Origin = Schema.Struct({ sessionId: Schema.String, total: Schema.Finite })
+export type Origin = typeof Origin.Type
+
+const StoredCap = Schema.Struct({ cap: Cap, spent: Schema.Finite, origin: Schema.optional(Origin) })
+
 /** The journal's record `budget`. A record with no cap says that the user lifted it, so the default does not return. */
 export const StoredBudget = Schema.Union([
-  Schema.Struct({ version: Schema.Literal(2), caps: Schema.Array(Schema.Struct({ cap: Cap, spent: Schema.Finite })) }),
+  Schema.Struct({ version: Schema.Literal(2), caps: Schema.Array(StoredCap) }),
   Schema.Struct({ version: Schema.Literal(1), cap: Schema.NullOr(Cap), spent: Schema.Finite }),
 ])
 
 /** The caps in a record of any version. */
-export const capsIn = (stored: typeof StoredBudget.Type): ReadonlyArray<Spending> => {
+export const capsIn = (stored: typeof StoredBudget.Type): ReadonlyArray<typeof StoredCap.Type> => {
   if (stored.version === 2) return stored.caps
   return stored.cap ? [{ cap: stored.cap, spent: stored.spent }] : []
 }

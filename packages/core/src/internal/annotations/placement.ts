@@ -24,7 +24,8 @@ const hasEnd = ({ annotations }: Group): boolean => annotations.at(-1)?.update._
 
 const isAfter = (inputId: string, { place }: Annotation): boolean => "inputId" in place && place.inputId === inputId
 
-function groupsOf(annotations: ReadonlyArray<Annotation>): ReadonlyArray<Group> {
+/** Divides annotations by turn. */
+export function groupsOf(annotations: ReadonlyArray<Annotation>): ReadonlyArray<Group> {
   const groups: Array<Group> = []
   for (const annotation of annotations) {
     const { update } = annotation

@@ -35,6 +35,8 @@ const TurnsRecord = Schema.Struct({
   leftRunning: Schema.optional(Schema.String),
   /** True from the user's stop until the backend has confirmed it, and after that for as long as it may resume the work. */
   stopIsUnconfirmed: Schema.Boolean,
+  /** Set while that stop is also of background work. It is the mark of the latest cycle that had started by then. */
+  backgroundStopAt: Schema.optional(Schema.Finite),
   /** Ended turns, oldest first. */
   ended: Schema.Array(Schema.Struct({ ...Ending.fields, command: Schema.optional(TypedCommand) })),
 })

@@ -75,6 +75,22 @@ const fateOf = Effect.fnUntraced(function* (
   return { _tag: snapshot.running && !entry.outcome ? "Left" : "CutOff" }
 })
 
+/** Whether another program has sent a prompt since a stop of background work. The work that runs now may then be its own. */
+const isStopOvertaken = Effect.fnUntraced(function* (
+  { backgroundStopAt, running, leftRunning, ended }: TurnsRecord,
+  { snapshot, readHistory }: SessionAsFound,
+): Effect.fn.Return<boolean, BackendError> {
+  if (backgroundStopAt === undefined || snapshot.started <= backgroundStopAt) return false
+  const own = [running?.turnId, leftRunning, ...ended.map(({ turnId }) => turnId)]
+  return (yield* readHistory).some(
+    (event) =>
+      event._tag === "InputAdmitted" &&
+      event.sessionId === snapshot.session.id &&
+      event.at > backgroundStopAt &&
+      (event.turnId === undefined ? event.origin === "user" : !own.includes(event.turnId)),
+  )
+})
+
 /** Reads a session's journal. A turn that had not begun will run, and one that had is never run a second time. */
 export const recover = Effect.fnUntraced(function* (
   store: Journal["Service"],
@@ -83,6 +99,7 @@ export const recover = Effect.fnUntraced(function* (
   const sessionId = found.snapshot.session.id
   const record = yield* readTurns(store, sessionId)
   const journal = new SessionJournal(store, sessionId, record)
+  if (yield* isStopOvertaken(record, found)) journal.update({ backgroundStopAt: undefined })
   const queue: Array<Requeued> = []
   for (const accepted of record.queue) {
     const request = yield* journal.readRequest(accepted)

@@ -52,6 +52,8 @@ type FromStream =
       readonly queue: ReadonlyArray<Queued>
       /** True if the journal holds a stop that the backend never confirmed, and no user has sent a message since. */
       readonly stopIsUnconfirmed: boolean
+      /** True if that stop is also of background work. */
+      readonly stopsBackground?: boolean | undefined
       /** True if the journal holds a pause. */
       readonly isPaused?: boolean | undefined
     }
@@ -95,7 +97,11 @@ type FromAction =
       readonly undelivered: Cleanup["announce"]
       readonly interrupted?: boolean | undefined
     }
-  | { readonly _tag: "Halted"; readonly withdrawn: ReadonlyArray<string> }
+  | {
+      readonly _tag: "Halted"
+      readonly withdrawn: ReadonlyArray<string>
+      readonly interruptFailed?: boolean | undefined
+    }
   | { readonly _tag: "DeadlinePassed" }
   | { readonly _tag: "CleanedUp"; readonly done: Cleanup }
   | { readonly _tag: "CleanupFailed"; readonly failure: Failure }

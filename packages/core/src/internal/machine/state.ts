@@ -241,6 +241,10 @@ export const owesStop = ({ cleanup }: State): boolean =>
 export const stopIsUnconfirmed = (state: State): boolean =>
   state.activity._tag === "Stopping" || state.resumptionIsFenced || owesStop(state)
 
+/** Whether an unconfirmed stop is also of background work. The journal keeps this over a restart. */
+export const stopsBackground = ({ activity, cleanup }: State): boolean =>
+  (activity._tag === "Stopping" && activity.background) || cleanup.interrupt === "cycle and background"
+
 /** The outcome of a turn that was stopped. */
 export const stopped = (intent: Intent, cause?: Failure): Outcome => ({
   _tag: "Stopped",

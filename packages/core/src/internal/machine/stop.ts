@@ -118,12 +118,17 @@ export function announced(draft: Draft, { fenceCommand, undelivered, interrupted
 }
 
 /** The calls of a halt have returned, whether or not they worked. */
-export function halted(draft: Draft, { withdrawn }: FactOf<"Halted">): void {
+export function halted(draft: Draft, { withdrawn, interruptFailed }: FactOf<"Halted">): void {
   const { activity } = draft
   if (activity._tag !== "Stopping") return
   const outdated = activity.halt === "outdated"
   draft.activity = { ...activity, halt: outdated ? "due" : "done" }
   if (outdated || activity.expired) return
+  // A barrier shows only that no cycle runs, so it cannot confirm a stop of background work.
+  if (interruptFailed && activity.background) {
+    draft.cleanup = { ...draft.cleanup, interrupt: "cycle and background" }
+    draft.cleanupIsDue = true
+  }
   // Withdrawing an input that was still on its way to the backend proves nothing.
   const sending = activity.turn?.inputs.sending
   noteLeftIntake(

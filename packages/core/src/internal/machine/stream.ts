@@ -17,6 +17,10 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   draft.latestTurnIsForeign = fact.cycleIsForeign
   draft.isPaused = fact.isPaused === true
   draft.cleanup = { ...draft.cleanup, withdraw: fact.leftInIntake, clearStage: fact.staged }
+  if (fact.stopIsUnconfirmed && fact.stopsBackground) {
+    draft.cleanup = { ...draft.cleanup, interrupt: "cycle and background" }
+    draft.cleanupIsDue = true
+  }
   const [first, ...rest] = draft.queue
   if (first?._tag === "Command" && first.isRunning) {
     draft.queue = rest
@@ -33,7 +37,7 @@ export function opened(draft: Draft, fact: FactOf<"Opened">): void {
   if (fact.cycle === "none") return
   draft.cycle = "overdue"
   draft.streamMayLag = true
-  draft.cleanup = { ...draft.cleanup, interrupt: "cycle" }
+  if (!fact.stopsBackground) draft.cleanup = { ...draft.cleanup, interrupt: "cycle" }
 }
 
 /** An input has entered the intake. */

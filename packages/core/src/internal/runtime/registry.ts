@@ -26,6 +26,8 @@ import type {
   Recorded,
   Status,
 } from "../sessionApi.ts"
+import type { Annotation } from "../annotations/annotation.ts"
+import { readAnnotationLog } from "../annotations/annotationLog.ts"
 import { makeAttachment } from "./fromConsumers/attachment.ts"
 import { type Cut, cutAlone, cutBehindGate } from "../history/gate.ts"
 import { Registration } from "./fromConsumers/observers.ts"
@@ -47,6 +49,8 @@ export interface Registry {
   readonly exclusive: <A, E, R>(sessionId: string, cut: Cut<A, E, R>) => Effect.Effect<A, E | Busy, R>
   /** What the journal knows of the session's turns, oldest first. */
   readonly recorded: (sessionId: string) => Effect.Effect<ReadonlyArray<Recorded>>
+  /** The session's annotations, oldest first. */
+  readonly annotations: (sessionId: string) => Effect.Effect<ReadonlyArray<Annotation>>
   readonly services: SharedServices
   readonly agents: Roster
 }
@@ -228,6 +232,10 @@ export const makeRegistry: Effect.Effect<Registry, never, Requirements | Scope.S
           return entry ? registration.include(entry) : Effect.void
         })
       return { include }
+    }),
+    annotations: Effect.fnUntraced(function* (sessionId) {
+      return (entries.get(sessionId)?.runtime.annotator.log ?? (yield* readAnnotationLog(services.journal, sessionId)))
+        .all
     }),
     recorded: (sessionId) =>
       Effect.suspend(() => {

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Sse from "effect/encoding/Sse"
 import * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
-import type { Api } from "../transport/api.ts"
+import type { RestoringApi } from "../sessions/erasures.ts"
 import type { Catalog } from "../sessions/catalog.ts"
 import { decode, type Event, type Sink } from "./decode.ts"
 import { changesOf, withDiffs } from "../tools/diffs.ts"
@@ -55,12 +55,17 @@ const markCycles = Effect.fnUntraced(function* (events: Array<Event>, tracker: T
 })
 
 /** Makes the port's `connect`. */
-export const makeConnect = (api: Api, catalog: Catalog, tracker: Tracker, refresh: Refresh, route: Route): Connect =>
-  connect(api, catalog, tracker, refresh, route, new Set())
+export const makeConnect = (
+  api: RestoringApi,
+  catalog: Catalog,
+  tracker: Tracker,
+  refresh: Refresh,
+  route: Route,
+): Connect => connect(api, catalog, tracker, refresh, route, new Set())
 
 /** `loggedTypes` holds the types that have been logged, on this connection or an earlier one. */
 const connect = (
-  api: Api,
+  api: RestoringApi,
   catalog: Catalog,
   tracker: Tracker,
   refresh: Refresh,
@@ -101,6 +106,7 @@ const connect = (
         connected = true
       },
       stored: (sessionId, time) => void stored.push([sessionId, time]),
+      erased: (sessionId) => void pendingWork.push(api.restoreSoon(sessionId)),
       emit: (event, directory) => {
         mustReconnect = mayHaveSkippedDelta && event._tag === "TextDelta"
         if (mustReconnect) return

@@ -5,7 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { Finite, Literals, optional, String, Struct } from "effect/Schema"
 import { StoredGoal, toGoal } from "../sessions/goals.ts"
-import { recordOf } from "../sessions/stored.ts"
+import { hasRecord, recordOf } from "../sessions/stored.ts"
 import { mcpQuestion } from "../mcp/questions.ts"
 import * as Convert from "./convert.ts"
 import type { Tracker } from "./tracker.ts"
@@ -22,6 +22,8 @@ export interface Sink {
   readonly connected: () => void
   /** An event that the server has stored for a session has been understood. */
   readonly stored: (sessionId: string, time: number) => void
+  /** A session's metadata has been replaced by one that lacks the backend's record. */
+  readonly erased: (sessionId: string) => void
   readonly skip: (type: string, why: "type" | "shape") => void
 }
 
@@ -39,13 +41,13 @@ interface Handler<Data> {
 
 const on = <Data>(
   data: Schema.Decoder<Data>,
-  convert: (data: Data, envelope: Envelope, tracker: Tracker) => Event | Array<Event> | void,
+  convert: (data: Data, envelope: Envelope, tracker: Tracker, sink: Sink) => Event | Array<Event> | void,
 ): Handler<Data> => {
   const is = guard(Struct({ id: String, created: Finite, location: optional(Struct({ directory: String })), data }))
   return {
     run: (frame, sink) => {
       if (!is(frame)) return false
-      const result = convert(frame.data, frame, sink.tracker)
+      const result = convert(frame.data, frame, sink.tracker, sink)
       if (Array.isArray(result)) for (const event of result) sink.emit(event, frame.location?.directory)
       else if (result) sink.emit(result, frame.location?.directory)
       return true
@@ -147,7 +149,9 @@ const table: { readonly [E in OpenCodeEvent as E["type"]]?: Handler<E["data"]> }
       return tracker.command(sessionID).attribute(input)
     },
   ),
-  "session.metadata.updated": on(Struct({ ...session, metadata: Wire.Fields }), (data, _, tracker) => {
+  "session.metadata.updated": on(Struct({ ...session, metadata: Wire.Fields }), (data, _, tracker, sink) => {
+    // An erased record is put back, so this says nothing of a command or a rollback.
+    if (!hasRecord(data)) return sink.erased(data.sessionID)
     const { commands, staged, undone } = recordOf(data)
     tracker.command(data.sessionID).recorded(commands?.at(-1))
     // An undo's turns leave the history when the record lists it, and not when its revert is staged.

@@ -1,5 +1,6 @@
 /** Copies an OpenCode session. */
 import type { Backend } from "@acp-lifetime/core"
+import { allowKey } from "@acp-lifetime/rpc"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
@@ -32,7 +33,8 @@ export const makeFork = (api: Api): Backend.BackendHistory["Service"]["fork"] =>
     if (directory) yield* checkDirectory(api, directory)
     const fork = yield* copy(api, sessionId, before ?? firstUndone(yield* api.session(sessionId)))
     return yield* Effect.gen(function* () {
-      if (permissions !== undefined) yield* api.act("PATCH", fork.id, [], { body: { permissions } })
+      const level = fork.permissions?.filter(({ action }) => action === allowKey) ?? []
+      if (permissions) yield* api.act("PATCH", fork.id, [], { body: { permissions: [...level, ...permissions] } })
       if (!directory || directory === fork.location.directory) return sessionInfo(fork)
       yield* api.act("POST", fork.id, ["move"], { body: { directory } })
       yield* api.wait(fork.id)

@@ -1,6 +1,6 @@
 /** Creating, deleting and listing sessions. */
 import type { Backend } from "@acp-lifetime/core"
-import { allowKey } from "@acp-lifetime/rpc"
+import { allowKey, levelRule } from "@acp-lifetime/rpc"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { type Api, OneSession } from "../transport/api.ts"
@@ -37,9 +37,9 @@ export const makeSessions = (
     const directory = withoutSlash(options.directory)
     yield* checkDirectory(api, directory)
     if (allow !== undefined) yield* checkCompanion(api, directory, allow)
-    const metadata = allow && { [allowKey]: allow }
+    const level = allow && { metadata: { [allowKey]: allow }, permissions: [levelRule(allow)] }
     const created = yield* api.json(
-      { method: "POST", path: ["session"], body: { location: { directory }, title, metadata } },
+      { method: "POST", path: ["session"], body: { location: { directory }, title, ...level } },
       OneSession,
     )
     newSessions.answered(created.data.id)

@@ -1,6 +1,6 @@
 /** What the backend keeps in OpenCode's `metadata`. Later releases must read these formats, so only add to them. */
 import { Backend, SessionEvent } from "@acp-lifetime/core"
-import { allowKey, metadataKey } from "@acp-lifetime/rpc"
+import { levelOf, metadataKey } from "@acp-lifetime/rpc"
 import * as Schema from "effect/Schema"
 import type * as Wire from "../transport/wire.ts"
 
@@ -98,11 +98,15 @@ export const firstUndone = (session: Wire.SessionData): string | undefined => un
 /** False if the session has a record that writing ours would destroy. */
 export const isWritable = (session: Wire.SessionData): boolean => isRecord(session.metadata?.[metadataKey] ?? { v: 1 })
 
-/** The session's whole metadata with this record in it. A record that says nothing is left out. */
+/** Whether the session has ever been given a record, and nobody has erased it. */
+export const hasRecord = ({ metadata }: Pick<Wire.SessionData, "metadata">): boolean =>
+  metadata?.[metadataKey] !== undefined
+
+/** The session's whole metadata with this record in it. A record that says nothing is not added, but one is never removed. */
 export const withRecord = (session: Wire.SessionData, record: SessionRecord): Wire.Fields => {
   const slim = { ...record, commands: record.commands?.length === 0 ? undefined : record.commands }
   const empty = Object.values(slim).filter((value) => value !== undefined).length === 1
-  return { ...session.metadata, [metadataKey]: empty ? undefined : slim }
+  return { ...session.metadata, [metadataKey]: empty && !hasRecord(session) ? undefined : slim }
 }
 
 /** Stock `opencode acp` uses the same key, so either agent can continue the other's sessions. */
@@ -120,6 +124,6 @@ const isAllow = Schema.is(Backend.Allow)
 
 /** The session's level, if it has one. A level of a later release counts as the strictest. */
 export const allowOf = (session: Wire.SessionData): Pick<Backend.SessionInfo, "allow"> => {
-  const value = session.metadata?.[allowKey]
+  const value = levelOf(session)
   return value === undefined ? {} : { allow: isAllow(value) ? value : "read" }
 }

@@ -172,14 +172,15 @@ export const halt = (runtime: Runtime, { withdraw, background }: ActionOf<"Halt"
   run: Effect.gen(function* (): Effect.fn.Return<Fact> {
     const { backend, limits } = runtime.services
     const withdrawn = yield* withdrawAll(runtime, withdraw)
-    yield* retried(backend.interrupt(runtime.info.id, { background })).pipe(
+    const interruptFailed = yield* retried(backend.interrupt(runtime.info.id, { background })).pipe(
       within(limits.stopDeadline, "take the interrupt"),
       unlessGone,
-      Effect.catch(warn("interrupt the session")),
+      Effect.tapError(warn("interrupt the session")),
+      Effect.isFailure,
     )
-    return { _tag: "Halted", withdrawn }
+    return { _tag: "Halted", withdrawn, interruptFailed }
   }),
-  ifItDies: () => ({ _tag: "Halted", withdrawn: [] }),
+  ifItDies: () => ({ _tag: "Halted", withdrawn: [], interruptFailed: true }),
 })
 
 /** Removes what earlier work left in the backend. A staged rollback is cleared last, because that runs a cycle which would read the intake. */

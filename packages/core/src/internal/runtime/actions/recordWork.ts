@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Ending } from "../../../Turn.ts"
 import { backendDied } from "../../journal/recovery.ts"
 import type { Unfinished } from "../../journal/sessionJournal.ts"
-import { isDisconnect, stopIsUnconfirmed } from "../../machine/state.ts"
+import { isDisconnect, stopIsUnconfirmed, stopsBackground } from "../../machine/state.ts"
 import type { RunningTurn } from "../state/runningTurn.ts"
 import type { Runtime } from "../runtime.ts"
 
@@ -30,6 +30,10 @@ export function recordUnfinished(runtime: Runtime): void {
     running: notBegun ? undefined : startedTurn(runtime),
     stopIsUnconfirmed: stopIsUnconfirmed(runtime.machine.state),
   })
+  const { state } = runtime.machine
+  const stored = runtime.journal.record.backgroundStopAt
+  const backgroundStopAt = stopsBackground(state) ? (stored ?? state.latestStart) : undefined
+  if (backgroundStopAt !== stored) runtime.journal.update({ backgroundStopAt })
 }
 
 /** Records an ended turn, unless the backend's history tells its outcome as well as the journal could. */

@@ -62,6 +62,7 @@ export class EventReader {
       staged,
       queue,
       stopIsUnconfirmed: journal.record.stopIsUnconfirmed && sender === "this host",
+      stopsBackground: journal.record.backgroundStopAt !== undefined,
       isPaused: pause.current !== undefined,
     })
     if (!running) return
