@@ -104,6 +104,36 @@ describe("work at rest", () => {
     expect(host.told()).toEqual(["done: Two."])
   })
 
+  scenario("calls only once a subagent has ended too", function* () {
+    const [host, backend, gate] = [yield* startHost(), yield* Backend, ScriptedBackend.gate()]
+    yield* backend.reply([gate.wait, "Delegated."])
+    const { id, type } = yield* host.open(Presence.absent)
+    yield* type("Work")
+    yield* backend.emit(
+      { _tag: "ChildStarted", sessionId: id, childId: "child" },
+      { _tag: "CycleStarted", sessionId: "child", at: 1 },
+    )
+    yield* Effect.andThen(gate.open, pass("1 minute"))
+    expect([yield* host.list, host.told()]).toMatchObject([[{ state: "background" }], []])
+    yield* backend.emit({ _tag: "CycleEnded", sessionId: "child", at: 2, outcome: { _tag: "Completed" } })
+    yield* pass("1 minute")
+    expect(host.told()).toEqual(["done: Delegated."])
+  })
+
+  scenario("calls once for a goal that the backend pursues, and not between its turns", function* () {
+    const [host, backend] = [yield* startHost(), yield* Backend]
+    const { id, type } = yield* host.open(Presence.absent)
+    const goal = (status: "active" | "complete") =>
+      Effect.andThen(
+        backend.emit({ _tag: "GoalChanged", sessionId: id, goal: { objective: "Pass", status } }),
+        pass("1 minute"),
+      )
+    yield* Effect.all([goal("active"), type("One"), pass("1 minute"), type("Two"), pass("1 minute")])
+    expect(host.told()).toEqual([])
+    yield* goal("complete")
+    expect(host.told()).toEqual(["done: ok"])
+  })
+
   scenario("is no news to a person who followed it, nor after they leave", function* () {
     const host = yield* startHost()
     const session = yield* host.open()

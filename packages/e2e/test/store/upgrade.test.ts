@@ -7,8 +7,10 @@ import { Effect, Layer } from "effect"
 import { expect, it, onTestFinished } from "vitest"
 import * as Journal from "../../../core/src/Journal.ts"
 import * as FileStore from "../../../host/src/FileStore.ts"
+import { fileNameOf } from "../../../host/src/internal/store/files.ts"
 import * as StoreMigration from "../../../host/src/StoreMigration.ts"
 import type { Editor } from "../../src/index.ts"
+import * as OnOpenCode from "../host/support.ts"
 import { startWorld, type World } from "../wrap/support.ts"
 import firstRelease from "./first-release.json" with { type: "json" }
 
@@ -25,12 +27,13 @@ const records = Object.entries(files).flatMap(([path, text]) => {
 })
 
 /** Loops are made due a day from now, as they were when the files were written. */
+const dueTomorrow = (text: string): string => text.replace(/"nextAt":[\d.]+/, `"nextAt":${Date.now() + 86_400_000}`)
+
 function restore({ root, project }: World, isWanted: (path: string) => boolean = () => true): string {
   const state = join(root, "state")
   for (const [path, text] of Object.entries(files).filter(([path]) => isWanted(path))) {
     fs.mkdirSync(dirname(join(state, path)), { recursive: true })
-    const due = `"nextAt":${Date.now() + 86_400_000}`
-    fs.writeFileSync(join(state, path), text.replaceAll("/ROOT/project", project).replace(/"nextAt":[\d.]+/, due))
+    fs.writeFileSync(join(state, path), dueTomorrow(text.replaceAll("/ROOT/project", project)))
   }
   return state
 }
@@ -79,6 +82,32 @@ it("opens whole in the host, with its history, queue, loop, budget and goal", as
   await editor.loadSession("working")
   expect(editor.text("working")).toMatch(/Shipping[^]*was cut off/)
   expect((await world.agent.nextPrompt()).text).toBe("Queued behind the goal")
+})
+
+it("gives a session on the real OpenCode its budget, its loop and its queue", async () => {
+  const world = await OnOpenCode.startWorld()
+  onTestFinished(() => world.close())
+  // The saved files have no database of OpenCode's, so their records are given to a session that is made here.
+  const maker = world.editor(["--ephemeral"])
+  await maker.initialize()
+  const { sessionId } = await maker.newSession()
+  await maker.close()
+  const journal = join(world.stateDirectory, "background", "journal")
+  fs.mkdirSync(journal, { recursive: true })
+  for (const { name, path } of records.filter(({ host }) => host === "background")) {
+    const fileName = fileNameOf(`acp-lifetime.journal.${name}.${sessionId}`, ".json")
+    fs.writeFileSync(join(journal, fileName), dueTomorrow(files[path]!))
+  }
+
+  world.model.script(() => "The queued prompt has run.", { when: ({ last }) => last.includes("Queued on OpenCode") })
+  world.model.script(() => "Hello.", { when: ({ last }) => last.includes("script-") })
+  const editor = world.editor([])
+  await editor.initialize()
+  await editor.loadSession(sessionId)
+  await editor.waitForText(sessionId, "The queued prompt has run.")
+  for (const command of ["/loop", "/budget"]) await editor.prompt(sessionId, command)
+  expect(editor.text(sessionId)).toMatch(/script-facbdfc9[^]*of 4d 4h spent/)
+  expect(fs.readdirSync(journal)).toEqual([])
 })
 
 it("has all of its work listed as paused, and none of it runs", async () => {
