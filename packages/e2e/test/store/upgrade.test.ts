@@ -4,10 +4,10 @@ import * as fs from "node:fs"
 import { createServer } from "node:net"
 import { dirname, join } from "node:path"
 import { Effect, Layer } from "effect"
+import { KeyValueStore } from "effect/persistence"
 import { expect, it, onTestFinished } from "vitest"
 import * as Journal from "../../../core/src/Journal.ts"
 import * as FileStore from "../../../host/src/FileStore.ts"
-import { fileNameOf } from "../../../host/src/internal/store/files.ts"
 import * as StoreMigration from "../../../host/src/StoreMigration.ts"
 import type { Editor } from "../../src/index.ts"
 import * as OnOpenCode from "../host/support.ts"
@@ -93,10 +93,10 @@ it("gives a session on the real OpenCode its budget, its loop and its queue", as
   const { sessionId } = await maker.newSession()
   await maker.close()
   const journal = join(world.stateDirectory, "background", "journal")
-  fs.mkdirSync(journal, { recursive: true })
   for (const { name, path } of records.filter(({ host }) => host === "background")) {
-    const fileName = fileNameOf(`acp-lifetime.journal.${name}.${sessionId}`, ".json")
-    fs.writeFileSync(join(journal, fileName), dueTomorrow(files[path]!))
+    await KeyValueStore.KeyValueStore.use((store) =>
+      store.set(`acp-lifetime.journal.${name}.${sessionId}`, dueTomorrow(files[path]!)),
+    ).pipe(Effect.provide(FileStore.layer(journal)), Effect.runPromise)
   }
 
   world.model.script(() => "The queued prompt has run.", { when: ({ last }) => last.includes("Queued on OpenCode") })
