@@ -294,7 +294,7 @@ describe("for every client", () => {
       yield* backend.reply([retry({ attempt: 2, after: "1 minute", failure }), "Done"])
       const call = yield* client.submit(id, "Hi")
       yield* client.settle
-      expect(timeline(client)).toEqual([shown])
+      expect(timeline(client)).toEqual([shown, expect.stringMatching(/^The agent waits until .+ to try again\./)])
       yield* TestClock.adjust("1 minute")
       yield* call.response
     })

@@ -82,7 +82,7 @@ describe("a host's change takes effect in", () => {
       Journal: [
         decorate(Journal.Journal, (it) => ({ read: (id, name) => note(name, it.read(id, name)) })),
         "ok",
-        ["turns", "annotations", "delegation"],
+        ["turns", "annotations", "delegation", "pause"],
       ],
       Turns: [
         decorate(Turns.Turns, (it) => ({ cycle: (...args) => note("cycle", it.cycle(...args)) })),
