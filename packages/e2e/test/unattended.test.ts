@@ -163,13 +163,15 @@ describe("a budget", () => {
     expect(await type("again")).toContain("has no price")
   })
 
-  it("of each unit can be given at once, and a fork gets what is left", async () => {
+  it("of each unit can be given at once, counts the title, and a fork gets what is left", async () => {
     await using capped = await connect({}, ["--budget", "40 tokens", "--budget", "10m"])
-    const { id, prompt } = await session(capped)
+    const { id, prompt, type } = await session(capped)
     await prompt(model.script(["One."]).marker)
+    // The title is written beside the turn, and is counted at the end of this turn or a later one.
+    await expect.poll(() => type("/budget"), { timeout: 30_000 }).toContain("30 tokens of 40 tokens")
     const fork = await capped.request<{ sessionId: string }>("session/fork", { sessionId: id, cwd: capped.cwd })
     await capped.prompt(fork.sessionId, "/budget")
-    expect(capped.text(fork.sessionId)).toMatch(/15 tokens of 40 tokens spent, and .* of 10m spent/)
+    expect(capped.text(fork.sessionId)).toMatch(/30 tokens of 40 tokens spent, and .* of 10m spent/)
   })
 
   it("in tokens stops the work if the provider reports none, but not because a call has failed", async () => {
