@@ -19,11 +19,16 @@ export const makeUsers = Effect.fnUntraced(function* (stage: Stage, observers: O
   let hadOutage = false
   host.weather.active = true
 
+  /** In v1 the next turn's text follows the answer to the client's prompt, and that answer waits for the journal. */
+  const mayWaitForStore = ({ client, prompts }: Seat): boolean =>
+    plan.slowStore && client.version === 1 && prompts.some((prompt) => !prompt.ending())
+
   /** In calm weather, a client that reads has all the text so far whenever all has settled. */
   const pass = (millis: number, done: () => boolean = () => false): Effect.Effect<void> =>
     time.pass(millis, () => {
       if (plan.weather === "calm" && !hadOutage) {
-        for (const seat of seats) if (!seat.isStalled) referee.text(seat.name, seat.client.text(sessionId), "so far")
+        for (const seat of seats)
+          if (!seat.isStalled && !mayWaitForStore(seat)) referee.text(seat.name, seat.client.text(sessionId), "so far")
       }
       return referee.breach !== undefined || done()
     })
