@@ -25,6 +25,7 @@ const box = () => page.getByRole("textbox", { name: "Message", exact: true })
 const thread = () => page.getByRole("region", { name: "Conversation" })
 const card = () => page.getByRole("region", { name: "Waiting for your answer" })
 const shown = (text: string | RegExp) => thread().getByText(text).first().waitFor()
+const openId = () => new URLSearchParams(new URL(page.url()).hash.slice(1)).get("session")!
 const timesSaid = (script: E2e.Script, text: string) =>
   script.requests.at(-1)!.messages.filter((each) => each.role === "user" && E2e.messageText(each).includes(text)).length
 
@@ -38,6 +39,7 @@ async function say(text: string, verb = "Send") {
 async function start(replies: E2e.Replies) {
   const script = model.script(replies)
   await page.goto(`${tunnel.url}/#/new`)
+  await page.getByRole("radio", { name: /· opencode/ }).check()
   await page.getByRole("textbox", { name: "First message" }).fill(script.marker)
   await button("Start").click()
   await shown(script.marker)
@@ -200,7 +202,7 @@ it("puts a question as a form, shows a plan and a subagent, and drops a request 
   expect((await script.request(1)).last).toMatch(/Blue.*Red.*Mauve/s)
 
   await card().getByText("echo from-the-child", { exact: true }).waitFor()
-  await command("answer", new URLSearchParams(new URL(page.url()).hash.slice(1)).get("session")!, "once")
+  await command("answer", openId(), "once")
   await shown("All painted.")
   expect(await card().count()).toBe(0)
   await thread().locator("summary", { hasText: "Paint the shed" }).click()
@@ -267,6 +269,87 @@ it("rides out a cut link, keeps what was typed, and sends nothing twice", async 
   await say("The last one")
   await shown("Reply 3")
   expect([timesSaid(script, "Half a thought"), timesSaid(script, "A second thought")]).toEqual([1, 1])
+})
+
+it("knows after a reload that a steer has arrived", async () => {
+  const latch = new E2e.Latch()
+  const script = await start([["Streaming", { hold: latch }], "Steered"])
+  await shown("Streaming")
+  await box().fill("Turn right")
+  // The draft is put back as a reload finds it when the host's answer was lost.
+  tunnel.cut()
+  await button("Steer").click()
+  const key = JSON.stringify(`acp-lifetime.1.draft.${openId()}`)
+  const unconfirmed = await page.evaluate<string>(`localStorage.getItem(${key})`)
+  expect(unconfirmed).toContain("messageId")
+  tunnel.mend()
+  await expect.poll(() => box().inputValue()).toBe("")
+  latch.open()
+  await shown("Steered")
+  await page.evaluate(`localStorage.setItem(${key}, ${JSON.stringify(unconfirmed)})`)
+  await page.reload()
+  await shown("Turn right")
+  await expect.poll(() => box().inputValue(), { timeout: 10_000 }).toBe("")
+  expect(timesSaid(script, "Turn right")).toBe(1)
+})
+
+it("follows the output of a command while it runs", async () => {
+  const until = (file: string) => `until [ -e ${file} ]; do sleep 0.1; done`
+  await start([
+    { tool: "shell", input: { command: `seq 100; ${until("more")}; seq 200 300; ${until("end")}` } },
+    "Over.",
+  ])
+  await button("Allow once").click()
+  await thread().locator("summary").click()
+  const output = thread().locator("pre.output")
+  const below = () =>
+    page.evaluate<number>(`(e => e.scrollHeight - e.scrollTop - e.clientHeight)(document.querySelector(".output"))`)
+  await output.getByText("100").waitFor()
+  expect(await below()).toBeLessThan(2)
+  await sandbox.write("more", "")
+  await output.getByText("300").waitFor()
+  expect(await below()).toBeLessThan(2)
+  await sandbox.write("end", "")
+  await shown("Over.")
+})
+
+it("shows all that a wrapped agent's request would allow", async () => {
+  await using agent = await E2e.ScriptedAgent.start()
+  await using editor = new E2e.Editor(E2e.wrapped({ ...agent.command(), cwd: sandbox.project, env: sandbox.env }))
+  await editor.initialize()
+  const { sessionId } = await editor.newSession()
+  await page.goto(`${tunnel.url}/#session=${sessionId}`)
+  await say("Rename it")
+  const prompt = await agent.nextPrompt()
+  await editor.close()
+  const path = join(sandbox.project, "names.txt")
+  const options = [
+    { optionId: "all", kind: "allow_always", name: "Yes, and bypass permissions" },
+    { optionId: "one", kind: "allow_once", name: "Yes" },
+  ]
+  const ask = (toolCall: object) =>
+    prompt.run.request("session/request_permission", { sessionId: prompt.sessionId, toolCall, options })
+  const edit = ask({
+    toolCallId: "1",
+    kind: "edit",
+    title: "Edit names.txt",
+    rawInput: { file_path: path, old_string: "Ann", new_string: "Bea", replace_all: true },
+    content: [{ type: "diff", path, oldText: "Ann", newText: "Bea" }],
+  })
+  await card().locator("ins").waitFor()
+  expect(await card().locator("dt, dd").allTextContents()).toEqual(["replace_all", "true"])
+  expect(await card().getByRole("button").allTextContents()).toContain("Always allow: Yes, and bypass permissions")
+  await button("Allow once").click()
+  expect(await edit).toMatchObject({ result: { outcome: { optionId: "one" } } })
+
+  const content = [{ type: "content", content: { type: "text", text: "On the live database" } }]
+  const query = ask({ toolCallId: "2", kind: "other", title: "Tidy up", rawInput: "DROP TABLE users", content })
+  await card().getByText("Tidy up").waitFor()
+  expect(await card().locator("dd").allTextContents()).toEqual(["DROP TABLE users", "On the live database"])
+  await button("Reject").click()
+  await query
+  prompt.end()
+  await button("Send").waitFor()
 })
 
 it("begins a long thread with its end, and keeps the reader's place", async () => {

@@ -17,11 +17,12 @@
  */
 import type { IncomingMessage, ServerResponse } from "node:http"
 import { fileURLToPath } from "node:url"
+import { messageOf } from "@acp-lifetime/shared/messageOf"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
-import { foreignOrigin, makeFailedLogins, type Refusal, tokenOf } from "./internal/socket/guards.ts"
+import { makeFailedLogins, type Refusal, tokenOf } from "./internal/socket/guards.ts"
 import { type Address, ListenError, makeHttpServer } from "./internal/socket/httpServer.ts"
 import { browserName } from "./internal/web/browserName.ts"
 import { readPage, sendFile } from "./internal/web/files.ts"
@@ -76,7 +77,8 @@ const commonHeaders = new Map([
   ["cache-control", "no-store"],
 ])
 
-const unknownHost: Refusal = {
+/** A proxy that rewrites `Host` passes that check, and so fails only the check of `Origin`. */
+const unknownName: Refusal = {
   status: 403,
   message: "The page is not served under this name. Behind a tunnel or a proxy, give the host its public URL.",
 }
@@ -90,9 +92,11 @@ export const listen = Effect.fnUntraced(function* (
 ): Effect.fn.Return<WebServer, ListenError, SessionServer.Requirements | Scope.Scope> {
   const { pairings, publicUrl, insecure = false } = options
   const publicOrigins = publicUrl === undefined ? [] : [yield* parsePublicUrl(publicUrl, insecure)]
-  const files = yield* Effect.promise(() =>
-    readPage(options.files ?? fileURLToPath(new URL("../../../web", import.meta.url))),
-  )
+  const files = yield* Effect.tryPromise({
+    try: () => readPage(options.files ?? fileURLToPath(new URL("../../../web", import.meta.url))),
+    catch: (cause) =>
+      new ListenError({ reason: "files", message: `The page's files cannot be read (${messageOf(cause)}).` }),
+  })
   const clock = yield* Clock.clockWith(Effect.succeed)
   const failedLogins = makeFailedLogins(options.failedLogins ?? 10)
   const refuseLogin = (request: IncomingMessage): Refusal =>
@@ -124,9 +128,9 @@ export const listen = Effect.fnUntraced(function* (
     const { method, headers } = request
     const path = request.url?.split("?", 1)[0] ?? ""
     const file = files.get(path)
-    if (!isKnownHost(origins, headers.host)) return sendText(response, unknownHost)
+    if (!isKnownHost(origins, headers.host)) return sendText(response, unknownName)
     // The origin comes before the secret, so that a web page cannot use up the failures of the user's own address.
-    if (headers.origin !== undefined && !origins.includes(headers.origin)) return sendText(response, foreignOrigin)
+    if (headers.origin !== undefined && !origins.includes(headers.origin)) return sendText(response, unknownName)
     if (file && (method === "GET" || method === "HEAD")) return sendFile(request, response, file)
     if (path !== "/pair" || method !== "POST") return sendText(response, { status: 404, message: "Not found." })
     run(pair(request)).then(

@@ -100,7 +100,9 @@ it("checks Origin and Host, and serves no other file", async () => {
     { origin: "null" },
     { host: `rebound.example:${server.port}` },
   ]
-  for (const headers of foreign) expect(await pair(secret, headers)).toMatchObject({ status: 403 })
+  for (const headers of foreign) {
+    expect(await pair(secret, headers)).toMatchObject({ status: 403, body: expect.stringContaining("public URL") })
+  }
   const proxied = { origin: "https://agents.example.com", host: "agents.example.com:443" }
   const credential = (await pair(secret, proxied)).body
   for (const headers of foreign) expect(await open(credential, headers)).toBe(SessionRpc.notAdmittedCode)
@@ -130,6 +132,7 @@ it.each([
   [{ publicUrl: "http://agents.example.com" }, "unencrypted"],
   [{ publicUrl: "https://example.com/agents" }, "origin"],
   [{ publicUrl: "ftp://example.com" }, "origin"],
+  [{ files: join(import.meta.dirname, "fixtures") }, "files"],
 ])("refuses to start with %j", async (options, reason) => {
   await expect(start(options)).rejects.toMatchObject({ reason })
 })

@@ -58,6 +58,8 @@ export const makeHostPage: Effect.Effect<HostPage, never, Services | Scope.Scope
       Effect.tap(({ port }) => attempt(() => rememberOn({ ...setting, port }))),
       Scope.provide(scope),
       Effect.onError(() => Scope.close(scope, Exit.void)),
+      // A defect would only cut the caller off, who could not tell that from the end of the host.
+      Effect.catchDefect((defect) => Effect.fail(`The page could not start: ${messageOf(defect)}`)),
     )
     serving = { server, scope }
     return server

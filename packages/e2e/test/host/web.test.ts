@@ -1,10 +1,14 @@
+import { execFile } from "node:child_process"
 import { once } from "node:events"
-import { copyFileSync, mkdirSync } from "node:fs"
+import { copyFileSync, cpSync, mkdirSync } from "node:fs"
 import { createServer } from "node:net"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
+import { promisify } from "node:util"
 import { connect } from "acp-lifetime/client"
 import { afterAll, beforeAll, expect, it } from "vitest"
 import * as E2e from "../../src/index.ts"
+import { hostPid } from "../wrap/support.ts"
+import { isRunning } from "../cliSupport.ts"
 
 let sandbox: E2e.Sandbox
 const command = (...args: Array<string>) => E2e.inSandbox(sandbox, args)
@@ -59,6 +63,19 @@ it("serves a paired browser again after a restart, until it is revoked or the pa
   await once(other.listen(Number(port), "127.0.0.1"), "listening")
   expect(await complaintOf("web")).toContain("--listen")
   other.close()
+})
+
+it("names the files of the page that are missing, and the host goes on", async () => {
+  await command("shutdown")
+  const [cli, web] = [join(sandbox.root, "dist", "cli"), join(sandbox.root, "dist", "web")]
+  cpSync(dirname(E2e.builtCommand), cli, { recursive: true })
+  const serve = () =>
+    promisify(execFile)(process.execPath, [join(cli, "bin.mjs"), "web", "--listen", "0"], { env: sandbox.env })
+  await expect(serve()).rejects.toMatchObject({ stderr: expect.stringContaining(web) })
+  const pid = await hostPid(sandbox.root)
+  cpSync(join(E2e.builtCommand, "../../web"), web, { recursive: true })
+  expect((await serve()).stdout).toContain("#pair=")
+  expect(isRunning(pid)).toBe(true)
 })
 
 it("reads a setting of version 1", async () => {

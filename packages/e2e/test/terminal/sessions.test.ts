@@ -57,7 +57,7 @@ it("settles only the request that was named, and shows it without disguise", asy
   expect((await cli("answer", id, "--request", first)).stdout).toMatch(/^\? Permission: execute\n│ ls\n[^│]*$/)
   expect(await cli("answer", id, "--request", first, " ALWAYS")).toMatchObject({
     code: 0,
-    stdout: "? Permission: execute\n│ ls\n→ Always allow\n",
+    stdout: "? Permission: execute\n│ ls\n→ Always allow: allow_always\n",
   })
   expect(await listing).toBe("allow_always")
   expect(await cli("answer", id, "--request", first, "once")).toMatchObject({ code: 2 })

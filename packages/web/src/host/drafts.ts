@@ -5,10 +5,18 @@ import { load, save } from "./storage.ts"
 
 export type Verb = "send" | "steerOrSubmit"
 
+/** The turn that was running when a message was sent, and how many prompts it had by then. */
+export interface Joined {
+  readonly turnId: string
+  readonly prompts: number
+}
+
 export interface Draft {
   readonly text: string
   /** It is set while the host may have the message. Sending the draft again then repeats this very call. */
-  readonly attempt?: { readonly messageId: string; readonly verb: Verb } | undefined
+  readonly attempt?:
+    | { readonly messageId: string; readonly verb: Verb; readonly joined?: Joined | undefined }
+    | undefined
 }
 
 const keyOf = (place: string): string => `acp-lifetime.1.draft.${place}`
@@ -43,8 +51,8 @@ const isUncertain = (error: unknown): boolean =>
   !(error instanceof ClientError) || ["uncertain", "unauthorized", "closed"].includes(error.reason)
 
 /** Sends a session's draft. It gives the text of a command that has answered at once. */
-export async function sendDraft(session: Session, verb: Verb): Promise<string | undefined> {
-  const { text, attempt = { messageId: newId(), verb } } = readDraft(session.id)
+export async function sendDraft(session: Session, verb: Verb, joined?: Joined): Promise<string | undefined> {
+  const { text, attempt = { messageId: newId(), verb, joined } } = readDraft(session.id)
   const replaceWith = (draft: Draft): void => {
     if (readDraft(session.id).attempt?.messageId === attempt.messageId) writeDraft(session.id, draft)
   }

@@ -3,7 +3,7 @@ import type { Session, Transcript } from "acp-lifetime/client"
 import type { VNode } from "preact"
 import { useEffect, useState } from "preact/hooks"
 import { useAction } from "../hooks.ts"
-import { sendDraft, useDraft, type Verb, writeDraft } from "../host/drafts.ts"
+import { type Draft, sendDraft, useDraft, type Verb, writeDraft } from "../host/drafts.ts"
 import { MessageBox } from "../messageBox.tsx"
 import { ErrorLine, Icon } from "../parts.tsx"
 import { Markdown } from "../text/markdown.tsx"
@@ -40,8 +40,21 @@ function Queue({ session, transcript: { queue } }: Pick<Props, "session" | "tran
   )
 }
 
+const promptsIn = ({ turns }: Transcript, turnId: string): Array<string> =>
+  (turns.find((turn) => turn.turnId === turnId)?.items ?? []).flatMap((item) =>
+    item._tag === "Prompt" ? promptText(item) : [],
+  )
+
+/** A turn has the id of its message. A steer has not, so it is known by its text among the turn's later prompts. */
+function isIn(transcript: Transcript, { text, attempt }: Draft): boolean {
+  if (!attempt) return false
+  const { messageId, joined } = attempt
+  if ([...transcript.turns, ...transcript.queue].some(({ turnId }) => turnId === messageId)) return true
+  return joined !== undefined && promptsIn(transcript, joined.turnId).includes(text.trim(), joined.prompts)
+}
+
 export function Composer({ session, transcript, isOnline, onSend }: Props): VNode {
-  const { state, turns, queue } = transcript
+  const { state, queue } = transcript
   const { text, attempt } = useDraft(session.id)
   const { run, isBusy, error } = useAction()
   const [reply, setReply] = useState<string>()
@@ -49,8 +62,7 @@ export function Composer({ session, transcript, isOnline, onSend }: Props): VNod
   const isEmpty = text.trim() === ""
 
   // After a reload, the transcript is the only word that a message has arrived.
-  const hasArrived =
-    !isBusy && attempt !== undefined && [...turns, ...queue].some(({ turnId }) => turnId === attempt.messageId)
+  const hasArrived = !isBusy && isIn(transcript, { text, attempt })
   useEffect(() => {
     if (hasArrived) writeDraft(session.id, { text: "" })
   }, [hasArrived])
@@ -58,7 +70,11 @@ export function Composer({ session, transcript, isOnline, onSend }: Props): VNod
   function send(verb: Verb): void {
     if (isEmpty) return
     onSend()
-    run(async () => setReply(await sendDraft(session, verb)))
+    const joined =
+      verb === "steerOrSubmit" && isWorking
+        ? { turnId: state.turnId, prompts: promptsIn(transcript, state.turnId).length }
+        : undefined
+    run(async () => setReply(await sendDraft(session, verb, joined)))
   }
 
   return (

@@ -1,6 +1,6 @@
 /** A permission request. It shows all that the request would allow, uncut, and its buttons come after that. */
-import { at, fieldsOf } from "@acp-lifetime/shared/json"
 import { answerFor, choicesOf } from "@acp-lifetime/shared/permissionChoices"
+import { inputBeyondDiffs } from "@acp-lifetime/shared/requestInput"
 import { reveal } from "@acp-lifetime/shared/reveal"
 import type { Answer } from "acp-lifetime/client"
 import type { VNode } from "preact"
@@ -18,16 +18,10 @@ interface Props {
 const headings: Partial<Record<ToolCall["kind"], string>> = { execute: "Run this command?", edit: "Make this change?" }
 
 /** All of the request and its call that neither the title nor a diff shows. An agent's title may leave things out. */
-function detailsOf(
-  { resources, view, native }: Permission,
-  call: ToolCall | undefined,
-  title: string,
-): Array<readonly [string, unknown]> {
+function detailsOf(request: Permission, call: ToolCall | undefined, title: string): Array<readonly [string, unknown]> {
+  const { resources, view } = request
   const diffs = view?.diffs ?? []
-  // A wrapped agent may give the input with its request alone.
-  const whole = { ...call?.input, ...fieldsOf(at(native, "toolCall", "rawInput")) }
-  const isDiffAll = diffs.length > 0 && view?.kind !== "execute"
-  const input = Object.entries(isDiffAll ? {} : whole).filter(([, value]) => value !== title)
+  const input = inputBeyondDiffs(request, call?.input).filter(([, value]) => value !== title)
   const shown = [title, ...diffs.map(({ path }) => path), ...input.map(([, value]) => value)]
   const places = (view?.locations ?? []).filter((path) => !shown.includes(path))
   const others = resources.filter((resource) => !shown.includes(resource) && !places.includes(resource))

@@ -1,6 +1,6 @@
 /** A tool call as one line, which unfolds to its input, its diffs and its output. */
 import { createContext, type VNode } from "preact"
-import { useContext, useState } from "preact/hooks"
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks"
 import { Fold, Icon } from "../parts.tsx"
 import { Diff } from "../text/diff.tsx"
 import { Exact } from "../text/exact.tsx"
@@ -11,6 +11,7 @@ import type { ToolCall } from "./types.ts"
 export const Directory = createContext("")
 
 const outputShown = 20_000
+const nearPixels = 16
 // oxlint-disable-next-line no-control-regex
 const terminalCodes = /\x1b\[[\d;?]*[A-Za-z]/g
 
@@ -57,13 +58,26 @@ export const Fields = ({ fields }: { readonly fields: ReadonlyArray<readonly [st
     </dl>
   )
 
-function Output({ text }: { readonly text: string }): VNode {
+/** The output of a running call stays at its end, unless the user has scrolled away from there. */
+function Output({ text, isLive }: { readonly text: string; readonly isLive: boolean }): VNode {
   const [isWhole, setWhole] = useState(false)
+  const box = useRef<HTMLPreElement>(null)
+  const follows = useRef(isLive)
+  useLayoutEffect(() => {
+    if (follows.current) box.current?.scrollTo({ top: box.current.scrollHeight })
+  }, [text])
   const isCut = !isWhole && text.length > outputShown
   return (
     <>
       {isCut && <button onClick={() => setWhole(true)}>Show the start of the output</button>}
-      <pre class="output" tabIndex={0}>
+      <pre
+        ref={box}
+        class="output"
+        tabIndex={0}
+        onScroll={({ currentTarget: { scrollHeight, scrollTop, clientHeight } }) => {
+          follows.current = scrollHeight - scrollTop - clientHeight < nearPixels
+        }}
+      >
         {(isCut ? text.slice(-outputShown) : text).replaceAll(terminalCodes, "")}
       </pre>
     </>
@@ -96,7 +110,7 @@ export function ToolCallView({ call }: { readonly call: ToolCall }): VNode {
       {() => (
         <>
           {diffs.length > 0 ? <Diffs diffs={diffs} /> : <Fields fields={Object.entries(call.input)} />}
-          {output !== "" && <Output text={output} />}
+          {output !== "" && <Output text={output} isLive={status === "running"} />}
           {error !== undefined && !output.includes(error) && <p class="error">{error}</p>}
           {attachments.length > 0 && (
             <p class="note">The result also has an attachment, which this page does not show.</p>

@@ -1,8 +1,8 @@
 /** Shows a request in full. Each line of the agent's has a margin, so none can pass for a line of ours. */
 import type { Request, Transcript } from "@acp-lifetime/client"
 import type { Field, FileDiff } from "@acp-lifetime/core/SessionEvent"
-import { at, fieldsOf } from "@acp-lifetime/shared/json"
 import { choicesOf } from "@acp-lifetime/shared/permissionChoices"
+import { inputBeyondDiffs } from "@acp-lifetime/shared/requestInput"
 import { reveal } from "@acp-lifetime/shared/reveal"
 import * as TextDiff from "effect/TextDiff"
 import { nameOf, type Permission } from "../typedAnswer.ts"
@@ -30,16 +30,16 @@ function inputOf(request: Permission, transcript: Transcript | undefined): Reado
   const call = [turn, ...(turn?.subagents ?? [])]
     .flatMap((output) => output?.items ?? [])
     .findLast((item) => item._tag === "ToolCall" && item.callId === request.callId)
-  return fieldsOf(at(request.native, "toolCall", "rawInput") ?? (call?._tag === "ToolCall" ? call.input : {}))
+  return call?._tag === "ToolCall" ? call.input : {}
 }
 
 /** A title may be the model's own words, so what the call is given is shown too. What it is for comes last, by the prompt. */
 function detailsOf(request: Permission, style: Style, transcript: Transcript | undefined): ReadonlyArray<string> {
   const { view, resources, reason } = request
   const diffs = view?.diffs ?? []
-  const input = inputOf(request, transcript)
-  const command = input.command ?? input.cmd
-  const given = command === undefined ? Object.entries(diffs.length > 0 ? {} : input) : [["command", command] as const]
+  const input = inputBeyondDiffs(request, inputOf(request, transcript))
+  const command = input.find(([key]) => key === "command" || key === "cmd")?.[1]
+  const given = command === undefined ? input : [["command", command] as const]
   const inputs = given
     .map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)] as const)
     .filter(([, text]) => !resources.includes(text))

@@ -21,9 +21,12 @@ export interface Address {
   readonly insecure?: boolean | undefined
 }
 
-/** The server did not start. `unencrypted` is an address beyond loopback with neither `tls` nor `insecure`. */
+/**
+ * The server did not start. `unencrypted` is an address beyond loopback with neither `tls` nor `insecure`, and `files` is
+ * a page whose files cannot be read.
+ */
 export class ListenError extends Schema.TaggedError<ListenError>()("ListenError", {
-  reason: Schema.Literals(["token", "origin", "unencrypted", "tls", "address"]),
+  reason: Schema.Literals(["token", "origin", "unencrypted", "tls", "address", "files"]),
   message: Schema.String,
 }) {}
 
