@@ -32,6 +32,12 @@ interface Contents {
   readonly records: Map<string, Latest>
 }
 
+/** The names of the records that make up a revision. They are read together, with one look at the file. */
+interface Watched {
+  readonly written: ReadonlyArray<string>
+  readonly changed: string
+}
+
 const statsOf = (path: string): Stats | undefined => statSync(path, { throwIfNoEntry: false })
 
 const isSameFile = (a: Stats | undefined, b: Stats | undefined): boolean =>
@@ -83,11 +89,15 @@ export class JournalFiles {
     return parts && recordOf(parts)
   }
 
-  /** A text that changes whenever the record is written or removed. */
-  revisionOf(sessionId: string, name: string): string {
+  /** A text that changes whenever a record in `written` is written or removed, or the record `changed` gets another value. */
+  revisionOf(sessionId: string, { written, changed }: Watched): string {
     const { stats, records } = this.#contentsOf(sessionId)
-    const latest = records.get(name)
-    return latest ? `${stats?.ino} ${latest.offset}` : ""
+    const places = written.map((name) => {
+      const latest = records.get(name)
+      return latest ? `${stats?.ino} ${latest.offset}` : ""
+    })
+    const parts = records.get(changed)?.parts
+    return places.join() + JSON.stringify(parts && recordOf(parts))
   }
 
   async write(sessionId: string, name: string, record: unknown, flush: boolean): Promise<void> {

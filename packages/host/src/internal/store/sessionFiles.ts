@@ -96,8 +96,7 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
   const inHistory = <A>(call: Call<A>): Call<A> => Effect.andThen(historyIsReady, call)
 
   const revisionOf = (sessionId: string): string =>
-    [turnsName, visitName].map((name) => journals.revisionOf(sessionId, name)).join() +
-    JSON.stringify(journals.read(sessionId, budgetName))
+    journals.revisionOf(sessionId, { written: [turnsName, visitName], changed: budgetName })
 
   const isOutdated = (sessionId: string): boolean => {
     const view = opened.get(sessionId)
