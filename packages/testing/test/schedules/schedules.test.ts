@@ -42,6 +42,13 @@ it("in v2, the key of a command that a disconnect ended before its first cycle i
   expect(result.breach && describeBreach(result)).toBeUndefined()
 })
 
+it("in a reload, a late message of a turn that has ended is in the turn that showed it live", async () => {
+  for (const seed of [380, 538]) {
+    const result = await runSchedule(seed, 2)
+    expect(result.breach && describeBreach(result)).toBeUndefined()
+  }
+})
+
 it("a seed gives the same schedule every time, and another seed a different one", async () => {
   const traces = async () => {
     const all: Array<string> = []

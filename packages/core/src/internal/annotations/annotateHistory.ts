@@ -199,8 +199,9 @@ class ReplayWriter {
     if (input?.origin === "control") return void this.#updates.push(event)
     const turnId = this.#turnIdOf(event)
     const open = this.#turn
-    // Another client's message joins the turn whose cycle reads it.
-    const joins = open?.hasAnnotatedEnd || open?.started.kind === "wake" || (this.#cycle?.hasWorked && !input?.turnId)
+    // A message from another client, or from a command that has ignored its stop, joins the turn whose cycle reads it.
+    const hasNoOpenTurn = !input?.turnId || this.#annotatedOutcomes.has(input.turnId)
+    const joins = open?.hasAnnotatedEnd || open?.started.kind === "wake" || (this.#cycle?.hasWorked && hasNoOpenTurn)
     if (open && turnId !== undefined && turnId !== open.started.turnId && !joins) this.#end()
     const turn = this.#noteWork(index)
     if (turnId !== undefined && !this.#turnsWithBoundary.has(turnId)) {
@@ -221,7 +222,9 @@ class ReplayWriter {
     if (turn.hasPrompt && isContinuation(content)) return
     const round = started.kind === "prompt" && !turn.hasPrompt ? started.round : undefined
     turn.hasPrompt = true
-    this.#updates.push({ _tag: "Prompted", turnId, inputId, content, ...(round && { round }) })
+    // A steer that was read unseen, and then sent again as a turn of its own, still names the turn that has ended.
+    const shownIn = this.#annotatedOutcomes.has(turnId) ? started.turnId : turnId
+    this.#updates.push({ _tag: "Prompted", turnId: shownIn, inputId, content, ...(round && { round }) })
   }
 
   #addCommand(turnId: string, command: TypedCommand): void {
