@@ -71,6 +71,14 @@ test("a queue waits for the reset with no client, and goes on with the turn that
   expect(turns[0]?.items.map(({ _tag }) => _tag)).toEqual(["Prompt", "ToolCall", "Remark", "Remark", "Message"])
 })
 
+test("a prompt after one that failed at a limit is not said to be paused", function* () {
+  const { backend, session } = yield* open()
+  yield* backend.reply(usageLimit(hour))
+  expect(yield* session.prompt({ content: "a" })).toMatchObject(atLimit)
+  expect(yield* session.prompt({ content: "b" })).toMatchObject(completed)
+  expect([session.all("Remark"), session.all("PauseChanged")]).toEqual([[], []])
+})
+
 test("the last prompt of a queue waits too, and its caller gets the result after the reset", function* () {
   const { backend, session } = yield* open()
   const held = gate()

@@ -68,7 +68,12 @@ describe("a cut in the middle of a text", () => {
     const script = model.script([["One ", { hold }, "two.", shell("echo hi")], "Done."])
     const sessionId = await rig.session()
     const snapshot = proxy.hold(new RegExp(`GET .*/${sessionId}/message`), "request")
+    const newStream = proxy.hold(/GET .*\/event/, "request")
     proxy.cut()
+    await newStream.reached
+    // Only a session that has changed during the gap is read.
+    await rig.server.api("PATCH", `/api/session/${sessionId}`, { title: "Changed" })
+    newStream.release()
     await snapshot.reached
     const response = editor.prompt(sessionId, script.marker)
     await rig.events.waitFor(first("session.text.delta", sessionId))

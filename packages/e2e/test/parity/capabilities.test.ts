@@ -1,7 +1,7 @@
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { describe, expect, it } from "vitest"
 import { choose, Latch } from "../../src/index.ts"
-import { differs, reload, type Side, turn, usePair } from "./pair.ts"
+import { differs, reload, type Side, turn, usePair, withoutEnding } from "./pair.ts"
 import {
   answerNext,
   ask,
@@ -137,7 +137,10 @@ describe("standard compaction updates", () => {
       await hold.reached
       await side.editor.waitForUpdate(sessionId, "compaction_update")
       side.editor.cancel(sessionId)
-      return { answer: await answer, replay: withoutCompact((await reload(side.editor, sessionId)).items) }
+      return {
+        answer: await answer,
+        replay: withoutEnding(withoutCompact((await reload(side.editor, sessionId)).items)),
+      }
     })
     expect(ofType(items, "compaction")).toMatchObject([{ status: "cancelled" }])
   })

@@ -142,3 +142,7 @@ export async function reload(editor: Editor, sessionId: string, cwd = editor.cwd
   const [thread, ...others] = screenOf(editor.frames.slice(from, index))
   return { response, items: thread?.items ?? [], plan: thread?.plan, others }
 }
+
+/** A replay without the line that says how a turn was stopped, which stock does not have. */
+export const withoutEnding = <A>(items: ReadonlyArray<A>): Array<A> =>
+  items.filter((item) => !/"The turn (was stopped|ended, because a request was declined)\./.test(JSON.stringify(item)))

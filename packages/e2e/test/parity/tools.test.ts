@@ -3,7 +3,7 @@ import { join } from "node:path"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { describe, expect, it } from "vitest"
 import { choose, type Replies } from "../../src/index.ts"
-import { differs, reload, type Side, turn, usePair } from "./pair.ts"
+import { differs, reload, type Side, turn, usePair, withoutEnding } from "./pair.ts"
 import type { Item } from "./screen.ts"
 import { ask, calling, gatedJob, ofType, permissions, planPlugin, png, question, said, shell, text } from "./scripts.ts"
 
@@ -43,7 +43,7 @@ const scenario =
     const { sessionId } = await editor.newSession({ additionalDirectories: [join(sandbox.root, "other")] })
     await editor.request("session/set_config_option", { sessionId, configId: "model", value: model })
     const { answer } = await turn(side, replies, sessionId)
-    return { answer, replay: (await reload(editor, sessionId)).items }
+    return { answer, replay: withoutEnding((await reload(editor, sessionId)).items) }
   }
 
 const output = (value: string) => ({ type: "content", content: text(value) })

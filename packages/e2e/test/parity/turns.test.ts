@@ -3,7 +3,7 @@ import { pathToFileURL } from "node:url"
 import type * as Acp from "@agentclientprotocol/sdk/unstable"
 import { describe, expect, it } from "vitest"
 import { apiKey, choose, Latch, type Replies, type Sandbox } from "../../src/index.ts"
-import { differs, reload, settled, type Side, turn, usePair } from "./pair.ts"
+import { differs, reload, settled, type Side, turn, usePair, withoutEnding } from "./pair.ts"
 import {
   answerNext,
   ask,
@@ -114,7 +114,7 @@ describe("the end of a turn", () => {
       const running = turn(side, [["Half", { hold: new Latch() }]], sessionId)
       await side.editor.waitForText(sessionId, "Half")
       side.editor.cancel(sessionId)
-      return { ...(await running), replay: (await reload(side.editor, sessionId)).items }
+      return { ...(await running), replay: withoutEnding((await reload(side.editor, sessionId)).items) }
     })
     expect(result.answer).toMatchObject({ stopReason: "cancelled" })
     expect(said(result.replay)).toEqual(["script#1", "Half"])

@@ -149,8 +149,9 @@ const submit = Effect.fnUntraced(function* (caller: Caller, request: Request): E
   })
   noteOwnId(caller, request.command ? turnId : services.backend.inputId(info.id, turnId))
   if (!earlier && machine.state.isPaused && !submission.isLeftToRun) runtime.pause.noteWaitingUser(turnId)
-  if (!earlier) runtime.enqueue(submission)
+  // The pause ends first, or it would be shown for a moment as holding this turn back.
   if (!earlier && !request.round) resume(runtime)
+  if (!earlier) runtime.enqueue(submission)
   yield* Effect.catch(Effect.andThen(runtime.stored, submission.confirmStored), (error) => {
     // The turn stays if an earlier `submit` of it was acknowledged, or if a later write has stored it after all.
     if (!earlier) submission.refuse(error)
