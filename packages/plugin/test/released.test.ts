@@ -2,6 +2,7 @@
 import { dispatchCommand, rpcId } from "@acp-lifetime/rpc"
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
 import { onTestFinished } from "vitest"
+import { ephemeralAgent } from "../../e2e/src/index.ts"
 import { runCommand } from "../../e2e/test/cliSupport.ts"
 import { startStage } from "../../e2e/test/lifetime/support.ts"
 import { fixture, type Host, startHost } from "./host.ts"
@@ -93,18 +94,19 @@ describe.each([
 it("this agent cancels a released kit's command, and loads a session whose command a killed agent left", async () => {
   const stage = await startStage([], { plugins: [fixture("probe"), released.kit] })
   onTestFinished(() => stage.close())
-  const session = await stage.session()
+  await using editor = await stage.connect(ephemeralAgent)
+  const session = await stage.session(editor)
   const script = stage.model.script(() => "Done.")
   const answer = session.prompt(`/promise ${script.marker}`)
   await session.until("gap")
-  stage.editor.cancel(session.id)
+  editor.cancel(session.id)
   expect(await answer).toMatchObject({ stopReason: "cancelled" })
   await session.until("hook promise cancel")
 
   // The command's range stays open, so the next agent asks the kit whether the command still runs.
   void session.prompt(`/promise ${script.marker}`).catch(() => {})
   await session.until("gap", 2)
-  stage.editor.process.signal("SIGKILL")
+  editor.process.signal("SIGKILL")
   await session.until("abort disconnect")
   await using next = await stage.connect()
   await next.loadSession(session.id)
