@@ -46,6 +46,8 @@ export interface HistoryFiles {
    * another process is at work on the session.
    */
   readonly read: (sessionId: string, onLine: (line: Line, offset: number) => void) => Call<number>
+  /** The latest summary of a history, which is found without reading any body. It fails as `read` does. */
+  readonly summaryOf: (sessionId: string) => Call<string | undefined>
   /** Reads some bytes of a history again, as text. It throws if that fails. */
   readonly readAt: (sessionId: string, offset: number, length: number) => string
   /** How many bytes a text takes in a history. */

@@ -291,6 +291,33 @@ describe("a history", () => {
     }),
   )
 
+  it.effect("is not read in order to find, stop or delete its session, unless a newer release has written it", () =>
+    Effect.gen(function* () {
+      const directory = scratch()
+      const first = yield* engineIn(directory, (cycle) => Effect.sync(() => (cycle.deliver(), { _tag: "Completed" })))
+      for (const id of ["s", "newer"])
+        yield* Effect.andThen(first.add({ id, directory: "/p", note: 7 }), say(first, id))
+      const atRest = yield* first.backend.snapshot("s", { after: Infinity })
+      const edit = (name: string, from: string, to: string) =>
+        fs.writeFileSync(fileOf(directory, name), fs.readFileSync(fileOf(directory, name), "utf8").replace(from, to))
+      edit("s.history", '"keep"', '"kept"')
+      edit("newer.history", '"version":1', '"version":10')
+
+      const { backend, history, outline } = yield* engineIn(directory)
+      const events = yield* backend.connect
+      expect(yield* outline("s")).toEqual({ info: atRest.session, note: 7 })
+      expect(yield* backend.snapshot("s", { after: Infinity })).toEqual(atRest)
+      yield* backend.interrupt("s", { background: true })
+      expect(yield* backend.barrier("s")).toBe(atRest.started)
+      expect(yield* history.activity("s")).toEqual({ running: false, background: false })
+      yield* backend.remove("s")
+      expect(yield* Stream.runCollect(Stream.take(events, 1))).toEqual([{ _tag: "SessionDeleted", sessionId: "s" }])
+      expect((yield* Effect.flip(backend.barrier("s"))).reason).toBe("not-found")
+      expect((yield* Effect.flip(backend.remove("newer"))).message).toContain("format version 10")
+      expect(fs.readdirSync(fileOf(directory, ""))).toEqual(["newer.history"])
+    }),
+  )
+
   it("lists every session that three processes have made at once under the same ids", async () => {
     const directory = scratch()
     const script = `

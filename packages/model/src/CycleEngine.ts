@@ -24,9 +24,9 @@ import * as Effect from "effect/Effect"
 import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import type * as Scope from "effect/Scope"
 import * as Engines from "./internal/engine/backend.ts"
-import type { Cycle, Driver, Engine, NewSession, PastTurn, Session, Step } from "./internal/engine/types.ts"
+import type { Cycle, Driver, Engine, NewSession, Outline, PastTurn, Session, Step } from "./internal/engine/types.ts"
 
-export type { Cycle, Driver, Engine, NewSession, PastTurn, Session, Step }
+export type { Cycle, Driver, Engine, NewSession, Outline, PastTurn, Session, Step }
 
 /** Runs cycles until the scope closes. With a `store`, each is stored before its end is reported. */
 export const make = (driver: Driver, store?: KeyValueStore): Effect.Effect<Engine, never, Scope.Scope> =>

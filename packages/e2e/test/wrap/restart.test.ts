@@ -1,6 +1,6 @@
 /** What a session keeps when its agent, its host or its editor starts anew. */
-import { readdir, readFile } from "node:fs/promises"
-import { join } from "node:path"
+import { readdir, readFile, writeFile } from "node:fs/promises"
+import { basename, join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { chunkOf, type Editor, RpcError } from "../../src/index.ts"
 import { endTurn, killHost, startWorld, type World } from "./support.ts"
@@ -224,4 +224,28 @@ it("a call on a closed session names the agent's present id for it", async () =>
   expect((await world.agent.nth("_vendor/ask")).params).toEqual({ sessionId: present })
   last.notify("_vendor/tell", { sessionId: id })
   expect((await world.agent.nth("_vendor/tell")).params).toEqual({ sessionId: present })
+})
+
+it("deletes a session that is not open, in the agent too, without reading its history", async () => {
+  const world = await startWorld()
+  const { agent } = world
+  agent.introduction = { ...agent.introduction, agentCapabilities: { sessionCapabilities: { delete: {} } } }
+  agent.handle("session/delete", () => ({}))
+  const { editor, id } = await world.open([])
+  const { sessionId } = await world.turn(editor, id, "One")
+  await editor.close()
+  await world.command("shutdown")
+  const sessions = join(world.root, "state", "store", "sessions")
+  const file = join(
+    sessions,
+    (await readdir(sessions)).find((name) => name.endsWith(".history"))!,
+  )
+  // A read of the history would find this damage, and fail.
+  await writeFile(file, (await readFile(file, "utf8")).replace('"keep"', '"kept"'))
+
+  const next = world.editor([])
+  await next.initialize()
+  await next.request("session/delete", { sessionId: id })
+  expect(agent.all("session/delete")).toMatchObject([{ params: { sessionId } }])
+  expect(await readdir(sessions)).not.toContain(basename(file))
 })

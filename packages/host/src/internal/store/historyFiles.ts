@@ -6,7 +6,7 @@ import { Buffer } from "node:buffer"
 import { closeSync, createReadStream, fstatSync, openSync, readSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import type { Line } from "@acp-lifetime/core/SessionFiles"
-import { digestOf, fileNameOf, flushDirectory, namesIn, unlessAbsent } from "./files.ts"
+import { digestOf, fileNameOf, flushDirectory, ifPresent, namesIn, unlessAbsent } from "./files.ts"
 import { Appender, framed, headingOf, LineReader, newline, separator } from "./logFile.ts"
 
 const suffix = ".history"
@@ -75,6 +75,16 @@ export class HistoryFiles {
       unlessAbsent(error)
     }
     return reader.size
+  }
+
+  /** It throws if the file does not begin as a history of this version does. */
+  summaryOf(sessionId: string): string | undefined {
+    const path = this.pathOf(sessionId)
+    return ifPresent(() => {
+      const start = this.readAt(sessionId, 0, 2 * Buffer.byteLength(headingOf(sessionId)))
+      new LineReader(path, () => {}).read(Buffer.from(start))
+      return latestSummary(path)
+    })
   }
 
   readAt(sessionId: string, offset: number, length: number): string {

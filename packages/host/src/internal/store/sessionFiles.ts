@@ -200,6 +200,11 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
           inHistory(check(sessionId)),
           attempt(() => histories.read(sessionId, onLine)),
         ),
+      summaryOf: (sessionId) =>
+        Effect.andThen(
+          inHistory(check(sessionId)),
+          now(() => histories.summaryOf(sessionId)),
+        ),
       readAt: (sessionId, offset, length) => histories.readAt(sessionId, offset, length),
       bytesOf: (text) => Buffer.byteLength(text),
       sizeOf: (sessionId) => inHistory(now(() => histories.sizeOf(sessionId))),

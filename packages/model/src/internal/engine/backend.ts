@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import type { KeyValueStore } from "effect/persistence/KeyValueStore"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
-import type { Backend } from "@acp-lifetime/core/Backend"
+import type { Backend, BackendError } from "@acp-lifetime/core/Backend"
 import type { CatalogChanged, SessionEvent } from "@acp-lifetime/core/SessionEvent"
 import * as SessionFiles from "@acp-lifetime/core/SessionFiles"
 import * as Cycles from "./cycles.ts"
@@ -15,10 +15,13 @@ import * as KeyStore from "./keyStore.ts"
 import { appendPastTurns, cycleOfPastTurn } from "./past.ts"
 import { infoOf, type Session } from "./session.ts"
 import * as Sessions from "./sessions.ts"
-import { none } from "./store.ts"
-import type { Engine } from "./types.ts"
+import { type Header, none } from "./store.ts"
+import type { Engine, Outline } from "./types.ts"
 
 type Event = SessionEvent | CatalogChanged
+type Call = Effect.Effect<void, BackendError>
+
+const outlineOf = (header: Header): Outline => ({ info: infoOf(header), note: header.note })
 
 /** Builds the engine over one store. It also returns the parts on which the in-process backend builds its own service. */
 export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, keyValues: KeyValueStore | undefined) {
@@ -39,12 +42,22 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, key
   const current: Sessions.Sessions["get"] = (sessionId) =>
     Effect.tap(sessions.get(sessionId), (session) => session.refresh)
 
-  const remove = Effect.fnUntraced(function* (session: Session) {
-    session.removed = true
-    yield* cycles.interrupt(session, true)
-    yield* Effect.interruptible(session.idle.await)
-    yield* sessions.forget(session)
-    publish({ _tag: "SessionDeleted", sessionId: session.id })
+  /** A session that is not in memory has no cycle, no intake and no request, so the call has nothing to do there. */
+  const ifLoaded = (sessionId: string, call: (session: Session) => Call): Call =>
+    Effect.flatMap(sessions.peek(sessionId), ({ session }) => (session ? call(session) : Effect.void))
+
+  const removeLoaded = Effect.fnUntraced(
+    function* (session: Session) {
+      session.removed = true
+      yield* cycles.interrupt(session, true)
+      yield* Effect.interruptible(session.idle.await)
+      yield* sessions.forget(session)
+    },
+    (removal, session) => Effect.onError(removal, () => Effect.sync(() => (session.removed = false))),
+  )
+
+  const remove = Effect.fnUntraced(function* (sessionId: string) {
+    if (!(yield* sessions.removeUnloaded(sessionId))) yield* sessions.locked(sessionId, removeLoaded)
   })
 
   const backend: Backend["Service"] = {
@@ -59,18 +72,17 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, key
     create: ({ directory, title, allow }) =>
       Effect.map(sessions.add({ directory, title, allow, permissions: [] }, []), ({ info }) => info),
     remove: (sessionId) =>
-      sessions
-        .locked(sessionId, (session) =>
-          Effect.onError(remove(session), () => Effect.sync(() => (session.removed = false))),
-        )
-        .pipe(
-          Effect.catchIf(
-            (error) => error.reason === "not-found",
-            () => Effect.void,
-          ),
-        ),
-    snapshot: (sessionId, { after, lastCycles }) =>
-      Effect.map(current(sessionId), (session) => session.snapshot(after, lastCycles)),
+      Effect.catchIf(
+        remove(sessionId),
+        (error) => error.reason === "not-found",
+        () => Effect.void,
+      ),
+    snapshot: Effect.fnUntraced(function* (sessionId, { after, lastCycles }) {
+      const found = after === Infinity && lastCycles === undefined ? yield* sessions.peek(sessionId) : undefined
+      if (!found || found.session) return (yield* current(sessionId)).snapshot(after, lastCycles)
+      const { started, ended } = found.header
+      return { session: infoOf(found.header), events: [], running: false, started, ended, staged: false }
+    }),
     inputId: (sessionId, messageId) => `${sessionId}:${messageId}`,
     admit: ({ sessionId, inputId, turnId, content, command }) =>
       sessions.locked(sessionId, (session) =>
@@ -79,16 +91,14 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, key
           cycles.enqueue(session, { inputId, turnId, content, origin: "user", ...(command && { command }) }, true),
         ),
       ),
-    withdraw: (sessionId, inputId) => Effect.map(sessions.get(sessionId), (session) => session.withdraw(inputId)),
-    interrupt: (sessionId, { background }) =>
-      Effect.flatMap(sessions.get(sessionId), (session) => cycles.interrupt(session, background)),
+    withdraw: (sessionId, inputId) => ifLoaded(sessionId, (session) => Effect.sync(() => session.withdraw(inputId))),
+    interrupt: (sessionId, { background }) => ifLoaded(sessionId, (session) => cycles.interrupt(session, background)),
     barrier: Effect.fnUntraced(function* (sessionId) {
-      const session = yield* sessions.get(sessionId)
-      while (session.running) yield* session.idle.await
-      return session.header.started
+      const { session, header } = yield* sessions.peek(sessionId)
+      while (session?.running) yield* session.idle.await
+      return (session?.header ?? header).started
     }),
-    answer: (sessionId, requestId, given) =>
-      Effect.flatMap(sessions.get(sessionId), (session) => session.answer(requestId, given)),
+    answer: (sessionId, requestId, given) => ifLoaded(sessionId, (session) => session.answer(requestId, given)),
   }
 
   const engine: Engine = {
@@ -96,7 +106,8 @@ export const make = Effect.fnUntraced(function* (driver: Cycles.InnerDriver, key
     publish,
     history: History.make(sessions, cycles),
     list: sessions.list,
-    all: Effect.map(sessions.headers, (all) => all.map((header) => ({ info: infoOf(header), note: header.note }))),
+    all: Effect.map(sessions.headers, (all) => all.map(outlineOf)),
+    outline: (sessionId) => Effect.map(sessions.peek(sessionId), ({ header }) => outlineOf(header)),
     get: current,
     release: sessions.release,
     add: (given, past = []) =>

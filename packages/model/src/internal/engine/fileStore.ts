@@ -31,6 +31,12 @@ const cyclesRemembered = 1000
 
 const failed = ({ message }: StoreError): BackendError => new BackendError({ reason: "failed", message })
 
+const headerIn = (sessionId: string, summary: string): Effect.Effect<Header, BackendError> =>
+  Effect.mapError(Schema.decodeEffect(HeaderText)(summary), () => {
+    const message = `The stored history of session ${sessionId} is damaged. It has been left as it is.`
+    return new BackendError({ reason: "failed", message })
+  })
+
 /** A store on the history files. */
 export function make(files: HistoryFiles): Store {
   const running = new BoundedMap<string, Checkpoints>(cyclesRemembered)
@@ -51,13 +57,15 @@ export function make(files: HistoryFiles): Store {
           latestSummary = summary ?? latestSummary
         })
         if (latestSummary === undefined) return undefined
-        const header = Schema.decodeOption(HeaderText)(latestSummary)
-        if (Option.isSome(header)) return { header: header.value, cycles: all, revision }
-        const message = `The stored history of session ${sessionId} is damaged. It has been left as it is.`
-        return yield* new BackendError({ reason: "failed", message })
+        return { header: yield* headerIn(sessionId, latestSummary), cycles: all, revision }
       },
       Effect.catchTag("StoreError", (error) => Effect.fail(failed(error))),
     ),
+
+    headerOf: (sessionId) =>
+      Effect.flatMap(Effect.mapError(files.summaryOf(sessionId), failed), (summary) =>
+        summary === undefined ? Effect.undefined : headerIn(sessionId, summary),
+      ),
 
     save: Effect.fnUntraced(function* ({ session, ...change }, size, { isCheckpoint }) {
       const { id } = session

@@ -69,10 +69,10 @@ export const make = (sessions: Sessions, cycles: Cycles): BackendHistory["Servic
 
   return {
     activity: (sessionId) =>
-      Effect.map(sessions.get(sessionId), (session) => ({
-        running: session.running !== undefined,
-        background: session.background.size > 0,
-        ...(session.undone.length > 0 && { canRedo: true }),
+      Effect.map(sessions.peek(sessionId), ({ session }) => ({
+        running: session?.running !== undefined,
+        background: !!session?.background.size,
+        ...(!!session?.undone.length && { canRedo: true }),
       })),
     fork: Effect.fnUntraced(function* (sessionId, { before, directory, permissions }) {
       const source = yield* sessions.get(sessionId)

@@ -12,16 +12,27 @@ type NewHeader = Pick<Header, "directory" | "title" | "permissions" | "allow" | 
   readonly id?: string | undefined
 }
 
+/** What `peek` gives. */
+export interface Found {
+  readonly header: Header
+  readonly session?: Session
+}
+
 /** All sessions, whether they are in memory or only in the store. */
 export interface Sessions {
   readonly get: (sessionId: string) => Call<Session>
+  /** Finds a session, and loads it only if the store cannot give its header alone. One that is not in memory is at rest. */
+  readonly peek: (sessionId: string) => Call<Found>
   /** Runs `change` under the session's lock. Once begun, it is not interrupted. */
   readonly locked: <A>(sessionId: string, change: (session: Session) => Call<A>) => Call<A>
   /** The session gets the `id` if that is free. The cycles are copied under ids of its own. */
   readonly add: (header: NewHeader, cycles: ReadonlyArray<Cycle>) => Call<Session>
   readonly release: (sessionId: string) => void
   readonly headers: Call<ReadonlyArray<Header>>
+  /** Removes a session that is in memory, and reports that. */
   readonly forget: (session: Session) => Call
+  /** Removes a session without reading its history. It gives false, and does nothing, if the session is in memory. */
+  readonly removeUnloaded: (sessionId: string) => Call<boolean>
   readonly list: BackendSessions["Service"]["list"]
 }
 
@@ -39,6 +50,7 @@ const positionOf = (header: Header): string =>
 /** A session stays in memory from its first use until it is released or removed. */
 export const make = (shared: Shared): Sessions => {
   const loaded = new Map<string, Session>()
+  /** Whoever reads the store holds this, so that no other call loads and changes a session meanwhile. */
   const loading = Semaphore.makeUnsafe(1)
 
   const load = Effect.fnUntraced(function* (sessionId: string) {
@@ -49,13 +61,36 @@ export const make = (shared: Shared): Sessions => {
     const session = new Session(shared, stored)
     loaded.set(sessionId, session)
     return session
-  }, loading.withPermits(1))
+  })
 
   const get: Sessions["get"] = (sessionId) =>
     Effect.suspend(() => {
       const session = loaded.get(sessionId)
-      return session ? Effect.succeed(session) : load(sessionId)
+      return session ? Effect.succeed(session) : loading.withPermit(load(sessionId))
     })
+
+  const find = Effect.fnUntraced(function* (sessionId: string): Effect.fn.Return<Found, BackendError> {
+    const { headerOf } = shared.store
+    const header = headerOf && !loaded.has(sessionId) ? yield* headerOf(sessionId) : undefined
+    if (header && !loaded.has(sessionId)) return { header }
+    const session = yield* load(sessionId)
+    return { header: session.header, session }
+  })
+
+  const peek: Sessions["peek"] = (sessionId) =>
+    Effect.suspend(() => (loaded.has(sessionId) ? find(sessionId) : loading.withPermit(find(sessionId))))
+
+  const erase = Effect.fnUntraced(function* (sessionId: string) {
+    yield* shared.store.remove(sessionId)
+    loaded.delete(sessionId)
+    shared.publish({ _tag: "SessionDeleted", sessionId })
+  }, Effect.uninterruptible)
+
+  const removeUnloaded = Effect.fnUntraced(function* (sessionId: string) {
+    if ((yield* find(sessionId)).session) return false
+    yield* erase(sessionId)
+    return true
+  }, loading.withPermits(1))
 
   const create = Effect.fnUntraced(function* (id: string, given: NewHeader, cycles: ReadonlyArray<Cycle>) {
     if (loaded.has(id)) return yield* idIsTaken(id)
@@ -74,6 +109,8 @@ export const make = (shared: Shared): Sessions => {
 
   return {
     get,
+    peek,
+    removeUnloaded,
     headers,
     release: (sessionId) => {
       if (shared.store !== none && loaded.get(sessionId)?.isWhollyStored) loaded.delete(sessionId)
@@ -93,7 +130,7 @@ export const make = (shared: Shared): Sessions => {
         ),
         Effect.uninterruptible,
       ),
-    forget: (session) => Effect.map(shared.store.remove(session.id), () => void loaded.delete(session.id)),
+    forget: ({ id }) => erase(id),
     list: Effect.fnUntraced(function* ({ directory, cursor }) {
       if (cursor !== undefined && !/^\d{16}\./.test(cursor))
         return yield* new BackendError({ reason: "invalid", message: "That cursor is not from this list." })

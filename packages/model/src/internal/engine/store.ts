@@ -57,6 +57,8 @@ type Call<A = void> = Effect.Effect<A, BackendError>
 /** Where sessions are kept. */
 export interface Store {
   readonly load: (sessionId: string) => Call<Stored | undefined>
+  /** What `load` would give as the header. It is absent if the store has to read the history for that. */
+  readonly headerOf?: (sessionId: string) => Call<Header | undefined>
   /**
    * It is refused unless the session has `revision`, and then as `busy` if that is 0. A checkpoint
    * need only survive the death of the process.

@@ -26,6 +26,9 @@ export interface Session {
   readonly isRunning: boolean
 }
 
+/** What is known of a session without its history. */
+export type Outline = Pick<Session, "info" | "note">
+
 /** Records one call of the model. Anything that is written or recorded after `end` is dropped. */
 export interface Step {
   readonly messageId: string
@@ -90,7 +93,9 @@ export interface Engine {
   readonly history: BackendHistory["Service"]
   readonly list: BackendSessions["Service"]["list"]
   /** Every stored session, in no order. */
-  readonly all: Call<ReadonlyArray<Pick<Session, "info" | "note">>>
+  readonly all: Call<ReadonlyArray<Outline>>
+  /** Finds a session without reading its history, which `get` does. */
+  readonly outline: (sessionId: string) => Call<Outline>
   readonly get: (sessionId: string) => Call<Session>
   readonly add: (session: NewSession, past?: ReadonlyArray<PastTurn>) => Call<Session>
   /** Adds turns to the end of a session's history. It fails as `busy` while a cycle runs or a rollback is staged. */

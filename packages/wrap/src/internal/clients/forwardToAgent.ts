@@ -23,7 +23,7 @@ const updateAfter = (params: unknown, answer: unknown): Fields | undefined => {
 
 /** The agent's present id for a session that is not open. An id that is not stored here is the agent's own. */
 export const agentIdOf = ({ engine }: Parts, sessionId: string): Effect.Effect<string, Backend.BackendError> =>
-  engine.get(sessionId).pipe(
+  engine.outline(sessionId).pipe(
     Effect.flatMap(({ note }) => decodeNote(sessionId, note)),
     Effect.flatMap(({ agentSessionId }) =>
       agentSessionId === undefined

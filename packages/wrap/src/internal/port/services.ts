@@ -9,6 +9,7 @@ import * as History from "./agentHistory.ts"
 import { at, type Fields, listOf, numberAt, stringAt } from "@acp-lifetime/shared/json"
 import { needsAsking, noAskingMode } from "../sessions/levels.ts"
 import { listSessions, timeOf } from "../sessions/list.ts"
+import { decodeNote } from "../sessions/note.ts"
 import * as Options from "./options.ts"
 import type { Parts } from "../parts.ts"
 import { whyUncounted } from "../turns/spending.ts"
@@ -76,7 +77,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
       return info
     }),
     snapshot: Effect.fnUntraced(function* (sessionId, options) {
-      yield* Effect.catchIf(engine.get(sessionId), isNotFound, (error) => adoptIfListed(sessionId, error))
+      yield* Effect.catchIf(engine.outline(sessionId), isNotFound, (error) => adoptIfListed(sessionId, error))
       const snapshot = yield* inner.snapshot(sessionId, options)
       const additional = registry.find(sessionId)?.opening.additionalDirectories
       if (!Array.isArray(additional)) return snapshot
@@ -100,13 +101,16 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
         return inner.interrupt(sessionId, options)
       }),
     remove: Effect.fnUntraced(function* (sessionId) {
-      const wrapped = yield* Effect.catchIf(registry.get(sessionId), isNotFound, () => Effect.undefined)
+      const stored = yield* Effect.catchIf(engine.outline(sessionId), isNotFound, () => Effect.undefined)
+      const storedNote = stored && (yield* decodeNote(sessionId, stored.note))
       yield* inner.remove(sessionId)
       listedDirectories.delete(sessionId)
+      const wrapped = registry.find(sessionId)
       if (wrapped) yield* registry.forget(wrapped)
       const agent = yield* running
       if (!agent.can("sessionCapabilities", "delete")) return
-      const ids = wrapped ? [wrapped.note.agentSessionId ?? [], wrapped.note.formerIds].flat() : [sessionId]
+      const note = wrapped?.note ?? storedNote
+      const ids = note ? [note.agentSessionId ?? [], note.formerIds].flat() : [sessionId]
       // Agents have no common error for a session that they never stored.
       for (const id of new Set(ids))
         yield* Effect.ignore(agent.request("session/delete", { sessionId: id }), { log: "Debug" })
@@ -158,7 +162,7 @@ export const make = (parts: Parts, outlivesClients: boolean): Context.Context<Se
 
   const usage: Backend.BackendUsage["Service"] = {
     read: ({ id }) =>
-      Effect.map(engine.get(id), ({ note }) => ({
+      Effect.map(engine.outline(id), ({ note }) => ({
         contextSize: registry.find(id)?.contextSize,
         cost: numberAt(note, "cost", "total"),
         priced: !!at(note, "cost"),
