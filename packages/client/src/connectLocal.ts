@@ -3,8 +3,8 @@ import { hostDirectory } from "@acp-lifetime/bridge/local/files"
 import { currentPlace } from "@acp-lifetime/bridge/local/place"
 import { reachHost } from "@acp-lifetime/bridge/local/reach"
 import { duplexSocket } from "@acp-lifetime/shared/duplexSocket"
+import { rpcLines } from "@acp-lifetime/shared/rpcLines"
 import * as Effect from "effect/Effect"
-import * as RpcSerialization from "effect/rpc/RpcSerialization"
 import { makeClient } from "./internal/client.ts"
 import { type ConnectOptions, transportOver } from "./internal/connect.ts"
 import { makeLink } from "./internal/link.ts"
@@ -33,7 +33,7 @@ export async function connectLocal(options: LocalOptions = {}): Promise<Client> 
       Effect.promise(async () => unused.pop() ?? reach(false)),
       ({ socket }) => Effect.sync(() => socket.destroySoon()),
     )
-    return yield* transportOver(yield* duplexSocket(socket), RpcSerialization.ndjson)
+    return yield* transportOver(yield* duplexSocket(socket), rpcLines)
   })
   return makeClient(
     makeLink({ dial, address: hostDirectory(), reconnectFor: reconnectMillis, isFollowing, onState: onLinkState }),

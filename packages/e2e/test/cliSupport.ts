@@ -21,7 +21,7 @@ export interface Outcome {
 /** Runs a Node script in the sandbox to its end. */
 export function runNode(sandbox: Sandbox, args: ReadonlyArray<string>, env: Env = {}): Promise<Outcome> {
   return new Promise((resolve) => {
-    const options = { cwd: sandbox.project, env: { ...sandbox.env, ...env } }
+    const options = { cwd: sandbox.project, env: { ...sandbox.env, ...env }, maxBuffer: Infinity }
     execFile(process.execPath, args, options, (error, stdout, stderr) =>
       resolve({ code: error?.code ?? error?.signal ?? 0, stdout, stderr }),
     ).stdin?.end()

@@ -107,10 +107,13 @@ export const group = RpcGroup.make(
   /** The inbox's list, now and after each change, at most ten times a second. */
   Rpc.make("lists", { success: Entries, stream: true }),
 
-  /** The session's updates, beginning with its whole history. They are undecoded, so that a client can skip unknown kinds. */
+  /**
+   * The session's updates, beginning with its history. Each item is a JSON array of updates, and a client skips those of
+   * unknown kinds. A `Replayed` has a number as its `updates`, and that many updates follow it.
+   */
   Rpc.make("updates", {
     payload: { ...session, ...following, lastTurns: Schema.optional(Schema.Int) },
-    success: asJson(Schema.Unknown),
+    success: Schema.String,
     error: CallError,
     stream: true,
   }),

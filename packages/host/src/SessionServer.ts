@@ -37,6 +37,7 @@ import { type WebSocket, WebSocketServer } from "ws"
 import { Host } from "./Host.ts"
 import { CurrentPlace, type Place } from "./internal/launches/launch.ts"
 import { duplexSocket } from "@acp-lifetime/shared/duplexSocket"
+import { rpcLines } from "@acp-lifetime/shared/rpcLines"
 import { makeHandlers, type Requirements } from "./internal/rpc/handlers.ts"
 import { parseOrigin, tokenOf } from "./internal/socket/guards.ts"
 import { makeHeartbeat } from "@acp-lifetime/bridge/webSocket/heartbeat"
@@ -76,11 +77,12 @@ type Handlers = Context.Context<Rpc.ToHandler<Call>>
 /** Answers the calls on each socket that `run` hands over. */
 const serveCalls = (
   handlers: Handlers,
-  serialization: Layer.Layer<RpcSerialization.RpcSerialization>,
+  serialization: RpcSerialization.RpcSerialization["Service"],
   run: SocketServer["Service"]["run"],
 ): Effect.Effect<never> =>
   RpcServer.make(group, { disableFatalDefects: true }).pipe(
-    Effect.provide(RpcServer.layerProtocolSocketServer.pipe(Layer.provide(serialization)), { local: true }),
+    Effect.provide(RpcServer.layerProtocolSocketServer, { local: true }),
+    Effect.provideService(RpcSerialization.RpcSerialization, serialization),
     Effect.provideContext(handlers),
     // The RPC server never reads the address.
     Effect.provideService(SocketServer, { address: NetAddress.unixPathAddress(""), run }),
@@ -107,7 +109,7 @@ const mountOn = Effect.fnUntraced(function* (
       )
     }).pipe(Effect.forever)
 
-  yield* Effect.forkScoped(serveCalls(handlers, RpcSerialization.layerJson, serveSockets))
+  yield* Effect.forkScoped(serveCalls(handlers, RpcSerialization.json, serveSockets))
 
   const webSocketServer = (maxPayload: number): WebSocketServer =>
     new WebSocketServer({ noServer: true, maxPayload, handleProtocols: (offered) => offered.has(protocol) && protocol })
@@ -161,7 +163,7 @@ const serveSocketOn = Effect.fnUntraced(function* (handlers: Handlers, duplex: D
   const closed = yield* Latch.make()
   const run: SocketServer["Service"]["run"] = (handler) =>
     handler(socket).pipe(Effect.ignoreCause, Effect.andThen(closed.open), Effect.andThen(Effect.never))
-  const serve = Effect.provideService(serveCalls(handlers, RpcSerialization.layerNdjson, run), CurrentPlace, place)
+  const serve = Effect.provideService(serveCalls(handlers, rpcLines, run), CurrentPlace, place)
   yield* Effect.raceFirst(serve, closed.await)
 }, Effect.scoped)
 

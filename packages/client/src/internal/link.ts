@@ -2,6 +2,7 @@
 import { type Call, callBytes, type CallError, group, notAdmittedCode } from "@acp-lifetime/host/SessionRpc"
 import { doubling } from "@acp-lifetime/shared/backoff"
 import { messageOf } from "@acp-lifetime/shared/messageOf"
+import { BatchReader } from "@acp-lifetime/shared/updateBatches"
 import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
@@ -224,7 +225,13 @@ export const makeLink = Effect.fnUntraced(function* ({
     call,
     reconnect: Effect.asVoid(isHurried.open),
     updates: (sessionId, lastTurns) =>
-      acrossCuts((transport) => transport("updates", { sessionId, lastTurns, isFollowing })),
+      acrossCuts((transport) =>
+        Stream.mapAccum(
+          transport("updates", { sessionId, lastTurns, isFollowing }),
+          () => new BatchReader(),
+          (reader, batch) => [reader, reader.read(batch)],
+        ),
+      ),
     lists: acrossCuts((transport) => transport("lists", undefined)),
   }
 })

@@ -1,5 +1,6 @@
 /** Answers the calls of `SessionRpc.group` with the services of a host. */
 import { Backend, CommandExecutor, History, Presence, Sessions, type Turns } from "@acp-lifetime/core"
+import { batchesOf } from "@acp-lifetime/shared/updateBatches"
 import { Budgets, Jobs } from "@acp-lifetime/unattended"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
@@ -169,7 +170,11 @@ export const makeHandlers = Effect.fnUntraced(function* (linkLifetime: Duration.
     lists: () => Stream.flatMap(inbox.changes, (list) => Stream.concat(Stream.make(list), pauseAfterList)),
 
     updates: ({ sessionId, lastTurns, isFollowing = true }) =>
-      access.updates(sessionId, lastTurns).pipe(Stream.provideService(Presence.Current, Presence.make(isFollowing))),
+      access.updates(sessionId, lastTurns).pipe(
+        Stream.chunks,
+        Stream.flatMap((updates) => Stream.fromIteratorSucceed(batchesOf(updates), 1)),
+        Stream.provideService(Presence.Current, Presence.make(isFollowing)),
+      ),
     detach: (call) => onLink(call, (link) => link.detach(call.sessionId)),
     state: (call) =>
       onRead<Sessions.Status["state"]>(
