@@ -12,6 +12,7 @@
  * }
  * ```
  */
+import { foldReplay } from "./internal/transcript/longReplay.ts"
 import { Item, Plan, Request, State, Subagent, ToolCall, Transcript, Turn } from "./internal/transcript/schema.ts"
 import { withSessionEvent } from "./internal/transcript/sections.ts"
 import {
@@ -98,7 +99,7 @@ function applyEvent(transcript: Transcript, event: SessionEvent): Transcript {
 function replay({ hasEarlierTurns: _, ...transcript }: Transcript, update: UpdateOf<"Replayed">): Transcript {
   const { updates, queue = [], pause, hasEarlierTurns } = update
   const replayed = withPause(
-    updates.reduce(apply, { ...transcript, ...empty, queue, ...(hasEarlierTurns && { hasEarlierTurns }) }),
+    foldReplay({ ...transcript, ...empty, queue, ...(hasEarlierTurns && { hasEarlierTurns }) }, updates, apply),
     pause,
   )
   const shown = new Set(replayed.turns.map(({ turnId }) => turnId))
