@@ -22,6 +22,8 @@ type Call<A = void, R = never> = Effect.Effect<A, StoreError, R>
 export interface WriteOptions {
   /** With `false`, the write does not wait for the disk, so a power cut may lose it until a later write is flushed. */
   readonly flush?: boolean | undefined
+  /** Says that no item of the record's lists is ever changed, so that the journal need not encode it again at the next write. */
+  readonly itemsAreFinal?: boolean | undefined
 }
 
 /** The named JSON records of each session, whose writer must hold its claim. A list in a record is stored as its difference from the previous write. */

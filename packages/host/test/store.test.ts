@@ -95,6 +95,18 @@ describe("the journal", () => {
     }),
   )
 
+  it.effect("encodes a final item once, and any other item at each write", () =>
+    Effect.gen(function* () {
+      const journal = yield* journalIn(scratch())
+      let encodings = 0
+      const item = { toJSON: () => ++encodings }
+      for (const step of [1, 2, 3]) yield* journal.write("s", "final", { list: [item, step] }, { itemsAreFinal: true })
+      expect(yield* journal.read("s", "final")).toEqual({ list: [1, 3] })
+      for (const step of [1, 2]) yield* journal.write("s", "other", { list: [item, step] })
+      expect(yield* journal.read("s", "other")).toEqual({ list: [3, 2] })
+    }),
+  )
+
   it.effect("loses only the write that a crash has cut short, at whichever byte", () =>
     Effect.gen(function* () {
       const directory = scratch()

@@ -96,7 +96,7 @@ export class AnnotationLog {
     const store = Effect.gen({ self: this }, function* () {
       this.#isFlushDue = false
       for (const [name, page] of this.#unstored) {
-        yield* this.#journal?.write(this.#sessionId, name, page, { flush: false }) ?? Effect.void
+        yield* this.#journal?.write(this.#sessionId, name, page, { flush: false, itemsAreFinal: true }) ?? Effect.void
         if (this.#unstored.get(name) === page) this.#unstored.delete(name)
       }
     })

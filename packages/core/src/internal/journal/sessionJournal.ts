@@ -202,7 +202,10 @@ export class SessionJournal {
         yield* this.#journal.write(this.#sessionId, requestName(number), requestRecord(request), { flush: false })
         this.#storedRequests.add(number)
       }
-      yield* this.#journal.write(this.#sessionId, turnsName, isEmpty(record) ? undefined : record, { flush })
+      yield* this.#journal.write(this.#sessionId, turnsName, isEmpty(record) ? undefined : record, {
+        flush,
+        itemsAreFinal: true,
+      })
       this.#storedRecord = record
     })
   }

@@ -6,8 +6,9 @@ import { Buffer } from "node:buffer"
 import { readFileSync, rmSync, type Stats, statSync } from "node:fs"
 import { open } from "node:fs/promises"
 import { join } from "node:path"
+import type { WriteOptions } from "@acp-lifetime/core/SessionFiles"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
-import { decode, encode, type Parts, partsOf, recordOf, sizeOf } from "./difference.ts"
+import { decode, encode, type Parts, partsOf, recordOf } from "./difference.ts"
 import { fileNameOf, flushDirectory, ifPresent, isDigest, namesIn, writeWhole } from "./files.ts"
 import { Appender, framed, headingOf, LineReader } from "./logFile.ts"
 
@@ -100,11 +101,12 @@ export class JournalFiles {
     return places.join() + JSON.stringify(parts && recordOf(parts))
   }
 
-  async write(sessionId: string, name: string, record: unknown, flush: boolean): Promise<void> {
+  async write(sessionId: string, name: string, record: unknown, options: WriteOptions = {}): Promise<void> {
+    const { flush = true } = options
     const contents = this.#contentsOf(sessionId)
     const latest = contents.records.get(name)
     if (record !== undefined) {
-      const parts = partsOf(record)
+      const parts = partsOf(record, options)
       await this.#append(sessionId, contents, { name, parts, flush, line: writingLine(name, latest?.parts, parts) })
     } else if (latest?.parts) {
       const line = framed(JSON.stringify(["-", name]))
@@ -150,7 +152,9 @@ export class JournalFiles {
 
   #isOvergrown(contents: Contents): boolean {
     const excess = (contents.stats?.size ?? 0) - slackBytes
-    return excess > 0 && excess > growthFactor * presentIn(contents).reduce((sum, [, parts]) => sum + sizeOf(parts), 0)
+    let size = 0
+    for (const { parts } of contents.records.values()) size += parts?.size ?? 0
+    return excess > growthFactor * size
   }
 
   async #append(

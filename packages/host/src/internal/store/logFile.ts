@@ -13,6 +13,7 @@ const version = 1
 export const separator = 0x1e
 export const newline = 0x0a
 const headingStart = '{"version":'
+const flushData = promisify(fdatasync)
 
 /** A line as it is in the file. */
 export const framed = (line: string): string => `\x1e${line}\n`
@@ -150,7 +151,7 @@ export class Appender {
   }
 
   async #flush(path: string, file: number): Promise<void> {
-    await promisify(fdatasync)(file)
+    await flushData(file)
     for (const directory of this.#unflushedDirectories.get(path) ?? []) await flushDirectory(directory)
     this.forget(path)
   }

@@ -137,7 +137,7 @@ export async function migrateJournal(
     if (canMerge) writes.push(...mergeTurns(fieldsOf(presentTurns), records))
     // The turns come last, because they name the requests. A run that was interrupted may have left writes unflushed.
     const ordered = writes.toSorted(([a], [b]) => Number(a === "turns") - Number(b === "turns"))
-    for (const [name, record] of ordered) await journals.write(sessionId, name, record, false)
+    for (const [name, record] of ordered) await journals.write(sessionId, name, record, { flush: false })
     await journals.compact(sessionId)
     for (const { key, name } of entries) (kept.has(name) ? old.setAside : old.remove)(key)
     await flushDirectory(old.path)

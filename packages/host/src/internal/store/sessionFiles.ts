@@ -180,7 +180,7 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
       open,
       claim,
       noteVisit: (sessionId) =>
-        changeJournal(sessionId, () => journals.write(sessionId, visitName, { version: 1 }, false)),
+        changeJournal(sessionId, () => journals.write(sessionId, visitName, { version: 1 }, { flush: false })),
     },
     journal: {
       sessions: inJournal(now(() => journals.sessions())),
@@ -191,8 +191,8 @@ export const makeSessionFiles = Effect.fnUntraced(function* (
             return record === undefined ? otherRecord?.(sessionId, name) : record
           }),
         ),
-      write: (sessionId, name, record, { flush = true } = {}) =>
-        inJournal(changeJournal(sessionId, () => journals.write(sessionId, name, record, flush))),
+      write: (sessionId, name, record, options) =>
+        inJournal(changeJournal(sessionId, () => journals.write(sessionId, name, record, options))),
     },
     history: {
       read: (sessionId, onLine) =>

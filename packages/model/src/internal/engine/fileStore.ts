@@ -5,6 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import { BackendError } from "@acp-lifetime/core/Backend"
 import type { HistoryFiles, StoreError } from "@acp-lifetime/core/SessionFiles"
 import { BoundedMap } from "@acp-lifetime/shared/boundedMap"
@@ -39,6 +40,8 @@ const headerIn = (sessionId: string, summary: string): Effect.Effect<Header, Bac
 
 /** A store on the history files. */
 export function make(files: HistoryFiles): Store {
+  // A long history has tens of thousands of bodies, and a compiled decoder reads them several times as fast.
+  SchemaJITCompiler.enable(Body.ast)
   const running = new BoundedMap<string, Checkpoints>(cyclesRemembered)
 
   const rereadAt =

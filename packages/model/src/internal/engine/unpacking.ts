@@ -110,7 +110,8 @@ export class Unpacker<A> {
   #resolve(value: unknown): unknown {
     if (!Predicate.isObjectOrArray(value)) return value
     let copy: object | undefined
-    for (const [field, member] of Object.entries(value)) {
+    for (const field of Object.keys(value)) {
+      const member = (value as Record<string, unknown>)[field]
       const text = this.#referenceIn(member)
       const inner = text ? undefined : this.#resolve(member)
       if (!text && inner === member) continue

@@ -109,6 +109,7 @@ export const missingTurnsOf = (
   habits: Habits,
   agentSessionId: string,
 ): ReadonlyArray<CycleEngine.PastTurn> => {
+  if (replay.length === 0) return []
   const ids = new Set(
     session.entries.flatMap((entry) => {
       if (entry._tag === "TextEnded") return idOf(entry.native) ?? []
@@ -121,9 +122,11 @@ export const missingTurnsOf = (
   let known = 0
   for (const [index, turn] of turns.entries()) {
     const isMatch = isReplayOf(turn)
-    const match = exchanges.findIndex((exchange, position) => position >= matched && isMatch(exchange))
-    if (match >= 0) matched = match + 1
-    if (match >= 0 || turn.updates.flatMap((params) => idOf(params) ?? []).some((id) => ids.has(id))) known = index + 1
+    let match = matched
+    while (match < exchanges.length && !isMatch(exchanges[match]!)) match++
+    const isFound = match < exchanges.length
+    if (isFound) matched = match + 1
+    if (isFound || turn.updates.flatMap((params) => idOf(params) ?? []).some((id) => ids.has(id))) known = index + 1
   }
   if (known === 0 && at(session.note, "progress") === "answered") return []
   // Agents add notes of their own in the user's voice, such as for an interruption. No reply follows those.
