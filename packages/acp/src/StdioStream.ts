@@ -34,10 +34,10 @@ export const stream: Effect.Effect<Acp.Stream, never, Stdio | Scope.Scope> = Eff
   let buffered = 0
 
   // A write costs more than making its frame, so all the frames that are ready go out in one.
-  const joined = (ready: ReadonlyArray<string>): [string] => {
+  const joined = (ready: ReadonlyArray<string>): [Uint8Array] => {
     buffered = 0
     room.openUnsafe()
-    return [ready.join("")]
+    return [Buffer.from(ready.join(""))]
   }
   const writer = yield* Stream.fromQueue(frames).pipe(
     Stream.mapArray(joined),
