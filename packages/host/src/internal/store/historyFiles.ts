@@ -3,7 +3,8 @@
  * the latest summary is found from the end of the file, without reading any body.
  */
 import { Buffer } from "node:buffer"
-import { closeSync, createReadStream, fstatSync, openSync, readSync, rmSync, statSync } from "node:fs"
+import { closeSync, fstatSync, openSync, readSync, rmSync, statSync } from "node:fs"
+import { open } from "node:fs/promises"
 import { join } from "node:path"
 import type { Line } from "@acp-lifetime/core/SessionFiles"
 import { digestOf, fileNameOf, flushDirectory, ifPresent, namesIn, unlessAbsent } from "./files.ts"
@@ -69,10 +70,13 @@ export class HistoryFiles {
       const at = line.lastIndexOf("\t")
       onLine(at < 0 ? { body: line } : { body: line.slice(0, at), summary: line.slice(at + 1) }, offset)
     })
+    const file = await open(path).catch(unlessAbsent)
+    if (!file) return 0
     try {
-      for await (const chunk of createReadStream(path, { highWaterMark: chunkBytes })) reader.read(chunk)
-    } catch (error) {
-      unlessAbsent(error)
+      const chunk = Buffer.allocUnsafe(chunkBytes)
+      for (let length; (length = (await file.read(chunk)).bytesRead) > 0;) reader.read(chunk.subarray(0, length))
+    } finally {
+      await file.close()
     }
     return reader.size
   }

@@ -37,7 +37,9 @@ export class LineReader {
   size = 0
   readonly #path: string
   readonly #onLine: (line: string, offset: number) => void
-  #pieces: Array<Buffer> = []
+  /** Holds the start of a line that spans chunks. It is used again, because garbage buffers would set the host's peak memory. */
+  #held = Buffer.alloc(0)
+  #heldBytes = 0
   /** Where the line that is being read begins. It is undefined between two lines. */
   #start: number | undefined
 
@@ -47,7 +49,7 @@ export class LineReader {
     this.#onLine = onLine
   }
 
-  /** The reader may keep the chunk, so the caller must not use its memory again. */
+  /** The caller may use the chunk's memory again afterwards. */
   read(chunk: Buffer): void {
     for (let at = 0; at < chunk.length;) {
       if (this.#start === undefined) {
@@ -60,22 +62,29 @@ export class LineReader {
       const piece = chunk.subarray(at, end < 0 ? chunk.length : end)
       const restart = piece.indexOf(separator)
       if (restart >= 0) {
-        this.#pieces = []
+        this.#heldBytes = 0
         this.#start = undefined
         at += restart
         continue
       }
-      this.#pieces.push(piece)
+      const bytes = end >= 0 && this.#heldBytes === 0 ? piece : this.#hold(piece)
       if (end < 0) break
-      this.#finishLine(this.#start)
+      this.#finishLine(bytes.toString(), this.#start)
       at = end + 1
     }
     this.size += chunk.length
   }
 
-  #finishLine(offset: number): void {
-    const line = (this.#pieces.length === 1 ? this.#pieces[0]! : Buffer.concat(this.#pieces)).toString()
-    this.#pieces = []
+  /** Gives all that has been read of the line. */
+  #hold(piece: Buffer): Buffer {
+    const length = this.#heldBytes + piece.length
+    if (length > this.#held.length) this.#held = Buffer.concat([this.#held], 2 * length)
+    this.#heldBytes += piece.copy(this.#held, this.#heldBytes)
+    return this.#held.subarray(0, length)
+  }
+
+  #finishLine(line: string, offset: number): void {
+    this.#heldBytes = 0
     this.#start = undefined
     try {
       if (this.sessionId === undefined || line.startsWith(headingStart)) this.#readHeading(line)
