@@ -34,6 +34,8 @@ export interface FaultProxy extends AsyncDisposable {
   hold(route: Route, what: "request" | "reply"): Held
   /** Drops the connection of every such request, before the server has it or once it has replied. */
   drop(route: Route, what: "request" | "reply"): void
+  /** Adds fields to the JSON body of every such request. */
+  amend(route: Route, fields: object): void
   /** Ends every fault, except that a silent stream stays silent until it is cut. */
   heal(): void
   close(): Promise<void>
@@ -53,6 +55,7 @@ export async function startProxy(target: { readonly url: string }): Promise<Faul
   const holds = new Set<Held>()
   let watch: ((event: ServerEvent) => void) | undefined
   let change: Parameters<FaultProxy["rewrite"]>[0] | undefined
+  let amendment: { readonly route: Route; readonly fields: object } | undefined
 
   const passes = async (line: string, what: Rule["what"]): Promise<boolean> =>
     (await [...rules].find((rule) => rule.what === what && rule.route.test(line))?.decide()) ?? true
@@ -81,7 +84,11 @@ export async function startProxy(target: { readonly url: string }): Promise<Faul
     const line = `${method} ${url.split("?")[0]}`
     const gone = new AbortController()
     response.once("close", () => response.writableFinished || gone.abort())
-    const body = await buffer(incoming)
+    let body = await buffer(incoming)
+    if (amendment?.route.test(line)) {
+      body = Buffer.from(JSON.stringify({ ...JSON.parse(body.toString()), ...amendment.fields }))
+      headers["content-length"] &&= String(body.length)
+    }
     requests.push(line)
     if (!(await passes(line, "request"))) return void response.destroy()
     const outgoing = request(target.url, { method, path: url, headers, signal: gone.signal, agent: false })
@@ -137,11 +144,12 @@ export async function startProxy(target: { readonly url: string }): Promise<Faul
       return held
     },
     drop: (route, what) => void rules.add({ route, what, decide: () => Promise.resolve(false) }),
+    amend: (route, fields) => void (amendment = { route, fields }),
     heal() {
       for (const held of holds) held.release()
       holds.clear()
       rules.clear()
-      watch = change = undefined
+      watch = change = amendment = undefined
     },
     close,
     [Symbol.asyncDispose]: close,

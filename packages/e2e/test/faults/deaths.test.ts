@@ -42,6 +42,32 @@ it("fails a turn whose reply broke off, although a steer is answered in it", asy
   await expectWorking(editor, model, sessionId)
 }, 120_000)
 
+it("fails a prompt that OpenCode had accepted and not read, and keeps it out of the next turn", async () => {
+  await using server = await startServer(sandbox)
+  await using successor = await startServer(sandbox)
+  await successor.api("GET", "/api/agent")
+  const target = { url: server.url }
+  await using proxy = await startProxy(target)
+  await using editor = await connect(sandbox, proxy)
+  const { sessionId } = await editor.newSession()
+
+  // With `resume: false` the prompt stays in OpenCode's inbox, as it does for a moment before every turn.
+  proxy.amend(/POST .*\/prompt/, { resume: false })
+  const unread = model.script(["Never said."])
+  const response = editor.prompt(sessionId, unread.marker)
+  // A turn sends one input at a time, so the prompt has been accepted once a steer has.
+  await steer(editor, sessionId, "A stranded steer")
+  proxy.heal()
+  target.url = successor.url
+  server.process.signal("SIGKILL")
+
+  await expect(response).rejects.toThrow("The backend stopped before it read the prompt. Send it again.")
+  const next = await expectWorking(editor, model, sessionId)
+  expect(next).not.toContain(unread.marker)
+  expect(next).not.toContain("stranded")
+  expect(unread.requests).toEqual([])
+}, 120_000)
+
 it("keeps a turn that died between two steps out of the next reply, when a second editor loads the session", async () => {
   const world = await startWorld()
   onTestFinished(() => world.close())

@@ -14,8 +14,8 @@ afterAll(() => world.close())
 
 const seeds = process.env.KILL_SEEDS?.split(",").map(Number) ?? [1, 2]
 const victims = ["bridge", "host", "agent"] as const
-/** How a turn is reported whose host, or whose OpenCode, has died under it. */
-const cutOff = /was cut off|OpenCode (server )?(stopped|was killed)|connection to OpenCode was lost/
+/** How a turn is reported whose host, or whose OpenCode, has died under it. OpenCode may not have read its prompt yet. */
+const cutOff = /was cut off|OpenCode (server )?(stopped|was killed)|connection to OpenCode was lost|The backend stopped/
 
 async function open(): Promise<Editor> {
   const editor = world.editor([])
