@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import * as fs from "node:fs"
+import { createServer } from "node:net"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { Result } from "effect"
@@ -60,6 +61,15 @@ describe("the election", () => {
       await once(winner!, "exit")
       standing = standing.filter((each) => each !== winner)
     }
+  })
+
+  it("finds no host in one that ends while the connection waits to be accepted", async () => {
+    const directory = scratch()
+    const dying = createServer().listen(join(directory, "host-1.sock"))
+    await once(dying, "listening")
+    const found = findHost(directory)
+    dying.close()
+    expect(await found).toBeUndefined()
   })
 })
 

@@ -12,8 +12,8 @@ import { join } from "node:path"
 
 /** The longest path of a socket that every system accepts. */
 const socketPathBytes = 103
-/** The ways in which connecting fails when nobody listens. */
-const deadCodes = ["ECONNREFUSED", "ENOENT", "ENOTSOCK"]
+/** The ways in which connecting fails when nobody listens. A reset means that the host ended before it accepted. */
+const deadCodes = ["ECONNREFUSED", "ECONNRESET", "ENOENT", "ENOTSOCK"]
 
 const nameOf = (generation: number): string => `host-${generation}.sock`
 
