@@ -1,8 +1,9 @@
 /** What goes into a URL, and what a failed request is taken to mean. */
 import { Backend } from "@acp-lifetime/core"
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, Redacted } from "effect"
+import { Deferred, Effect, Fiber, Layer, Redacted } from "effect"
 import { HttpClient, HttpClientError, HttpClientResponse } from "effect/http"
+import { TestClock } from "effect/testing"
 import { OpenCodeBackend } from "../src/index.ts"
 
 const password = "pässword:with a colon"
@@ -16,7 +17,7 @@ const noSession: Answer = () =>
 /** Runs calls against a client that sends nothing. */
 const calling = Effect.fnUntraced(function* (
   call: (backend: Backend.Backend["Service"]) => Effect.Effect<unknown, Backend.BackendError>,
-  { url = "http://127.0.0.1:4096", answer = noSession } = {},
+  { url = "http://127.0.0.1:4096", answer = noSession, ended = undefined as Effect.Effect<string> | undefined } = {},
 ) {
   const sent: Array<{ url: URL; authorization: string | undefined }> = []
   const client = HttpClient.make((request, url) => {
@@ -26,7 +27,7 @@ const calling = Effect.fnUntraced(function* (
     const reason = new HttpClientError.TransportError({ request, cause: { code: response } })
     return Effect.fail(new HttpClientError.HttpClientError({ reason }))
   })
-  const layer = OpenCodeBackend.layer({ server: { url, password: Redacted.make(password) } })
+  const layer = OpenCodeBackend.layer({ server: { url, password: Redacted.make(password), ended } })
   const error = yield* Backend.Backend.use(call).pipe(
     Effect.match({ onFailure: (error) => error, onSuccess: () => undefined }),
     Effect.provide(Layer.provide(layer, Layer.succeed(HttpClient.HttpClient, client))),
@@ -106,6 +107,36 @@ describe("a failure", () => {
       const codes = ["ECONNRESET", "ECONNREFUSED"]
       const { error, sent } = yield* calling((backend) => backend.remove("ses_a"), { answer: () => codes.shift()! })
       expect([sent.length, error?.reason]).toEqual([2, "uncertain"])
+    }),
+  )
+
+  const brokenBody: Answer = () => new Response(new ReadableStream({ start: (body) => body.error(new Error()) }))
+
+  it.effect.each([
+    ["a refused connection", code("ECONNREFUSED"), "unavailable"],
+    ["a lost connection", code("ECONNRESET"), "uncertain"],
+    ["an answer that breaks off", brokenBody, "uncertain"],
+    ["a server that is stopping", status(503), "unavailable"],
+  ] as const)("waits for a dying server's end, so that the next call goes to its successor: %s", ([, answer, reason]) =>
+    Effect.gen(function* () {
+      const [awaited, end] = [Deferred.makeUnsafe<void>(), Deferred.makeUnsafe<string>()]
+      const ended = Effect.andThen(Deferred.succeed(awaited, undefined), Deferred.await(end))
+      const call = yield* Effect.forkChild(calling((backend) => backend.remove("ses_a"), { answer, ended }))
+      yield* Effect.raceFirst(Deferred.await(awaited), Fiber.await(call))
+      yield* Deferred.succeed(end, "It was killed.")
+      expect((yield* Fiber.join(call)).error).toMatchObject({ reason, message: "It was killed." })
+    }),
+  )
+
+  it.effect("is reported after three seconds if the server lives on", () =>
+    Effect.gen(function* () {
+      const awaited = Deferred.makeUnsafe<void>()
+      const ended = Effect.andThen(Deferred.succeed(awaited, undefined), Effect.never)
+      const answer = code("ECONNRESET")
+      const call = yield* Effect.forkChild(calling((backend) => backend.remove("ses_a"), { answer, ended }))
+      yield* Deferred.await(awaited)
+      yield* TestClock.adjust("3 seconds")
+      expect((yield* Fiber.join(call)).error?.message).toBe("The connection to OpenCode was lost (ECONNRESET).")
     }),
   )
 

@@ -3,6 +3,7 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type { HttpClient } from "effect/http/HttpClient"
+import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
@@ -83,10 +84,11 @@ const start = Effect.fnUntraced(function* (
   )
   const endpoint = { url: url.replace(/\/$/, ""), password }
   yield* probe(endpoint)
-  return {
-    value: endpoint,
-    lost: Effect.map(child.ending, (how) => problem(`The OpenCode server ${how}. It is started again when needed.`)),
-  }
+  const ending = Effect.map(child.ending, (how) => `The OpenCode server ${how}. It is started again when needed.`)
+  // `keepRunning` closes this scope after it has stopped giving out the address.
+  const givenUp = Latch.makeUnsafe()
+  yield* Effect.addFinalizer(() => givenUp.open)
+  return { value: { ...endpoint, ended: Effect.andThen(givenUp.await, ending) }, lost: Effect.map(ending, problem) }
 })
 
 /** Returns an Effect that gives the server's address, and starts the server first if it is not running. */

@@ -120,6 +120,18 @@ const explainRefusal = (request: Request, status: number, refusal: Refusal | und
   return [status === 400 || status === 409 ? "invalid" : "failed", message]
 }
 
+/**
+ * A dying server drops its connections before its end is observed. If calls failed at once, each queued prompt in turn
+ * would be sent to it and fail. So the failure waits for the end, which is also the better explanation.
+ */
+const failOnceEnded = ({ ended }: Server, error: Backend.BackendError): Call<never> =>
+  ended === undefined
+    ? Effect.fail(error)
+    : Effect.flatMap(
+        Effect.timeoutOrElse(ended, { duration: "3 seconds", orElse: () => Effect.succeed(error.message) }),
+        (message) => refuse(error.reason, message),
+      )
+
 // URL parsing would resolve a dot segment, and so address another route.
 const isAddressable = (segment: string): boolean => !/^\.{0,2}$/.test(segment) && segment.isWellFormed()
 
@@ -152,9 +164,13 @@ export const makeHttp = Effect.fnUntraced(function* (
   const secrets = new Secrets()
   let latest: { readonly server: Server; readonly address: Address | undefined } | undefined
 
-  const execute = Effect.fnUntraced(function* (request: Request) {
-    if (!request.path.every(isAddressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
-    const present = Effect.isEffect(server) ? yield* server : server
+  const serverFor = (request: Request): Call<Server> => {
+    if (!request.path.every(isAddressable))
+      return Effect.fail(refuse("not-found", "OpenCode has nothing with this id."))
+    return Effect.isEffect(server) ? server : Effect.succeed(server)
+  }
+
+  const execute = Effect.fnUntraced(function* (present: Server, request: Request) {
     if (latest?.server !== present) latest = { server: present, address: addressOf(present, secrets) }
     const { address } = latest
     if (!address) return yield* refuse("invalid", "The OpenCode server's URL must start with http:// or https://.")
@@ -171,29 +187,38 @@ export const makeHttp = Effect.fnUntraced(function* (
         (error) => wasReset(error) && isRepeatable(request),
         (first) => Effect.mapError(send, () => first),
       ),
-      Effect.mapError((error) => connectionError(request, error.reason, address.origin)),
+      Effect.catch((error) => failOnceEnded(present, connectionError(request, error.reason, address.origin))),
     )
   })
 
-  const check = Effect.fnUntraced(function* (request: Request, response: HttpClientResponse.HttpClientResponse) {
+  const check = Effect.fnUntraced(function* (
+    present: Server,
+    request: Request,
+    response: HttpClientResponse.HttpClientResponse,
+  ) {
     const refusal = Option.getOrUndefined(decodeRefusal(yield* Effect.orElseSucceed(response.text, () => "")))
     if (request.tolerate !== undefined && [refusal?._tag, refusal?.type, refusal?.kind].includes(request.tolerate))
       return undefined
     const [reason, message] = explainRefusal(request, response.status, refusal)
-    return yield* refuse(reason, secrets.redact(message))
+    const error = refuse(reason, secrets.redact(message))
+    return yield* response.status === 503 ? failOnceEnded(present, error) : error
   })
 
-  const body = (request: Request): Call<string | undefined> =>
-    Effect.flatMap(execute(request), (response) =>
-      response.status >= 300
-        ? check(request, response)
-        : Effect.mapError(response.text, (error) => connectionError(request, error.reason)),
-    )
+  const body = Effect.fnUntraced(function* (request: Request) {
+    const present = yield* serverFor(request)
+    const response = yield* execute(present, request)
+    if (response.status >= 300) return yield* check(present, request, response)
+    return yield* Effect.catch(response.text, (error) => failOnceEnded(present, connectionError(request, error.reason)))
+  })
 
   return {
     secrets,
-    open: (request) =>
-      Effect.tap(execute(request), (response) => (response.status >= 300 ? check(request, response) : Effect.void)),
+    open: Effect.fnUntraced(function* (request) {
+      const present = yield* serverFor(request)
+      const response = yield* execute(present, request)
+      if (response.status >= 300) yield* check(present, request, response)
+      return response
+    }),
     send: (request) => Effect.asVoid(body(request)),
     json: (request, schema) =>
       Effect.flatMap(body(request), (text) =>
