@@ -44,6 +44,12 @@ it.each(seeds)("runs each prompt once, or reports it as cut off (seed %i)", asyn
 
   const spared = [...victims]
   const order = victims.flatMap(() => spared.splice(dice.below(spared.length), 1))
+  const load = () =>
+    editor.loadSession(id).then(
+      () => true,
+      () => false,
+    )
+  let isOpen = Promise.resolve(true)
   for (const victim of order) {
     // A kill comes after a random number of further frames, or once the work is over.
     let isDue = false
@@ -54,13 +60,15 @@ it.each(seeds)("runs each prompt once, or reports it as cut off (seed %i)", asyn
     if (victim === "bridge") {
       await kill(editor)
       editor = await open()
-      editor.loadSession(id).catch(() => {})
+      isOpen = load()
       continue
     }
     const pid = victim === "host" ? world.hostPids().at(-1)! : world.binary.starts().at(-1)!.pid
     if (isRunning(pid)) process.kill(pid, "SIGKILL")
     await expect.poll(() => isRunning(pid), soon).toBe(false)
     await editor.request("session/list", {}).catch(() => {})
+    // A kill fails a load that it interrupts. The work then stays paused until the user opens the thread again.
+    if (!(await isOpen)) isOpen = load()
   }
   await expect.poll(row, soon).toMatchObject({ state: "idle", queue: [] })
 
