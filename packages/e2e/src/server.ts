@@ -16,6 +16,8 @@ export interface OpenCodeServer extends AsyncDisposable {
   readonly process: LineProcess
   /** Calls a path such as `/api/session` and returns the whole JSON body. Rejects unless the status is 2xx. */
   api<A = unknown>(method: string, path: string, body?: unknown): Promise<A>
+  /** Waits until the project's plugins have loaded. A listing such as `/api/agent` gives up on them after 5 seconds. */
+  loaded(): Promise<void>
   /** Records the server's events from now until it stops. */
   events(): Promise<Log<ServerEvent>>
   close(): Promise<void>
@@ -56,6 +58,11 @@ export async function startServer(sandbox: Sandbox, { port = 0 } = {}): Promise<
     async api<A>(method: string, path: string, body?: unknown) {
       const text = await (await call(method, path, body)).text()
       return (text === "" ? undefined : JSON.parse(text)) as A
+    },
+    async loaded() {
+      // Any RPC waits for the plugins, however long they take, and this one then fails for want of a plugin that serves it.
+      const location = new URLSearchParams({ "location[directory]": sandbox.project }).toString()
+      await call("POST", `/api/rpc/none/hello?${location}`, { input: {} }).catch(() => undefined)
     },
     async events() {
       const log = new Log<ServerEvent>()

@@ -19,7 +19,7 @@ it("fails a turn whose reply broke off, although a steer is answered in it", asy
   await using server = await startServer(sandbox)
   // The server that takes over is ready beforehand, since a slow start would outlast the deadline for an outage.
   await using successor = await startServer(sandbox)
-  await successor.api("GET", "/api/agent")
+  await successor.loaded()
   const target = { url: server.url }
   await using proxy = await startProxy(target)
   await using editor = await connect(sandbox, proxy)
@@ -45,7 +45,7 @@ it("fails a turn whose reply broke off, although a steer is answered in it", asy
 it("fails a prompt that OpenCode had accepted and not read, and keeps it out of the next turn", async () => {
   await using server = await startServer(sandbox)
   await using successor = await startServer(sandbox)
-  await successor.api("GET", "/api/agent")
+  await successor.loaded()
   const target = { url: server.url }
   await using proxy = await startProxy(target)
   await using editor = await connect(sandbox, proxy)

@@ -25,7 +25,7 @@ beforeAll(async () => {
 })
 afterAll(() => Promise.all([model.close(), sandbox.close()]))
 
-const gone = /OpenCode.*(stopped|lost)|(Cannot reach|Lost) OpenCode/
+const gone = /OpenCode.*(stopped|lost|was killed|exited with code)|(Cannot reach|Lost) OpenCode/
 
 /** Three open prompts: one streams and has a steer waiting, one asks for permission, and one is between cycles. */
 async function startWork(editor: Editor) {

@@ -39,9 +39,7 @@ const recording = (real: HttpClient.HttpClient): HttpClient.HttpClient =>
   )
 
 // Loading the directory first keeps its many catalog events off the tape.
-// Any RPC waits for that, however long it takes, and then fails for want of a plugin that serves it.
-const location = new URLSearchParams({ "location[directory]": sandbox.project }).toString()
-await server.api("POST", `/api/rpc/acp-lifetime/hello?${location}`, { input: {} }).catch(() => undefined)
+await server.loaded()
 const address = { url: server.url, password: Redacted.make(sandbox.password) }
 const endShell = Effect.promise(() => sandbox.write("done", ""))
 await HttpClient.HttpClient.use((real) =>
