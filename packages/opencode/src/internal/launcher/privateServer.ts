@@ -84,11 +84,14 @@ const start = Effect.fnUntraced(function* (
   )
   const endpoint = { url: url.replace(/\/$/, ""), password }
   yield* probe(endpoint)
-  const ending = Effect.map(child.ending, (how) => `The OpenCode server ${how}. It is started again when needed.`)
-  // `keepRunning` closes this scope after it has stopped giving out the address.
-  const givenUp = Latch.makeUnsafe()
-  yield* Effect.addFinalizer(() => givenUp.open)
-  return { value: { ...endpoint, ended: Effect.andThen(givenUp.await, ending) }, lost: Effect.map(ending, problem) }
+  const explanation = Effect.map(child.ending, (how) => `The OpenCode server ${how}. It is started again when needed.`)
+  // `keepRunning` closes this scope only after it has stopped giving this address to callers.
+  const scopeClosing = Latch.makeUnsafe()
+  yield* Effect.addFinalizer(() => scopeClosing.open)
+  return {
+    value: { ...endpoint, ended: Effect.andThen(scopeClosing.await, explanation) },
+    lost: Effect.map(explanation, problem),
+  }
 })
 
 /** Returns an Effect that gives the server's address, and starts the server first if it is not running. */

@@ -122,7 +122,8 @@ const explainRefusal = (request: Request, status: number, refusal: Refusal | und
 
 /**
  * A dying server drops its connections before its end is observed. If calls failed at once, each queued prompt in turn
- * would be sent to it and fail. So the failure waits for the end, which is also the better explanation.
+ * would be sent to it and fail. So the failure waits for the end, which is also the better explanation. If the server
+ * is still running after three seconds, the call fails with its own message.
  */
 const failOnceEnded = ({ ended }: Server, error: Backend.BackendError): Call<never> =>
   ended === undefined
@@ -164,12 +165,6 @@ export const makeHttp = Effect.fnUntraced(function* (
   const secrets = new Secrets()
   let latest: { readonly server: Server; readonly address: Address | undefined } | undefined
 
-  const serverFor = (request: Request): Call<Server> => {
-    if (!request.path.every(isAddressable))
-      return Effect.fail(refuse("not-found", "OpenCode has nothing with this id."))
-    return Effect.isEffect(server) ? server : Effect.succeed(server)
-  }
-
   const execute = Effect.fnUntraced(function* (present: Server, request: Request) {
     if (latest?.server !== present) latest = { server: present, address: addressOf(present, secrets) }
     const { address } = latest
@@ -191,34 +186,30 @@ export const makeHttp = Effect.fnUntraced(function* (
     )
   })
 
-  const check = Effect.fnUntraced(function* (
-    present: Server,
-    request: Request,
-    response: HttpClientResponse.HttpClientResponse,
-  ) {
+  /** Gives a response that is successful or tolerated, with the server that sent it. */
+  const exchange = Effect.fnUntraced(function* (request: Request) {
+    if (!request.path.every(isAddressable)) return yield* refuse("not-found", "OpenCode has nothing with this id.")
+    const present = Effect.isEffect(server) ? yield* server : server
+    const response = yield* execute(present, request)
+    if (response.status < 300) return { present, response }
     const refusal = Option.getOrUndefined(decodeRefusal(yield* Effect.orElseSucceed(response.text, () => "")))
     if (request.tolerate !== undefined && [refusal?._tag, refusal?.type, refusal?.kind].includes(request.tolerate))
-      return undefined
+      return { present, response }
     const [reason, message] = explainRefusal(request, response.status, refusal)
     const error = refuse(reason, secrets.redact(message))
     return yield* response.status === 503 ? failOnceEnded(present, error) : error
   })
 
-  const body = Effect.fnUntraced(function* (request: Request) {
-    const present = yield* serverFor(request)
-    const response = yield* execute(present, request)
-    if (response.status >= 300) return yield* check(present, request, response)
-    return yield* Effect.catch(response.text, (error) => failOnceEnded(present, connectionError(request, error.reason)))
-  })
+  const body = (request: Request): Call<string | undefined> =>
+    Effect.flatMap(exchange(request), ({ present, response }) =>
+      response.status >= 300
+        ? Effect.undefined
+        : Effect.catch(response.text, (error) => failOnceEnded(present, connectionError(request, error.reason))),
+    )
 
   return {
     secrets,
-    open: Effect.fnUntraced(function* (request) {
-      const present = yield* serverFor(request)
-      const response = yield* execute(present, request)
-      if (response.status >= 300) yield* check(present, request, response)
-      return response
-    }),
+    open: (request) => Effect.map(exchange(request), ({ response }) => response),
     send: (request) => Effect.asVoid(body(request)),
     json: (request, schema) =>
       Effect.flatMap(body(request), (text) =>

@@ -8,8 +8,8 @@ export interface Server {
   readonly url: string
   readonly password?: Redacted.Redacted<string> | undefined
   /**
-   * Set by whoever can observe the server's process. It waits until the server has ended and its address is no longer
-   * given out, and then says what happened in a sentence for the user.
+   * This waits until the server has ended and new calls no longer go to it, and then gives a sentence that tells the user
+   * what happened. Only a caller that can observe the server's process sets it.
    */
   readonly ended?: Effect.Effect<string> | undefined
 }
